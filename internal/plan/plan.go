@@ -1,0 +1,121 @@
+// Package plan describes a compiled program as plain data: its kernels, their
+// order and their buffers. Executors, profilers and bundles all read it.
+package plan
+
+import "github.com/latte/latte/ir"
+
+// Align is the alignment in bytes of every buffer within its space.
+const Align = 64
+
+// Space says who owns a buffer's memory and how long it lives.
+type Space uint8
+
+// Input, Output, Param and Constant buffers are plain row-major arrays.
+// The layouts of Derived, Arena and Local buffers are the compiler's business.
+const (
+	// Input buffers are written by the caller before a run.
+	Input Space = iota
+	// Output buffers are read by the caller after a run.
+	Output
+	// Param buffers hold weights, running statistics and solver state. The
+	// caller owns them, instances share them, and a training step updates them.
+	Param
+	// Constant buffers hold the bytes in Buffer.Data.
+	Constant
+	// Derived buffers are computed by the setup launches from Param and Constant
+	// buffers, such as packed weights. Instances share them.
+	Derived
+	// Arena buffers are temporaries. Each instance has an arena of its own.
+	Arena
+	// Local buffers live for one iteration of a parallel loop. Each thread has its own.
+	Local
+)
+
+// Buffer is the storage of one tensor.
+type Buffer struct {
+	Name   string // unique among the Input, the Output and the Param buffers
+	DType  ir.DType
+	Shape  []int
+	Space  Space
+	Offset int64 // bytes from the start of a Derived, Arena or Local space
+	Bytes  int64
+	Data   []byte `json:",omitempty"` // for a Constant
+}
+
+// Kernel is one function to compile. Equal kernels are listed once.
+//
+// On a CPU it has the signature
+//
+//	void Symbol(void *const *args, long first, long last, long step, char *scratch)
+//
+// and does the tasks from first up to last. Tasks may run in any order on any
+// thread, and give the same bits. step is the iteration of the enclosing Loop.
+type Kernel struct {
+	Symbol   string
+	Source   string // a whole translation unit, with no word of the user's in it
+	Tasks    int    // work groups, on a GPU
+	Threads  int    // the size of a work group; 0 on a CPU
+	Scratch  int64  // bytes that each thread (each work group, on a GPU) needs
+	Key      string // identifies the computation, whatever its schedule
+	Schedule string // for people
+	FLOPs    int64
+	Traffic  int64 // bytes read and written, counting each buffer once
+}
+
+// Launch is one call of a kernel.
+type Launch struct {
+	Kernel int
+	Args   []int    // indices into Plan.Buffers
+	Layers []string // the layers whose work it does
+}
+
+// Range is the launches from First up to End.
+type Range struct{ First, End int }
+
+// Loop repeats a range of launches with step from 0 up to Count. Loops do not nest.
+type Loop struct {
+	Range
+	Count   int
+	Reverse bool // step counts down
+	// Parallel says that iterations are independent: one thread takes one
+	// iteration through all the launches, with its own Local buffers.
+	Parallel bool
+}
+
+// Plan is a whole inference or training step.
+type Plan struct {
+	Buffers  []Buffer
+	Kernels  []Kernel
+	Launches []Launch
+	Loops    []Loop
+	// Setup counts the first launches, which fill the Derived buffers. They run
+	// once, and again when a Param that they read is replaced. They may use the arena.
+	Setup int
+	// Phases holds the launch at which each ir.Stage.Phase starts, so that a
+	// caller can stop between forward, backward and update.
+	Phases []int
+
+	DerivedBytes, ArenaBytes, LocalBytes int64
+}
+
+// Step returns the launches of one step: all but the setup.
+func (p *Plan) Step() Range { return Range{p.Setup, len(p.Launches)} }
+
+// Find returns the index of the buffer with the given space and name, or -1.
+func (p *Plan) Find(space Space, name string) int {
+	for i, buffer := range p.Buffers {
+		if buffer.Space == space && buffer.Name == name {
+			return i
+		}
+	}
+	return -1
+}
+
+// ScratchBytes returns the scratch memory that one thread needs for any kernel.
+func (p *Plan) ScratchBytes() int64 {
+	var most int64
+	for _, kernel := range p.Kernels {
+		most = max(most, kernel.Scratch)
+	}
+	return most
+}
