@@ -1,0 +1,144 @@
+// Package npy reads NumPy's .npy and .npz files, and writes .npy.
+package npy
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/format/scalar"
+)
+
+// MaxHeader is the limit on the bytes of a header.
+const MaxHeader = 1 << 16
+
+const magic = "\x93NUMPY"
+
+var typeCodes = map[string]scalar.Type{
+	"f2": scalar.F16, "f4": scalar.F32, "f8": scalar.F64,
+	"i1": scalar.I8, "i2": scalar.I16, "i4": scalar.I32, "i8": scalar.I64,
+	"u1": scalar.U8, "u2": scalar.U16, "u4": scalar.U32, "u8": scalar.U64, "b1": scalar.Bool,
+}
+
+// The entries of the header, which is a Python dictionary.
+var (
+	descrEntry = regexp.MustCompile(`['"]descr['"]\s*:\s*(?:['"]([<>|=]?)([^'"]{0,32})['"]|\[)`)
+	orderEntry = regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)
+	shapeEntry = regexp.MustCompile(`['"]shape['"]\s*:\s*\(([^)]*)\)`)
+)
+
+// Is reports whether data starts as a .npy file does.
+func Is(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
+
+// Decode returns the array in a .npy file. It shares data's memory unless the elements
+// have to be converted or reordered.
+func Decode(data []byte) (array.Array, error) {
+	header, body, err := split(data)
+	if err != nil {
+		return array.Array{}, err
+	}
+	descr, fortran, sizes := descrEntry.FindStringSubmatch(header), orderEntry.FindStringSubmatch(header), shapeEntry.FindStringSubmatch(header)
+	if descr == nil || fortran == nil || sizes == nil {
+		return array.Array{}, errors.New("the npy header is damaged: it needs descr, fortran_order and shape")
+	}
+	stored, known := typeCodes[descr[2]]
+	if !known {
+		return array.Array{}, fmt.Errorf("the array holds %s: save plain real numbers, as with astype(\"float32\")", describe(descr[2]))
+	}
+	shape, err := parseShape(sizes[1])
+	if err != nil {
+		return array.Array{}, err
+	}
+	var order binary.ByteOrder = binary.LittleEndian
+	if descr[1] == ">" {
+		order = binary.BigEndian
+	}
+	a, err := scalar.Decode(stored, order, shape, body)
+	if err == nil && fortran[1] == "True" {
+		a = toRowMajor(a)
+	}
+	return a, err
+}
+
+func split(data []byte) (header string, body []byte, err error) {
+	if !Is(data) {
+		return "", nil, errors.New("not a NumPy .npy file")
+	}
+	truncated := errors.New("truncated: the npy header ends early")
+	if len(data) < 12 {
+		return "", nil, truncated
+	}
+	var size int
+	switch version := data[6]; version {
+	case 1:
+		size, data = int(binary.LittleEndian.Uint16(data[8:])), data[10:]
+	case 2, 3:
+		size, data = int(binary.LittleEndian.Uint32(data[8:])), data[12:]
+	default:
+		return "", nil, fmt.Errorf("npy version %d is not supported", version)
+	}
+	if size > MaxHeader {
+		return "", nil, fmt.Errorf("the npy header has %d bytes, and the limit is %d", size, MaxHeader)
+	}
+	if size > len(data) {
+		return "", nil, truncated
+	}
+	return string(data[:size]), data[size:], nil
+}
+
+func describe(code string) string {
+	switch {
+	case code == "":
+		return "records with named fields"
+	case code[0] == 'O':
+		return "pickled Python objects"
+	case code[0] == 'U' || code[0] == 'S':
+		return "strings"
+	case code[0] == 'c':
+		return "complex numbers"
+	}
+	return fmt.Sprintf("elements of type %q", code)
+}
+
+func parseShape(tuple string) ([]int, error) {
+	shape := []int{}
+	for _, field := range strings.Fields(strings.ReplaceAll(tuple, ",", " ")) {
+		size, err := strconv.Atoi(strings.TrimSuffix(field, "L")) // Python 2 wrote 3L.
+		if err != nil {
+			return nil, fmt.Errorf("the npy header is damaged: %.32q is not a size", field)
+		}
+		shape = append(shape, size)
+	}
+	return shape, nil
+}
+
+// toRowMajor reorders an array whose first axis varies fastest.
+func toRowMajor(a array.Array) array.Array {
+	if len(a.Shape) < 2 {
+		return a
+	}
+	result, size := array.New(a.DType, a.Shape...), a.DType.Size()
+	index, strides := make([]int, len(a.Shape)), make([]int, len(a.Shape))
+	stride := size
+	for axis, n := range a.Shape {
+		strides[axis], stride = stride, stride*n
+	}
+	for to, from := 0, 0; to < len(result.Data); to += size {
+		copy(result.Data[to:to+size], a.Data[from:])
+		for axis := len(index) - 1; axis >= 0; axis-- {
+			index[axis]++
+			from += strides[axis]
+			if index[axis] < a.Shape[axis] {
+				break
+			}
+			from -= index[axis] * strides[axis]
+			index[axis] = 0
+		}
+	}
+	return result
+}

@@ -1,0 +1,47 @@
+package npy
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/atomicfile"
+	"github.com/latte/latte/internal/format/scalar"
+)
+
+// WriteFile writes a as a .npy file, atomically.
+func WriteFile(path string, a array.Array) error {
+	return atomicfile.Write(path, 0o666, func(w io.Writer) error { return Write(w, a) })
+}
+
+// Write writes a in version 1 of the .npy format.
+func Write(w io.Writer, a array.Array) error {
+	stored := scalar.Of(a.DType)
+	if err := scalar.CheckSize(a.Shape, a.Len()*stored.Size(), len(a.Data)); err != nil {
+		return err
+	}
+	var sizes strings.Builder
+	for _, size := range a.Shape {
+		fmt.Fprintf(&sizes, "%d, ", size)
+	}
+	header := fmt.Sprintf("{'descr': '<%s', 'fortran_order': False, 'shape': (%s), }", typeCode(stored), sizes.String())
+	const prefix, alignment = len(magic) + 4, 64
+	header += strings.Repeat(" ", alignment-1-(prefix+len(header))%alignment) + "\n"
+	start := binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(header)))
+	if _, err := w.Write(append(start, header...)); err != nil {
+		return err
+	}
+	_, err := w.Write(a.Data)
+	return err
+}
+
+func typeCode(t scalar.Type) string {
+	for code, stored := range typeCodes {
+		if stored == t {
+			return code
+		}
+	}
+	return ""
+}

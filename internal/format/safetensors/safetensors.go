@@ -1,0 +1,195 @@
+// Package safetensors reads and writes files of named tensors in the safetensors format.
+package safetensors
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/format/scalar"
+	"github.com/latte/latte/internal/mapped"
+	"github.com/latte/latte/internal/suggest"
+)
+
+// MaxHeader is the limit on the bytes of a file's JSON header.
+const MaxHeader = 16 << 20
+
+// Version is stored in the metadata of every file written, under VersionKey.
+// It numbers the meaning of the names and metadata; a file of a later version is refused.
+const (
+	Version    = 1
+	VersionKey = "latte.version"
+)
+
+const metadataKey = "__metadata__"
+
+var types = map[string]scalar.Type{
+	"F16": scalar.F16, "BF16": scalar.BF16, "F32": scalar.F32, "F64": scalar.F64,
+	"I8": scalar.I8, "I16": scalar.I16, "I32": scalar.I32, "I64": scalar.I64,
+	"U8": scalar.U8, "U16": scalar.U16, "U32": scalar.U32, "U64": scalar.U64, "BOOL": scalar.Bool,
+}
+
+// entry describes one tensor in the header.
+type entry struct {
+	DType   string `json:"dtype"`
+	Shape   []int  `json:"shape"`
+	Offsets [2]int `json:"data_offsets"`
+}
+
+// File is an open safetensors file.
+type File struct {
+	// Metadata holds the file's free-form strings.
+	Metadata map[string]string
+
+	entries map[string]entry
+	body    []byte
+	mapping *mapped.File
+}
+
+// Is reports whether data starts as a safetensors file does: a modest length, then a JSON object.
+func Is(data []byte) bool {
+	return len(data) > 8 && data[8] == '{' && binary.LittleEndian.Uint32(data[4:]) == 0
+}
+
+// Open maps a file and checks its header. Errors name the file.
+func Open(path string) (*File, error) {
+	mapping, err := mapped.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := Decode(mapping.Bytes())
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), mapping.Close())
+	}
+	f.mapping = mapping
+	return f, nil
+}
+
+// Decode checks the header of a file held in memory, which its arrays will share.
+func Decode(data []byte) (*File, error) {
+	if !Is(data) {
+		return nil, errors.New("not a safetensors file")
+	}
+	size, data := int(binary.LittleEndian.Uint32(data)), data[8:]
+	if size > MaxHeader {
+		return nil, fmt.Errorf("the header has %d bytes, and the limit is %d", size, MaxHeader)
+	}
+	if size > len(data) {
+		return nil, fmt.Errorf("truncated: the header needs %d bytes, but there are %d", size, len(data))
+	}
+	f := &File{entries: map[string]entry{}, body: data[size:]}
+	if err := f.parseHeader(data[:size]); err != nil {
+		return nil, fmt.Errorf("the header is damaged: %w", err)
+	}
+	if stored, ok := f.Metadata[VersionKey]; ok {
+		if version, err := strconv.Atoi(stored); err != nil || version > Version {
+			return nil, fmt.Errorf("the file has format version %.16s, and this lattec reads up to %d: upgrade it", stored, Version)
+		}
+	}
+	if err := f.checkLayout(); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *File) parseHeader(header []byte) error {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(header, &fields); err != nil {
+		return err
+	}
+	for name, field := range fields {
+		var err error
+		if name == metadataKey {
+			err = json.Unmarshal(field, &f.Metadata)
+		} else {
+			var e entry
+			err = json.Unmarshal(field, &e)
+			f.entries[name] = e
+		}
+		if err != nil {
+			return fmt.Errorf("%q: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// checkLayout makes sure that the tensors tile the body. Without overlaps,
+// converting all of them takes memory in proportion to the file.
+func (f *File) checkLayout() error {
+	names := f.Names()
+	slices.SortStableFunc(names, func(a, b string) int {
+		x, y := f.entries[a].Offsets, f.entries[b].Offsets
+		return cmp.Or(cmp.Compare(x[0], y[0]), cmp.Compare(x[1], y[1]))
+	})
+	end := 0
+	for _, name := range names {
+		e := f.entries[name]
+		if err := e.check(end, len(f.body)); err != nil {
+			return fmt.Errorf("tensor %q: %w", name, err)
+		}
+		end = e.Offsets[1]
+	}
+	if end < len(f.body) {
+		return fmt.Errorf("%d bytes follow the last tensor", len(f.body)-end)
+	}
+	return nil
+}
+
+func (e entry) check(start, bodySize int) error {
+	stored, known := types[e.DType]
+	if !known {
+		return fmt.Errorf("dtype %.16q is not supported: save it as F32, F16 or BF16", e.DType)
+	}
+	size, err := stored.Bytes(e.Shape)
+	switch {
+	case err != nil:
+		return err
+	case e.Offsets != [2]int{start, start + size}:
+		return fmt.Errorf("its data_offsets are %v, but its shape %v and its place need [%d %d]", e.Offsets, e.Shape, start, start+size)
+	case start+size > bodySize:
+		return fmt.Errorf("truncated: its data ends at byte %d of %d", start+size, bodySize)
+	}
+	return nil
+}
+
+// Names returns the names of the tensors, sorted.
+func (f *File) Names() []string { return slices.Sorted(maps.Keys(f.entries)) }
+
+// Has reports whether the file holds a tensor of that name.
+func (f *File) Has(name string) bool {
+	_, ok := f.entries[name]
+	return ok
+}
+
+// Array returns a tensor, which is read-only and valid until Close.
+// F16 and BF16 become float32, and narrow integers are widened.
+func (f *File) Array(name string) (array.Array, error) {
+	e, ok := f.entries[name]
+	if !ok {
+		return array.Array{}, fmt.Errorf("no tensor %q%s", name, suggest.DidYouMean(name, f.Names()))
+	}
+	a, err := scalar.Decode(types[e.DType], binary.LittleEndian, slices.Clone(e.Shape), f.body[e.Offsets[0]:e.Offsets[1]])
+	if err != nil {
+		return array.Array{}, fmt.Errorf("tensor %q: %w", name, err)
+	}
+	return a, nil
+}
+
+// Release lets the file's pages leave memory. Its arrays stay valid.
+func (f *File) Release() {
+	if f.mapping != nil {
+		f.mapping.Release(f.body)
+	}
+}
+
+// Close unmaps the file.
+func (f *File) Close() error {
+	f.entries, f.body = nil, nil
+	return f.mapping.Close()
+}

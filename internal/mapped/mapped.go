@@ -1,0 +1,75 @@
+// Package mapped maps files into memory, read-only.
+package mapped
+
+import (
+	"fmt"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// File is a mapped file. Another process may replace it by renaming, but must not truncate it.
+type File struct {
+	data []byte
+}
+
+// Open maps the regular file at path.
+func Open(path string) (*File, error) {
+	// Look first, because opening a pipe can block.
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s: is a folder, not a file", path)
+	} else if err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s: is not a regular file", path)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() == 0 {
+		return &File{}, nil
+	}
+	data, err := unix.Mmap(int(f.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE)
+	if err != nil {
+		return nil, &os.PathError{Op: "map", Path: path, Err: err}
+	}
+	return &File{data: data}, nil
+}
+
+// Bytes returns the file's content, which is valid until Close and must not be written.
+func (f *File) Bytes() []byte { return f.data }
+
+// Holds reports whether part is a non-empty piece of f.Bytes().
+func (f *File) Holds(part []byte) bool {
+	return len(part) > 0 && f.offset(part) < uintptr(len(f.data))
+}
+
+// offset wraps round to a huge number for memory that lies before the mapping.
+func (f *File) offset(part []byte) uintptr {
+	return uintptr(unsafe.Pointer(unsafe.SliceData(part))) - uintptr(unsafe.Pointer(unsafe.SliceData(f.data)))
+}
+
+// Release lets the pages under part leave the process's memory. They stay readable, and
+// come back from the file when touched. Memory that is not f's is left alone.
+func (f *File) Release(part []byte) {
+	if !f.Holds(part) {
+		return
+	}
+	start := int(f.offset(part))
+	_ = unix.Madvise(f.data[start-start%os.Getpagesize():start+len(part)], unix.MADV_DONTNEED) // Only a hint.
+}
+
+// Close unmaps the file. It may be called again, and on a nil File.
+func (f *File) Close() error {
+	if f == nil || f.data == nil {
+		return nil
+	}
+	data := f.data
+	f.data = nil
+	return unix.Munmap(data)
+}

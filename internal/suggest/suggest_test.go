@@ -1,0 +1,18 @@
+package suggest
+
+import "testing"
+
+func TestNearest(t *testing.T) {
+	known := []string{"relu", "gelu", "max_pool", "conv", "filters", "lr", "x"}
+	for word, want := range map[string]string{
+		"ReLU": "relu", "rleu": "relu", "MaxPool": "max_pool", "convolution": "conv", "filter": "filters",
+		"selu": "gelu", "banana": "", "": "", "y": "",
+	} {
+		if got := Nearest(word, known); got != want {
+			t.Errorf("Nearest(%q) = %q, want %q", word, got, want)
+		}
+	}
+	if got := DidYouMean("cnov", known) + DidYouMean("banana", known); got != ` (did you mean "conv"?)` {
+		t.Errorf("got %q", got)
+	}
+}
