@@ -66,6 +66,7 @@ type Kernel struct {
 type Launch struct {
 	Kernel int
 	Args   []int    // indices into Plan.Buffers
+	Writes int      // how many of the first Args it writes
 	Layers []string // the layers whose work it does
 }
 

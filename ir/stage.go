@@ -1,0 +1,143 @@
+package ir
+
+import (
+	"math"
+	"slices"
+)
+
+// Kind is the form of a stage.
+type Kind uint8
+
+// The kinds of stage.
+const (
+	// Map is Out[Axes] = Body.
+	Map Kind = iota
+	// Reduce is Out[Axes] = the Reducer, for all values of Over, of Body.
+	Reduce
+	// Scatter starts Out at the Reducer's identity. Then, for all values of Over
+	// in row-major order, it combines Body into Out[Target], unless that lies outside.
+	Scatter
+	// Scan is Out[Axes] = the Reducer of Body up to and including this position on the axis Along.
+	Scan
+	// Sort is Out[Axes] = the position on the axis Along of the element of Body
+	// that ranks here: in rising order for ArgMin, and falling for ArgMax.
+	// Equal elements keep their order, and NaN counts as the largest.
+	Sort
+)
+
+// Reducer says how values are combined. NaN comes through each of them.
+type Reducer uint8
+
+// The reducers. ArgMax and ArgMin give the row-major position in Over of the
+// first extreme value, or of the first NaN.
+const (
+	Sum Reducer = iota
+	Product
+	Max
+	Min
+	ArgMax
+	ArgMin
+)
+
+// String returns the reducer's name.
+func (r Reducer) String() string {
+	return [...]string{"sum", "product", "max", "min", "argmax", "argmin"}[r]
+}
+
+// IsArg reports whether r gives a position and not a value.
+func (r Reducer) IsArg() bool { return r == ArgMax || r == ArgMin }
+
+// Op returns the operation that combines two values.
+func (r Reducer) Op() Op { return [...]Op{OpAdd, OpMul, OpMax, OpMin, OpMax, OpMin}[r] }
+
+// Identity returns the value that r starts from.
+func (r Reducer) Identity(dtype DType) *Expr {
+	low, high := dtype.limits()
+	return Const(dtype, [...]float64{0, 1, low, high, low, high}[r])
+}
+
+// Loop runs its stages, which are consecutive in the program, once for each
+// value of Step. Their tensors have the step as axis 0. A stage in the loop
+// reads such a tensor at Step, if an earlier stage defines it, or at a step
+// that ran before, a constant distance away.
+type Loop struct {
+	Step    *Var
+	Reverse bool // Step counts down
+}
+
+// Stage defines one tensor.
+type Stage struct {
+	Kind    Kind
+	Out     *Tensor
+	Axes    []*Var // one for each axis of Out; none in a Scatter
+	Over    []*Var // in a Reduce or Scatter
+	Target  []Index
+	Along   int
+	Reducer Reducer
+	Body    *Expr
+	Loop    *Loop  // if not nil, Axes[0] or Target[0] is its Step
+	Layer   string // for reports and errors
+	// Phase never falls along a program. No kernel holds stages of two phases,
+	// so a caller can stop between them.
+	Phase int
+}
+
+// Rewrite returns a copy of s with Expr.Rewrite applied to its body and target.
+func (s *Stage) Rewrite(rule func(*Expr) *Expr) *Stage {
+	return s.rewrite(&rewriter{rule: rule, done: map[Key]*Expr{}})
+}
+
+// Substitute returns a copy of s with variables replaced in its body and target.
+func (s *Stage) Substitute(values map[*Var]Index) *Stage {
+	return s.rewrite(&rewriter{values: values, done: map[Key]*Expr{}})
+}
+
+func (s *Stage) rewrite(r *rewriter) *Stage {
+	rewritten := *s
+	rewritten.Body, rewritten.Target = r.expr(s.Body), slices.Clone(s.Target)
+	for d, i := range s.Target {
+		rewritten.Target[d] = r.index(i)
+	}
+	return &rewritten
+}
+
+// Reads returns the distinct reads in s, those inside subscripts too.
+func (s *Stage) Reads() []*Expr {
+	var reads []*Expr
+	root := Expr{op: OpSelect, at: s.Target, args: []*Expr{s.Body}}
+	root.Walk(func(e *Expr) {
+		if e.op == OpRead {
+			reads = append(reads, e)
+		}
+	})
+	return reads
+}
+
+// Vars returns all the variables that s runs over.
+func (s *Stage) Vars() []*Var {
+	if s.Kind == Scatter && s.Loop != nil {
+		return append([]*Var{s.Loop.Step}, s.Over...)
+	}
+	return slices.Concat(s.Axes, s.Over)
+}
+
+// Extents returns the extent of each variable.
+func Extents(vars []*Var) []int {
+	extents := make([]int, len(vars))
+	for d, v := range vars {
+		extents[d] = v.extent
+	}
+	return extents
+}
+
+// Volume returns how many combinations of values the variables have, or math.MaxInt if more.
+func Volume(vars []*Var) int {
+	volume := 1.0
+	for _, v := range vars {
+		volume *= float64(v.extent)
+	}
+	if volume >= 1<<53 {
+		return math.MaxInt
+	}
+	return int(volume)
+}
