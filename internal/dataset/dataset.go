@@ -1,0 +1,165 @@
+// Package dataset feeds a net's inputs from files, a batch at a time.
+//
+// Values stay in the type that their file has, mapped where it allows,
+// and are converted and scaled as each batch is gathered.
+package dataset
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/ir"
+)
+
+// Input is one input of a net, and where its values come from.
+type Input struct {
+	Name string
+	// Shape is that of one item. A negative size is taken from the data.
+	Shape  []int
+	DType  ir.DType
+	Source Source
+}
+
+// Set is the rows of data for some inputs. It may be read by several goroutines.
+type Set struct {
+	feeds   []*feed
+	rows    []int // the rows of the files that are used, or nil for all
+	len     int
+	dropped int
+}
+
+// Open opens and checks the data of every input. For training data learned is nil;
+// for other data it is the training set's, and inputs that it lacks are learned afresh.
+func Open(inputs []Input, learned Learned) (*Set, error) {
+	s := &Set{}
+	if err := s.open(inputs, learned); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Set) open(inputs []Input, learned Learned) error {
+	if len(inputs) == 0 {
+		return errors.New("no input has data")
+	}
+	for _, in := range inputs {
+		f := &feed{Input: in, encoding: learned[in.Name]}
+		s.feeds = append(s.feeds, f)
+		if err := f.open(inputs); err != nil {
+			return f.blame(err)
+		}
+	}
+	if err := s.chooseRows(); err != nil {
+		return err
+	}
+	for _, f := range s.feeds {
+		if err := f.prepare(s); err != nil {
+			return f.blame(err)
+		}
+	}
+	return nil
+}
+
+// chooseRows leaves out, for every input, the rows that any input dropped.
+func (s *Set) chooseRows() error {
+	first := s.feeds[0]
+	var dropped []int
+	for _, f := range s.feeds {
+		if f.rows != first.rows {
+			return fmt.Errorf("input %q has %d rows in %s, but input %q has %d in %s", first.Name, first.rows, first.origin(), f.Name, f.rows, f.origin())
+		}
+		dropped = append(dropped, f.dropped...)
+	}
+	slices.Sort(dropped)
+	dropped = slices.Compact(dropped)
+	s.len, s.dropped = first.rows-len(dropped), len(dropped)
+	if s.len == 0 {
+		return fmt.Errorf("%s: every row lacks a value, so none is left", first.origin())
+	}
+	if s.dropped > 0 {
+		for row := range first.rows {
+			if _, drop := slices.BinarySearch(dropped, row); !drop {
+				s.rows = append(s.rows, row)
+			}
+		}
+	}
+	return nil
+}
+
+// row returns the row of the files that is the set's ith.
+func (s *Set) row(i int) int {
+	if s.rows == nil {
+		return i
+	}
+	return s.rows[i]
+}
+
+// Len returns the number of rows.
+func (s *Set) Len() int { return s.len }
+
+// Dropped returns the number of rows left out for lack of a value.
+func (s *Set) Dropped() int { return s.dropped }
+
+// Learned returns the label names, columns and scaling in use.
+func (s *Set) Learned() Learned {
+	learned := Learned{}
+	for _, f := range s.feeds {
+		if e := f.encoding; e.Labels != nil || e.Columns != nil || e.Mean != nil {
+			learned[f.Name] = e
+		}
+	}
+	return learned
+}
+
+// CheckRange returns an error, naming the file, row and value, unless
+// every value of the named input is a whole number from lo to hi-1.
+func (s *Set) CheckRange(input string, lo, hi int) error {
+	i := slices.IndexFunc(s.feeds, func(f *feed) bool { return f.Name == input })
+	if i < 0 {
+		return fmt.Errorf("input %q has no data", input)
+	}
+	return s.feeds[i].blame(s.feeds[i].checkRange(s, float64(lo), float64(hi)))
+}
+
+// All returns every row of each input, in the order given to Open. The arrays outlive the set.
+func (s *Set) All() ([]array.Array, error) {
+	rows := make([]int, s.len)
+	for i := range rows {
+		rows[i] = s.row(i)
+	}
+	arrays := s.newArrays(s.len)
+	return arrays, s.gather(arrays, rows)
+}
+
+func (s *Set) newArrays(rows int) []array.Array {
+	arrays := make([]array.Array, len(s.feeds))
+	for i, f := range s.feeds {
+		arrays[i] = array.New(f.DType, append([]int{rows}, f.Shape...)...)
+	}
+	return arrays
+}
+
+// gather fills the start of each array with the given rows of the files, and the rest with zeros.
+func (s *Set) gather(arrays []array.Array, rows []int) error {
+	for i, f := range s.feeds {
+		if err := f.gather(arrays[i], rows); err != nil {
+			return f.blame(err)
+		}
+		clear(arrays[i].Data[len(rows)*f.itemLen*f.DType.Size():])
+	}
+	return nil
+}
+
+// Close releases the files. Every Batches of the set must be closed first.
+func (s *Set) Close() error {
+	var err error
+	for _, f := range s.feeds {
+		if f.file != nil {
+			err = errors.Join(err, f.file.Close())
+		}
+		f.stored = array.Array{}
+	}
+	return err
+}

@@ -1,0 +1,190 @@
+package dataset
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/format"
+	"github.com/latte/latte/internal/format/scalar"
+	"github.com/latte/latte/ir"
+)
+
+// feed is the opened data of one input.
+type feed struct {
+	Input
+	encoding Encoding
+
+	kind    format.Kind
+	file    *format.File // nil for a folder, or an array in memory
+	folder  *folder
+	stored  array.Array // every row; it has no Data if pictures are decoded on demand
+	rows    int
+	itemLen int
+	dropped []int
+
+	scaling *scaling // nil if values are only converted
+}
+
+func (f *feed) origin() string { return cmp.Or(f.Source.File, "the array") }
+
+// place names a row as the user would look for it.
+func (f *feed) place(row int) string {
+	switch {
+	case f.folder != nil:
+		return f.folder.paths[row]
+	case f.kind == format.Table:
+		return fmt.Sprintf("%s:%d", f.origin(), f.file.Table.Lines[row])
+	}
+	return fmt.Sprintf("%s: row %d", f.origin(), row)
+}
+
+func (f *feed) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("input %q: %w", f.Name, err)
+}
+
+func (f *feed) open(all []Input) error {
+	if err := f.Source.check(f.DType); err != nil {
+		return err
+	}
+	if f.encoding.Labels == nil && len(f.Source.Labels) > 0 {
+		f.encoding.Labels = f.Source.Labels
+	}
+	if err := f.load(all); err != nil {
+		return err
+	}
+	if err := cmp.Or(f.Source.checkKind(f.kind), f.fitShape()); err != nil {
+		return fmt.Errorf("%s: %w", f.origin(), err)
+	}
+	return nil
+}
+
+func (f *feed) load(all []Input) (err error) {
+	if a := f.Source.Array; a != nil {
+		f.kind, f.stored = format.Plain, *a
+		return scalar.CheckSize(a.Shape, a.Len()*a.DType.Size(), len(a.Data))
+	}
+	if info, err := os.Stat(f.Source.File); err == nil && info.IsDir() {
+		return f.loadFolder()
+	}
+	if f.file, err = format.Open(f.Source.File, f.formatOptions(all, f.encoding)); err != nil {
+		return err
+	}
+	f.kind, f.stored = f.file.Kind, f.file.Array
+	if table := f.file.Table; table != nil {
+		f.dropped, f.encoding.Columns = table.Dropped, table.Schema
+		if first := table.Schema[0]; len(table.Schema) == 1 && first.Categories != nil && !first.OneHot {
+			f.encoding.Labels = first.Categories
+		}
+	}
+	return nil
+}
+
+// fitShape settles the shape of an item. Flat items fit any shape of their size, but
+// axes are never silently reinterpreted, as from height x width x 3 to 3 x height x width.
+func (f *feed) fitShape() error {
+	if len(f.stored.Shape) == 0 || f.stored.Len() == 0 {
+		return fmt.Errorf("it has no rows of data: its shape is %v", f.stored.Shape)
+	}
+	f.rows, f.itemLen = f.stored.Shape[0], f.stored.Len()/f.stored.Shape[0]
+	have, want := f.stored.Shape[1:], f.Shape
+	f.Shape = slices.Clone(want)
+	for axis, size := range want {
+		if from := axis + len(have) - len(want); size < 0 && from >= 0 {
+			f.Shape[axis] = have[from]
+		}
+	}
+	size := array.Array{Shape: f.Shape}.Len()
+	switch a, b := squeeze(have), squeeze(f.Shape); {
+	case size != f.itemLen && f.kind == format.Table:
+		return fmt.Errorf("each row gives %d values, but an item of shape %v needs %d: check `columns`", f.itemLen, want, size)
+	case size != f.itemLen || slices.ContainsFunc(f.Shape, func(n int) bool { return n < 0 }):
+		return fmt.Errorf("its shape is %v, so an item is %v, but the input's is %v; the first axis counts rows", f.stored.Shape, have, want)
+	case len(a) > 1 && len(b) > 1 && !slices.Equal(a, b):
+		return fmt.Errorf("an item is %v, but the input's is %v: transpose or reshape the array", have, want)
+	}
+	return nil
+}
+
+func squeeze(shape []int) []int {
+	return slices.DeleteFunc(slices.Clone(shape), func(n int) bool { return n == 1 })
+}
+
+// integerRanges holds, for each type, its least value and the first that is too great.
+var integerRanges = map[ir.DType][2]float64{
+	ir.Bool: {0, 2}, ir.U8: {0, 1 << 8}, ir.I32: {math.MinInt32, 1 << 31}, ir.I64: {math.MinInt64, 1 << 63},
+}
+
+// prepare does what needs to know which rows are used.
+func (f *feed) prepare(s *Set) error {
+	if f.DType.IsFloat() {
+		return f.prepareScaling(s)
+	}
+	if f.stored.DType == f.DType {
+		return nil
+	}
+	return f.checkRange(s, integerRanges[f.DType][0], integerRanges[f.DType][1])
+}
+
+func (f *feed) checkRange(s *Set, lo, hi float64) error {
+	return f.eachItem(s, func(row int, item array.Array) error {
+		for i := range f.itemLen {
+			switch v := item.At(i); {
+			case v != math.Trunc(v):
+				return fmt.Errorf("%s: %v is not a whole number", f.place(row), v)
+			case v < lo || v >= hi:
+				return fmt.Errorf("%s: %s is out of range: it must be from %.0f to %.0f", f.place(row), f.describe(v), lo, hi-1)
+			}
+		}
+		return nil
+	})
+}
+
+func (f *feed) describe(v float64) string {
+	number := strconv.FormatFloat(v, 'f', -1, 64)
+	if labels := f.encoding.Labels; v >= 0 && v < float64(len(labels)) {
+		return fmt.Sprintf("class %s (%q)", number, labels[int(v)])
+	}
+	return "value " + number
+}
+
+// item returns one row in its stored type. Its Shape is not set.
+func (f *feed) item(row int) (array.Array, error) {
+	if f.stored.Data == nil {
+		return f.folder.picture(row)
+	}
+	size := f.itemLen * f.stored.DType.Size()
+	return array.Array{DType: f.stored.DType, Data: f.stored.Data[row*size:][:size]}, nil
+}
+
+func (f *feed) eachItem(s *Set, visit func(row int, item array.Array) error) error {
+	for i := range s.len {
+		item, err := f.item(s.row(i))
+		if err == nil {
+			err = visit(s.row(i), item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *feed) gather(to array.Array, rows []int) error {
+	size := f.itemLen * f.DType.Size()
+	for i, row := range rows {
+		item, err := f.item(row)
+		if err != nil {
+			return err
+		}
+		convert(array.Array{DType: f.DType, Data: to.Data[i*size:][:size]}, item, f.scaling)
+	}
+	return nil
+}
