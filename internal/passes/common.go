@@ -1,0 +1,42 @@
+package passes
+
+import (
+	"fmt"
+
+	"github.com/latte/latte/ir"
+)
+
+// shareCommon makes readers of stages that compute the same read the first of them.
+func shareCommon(p *ir.Program) {
+	type signature struct {
+		form string
+		body ir.Key
+	}
+	first, replaced, kept := map[signature]*ir.Tensor{}, map[*ir.Tensor]*ir.Tensor{}, setOf(results(p))
+	canonical := map[[2]int]*ir.Var{} // by position and extent
+	for k, s := range p.Stages {
+		s = s.Rewrite(func(e *ir.Expr) *ir.Expr {
+			if t := replaced[e.Tensor()]; t != nil {
+				return t.AtOr(e.Number(), e.Indices()...)
+			}
+			return e
+		})
+		if p.Stages[k] = s; s.Loop != nil || s.Kind > ir.Reduce || kept[s.Out] {
+			continue
+		}
+		values := map[*ir.Var]ir.Index{}
+		for d, v := range s.Vars() {
+			place := [2]int{d, v.Extent()}
+			if canonical[place] == nil {
+				canonical[place] = ir.NewVar("", v.Extent())
+			}
+			values[v] = canonical[place].Index()
+		}
+		key := signature{fmt.Sprint(s.Kind, s.Reducer, s.Out.DType(), s.Out.Shape(), ir.Extents(s.Over)), s.Body.Substitute(values).Key()}
+		if first[key] == nil {
+			first[key] = s.Out
+		} else {
+			replaced[s.Out] = first[key]
+		}
+	}
+}

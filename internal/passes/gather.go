@@ -1,0 +1,174 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/latte/latte/ir"
+)
+
+// gatherScatters solves the targets of summing scatters for their variables.
+// Afterwards a scatter is left only where its target depends on data.
+func gatherScatters(p *ir.Program) {
+	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
+		if s.Kind != ir.Scatter || s.Reducer != ir.Sum || s.Out.Len() == 0 || ir.Volume(s.Over) == 0 {
+			return false
+		}
+		gather, ok := solveScatter(s)
+		if ok {
+			b.Add("", nil, gather)
+		}
+		return ok
+	})
+}
+
+// system holds the equations target = position while they are being solved.
+type system struct {
+	unknown   []*ir.Var
+	left      []ir.Index // the targets
+	right     []ir.Index // the positions, which hold no unknown
+	condition *ir.Expr
+	body      *ir.Expr
+}
+
+func solveScatter(s *ir.Stage) (ir.Stage, bool) {
+	axes := newVars("i", s.Out.Shape())
+	if s.Loop != nil {
+		axes[0] = s.Loop.Step
+	}
+	sys := &system{unknown: slices.Clone(s.Over), left: slices.Clone(s.Target), right: ir.Indices(axes), condition: always, body: s.Body}
+	sys.removeDivisions(s.Out.Shape())
+	var hard []int
+	for d := range sys.left {
+		if !sys.solve(d) {
+			hard = append(hard, d)
+		}
+	}
+	for _, d := range hard {
+		sys.require(sys.left[d].Sub(sys.right[d]), 1)
+	}
+	over := keep(sys.unknown, func(v *ir.Var) bool { return v.Extent() > 1 })
+	if len(hard) > 0 && len(over) > 0 {
+		return ir.Stage{}, false // each element would search the whole scatter
+	}
+	return ir.Stage{Kind: ir.Reduce, Out: s.Out, Axes: axes, Over: over, Body: guarded(sys.condition, sys.body), Loop: s.Loop}, true
+}
+
+func (sys *system) require(i ir.Index, limit int) {
+	sys.condition = sys.condition.And(ir.InRange(i, limit))
+}
+
+// assign replaces the unknown v by a value, which may hold new unknowns.
+func (sys *system) assign(v *ir.Var, value ir.Index, fresh ...*ir.Var) {
+	at := slices.Index(sys.unknown, v)
+	sys.unknown = slices.Replace(sys.unknown, at, at+1, fresh...)
+	values := map[*ir.Var]ir.Index{v: value}
+	for d, i := range sys.left {
+		sys.left[d] = i.Substitute(values)
+	}
+	sys.condition, sys.body = sys.condition.Substitute(values), sys.body.Substitute(values)
+	sys.require(value, v.Extent())
+}
+
+// linear reports whether the unknowns occur in i only as terms of their own.
+func (sys *system) linear(i ir.Index) bool {
+	return !slices.ContainsFunc(i.Terms(), func(t ir.Term) bool {
+		return t.Atom.Var() == nil && slices.ContainsFunc(sys.unknown, t.Atom.Index().Uses)
+	})
+}
+
+// removeDivisions makes targets linear where it can: those of a reshape by
+// joining them into one, and others by splitting variables into digits.
+func (sys *system) removeDivisions(shape []int) {
+	if !slices.ContainsFunc(sys.left, func(i ir.Index) bool { return !sys.linear(i) }) {
+		return
+	}
+	if flat := ir.Flatten(sys.left, shape); ir.Inside(sys.left, shape).Is(1) && sys.linear(flat) {
+		sys.left, sys.right = []ir.Index{flat}, []ir.Index{ir.Flatten(sys.right, shape)}
+		return
+	}
+	for d := 0; d < len(sys.left); d++ {
+		if v, radix := dividedVar(sys.left[d]); slices.Contains(sys.unknown, v) {
+			high, low := ir.NewVar(v.Name(), (v.Extent()+radix-1)/radix), ir.NewVar(v.Name(), radix)
+			sys.assign(v, high.Index().Times(radix).Add(low.Index()), high, low)
+			d--
+		}
+	}
+}
+
+// dividedVar finds a variable that i divides by a constant, or takes the remainder of.
+func dividedVar(i ir.Index) (v *ir.Var, divisor int) {
+	for _, term := range i.Terms() {
+		if kind := term.Atom.Kind(); kind == ir.AtomDiv || kind == ir.AtomMod {
+			dividend, divisor := term.Atom.Division()
+			if vars := dividend.Vars(); len(vars) == 1 && dividend.Equal(vars[0].Index()) {
+				return vars[0], divisor
+			}
+			if v, divisor := dividedVar(dividend); v != nil {
+				return v, divisor
+			}
+		}
+	}
+	return nil, 0
+}
+
+// solve eliminates unknowns by equation d, or returns false if it is not linear.
+func (sys *system) solve(d int) bool {
+	if !sys.linear(sys.left[d]) {
+		return false
+	}
+	for _, v := range slices.Clone(sys.unknown) {
+		if sys.left[d].Scale(v) < 0 {
+			mirrored := ir.NewVar(v.Name(), v.Extent())
+			sys.assign(v, ir.Fixed(v.Extent()-1).Sub(mirrored.Index()), mirrored)
+		}
+	}
+	// The equation is now: the sum of scale*v over vars = rest.
+	vars := keep(sys.unknown, sys.left[d].Uses)
+	scales, rest := map[*ir.Var]int{}, sys.right[d].Sub(sys.left[d])
+	for _, v := range vars {
+		scales[v] = sys.left[d].Scale(v)
+		rest = rest.Add(v.Index().Times(scales[v]))
+	}
+	slices.SortStableFunc(vars, func(a, b *ir.Var) int { return scales[b] - scales[a] })
+	for ; len(vars) > 0; vars = vars[1:] {
+		top, span := vars[0], 0
+		for _, v := range vars[1:] {
+			span += scales[v] * (v.Extent() - 1)
+		}
+		if span >= scales[top] {
+			sys.solveOverlap(vars, scales, rest)
+			return true
+		}
+		sys.assign(top, rest.Div(scales[top]))
+		rest = rest.Mod(scales[top])
+	}
+	sys.require(rest, 1)
+	return true
+}
+
+// solveOverlap solves an equation with several solutions, as windows that overlap give.
+func (sys *system) solveOverlap(vars []*ir.Var, scales map[*ir.Var]int, rest ir.Index) {
+	if stride := scales[vars[0]]; len(vars) == 2 && stride > 1 && scales[vars[1]] == 1 {
+		// Only every stride'th tap of the window can fall here.
+		tap := ir.NewVar(vars[1].Name(), (vars[1].Extent()+stride-1)/stride)
+		sys.assign(vars[1], rest.Mod(stride).Add(tap.Index().Times(stride)), tap)
+		sys.assign(vars[0], rest.Div(stride).Sub(tap.Index()))
+		return
+	}
+	// The first is the forward stage's axis. Solving for it keeps the weights
+	// the same everywhere, which is worth a few more taps.
+	vars = keep(sys.unknown, func(v *ir.Var) bool { return slices.Contains(vars, v) })
+	solved := vars[0]
+	for _, v := range vars[1:] {
+		if v.Extent() > 3*solved.Extent() {
+			solved = v
+		}
+	}
+	for _, v := range vars {
+		if v != solved {
+			rest = rest.Sub(v.Index().Times(scales[v]))
+		}
+	}
+	sys.require(rest.Mod(scales[solved]), 1)
+	sys.assign(solved, rest.Div(scales[solved]))
+}

@@ -1,0 +1,106 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/latte/latte/ir"
+)
+
+const (
+	// expansion is how many times larger than its inputs a tensor must be to be recomputed rather than stored.
+	expansion = 4
+	// maxInlinedNodes bounds the growth of expressions, and so the time that compilers take.
+	maxInlinedNodes = 200
+)
+
+// inline replaces reads of element-wise stages by their bodies. Afterwards no
+// view is copied, nothing much larger than its inputs is stored unless a
+// contraction reuses it, and what has one reader is part of that reader or
+// can be the epilogue of a reduction.
+func inline(p *ir.Program, fixed Fixed) {
+	in := inliner{
+		uses: usesOf(p), kept: setOf(results(p)), constant: Constants(p, fixed),
+		bodies: map[*ir.Tensor]*ir.Stage{}, epilogues: map[*ir.Tensor]bool{},
+	}
+	for k, s := range p.Stages {
+		s = s.Rewrite(in.expand)
+		p.Stages[k] = s
+		in.epilogues[s.Out] = s.Kind == ir.Reduce || in.isEpilogue(s)
+		if s.Kind == ir.Map && !in.kept[s.Out] && in.pays(s) {
+			in.bodies[s.Out] = s
+		}
+	}
+}
+
+type inliner struct {
+	uses      map[*ir.Tensor][]use
+	kept      map[*ir.Tensor]bool
+	constant  func(*ir.Tensor) bool
+	bodies    map[*ir.Tensor]*ir.Stage
+	epilogues map[*ir.Tensor]bool // computed by the kernel of a reduction
+}
+
+func (in *inliner) expand(e *ir.Expr) *ir.Expr {
+	s := in.bodies[e.Tensor()]
+	if s == nil {
+		return simplifyNode(e)
+	}
+	inside, body := ir.Inside(e.Indices(), s.Out.Shape()), s.Body.Substitute(ir.Bind(s.Axes, e.Indices()))
+	if body.Op() == ir.OpRead && ir.Inside(s.Body.Indices(), s.Body.Tensor().Shape()).Is(1) {
+		body = body.Tensor().AtOr(e.Number(), body.Indices()...) // the view's own read may do the guarding
+	}
+	return simplifyNode(ir.Select(inside, body, ir.Const(e.DType(), e.Number())))
+}
+
+func (in *inliner) isEpilogue(s *ir.Stage) bool {
+	return s.Kind == ir.Map && slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool {
+		return in.epilogues[read.Tensor()] && readsAt(read, s.Axes) && read.Tensor().Len() == s.Out.Len()
+	})
+}
+
+func (in *inliner) pays(s *ir.Stage) bool {
+	uses := in.uses[s.Out]
+	if slices.ContainsFunc(uses, func(u use) bool {
+		return s.Loop != nil && u.stage.Loop == s.Loop && !u.read.Indices()[0].Equal(s.Loop.Step.Index())
+	}) {
+		return false // its readers may come before it
+	}
+	nodes, inputs := measure(s)
+	if nodes == 1 {
+		return true // a view or a constant
+	}
+	evaluations, most := 0, 0
+	for _, u := range uses {
+		count := min(ir.Volume(u.stage.Vars()), 1<<50)
+		evaluations, most = evaluations+count, max(most, count)
+	}
+	switch size := s.Out.Len(); {
+	case nodes > maxInlinedNodes || most > 2*size || choosesByIndex(s.Body):
+		return false
+	case size >= expansion*inputs:
+		return true
+	case len(uses) != 1 || evaluations > size || in.constant(s.Out) && !in.constant(uses[0].stage.Out):
+		return false
+	}
+	reader := uses[0].stage
+	return !in.epilogues[s.Out] || reader.Kind == ir.Map && readsAt(uses[0].read, reader.Axes)
+}
+
+// choosesByIndex reports whether e is cheap only when its own axes are unrolled.
+func choosesByIndex(e *ir.Expr) bool {
+	found := false
+	e.Walk(func(node *ir.Expr) { found = found || node.Op() == ir.OpChoose })
+	return found
+}
+
+// measure returns the size of a stage's body and the elements of the tensors that it reads.
+func measure(s *ir.Stage) (nodes, inputs int) {
+	seen := map[*ir.Tensor]bool{}
+	s.Body.Walk(func(e *ir.Expr) {
+		nodes++
+		if t := e.Tensor(); t != nil && !seen[t] {
+			seen[t], inputs = true, inputs+t.Len()
+		}
+	})
+	return nodes, inputs
+}

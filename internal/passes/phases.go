@@ -1,0 +1,84 @@
+package passes
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/latte/latte/ir"
+)
+
+const (
+	maxPeriod    = 4
+	maxPhases    = 16
+	minPhaseWork = 16 // terms of a sum; shorter ones are unrolled by the back end instead
+)
+
+// separatePhases splits a long sum that takes the remainder of an axis, as the
+// transpose of a strided convolution does, into one sum for each remainder and
+// a stage that interleaves them. Afterwards no term is zero for its phase alone.
+func separatePhases(p *ir.Program) {
+	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
+		if s.Kind != ir.Reduce || s.Reducer != ir.Sum || s.Loop != nil || ir.Volume(s.Over) < minPhaseWork {
+			return false
+		}
+		periods, count := periodsOf(s)
+		if count == 1 || count > maxPhases {
+			return false
+		}
+		phase, within := make([]ir.Index, len(s.Axes)), make([]ir.Index, len(s.Axes))
+		for d, v := range s.Axes {
+			phase[d], within[d] = v.Index().Mod(periods[d]), v.Index().Div(periods[d])
+		}
+		parts := make([]*ir.Expr, count)
+		for n := range parts {
+			axes, values := slices.Clone(s.Axes), map[*ir.Var]ir.Index{}
+			for d, remainder := range ir.Unflatten(ir.Fixed(n), periods) {
+				axes[d] = ir.NewVar(s.Axes[d].Name(), (s.Axes[d].Extent()-remainder.Offset()+periods[d]-1)/periods[d])
+				values[s.Axes[d]] = axes[d].Index().Times(periods[d]).Add(remainder)
+			}
+			over, body := tighten(s.Over, s.Body.Substitute(values))
+			if parts[n] = body; !body.Is(0) {
+				parts[n] = partial(b, s, "phase"+strconv.Itoa(n), axes, over, body).Substitute(ir.Bind(axes, within))
+			}
+		}
+		b.Add("", nil, asMap(s, ir.Choose(ir.Flatten(phase, periods), parts...)))
+		return true
+	})
+}
+
+// periodsOf returns, for each axis, the small modulus that the stage takes it by, and their product.
+func periodsOf(s *ir.Stage) (periods []int, count int) {
+	periods, count = slices.Repeat([]int{1}, len(s.Axes)), 1
+	s.Body.Walk(func(e *ir.Expr) {
+		for _, i := range e.Indices() {
+			for _, term := range i.Terms() {
+				dividend, modulus := term.Atom.Division()
+				if term.Atom.Kind() != ir.AtomMod || len(dividend.Terms()) != 1 || modulus > maxPeriod {
+					continue
+				}
+				if d := slices.Index(s.Axes, dividend.Terms()[0].Atom.Var()); d >= 0 && periods[d] == 1 {
+					periods[d], count = modulus, count*modulus
+				}
+			}
+		}
+	})
+	return periods, count
+}
+
+// tighten shortens the variables of a sum whose guard cuts off their last values.
+func tighten(over []*ir.Var, body *ir.Expr) ([]*ir.Var, *ir.Expr) {
+	over = slices.Clone(over)
+	guard, _, _ := splitGuard(body)
+	values := map[*ir.Var]ir.Index{}
+	for _, test := range conjuncts(guard) {
+		if test.Op() != ir.OpInRange || len(test.Vars()) != 1 {
+			continue
+		}
+		v, i := test.Vars()[0], test.Indices()[0]
+		if d, scale := slices.Index(over, v), i.Scale(v); d >= 0 && scale > 0 && len(i.Terms()) == 1 {
+			over[d] = ir.NewVar(v.Name(), min(v.Extent(), (int(test.Number())-i.Offset()+scale-1)/scale))
+			values[v] = over[d].Index()
+		}
+	}
+	return over, body.Substitute(values)
+}

@@ -1,0 +1,63 @@
+package passes
+
+import (
+	"math"
+	"slices"
+
+	"github.com/latte/latte/ir"
+)
+
+// rectifyAfterPooling turns the maximum of max(c, x) into max(c, the maximum of x).
+// Values and gradients stay the same, but the rectifier sees fewer elements,
+// and the backward pass no longer needs the large tensor. A rectifier whose own
+// gradient is wanted stays where it is.
+func rectifyAfterPooling(p *ir.Program, wanted []*ir.Tensor) {
+	definitions := p.Definitions()
+	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
+		if s.Kind != ir.Reduce || s.Reducer != ir.Max || s.Body.Op() != ir.OpRead || !isPlain(p, s) {
+			return false
+		}
+		source := definitions[s.Body.Tensor()]
+		if source == nil || !isPlain(p, source) || slices.Contains(wanted, source.Out) || !isRectifier(source) || !neverEmpty(s) {
+			return false
+		}
+		floor, x := source.Body.Args()[0], source.Body.Args()[1].Tensor()
+		pooled := partial(b, s, "unrectified", s.Axes, s.Over, x.AtOr(s.Body.Number(), s.Body.Indices()...))
+		b.Add("", nil, asMap(s, floor.Max(pooled)))
+		return true
+	})
+}
+
+func isPlain(p *ir.Program, s *ir.Stage) bool {
+	_, ruled := p.Gradients[s.Out]
+	return !ruled && s.Loop == nil
+}
+
+func isRectifier(s *ir.Stage) bool {
+	if s.Kind != ir.Map || s.Body.Op() != ir.OpMax {
+		return false
+	}
+	floor, x := s.Body.Args()[0], s.Body.Args()[1]
+	return floor.Op() == ir.OpConst && x.Op() == ir.OpRead && slices.Equal(x.Tensor().Shape(), s.Out.Shape()) && readsAt(x, s.Axes)
+}
+
+// neverEmpty reports whether each window of a pooling stage holds an element, and padding never wins.
+func neverEmpty(s *ir.Stage) bool {
+	used := map[*ir.Var]bool{}
+	for d, i := range s.Body.Indices() {
+		size := s.Body.Tensor().Dim(d)
+		if i.Within(size) {
+			continue
+		}
+		start, width := i, 1
+		for _, k := range s.Over {
+			if i.Scale(k) == 1 && !used[k] && width == 1 {
+				start, width, used[k] = start.Sub(k.Index()), k.Extent(), true
+			}
+		}
+		if !start.Plus(width-1).Within(size+width-1) || !math.IsInf(s.Body.Number(), -1) {
+			return false
+		}
+	}
+	return true
+}

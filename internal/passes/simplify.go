@@ -1,0 +1,99 @@
+package passes
+
+import (
+	"math"
+	"slices"
+
+	"github.com/latte/latte/ir"
+)
+
+// simplify rewrites each stage by itself. Afterwards there is no StopGradient,
+// no guard that a read repeats, and no reduction over fewer than two values.
+func simplify(p *ir.Program) {
+	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
+		s = s.Rewrite(simplifyNode)
+		if s.Kind == ir.Reduce && s.Reducer == ir.Sum {
+			s.Body = dropGuards(s.Body, factorsIfReads)
+		}
+		switch count := ir.Volume(s.Over); {
+		case s.Kind == ir.Scatter && count == 0:
+			s.Axes = newVars("i", s.Out.Shape())
+			if s.Loop != nil {
+				s.Axes[0] = s.Loop.Step
+			}
+			*s = asMap(s, s.Reducer.Identity(s.Out.DType()))
+		case s.Kind != ir.Reduce:
+		case count <= 1 && s.Reducer.IsArg():
+			*s = asMap(s, ir.Num(0))
+		case count == 0:
+			*s = asMap(s, s.Reducer.Identity(s.Out.DType()))
+		case count == 1:
+			*s = asMap(s, s.Body)
+		}
+		b.Add("", nil, *s)
+		return true
+	})
+}
+
+func simplifyNode(e *ir.Expr) *ir.Expr {
+	switch args := e.Args(); e.Op() {
+	case ir.OpStopGradient:
+		return args[0]
+	case ir.OpSelect:
+		return dropGuards(e, func(then *ir.Expr) []*ir.Expr { return []*ir.Expr{then} })
+	case ir.OpDiv:
+		// A reciprocal costs half a unit in the last place, and a division ten times a product.
+		if inverse := 1 / args[1].Number(); args[1].Op() == ir.OpConst && e.DType().IsFloat() && math.Abs(math.Log2(math.Abs(inverse))) < 100 {
+			if exact, _ := math.Frexp(inverse); math.Abs(exact) == 0.5 || !feedsOnIntegers(args[0]) && args[1].Number() != math.Trunc(args[1].Number()) {
+				return args[0].Mul(ir.Num(inverse))
+			}
+		}
+	}
+	return e
+}
+
+// feedsOnIntegers reports whether e holds a converted integer, as a coordinate does. Rounding may follow, so it must stay exact.
+func feedsOnIntegers(e *ir.Expr) bool {
+	found := false
+	e.Walk(func(node *ir.Expr) { found = found || !node.DType().IsFloat() })
+	return found
+}
+
+// dropGuards removes from select(guard, then, constant) the range tests that
+// one of the deciding reads of then makes anyway, with that constant as its fill.
+func dropGuards(e *ir.Expr, deciding func(then *ir.Expr) []*ir.Expr) *ir.Expr {
+	if e.Op() != ir.OpSelect || e.Args()[2].Op() != ir.OpConst {
+		return e
+	}
+	then, otherwise := e.Args()[1], e.Args()[2]
+	implied := map[ir.Key]bool{}
+	for _, read := range deciding(then) {
+		if read.Op() == ir.OpRead && read.Number() == otherwise.Number() && (read == then || otherwise.Is(0)) {
+			for d, i := range read.Indices() {
+				implied[ir.InRange(i, read.Tensor().Dim(d)).Key()] = true
+			}
+		}
+	}
+	guard := always
+	for _, test := range conjuncts(e.Args()[0]) {
+		if !implied[test.Key()] {
+			guard = guard.And(test)
+		}
+	}
+	return ir.Select(guard, then, otherwise)
+}
+
+// factorsIfReads returns the factors of a product of reads. In a sum, a zero
+// factor stands for a missing term, as it does in a padded convolution.
+func factorsIfReads(e *ir.Expr) []*ir.Expr {
+	if e.Op() != ir.OpMul || slices.ContainsFunc(e.Args(), func(factor *ir.Expr) bool { return factor.Op() != ir.OpRead }) {
+		return nil
+	}
+	return e.Args()
+}
+
+// removeDead drops the stages that no result needs.
+func removeDead(p *ir.Program) {
+	needed := Needed(p)
+	p.Stages = keep(p.Stages, func(s *ir.Stage) bool { return needed[s.Out] })
+}
