@@ -1,0 +1,86 @@
+package operators
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/latte/latte/internal/onnx/pb"
+)
+
+// Supported returns an error that lists every operator of m that is not in the table. Those
+// that occur only in the branches of an If are left to Lower, since they may never be reached.
+func Supported(m *pb.Model) error {
+	s := surveyOf(m)
+	if s.certain {
+		return s.report()
+	}
+	if m.Opset == 0 && len(m.Graph.Nodes) > 0 {
+		return fmt.Errorf("truncated, or damaged: the model names no version of the ONNX operator set")
+	}
+	return checkOpset(m.Opset)
+}
+
+func checkOpset(opset int) error {
+	if opset != 0 && (opset < OldestOpset || opset > NewestOpset) {
+		return fmt.Errorf("opset %d is not supported: convert the model to an opset from %d to %d", opset, OldestOpset, NewestOpset)
+	}
+	return nil
+}
+
+// survey finds the operators that are missing.
+type survey struct {
+	model   *pb.Model
+	pending []surveyed
+	seen    map[*pb.Function]bool
+	missing map[pb.FunctionID]int
+	first   []*pb.Node
+	certain bool // one of them is sure to be reached
+}
+
+type surveyed struct {
+	graph    *pb.Graph
+	optional bool
+}
+
+func surveyOf(m *pb.Model) *survey {
+	s := &survey{model: m, pending: []surveyed{{graph: m.Graph}}, seen: map[*pb.Function]bool{}, missing: map[pb.FunctionID]int{}}
+	for next := 0; next < len(s.pending); next++ {
+		for _, n := range s.pending[next].graph.Nodes {
+			s.visit(n, s.pending[next].optional)
+		}
+	}
+	return s
+}
+
+func (s *survey) visit(n *pb.Node, optional bool) {
+	for _, a := range n.Attributes {
+		if a.Graph != nil {
+			s.pending = append(s.pending, surveyed{a.Graph, optional || n.Op.Name == "If"})
+		}
+	}
+	if _, known := table[n.Op]; known {
+		return
+	}
+	if function := s.model.Functions[n.Op]; function != nil {
+		if !s.seen[function] {
+			s.seen[function], s.pending = true, append(s.pending, surveyed{&function.Body, optional})
+		}
+		return
+	}
+	if s.missing[n.Op]++; s.missing[n.Op] == 1 {
+		s.first = append(s.first, n)
+	}
+	s.certain = s.certain || !optional
+}
+
+func (s *survey) report() error {
+	entries := make([]string, len(s.first))
+	for i, n := range s.first {
+		if count := s.missing[n.Op]; count == 1 {
+			entries[i] = fmt.Sprintf("%s (1 node, %q)", n.Op, n.Label())
+		} else {
+			entries[i] = fmt.Sprintf("%s (%d nodes, first %q)", n.Op, count, n.Label())
+		}
+	}
+	return fmt.Errorf("unsupported operators: %s", strings.Join(entries, ", "))
+}

@@ -1,0 +1,147 @@
+package operators
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/format/scalar"
+	"github.com/latte/latte/internal/onnx/pb"
+	"github.com/latte/latte/ir"
+)
+
+// Limits on a shape.
+const (
+	maxElements = 1 << 40
+	maxSize     = 1 << 30 // of a kernel, stride, pad or block, so that products of two stay in range
+)
+
+// value is what an edge of the graph carries: a tensor, or a sequence whose length is known.
+type value struct {
+	tensor *ir.Tensor
+	elem   pb.Type // may be narrower than the tensor's type
+	items  []*value
+}
+
+// DType returns the type that values of an ONNX type are computed in.
+func DType(elem pb.Type, float ir.DType) (ir.DType, error) {
+	if elem == pb.BFloat16 {
+		return 0, errors.New("element type bfloat16 is supported only for stored tensors")
+	}
+	return storedDType(elem, float)
+}
+
+func storedDType(elem pb.Type, float ir.DType) (ir.DType, error) {
+	stored, err := elem.Scalar()
+	if stored.DType() == ir.F32 {
+		return float, err
+	}
+	return stored.DType(), err
+}
+
+func (n *node) dtype(elem pb.Type) ir.DType {
+	dtype, err := DType(elem, n.b.Float())
+	n.check(err)
+	return dtype
+}
+
+func elementType(dtype ir.DType) pb.Type {
+	return [...]pb.Type{ir.F32: pb.Float, ir.F64: pb.Double, ir.I32: pb.Int32, ir.I64: pb.Int64, ir.U8: pb.Uint8, ir.Bool: pb.Bool}[dtype]
+}
+
+// ranges holds the limits of the integer types below 64 bits.
+var ranges = map[pb.Type]struct{ low, high float64 }{
+	pb.Int8: {-1 << 7, 1<<7 - 1}, pb.Int16: {-1 << 15, 1<<15 - 1}, pb.Int32: {-1 << 31, 1<<31 - 1},
+	pb.Uint8: {0, 1<<8 - 1}, pb.Uint16: {0, 1<<16 - 1}, pb.Uint32: {0, 1<<32 - 1},
+}
+
+// staysInRange lists the operators whose uint64 results fit int64 if their inputs do.
+var staysInRange = []string{
+	"Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
+	"Div", "Max", "Min", "Mod", "Where", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "ReduceMax", "ReduceMin",
+}
+
+// wrap makes an integer that is computed in a wider type overflow as its own type would.
+func (n *node) wrap(t *ir.Tensor, elem pb.Type) *ir.Tensor {
+	limits, narrow := ranges[elem]
+	switch {
+	case elem == elementType(t.DType()) || slices.Contains(staysInRange, n.proto.Op.Name):
+		return t
+	case elem == pb.Uint64:
+		n.failf("a uint64 result is not supported, as it may not fit int64")
+	case !narrow:
+		return t
+	}
+	low, mask := ir.Num(limits.low), ir.Num(limits.high-limits.low)
+	return n.each(t, func(x *ir.Expr) *ir.Expr { return x.Sub(low).And(mask).Add(low) })
+}
+
+// each adds a Map of one tensor's elements.
+func (n *node) each(t *ir.Tensor, f func(x *ir.Expr) *ir.Expr) *ir.Tensor {
+	return n.compute(t.Shape(), func(i []ir.Index) *ir.Expr { return f(t.At(i...)) })
+}
+
+func cast(b *ir.Builder, name string, t *ir.Tensor, dtype ir.DType) *ir.Tensor {
+	if t.DType() == dtype {
+		return t
+	}
+	return b.Map(name, t.Shape(), func(i []ir.Index) *ir.Expr { return t.At(i...).Cast(dtype) })
+}
+
+func checkShape(shape []int) error {
+	elements, err := scalar.U8.Bytes(shape)
+	if elements == 0 && err == nil {
+		elements = volume(slices.DeleteFunc(slices.Clone(shape), func(size int) bool { return size == 0 }))
+	}
+	if elements > maxElements {
+		return fmt.Errorf("shape %v has more than 2^40 elements", shape)
+	}
+	return err
+}
+
+func volume(shape []int) int { return array.Array{Shape: shape}.Len() }
+
+// with returns a copy of a shape or of subscripts, with one entry replaced.
+func with[T any](list []T, at int, entry T) []T {
+	list = slices.Clone(list)
+	list[at] = entry
+	return list
+}
+
+// without returns a copy of a shape or of subscripts, with one entry left out.
+func without[T any](list []T, at int) []T { return slices.Concat(list[:at], list[at+1:]) }
+
+func constant(name string, a array.Array) *ir.Tensor {
+	return ir.NewConstant(name, a.DType, a.Data, a.Shape...)
+}
+
+func intConstant(name string, values []int, shape ...int) *ir.Tensor {
+	wide := make([]int64, len(values))
+	for i, v := range values {
+		wide[i] = int64(v)
+	}
+	return constant(name, array.Of(wide, shape...))
+}
+
+// constantOf copies a stored tensor into the program, which may outlive the file.
+func (l *lowering) constantOf(t *pb.Tensor, name string) *value {
+	if l.folder.copied[t] == nil {
+		a, err := load(t, l.b.Float())
+		if err != nil {
+			fail(err)
+		}
+		a.Data = slices.Clone(a.Data)
+		l.folder.copied[t] = &value{tensor: constant(name, a), elem: t.Type}
+	}
+	return l.folder.copied[t]
+}
+
+// load returns a stored tensor in the type that it is computed in.
+func load(t *pb.Tensor, float ir.DType) (array.Array, error) {
+	a, err := t.Array()
+	if err == nil && a.DType == ir.F32 {
+		a = a.Convert(float)
+	}
+	return a, err
+}

@@ -1,0 +1,160 @@
+package pb
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/format/scalar"
+)
+
+// The fields of a TensorProto.
+const (
+	tensorDims     = 1
+	tensorType     = 2
+	tensorFloats   = 4
+	tensorInt32s   = 5
+	tensorInt64s   = 7
+	tensorName     = 8
+	tensorRaw      = 9
+	tensorDoubles  = 10
+	tensorUint64s  = 11
+	tensorExternal = 13
+	tensorLocation = 14
+)
+
+// Tensor is a TensorProto.
+type Tensor struct {
+	Name  string
+	Type  Type
+	Shape []int
+	// External, if not nil, says where in another file the data is. The caller then sets Raw.
+	External map[string]string
+	// Raw holds the little-endian elements, or is nil where the message lists them one by one.
+	Raw []byte
+
+	message []byte
+}
+
+// DecodeTensor decodes a TensorProto.
+func DecodeTensor(message []byte) (*Tensor, error) {
+	var d decoder
+	t := d.tensor(message)
+	if t.Type == Undefined {
+		d.failf("not an ONNX tensor: it has no element type")
+	}
+	return t, d.err
+}
+
+func (d *decoder) tensor(message []byte) *Tensor {
+	t := &Tensor{Shape: []int{}, message: message}
+	external, elsewhere := map[string]string{}, false
+	for f := range d.fields(message) {
+		switch f.number {
+		case tensorDims:
+			t.Shape = d.appendInts(t.Shape, f)
+		case tensorType:
+			t.Type = Type(d.integer(f))
+		case tensorName:
+			t.Name = d.text(f)
+		case tensorRaw:
+			t.Raw = d.bytes(f)
+		case tensorExternal:
+			d.entry(d.bytes(f), external)
+		case tensorLocation:
+			elsewhere = d.integer(f) == 1
+		}
+	}
+	if elsewhere {
+		t.External = external
+	}
+	d.tensors = append(d.tensors, t)
+	return t
+}
+
+// entry stores a StringStringEntryProto.
+func (d *decoder) entry(message []byte, into map[string]string) {
+	var key, value string
+	for f := range d.fields(message) {
+		switch f.number {
+		case 1:
+			key = d.text(f)
+		case 2:
+			value = d.text(f)
+		}
+	}
+	into[key] = value
+}
+
+// Size returns the bytes that the tensor's type and shape call for.
+func (t *Tensor) Size() (int, error) {
+	stored, err := t.Type.Scalar()
+	if err != nil {
+		return 0, err
+	}
+	return stored.Bytes(t.Shape)
+}
+
+// Bytes returns the little-endian elements, or an error if they do not fill the shape exactly.
+// It copies only those that the message does not hold in one piece.
+func (t *Tensor) Bytes() ([]byte, error) {
+	size, err := t.Size()
+	if err != nil {
+		return nil, err
+	}
+	data := t.Raw
+	if len(data) == 0 {
+		if data, err = t.listed(scalars[t.Type].Size()); err != nil {
+			return nil, err
+		}
+	}
+	return data, scalar.CheckSize(t.Shape, size, len(data))
+}
+
+// listed gathers the elements of the typed fields, each of width bytes.
+func (t *Tensor) listed(width int) ([]byte, error) {
+	var d decoder
+	var data []byte
+	for f := range d.fields(t.message) {
+		switch f.number {
+		case tensorFloats, tensorDoubles:
+			d.expect(f, protowire.BytesType, protowire.Fixed32Type, protowire.Fixed64Type)
+			if data == nil {
+				data = slices.Clip(f.payload)
+			} else {
+				data = append(data, f.payload...)
+			}
+		case tensorInt32s, tensorInt64s, tensorUint64s:
+			for v := range d.varints(f) {
+				data = binary.LittleEndian.AppendUint64(data, v)[:len(data)+width]
+			}
+		}
+	}
+	return data, d.err
+}
+
+// Array returns the elements in the narrowest type that holds them exactly. Floats of 32 and
+// 64 bits share the memory that they were decoded from, which need not be aligned.
+func (t *Tensor) Array() (array.Array, error) {
+	data, err := t.Bytes()
+	if err != nil {
+		return array.Array{}, t.Blame(err)
+	}
+	stored := scalars[t.Type]
+	if t.Type == Float || t.Type == Double {
+		return array.Array{DType: stored.DType(), Shape: slices.Clone(t.Shape), Data: data}, nil
+	}
+	a, err := scalar.Decode(stored, binary.LittleEndian, slices.Clone(t.Shape), data)
+	return a, t.Blame(err)
+}
+
+// Blame puts the tensor's name, if it has one, before an error.
+func (t *Tensor) Blame(err error) error {
+	if err == nil || t.Name == "" {
+		return err
+	}
+	return fmt.Errorf("tensor %q: %w", t.Name, err)
+}
