@@ -1,0 +1,170 @@
+package ensemble
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/ir"
+)
+
+// lowering is the state of one call of Lower.
+type lowering struct {
+	builder  *ir.Builder
+	training bool
+	graph    *graph.Graph
+	values   map[string]*ir.Tensor
+	params   map[string]*graph.Param
+	result   ir.Output // the last value that is neither a loss nor a metric
+}
+
+// Lower implements graph.Source.
+func (s *source) Lower(request graph.Request) (*graph.Graph, error) {
+	g := &graph.Graph{Program: &ir.Program{}}
+	l := &lowering{
+		builder: ir.NewBuilder(g.Program, request.Float), training: request.Training, graph: g,
+		values: map[string]*ir.Tensor{}, params: map[string]*graph.Param{},
+	}
+	for _, node := range s.inputs {
+		t, err := node.inputTensor(request)
+		if err != nil {
+			return nil, node.errorf("%w", err)
+		}
+		l.values[node.name], g.Inputs = t, append(g.Inputs, t)
+	}
+	for _, node := range s.layers {
+		if err := l.layer(node); err != nil {
+			return nil, node.errorf("%w", err)
+		}
+	}
+	for _, o := range s.outputs {
+		g.Outputs = append(g.Outputs, ir.Output{Name: o.name, Tensor: l.values[o.name]})
+	}
+	if len(s.outputs) == 0 && l.result.Tensor != nil {
+		g.Outputs = []ir.Output{l.result}
+	}
+	if err := g.Program.Verify(); err != nil {
+		return nil, s.blame(err)
+	}
+	return g, nil
+}
+
+// blame adds to an error of the verifier the position of the layer that it names.
+func (s *source) blame(err error) error {
+	for _, node := range s.layers {
+		if cause, ok := strings.CutPrefix(err.Error(), fmt.Sprintf("layer %q, ", node.name)); ok {
+			return node.errorf("%s", cause)
+		}
+	}
+	return err
+}
+
+func (n *Node) inputTensor(request graph.Request) (*ir.Tensor, error) {
+	shape, given := request.Shapes[n.name]
+	if !given {
+		shape = append([]int{cmp.Or(request.Batch, 1)}, n.shape...)
+	}
+	switch {
+	case !given && slices.Contains(n.shape, -1):
+		return nil, fmt.Errorf("its items' shape %v has a free size, and nothing settles it", n.shape)
+	case len(shape) == 0 || !slices.EqualFunc(shape[1:], n.shape, func(size, want int) bool { return size == want || want == -1 }):
+		return nil, fmt.Errorf("shape %v is not a batch of items of shape %v", shape, n.shape)
+	}
+	if err := checkShape(shape); err != nil {
+		return nil, err
+	}
+	dtype := n.dtype
+	if dtype == ir.F32 {
+		dtype = request.Float
+	}
+	return ir.NewTensor(ir.Input, n.name, dtype, shape...), nil
+}
+
+// checkShape refuses shapes with no elements, and those whose count the next layer could overflow.
+func checkShape(shape []int) error {
+	const maxElements = 1 << 40
+	elements := 1.0
+	for _, size := range shape {
+		if size < 1 {
+			return fmt.Errorf("shape %v has no elements", shape)
+		}
+		elements *= float64(size)
+	}
+	if elements > maxElements {
+		return fmt.Errorf("shape %v has more than 2^40 elements", shape)
+	}
+	return nil
+}
+
+func (l *lowering) layer(node *Node) error {
+	l.builder.SetLayer(node.name)
+	s := &Scope{Builder: l.builder, lowering: l, node: node}
+	value, err := s.build()
+	if err != nil {
+		return err
+	}
+	if err := s.applyRules(); err != nil {
+		return err
+	}
+	l.builder.SetLayer(node.name)
+	l.values[node.name] = value
+	l.graph.Layers = append(l.graph.Layers, graph.Layer{
+		Name: node.name, Type: node.kind, From: slices.Clone(node.from), Value: value, Position: node.position,
+	})
+	if s.metric {
+		l.graph.Metrics = append(l.graph.Metrics, ir.Output{Name: node.name, Tensor: ops.MeanOfAll(l.builder, value)})
+	}
+	switch {
+	case node.lossWeight != nil:
+		return l.addLoss(value, *node.lossWeight)
+	case s.loss:
+		return l.addLoss(value, 1)
+	case !s.metric:
+		l.result = ir.Output{Name: node.name, Tensor: value}
+	}
+	return nil
+}
+
+// build runs the layer's Build, and returns a value that one of the layer's own stages defines.
+func (s *Scope) build() (value *ir.Tensor, err error) {
+	defer recovered(&err, "Build")
+	in := make([]*ir.Tensor, len(s.node.from))
+	for i, name := range s.node.from {
+		in[i] = s.lowering.values[name]
+	}
+	first := len(s.Program().Stages)
+	value, err = s.node.layer.Build(s, in)
+	if err = cmp.Or(s.err, err); err != nil {
+		return nil, err
+	}
+	if value == nil {
+		return nil, errors.New("its Build returned no value")
+	}
+	if !slices.ContainsFunc(s.Program().Stages[first:], func(stage *ir.Stage) bool { return stage.Out == value }) {
+		value = ops.Apply(s.Builder, "copy", value, func(x *ir.Expr) *ir.Expr { return x })
+	}
+	return value, checkShape(value.Shape())
+}
+
+func (l *lowering) addLoss(value *ir.Tensor, weight float64) error {
+	if math.IsNaN(weight) || math.IsInf(weight, 0) {
+		return fmt.Errorf("loss_weight is %v, but must be finite", weight)
+	}
+	if weight == 0 {
+		return nil
+	}
+	term, earlier := ops.MeanOfAll(l.builder, value), l.graph.Loss
+	l.graph.Loss = l.builder.Map("loss", nil, func([]ir.Index) *ir.Expr {
+		weighted := term.At().Cast(l.builder.Float()).Mul(ir.Num(weight))
+		if earlier == nil {
+			return weighted
+		}
+		return earlier.At().Add(weighted)
+	})
+	return nil
+}

@@ -1,0 +1,200 @@
+package ensemble
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/option"
+	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/ir"
+)
+
+var errNilLayer = errors.New("the layer is nil")
+
+// source is a checked copy of a Net.
+type source struct {
+	inputs  []*Node
+	layers  []*Node // each after those that it reads
+	outputs []output
+	named   map[string]*Node
+	files   []io.Closer
+}
+
+// opener is a Layer that holds a file open for as long as the source lasts.
+type opener interface {
+	open() (Layer, io.Closer, error)
+}
+
+// Source checks the net's names, connections and options, and returns it in the
+// form that package latte compiles. Programs have no need to call it, and the
+// result's methods are not part of the API. Later changes to the net do not affect it.
+func (n *Net) Source() (graph.Source, error) {
+	s := &source{outputs: slices.Clone(n.outputs), named: map[string]*Node{}}
+	for _, original := range n.nodes {
+		node := *original
+		if err := s.add(&node); err != nil {
+			return nil, err
+		}
+	}
+	for _, step := range []func() error{s.connect, s.sort, s.open} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, nil
+}
+
+func (s *source) add(node *Node) error {
+	if first := s.named[node.name]; first != nil {
+		if first.position != "" {
+			return node.errorf("the name is used already, at %s", first.position)
+		}
+		return node.errorf("the name is used already")
+	}
+	if strings.HasPrefix(node.name, "$") {
+		return node.errorf("names that start with $ are reserved")
+	}
+	s.named[node.name] = node
+	if node.layer != nil {
+		s.layers = append(s.layers, node)
+		return nil
+	}
+	s.inputs = append(s.inputs, node)
+	switch {
+	case slices.ContainsFunc(node.shape, func(size int) bool { return size < 1 && size != -1 }):
+		return node.errorf("shape %v: each size must be at least 1, or -1 to take it from the data", node.shape)
+	case node.dtype > ir.Bool:
+		return node.errorf("unknown %s", node.dtype)
+	case node.from != nil || node.rules != nil || node.lossWeight != nil:
+		return node.errorf("an input takes none of a layer's settings")
+	}
+	return nil
+}
+
+// connect settles what each layer reads, and checks every name and option.
+func (s *source) connect() error {
+	if len(s.inputs) == 0 || len(s.layers) == 0 {
+		return fmt.Errorf("a net needs an input and a layer, but this one has %d inputs and %d layers", len(s.inputs), len(s.layers))
+	}
+	previous := s.inputs[0]
+	for _, node := range s.layers {
+		if err := option.Validate(node.layer); err != nil {
+			return node.errorf("%w", err)
+		}
+		if err := node.connect(previous); err != nil {
+			return node.errorf("%w", err)
+		}
+		for _, name := range node.from {
+			if s.named[name] == nil {
+				return node.errorf("it reads %s", s.unknown(name))
+			}
+		}
+		previous = node
+	}
+	for i, o := range s.outputs {
+		if s.named[o.name] == nil {
+			return located(o.position, fmt.Errorf("the outputs name %s", s.unknown(o.name)))
+		}
+		if slices.ContainsFunc(s.outputs[:i], func(other output) bool { return other.name == o.name }) {
+			return located(o.position, fmt.Errorf("the outputs name %q twice", o.name))
+		}
+	}
+	return nil
+}
+
+func (n *Node) connect(previous *Node) (err error) {
+	defer recovered(&err, "Sources")
+	connector, ok := n.layer.(Connector)
+	switch {
+	case ok && len(n.from) == 0:
+		n.from = connector.Sources()
+	case ok && len(n.from) != len(connector.Sources()):
+		return fmt.Errorf("from has %d names, but its connections have %d sources", len(n.from), len(connector.Sources()))
+	case len(n.from) == 0:
+		n.from = []string{previous.name}
+	}
+	return nil
+}
+
+func (s *source) unknown(name string) string {
+	return fmt.Sprintf("%q, which is no input or layer%s", name, suggest.DidYouMean(name, slices.Collect(maps.Keys(s.named))))
+}
+
+// sort puts each layer after those that it reads, and otherwise keeps their order.
+func (s *source) sort() error {
+	var (
+		sorted []*Node
+		path   []string
+		done   = map[*Node]bool{} // false while a node is on the path
+		visit  func(*Node) error
+	)
+	visit = func(node *Node) error {
+		finished, seen := done[node]
+		if finished || node.layer == nil {
+			return nil
+		}
+		path = append(path, node.name)
+		if seen {
+			return node.errorf("it is part of a cycle: %s", strings.Join(path[slices.Index(path, node.name):], " reads "))
+		}
+		done[node] = false
+		for _, name := range node.from {
+			if err := visit(s.named[name]); err != nil {
+				return err
+			}
+		}
+		done[node], path, sorted = true, path[:len(path)-1], append(sorted, node)
+		return nil
+	}
+	for _, node := range s.layers {
+		if err := visit(node); err != nil {
+			return err
+		}
+	}
+	s.layers = sorted
+	return nil
+}
+
+func (s *source) open() error {
+	for _, node := range s.layers {
+		if o, ok := node.layer.(opener); ok {
+			layer, file, err := o.open()
+			if err != nil {
+				return node.errorf("%w", err)
+			}
+			node.layer, s.files = layer, append(s.files, file)
+		}
+	}
+	return nil
+}
+
+// Inputs implements graph.Source.
+func (s *source) Inputs() []graph.Input {
+	inputs := make([]graph.Input, len(s.inputs))
+	for i, node := range s.inputs {
+		inputs[i] = graph.Input{Name: node.name, DType: node.dtype, Shape: append([]int{-1}, node.shape...)}
+	}
+	return inputs
+}
+
+// Close implements graph.Source.
+func (s *source) Close() error {
+	var err error
+	for _, file := range s.files {
+		err = errors.Join(err, file.Close())
+	}
+	s.files = nil
+	return err
+}
+
+// recovered, when deferred, turns a panic in a user's code into an error.
+func recovered(err *error, doing string) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("%s panicked: %v", doing, cause)
+	}
+}

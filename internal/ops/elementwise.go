@@ -1,0 +1,143 @@
+// Package ops is the mathematics that the built-in layers and the importers
+// share. Each function adds stages to a builder, through the public API of ir.
+//
+// Layouts are PyTorch's: [N, C, spatial...]. Axes count from 0, the batch
+// included, and a negative one counts from the last. A function that returns an
+// error checks its shapes; the error names no layer, which is left to the caller.
+package ops
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/latte/latte/ir"
+)
+
+// Apply adds y[i...] = f(x[i...]).
+func Apply(b *ir.Builder, name string, x *ir.Tensor, f func(*ir.Expr) *ir.Expr) *ir.Tensor {
+	return b.Map(name, x.Shape(), func(i []ir.Index) *ir.Expr { return f(x.At(i...)) })
+}
+
+// Elementwise adds f of the elements of operands, which are broadcast together as in NumPy.
+func Elementwise(b *ir.Builder, name string, f func(x []*ir.Expr) *ir.Expr, operands ...*ir.Tensor) (*ir.Tensor, error) {
+	shapes := make([][]int, len(operands))
+	for k, x := range operands {
+		shapes[k] = x.Shape()
+	}
+	shape, err := BroadcastShape(shapes...)
+	if err != nil {
+		return nil, err
+	}
+	return b.Map(name, shape, func(i []ir.Index) *ir.Expr {
+		elements := make([]*ir.Expr, len(operands))
+		for k, x := range operands {
+			elements[k] = Broadcast(x, i)
+		}
+		return f(elements)
+	}), nil
+}
+
+// Fold adds operands[0] op operands[1] op ..., with broadcasting. There must be at least one operand.
+func Fold(b *ir.Builder, name string, op ir.Op, operands ...*ir.Tensor) (*ir.Tensor, error) {
+	return Elementwise(b, name, func(x []*ir.Expr) *ir.Expr {
+		result := x[0]
+		for _, next := range x[1:] {
+			result = ir.Binary(op, result, next)
+		}
+		return result
+	}, operands...)
+}
+
+// BroadcastShape returns the shape that arrays of the given shapes broadcast to.
+func BroadcastShape(shapes ...[]int) ([]int, error) {
+	var result []int
+	for _, shape := range shapes {
+		if extra := len(shape) - len(result); extra > 0 {
+			result = slices.Concat(shape[:extra], result)
+		}
+		tail := result[len(result)-len(shape):]
+		for d, size := range shape {
+			if tail[d] == 1 {
+				tail[d] = size
+			} else if size != 1 && size != tail[d] {
+				return nil, fmt.Errorf("shapes %v cannot be broadcast together", shapes)
+			}
+		}
+	}
+	return result, nil
+}
+
+// Broadcast reads x at the subscripts of a shape that it broadcasts to.
+func Broadcast(x *ir.Tensor, at []ir.Index) *ir.Expr { return x.At(stretched(x.Shape(), at)...) }
+
+func stretched(shape []int, at []ir.Index) []ir.Index {
+	at = slices.Clone(at[len(at)-len(shape):])
+	for d, size := range shape {
+		if size == 1 {
+			at[d] = ir.Fixed(0)
+		}
+	}
+	return at
+}
+
+// broadcastsTo checks that each of the tensors that is not nil broadcasts to shape.
+func broadcastsTo(shape []int, tensors ...*ir.Tensor) error {
+	for _, t := range tensors {
+		if t == nil {
+			continue
+		}
+		if both, err := BroadcastShape(shape, t.Shape()); err != nil || !slices.Equal(both, shape) {
+			return fmt.Errorf("%q of shape %v does not broadcast to %v", t.Name(), t.Shape(), shape)
+		}
+	}
+	return nil
+}
+
+// haveShape checks that each of the tensors that is not nil has the given shape.
+func haveShape(shape []int, tensors ...*ir.Tensor) error {
+	for _, t := range tensors {
+		if t != nil && !slices.Equal(t.Shape(), shape) {
+			return fmt.Errorf("%q has shape %v, but must have shape %v", t.Name(), t.Shape(), shape)
+		}
+	}
+	return nil
+}
+
+// readOr reads an optional tensor, which stands for a constant if it is nil.
+func readOr(t *ir.Tensor, otherwise float64, at ...ir.Index) *ir.Expr {
+	if t == nil {
+		return ir.Num(otherwise)
+	}
+	return Broadcast(t, at)
+}
+
+// ReLU returns max(0, x). NaN comes through, and the gradient at 0 is 0.
+func ReLU(x *ir.Expr) *ir.Expr { return ir.Num(0).Max(x) }
+
+// LeakyReLU returns x where it is positive, and otherwise slope * x.
+func LeakyReLU(x, slope *ir.Expr) *ir.Expr { return ir.Select(ir.Num(0).Less(x), x, x.Mul(slope)) }
+
+// GELU returns x/2 * (1 + erf(x / sqrt 2)).
+func GELU(x *ir.Expr) *ir.Expr {
+	return x.Mul(ir.Num(0.5)).Mul(ir.Num(1).Add(ir.Unary(ir.OpErf, x.Mul(ir.Num(1/math.Sqrt2)))))
+}
+
+// GELUTanh returns x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 x^3))).
+func GELUTanh(x *ir.Expr) *ir.Expr {
+	inner := x.Add(x.Mul(x).Mul(x).Mul(ir.Num(0.044715))).Mul(ir.Num(math.Sqrt(2 / math.Pi)))
+	return x.Mul(ir.Num(0.5)).Mul(ir.Num(1).Add(inner.Tanh()))
+}
+
+// Dropout zeroes each element with probability rate, and divides the others by
+// 1 - rate. It also returns the bool mask of those kept.
+func Dropout(b *ir.Builder, x *ir.Tensor, rate float64) (y, kept *ir.Tensor) {
+	shape, scale := x.Shape(), 0.0
+	if rate < 1 {
+		scale = 1 / (1 - rate)
+	}
+	kept = b.Map("kept", shape, func(i []ir.Index) *ir.Expr { return ir.Num(rate).LessEq(b.Random(ir.Flatten(i, shape))) })
+	return b.Map("dropout", shape, func(i []ir.Index) *ir.Expr {
+		return ir.Select(kept.At(i...), x.At(i...).Mul(ir.Num(scale)), ir.Num(0))
+	}), kept
+}

@@ -1,0 +1,72 @@
+package option
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Registry names struct types. It is safe for concurrent use.
+type Registry struct {
+	mutex sync.RWMutex
+	names map[reflect.Type]string
+	types map[string]reflect.Type
+}
+
+// Layers holds the layer types of net.yaml. Package ensemble fills it.
+var Layers Registry
+
+var separators = strings.NewReplacer("_", "", "-", "")
+
+// Fold removes the differences between spellings such as max_pool and MaxPool.
+func Fold(name string) string { return separators.Replace(strings.ToLower(name)) }
+
+// Add names the type of example, which is a struct or a pointer to one.
+func (r *Registry) Add(name string, example any) error {
+	t := structOf(example)
+	if t == nil || t.Kind() != reflect.Struct || Fold(name) == "" {
+		return fmt.Errorf("type %q needs a name and a struct, not %T", name, example)
+	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.types[Fold(name)] != nil || r.names[t] != "" {
+		return fmt.Errorf("type %q (%s) is registered twice", name, t)
+	}
+	if r.types == nil {
+		r.names, r.types = map[reflect.Type]string{}, map[string]reflect.Type{}
+	}
+	r.names[t], r.types[Fold(name)] = name, t
+	return nil
+}
+
+// Type returns the struct type of a name in any spelling, or nil.
+func (r *Registry) Type(name string) reflect.Type {
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	return r.types[Fold(name)]
+}
+
+// Name returns the name of value's type, or "" if it has none.
+func (r *Registry) Name(value any) string {
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	return r.names[structOf(value)]
+}
+
+// Names returns all the names, sorted.
+func (r *Registry) Names() []string {
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	return slices.Sorted(maps.Values(r.names))
+}
+
+func structOf(value any) reflect.Type {
+	t := reflect.TypeOf(value)
+	if t != nil && t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
