@@ -8,3 +8,8 @@ import "embed"
 //
 //go:embed */*
 var FS embed.FS
+
+// Pool is the source of the plan interpreter and its thread pool, in plain C.
+//
+//go:embed pool/pool.c
+var Pool string
