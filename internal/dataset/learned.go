@@ -3,6 +3,7 @@ package dataset
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/latte/latte/internal/format/csv"
 )
@@ -48,6 +49,11 @@ func DecodeLearned(encoded string) (Learned, error) {
 	}
 	if stored.Version != learnedVersion {
 		return nil, fmt.Errorf("the record of label names and scaling has version %d, and this lattec reads %d", stored.Version, learnedVersion)
+	}
+	for name, e := range stored.Inputs {
+		if len(e.Mean) != len(e.Std) || slices.Contains(e.Std, 0) {
+			return nil, fmt.Errorf("the record of the scaling of input %q is damaged", name)
+		}
 	}
 	return stored.Inputs, nil
 }

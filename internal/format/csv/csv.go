@@ -6,6 +6,8 @@ package csv
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"unsafe"
 
 	"github.com/latte/latte/internal/array"
@@ -44,11 +46,13 @@ type reader struct {
 	header  []string
 	columns []column
 	mark    byte
+
+	hasNumericLabel bool
 }
 
 // Decode reads a table, which shares no memory with data. Errors start with name and the line.
 func Decode(name string, data []byte, options Options) (*Table, error) {
-	r := &reader{name: name, options: options}
+	r := &reader{name: name, options: options, hasNumericLabel: slices.ContainsFunc(options.Labels, isNumber)}
 	content, err := r.decodeText(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -192,8 +196,10 @@ func (t *Table) set(at int, v float64) {
 // value returns a cell's number, or its category's.
 func (r *reader) value(cell cellAt) (float64, error) {
 	c := cell.column
-	if class, ok := c.classes[cell.text]; ok {
-		return float64(class), nil
+	if c.classes != nil {
+		if class, ok := c.classes[canonical(cell.text)]; ok {
+			return float64(class), nil
+		}
 	}
 	switch missing := isMissing(cell.text); {
 	case missing && c.Fill != nil && c.Categories == nil:
@@ -202,7 +208,7 @@ func (r *reader) value(cell cellAt) (float64, error) {
 		return 0, r.cellError(cell, "missing value %q: set `missing: drop` to leave such rows out", cell.text)
 	case missing:
 		return 0, r.cellError(cell, "missing value %q: set `missing` to drop, mean or a number", cell.text)
-	case c.Categories != nil:
+	case c.Categories != nil && !r.isClassNumber(cell):
 		return 0, r.cellError(cell, "%.40q is none of the %d known categories%s", cell.text, len(c.Categories), suggest.DidYouMean(cell.text, c.Categories))
 	}
 	if v, ok := parseNumber(cell.text, r.mark); ok {
@@ -212,6 +218,13 @@ func (r *reader) value(cell cellAt) (float64, error) {
 		return 0, r.cellError(cell, "%.40q is not a number in this file, whose decimal mark is %q", cell.text, string(r.mark))
 	}
 	return 0, r.cellError(cell, "%.40q is not a finite number: correct it, leave the column out of `columns`, or name it in `one_hot`", cell.text)
+}
+
+// isClassNumber reports whether a cell gives one of the user's labels by its number.
+func (r *reader) isClassNumber(cell cellAt) bool {
+	labels := r.options.Labels
+	class, err := strconv.Atoi(cell.text)
+	return err == nil && 0 <= class && class < len(labels) && !r.hasNumericLabel
 }
 
 func (r *reader) errorf(line int, format string, args ...any) error {

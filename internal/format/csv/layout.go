@@ -163,16 +163,16 @@ func countsFromZero(fields []string) bool {
 	return len(fields) > 2
 }
 
-// standsOut reports whether records follow record i, and none repeats one of its cells.
+// standsOut reports whether no record after record i repeats one of its cells.
 func (records sample) standsOut(i int) bool {
 	for _, r := range records[i+1:] {
 		for column, field := range r.fields[:min(len(r.fields), len(records[i].fields))] {
-			if field == records[i].fields[column] {
+			if field != "" && field == records[i].fields[column] {
 				return false
 			}
 		}
 	}
-	return i+1 < len(records)
+	return true
 }
 
 // findLayout sets the delimiter, the width and the header, and leaves r.rows before the first row.

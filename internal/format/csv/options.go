@@ -23,7 +23,7 @@ type Options struct {
 	OneHot []string
 	// Classes lets a column of text become class numbers, in the sorted order of the names.
 	Classes bool
-	// Labels gives the names of the classes, in place of those found.
+	// Labels gives the names of the classes, in place of those found. Cells hold names or numbers.
 	Labels []string
 	// Missing is the policy for missing values.
 	Missing string
@@ -68,10 +68,14 @@ func (o *Options) overrule(guess role, fields []string) role {
 		return data
 	case o.namesAny(fields):
 		return header
-	case len(fields) == 1 && (slices.Contains(o.Labels, fields[0]) || len(o.Schema) == 1 && slices.Contains(o.Schema[0].Categories, fields[0])):
+	case guess == header && o.knowsCategory(fields[0]):
 		return data
 	}
 	return guess
+}
+
+func (o *Options) knowsCategory(cell string) bool {
+	return slices.Contains(o.Labels, cell) || len(o.Schema) > 0 && slices.Contains(o.Schema[0].Categories, cell)
 }
 
 // namesAny reports whether one of fields is the name of a column that is asked for.

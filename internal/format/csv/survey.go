@@ -5,6 +5,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // survey is a first pass over the rows, for what must be known before any is converted.
@@ -84,9 +87,25 @@ func (s *survey) see(cell cellAt, f *finding) {
 	if f.text.keepFirst(cell); f.values == nil {
 		f.values = map[string]bool{}
 	}
-	if !f.values[cell.text] {
-		f.values[strings.Clone(cell.text)] = true
+	if name := canonical(cell.text); !f.values[name] {
+		f.values[strings.Clone(name)] = true
 	}
+}
+
+// canonical gives one spelling to names that differ only in how Unicode encodes them.
+func canonical(name string) string { return norm.NFKC.String(name) }
+
+// checkDistinct catches a class that was typed in two ways. Single letters may differ by case alone.
+func (r *reader) checkDistinct(c *column) error {
+	seen := map[string]string{}
+	for _, name := range c.Categories {
+		key := strings.ToLower(squeeze(strings.TrimSuffix(name, ".")))
+		if other, ok := seen[key]; ok && utf8.RuneCountInString(key) > 1 {
+			return fmt.Errorf("%s: %s has both %.40q and %.40q: spell them alike or, if they are two classes, list all in `labels`", r.name, c, other, name)
+		}
+		seen[key] = name
+	}
+	return nil
 }
 
 func (r *reader) settleCategories(c *column, f finding) error {
@@ -103,8 +122,11 @@ func (r *reader) settleCategories(c *column, f finding) error {
 	if c.Categories != nil {
 		c.classes = make(map[string]int, len(c.Categories))
 		for class, name := range c.Categories {
-			c.classes[name] = class
+			c.classes[canonical(name)] = class
 		}
+	}
+	if f.values != nil && !c.OneHot {
+		return r.checkDistinct(c)
 	}
 	return nil
 }

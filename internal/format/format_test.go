@@ -1,0 +1,53 @@
+package format
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/format/npy"
+	"github.com/latte/latte/internal/format/safetensors"
+	"github.com/latte/latte/internal/testenv"
+)
+
+func TestContentDecides(t *testing.T) {
+	var plain, archive, packed bytes.Buffer
+	a, w := array.Of([]uint8{3, 4}, 2), gzip.NewWriter(&packed)
+	_, err := w.Write([]byte("3\n4\n"))
+	if err := errors.Join(err, w.Close(), npy.Write(&plain, a), safetensors.Write(&archive, map[string]array.Array{"x": a, "y": a}, nil)); err != nil {
+		t.Fatal(err)
+	}
+	for content, kind := range map[string]Kind{
+		plain.String(): Plain, "\x00\x00\x08\x01\x00\x00\x00\x02\x03\x04": Plain, archive.String(): Archive, packed.String(): Table,
+	} {
+		f, err := Open(testenv.Write(t, t.TempDir(), "data", content), Options{DefaultKey: "y"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if f.Kind != kind || !slices.Equal(f.Array.Data, a.Data) || (f.mapping != nil) != (kind != Table) {
+			t.Errorf("%q: got %+v", content, f)
+		}
+		if err := f.Close(); err != nil {
+			t.Error(err)
+		}
+	}
+	_, err = Decode("w", archive.Bytes(), Options{Key: "z"})
+	testenv.WantError(t, err, "w: no array \"z\": set `key` to one of: x, y")
+}
+
+func TestErrors(t *testing.T) {
+	for _, c := range [][3]string{
+		{"a.csv", "", "is empty"},
+		{"a.npy", "<html>", "does not start as a .npy file does"},
+		{"a.npy", "version https://git-lfs", "Git LFS pointer"},
+		{"a.bmp", "BM\x00\x00\x00", "unknown format"},
+		{"a.gz", "\x1f\x8b\x08\x00", "truncated"},
+	} {
+		path := testenv.Write(t, t.TempDir(), c[0], c[1])
+		_, err := Open(path, Options{})
+		testenv.WantError(t, err, path, c[2])
+	}
+}

@@ -1,0 +1,44 @@
+package text
+
+import (
+	"bytes"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/latte/latte/internal/testenv"
+)
+
+var spellings = map[string]string{
+	"plain": "ab\né\n", "mark": "\ufeffab\né\n", "CRLF": "ab\r\né\r\n", "CR": "ab\ré\r", "DOS": "ab\r\né\r\n\x1a",
+	"Windows-1252":    "ab\n\xe9\n",
+	"UTF-16LE":        "\xff\xfea\x00b\x00\r\x00\n\x00\xe9\x00\n\x00",
+	"UTF-16BE":        "\xfe\xff\x00a\x00b\x00\n\x00\xe9\x00\n",
+	"unmarked UTF-16": "a\x00b\x00\n\x00\xe9\x00\n\x00",
+}
+
+func TestSpellings(t *testing.T) {
+	for name, spelling := range spellings {
+		if got, err := ReadFile(testenv.Write(t, t.TempDir(), "f", spelling), 100); string(got) != "ab\né\n" {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestErrors(t *testing.T) {
+	path := testenv.Write(t, t.TempDir(), "f", "abc\x00\x00")
+	_, err := ReadFile(path, 4)
+	testenv.WantError(t, err, path, "limit of 4 bytes")
+	_, err = ReadFile(path, 5)
+	testenv.WantError(t, err, path, "not a text file")
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, spelling := range spellings {
+		f.Add([]byte(spelling))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if got, _ := Decode(data); !utf8.Valid(got) || bytes.ContainsAny(got, "\r\x00") {
+			t.Errorf("got %q", got)
+		}
+	})
+}
