@@ -1,0 +1,281 @@
+package kernel
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/latte/latte/ir"
+)
+
+const (
+	maxSiblings    = 4  // reductions in one kernel
+	maxGroupStages = 32 // bounds the time that a C compiler takes
+)
+
+// Fuse groups the stages of p into kernels. An element-wise stage joins the
+// kernel that makes its last input, and reductions that stream the same tensor
+// share one pass. Constant stages come first. The value of each update must be
+// a tensor that nothing reads; it is stored straight into its parameter where
+// nothing needs the old value any more.
+func Fuse(p *ir.Program, constant func(*ir.Tensor) bool) *Unit {
+	u := &Unit{
+		Parallel: map[*ir.Loop]bool{}, Local: map[*ir.Tensor]bool{},
+		layouts: map[*ir.Tensor]Layout{}, plain: map[*ir.Tensor]bool{}, constant: constant, derived: map[*ir.Tensor]bool{},
+	}
+	f := &fuser{unit: u, home: map[*ir.Tensor]*group{}, readers: map[*ir.Tensor][]*group{}, targets: map[*ir.Tensor]*ir.Tensor{}}
+	for _, output := range p.Outputs {
+		u.plain[output.Tensor] = true
+	}
+	for _, update := range p.Updates {
+		f.targets[update.Value] = update.Target
+	}
+	stages := slices.DeleteFunc(slices.Clone(p.Stages), func(s *ir.Stage) bool { return s.Out.Len() == 0 })
+	slices.SortStableFunc(stages, func(a, b *ir.Stage) int { return rank(constant(a.Out)) - rank(constant(b.Out)) })
+	for _, s := range stages {
+		f.place(s)
+	}
+	for _, update := range p.Updates {
+		f.commit(update, p.Stages[len(p.Stages)-1].Phase)
+	}
+	read := readBy(f.groups)
+	for _, g := range f.groups {
+		g.Stores = slices.DeleteFunc(g.Stores, func(s Store) bool { return u.IsFree(s.Tensor) && !read[s.Tensor] })
+		if len(g.Stores) > 0 {
+			u.Kernels = append(u.Kernels, g.Kernel)
+		}
+	}
+	return u
+}
+
+func rank(first bool) int {
+	if first {
+		return 0
+	}
+	return 1
+}
+
+func readBy(groups []*group) map[*ir.Tensor]bool {
+	read := map[*ir.Tensor]bool{}
+	for _, g := range groups {
+		for _, e := range g.Reads() {
+			read[e.Tensor()] = true
+		}
+	}
+	return read
+}
+
+// group is a kernel that stages may still join. It stores all that it computes.
+type group struct {
+	*Kernel
+	position int
+	constant bool
+}
+
+type fuser struct {
+	unit    *Unit
+	groups  []*group
+	home    map[*ir.Tensor]*group
+	readers map[*ir.Tensor][]*group
+	targets map[*ir.Tensor]*ir.Tensor // from the value of each update
+}
+
+func (f *fuser) place(s *ir.Stage) {
+	reads := slices.DeleteFunc(s.Reads(), func(read *ir.Expr) bool { return f.isEarlierStep(s, read) })
+	var last *group
+	for _, read := range reads {
+		if g := f.home[read.Tensor()]; g != nil && (last == nil || g.position > last.position) {
+			last = g
+		}
+	}
+	var g *group
+	switch s.Kind {
+	case ir.Map:
+		g = f.joinEpilogue(s, reads, last)
+	case ir.Reduce:
+		g = f.joinSibling(s, reads, last)
+	}
+	if g == nil {
+		g = f.open(s)
+	}
+	f.home[s.Out] = g
+	if !slices.Contains(g.Layers, s.Layer) && s.Layer != "" {
+		g.Layers = append(g.Layers, s.Layer)
+	}
+	for _, read := range s.Reads() {
+		f.readers[read.Tensor()] = append(f.readers[read.Tensor()], g)
+	}
+}
+
+// isEarlierStep reports whether a read is of what an earlier step of the stage's loop left in memory.
+func (f *fuser) isEarlierStep(s *ir.Stage, read *ir.Expr) bool {
+	g := f.home[read.Tensor()]
+	return g != nil && s.Loop != nil && g.Loop == s.Loop && !read.Indices()[0].Equal(s.Loop.Step.Index())
+}
+
+// loopVars returns the variables that a kernel needs loops for.
+func loopVars(vars []*ir.Var, loop *ir.Loop) []*ir.Var {
+	return slices.DeleteFunc(slices.Clone(vars), func(v *ir.Var) bool { return v.Extent() == 1 || loop != nil && v == loop.Step })
+}
+
+func (f *fuser) add(k *Kernel, constant bool) *group {
+	f.groups = append(f.groups, &group{k, len(f.groups), constant})
+	return f.groups[len(f.groups)-1]
+}
+
+// open starts a kernel with s.
+func (f *fuser) open(s *ir.Stage) *group {
+	k := &Kernel{Kind: s.Kind, Reducer: s.Reducer, Axes: loopVars(s.Axes, s.Loop), Over: loopVars(s.Over, s.Loop), Loop: s.Loop, Phase: s.Phase}
+	store, constant := Store{s.Out, ir.Indices(s.Axes), s.Body}, f.unit.constant(s.Out)
+	switch s.Kind {
+	case ir.Reduce:
+		store.Value = k.reduce(s)
+	case ir.Scan, ir.Sort:
+		along := s.Axes[s.Along]
+		k.Axes, k.Over = slices.DeleteFunc(k.Axes, func(v *ir.Var) bool { return v == along }), []*ir.Var{along}
+	case ir.Scatter:
+		f.add(fill(s), constant)
+		store.At = s.Target
+		k.Axes, k.Over = independent(k.Over, s.Target)
+	}
+	k.Stores = []Store{store}
+	return f.add(k, constant)
+}
+
+// reduce adds the reduction of s to k, whose variables s must use, and returns its result.
+func (k *Kernel) reduce(s *ir.Stage) *ir.Expr {
+	r := Reduction{Result: ir.NewTensor(ir.Computed, s.Out.Name(), s.Out.DType()), Reducer: s.Reducer, Body: s.Body}
+	if s.Reducer.IsArg() {
+		r.Position = ir.Flatten(ir.Indices(k.Over), ir.Extents(k.Over))
+	}
+	k.Reductions = append(k.Reductions, r)
+	return r.Result.At()
+}
+
+// fill returns the kernel that starts a scatter's tensor at the identity.
+func fill(s *ir.Stage) *Kernel {
+	axes := varsFor(s.Out.Shape())
+	if s.Loop != nil {
+		axes[0] = s.Loop.Step
+	}
+	store := Store{s.Out, ir.Indices(axes), s.Reducer.Identity(s.Out.DType())}
+	return &Kernel{Axes: loopVars(axes, s.Loop), Stores: []Store{store}, Loop: s.Loop, Phase: s.Phase, Layers: []string{s.Layer}}
+}
+
+func varsFor(shape []int) []*ir.Var {
+	vars := make([]*ir.Var, len(shape))
+	for d, size := range shape {
+		vars[d] = ir.NewVar("i", size)
+	}
+	return vars
+}
+
+// independent picks the variables of a scatter whose different values never meet at one target.
+func independent(vars []*ir.Var, target []ir.Index) (axes, over []*ir.Var) {
+	for _, v := range vars {
+		if slices.ContainsFunc(target, v.Index().Equal) {
+			axes = append(axes, v)
+		} else {
+			over = append(over, v)
+		}
+	}
+	return axes, over
+}
+
+func (f *fuser) admits(g *group, s *ir.Stage) bool {
+	return g != nil && g.Kind <= ir.Reduce && g.Loop == s.Loop && g.Phase == s.Phase &&
+		g.constant == f.unit.constant(s.Out) && len(g.Stores) < maxGroupStages
+}
+
+// joinEpilogue adds s to g, if each of its points needs only one point of g.
+func (f *fuser) joinEpilogue(s *ir.Stage, reads []*ir.Expr, g *group) *group {
+	axes := loopVars(s.Axes, s.Loop)
+	if !f.admits(g, s) || len(axes) != len(g.Axes) || f.isReadAfter(f.targets[s.Out], g) {
+		return nil
+	}
+	var values map[*ir.Var]ir.Index
+	computed := map[*ir.Tensor]*ir.Expr{}
+	for _, read := range reads {
+		if f.home[read.Tensor()] != g {
+			continue
+		}
+		store := g.Stores[slices.IndexFunc(g.Stores, func(s Store) bool { return s.Tensor == read.Tensor() })]
+		match := matchAxes(axes, read, store)
+		if match == nil || values != nil && !maps.EqualFunc(values, match, ir.Index.Equal) {
+			return nil
+		}
+		values, computed[read.Tensor()] = match, store.Value
+	}
+	store := Store{s.Out, ir.Indices(s.Axes), s.Body}.Substitute(values)
+	store.Value = store.Value.Rewrite(func(e *ir.Expr) *ir.Expr {
+		if value := computed[e.Tensor()]; value != nil && !f.isEarlierStep(s, e) {
+			return value
+		}
+		return e
+	})
+	g.Stores = append(g.Stores, store)
+	return g
+}
+
+// matchAxes pairs the axes of a reader with those of a store, or returns nil unless they correspond one to one.
+func matchAxes(axes []*ir.Var, read *ir.Expr, store Store) map[*ir.Var]ir.Index {
+	values := map[*ir.Var]ir.Index{}
+	for d, i := range read.Indices() {
+		n := slices.IndexFunc(axes, func(v *ir.Var) bool { return v.Index().Equal(i) })
+		switch {
+		case n >= 0 && axes[n].Extent() == store.Tensor.Dim(d):
+			values[axes[n]] = store.At[d]
+		case !i.Equal(store.At[d]) || slices.ContainsFunc(axes, i.Uses):
+			return nil
+		}
+	}
+	if len(values) != len(axes) {
+		return nil
+	}
+	return values
+}
+
+// joinSibling adds s to a reduction of the same form that streams one of the same tensors.
+func (f *fuser) joinSibling(s *ir.Stage, reads []*ir.Expr, last *group) *group {
+	axes, over := loopVars(s.Axes, s.Loop), loopVars(s.Over, s.Loop)
+	vars := slices.Concat(axes, over)
+	for _, read := range reads {
+		if slices.ContainsFunc(vars, func(v *ir.Var) bool { return !read.Uses(v) }) {
+			continue
+		}
+		for _, g := range f.readers[read.Tensor()] {
+			if !f.admits(g, s) || last != nil && g.position <= last.position || len(g.Reductions) >= maxSiblings ||
+				!slices.Equal(ir.Extents(g.Axes), ir.Extents(axes)) || !slices.Equal(ir.Extents(g.Over), ir.Extents(over)) {
+				continue
+			}
+			values := ir.Bind(vars, ir.Indices(g.Vars()))
+			shared := read.Substitute(values).Key()
+			if slices.ContainsFunc(g.Reads(), func(e *ir.Expr) bool { return e.Key() == shared }) {
+				g.Stores = append(g.Stores, Store{s.Out, ir.Indices(s.Axes), g.reduce(s.Substitute(values))}.Substitute(values))
+				return g
+			}
+		}
+	}
+	return nil
+}
+
+func (f *fuser) isReadAfter(t *ir.Tensor, g *group) bool {
+	return slices.ContainsFunc(f.readers[t], func(reader *group) bool { return reader.position > g.position })
+}
+
+// commit makes an update take effect: in the kernel of its value if that is safe, or else by a last copy.
+func (f *fuser) commit(update ir.Update, lastPhase int) {
+	g := f.home[update.Value]
+	if g == nil {
+		return // it is empty
+	}
+	n := slices.IndexFunc(g.Stores, func(s Store) bool { return s.Tensor == update.Value })
+	own := update.Target.At(g.Stores[n].At...).Key()
+	elsewhere := func(read *ir.Expr) bool { return read.Tensor() == update.Target && read.Key() != own }
+	if g.Kind <= ir.Reduce && !f.isReadAfter(update.Target, g) && !slices.ContainsFunc(g.Reads(), elsewhere) {
+		g.Stores[n].Tensor = update.Target
+		return
+	}
+	axes := varsFor(update.Target.Shape())
+	store := Store{update.Target, ir.Indices(axes), update.Value.At(ir.Indices(axes)...)}
+	f.add(&Kernel{Axes: loopVars(axes, nil), Stores: []Store{store}, Phase: lastPhase, Layers: g.Layers}, false)
+}

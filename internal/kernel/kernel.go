@@ -1,0 +1,258 @@
+// Package kernel groups stages into kernels, and has the transformations of
+// kernels that every back end needs: layouts, splitting and merging of loops,
+// copies of operands, and the recognition of contractions.
+package kernel
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/latte/latte/ir"
+)
+
+// Kernel is a loop nest. The points of Axes are independent of one another.
+// What happens at each depends on Kind:
+//
+//	ir.Map      the Stores
+//	ir.Reduce   the Reductions, across Over; then the Stores, which read their results
+//	ir.Scatter  for each point of Over in order, Reducer combines the one Store into its tensor
+//	ir.Scan     along the one variable of Over, the Store gets the running Reducer of its value
+//	ir.Sort     along the one variable of Over, the Store gets the positions that order its value
+//
+// All values of a point are computed before any is stored, since a kernel may
+// overwrite a parameter that it reads. A store outside its tensor is dropped.
+// No variable has extent 1. Expressions may also use the step of Loop.
+type Kernel struct {
+	Kind       ir.Kind
+	Reducer    ir.Reducer
+	Axes, Over []*ir.Var
+	Reductions []Reduction
+	Stores     []Store
+	Loop       *ir.Loop
+	Phase      int
+	Layers     []string
+}
+
+// Reduction combines Body across a kernel's Over.
+type Reduction struct {
+	Result   *ir.Tensor // a scalar that stands for the result, and has no memory
+	Reducer  ir.Reducer
+	Body     *ir.Expr
+	Position ir.Index // what ArgMax and ArgMin report
+}
+
+// Store writes one element.
+type Store struct {
+	Tensor *ir.Tensor
+	At     []ir.Index
+	Value  *ir.Expr
+}
+
+// Access is a read or a store.
+type Access struct {
+	Tensor *ir.Tensor
+	At     []ir.Index
+}
+
+// Uses reports whether a subscript depends on v.
+func (a Access) Uses(v *ir.Var) bool {
+	return slices.ContainsFunc(a.At, func(i ir.Index) bool { return i.Uses(v) })
+}
+
+// Inside returns whether the access is within its tensor.
+func (a Access) Inside() *ir.Expr { return ir.Inside(a.At, a.Tensor.Shape()) }
+
+// AccessOf returns the access of an ir.OpRead.
+func AccessOf(read *ir.Expr) Access { return Access{read.Tensor(), read.Indices()} }
+
+// Access returns where s writes.
+func (s Store) Access() Access { return Access{s.Tensor, s.At} }
+
+// Substitute replaces variables in s.
+func (s Store) Substitute(values map[*ir.Var]ir.Index) Store {
+	at := make([]ir.Index, len(s.At))
+	for d, i := range s.At {
+		at[d] = i.Substitute(values)
+	}
+	return Store{s.Tensor, at, s.Value.Substitute(values)}
+}
+
+// Clone returns a kernel that can be changed without changing k.
+func (k *Kernel) Clone() *Kernel {
+	c := *k
+	c.Axes, c.Over, c.Reductions, c.Stores = slices.Clone(k.Axes), slices.Clone(k.Over), slices.Clone(k.Reductions), slices.Clone(k.Stores)
+	return &c
+}
+
+// Substitute replaces variables in k's expressions. The caller changes Axes and Over to match.
+func (k *Kernel) Substitute(values map[*ir.Var]ir.Index) {
+	for n, r := range k.Reductions {
+		k.Reductions[n].Body, k.Reductions[n].Position = r.Body.Substitute(values), r.Position.Substitute(values)
+	}
+	for n, s := range k.Stores {
+		k.Stores[n] = s.Substitute(values)
+	}
+}
+
+// Replace puts another expression in the place of old, throughout k.
+func (k *Kernel) Replace(old, replacement *ir.Expr) {
+	for n, r := range k.Reductions {
+		k.Reductions[n].Body = Replace(r.Body, old, replacement)
+	}
+	for n, s := range k.Stores {
+		k.Stores[n].Value = Replace(s.Value, old, replacement)
+	}
+}
+
+// Replace returns e with another expression in the place of old.
+func Replace(e, old, replacement *ir.Expr) *ir.Expr {
+	return e.Rewrite(func(node *ir.Expr) *ir.Expr {
+		if node.Key() == old.Key() {
+			return replacement
+		}
+		return node
+	})
+}
+
+// Walk visits each distinct node of k's expressions once.
+func (k *Kernel) Walk(visit func(*ir.Expr)) {
+	seen := map[ir.Key]bool{}
+	once := func(e *ir.Expr) {
+		if !seen[e.Key()] {
+			seen[e.Key()] = true
+			visit(e)
+		}
+	}
+	for _, r := range k.Reductions {
+		r.Body.Walk(once)
+	}
+	for _, s := range k.Stores {
+		s.Value.Walk(once)
+		if k.Kind == ir.Scatter {
+			s.Access().Inside().Walk(once)
+			for _, i := range s.At {
+				ir.Value(i).Walk(once)
+			}
+		}
+	}
+}
+
+// Reads returns k's distinct reads of memory.
+func (k *Kernel) Reads() []*ir.Expr {
+	var reads []*ir.Expr
+	k.Walk(func(e *ir.Expr) {
+		if e.Op() == ir.OpRead && !slices.ContainsFunc(k.Reductions, func(r Reduction) bool { return r.Result == e.Tensor() }) {
+			reads = append(reads, e)
+		}
+	})
+	return reads
+}
+
+// Accesses returns k's stores, and then its reads.
+func (k *Kernel) Accesses() []Access {
+	var accesses []Access
+	for _, s := range k.Stores {
+		accesses = append(accesses, s.Access())
+	}
+	for _, read := range k.Reads() {
+		accesses = append(accesses, AccessOf(read))
+	}
+	return accesses
+}
+
+// Arguments returns the tensors that k touches, each once. It writes the first few.
+func (k *Kernel) Arguments() (tensors []*ir.Tensor, writes int) {
+	for n, access := range k.Accesses() {
+		if !slices.Contains(tensors, access.Tensor) {
+			tensors = append(tensors, access.Tensor)
+		}
+		if n < len(k.Stores) {
+			writes = len(tensors)
+		}
+	}
+	return tensors, writes
+}
+
+// Vars returns Axes and then Over.
+func (k *Kernel) Vars() []*ir.Var { return slices.Concat(k.Axes, k.Over) }
+
+// IsOrdered reports whether the result depends on the order of Over by more than rounding.
+func (k *Kernel) IsOrdered() bool {
+	return k.Kind > ir.Reduce || slices.ContainsFunc(k.Reductions, func(r Reduction) bool { return r.Reducer.IsArg() })
+}
+
+// FLOPs estimates k's floating-point operations. A transcendental function counts as one.
+func (k *Kernel) FLOPs() int64 {
+	inner, outer := len(k.Reductions), 0
+	k.Walk(func(e *ir.Expr) {
+		switch {
+		case e.Op() < ir.OpNeg || !e.DType().IsFloat():
+		case slices.ContainsFunc(k.Over, e.Uses):
+			inner++
+		default:
+			outer++
+		}
+	})
+	return int64(ir.Volume(k.Axes)) * (int64(ir.Volume(k.Over))*int64(inner) + int64(outer))
+}
+
+// Traffic returns the bytes of the tensors that k touches, or of the part that one launch can reach.
+func (k *Kernel) Traffic() int64 {
+	touched := map[*ir.Tensor]int{}
+	for _, access := range k.Accesses() {
+		vars := slices.DeleteFunc(k.Vars(), func(v *ir.Var) bool { return !access.Uses(v) })
+		touched[access.Tensor] = min(access.Tensor.Len(), touched[access.Tensor]+min(ir.Volume(vars), access.Tensor.Len()))
+	}
+	var bytes int64
+	for t, elements := range touched {
+		bytes += int64(elements) * int64(t.DType().Size())
+	}
+	return bytes
+}
+
+// String describes k with no name of the user's in it, so equal kernels read the same.
+func (k *Kernel) String() string {
+	c, renamed := k.Clone(), map[*ir.Tensor]*ir.Tensor{}
+	tensors, _ := k.Arguments()
+	var lines []string
+	for n, t := range tensors {
+		renamed[t] = ir.NewTensor(ir.Input, ArgumentName(n), t.DType(), t.Shape()...)
+		lines = append(lines, fmt.Sprintf("%s: %s %v", ArgumentName(n), t.DType(), t.Shape()))
+	}
+	for n, r := range k.Reductions {
+		renamed[r.Result] = ir.NewTensor(ir.Input, fmt.Sprint("r", n), r.Result.DType())
+	}
+	values, ranges := map[*ir.Var]ir.Index{}, []string{}
+	for n, v := range k.Vars() {
+		name := fmt.Sprint("i", n)
+		if n >= len(k.Axes) {
+			name = fmt.Sprint("k", n-len(k.Axes))
+		}
+		values[v], ranges = ir.NewVar(name, v.Extent()).Index(), append(ranges, fmt.Sprint(name, "<", v.Extent()))
+	}
+	c.Substitute(values)
+	text := func(e *ir.Expr) string {
+		return e.Rewrite(func(e *ir.Expr) *ir.Expr {
+			if t := renamed[e.Tensor()]; t != nil {
+				return t.AtOr(e.Number(), e.Indices()...)
+			}
+			return e
+		}).String()
+	}
+	lines = append(lines, "for "+strings.Join(ranges, ", "))
+	for n, r := range c.Reductions {
+		lines = append(lines, fmt.Sprintf("  r%d[] = %s %s", n, r.Reducer, text(r.Body)))
+	}
+	verb := map[ir.Kind]string{ir.Scatter: "scatter ", ir.Scan: "scan ", ir.Sort: "sort "}[k.Kind]
+	if verb != "" {
+		verb += k.Reducer.String() + " "
+	}
+	for _, s := range c.Stores {
+		lines = append(lines, "  "+text(renamed[s.Tensor].At(s.At...))+" = "+verb+text(s.Value))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// ArgumentName is what descriptions and generated code call a kernel's n'th argument.
+func ArgumentName(n int) string { return fmt.Sprint("a", n) }

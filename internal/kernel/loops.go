@@ -1,0 +1,188 @@
+package kernel
+
+import (
+	"slices"
+
+	"github.com/latte/latte/ir"
+)
+
+// Split replaces v by two variables, high*factor + low, and returns them. If
+// factor does not divide the extent, v must be an axis: the points beyond it
+// store outside their tensors. A variable of extent 1 gets no loop.
+func (k *Kernel) Split(v *ir.Var, factor int) (high, low *ir.Var) {
+	high, low = ir.NewVar(v.Name(), CeilDiv(v.Extent(), factor)), ir.NewVar(v.Name(), factor)
+	k.Substitute(map[*ir.Var]ir.Index{v: high.Index().Times(factor).Add(low.Index())})
+	k.replaceVar(v, loopVars([]*ir.Var{high, low}, nil)...)
+	return high, low
+}
+
+func (k *Kernel) replaceVar(v *ir.Var, with ...*ir.Var) {
+	for _, vars := range []*[]*ir.Var{&k.Axes, &k.Over} {
+		if n := slices.Index(*vars, v); n >= 0 {
+			*vars = slices.Replace(*vars, n, n+1, with...)
+		}
+	}
+}
+
+// Merge replaces the variables by one that runs through them in row-major order, and returns it.
+func (k *Kernel) Merge(vars ...*ir.Var) *ir.Var {
+	if len(vars) == 1 {
+		return vars[0]
+	}
+	merged := ir.NewVar("i", ir.Volume(vars))
+	k.Substitute(ir.Bind(vars, ir.Unflatten(merged.Index(), ir.Extents(vars))))
+	for n, v := range vars {
+		k.replaceVar(v, []*ir.Var{merged}[:rank(n != 0)]...)
+	}
+	return merged
+}
+
+// indices returns the addresses of k's accesses, and every other index that it evaluates.
+func (u *Unit) indices(k *Kernel) (addresses, others []ir.Index) {
+	collect := func(e *ir.Expr) {
+		if e.Op() != ir.OpRead {
+			others = append(others, e.Indices()...)
+		}
+	}
+	k.Walk(collect)
+	for _, access := range k.Accesses() {
+		addresses = append(addresses, u.Address(access))
+		access.Inside().Walk(collect)
+	}
+	for _, r := range k.Reductions {
+		others = append(others, r.Position)
+	}
+	return addresses, others
+}
+
+// maxRaggedSplit is the largest divisor that an axis is split by although some points are then wasted.
+const maxRaggedSplit = 6
+
+// RemoveDivisions splits each variable that k divides by a constant into
+// digits, so that its addresses become affine. A division that only comes from
+// a blocked layout is left alone unless it is exact.
+func (u *Unit) RemoveDivisions(k *Kernel) {
+	for k.Kind <= ir.Reduce {
+		v, divisor := u.splittable(k)
+		if v == nil {
+			return
+		}
+		k.Split(v, divisor)
+	}
+}
+
+func (u *Unit) splittable(k *Kernel) (*ir.Var, int) {
+	addresses, others := u.indices(k)
+	for pending := slices.Concat(addresses, others); len(pending) > 0; pending = pending[1:] {
+		for _, term := range pending[0].Terms() {
+			dividend, divisor := term.Atom.Division()
+			if divisor == 0 {
+				continue
+			}
+			pending = append(pending, dividend)
+			if len(dividend.Terms()) != 1 || dividend.Terms()[0].Scale != 1 {
+				continue
+			}
+			switch v := dividend.Terms()[0].Atom.Var(); {
+			case v == nil || v.Extent() <= divisor:
+			case v.Extent()%divisor == 0 && slices.Contains(k.Vars(), v):
+				return v, divisor
+			case divisor <= maxRaggedSplit && k.storesDirectly(v):
+				return v, divisor
+			}
+		}
+	}
+	return nil, 0
+}
+
+// storesDirectly reports whether v is an axis that every store has as a whole subscript.
+func (k *Kernel) storesDirectly(v *ir.Var) bool {
+	return slices.Contains(k.Axes, v) && !slices.ContainsFunc(k.Stores, func(s Store) bool {
+		d := slices.IndexFunc(s.At, v.Index().Equal)
+		return d < 0 || s.Tensor.Dim(d) != v.Extent()
+	})
+}
+
+// Coalesce merges neighbours among vars, which are all axes or all reduction
+// variables of k, where memory runs straight through both. It returns what is left of vars.
+func (u *Unit) Coalesce(k *Kernel, vars []*ir.Var) []*ir.Var {
+	vars = slices.Clone(vars)
+	if len(vars) < 2 {
+		return vars
+	}
+	addresses, others := u.indices(k)
+	straight := func(outer, inner *ir.Var) bool {
+		return !slices.ContainsFunc(slices.Concat(addresses, others), func(i ir.Index) bool {
+			rest := i.Sub(outer.Index().Times(i.Scale(outer))).Sub(inner.Index().Times(i.Scale(inner)))
+			return i.Scale(outer) != i.Scale(inner)*inner.Extent() || rest.Uses(outer) || rest.Uses(inner)
+		})
+	}
+	var merged []*ir.Var
+	for first, end := 0, 1; first < len(vars); first, end = end, end+1 {
+		for end < len(vars) && straight(vars[end-1], vars[end]) {
+			end++
+		}
+		merged = append(merged, k.Merge(vars[first:end]...))
+	}
+	return merged
+}
+
+// SplitReduction cuts the variable v of Over into parts, whose number must
+// divide its extent. It returns a kernel that reduces each part by itself, and
+// one that combines the results in order and does the stores. The partial
+// results have the parts first, and then the axes in the order given.
+func (u *Unit) SplitReduction(k *Kernel, v *ir.Var, parts int, order []*ir.Var) (first, second *Kernel) {
+	first, second = k.Clone(), k.Clone()
+	part, _ := first.Split(v, v.Extent()/parts)
+	first.replaceVar(part)
+	first.Axes, first.Stores = append([]*ir.Var{part}, order...), nil
+	second.Over = []*ir.Var{part}
+	for n, r := range k.Reductions {
+		partial := ir.NewTensor(ir.Computed, r.Result.Name()+".parts", r.Result.DType(), ir.Extents(first.Axes)...)
+		first.Stores = append(first.Stores, Store{partial, ir.Indices(first.Axes), r.Result.At()})
+		second.Reductions[n].Body = partial.At(ir.Indices(first.Axes)...)
+		u.derived[partial], u.Local[partial] = u.IsSetup(k), u.Parallel[k.Loop]
+	}
+	return first, second
+}
+
+// Copy returns a kernel that stores an operand of k for all values of vars,
+// which are the variables of k that it uses, and the read that can replace the
+// operand. It leaves k's loop if nothing in it changes from step to step.
+func (u *Unit) Copy(k *Kernel, operand *ir.Expr, vars []*ir.Var) (*Kernel, *ir.Expr) {
+	t := ir.NewTensor(ir.Computed, "copy", operand.DType(), ir.Extents(vars)...)
+	copier := &Kernel{Axes: loopVars(vars, nil), Stores: []Store{{t, ir.Indices(vars), operand}}, Phase: k.Phase, Layers: k.Layers}
+	if u.VariesByStep(k, operand) {
+		copier.Loop, u.Local[t] = k.Loop, u.Parallel[k.Loop]
+	} else {
+		u.derived[t] = u.ReadsConstants(operand)
+	}
+	return copier, t.At(ir.Indices(vars)...)
+}
+
+// VariesByStep reports whether an operand of k differs between the steps of k's loop.
+func (u *Unit) VariesByStep(k *Kernel, operand *ir.Expr) bool {
+	if k.Loop == nil {
+		return false
+	}
+	varies := operand.Uses(k.Loop.Step) || k.Loop.Step.Extent() == 1
+	operand.Walk(func(e *ir.Expr) { varies = varies || u.Local[e.Tensor()] })
+	return varies
+}
+
+// Pad returns a kernel that copies the tensor of a guarded read into a larger
+// one, with the fill around it, and the unguarded read that can replace it.
+func (u *Unit) Pad(k *Kernel, read *ir.Expr) (*Kernel, *ir.Expr) {
+	var vars []*ir.Var
+	var from, at []ir.Index
+	for _, i := range read.Indices() {
+		low, high := i.Bounds()
+		v := ir.NewVar("i", high-low+1)
+		vars, from, at = append(vars, v), append(from, v.Index().Plus(low)), append(at, i.Plus(-low))
+	}
+	copier, padded := u.Copy(k, read.Tensor().AtOr(read.Number(), from...), vars)
+	if u.VariesByStep(k, read) {
+		copier.Loop, u.Local[padded.Tensor()], u.derived[padded.Tensor()] = k.Loop, u.Parallel[k.Loop], false
+	}
+	return copier, padded.Tensor().At(at...)
+}

@@ -1,0 +1,88 @@
+package kernel
+
+import (
+	"slices"
+
+	"github.com/latte/latte/ir"
+)
+
+// Unit is a program as kernels, with the layouts of its tensors.
+type Unit struct {
+	Kernels []*Kernel
+	// Parallel holds the loops whose steps are independent, and Local the tensors that live for one such step.
+	Parallel map[*ir.Loop]bool
+	Local    map[*ir.Tensor]bool
+
+	layouts  map[*ir.Tensor]Layout
+	plain    map[*ir.Tensor]bool // the program's outputs
+	constant func(*ir.Tensor) bool
+	derived  map[*ir.Tensor]bool // constants that a back end made
+}
+
+// Layout returns the layout of t, which is row-major until SetLayout.
+func (u *Unit) Layout(t *ir.Tensor) Layout {
+	if l, ok := u.layouts[t]; ok {
+		return l
+	}
+	return Arrange(t, Arrangement{Order: Innermost(t, -1)})
+}
+
+// IsFree reports whether t may have any layout. Inputs, outputs, parameters and constants are row-major.
+func (u *Unit) IsFree(t *ir.Tensor) bool { return t.Role() == ir.Computed && !u.plain[t] }
+
+// SetLayout arranges t, if it is free.
+func (u *Unit) SetLayout(t *ir.Tensor, a Arrangement) {
+	if u.IsFree(t) {
+		u.layouts[t] = Arrange(t, a)
+	}
+}
+
+// Address returns the position in memory of an access.
+func (u *Unit) Address(a Access) ir.Index { return u.Layout(a.Tensor).Address(a.At) }
+
+// IsConstant reports whether t has the same value in every run.
+func (u *Unit) IsConstant(t *ir.Tensor) bool { return u.derived[t] || u.constant(t) }
+
+// ReadsConstants reports whether e reads nothing but constants.
+func (u *Unit) ReadsConstants(e *ir.Expr) bool {
+	constant := true
+	e.Walk(func(node *ir.Expr) { constant = constant && (node.Op() != ir.OpRead || u.IsConstant(node.Tensor())) })
+	return constant
+}
+
+// IsSetup reports whether k needs to run only once.
+func (u *Unit) IsSetup(k *Kernel) bool {
+	return !slices.ContainsFunc(k.Stores, func(s Store) bool { return !u.IsConstant(s.Tensor) })
+}
+
+// Rebuild offers each kernel to replace, which returns the kernels that stand
+// in for it. Those that have left their loop are moved in front of it.
+func (u *Unit) Rebuild(replace func(*Kernel) []*Kernel) {
+	var kernels []*Kernel
+	var loop *ir.Loop
+	start := 0
+	for _, old := range u.Kernels {
+		if old.Loop != loop {
+			loop, start = old.Loop, len(kernels)
+		}
+		for _, k := range replace(old) {
+			if k.Loop == loop {
+				kernels = append(kernels, k)
+			} else {
+				kernels, start = slices.Insert(kernels, start, k), start+1
+			}
+		}
+	}
+	u.Kernels = kernels
+}
+
+// Readers counts the distinct reads of each tensor.
+func (u *Unit) Readers() map[*ir.Tensor]int {
+	readers := map[*ir.Tensor]int{}
+	for _, k := range u.Kernels {
+		for _, read := range k.Reads() {
+			readers[read.Tensor()]++
+		}
+	}
+	return readers
+}
