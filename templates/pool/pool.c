@@ -61,7 +61,6 @@ enum {
     MAX_THREADS = 256,
     LINE = 128,      /* two cache lines, since some CPUs fetch them in pairs */
     MAX_PIECES = 16, /* in one share */
-    RING = 4,        /* launches use a share's states in turn, so the next can be fetched early */
     PATIENCE = 24,   /* pauses before stealing, which costs locality */
     SPIN_NS = 100000,
     IDLE_NS = 400000, /* before a worker with no job sleeps */
@@ -77,7 +76,9 @@ struct flag {
 };
 
 static struct {
-    struct flag shares[MAX_THREADS][RING];
+    /* Threads that wait look only at done, so that a state stays in its owner's cache. */
+    struct flag states[MAX_THREADS];
+    struct flag done[MAX_THREADS]; /* the last epoch in which each share was finished */
     struct flag ready; /* the epoch that the caller's serial launches have reached */
     struct flag busy;  /* a caller has the threads */
     uint64_t epoch;    /* the last one used */
@@ -88,14 +89,6 @@ static inline void relax(void) {
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
-#endif
-}
-
-static inline void prefetch_to_write(const struct flag *flag) {
-#if defined(__x86_64__)
-    __asm__("prefetchw (%0)" : : "r"(flag));
-#else
-    __builtin_prefetch(flag, 1);
 #endif
 }
 
@@ -194,20 +187,15 @@ static void perform(struct walker *w, const struct work *work, long first, long 
     }
 }
 
-static inline _Atomic uint64_t *share_state(const struct walker *w, long share) {
-    return &team.shares[share][w->epoch % RING].value;
-}
-
 static inline long count(uint64_t state, int field) { return (long)(state >> field & COUNT_MASK); }
 
-static inline int is_done(const struct walker *w, const struct work *work, long share) {
-    uint64_t state = atomic_load_explicit(share_state(w, share), memory_order_acquire);
-    return state >> EPOCH > w->epoch || (state >> EPOCH == w->epoch && count(state, FINISHED) == work->pieces);
+static inline int is_done(const struct walker *w, long share) {
+    return atomic_load_explicit(&team.done[share].value, memory_order_acquire) >= w->epoch;
 }
 
 /* Takes half of what is left of a share, from the given end, until nothing is left. */
 static void drain(struct walker *w, const struct work *work, long share, int end) {
-    _Atomic uint64_t *word = share_state(w, share);
+    _Atomic uint64_t *word = &team.states[share].value;
     uint64_t seen = atomic_load_explicit(word, memory_order_relaxed);
     while (seen >> EPOCH <= w->epoch) {
         uint64_t state = seen >> EPOCH == w->epoch ? seen : w->epoch << EPOCH;
@@ -218,6 +206,7 @@ static void drain(struct walker *w, const struct work *work, long share, int end
         long all = work->shares * work->pieces;
         perform(w, work, work->tasks * piece / all, work->tasks * (piece + taken) / all);
         seen = atomic_fetch_add(word, (uint64_t)taken) + (uint64_t)taken;
+        if (count(seen, FINISHED) == work->pieces) atomic_store_explicit(&team.done[share].value, w->epoch, memory_order_release);
     }
 }
 
@@ -238,12 +227,11 @@ static void cooperate(struct walker *w, struct work *work, long worth) {
     long shares = work->shares = least(w->job.threads, work->tasks);
     work->pieces = worth <= shares ? 1 : least(MAX_PIECES, (least(worth, work->tasks) + shares - 1) / shares);
     begin_epoch(w);
-    prefetch_to_write(&team.shares[w->thread][(w->epoch + 1) % RING]);
     if (w->thread < shares) drain(w, work, w->thread, FRONT);
 
     long pending = 0;
     for (long pauses = 0; pending < shares && pauses < PATIENCE;) {
-        if (is_done(w, work, pending)) {
+        if (is_done(w, pending)) {
             pending++;
         } else {
             relax();
@@ -254,7 +242,7 @@ static void cooperate(struct walker *w, struct work *work, long worth) {
     for (long i = 1; i <= shares; i++) drain(w, work, (w->thread + i) % shares, BACK);
     struct wait wait = {.crowded = w->job.crowded};
     for (; pending < shares; pending++) {
-        while (!is_done(w, work, pending)) keep_waiting(&wait);
+        while (!is_done(w, pending)) keep_waiting(&wait);
     }
 }
 
@@ -419,9 +407,7 @@ static int has_parallel_work(const struct latte_job *job) {
 
 /* Starts the epochs again, long before they overflow their field. */
 static void rewind_epochs(void) {
-    for (long share = 0; share < MAX_THREADS; share++) {
-        for (long i = 0; i < RING; i++) team.shares[share][i].value = 0;
-    }
+    for (long share = 0; share < MAX_THREADS; share++) team.states[share].value = team.done[share].value = 0;
     team.ready.value = team.epoch = 0;
 }
 
