@@ -42,7 +42,7 @@ func TestOptions(t *testing.T) {
 		{grey(1, 0, 70, 140, 210), Options{Height: 2}, "[1 2 1] [50 160]"},
 		{grey(4, 1, 2, 3, 4, 5, 6, 7, 8), Options{Height: 2, Width: 2, Resize: 2}, "[1 2 2] [2 3 6 7]"},
 	} {
-		if a, err := Decode(encodePNG(t, c.picture), c.options); fmt.Sprint(a.Shape, a.Data) != c.want {
+		if a, err := Decode(encodePNG(t, c.picture), c.options); fmt.Sprint(a.Shape, a.Floats()) != c.want {
 			t.Errorf("%+v: got %v %v, %v; want %s", c.options, a.Shape, a.Data, err, c.want)
 		}
 	}
