@@ -125,6 +125,9 @@ func (c *converter) external(n *cc.ExternalDeclaration) item {
 			return it // it declares more than its names
 		}
 	}
+	if last := c.next - 2; c.is(first, "typedef") && len(it.names) == 1 && c.text(last) == String(it.names[0]) {
+		it.alias = c.phrase(first+1, last)
+	}
 	it.optional = c.has(first, c.next, "typedef") || c.has(first, c.next, "static")
 	return it
 }
@@ -145,7 +148,7 @@ func (c *converter) function(n *cc.FunctionDefinition) item {
 	}
 	head := c.phrase(first, c.at(n.CompoundStatement.Token))
 	fn.body = c.block(n.CompoundStatement)
-	return item{headed{head, fn.body}, []Expr{c.identifier(named)}, fn.static, fn}
+	return item{headed{head, fn.body}, []Expr{c.identifier(named)}, fn.static, fn, nil}
 }
 
 func (c *converter) parameter(n *cc.ParameterDeclaration) parameter {
@@ -157,14 +160,18 @@ func (c *converter) parameter(n *cc.ParameterDeclaration) parameter {
 	p := parameter{name: c.text(named), of: c.phrase(first, named)}
 	if c.is(named+1, "[") {
 		p.of = append(c.phrase(first, named), word{gap: " ", text: "*"})
+		if qualifiers[c.text(named+2)] {
+			p.of = append(p.of.(phrase), word{text: c.text(named + 2)})
+		}
 	}
 	for d := n.Declarator.DirectDeclarator; d != nil; d = d.DirectDeclarator {
 		switch {
-		case d.AssignmentExpression == nil:
-		case p.length == nil:
-			p.length = c.expr(d.AssignmentExpression)
-		default:
-			p.length = binary{"*", c.expr(d.AssignmentExpression), p.length}
+		case d.AssignmentExpression != nil:
+			p.sizes = slices.Insert(p.sizes, 0, c.expr(d.AssignmentExpression))
+		case d.Case == cc.DirectDeclaratorArr:
+			p.sizes = nil // x[][3] is a pointer, as far as its length goes
+		case d.Case != cc.DirectDeclaratorIdent:
+			return parameter{name: p.name, of: c.phrase(first, end)}
 		}
 	}
 	return p

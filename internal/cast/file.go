@@ -10,19 +10,7 @@ type item struct {
 	names    []Expr // what it declares
 	optional bool   // it is of no use unless another item mentions one of its names
 	function *function
-}
-
-// function is what callers may ask of a function's definition.
-type function struct {
-	body       Stmt
-	result     phrase
-	parameters []parameter
-	static     bool
-}
-
-type parameter struct {
-	name       string
-	of, length Expr // length is nil unless the parameter is written as an array
+	alias    Expr // the type that a plain typedef names
 }
 
 // Join returns the files one after another. Nil ones are left out.
@@ -77,35 +65,4 @@ func (f *File) Prune(roots ...string) *File {
 		}
 	}
 	return pruned
-}
-
-// Signature describes a function that a file defines and exports.
-type Signature struct {
-	Name       string
-	Result     Type
-	Parameters []Parameter
-}
-
-// Parameter is one parameter of a function.
-type Parameter struct {
-	Name string
-	Type Type // an array has the type of a pointer to its elements
-	// Length is the product of the sizes of an array, and otherwise nil.
-	Length Expr
-}
-
-// Signatures describes the functions that are not static, in order.
-func (f *File) Signatures() []Signature {
-	var signatures []Signature
-	for _, it := range f.items {
-		if it.function == nil || it.function.static {
-			continue
-		}
-		s := Signature{Name: String(it.names[0]), Result: Type(String(it.function.result))}
-		for _, p := range it.function.parameters {
-			s.Parameters = append(s.Parameters, Parameter{p.name, Type(String(p.of)), p.length})
-		}
-		signatures = append(signatures, s)
-	}
-	return signatures
 }

@@ -18,7 +18,7 @@ func (t *Template) Fill(holes Holes) (*File, error) {
 			file.items = append(file.items, inserted.items...)
 			continue
 		}
-		file.items = append(file.items, item{it.stmt.fillStmt(f), f.exprs(it.names), it.optional, f.signature(it.function)})
+		file.items = append(file.items, item{it.stmt.fillStmt(f), f.exprs(it.names), it.optional, f.signature(it.function), f.expr(it.alias)})
 	}
 	if f.err != nil {
 		return nil, f.err
@@ -70,7 +70,7 @@ func (f *filler) signature(fn *function) *function {
 	}
 	filled := &function{result: fn.result.fillExpr(f).(phrase)}
 	for _, p := range fn.parameters {
-		filled.parameters = append(filled.parameters, parameter{p.name, f.expr(p.of), f.expr(p.length)})
+		filled.parameters = append(filled.parameters, parameter{p.name, f.expr(p.of), f.exprs(p.sizes)})
 	}
 	return filled
 }

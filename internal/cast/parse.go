@@ -169,3 +169,28 @@ func (c *converter) syntaxError(err error) error {
 	}
 	return fmt.Errorf("%s:%s: syntax error: %s", c.file, match[1], match[2])
 }
+
+// Fragment reads C that has no holes: statements if it ends with ";" or "}", and otherwise an expression.
+func Fragment(name, source string) (Node, error) {
+	source = strings.TrimSpace(source)
+	isStmt := strings.HasSuffix(source, ";") || strings.HasSuffix(source, "}")
+	if !isStmt {
+		source += ";"
+	}
+	t, err := Parse(name, "void fragment(void) {"+source+"\n}")
+	if err != nil {
+		return nil, err
+	}
+	body, err := t.Body("fragment", nil)
+	if err != nil {
+		return nil, err
+	}
+	s, isExpr := sole(contents(body)).(simple)
+	switch {
+	case len(t.items) == 1 && isStmt:
+		return body, nil
+	case len(t.items) == 1 && isExpr && source != ";":
+		return s.e, nil
+	}
+	return nil, fmt.Errorf("%s is neither an expression nor statements", name)
+}
