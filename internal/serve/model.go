@@ -1,0 +1,208 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/latte/latte/internal/plan"
+)
+
+// ErrClosed is returned by a call that comes after Close.
+var ErrClosed = errors.New("it has been closed")
+
+// Source supplies a Model's variants, by compiling them or from a bundle. A Model makes one call of it at a time.
+type Source interface {
+	// Route says how to serve inputs of these shapes.
+	Route(ctx context.Context, inputs Tensors) (*Route, error)
+	// Load returns a variant that the last Route named, with its weights set up.
+	Load(ctx context.Context, variant string) (*Program, plan.Executable, error)
+	// Close lets go of the weights, after every executable is closed.
+	Close() error
+}
+
+// These bound what a Model keeps when its callers never stop bringing new shapes.
+const (
+	maxVariants = 16
+	maxRoutes   = 4096
+)
+
+// Model serves calls from any number of goroutines.
+type Model struct {
+	source  Source
+	seed    uint64
+	slots   chan struct{} // one for each run in progress
+	loading chan struct{} // a lock that a context can give up on; it guards source and runners
+	runners map[string]*runner
+	closing context.Context
+	cancel  context.CancelFunc
+	clock   atomic.Int64
+
+	mu     sync.RWMutex // runs hold it to read, so that nothing is freed under them
+	routes map[uint64][]*Route
+	count  int
+	closed bool
+}
+
+// NewModel returns a model that runs at most instances calls at once. It owns source.
+func NewModel(source Source, instances int, seed uint64) *Model {
+	m := &Model{
+		source: source, seed: seed, slots: make(chan struct{}, instances), loading: make(chan struct{}, 1),
+		runners: map[string]*runner{}, routes: map[uint64][]*Route{},
+	}
+	m.closing, m.cancel = context.WithCancel(context.Background())
+	return m
+}
+
+// Run computes the outputs into their tensors, and adds those that the map lacks.
+// Once it has seen the inputs' shapes, it allocates nothing else.
+func (m *Model) Run(ctx context.Context, inputs, outputs Tensors) error {
+	for {
+		if served, err := m.tryRun(ctx, inputs, outputs); served {
+			return err
+		}
+		if err := m.Prepare(ctx, inputs); err != nil {
+			return err
+		}
+	}
+}
+
+func (m *Model) tryRun(ctx context.Context, inputs, outputs Tensors) (served bool, err error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	route := m.find(inputs)
+	if route == nil {
+		return false, nil
+	}
+	if inputs, err = route.fit(inputs, outputs); err != nil {
+		return true, err
+	}
+	if err := acquire(ctx, m.slots); err != nil {
+		return true, err
+	}
+	defer func() { <-m.slots }()
+	for i := 0; i < len(route.Parts) && err == nil; i++ {
+		if part := &route.Parts[i]; ctx.Err() != nil {
+			err = ctx.Err()
+		} else {
+			part.runner.used.Store(m.clock.Load())
+			err = part.runner.run(part, inputs, outputs)
+		}
+	}
+	return true, err
+}
+
+func acquire(ctx context.Context, lock chan<- struct{}) error {
+	select {
+	case lock <- struct{}{}:
+		return nil
+	default: // Asking for Done can allocate, so only a call that must wait does.
+	}
+	select {
+	case lock <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (m *Model) find(inputs Tensors) *Route {
+	for _, route := range m.routes[shapeKey(inputs)] {
+		if route.serves(inputs) {
+			return route
+		}
+	}
+	return nil
+}
+
+// Prepare loads what calls like this one need. Calls of other shapes go on meanwhile.
+func (m *Model) Prepare(ctx context.Context, inputs Tensors) error {
+	if err := acquire(ctx, m.loading); err != nil {
+		return err
+	}
+	defer func() { <-m.loading }()
+	if m.closed {
+		return ErrClosed
+	}
+	if err := ctx.Err(); err != nil || m.find(inputs) != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(m.closing, cancel)()
+	route, err := m.route(ctx, inputs)
+	if err != nil {
+		if m.closing.Err() != nil {
+			return ErrClosed
+		}
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	err = m.evict(route)
+	m.routes[shapeKey(inputs)] = append(m.routes[shapeKey(inputs)], route)
+	m.count++
+	return err
+}
+
+func (m *Model) route(ctx context.Context, inputs Tensors) (*Route, error) {
+	route, err := m.source.Route(ctx, inputs)
+	if err != nil {
+		return nil, err
+	}
+	route.remember(inputs)
+	for i := range route.Parts {
+		part := &route.Parts[i]
+		if m.runners[part.Variant] == nil {
+			program, executable, err := m.source.Load(ctx, part.Variant)
+			if err != nil {
+				return nil, err
+			}
+			m.runners[part.Variant] = &runner{
+				program: program, executable: executable, ports: program.ports(), seed: m.seed, idle: make(chan *Session, cap(m.slots)),
+			}
+		}
+		part.runner = m.runners[part.Variant]
+	}
+	return route, nil
+}
+
+// evict closes the variants that have been idle longest, but none of keep's, until few enough are left.
+func (m *Model) evict(keep *Route) (err error) {
+	now := m.clock.Add(2)
+	for _, part := range keep.Parts {
+		part.runner.used.Store(now + 1)
+	}
+	if len(m.runners) <= maxVariants && m.count < maxRoutes {
+		return nil
+	}
+	byAge := slices.SortedFunc(maps.Keys(m.runners), func(a, b string) int {
+		return int(m.runners[a].used.Load() - m.runners[b].used.Load())
+	})
+	for _, variant := range byAge[:max(0, len(byAge)-maxVariants)] {
+		err = errors.Join(err, m.runners[variant].executable.Close())
+		delete(m.runners, variant)
+	}
+	m.routes, m.count = map[uint64][]*Route{}, 0 // Routes are quick to make again.
+	return err
+}
+
+// Close stops any compilation, waits for the calls in progress, and frees everything. It may be called again.
+func (m *Model) Close() (err error) {
+	m.cancel()
+	m.loading <- struct{}{}
+	defer func() { <-m.loading }()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return nil
+	}
+	for _, r := range m.runners {
+		err = errors.Join(err, r.executable.Close())
+	}
+	m.closed, m.routes, m.runners = true, nil, nil
+	return errors.Join(err, m.source.Close())
+}

@@ -1,0 +1,137 @@
+// Package serve runs compiled plans: it checks and binds a caller's arrays, and
+// shares one model among many goroutines. It imports no front end and no compiler.
+package serve
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/ir"
+)
+
+// Program is a plan with the checks on its values. It is plain data.
+type Program struct {
+	Plan   *plan.Plan
+	Checks []Check
+}
+
+// Check bounds the elements of an Input buffer before a run, or of an Output buffer after it.
+type Check struct {
+	Buffer      int
+	Low, High   int
+	What, Layer string
+}
+
+// Scan reports the first element of values that is out of bounds.
+func (c *Check) Scan(values array.Array) error {
+	for i := range len(values.Data) / values.DType.Size() {
+		if v := values.At(i); !(v >= float64(c.Low) && v <= float64(c.High)) {
+			return fmt.Errorf("layer %q: %s %.0f is out of range: it must be from %d to %d", c.Layer, c.What, v, c.Low, c.High)
+		}
+	}
+	return nil
+}
+
+// Session is one instance of a loaded Program, for one goroutine at a time.
+type Session struct {
+	program  *Program
+	instance plan.Instance
+	bound    [][]byte
+}
+
+// NewSession makes an instance of the program, which executable has loaded and set up.
+func NewSession(p *Program, executable plan.Executable) (*Session, error) {
+	instance, err := executable.NewInstance()
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{program: p, instance: instance, bound: make([][]byte, len(p.Plan.Buffers))}
+	for _, check := range p.Checks {
+		if p.Plan.Buffers[check.Buffer].Space == plan.Output {
+			_, failure := s.Own(check.Buffer)
+			err = errors.Join(err, failure)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, instance.Close())
+	}
+	return s, nil
+}
+
+// Bind attaches memory to an Input or Output buffer, and keeps it alive until the next Bind.
+func (s *Session) Bind(buffer int, memory []byte) error {
+	s.bound[buffer] = memory
+	return s.instance.Bind(buffer, memory)
+}
+
+// Own binds new, zeroed memory to a buffer, and returns it.
+func (s *Session) Own(buffer int) (array.Array, error) {
+	b := &s.program.Plan.Buffers[buffer]
+	a := array.New(b.DType, b.Shape...)
+	return a, s.Bind(buffer, a.Data)
+}
+
+// Step checks the inputs, runs a whole step, and checks what it computed.
+func (s *Session) Step() error {
+	if err := s.Check(plan.Input); err != nil {
+		return err
+	}
+	if err := s.Run(s.program.Plan.Step()); err != nil {
+		return err
+	}
+	return s.Check(plan.Output)
+}
+
+// Run executes launches, with no checks.
+func (s *Session) Run(launches plan.Range) error { return s.instance.Run(launches) }
+
+// Profile runs a whole step with no checks, and adds each launch's time to times.
+func (s *Session) Profile(times []time.Duration) error {
+	return s.instance.Profile(s.program.Plan.Step(), times)
+}
+
+// Check scans the bound buffers of one space.
+func (s *Session) Check(space plan.Space) error {
+	for i := range s.program.Checks {
+		check := &s.program.Checks[i]
+		if b := &s.program.Plan.Buffers[check.Buffer]; b.Space == space {
+			if err := check.Scan(array.Array{DType: b.DType, Data: s.bound[check.Buffer]}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Spec is the type and shape of a named array.
+type Spec struct {
+	Name  string
+	DType ir.DType
+	Shape []int
+}
+
+// Fit returns a in the spec's type, converting it only if no integer changes.
+func (s *Spec) Fit(a array.Array) (array.Array, error) {
+	if !slices.Equal(a.Shape, s.Shape) || len(a.Data) != a.Len()*a.DType.Size() {
+		return a, fmt.Errorf("%q has shape %v, but needs %v", s.Name, a.Shape, s.Shape)
+	}
+	return Convert(s.Name, a, s.DType)
+}
+
+// Convert returns a in another type. Floats may be rounded, but an integer type must hold each value exactly.
+func Convert(name string, a array.Array, dtype ir.DType) (array.Array, error) {
+	converted := a.Convert(dtype)
+	if a.DType == dtype || dtype.IsFloat() {
+		return converted, nil
+	}
+	for i := range a.Len() {
+		if a.At(i) != converted.At(i) {
+			return a, fmt.Errorf("%q takes %s, which cannot hold its element %d, %v", name, dtype, i, a.At(i))
+		}
+	}
+	return converted, nil
+}

@@ -1,0 +1,172 @@
+package serve
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/ir"
+	"github.com/latte/latte/tensor"
+)
+
+// Tensors is a call's inputs or outputs, by name.
+type Tensors = map[string]tensor.Tensor
+
+// Array returns the array that t refers to.
+func Array(t tensor.Tensor) array.Array {
+	return array.Array{DType: t.DType(), Shape: t.Shape(), Data: t.Bytes()}
+}
+
+// Tensor returns a as a Tensor. It panics if a's data does not fit its shape.
+func Tensor(a array.Array) tensor.Tensor {
+	t, err := tensor.FromBytes(a.DType, a.Data, a.Shape...)
+	if err != nil {
+		panic(err)
+	}
+	return t
+}
+
+// Route says how to serve every call whose inputs have certain shapes.
+type Route struct {
+	// Inputs and Outputs describe the whole call.
+	Inputs, Outputs []Spec
+	// Specialised names the inputs whose values the route depends on too.
+	Specialised []string
+	Parts       []Part
+
+	shapes map[string][]int // of the call that the route was made for
+	given  Tensors          // its specialised inputs
+}
+
+// Part is one run of a variant. Where the variant's buffer is smaller than the call's
+// array, it takes the items from First on, out of Items in all.
+type Part struct {
+	Variant      string // a key for Source.Load
+	First, Items int
+
+	runner *runner
+}
+
+// Split covers a batch with runs of the given sizes, which fall from first to last and
+// include one that is no larger than the batch. The last run may repeat a few items,
+// which is cheaper than many small runs. It calls run with each one's size and first item.
+func Split(items int, sizes []int, run func(size, first int)) {
+	for done := 0; done < items; {
+		left, size := items-done, 0
+		for _, size = range sizes {
+			if size <= left || size <= items && (size-left)*8 <= items {
+				break
+			}
+		}
+		run(size, min(done, items-size))
+		done += size
+	}
+}
+
+// remember records the shapes of a call, and the values that matter.
+func (r *Route) remember(inputs Tensors) {
+	r.shapes, r.given = map[string][]int{}, Tensors{}
+	for name, t := range inputs {
+		r.shapes[name] = t.Shape()
+		if slices.Contains(r.Specialised, name) {
+			copied := array.New(t.DType(), t.Shape()...)
+			copy(copied.Data, t.Bytes())
+			r.given[name] = Tensor(copied)
+		}
+	}
+}
+
+func (r *Route) serves(inputs Tensors) bool {
+	for name, t := range inputs {
+		if shape, known := r.shapes[name]; !known || !slices.Equal(shape, t.Shape()) {
+			return false
+		}
+		if value, fixed := r.given[name]; fixed && (value.DType() != t.DType() || !bytes.Equal(value.Bytes(), t.Bytes())) {
+			return false
+		}
+	}
+	return len(inputs) == len(r.shapes)
+}
+
+// shapeKey is equal for calls with equal shapes, whatever the order of the map.
+func shapeKey(inputs Tensors) (key uint64) {
+	for _, t := range inputs {
+		hash := uint64(1)
+		for _, size := range t.Shape() {
+			hash = (hash ^ uint64(size)) * 0x100000001b3
+		}
+		key += hash
+	}
+	return key
+}
+
+// fit checks a call's arrays, and returns its inputs in the types that the plan reads.
+func (r *Route) fit(inputs, outputs Tensors) (Tensors, error) {
+	for _, spec := range r.Outputs {
+		if t, given := outputs[spec.Name]; !given {
+			outputs[spec.Name] = Tensor(array.New(spec.DType, spec.Shape...))
+		} else if t.DType() != spec.DType || !slices.Equal(t.Shape(), spec.Shape) || t.Len() != Array(t).Len() {
+			return nil, fmt.Errorf("output %q is %s%v, but its buffer is %s", spec.Name, spec.DType, spec.Shape, t)
+		}
+	}
+	var converted Tensors
+	for i := range r.Inputs {
+		spec := &r.Inputs[i]
+		t, given := inputs[spec.Name]
+		if !given {
+			return nil, MissingInput(spec.Name)
+		}
+		a, err := spec.Fit(Array(t))
+		if err != nil {
+			return nil, fmt.Errorf("input %w", err)
+		}
+		if a.DType != t.DType() {
+			if converted == nil {
+				converted = maps.Clone(inputs)
+			}
+			converted[spec.Name] = Tensor(a)
+		}
+	}
+	if converted != nil {
+		return converted, nil
+	}
+	return inputs, nil
+}
+
+// MissingInput returns the error for an input that a call lacks.
+func MissingInput(name string) error {
+	return fmt.Errorf("input %q is needed, but was not given", name)
+}
+
+// bind attaches the part's share of each array to a session.
+func (p *Part) bind(s *Session, inputs, outputs Tensors) error {
+	for _, index := range p.runner.ports {
+		buffer, arrays := &s.program.Plan.Buffers[index], inputs
+		if buffer.Space == plan.Output {
+			arrays = outputs
+		}
+		memory := arrays[buffer.Name].Bytes()
+		if int64(len(memory)) > buffer.Bytes {
+			memory = memory[len(memory)/p.Items*p.First:][:buffer.Bytes]
+		}
+		if err := s.Bind(index, memory); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ports returns the buffers that a caller's arrays are bound to.
+func (p *Program) ports() []int {
+	var ports []int
+	for index, buffer := range p.Plan.Buffers {
+		checked := slices.ContainsFunc(p.Checks, func(c Check) bool { return c.Buffer == index })
+		if buffer.Space == plan.Input && buffer.Name != ir.SeedInput || buffer.Space == plan.Output && !checked {
+			ports = append(ports, index)
+		}
+	}
+	return ports
+}
