@@ -132,7 +132,7 @@ func (s *Scope) applyRules() error {
 		if r.key == ruleTie {
 			names = s.weights
 		}
-		if !slices.ContainsFunc(names, match) && (r.pattern != "*" || r.key == ruleTie) {
+		if !slices.ContainsFunc(names, match) && r.pattern != "*" {
 			return r.unmatched(names)
 		}
 		for _, p := range s.own {

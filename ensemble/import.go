@@ -1,0 +1,68 @@
+package ensemble
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/latte/latte/internal/onnx"
+	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/ir"
+)
+
+// Import is the ONNX model in File. Its sources feed the model's inputs in
+// order, and its value is the model's first output, or the one that Output names.
+// The float initializers are its parameters, stored under their own names; [Node.Freeze] fixes some of them.
+type Import struct {
+	File   string `yaml:"file" option:"required"`
+	Output string `yaml:"output"`
+	// FS holds the file. It is nil for the operating system's files.
+	FS fs.FS `yaml:"-"`
+}
+
+// Load implements [Loader].
+func (l *Import) Load(origin Origin) error {
+	l.File, l.FS = origin.Resolve(l.File), origin.FS
+	return nil
+}
+
+// Build implements [Layer]. It fails, since only a [Net] can keep the file open for as long as its weights are needed.
+func (Import) Build(*Scope, []*ir.Tensor) (*ir.Tensor, error) {
+	return nil, errors.New("an Import must be added to a Net, not built by another layer")
+}
+
+func (l Import) open() (Layer, io.Closer, error) {
+	model, err := l.openModel()
+	if err != nil {
+		return nil, nil, err
+	}
+	return LayerFunc(func(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+		outputs, params, err := model.Import(s.Builder, in, s.Training())
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range params {
+			s.adopt(p.Tensor.Name(), p)
+		}
+		return l.pick(outputs)
+	}), model, nil
+}
+
+func (l Import) openModel() (*onnx.Model, error) {
+	if l.FS == nil {
+		return onnx.Open(l.File)
+	}
+	return nil, fmt.Errorf("%s: an imported model is mapped, so it must be a file of the operating system", l.File)
+}
+
+func (l Import) pick(outputs []ir.Output) (*ir.Tensor, error) {
+	var names []string
+	for _, o := range outputs {
+		if l.Output == "" || l.Output == o.Name {
+			return o.Tensor, nil
+		}
+		names = append(names, o.Name)
+	}
+	return nil, fmt.Errorf("%s has no output %q%s: it has %q", l.File, l.Output, suggest.DidYouMean(l.Output, names), names)
+}

@@ -1,0 +1,117 @@
+package ensemble
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/ir"
+)
+
+// newNorm declares a normalisation's weight and bias, unless affine is false.
+func newNorm(s *Scope, eps *float64, affine *bool, size int) ops.Norm {
+	return ops.Norm{
+		Weight: optionalParam(s, affine, "weight", Constant(1), size),
+		Bias:   optionalParam(s, affine, "bias", nil, size),
+		Eps:    orDefault(eps, 1e-5),
+	}
+}
+
+// BatchNorm normalises each channel of [N, C, ...]:
+//
+//	y = weight[c] * (x - mean[c]) / sqrt(variance[c] + Eps) + bias[c]
+//
+// Training takes the moments from the batch, and moves running_mean and
+// running_var a fraction Momentum (0.1) of the way to them, the variance
+// unbiased. Inference uses the running ones. Eps is 1e-5. With Affine false there is no weight or bias.
+type BatchNorm struct {
+	Eps      *float64 `yaml:"eps" option:"min=0"`
+	Momentum *float64 `yaml:"momentum" option:"min=0,max=1"`
+	Affine   *bool    `yaml:"affine"`
+}
+
+// Build implements [Layer].
+func (l BatchNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, err := sole(s, in, "channels...")
+	if err != nil {
+		return nil, err
+	}
+	channels := x.Dim(1)
+	norm := newNorm(s, l.Eps, l.Affine, channels)
+	running := ops.Moments{Mean: s.Statistic("running_mean", nil, channels), Variance: s.Statistic("running_var", Constant(1), channels)}
+	if !s.Training() {
+		return ops.BatchNorm(s.Builder, x, norm, running)
+	}
+	count, momentum := float64(x.Len()/channels), orDefault(l.Momentum, 0.1)
+	if count < 2 {
+		return nil, fmt.Errorf("training needs more than one value for each channel, but the batch has shape %v", x.Shape())
+	}
+	y, batch, err := ops.BatchNormTraining(s.Builder, x, norm)
+	if err != nil {
+		return nil, err
+	}
+	s.Update(running.Mean, ops.Blend(s.Builder, running.Mean, batch.Mean, 1-momentum, momentum))
+	s.Update(running.Variance, ops.Blend(s.Builder, running.Variance, batch.Variance, 1-momentum, momentum*count/(count-1)))
+	return y, nil
+}
+
+// LayerNorm normalises [N, ..., K] by the moments of its last axis:
+//
+//	y = weight[k] * (x - mean) / sqrt(variance + Eps) + bias[k]
+//
+// Eps is 1e-5. With Affine false there is no weight or bias.
+type LayerNorm struct {
+	Eps    *float64 `yaml:"eps" option:"min=0"`
+	Affine *bool    `yaml:"affine"`
+}
+
+// Build implements [Layer].
+func (l LayerNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, err := sole(s, in, "...features")
+	if err != nil {
+		return nil, err
+	}
+	y, _, _, err := ops.LayerNorm(s.Builder, x, newNorm(s, l.Eps, l.Affine, x.Dim(-1)), -1)
+	return y, err
+}
+
+// GroupNorm is [BatchNorm]'s equation with moments taken from one item of
+// [N, C, ...] and one of Groups groups of channels, in training and inference alike.
+type GroupNorm struct {
+	Groups int      `yaml:"groups" option:"required,min=1"`
+	Eps    *float64 `yaml:"eps" option:"min=0"`
+	Affine *bool    `yaml:"affine"`
+}
+
+// Build implements [Layer].
+func (l GroupNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, err := sole(s, in, "channels...")
+	if err != nil {
+		return nil, err
+	}
+	return ops.GroupNorm(s.Builder, x, newNorm(s, l.Eps, l.Affine, x.Dim(1)), l.Groups)
+}
+
+// LRN is local response normalisation across the channels of [N, C, ...]:
+//
+//	y = x / (K + Alpha/Size * sum of x² over Size channels around c)^Beta
+//
+// The defaults are Size 5, Alpha 1e-4, Beta 0.75 and K 1.
+type LRN struct {
+	Size  int      `yaml:"size" option:"min=1"`
+	Alpha *float64 `yaml:"alpha" option:"min=0"`
+	Beta  *float64 `yaml:"beta" option:"min=0"`
+	K     *float64 `yaml:"k" option:"min=0"`
+}
+
+// Build implements [Layer].
+func (l LRN) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, err := sole(s, in, "channels...")
+	if err != nil {
+		return nil, err
+	}
+	size := cmp.Or(l.Size, 5)
+	return ops.LRN(s.Builder, x, ops.Response{
+		Size: size, Before: size / 2, Alpha: orDefault(l.Alpha, 1e-4), Beta: orDefault(l.Beta, 0.75), K: orDefault(l.K, 1),
+	})
+}

@@ -1,0 +1,81 @@
+package ensemble
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/ir"
+)
+
+// MaxPool takes the largest element of each window of [N, C, spatial...]. NaN
+// comes through, and of equal elements the first takes the gradient.
+//
+// Stride defaults to Kernel. Ceil keeps a last window that overhangs the padded
+// input. Global takes each whole channel as the window, and gives [N, C, 1, ...].
+type MaxPool struct {
+	Kernel []int `yaml:"kernel" option:"min=1"`
+	Stride []int `yaml:"stride" option:"min=1"`
+	Pad    []int `yaml:"pad" option:"min=0"`
+	Ceil   bool  `yaml:"ceil"`
+	Global bool  `yaml:"global"`
+}
+
+// Build implements [Layer].
+func (l MaxPool) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, w, err := l.window(s, in)
+	if err != nil {
+		return nil, err
+	}
+	return ops.MaxPool(s.Builder, x, w)
+}
+
+func (l MaxPool) window(s *Scope, in []*ir.Tensor) (x *ir.Tensor, w ops.Window, err error) {
+	x, err = sole(s, in, "channels", "spatial...")
+	switch {
+	case err != nil:
+		return nil, w, err
+	case l.Global && len(l.Kernel)+len(l.Stride)+len(l.Pad) > 0:
+		return nil, w, errors.New("global pooling takes no kernel, stride or pad")
+	case l.Global:
+		return x, ops.Window{Kernel: x.Shape()[2:]}, nil
+	case len(l.Kernel) == 0:
+		return nil, w, errors.New("kernel is required, or else global: true")
+	}
+	w = ops.Window{Kernel: l.Kernel, Stride: l.Stride, PadBefore: l.Pad, PadAfter: l.Pad}
+	if len(l.Stride) == 0 {
+		w.Stride = l.Kernel
+	}
+	if l.Ceil {
+		w.Rounding = ops.Ceil
+	}
+	for d := 0; len(l.Pad) > 0 && d < max(len(l.Pad), len(l.Kernel)); d++ {
+		if l.Pad[d%len(l.Pad)] >= l.Kernel[d%len(l.Kernel)] {
+			return nil, w, fmt.Errorf("pad %v must be less than kernel %v, or a window would hold only padding", l.Pad, l.Kernel)
+		}
+	}
+	return x, w, nil
+}
+
+// AvgPool averages each window of [N, C, spatial...], with the options of
+// [MaxPool]. Padding counts as zeros, unless CountPad is false.
+type AvgPool struct {
+	Kernel   []int `yaml:"kernel" option:"min=1"`
+	Stride   []int `yaml:"stride" option:"min=1"`
+	Pad      []int `yaml:"pad" option:"min=0"`
+	Ceil     bool  `yaml:"ceil"`
+	Global   bool  `yaml:"global"`
+	CountPad *bool `yaml:"count_pad"`
+}
+
+// Build implements [Layer].
+func (l AvgPool) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, w, err := MaxPool{Kernel: l.Kernel, Stride: l.Stride, Pad: l.Pad, Ceil: l.Ceil, Global: l.Global}.window(s, in)
+	if err != nil {
+		return nil, err
+	}
+	if orDefault(l.CountPad, true) {
+		return ops.AvgPool(s.Builder, x, w, ops.CountPadded)
+	}
+	return ops.AvgPool(s.Builder, x, w, ops.CountInput)
+}

@@ -1,0 +1,108 @@
+package ensemble
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/ir"
+)
+
+// Concat joins its sources along an Axis of the item. Their other sizes must be equal.
+type Concat struct {
+	Axis int `yaml:"axis"`
+}
+
+// Build implements [Layer].
+func (l Concat) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	if err := batched(in); err != nil {
+		return nil, err
+	}
+	axis, err := itemAxis(in[0], l.Axis)
+	if err != nil {
+		return nil, err
+	}
+	return ops.Concat(s.Builder, axis, in...)
+}
+
+// Reshape gives each item another Shape, with its elements in the same order. One size may be -1, for whatever is left.
+type Reshape struct {
+	Shape []int `yaml:"shape" option:"required,min=-1"`
+}
+
+// Build implements [Layer].
+func (l Reshape) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	if err := takes(in, "one source"); err != nil {
+		return nil, err
+	}
+	shape, err := ops.SettleShape(item(in[0]), l.Shape)
+	if err != nil {
+		return nil, err
+	}
+	return ops.Reshape(s.Builder, in[0], append([]int{in[0].Dim(0)}, shape...))
+}
+
+// Flatten makes each item a vector.
+type Flatten struct{}
+
+// Build implements [Layer].
+func (Flatten) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	return Reshape{Shape: []int{-1}}.Build(s, in)
+}
+
+// Transpose makes axis Order[d] of each item its axis d. With no Order it swaps the last two.
+type Transpose struct {
+	Order []int `yaml:"order" option:"min=0"`
+}
+
+// Build implements [Layer].
+func (l Transpose) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	if err := takes(in, "one source"); err != nil {
+		return nil, err
+	}
+	x := in[0]
+	order := ops.Span(0, x.Rank())
+	switch {
+	case len(l.Order) == 0 && x.Rank() < 3:
+		return nil, misshapen(x, "...rows", "columns")
+	case len(l.Order) == 0:
+		slices.Reverse(order[x.Rank()-2:])
+	case !slices.Equal(slices.Sorted(slices.Values(l.Order)), ops.Span(0, x.Rank()-1)):
+		return nil, fmt.Errorf("order %v must name each axis of items of shape %v once, from 0", l.Order, item(x))
+	}
+	for d, axis := range l.Order {
+		order[d+1] = axis + 1
+	}
+	return ops.Transpose(s.Builder, x, order)
+}
+
+// Slice takes what Python writes Start:End:Step along an Axis of the item.
+// Negative bounds count from the end, and a negative Step runs backwards.
+type Slice struct {
+	Axis  int  `yaml:"axis"`
+	Start *int `yaml:"start"`
+	End   *int `yaml:"end"`
+	Step  int  `yaml:"step"`
+}
+
+// Build implements [Layer].
+func (l Slice) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	if err := takes(in, "one source"); err != nil {
+		return nil, err
+	}
+	axis, err := itemAxis(in[0], l.Axis)
+	if err != nil {
+		return nil, err
+	}
+	start, end := math.MinInt, math.MaxInt
+	if l.Step < 0 {
+		start, end = end, start
+	}
+	taken := ops.Between(axis, in[0].Dim(axis), orDefault(l.Start, start), orDefault(l.End, end), cmp.Or(l.Step, 1))
+	if taken.Count == 0 {
+		return nil, fmt.Errorf("it takes nothing from axis %d of items of shape %v", l.Axis, item(in[0]))
+	}
+	return ops.Slice(s.Builder, in[0], taken)
+}
