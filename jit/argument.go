@@ -190,11 +190,13 @@ func (k *Kernel) receive(f *frame, args []any) error {
 			return p.errorf("cannot take an array of more than %d axes", maxRank)
 		}
 		f.key = append(f.key, a.kind.id, byte(a.rank))
-		for axis, size := range p.axes {
-			if size.hole != "" && a.rank > 0 {
-				f.key = binary.LittleEndian.AppendUint64(f.key, uint64(a.shape[axis]))
-			} else if size.hole != "" && len(p.axes) == 1 {
-				f.key = binary.LittleEndian.AppendUint64(f.key, uint64(a.length))
+		for axis := range p.axes {
+			switch {
+			case p.axes[axis].hole == "":
+			case a.rank > 0:
+				f.key = binary.AppendUvarint(f.key, uint64(a.shape[axis]))
+			case len(p.axes) == 1:
+				f.key = binary.AppendUvarint(f.key, uint64(a.length))
 			}
 		}
 	}

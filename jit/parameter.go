@@ -23,6 +23,7 @@ type parameter struct {
 type axis struct {
 	size      cast.Expr
 	hole      string // if the size is just a hole
+	constant  int    // if it is a constant
 	parameter int    // if it is just an earlier parameter; otherwise -1
 }
 
@@ -43,7 +44,8 @@ func readSignature(s cast.Signature) ([]parameter, error) {
 		}
 		for _, size := range from.Sizes {
 			text := cast.String(size)
-			p.axes = append(p.axes, axis{size, holeNamed(text), slices.IndexFunc(parameters[:i], func(q parameter) bool {
+			constant, _ := cast.IntValue(size)
+			p.axes = append(p.axes, axis{size, holeNamed(text), int(constant), slices.IndexFunc(parameters[:i], func(q parameter) bool {
 				return q.name == text && !q.isPointer && (q.kind == nil || !q.kind.isFloat)
 			})})
 		}

@@ -131,12 +131,10 @@ func (p *parameter) checkShape(args []argument) error {
 	}
 	a := &args[p.position]
 	var sizes [maxRank]int
-	for i, axis := range p.axes {
-		if axis.parameter >= 0 {
+	for i := range p.axes {
+		axis := &p.axes[i]
+		if sizes[i] = axis.constant; axis.parameter >= 0 {
 			sizes[i] = int(args[axis.parameter].word)
-		} else {
-			size, _ := cast.IntValue(axis.size)
-			sizes[i] = int(size)
 		}
 	}
 	shape := sizes[:len(p.axes)]

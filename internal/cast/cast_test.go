@@ -117,6 +117,7 @@ func TestErrors(t *testing.T) {
 		"int f(void) {\n return $stmt; }":      "t.c:2: $stmt needs an expression",
 		"int f(void) {\n\n return 1 +; }":      "t.c:3: syntax error",
 		"int f(void) {\n return 1;":            "t.c:1: this { is never closed",
+		"int a = " + strings.Repeat("!", 9999): "t.c:1: a template may have at most 4096 tokens",
 		"int a;\n/* open":                      "t.c:2: this comment never ends",
 		"int a = 1 +\n#if B\n2\n#endif\n+ 3;":  "a directive in the middle of a statement",
 		"int a = " + strings.Repeat("(", 9999): "t.c:1: brackets nest more than 200 deep",

@@ -1,6 +1,7 @@
 package cast
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -17,6 +18,8 @@ import (
 const (
 	maxSourceBytes = 1 << 20
 	maxNesting     = 200
+	maxRun         = 4096 // tokens with no comma or semicolon among them
+	maxBranches    = 2048 // and loops
 )
 
 // Template is C with $holes. A hole stands where an expression, a statement
@@ -86,7 +89,7 @@ const sourceName = "template"
 var abi = sync.OnceValues(func() (*cc.ABI, error) { return cc.NewABI("linux", "amd64") })
 
 func (c *converter) parse() (*cc.TranslationUnit, error) {
-	if err := c.checkBrackets(); err != nil {
+	if err := cmp.Or(c.checkBrackets(), c.checkLengths()); err != nil {
 		return nil, err
 	}
 	layout, err := abi()
@@ -126,6 +129,23 @@ func (c *converter) checkBrackets() error {
 	}
 	if n := len(open); n > 0 {
 		return fmt.Errorf("%s:%d: this %s is never closed", c.file, open[n-1].line, open[n-1].text)
+	}
+	return nil
+}
+
+// checkLengths bounds the nesting that needs no brackets.
+func (c *converter) checkLengths() error {
+	run, branches := 0, 0
+	for _, t := range c.tokenList {
+		switch run++; t.text {
+		case ";", ",":
+			run = 0
+		case "if", "for", "while", "switch", "do":
+			branches++
+		}
+		if run > maxRun || branches > maxBranches {
+			return fmt.Errorf("%s:%d: a template may have at most %d tokens in a statement, and %d branches and loops", c.file, t.line, maxRun, maxBranches)
+		}
 	}
 	return nil
 }

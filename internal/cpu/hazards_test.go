@@ -200,6 +200,11 @@ func TestMisuseIsAnError(t *testing.T) {
 	testenv.WantError(t, in.Run(plan.Range{First: 1, End: 3}), "cut the loop")
 	testenv.WantError(t, in.Run(plan.Range{End: 8}), "not among")
 	testenv.WantError(t, in.Profile(p.Step(), nil), "times of 7 launches")
+	check(t, errors.Join(in.Bind(0, make([]byte, 4*n)), in.Bind(1, make([]byte, 4*n))))
+	executor.Unbind(e)
+	testenv.WantError(t, in.Run(p.Step()), "not set up")
+	check(t, e.Setup(map[string][]byte{"w": array.Bytes(weights)}))
+	testenv.WantError(t, in.Run(p.Step()), `no memory is bound to "x"`)
 	check(t, errors.Join(in.Close(), e.Close(), in.Close(), e.Close()))
 	testenv.WantError(t, in.Run(p.Step()), "closed")
 }

@@ -16,8 +16,10 @@ func TestMemoryIsAligned(t *testing.T) {
 		if m.Bytes[size-1]++; uintptr(unsafe.Pointer(&m.Bytes[0]))%align != 0 || int64(len(m.Bytes)) != size {
 			t.Errorf("%d bytes at %p", len(m.Bytes), m.Bytes)
 		}
-		if m.Free() != nil || m.Free() != nil {
-			t.Error("Free failed")
+		for range 2 {
+			if err := m.Free(); err != nil {
+				t.Error(err)
+			}
 		}
 	}
 }

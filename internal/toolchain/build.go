@@ -34,6 +34,10 @@ func (c *Compiler) libraryFlags(ctx context.Context, cpu target.CPU) []string {
 	if runtime.GOOS == "linux" {
 		flags = append(flags, "-Wl,-Bsymbolic") // a library's calls to itself stay within it
 	}
+	// gcc would turn short loops that copy or clear into string instructions, which are slow to start.
+	if keepLoops := "-fno-tree-loop-distribute-patterns"; c.accepts(ctx, keepLoops) {
+		flags = append(flags, keepLoops)
+	}
 	if cpu.Model != "" && c.accepts(ctx, "-mtune=native") {
 		flags = append(flags, "-mtune=native")
 	}

@@ -181,6 +181,31 @@ func (e *executable) derive() error {
 	return errors.Join(in.execute(plan.Range{End: e.plan.Setup}, nil), in.private.free())
 }
 
+// Unbind makes an executable from New, and its instances, let go of the
+// caller's memory. They need Setup and Bind again before they run.
+func Unbind(of plan.Executable) {
+	e := of.(*executable)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return
+	}
+	e.ready = false
+	for i := range e.plan.Buffers {
+		space := e.plan.Buffers[i].Space
+		if space > plan.Param {
+			continue
+		}
+		e.addresses[i].base = nil
+		for in := range e.instances {
+			if space != plan.Param && in.addresses[i].base != nil {
+				in.unbound++
+			}
+			in.addresses[i].base = nil
+		}
+	}
+}
+
 // Fetch has nothing to copy: the kernels work on the caller's memory.
 func (e *executable) Fetch() error {
 	e.mu.RLock()
