@@ -18,6 +18,9 @@ func (files externalFiles) attach(t *pb.Tensor, owner string) error {
 	if t.External == nil {
 		return nil
 	}
+	if files == nil {
+		return errors.New("it has external data, which only a model that is opened from a folder can have")
+	}
 	size, err := t.Size()
 	if err != nil {
 		return err

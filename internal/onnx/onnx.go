@@ -17,7 +17,8 @@ import (
 // Model is a mapped ONNX file. Its methods, apart from Close, may be called at once.
 type Model struct {
 	path     string
-	file     *mapped.File
+	content  []byte
+	file     *mapped.File // nil after Parse, like external
 	external externalFiles
 	proto    *pb.Model
 	inputs   []pb.Value // those that no initializer supplies
@@ -38,9 +39,20 @@ func Open(path string) (*Model, error) {
 	return m, nil
 }
 
+// Parse is Open for a model in memory, which must not change afterwards. The name is for errors.
+// Such a model has no folder, and so no external data.
+func Parse(name string, content []byte) (*Model, error) {
+	m := &Model{path: name}
+	if err := m.load(content); err != nil {
+		return nil, m.blame(err)
+	}
+	return m, nil
+}
+
 func (m *Model) blame(err error) error { return fmt.Errorf("%s: %w", m.path, err) }
 
 func (m *Model) load(content []byte) (err error) {
+	m.content = content
 	if m.proto, err = pb.Decode(content); err != nil {
 		return err
 	}
@@ -94,7 +106,9 @@ func (m *Model) Inputs() []graph.Input {
 // Release lets the file's pages leave the process's memory, as is worth doing once
 // the weights are packed. The model stays usable, and reads them again if need be.
 func (m *Model) Release() {
-	m.file.Release(m.file.Bytes())
+	if m.file != nil {
+		m.file.Release(m.content)
+	}
 	for _, file := range m.external {
 		file.Release(file.Bytes())
 	}

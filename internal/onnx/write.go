@@ -39,7 +39,7 @@ func (m *Model) WriteWeights(path string, weights map[string]array.Array) error 
 			data[t] = t.Raw
 		}
 	}
-	pieces := pb.Rewrite(m.file.Bytes(), data)
+	pieces := pb.Rewrite(m.content, data)
 	if pieces.Size() > maxFileSize {
 		return fmt.Errorf("cannot write %s: it would pass ONNX's limit of 2 GiB a file; save the weights as .safetensors", path)
 	}

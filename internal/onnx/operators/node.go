@@ -55,6 +55,7 @@ func (n *node) apply(op operator) {
 	if first := op.lower(n); first != nil {
 		n.set(0, first)
 	}
+	n.ignore("consumed_inputs") // a hint for memory reuse in the oldest files
 	n.refuseUnread()
 	for _, s := range program.Stages[stages:] {
 		n.check(checkShape(s.Out.Shape()))
@@ -130,6 +131,21 @@ func (n *node) integers(i int) *ir.Tensor {
 	t := n.in(i)
 	n.require(!t.DType().IsFloat() && t.DType() != ir.Bool, "its input %d is %s, but must be an integer", i, n.inputs[i].elem)
 	return t
+}
+
+// numbers returns input i, which must not hold truth values.
+func (n *node) numbers(i int) *ir.Tensor {
+	n.require(n.in(i).DType() != ir.Bool, "its input %d is bool, but must be a number", i)
+	return n.in(i)
+}
+
+// sameType checks that the tensors that are not nil have one type.
+func (n *node) sameType(tensors ...*ir.Tensor) {
+	for _, t := range tensors {
+		if t != nil && t.DType() != tensors[0].DType() {
+			n.failf("it mixes %s and %s", tensors[0].DType(), t.DType())
+		}
+	}
 }
 
 // shaped returns input i, which must have the given shape, or nil if it is omitted.

@@ -41,7 +41,22 @@ type family struct {
 
 func families() []family {
 	return []family{
-		//FAMILIES
+		{"Element-wise arithmetic and logic", arithmeticOperators},
+		{"Activations", activationOperators},
+		{"Conversions and quantisation", conversionOperators},
+		{"Products and convolutions", productOperators},
+		{"Pooling", poolingOperators},
+		{"Normalisation", normalisationOperators},
+		{"Reductions", reductionOperators},
+		{"Resampling", resamplingOperators},
+		{"Recurrent nets", recurrentOperators},
+		{"Losses", lossOperators},
+		{"Constants", constantOperators},
+		{"Shapes", shapeOperators},
+		{"Slicing and joining", slicingOperators},
+		{"Indexing", indexingOperators},
+		{"Control flow", controlOperators},
+		{"Sequences", sequenceOperators},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format/scalar"
 	"github.com/latte/latte/internal/onnx/pb"
+	"github.com/latte/latte/internal/ops"
 	"github.com/latte/latte/ir"
 )
 
@@ -79,14 +80,16 @@ func (n *node) wrap(t *ir.Tensor, elem pb.Type) *ir.Tensor {
 
 // each adds a Map of one tensor's elements.
 func (n *node) each(t *ir.Tensor, f func(x *ir.Expr) *ir.Expr) *ir.Tensor {
-	return n.compute(t.Shape(), func(i []ir.Index) *ir.Expr { return f(t.At(i...)) })
+	return ops.Apply(n.b, n.name, t, f)
 }
+
+func (n *node) cast(t *ir.Tensor, dtype ir.DType) *ir.Tensor { return cast(n.b, n.name, t, dtype) }
 
 func cast(b *ir.Builder, name string, t *ir.Tensor, dtype ir.DType) *ir.Tensor {
 	if t.DType() == dtype {
 		return t
 	}
-	return b.Map(name, t.Shape(), func(i []ir.Index) *ir.Expr { return t.At(i...).Cast(dtype) })
+	return ops.Apply(b, name, t, func(x *ir.Expr) *ir.Expr { return x.Cast(dtype) })
 }
 
 func checkShape(shape []int) error {
@@ -116,6 +119,12 @@ func constant(name string, a array.Array) *ir.Tensor {
 	return ir.NewConstant(name, a.DType, a.Data, a.Shape...)
 }
 
+// copyOf is constant for an array that may map a file, which the program can outlive.
+func copyOf(name string, a array.Array) *ir.Tensor {
+	a.Data = slices.Clone(a.Data)
+	return constant(name, a)
+}
+
 func intConstant(name string, values []int, shape ...int) *ir.Tensor {
 	wide := make([]int64, len(values))
 	for i, v := range values {
@@ -124,15 +133,14 @@ func intConstant(name string, values []int, shape ...int) *ir.Tensor {
 	return constant(name, array.Of(wide, shape...))
 }
 
-// constantOf copies a stored tensor into the program, which may outlive the file.
+// constantOf copies a stored tensor into the program, once.
 func (l *lowering) constantOf(t *pb.Tensor, name string) *value {
 	if l.folder.copied[t] == nil {
 		a, err := load(t, l.b.Float())
 		if err != nil {
 			fail(err)
 		}
-		a.Data = slices.Clone(a.Data)
-		l.folder.copied[t] = &value{tensor: constant(name, a), elem: t.Type}
+		l.folder.copied[t] = &value{tensor: copyOf(name, a), elem: t.Type}
 	}
 	return l.folder.copied[t]
 }

@@ -86,9 +86,7 @@ func (l *lowering) trainingMode() bool { return l.Training || !l.Embedded }
 func (n *node) setting(i int) *ir.Tensor {
 	t := n.in(i)
 	if t.Role() == ir.Param && t.Len() == 1 && !slices.Contains(n.Inputs, t) {
-		a := n.known(i)
-		a.Data = slices.Clone(a.Data)
-		return constant(t.Name(), a)
+		return copyOf(t.Name(), n.known(i))
 	}
 	return t
 }
@@ -100,5 +98,5 @@ func (n *node) scalar(i int, otherwise *ir.Expr) *ir.Expr {
 	}
 	t := n.setting(i)
 	n.require(t.Len() == 1, "its input %d has shape %v, but must be one number", i, t.Shape())
-	return t.At(make([]ir.Index, t.Rank())...)
+	return only(t)
 }
