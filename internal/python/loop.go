@@ -1,0 +1,192 @@
+package python
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/go-python/gpython/ast"
+
+	"github.com/latte/latte/internal/neuron"
+	"github.com/latte/latte/ir"
+)
+
+// loop is a for statement, or the loop inside a call such as sum(...).
+type loop struct {
+	at      ast.Ast
+	items   *sequence
+	carried []string // the variables that it changes, and that matter beyond one iteration
+	body    func(item value)
+}
+
+func (in *interpreter) forLoop(s *ast.For) {
+	l := loop{at: s, items: in.asSequence(s.Iter, in.eval(s.Iter)), body: func(item value) {
+		in.assign(s.Target, item)
+		in.block(s.Body)
+		in.variables[continued] = boolean(false)
+	}}
+	for name, changes := range assigned(s.Body).addTargets(s.Target).union(in.changedByCalls(s)) {
+		if _, fixed := in.members[attributeOf(name)]; changes && !fixed && (in.live[s][name] || isAttribute(name) || name[0] == '$') {
+			l.carried = append(l.carried, name)
+		}
+	}
+	in.iterate(l)
+	in.variables[broke] = boolean(false)
+}
+
+// attributeOf returns NAME for self.NAME, and else "".
+func attributeOf(name string) string {
+	if !isAttribute(name) {
+		return ""
+	}
+	return name[len("self."):]
+}
+
+// changedByCalls returns the attributes that the methods called within a node may set.
+func (in *interpreter) changedByCalls(node ast.Ast) names {
+	changed, seen := names{}, map[*ast.FunctionDef]bool{}
+	var visit func(ast.Ast)
+	visit = func(n ast.Ast) {
+		in.spend(node, 1)
+		attribute, ok := n.(*ast.Attribute)
+		if !ok {
+			return
+		}
+		if f, ok := in.members[string(attribute.Attr)].(function); ok && !seen[f.FunctionDef] {
+			seen[f.FunctionDef] = true
+			maps.Copy(changed, assigned(f.Body))
+			walk(f.Body, visit)
+		}
+	}
+	walk([]ast.Ast{node}, visit)
+	maps.DeleteFunc(changed, func(name string, _ bool) bool {
+		_, fixed := in.members[attributeOf(name)]
+		return !isAttribute(name) || fixed
+	})
+	return changed
+}
+
+// iterate runs a loop. It unrolls one whose body needs to know which iteration it is in.
+func (in *interpreter) iterate(l loop) {
+	slices.Sort(l.carried)
+	before, count := in.variables, l.items.count()
+	if count == 0 {
+		return
+	}
+	err := catch(func() { in.fold(l) })
+	if err == nil {
+		return
+	}
+	if count > neuron.LongestUnrolling || in.work > maxWork {
+		panic(err)
+	}
+	in.variables = before
+	for n := 0; n < count && !in.jumped().Is(1); n++ {
+		in.iteration(l, ir.Unflatten(ir.Fixed(n), l.items.extents))
+	}
+}
+
+func (in *interpreter) iteration(l loop, k []ir.Index) {
+	in.spend(l.at, 1+len(in.variables)/4)
+	in.unlessJumped(l.at, func() {
+		in.branch(l.at, l.items.has(k), func() { l.body(l.items.item(k)) }, func() {})
+	})
+}
+
+// fold runs a loop through the trace, which needs each carried variable to be a number.
+func (in *interpreter) fold(l loop) {
+	before := in.variables
+	initial := make([]*ir.Expr, len(l.carried))
+	for n, name := range l.carried {
+		initial[n] = integer(0)
+		if number, ok := before[name].(*ir.Expr); ok {
+			initial[n] = number
+		}
+	}
+	final, err := in.trace.Fold(l.items.extents, initial, func(k []ir.Index, carried []*ir.Expr) ([]*ir.Expr, error) {
+		in.variables = maps.Clone(before)
+		return carried, catch(func() { in.step(l, k, carried) })
+	})
+	if located := (*sourceError)(nil); errors.As(err, &located) {
+		panic(located)
+	} else if err != nil {
+		in.fail(l.at, "%v", err)
+	}
+	in.variables = maps.Clone(before)
+	for n, name := range l.carried {
+		in.variables[name] = final[n]
+	}
+}
+
+// step runs one iteration, and replaces the values carried into it by those carried out.
+func (in *interpreter) step(l loop, k []ir.Index, carried []*ir.Expr) {
+	for n, name := range l.carried {
+		if _, ok := in.variables[name].(*ir.Expr); ok || name == result {
+			in.variables[name] = carried[n]
+		} else {
+			in.variables[name] = unusable("is carried from one iteration to the next: set it to a number before the loop")
+		}
+	}
+	in.iteration(l, k)
+	for n, name := range l.carried {
+		var ok bool
+		if carried[n], ok = in.variables[name].(*ir.Expr); !ok {
+			in.fail(l.at, "a long loop can carry only numbers, and %s is not always one: set it to a number before the loop", name)
+		}
+	}
+}
+
+// accumulate combines the items of a sequence or generator, as sum, min and max do.
+func (in *interpreter) accumulate(at ast.Expr, initial *ir.Expr, op func(total, item *ir.Expr) *ir.Expr) *ir.Expr {
+	const total = "$total"
+	outer, nested := in.variables[total]
+	in.variables[total] = initial
+	in.each(at, append(slices.Collect(maps.Keys(in.changedByCalls(at))), total), func(item value) {
+		in.variables[total] = op(in.variables[total].(*ir.Expr), in.asNumber(at, item))
+	})
+	final := in.variables[total].(*ir.Expr)
+	if in.variables[total] = outer; !nested {
+		delete(in.variables, total)
+	}
+	return final
+}
+
+// each runs body for each item of a sequence or generator.
+func (in *interpreter) each(at ast.Expr, carried []string, body func(item value)) {
+	switch n := at.(type) {
+	case *ast.GeneratorExp:
+		in.generate(n.Generators, carried, func() { body(in.eval(n.Elt)) })
+	case *ast.ListComp:
+		in.generate(n.Generators, carried, func() { body(in.eval(n.Elt)) })
+	default:
+		in.iterate(loop{at, in.asSequence(at, in.eval(at)), carried, body})
+	}
+}
+
+// generate runs body within the for and if clauses of a generator, whose variables are its own.
+func (in *interpreter) generate(clauses []ast.Comprehension, carried []string, body func()) {
+	if len(clauses) == 0 {
+		body()
+		return
+	}
+	clause, outer := clauses[0], maps.Clone(in.variables)
+	in.each(clause.Iter, carried, func(item value) {
+		in.assign(clause.Target, item)
+		in.branch(clause.Iter, in.conjunction(clause.Ifs), func() { in.generate(clauses[1:], carried, body) }, func() {})
+	})
+	for name := range (names{}).addTargets(clause.Target) {
+		if v, ok := outer[name]; ok {
+			in.variables[name] = v
+		} else {
+			delete(in.variables, name)
+		}
+	}
+}
+
+func (in *interpreter) conjunction(tests []ast.Expr) *ir.Expr {
+	all := boolean(true)
+	for _, test := range tests {
+		in.branch(test, all, func() { all = all.And(in.condition(test)) }, func() {})
+	}
+	return all
+}
