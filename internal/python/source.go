@@ -83,6 +83,8 @@ func catch(code func()) (err error) {
 func leftmost(n ast.Ast) ast.Ast {
 	for {
 		switch node := n.(type) {
+		case call:
+			n = node.Func
 		case *ast.Call:
 			n = node.Func
 		case *ast.Subscript:
