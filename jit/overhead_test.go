@@ -14,6 +14,7 @@ func TestCachedCallsAllocateNothing(t *testing.T) {
 	for name, call := range map[string]func() error{
 		"slices":  func() error { a++; return axpy.Call(y, x, a) },
 		"arrays":  func() error { return transpose.Call(y, jit.Shaped(x, 2, 3)) },
+		"gemm":    func() error { return jit.GEMM(jit.Product{M: 2, N: 2, K: 3}, 1, x, y, 1, z[:4]) },
 		"sgd":     func() error { a++; return jit.SGDUpdate(x, y, z, float32(a), 0.9, 0) },
 		"reorder": func() error { return jit.Reorder4D5D(y, x, [4]int{1, 2, 1, 3}, 2) },
 		"im2col": func() error {
