@@ -50,6 +50,21 @@ type Buffer struct {
 //
 // and does the tasks from first up to last. Tasks may run in any order on any
 // thread, and give the same bits. step is the iteration of the enclosing Loop.
+//
+// On a GPU it is launched as a one-dimensional grid of Tasks groups of Threads
+// threads, with a buffer for each of Launch.Args and then the step. In CUDA,
+// where Scratch is the dynamic shared memory, that is
+//
+//	extern "C" __global__ void Symbol(T0 *arg0, T1 *arg1, ..., long step)
+//
+// In OpenCL a buffer is a base and an offset in bytes, several buffers may have
+// one base, and the kernel declares its own local memory:
+//
+//	__kernel void Symbol(__global char *base0, long offset0, ..., long step)
+//
+// Every buffer is aligned to Align there, the caller's too. A GPU has no Local
+// buffers, and runs the iterations of a parallel loop in turn. Launches that
+// share no memory that either writes may run at once.
 type Kernel struct {
 	Symbol   string
 	Source   string // a whole translation unit, with no word of the user's in it
