@@ -24,7 +24,7 @@ var testData = flag.String("testdata", "/usr/share/libonnx-testdata/data", "the 
 var suites = []struct {
 	folder string
 	least  int
-}{{"node", 800}, {"pytorch-converted", 82}, {"pytorch-operator", 35}, {"simple", 10}}
+}{{"node", 841}, {"pytorch-converted", 82}, {"pytorch-operator", 35}, {"simple", 15}}
 
 // random matches the cases whose expected values come from NumPy's generator.
 var random = regexp.MustCompile("training_dropout|bernoulli")
@@ -58,6 +58,16 @@ func (tr *trial) evaluator() *ir.Evaluator {
 
 func (tr *trial) evaluate() ([][]float64, error) {
 	ev := tr.evaluator()
+	// Quantisation breaks ties by the last bit of a float32, so each stage is rounded to its type.
+	for _, s := range tr.graph.Program.Stages {
+		values, err := ev.Values(s.Out)
+		if err != nil {
+			return nil, err
+		}
+		if s.Out.DType() == ir.F32 {
+			copy(values, array.FromFloats(ir.F32, values, len(values)).Floats())
+		}
+	}
 	for _, check := range tr.graph.Program.Checks {
 		values, err := ev.Values(check.Tensor)
 		if err != nil {

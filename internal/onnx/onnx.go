@@ -2,6 +2,7 @@
 package onnx
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -53,6 +54,9 @@ func (m *Model) blame(err error) error { return fmt.Errorf("%s: %w", m.path, err
 
 func (m *Model) load(content []byte) (err error) {
 	m.content = content
+	if bytes.HasPrefix(content, []byte("version https://git-lfs")) {
+		return errors.New("it is a Git LFS pointer, not the model: fetch that with `git lfs pull`")
+	}
 	if m.proto, err = pb.Decode(content); err != nil {
 		return err
 	}

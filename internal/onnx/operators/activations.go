@@ -28,7 +28,7 @@ var activationOperators = []operator{
 	{"Softsign", 1, 1, 1, activate, ""},
 	{"Swish", 24, 1, 1, activate, ""},
 	{"Tanh", 1, 1, 1, activate, ""},
-	{"ThresholdedRelu", 1, 1, 1, activate, ""},
+	{"ThresholdedRelu", 10, 1, 1, activate, ""},
 }
 
 // A coefficient returns the number of that name, from a node's attributes or a recurrent net's lists.

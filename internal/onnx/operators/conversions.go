@@ -91,8 +91,9 @@ func dequantizeLinear(n *node) *ir.Tensor {
 func (n *node) quantize(shape []int, elem pb.Type, level, origin func([]ir.Index) *ir.Expr) *ir.Tensor {
 	limits, narrow := ranges[elem]
 	n.require(narrow && limits.high < 1<<16, "it cannot quantise to %s", elem)
+	levels := n.compute(shape, level)
 	n.outputs[0] = &value{elem: elem, tensor: n.compute(shape, func(i []ir.Index) *ir.Expr {
-		return ir.Unary(ir.OpRound, level(i)).Add(origin(i)).Max(ir.Num(limits.low)).Min(ir.Num(limits.high)).Cast(n.dtype(elem))
+		return ir.Unary(ir.OpRound, levels.At(i...)).Add(origin(i)).Max(ir.Num(limits.low)).Min(ir.Num(limits.high)).Cast(n.dtype(elem))
 	})}
 	return nil
 }

@@ -50,7 +50,12 @@ func fail(err error) { panic(failure{err}) }
 
 // Lower adds the model's stages to b.
 func Lower(b *ir.Builder, m *pb.Model, r Request) (*graph.Graph, error) {
-	return lower(b, m, r, newRebatching(b.Float(), m, r))
+	batch := newRebatching(b.Float(), m, r)
+	g, err := lower(b, m, r, batch)
+	if err != nil && batch != nil {
+		err = fmt.Errorf("%w (the file was made for a batch of %d, not %d)", err, batch.from, batch.to)
+	}
+	return g, err
 }
 
 func lower(b *ir.Builder, m *pb.Model, r Request, batch *rebatching) (g *graph.Graph, err error) {

@@ -20,7 +20,7 @@ var poolingOperators = []operator{
 
 func (n *node) pooling(x *ir.Tensor) sliding {
 	n.needs("kernel_shape")
-	w := n.sliding(x, n.intsAttr("kernel_shape"))
+	w := n.sliding(x.Shape(), n.intsAttr("kernel_shape"))
 	n.check(checkShape(w.Kernel))
 	if n.flag("ceil_mode") && w.autoPad == "NOTSET" {
 		w.Rounding = ops.Ceil

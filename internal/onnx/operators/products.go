@@ -8,6 +8,7 @@ import (
 )
 
 var productOperators = []operator{
+	{"Col2Im", 18, 3, 3, col2Im, ""},
 	{"Conv", 1, 2, 3, conv, ""},
 	{"ConvTranspose", 1, 2, 3, convTranspose, ""},
 	{"Einsum", 12, 1, many, einsum, ""},
@@ -57,10 +58,10 @@ type sliding struct {
 	autoPad string
 }
 
-func (n *node) sliding(x *ir.Tensor, kernel []int) sliding {
-	axes := x.Rank() - 2
-	n.require(axes > 0, "its input has shape %v, but needs at least 3 axes", x.Shape())
-	n.require(len(kernel) == axes, "a kernel of %v does not suit an input of shape %v", kernel, x.Shape())
+func (n *node) sliding(shape, kernel []int) sliding {
+	axes := len(shape) - 2
+	n.require(axes > 0, "its input has shape %v, but needs at least 3 axes", shape)
+	n.require(len(kernel) == axes, "a kernel of %v does not suit an input of shape %v", kernel, shape)
 	w := sliding{ops.Window{Kernel: kernel, Stride: n.sizesAttr("strides", axes, 1, 1), Dilation: n.sizesAttr("dilations", axes, 1, 1)}, "NOTSET"}
 	if n.stringAttr("auto_pad", "") != "" {
 		w.autoPad = n.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -104,7 +105,7 @@ func (n *node) convolution(x, weight *ir.Tensor) sliding {
 	n.require(weight.Rank() == x.Rank() && x.Rank() > 2, "weights of shape %v do not fit an input of shape %v", weight.Shape(), x.Shape())
 	kernel, stated := weight.Shape()[2:], n.intsAttr("kernel_shape")
 	n.require(len(stated) == 0 || slices.Equal(stated, kernel), "kernel_shape %v differs from weights of shape %v", stated, weight.Shape())
-	return n.sliding(x, kernel)
+	return n.sliding(x.Shape(), kernel)
 }
 
 func conv(n *node) *ir.Tensor { return n.convolve(floating(n, 0), n.in(1), n.optional(2)) }
@@ -136,4 +137,26 @@ func convTranspose(n *node) *ir.Tensor {
 		w.Output = append(w.Output, output)
 	}
 	return n.must(ops.ConvTranspose(n.b, x, weight, bias, w.Window, n.intAttr("group", 1)))
+}
+
+// col2Im adds each element of [N, C*kernel, windows] to its place in an image.
+func col2Im(n *node) *ir.Tensor {
+	x, image, kernel := n.floats(0, 3), n.knownInts(1), n.knownInts(2)
+	n.check(checkShape(image))
+	n.check(checkShape(kernel))
+	misfit := volume(kernel) == 0 || x.Rank() != 3 || x.Dim(1)%volume(kernel) != 0
+	n.require(!misfit, "an input of shape %v does not hold blocks of %v", x.Shape(), kernel)
+	shape := slices.Concat([]int{x.Dim(0), x.Dim(1) / volume(kernel)}, image)
+	w, windows := n.sliding(shape, kernel), make([]int, len(image))
+	for d, size := range image {
+		windows[d] = max((size+w.PadBefore[d]+w.PadAfter[d]-w.covered(d, 1)+w.Stride[d])/w.Stride[d], 0)
+	}
+	blocks := n.reshape(x, slices.Concat(shape[:2], kernel, windows))
+	return n.b.Scatter(n.name, ir.Sum, shape, blocks.Shape(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+		at := slices.Clone(k[:2])
+		for d := range image {
+			at = append(at, k[2+len(image)+d].Times(w.Stride[d]).Add(k[2+d].Times(w.Dilation[d])).Plus(-w.PadBefore[d]))
+		}
+		return at, blocks.At(k...)
+	})
 }

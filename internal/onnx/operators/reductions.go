@@ -11,7 +11,8 @@ import (
 var reductionOperators = []operator{
 	{"ArgMax", 1, 1, 1, position(ir.ArgMax), ""},
 	{"ArgMin", 1, 1, 1, position(ir.ArgMin), ""},
-	{"CumSum", 11, 2, 2, cumSum, ""},
+	{"CumProd", 26, 2, 2, cumulative(ir.Product), ""},
+	{"CumSum", 11, 2, 2, cumulative(ir.Sum), ""},
 	{"ReduceL1", 1, 1, 2, sumOf((*ir.Expr).Abs, same), ""},
 	{"ReduceL2", 1, 1, 2, sumOf(ops.Square, (*ir.Expr).Sqrt), ""},
 	{"ReduceLogSum", 1, 1, 2, sumOf(same, (*ir.Expr).Log), ""},
@@ -114,11 +115,15 @@ func mirrored(i ir.Index, size int, reverse bool) ir.Index {
 	return i
 }
 
-func cumSum(n *node) *ir.Tensor {
+func cumulative(reducer ir.Reducer) func(*node) *ir.Tensor {
+	return func(n *node) *ir.Tensor { return n.accumulate(reducer) }
+}
+
+func (n *node) accumulate(reducer ir.Reducer) *ir.Tensor {
 	x := n.numbers(0)
 	axis, lag, reverse := n.axis(n.knownInt(1), x.Rank()), int(truth(n.flag("exclusive"))), n.flag("reverse")
-	sums := n.b.Scan(n.name, ir.Sum, x.Shape(), axis, func(i []ir.Index) *ir.Expr {
-		return x.At(with(i, axis, mirrored(i[axis].Plus(-lag), x.Dim(axis), reverse))...)
+	sums := n.b.Scan(n.name, reducer, x.Shape(), axis, func(i []ir.Index) *ir.Expr {
+		return x.AtOr(reducer.Identity(x.DType()).Number(), with(i, axis, mirrored(i[axis].Plus(-lag), x.Dim(axis), reverse))...)
 	})
 	if reverse {
 		return n.must(ops.Slice(n.b, sums, ops.Range{Axis: axis, Start: x.Dim(axis) - 1, Step: -1, Count: x.Dim(axis)}))

@@ -9,6 +9,7 @@ import (
 )
 
 var resamplingOperators = []operator{
+	{"AffineGrid", 20, 2, 2, affineGrid, ""},
 	{"GridSample", 16, 2, 2, gridSample, "In 1 to 3 dimensions."},
 	{"Resize", 10, 1, 4, resize, "With `align_corners`, scales must give whole sizes."},
 	{"RoiAlign", 10, 3, 3, roiAlign, "Averages, with `sampling_ratio` above 0."},

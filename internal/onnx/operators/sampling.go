@@ -130,3 +130,25 @@ func roiAlign(n *node) *ir.Tensor {
 	})
 	return n.each(sums, func(sum *ir.Expr) *ir.Expr { return sum.Div(ir.Num(float64(samples * samples))) })
 }
+
+// affineGrid applies matrices [N, D, D+1] to the normalised coordinates of each position of an image.
+func affineGrid(n *node) *ir.Tensor {
+	size, corners := n.knownInts(1), n.flag("align_corners")
+	n.require(len(size) == 4 || len(size) == 5, "size %v must have 4 or 5 axes", size)
+	axes, spatial := len(size)-2, size[2:]
+	theta := floating(n, 0)
+	n.shaped(0, size[0], axes, axes+1)
+	return n.compute(slices.Concat(size[:1], spatial, []int{axes}), func(i []ir.Index) *ir.Expr {
+		row := i[1+axes]
+		sum := theta.At(i[0], row, ir.Fixed(axes))
+		for d, extent := range spatial {
+			twice, steps := i[1+d].Times(2).Plus(1), extent
+			if corners {
+				twice, steps = i[1+d].Times(2), max(extent-1, 1)
+			}
+			coordinate := ir.Value(twice).Cast(theta.DType()).Div(ir.Num(float64(steps))).Sub(one)
+			sum = sum.Add(coordinate.Mul(theta.At(i[0], row, ir.Fixed(axes-1-d))))
+		}
+		return sum
+	})
+}

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -15,14 +16,14 @@ func Supported(m *pb.Model) error {
 		return s.report()
 	}
 	if m.Opset == 0 && len(m.Graph.Nodes) > 0 {
-		return fmt.Errorf("truncated, or damaged: the model names no version of the ONNX operator set")
+		return errors.New("truncated, or damaged: the model names no version of the ONNX operator set")
 	}
 	return checkOpset(m.Opset)
 }
 
 func checkOpset(opset int) error {
-	if opset != 0 && (opset < OldestOpset || opset > NewestOpset) {
-		return fmt.Errorf("opset %d is not supported: convert the model to an opset from %d to %d", opset, OldestOpset, NewestOpset)
+	if opset < 0 || opset > newestOpset {
+		return fmt.Errorf("opset %d is not supported: convert the model to an opset from 6 to %d", opset, newestOpset)
 	}
 	return nil
 }

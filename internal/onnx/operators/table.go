@@ -14,11 +14,8 @@ import (
 	"github.com/latte/latte/ir"
 )
 
-// The versions of the default operator set whose rules are known.
-const (
-	OldestOpset = 6
-	NewestOpset = 25
-)
+// newestOpset is the last version of the default operator set whose rules are known.
+const newestOpset = 26
 
 // many stands for any number of inputs.
 const many = math.MaxInt
@@ -26,7 +23,7 @@ const many = math.MaxInt
 // operator is a row of the table.
 type operator struct {
 	name  string
-	since int // the first opset that has it
+	since int // the first opset that has it in a form that is supported
 	// least inputs must be present, and there are no more than most.
 	least, most int
 	// lower returns the first output, unless it has set that like the others.
@@ -49,7 +46,9 @@ func families() []family {
 		{"Normalisation", normalisationOperators},
 		{"Reductions", reductionOperators},
 		{"Resampling", resamplingOperators},
+		{"Attention", attentionOperators},
 		{"Recurrent nets", recurrentOperators},
+		{"Spectra", spectralOperators},
 		{"Losses", lossOperators},
 		{"Constants", constantOperators},
 		{"Shapes", shapeOperators},
@@ -77,7 +76,7 @@ func Manual() string {
 	for _, f := range families() {
 		fmt.Fprintf(&page, "\n## %s\n\n| Operator | From opset | Notes |\n|---|---|---|\n", f.title)
 		for _, op := range f.operators {
-			fmt.Fprintf(&page, "| %s | %d | %s |\n", op.name, max(op.since, OldestOpset), op.note)
+			fmt.Fprintf(&page, "| %s | %d | %s |\n", op.name, op.since, op.note)
 		}
 	}
 	return page.String()
