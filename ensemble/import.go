@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/latte/latte/internal/onnx"
 	"github.com/latte/latte/internal/suggest"
@@ -38,6 +39,9 @@ func (l Import) open() (Layer, io.Closer, error) {
 		return nil, nil, err
 	}
 	return LayerFunc(func(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+		if slices.ContainsFunc(s.node.rules, func(r rule) bool { return r.key == ruleTie }) {
+			return nil, errors.New("tie: an imported model keeps its own weights, but later layers may tie to them")
+		}
 		outputs, params, err := model.Import(s.Builder, in, s.Training())
 		if err != nil {
 			return nil, err
@@ -53,7 +57,11 @@ func (l Import) openModel() (*onnx.Model, error) {
 	if l.FS == nil {
 		return onnx.Open(l.File)
 	}
-	return nil, fmt.Errorf("%s: an imported model is mapped, so it must be a file of the operating system", l.File)
+	content, err := fs.ReadFile(l.FS, l.File)
+	if err != nil {
+		return nil, err
+	}
+	return onnx.Parse(l.File, content)
 }
 
 func (l Import) pick(outputs []ir.Output) (*ir.Tensor, error) {

@@ -87,7 +87,10 @@ func (n *Node) inputTensor(request graph.Request) (*ir.Tensor, error) {
 
 // checkShape refuses shapes with no elements, and those whose count the next layer could overflow.
 func checkShape(shape []int) error {
-	const maxElements = 1 << 40
+	const maxAxes, maxElements = 32, 1 << 40
+	if len(shape) > maxAxes {
+		return fmt.Errorf("its shape has %d axes, more than the limit of %d", len(shape), maxAxes)
+	}
 	elements := 1.0
 	for _, size := range shape {
 		if size < 1 {

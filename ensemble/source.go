@@ -96,13 +96,19 @@ func (s *source) connect() error {
 		}
 		previous = node
 	}
-	for i, o := range s.outputs {
+	return s.checkOutputs()
+}
+
+func (s *source) checkOutputs() error {
+	listed := map[string]bool{}
+	for _, o := range s.outputs {
 		if s.named[o.name] == nil {
 			return located(o.position, fmt.Errorf("the outputs name %s", s.unknown(o.name)))
 		}
-		if slices.ContainsFunc(s.outputs[:i], func(other output) bool { return other.name == o.name }) {
+		if listed[o.name] {
 			return located(o.position, fmt.Errorf("the outputs name %q twice", o.name))
 		}
+		listed[o.name] = true
 	}
 	return nil
 }

@@ -47,6 +47,9 @@ func (r *reader) readBlocks(_ *yaml.Node, doc *document) error {
 		if key.Value == "" || option.Layers.Type(key.Value) != nil {
 			return errorAt(key, "block %q needs a name that no layer type has", key.Value)
 		}
+		if len(b.Args) > MaxArgs {
+			return errorAt(key, "block %q has more than the limit of %d arguments", key.Value, MaxArgs)
+		}
 		for _, f := range option.Fields(reflect.TypeFor[blockUse]()) {
 			if _, clash := b.Args[f.Key]; clash {
 				return errorAt(key, "block %q: an argument cannot be named %s, which is a key of every layer", key.Value, f.Key)

@@ -1,6 +1,7 @@
 package netfile
 
 import (
+	"cmp"
 	"encoding"
 	"math"
 	"reflect"
@@ -163,7 +164,9 @@ func decodeOptions(n *yaml.Node, options []boundOption) error {
 
 // unknown refuses a word, with the nearest known one or else all of them.
 func unknown(word *yaml.Node, what string, known []string) error {
-	hint := suggest.DidYouMean(word.Value, known)
+	// Of equally near words, one that the user began to type is the likelier.
+	begun := slices.DeleteFunc(slices.Clone(known), func(k string) bool { return !strings.HasPrefix(k, word.Value) })
+	hint := cmp.Or(suggest.DidYouMean(word.Value, begun), suggest.DidYouMean(word.Value, known))
 	if name, _, glued := strings.Cut(word.Value, ":"); glued && slices.Contains(known, name) {
 		hint = ": put a space after the colon"
 	}

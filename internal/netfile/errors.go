@@ -1,6 +1,7 @@
 package netfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -28,22 +29,33 @@ func within(err error, format string, args ...any) error {
 }
 
 // fromYAML makes a lineError of one from package yaml. n is blamed if the error has no line.
-func fromYAML(n *yaml.Node, err error) error {
+func fromYAML(n *yaml.Node, err error) *lineError {
 	load, ok := errors.AsType[*yaml.LoadError](err)
 	switch {
 	case !ok:
-		return errorAt(n, "%w", err)
+		return &lineError{max(n.Line, 1), err}
 	case load.Mark.Line == 0:
-		return errorAt(n, "%s", load.Message)
+		return &lineError{max(n.Line, 1), errors.New(load.Message)}
 	case load.ContextMark.Line != 0 && load.ContextMark.Line != load.Mark.Line:
 		return &lineError{load.Mark.Line, fmt.Errorf("%s (%s from line %d)", load.Message, load.ContextMsg, load.ContextMark.Line)}
 	}
 	return &lineError{load.Mark.Line, errors.New(load.Message)}
 }
 
+// syntaxError shows the line that package yaml could not parse, since its messages do not.
+func syntaxError(data []byte, err error) error {
+	located := fromYAML(&yaml.Node{}, err)
+	if lines := bytes.SplitN(data, []byte("\n"), located.line+1); len(lines) >= located.line {
+		located.cause = fmt.Errorf("not valid YAML at %.*q: %w", longestQuote, bytes.TrimSpace(lines[located.line-1]), located.cause)
+	}
+	return located
+}
+
+// longestQuote bounds how much of the file an error repeats.
+const longestQuote = 60
+
 // describe names a value for an error message.
 func describe(n *yaml.Node) string {
-	const longest = 60
 	switch {
 	case n.Kind == yaml.MappingNode:
 		return "a mapping"
@@ -52,5 +64,5 @@ func describe(n *yaml.Node) string {
 	case isNull(n):
 		return "empty"
 	}
-	return fmt.Sprintf("%.*q", longest, n.Value)
+	return fmt.Sprintf("%.*q", longestQuote, n.Value)
 }

@@ -38,6 +38,7 @@ type scope struct {
 	inherited []func(*ensemble.Node)
 }
 
+// lookUp returns what a name means in the scope. Any that it does not define is the file's own.
 func (s *scope) lookUp(name string) reference {
 	if local := s.names[name]; local != nil {
 		return local
@@ -53,6 +54,10 @@ func (s *scope) sources(names []string) []reference {
 	if len(names) == 0 {
 		return []reference{s.previous}
 	}
+	return s.lookUpAll(names)
+}
+
+func (s *scope) lookUpAll(names []string) []reference {
 	sources := make([]reference, len(names))
 	for i, name := range names {
 		sources[i] = s.lookUp(name)
@@ -123,7 +128,7 @@ func (r *reader) layer(n *yaml.Node, options reflect.Value, s *scope, index int)
 		if e.From != nil {
 			return errorAt(child(n, "from"), "it takes no from: its own options name what it reads")
 		}
-		sources = s.sources(connector.Sources())[:len(connector.Sources())]
+		sources = s.lookUpAll(connector.Sources())
 	}
 	if e.Name == "" && s.prefix != "" {
 		e.Name = strconv.Itoa(index)

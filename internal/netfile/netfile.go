@@ -29,6 +29,7 @@ const (
 	MaxBytes  = 4 << 20 // of net.yaml, and of its neurons file
 	MaxLayers = 100_000 // with blocks expanded
 	MaxValues = 2 << 20 // with aliases and blocks expanded
+	MaxArgs   = 256     // of one block
 	MaxDepth  = 64      // of nested values, and of nested blocks
 )
 
@@ -113,7 +114,7 @@ func decodeText(path string, data []byte) ([]byte, error) {
 type reader struct {
 	origin ensemble.Origin
 	net    *ensemble.Net
-	inputs []string
+	inputs []string // in the file's order
 	blocks map[string]*block
 	// connections are made last, when the names made up for layers are final.
 	connections []func()

@@ -14,6 +14,8 @@ import (
 // parseTree returns a file's one document, with its aliases and merges expanded.
 // YAML forbids indenting with tabs, but that is accepted where every usual width of a tab gives one meaning.
 func parseTree(data []byte) (*yaml.Node, error) {
+	// Text copied from a web page has no-break spaces, which YAML would take for letters.
+	data = bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" "))
 	root, err := parseStrictly(data)
 	tab := tabIndent.FindIndex(data)
 	if err == nil || tab == nil {
@@ -65,7 +67,7 @@ func parseStrictly(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return new(budget).expand(root, nil, 0)
 		case err != nil:
-			return nil, fromYAML(&doc, err)
+			return nil, syntaxError(data, err)
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
 		case root != nil:
 			return nil, errorAt(&doc, "a second YAML document starts here, but a file holds one net")

@@ -117,7 +117,7 @@ func Validate(options any) error {
 			if err := f.Check(value); err != nil {
 				return err
 			}
-		} else if f.Required && f.Check(value) != nil || f.Required && !value.CanInt() && !value.CanFloat() {
+		} else if mayBeZero := (value.CanInt() || value.CanFloat()) && f.Check(value) == nil; f.Required && !mayBeZero {
 			return fmt.Errorf("%s is required", f.Key)
 		}
 	}

@@ -1,0 +1,46 @@
+package ensemble_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/latte/latte/internal/format/npy"
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/netfile"
+	"github.com/latte/latte/internal/testenv"
+)
+
+func TestImport(t *testing.T) {
+	read := func(pattern string) []byte {
+		paths, err := filepath.Glob(filepath.Join(testenv.Shared(t, "cases", "onnx", "mnist"), pattern))
+		succeed(t, err)
+		data, err := os.ReadFile(paths[0])
+		succeed(t, err)
+		return data
+	}
+	floats := func(pattern string) []float64 {
+		values, err := npy.Decode(read(pattern))
+		succeed(t, err)
+		return slices.Repeat(values.Floats(), 2)
+	}
+	net, model, dir := oneLayer("a: [1, 28, 28]", `import, file: m.onnx, frozen: "*er8*"`), read("model.onnx"), t.TempDir()
+	testenv.Write(t, dir, "m.onnx", model)
+	onDisk, err := netfile.Read(testenv.Write(t, dir, "net.yaml", net))
+	succeed(t, err)
+	embedded, err := netfile.ReadFS(fstest.MapFS{"d/net.yaml": {Data: []byte(net)}, "d/m.onnx": {Data: model}}, "d/net.yaml")
+	succeed(t, err)
+	for _, file := range []*netfile.File{onDisk, embedded} {
+		l, err := tryNet(t, file.Net, graph.Request{Batch: 2, Training: true})
+		succeed(t, err)
+		wantNear(t, "y", l.output(feed{"a": floats("in/*.npy")}), floats("want/*.npy"), 1e-4)
+		for _, p := range l.Params {
+			if p.Trained == strings.Contains(p.Tensor.Name(), "er8") || !p.Stored {
+				t.Errorf("%s: trained is %v and stored is %v", p.Tensor.Name(), p.Trained, p.Stored)
+			}
+		}
+	}
+}
