@@ -20,6 +20,8 @@ type Config struct {
 	Steps   int      `yaml:"steps,omitempty"`
 	Shuffle *bool    `yaml:"shuffle,omitempty"`
 	Policy  Policy   `yaml:"policy,omitempty"`
+	// Schedule, which only Go can set, multiplies the policy's rate.
+	Schedule func(step, total int) float64 `yaml:"-"`
 
 	WeightDecay *float64 `yaml:"weight_decay,omitempty"`
 	// Regularization is "l2", which decays by w, or "l1", which decays by sign(w).

@@ -76,6 +76,9 @@ func (c *Config) Rate(step, total int) float64 {
 	if step < c.Policy.Warmup {
 		rate *= float64(step+1) / float64(c.Policy.Warmup)
 	}
+	if c.Schedule != nil {
+		rate *= c.Schedule(step, total)
+	}
 	return rate
 }
 

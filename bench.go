@@ -1,0 +1,63 @@
+package latte
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/latte/latte/internal/engine"
+)
+
+// Benchmark is the time that a step takes.
+type Benchmark struct {
+	Summary *Summary
+	// Runs counts the steps that were timed.
+	Runs            int
+	Median, Fastest time.Duration
+	// Profile has a row for each launch of a step, in order, if [WithProfile] asked for it.
+	Profile []Launch
+}
+
+// Launch is one call of a kernel, or all its calls in a loop.
+type Launch struct {
+	Kernel, Schedule string
+	Layers           []string
+	Time             time.Duration
+	// FLOPs is the arithmetic that the kernel does, and Bytes what it reads and writes, each buffer counted once.
+	FLOPs, Bytes int64
+}
+
+// Bench times whole steps on random data, waiting for each to end. It changes no file.
+func (n *Net) Bench(ctx context.Context, mode Mode, options ...Option) (*Benchmark, error) {
+	return withJob(n, options, func(job *engine.Job, s *settings) (*Benchmark, error) {
+		step, err := job.Step(mode == Train)
+		if err != nil {
+			return nil, err
+		}
+		timing, err := step.Time(ctx, cmp.Or(s.duration, time.Second), s.profile)
+		if err != nil {
+			return nil, err
+		}
+		steps := timing.Steps
+		return &Benchmark{
+			Summary: summarise(job, mode, step, timing.Plan), Runs: len(steps), Median: steps[len(steps)/2], Fastest: steps[0], Profile: profile(timing),
+		}, nil
+	})
+}
+
+func profile(timing *engine.Timing) (rows []Launch) {
+	p := timing.Plan
+	for i := p.Setup; i < len(timing.Launches); i++ {
+		calls, kernel := int64(1), &p.Kernels[p.Launches[i].Kernel]
+		for _, loop := range p.Loops {
+			if loop.First <= i && i < loop.End {
+				calls = int64(loop.Count)
+			}
+		}
+		rows = append(rows, Launch{
+			Kernel: kernel.Symbol, Schedule: kernel.Schedule, Layers: p.Launches[i].Layers,
+			Time: timing.Launches[i], FLOPs: calls * kernel.FLOPs, Bytes: calls * kernel.Traffic,
+		})
+	}
+	return rows
+}

@@ -1,0 +1,118 @@
+package latte
+
+import (
+	"context"
+
+	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/plan"
+)
+
+// Mode says which kind of step to build, time or check.
+type Mode int
+
+// The modes. A step of training is forward, backward and the update, at the solver's batch size.
+// There, a net with no loss gets the mean square of its outputs as one.
+const (
+	Infer Mode = iota
+	Train
+)
+
+// String returns "infer" or "train".
+func (m Mode) String() string {
+	if m == Train {
+		return "train"
+	}
+	return "infer"
+}
+
+// Summary describes a compiled step.
+type Summary struct {
+	Name      string `json:"name"`
+	Mode      string `json:"mode"`
+	Backend   string `json:"backend"`
+	Precision string `json:"precision"`
+	Hardware  string `json:"hardware"`
+	Batch     int    `json:"batch"`
+
+	Inputs     []Input `json:"inputs"`
+	Layers     []Layer `json:"layers"`
+	Parameters int64   `json:"parameters"`
+	// FLOPs counts the arithmetic that defines the step, whatever a faster algorithm saves.
+	FLOPs int64 `json:"flops"`
+	// Kernels counts the distinct kernels, and Launches the calls of them in a step, those in a loop once.
+	Kernels  int    `json:"kernels"`
+	Launches int    `json:"launches"`
+	Memory   Memory `json:"memory"`
+}
+
+// Layer describes one layer of a Summary.
+type Layer struct {
+	Name       string `json:"name"`
+	Type       string `json:"type"`
+	Shape      []int  `json:"shape"`
+	Parameters int64  `json:"parameters"`
+	FLOPs      int64  `json:"flops"`
+}
+
+// Memory is the bytes that a step is planned to use.
+type Memory struct {
+	// Weights holds the parameters, the constants and the solver's state, and Packed the copies that kernels prefer.
+	Weights int64 `json:"weights"`
+	Packed  int64 `json:"packed"`
+	// Work is the temporaries of one run, and Data its inputs and outputs.
+	Work  int64 `json:"work"`
+	Data  int64 `json:"data"`
+	Total int64 `json:"total"`
+}
+
+// Build compiles one step into the kernel cache, and describes it. It allocates none of the step's memory.
+func (n *Net) Build(ctx context.Context, mode Mode, options ...Option) (*Summary, error) {
+	return withJob(n, options, func(job *engine.Job, _ *settings) (*Summary, error) {
+		step, err := job.Step(mode == Train)
+		if err != nil {
+			return nil, err
+		}
+		p, err := step.Build(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return summarise(job, mode, step, p), nil
+	})
+}
+
+func summarise(job *engine.Job, mode Mode, step *engine.Step, p *plan.Plan) *Summary {
+	g, target := step.Graph, job.Target
+	s := &Summary{
+		Name: job.Net.Name, Mode: mode.String(), Backend: target.Name, Precision: target.Precision, Hardware: target.Hardware,
+		Batch: engine.Items(g), FLOPs: step.FLOPs, Kernels: len(p.Kernels), Launches: len(p.Launches) - p.Setup, Memory: memory(p, target.Threads),
+	}
+	for _, t := range g.Inputs {
+		s.Inputs = append(s.Inputs, Input{t.Name(), t.DType(), t.Shape()})
+	}
+	owned := step.LayerParams()
+	for _, l := range g.Layers {
+		layer := Layer{Name: l.Name, Type: l.Type, Parameters: owned[l.Name], FLOPs: step.LayerFLOPs[l.Name]}
+		if l.Value != nil {
+			layer.Shape = append([]int{}, l.Value.Shape()...)
+		}
+		s.Layers = append(s.Layers, layer)
+	}
+	for _, param := range g.Params {
+		s.Parameters += int64(param.Tensor.Len())
+	}
+	return s
+}
+
+func memory(p *plan.Plan, threads int) Memory {
+	m := Memory{Packed: p.DerivedBytes, Work: p.ArenaBytes + int64(threads)*(p.LocalBytes+p.ScratchBytes())}
+	for _, b := range p.Buffers {
+		switch b.Space {
+		case plan.Param, plan.Constant:
+			m.Weights += b.Bytes
+		case plan.Input, plan.Output:
+			m.Data += b.Bytes
+		}
+	}
+	m.Total = m.Weights + m.Packed + m.Work + m.Data
+	return m
+}

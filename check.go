@@ -1,0 +1,31 @@
+package latte
+
+import (
+	"context"
+
+	"github.com/latte/latte/internal/engine"
+)
+
+// Finding is one comparison that [Net.Check] made.
+type Finding struct {
+	// Subject is what was computed, such as "gradient of conv1.weight", and Against what it was compared with.
+	Subject, Against string
+	// Error is relative to the size of the right result.
+	Error, Tolerance float64
+}
+
+// Passed reports whether the error is within the tolerance.
+func (f Finding) Passed() bool { return f.Error <= f.Tolerance }
+
+// Check runs the net on a small random batch. It compares compiled inference and gradients with
+// the reference evaluator, and gradients, those written by hand too, with finite differences in float64.
+// A mismatch is a finding that has not passed; an error means that the check could not be made.
+func (n *Net) Check(ctx context.Context, options ...Option) ([]Finding, error) {
+	return withJob(n, options, func(job *engine.Job, _ *settings) (findings []Finding, err error) {
+		found, err := job.Check(ctx)
+		for _, f := range found {
+			findings = append(findings, Finding(f))
+		}
+		return findings, err
+	})
+}

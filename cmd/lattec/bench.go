@@ -1,0 +1,112 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latte/latte"
+)
+
+func benchCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "bench MODEL|gemm",
+		Short:   "Time a model's steps, or one matrix product, on random data",
+		Example: "  lattec bench net.yaml --mode train --profile\n  lattec bench gemm --shape 1024x1024x1024 --dtype f64",
+	}
+	model, mode := c.addModel(cmd), addMode(cmd)
+	load := model.orGEMM(cmd)
+	profile := cmd.Flags().Bool("profile", false, "also time each kernel")
+	duration := cmd.Flags().Duration("time", time.Second, "how long to measure")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		net, err := load(args[0])
+		if err != nil {
+			return err
+		}
+		options := []latte.Option{latte.WithDuration(*duration)}
+		if *profile {
+			options = append(options, latte.WithProfile())
+		}
+		b, err := net.Bench(cmd.Context(), mode(), options...)
+		if err != nil {
+			return err
+		}
+		return c.report(benchJSON(b), func(p *page) { printBench(p, b) })
+	}
+	return cmd
+}
+
+// orGEMM adds --dtype, and returns a load that also knows the word gemm.
+func (m *modelFlags) orGEMM(cmd *cobra.Command) func(path string) (*latte.Net, error) {
+	dtype := addChoice(cmd, "dtype", "f32", "the elements of gemm", "f32", "f64")
+	return func(path string) (*latte.Net, error) {
+		if path != "gemm" {
+			if cmd.Flags().Changed("dtype") {
+				return nil, usagef("--dtype is for gemm: a model takes --precision")
+			}
+			return m.load(path)
+		}
+		size, _ := parseShape(strings.Join(m.shapes, " "))
+		if len(size) != 3 {
+			return nil, usagef("gemm needs --shape MxNxK, such as 1024x1024x1024")
+		}
+		options := m.options()
+		if dtype.value == "f64" {
+			options = append(options, latte.WithPrecision("fp64"))
+		}
+		return latte.GEMM(size[0], size[1], size[2], options...)
+	}
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
+
+// giga returns billions of things a second.
+func giga(things int64, d time.Duration) float64 { return float64(things) / float64(max(d, 1)) }
+
+func benchJSON(b *latte.Benchmark) object {
+	s := b.Summary
+	result := object{
+		"median_ms": milliseconds(b.Median), "min_ms": milliseconds(b.Fastest), "gflops": giga(s.FLOPs, b.Median), "runs": b.Runs,
+		"items_per_second": giga(int64(s.Batch), b.Median) * 1e9, "name": s.Name, "mode": s.Mode, "batch": s.Batch, "flops": s.FLOPs,
+		"backend": s.Backend, "precision": s.Precision, "hardware": s.Hardware, "kernels": s.Kernels, "memory": s.Memory,
+	}
+	var rows []object
+	for _, l := range b.Profile {
+		rows = append(rows, object{
+			"kernel": l.Kernel, "layers": l.Layers, "schedule": l.Schedule,
+			"ms": milliseconds(l.Time), "gflops": giga(l.FLOPs, l.Time), "gb_per_second": giga(l.Bytes, l.Time),
+		})
+	}
+	if rows != nil {
+		result["profile"] = rows
+	}
+	return result
+}
+
+func printBench(p *page, b *latte.Benchmark) {
+	printHeading(p, b.Summary)
+	var total time.Duration
+	for _, l := range b.Profile {
+		total += l.Time
+	}
+	if len(b.Profile) > 0 {
+		p.row("MS", "SHARE", "GFLOP/S", "GB/S", "KERNEL", "LAYERS", "SCHEDULE")
+	}
+	for _, l := range b.Profile {
+		p.row(fmt.Sprintf("%.4f", milliseconds(l.Time)), fmt.Sprintf("%.1f%%", 100*float64(l.Time)/float64(max(total, 1))),
+			fmt.Sprintf("%.1f", giga(l.FLOPs, l.Time)), fmt.Sprintf("%.1f", giga(l.Bytes, l.Time)), l.Kernel, layersText(l.Layers), l.Schedule)
+	}
+	p.linef("%.4g ms a step (median of %d; fastest %.4g), %.1f GFLOP/s", milliseconds(b.Median), b.Runs, milliseconds(b.Fastest), giga(b.Summary.FLOPs, b.Median))
+}
+
+// layersText keeps a long list from pushing the schedules off the screen.
+func layersText(layers []string) string {
+	const width = 48
+	text := []rune(strings.Join(layers, ","))
+	if len(text) > width {
+		return string(text[:width-3]) + "..."
+	}
+	return string(text)
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/latte/latte"
+)
+
+func buildCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{Use: "build MODEL", Short: "Compile a model, and print its layers, kernels and memory"}
+	model, mode := c.addModel(cmd), addMode(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		net, err := model.load(args[0])
+		if err != nil {
+			return err
+		}
+		summary, err := net.Build(cmd.Context(), mode())
+		if err != nil {
+			return err
+		}
+		return c.report(summary, func(p *page) { printSummary(p, summary) })
+	}
+	return cmd
+}
+
+func printHeading(p *page, s *latte.Summary) {
+	p.linef("%s: %s, batch %d, %s on %s (%s)", printable(s.Name), s.Mode, s.Batch, s.Precision, s.Backend, s.Hardware)
+}
+
+func printSummary(p *page, s *latte.Summary) {
+	printHeading(p, s)
+	p.linef("")
+	p.row("LAYER", "TYPE", "SHAPE", "PARAMETERS", "FLOPS")
+	for _, input := range s.Inputs {
+		p.row(input.Name, input.DType.String()+" input", shapeText(input.Shape), "", "")
+	}
+	for _, layer := range s.Layers {
+		p.row(layer.Name, layer.Type, shapeText(layer.Shape), layer.Parameters, scaled(float64(layer.FLOPs), ""))
+	}
+	m := s.Memory
+	p.linef("")
+	p.row("parameters", s.Parameters)
+	p.row("FLOPs a step", scaled(float64(s.FLOPs), ""))
+	p.linef("kernels\t%d, in %d launches", s.Kernels, s.Launches)
+	p.linef("memory\t%s: weights %s, packed %s, work %s, data %s",
+		bytesText(m.Total), bytesText(m.Weights), bytesText(m.Packed), bytesText(m.Work), bytesText(m.Data))
+}

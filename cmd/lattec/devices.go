@@ -1,0 +1,28 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/latte/latte"
+)
+
+func devicesCommand(c *cli) *cobra.Command {
+	return &cobra.Command{
+		Use:   "devices",
+		Short: "List what this machine offers, and why a back end is unavailable",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			devices := latte.Devices(cmd.Context())
+			return c.report(object{"devices": devices}, func(p *page) {
+				p.row("BACK END", "DEVICE", "FREE MEMORY", "COMPILER")
+				for _, d := range devices {
+					if d.Problem != "" {
+						p.linef("%s\tunavailable: %s", d.Backend, d.Problem)
+					} else {
+						p.row(d.Backend, d.Name, bytesText(d.Memory), d.Compiler)
+					}
+				}
+			})
+		},
+	}
+}

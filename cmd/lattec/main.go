@@ -1,0 +1,108 @@
+// Command lattec compiles, trains, runs and times neural networks. It holds only flags
+// and printing: package latte does the work. docs/commands.md is its manual.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// commands lists the commands in the order of the help. A new one is added here.
+var commands = []func(*cli) *cobra.Command{
+	initCommand, buildCommand, trainCommand, runCommand, evalCommand, checkCommand, benchCommand,
+	devicesCommand, cacheCommand, schemaCommand, versionCommand,
+}
+
+// The exit codes.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func init() { cobra.EnableCommandSorting = false }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// cli is what the commands share.
+type cli struct {
+	stdout, stderr io.Writer
+	json           bool
+	// started is set once the arguments are accepted, after which an error is no longer one of usage.
+	started  bool
+	cleanups []func()
+}
+
+// usageError is wrong usage that shows only once a command has started.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// execute runs one command line, and returns its exit code.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) (code int) {
+	c := &cli{stdout: stdout, stderr: stderr}
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.notef("lattec: internal error: %v\nThis is a bug in lattec. Please report it, with the model and this trace:\n%s", cause, debug.Stack())
+			code = exitFailure
+		}
+	}()
+	defer c.cleanUp()
+	root := c.root()
+	root.SetArgs(append([]string{}, args...)) // With nil, cobra would read os.Args.
+	command, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case !c.started || errors.As(err, new(usageError)):
+		c.notef("lattec: %v\nRun '%s --help' for usage.", err, command.CommandPath())
+		return exitUsage
+	case errors.Is(err, context.Canceled):
+		c.notef("lattec: interrupted")
+	default:
+		c.notef("lattec: %v", err)
+	}
+	return exitFailure
+}
+
+func (c *cli) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "lattec",
+		Short: "Compile neural networks to native code, and train and run them",
+		Long: "lattec compiles neural networks to native code, and trains and runs them.\n\n" +
+			"MODEL is a model's file, or the word digits for the example that is built in.",
+		Example: "  lattec train digits", Version: version(), SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRun: func(*cobra.Command, []string) { c.started = true },
+		RunE: func(root *cobra.Command, _ []string) error {
+			c.notef("%s", root.UsageString())
+			return usagef("no command was given")
+		},
+	}
+	root.SetOut(c.stdout)
+	root.SetErr(c.stderr)
+	root.PersistentFlags().BoolVar(&c.json, "json", false, "print one JSON object")
+	for _, command := range commands {
+		root.AddCommand(command(c))
+	}
+	return root
+}
+
+// atExit has cleanup run when the command ends, before those that were added earlier.
+func (c *cli) atExit(cleanup func()) { c.cleanups = append(c.cleanups, cleanup) }
+
+func (c *cli) cleanUp() {
+	for i := len(c.cleanups) - 1; i >= 0; i-- {
+		c.cleanups[i]()
+	}
+}

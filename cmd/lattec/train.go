@@ -1,0 +1,183 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latte/latte"
+	"github.com/latte/latte/internal/trainlog"
+)
+
+// training is one run of the train command.
+type training struct {
+	*cli
+	output, checkpoint, logDir string
+	interval                   time.Duration
+	resume                     bool
+	epochs, steps              count
+	lr                         float64
+
+	trainer *latte.Trainer
+	meter   *meter
+	log     *trainlog.Log
+}
+
+func trainCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "train MODEL",
+		Short:   "Train a model by its solver and data sections",
+		Example: "  lattec train digits\n  lattec train net.yaml -o weights.safetensors --epochs 10 --resume",
+	}
+	model, t, flags := c.addModel(cmd), &training{cli: c}, cmd.Flags()
+	flags.StringVarP(&t.output, "output", "o", "", "write the weights to `FILE`: safetensors, or the imported model if it ends in .onnx")
+	flags.Var(&t.epochs, "epochs", "end after this many passes over the data")
+	flags.Var(&t.steps, "steps", "end after this many steps in all")
+	flags.Float64Var(&t.lr, "lr", 0, "replace the solver's learning `RATE`")
+	flags.BoolVar(&t.resume, "resume", false, "go on from the checkpoint")
+	flags.StringVar(&t.checkpoint, "checkpoint", "", "keep the checkpoint in `FILE` (default: the output's name + .checkpoint)")
+	flags.DurationVar(&t.interval, "checkpoint-every", time.Minute, "time between checkpoints; 0 writes one only when training stops")
+	flags.StringVar(&t.logDir, "log", "", "write log.csv and plot.svg to `DIR`, and test after each epoch")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		options, err := t.options(flags.Changed("lr"))
+		if err != nil {
+			return err
+		}
+		net, err := model.load(args[0])
+		if err != nil {
+			return err
+		}
+		return t.run(cmd.Context(), net, options)
+	}
+	return cmd
+}
+
+func (t *training) options(hasLR bool) ([]latte.Option, error) {
+	if t.checkpoint == "" && t.output != "" {
+		t.checkpoint = t.output + ".checkpoint"
+	}
+	options := []latte.Option{latte.WithCheckpoints(t.checkpoint, t.interval)}
+	switch {
+	case t.resume && t.checkpoint == "":
+		return nil, usagef("--resume needs the -o or --checkpoint of the run that it continues")
+	case t.checkpoint != "" && t.checkpoint == t.output:
+		return nil, usagef("-o and --checkpoint name the same file")
+	case t.epochs > 0 && t.steps > 0:
+		return nil, usagef("give --epochs or --steps, not both")
+	case t.epochs > 0:
+		options = append(options, latte.WithEpochs(int(t.epochs)))
+	case t.steps > 0:
+		options = append(options, latte.WithSteps(int(t.steps)))
+	}
+	if hasLR {
+		options = append(options, latte.WithLearningRate(t.lr))
+	}
+	return options, nil
+}
+
+func (t *training) run(ctx context.Context, net *latte.Net, options []latte.Option) (err error) {
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	report := func(p latte.Progress) {
+		if err := t.progress(ctx, p); err != nil {
+			abort(err)
+		}
+	}
+	if t.trainer, err = net.NewTrainer(ctx, append(options, latte.WithProgress(report))...); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, t.trainer.Close()) }()
+	if err := t.prepare(); err != nil {
+		return err
+	}
+	t.meter = newMeter(t.cli)
+	last, err := t.trainer.Fit(ctx)
+	t.meter.clear()
+	if errors.Is(err, context.Canceled) && t.checkpoint != "" {
+		t.notef("stopped after step %d; --resume goes on from %s", last.Step, t.checkpoint)
+	}
+	if err == nil && t.output != "" {
+		err = t.trainer.Save(t.output)
+	}
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Canceled) {
+		err = cause
+	}
+	if err = errors.Join(err, t.log.Close()); err != nil {
+		return err
+	}
+	return t.finish(ctx, last)
+}
+
+// prepare finds out now what would otherwise fail after the training, and resumes.
+func (t *training) prepare() (err error) {
+	if t.output == "" {
+		t.notef("the weights will not be kept: -o FILE saves them")
+	} else if err := t.trainer.CanSave(t.output); err != nil {
+		return err
+	}
+	if t.resume {
+		err := t.trainer.Resume(t.checkpoint)
+		// A job that restarts itself always asks to resume. But finished weights are not to be trained over.
+		if _, absent := os.Stat(t.output); errors.Is(err, fs.ErrNotExist) && absent != nil {
+			t.notef("warning: there is no checkpoint %s yet, so training starts from the beginning", t.checkpoint)
+		} else if err != nil {
+			return fmt.Errorf("cannot resume: %w", err)
+		}
+	}
+	if t.logDir != "" {
+		t.log, err = trainlog.Open(t.logDir)
+	}
+	return err
+}
+
+func (t *training) progress(ctx context.Context, p latte.Progress) error {
+	t.meter.update(p)
+	if t.log == nil {
+		return nil
+	}
+	row := trainlog.Row{Step: p.Step, Epoch: float64(p.Step) / float64(p.StepsPerEpoch), Rate: p.Rate, Train: logged(p.Scores)}
+	if p.Tested && (p.Step%p.StepsPerEpoch == 0 || p.Step == p.Steps) {
+		test, err := t.trainer.Evaluate(context.WithoutCancel(ctx))
+		if err != nil {
+			return err
+		}
+		row.Test = new(logged(test))
+	}
+	return t.log.Add(row)
+}
+
+func logged(s latte.Scores) trainlog.Scores {
+	accuracy, found := s.Metrics["accuracy"]
+	if !found {
+		accuracy = math.NaN()
+	}
+	return trainlog.Scores{Loss: s.Loss, Accuracy: accuracy}
+}
+
+func (t *training) finish(ctx context.Context, p latte.Progress) (err error) {
+	speed := float64(p.Trained) / max(p.Elapsed.Seconds(), 1e-9)
+	result := object{"loss": p.Loss, "steps": p.Step, "seconds": p.Elapsed.Seconds(), "items_per_second": speed}
+	var test latte.Scores
+	if p.Tested {
+		if test, err = t.trainer.Evaluate(ctx); err != nil {
+			return err
+		}
+		result["test_loss"] = number(test.Loss)
+		addMetrics(result, test)
+	}
+	return t.report(result, func(page *page) {
+		page.linef("trained: %d steps, loss %.4g, %.3g s, %.0f items/s", p.Step, p.Loss, p.Elapsed.Seconds(), speed)
+		if p.Tested {
+			page.linef("test: %s, on %d items", scoresText(test), test.Items)
+		}
+		if t.output != "" {
+			page.linef("weights: %s", t.output)
+		}
+	})
+}

@@ -1,0 +1,96 @@
+package latte
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/latte/latte/internal/engine"
+)
+
+var errFitting = errors.New("the trainer is in the middle of Fit")
+
+// Progress says how far training has come.
+type Progress struct {
+	// Step counts the steps taken so far, those before a Resume too, out of Steps.
+	Step, Steps   int
+	StepsPerEpoch int
+	// Rate and Scores are the learning rate and the scores of the latest step.
+	Rate float64
+	Scores
+	// Trained counts the items of this call of Fit, and Elapsed the time spent on their steps.
+	Trained int
+	Elapsed time.Duration
+	// Tested reports whether there is test data for [Trainer.Evaluate].
+	Tested bool
+}
+
+// Fit trains on the training data until the solver's last step, and returns where it stopped. If ctx is
+// cancelled it ends the step under way, writes any checkpoint, and returns the context's error.
+func (t *Trainer) Fit(ctx context.Context) (Progress, error) {
+	p, err := ask(t, func(e *engine.Trainer) (Progress, error) { return t.startFeed(ctx, e) })
+	if err != nil {
+		return p, err
+	}
+	defer func() { _ = t.do(func(*engine.Trainer) error { t.stopFeed(); return nil }) }()
+	s, saved := t.settings, time.Now()
+	for p.Step < p.Steps && ctx.Err() == nil {
+		if err := t.do(func(e *engine.Trainer) error { return t.fitStep(e, &p) }); err != nil {
+			if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+				break
+			}
+			return p, err
+		}
+		if s.progress != nil {
+			s.progress(p)
+		}
+		if s.checkpoint != "" && s.interval > 0 && time.Since(saved) >= s.interval {
+			if err := t.Checkpoint(s.checkpoint); err != nil {
+				return p, err
+			}
+			saved = time.Now()
+		}
+	}
+	if s.checkpoint != "" {
+		err = t.Checkpoint(s.checkpoint)
+	}
+	if err == nil && p.Step < p.Steps {
+		err = ctx.Err()
+	}
+	return p, err
+}
+
+func (t *Trainer) startFeed(ctx context.Context, e *engine.Trainer) (p Progress, err error) {
+	if t.feed != nil {
+		return p, errFitting
+	}
+	if path := t.settings.checkpoint; path != "" {
+		if err := e.CanSave(path); err != nil {
+			return p, err
+		}
+	}
+	feed, err := e.Feed(ctx)
+	if err != nil {
+		return p, err
+	}
+	t.feed = feed
+	return Progress{Step: e.At.Step, Steps: e.Total, StepsPerEpoch: e.StepsPerEpoch(), Scores: Scores{Loss: e.At.Loss}, Tested: e.HasTest()}, nil
+}
+
+func (t *Trainer) fitStep(e *engine.Trainer, p *Progress) error {
+	start, rate := time.Now(), e.Config.Rate(e.At.Step, e.Total)
+	s, err := t.feed.Step()
+	if err != nil {
+		return err
+	}
+	p.Step, p.Rate, p.Scores = e.At.Step, rate, Scores{s.Loss, s.Metrics, e.At.Batch}
+	p.Trained, p.Elapsed = p.Trained+e.At.Batch, p.Elapsed+time.Since(start)
+	return nil
+}
+
+func (t *Trainer) stopFeed() {
+	if t.feed != nil {
+		t.feed.Close()
+		t.feed = nil
+	}
+}

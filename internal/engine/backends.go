@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/latte/latte/codegen/c"
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/ir"
+	"github.com/latte/latte/runtime"
+)
+
+// backends lists the back ends in the order in which "auto" tries them. A new one is added here.
+var backends = []struct {
+	name string
+	// precisions lists those that it accepts, the default first.
+	precisions []string
+	open       func(s *Settings) (*Target, error)
+	devices    func(ctx context.Context) ([]Device, error)
+}{
+	{name: "c", precisions: []string{"fp32", "fp64"}, open: openCPU, devices: findCPU},
+}
+
+// Target is a back end that is ready to compile.
+type Target struct {
+	Name      string
+	Precision string
+	// Hardware says what the kernels run on, for people.
+	Hardware string
+	Threads  int
+	// Instances is how many runs at once are worth their memory.
+	Instances int
+
+	Backend compile.Backend
+	Device  plan.Device
+}
+
+// Float returns the type that the target keeps floating-point values in.
+func (t *Target) Float() ir.DType {
+	if t.Precision == "fp64" {
+		return ir.F64
+	}
+	return ir.F32
+}
+
+func openCPU(s *Settings) (*Target, error) {
+	device, err := cpu.New(cpu.Options{Threads: s.Threads})
+	if err != nil {
+		return nil, err
+	}
+	o := device.Options()
+	return &Target{
+		Hardware: fmt.Sprintf("%s, %d threads", o.Target.Name, o.Threads), Threads: o.Threads, Instances: o.Threads,
+		Backend: c.Backend(o.Target, o.Threads), Device: device,
+	}, nil
+}
+
+// Device is a latte.Device.
+type Device struct {
+	Backend, Name, Compiler string
+	Memory                  int64
+	Problem                 string
+}
+
+func findCPU(ctx context.Context) ([]Device, error) {
+	host, err := runtime.FindHost()
+	if err != nil {
+		return nil, err
+	}
+	compiler, err := runtime.FindCompiler(ctx)
+	version, _, _ := strings.Cut(compiler.Version, "\n")
+	return []Device{{Name: fmt.Sprintf("%s, %s, %d threads", host.CPU, host.Target, host.Threads), Compiler: version, Memory: host.Memory}}, err
+}
+
+// Devices lists what each back end finds, or its problem.
+func Devices(ctx context.Context) (all []Device) {
+	for _, b := range backends {
+		devices, err := b.devices(ctx)
+		if err != nil {
+			devices = []Device{{Problem: err.Error()}}
+		}
+		for _, device := range devices {
+			device.Backend = b.name
+			all = append(all, device)
+		}
+	}
+	return all
+}
+
+func backendNames() (names []string) {
+	for _, b := range backends {
+		names = append(names, b.name)
+	}
+	return names
+}
+
+// OpenTarget opens the back end that s names. For "auto" that is the first one that works.
+func OpenTarget(s Settings) (target *Target, err error) {
+	name := cmp.Or(s.Backend, "c")
+	err = fmt.Errorf("the %s back end is not available: use %s or auto", name, strings.Join(backendNames(), ", "))
+	for i, b := range backends {
+		if name != "auto" && name != b.name {
+			continue
+		}
+		chosen := s
+		chosen.Precision = cmp.Or(s.Precision, b.precisions[0])
+		if !slices.Contains(b.precisions, chosen.Precision) {
+			err = fmt.Errorf("the %s back end has no precision %q: use %s", b.name, s.Precision, strings.Join(b.precisions, " or "))
+		} else if target, err = b.open(&chosen); err == nil {
+			target.Name, target.Precision = b.name, chosen.Precision
+			return target, nil
+		}
+		if name == "auto" && i < len(backends)-1 {
+			s.warn("not using %s: %v", b.name, err)
+		}
+	}
+	return nil, err
+}

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/passes"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/serve"
+	"github.com/latte/latte/ir"
+)
+
+// plan compiles a finished program as far as its kernels' source.
+func (j *Job) plan(p *ir.Program, o compile.Options) (*serve.Program, error) {
+	defer j.debug.time("planning", time.Now())
+	dropIdleChecks(p, passes.Needed(p))
+	checks := slices.Clone(p.Checks)
+	o.Trace = j.debug.trace()
+	planned, err := compile.Compile(p, j.Target.Backend, o)
+	if err != nil {
+		return nil, j.Net.errorf("%w", err)
+	}
+	j.debug.plan(planned)
+	program := &serve.Program{Plan: planned}
+	for i, c := range checks {
+		check := serve.Check{Buffer: planned.Find(plan.Output, compile.CheckName(i)), Low: c.Low, High: c.High, What: c.What, Layer: c.Layer}
+		switch t := c.Tensor; t.Role() {
+		case ir.Input:
+			check.Buffer = planned.Find(plan.Input, t.Name())
+		case ir.Constant:
+			if err := check.Scan(array.Array{DType: t.DType(), Data: t.Data()}); err != nil {
+				return nil, j.Net.errorf("%w", err)
+			}
+		}
+		if check.Buffer >= 0 {
+			program.Checks = append(program.Checks, check)
+		}
+	}
+	return program, nil
+}
+
+// load plans a program and has the device compile it. It allocates no buffer, and fails if they would not fit.
+func (j *Job) load(ctx context.Context, p *ir.Program, o compile.Options) (*serve.Program, plan.Executable, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, nil, err
+	}
+	program, err := j.plan(p, o)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer j.debug.time("compiling and loading", time.Now())
+	executable, err := j.Target.Device.Load(ctx, program.Plan)
+	if err != nil {
+		return nil, nil, j.Net.errorf("%w", err)
+	}
+	return program, executable, nil
+}
+
+// loadFixed loads a program that changes no parameter, and sets it up with the job's weights in place.
+func (j *Job) loadFixed(ctx context.Context, g *graph.Graph, wantTrained bool) (*serve.Program, plan.Executable, error) {
+	needed := passes.Needed(g.Program)
+	if err := j.match(g, func(p *graph.Param) bool { return needed[p.Tensor] }, wantTrained); err != nil {
+		return nil, nil, err
+	}
+	program, executable, err := j.load(ctx, g.Program, compile.Options{})
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := j.setUp(program.Plan, executable, g.Params); err != nil {
+		return nil, nil, errors.Join(err, executable.Close())
+	}
+	return program, executable, nil
+}
+
+// setUp binds the weights. Those that only the setup reads leave memory once they are packed.
+func (j *Job) setUp(p *plan.Plan, executable plan.Executable, params []*graph.Param) error {
+	defer j.debug.time("setting up the weights", time.Now())
+	readLater := map[string]bool{}
+	for i, launch := range p.Launches {
+		for _, arg := range launch.Args {
+			if b := &p.Buffers[arg]; b.Space == plan.Param {
+				readLater[b.Name] = i >= p.Setup
+			}
+		}
+	}
+	memory := map[string][]byte{}
+	var staged []*graph.Param
+	for _, param := range params {
+		switch name := param.Tensor.Name(); {
+		case p.Find(plan.Param, name) < 0:
+		case !readLater[name] && !j.store.InPlace(param):
+			staged = append(staged, param)
+		default:
+			a, err := j.store.Keep(param)
+			if err != nil {
+				return err
+			}
+			memory[name] = a.Data
+		}
+	}
+	staging, err := j.store.Fill(staged, j.release)
+	if err != nil {
+		return err
+	}
+	defer j.release()
+	for name, a := range staging.Arrays {
+		memory[name] = a.Data
+	}
+	return errors.Join(executable.Setup(memory), staging.Free())
+}
+
+// release lets the pages of mapped weights leave memory.
+func (j *Job) release() {
+	j.store.Release()
+	for _, model := range j.Net.onnxModels() {
+		model.Release()
+	}
+}

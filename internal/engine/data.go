@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/dataset"
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/passes"
+	"github.com/latte/latte/ir"
+)
+
+// data is an open data set with the names of its inputs.
+type data struct {
+	*dataset.Set
+	names []string
+}
+
+// sources returns where the data of a split, "train" or "test", comes from.
+func (j *Job) sources(split string) map[string]dataset.Source {
+	files, arrays := j.Net.Train, j.Train
+	if split == "test" {
+		files, arrays = j.Net.Test, j.Test
+	}
+	sources := map[string]dataset.Source{}
+	for name, a := range arrays {
+		sources[name] = dataset.Source{Array: &a}
+	}
+	if arrays != nil {
+		return sources
+	}
+	for name, source := range files {
+		if !filepath.IsAbs(source.File) {
+			source.File = filepath.Join(cmp.Or(j.DataDir, filepath.Dir(j.Net.Path)), source.File)
+		}
+		sources[name] = source
+	}
+	return sources
+}
+
+// Has reports whether there is data for a split, "train" or "test".
+func (j *Job) Has(split string) bool { return len(j.sources(split)) > 0 }
+
+// openData opens a split for the inputs of g, whose program is finished, and checks every label in it.
+func (j *Job) openData(split string, g *graph.Graph, learned dataset.Learned) (*data, error) {
+	sources, needed := j.sources(split), passes.Needed(g.Program)
+	if len(sources) == 0 {
+		return nil, j.Net.errorf("has no data.%s section", split)
+	}
+	var inputs []dataset.Input
+	d := &data{}
+	for _, t := range g.Inputs {
+		switch source, given := sources[t.Name()]; {
+		case given && t.Rank() == 0:
+			return nil, j.Net.errorf("input %q has no batch axis, so it cannot take rows of data", t.Name())
+		case given:
+			inputs = append(inputs, dataset.Input{Name: t.Name(), Shape: t.Shape()[1:], DType: t.DType(), Source: source})
+			d.names = append(d.names, t.Name())
+		case needed[t]:
+			return nil, j.Net.errorf("data.%s has nothing for input %q", split, t.Name())
+		}
+	}
+	var err error
+	if d.Set, err = dataset.Open(inputs, learned); err != nil {
+		return nil, err
+	}
+	dropIdleChecks(g.Program, needed)
+	for _, c := range g.Program.Checks {
+		if c.Tensor.Role() != ir.Input {
+			continue
+		}
+		if err := d.CheckRange(c.Tensor.Name(), c.Low, c.High+1); err != nil {
+			return nil, errors.Join(j.layerError(g, c.Layer, err), d.Close())
+		}
+	}
+	if d.Dropped() > 0 {
+		j.warn("data.%s: %d of %d rows lack a value, and are left out", split, d.Dropped(), d.Dropped()+d.Len())
+	}
+	return d, nil
+}
+
+// layerError adds a layer's name and position to err.
+func (j *Job) layerError(g *graph.Graph, layer string, err error) error {
+	for _, l := range g.Layers {
+		if l.Name == layer && l.Position != "" {
+			return fmt.Errorf("%s: layer %q: %w", l.Position, layer, err)
+		}
+	}
+	return j.Net.errorf("layer %q: %w", layer, err)
+}
+
+// rows puts the valid rows of a batch in arrays, by input.
+func (d *data) rows(batch *dataset.Batch, arrays map[string]array.Array) {
+	for i, a := range batch.Arrays {
+		if rows := a.Shape[0]; batch.Valid < rows {
+			a.Data, a.Shape = a.Data[:len(a.Data)/rows*batch.Valid], append([]int{batch.Valid}, a.Shape[1:]...)
+		}
+		arrays[d.names[i]] = a
+	}
+}
+
+func (d *data) close() error {
+	if d == nil {
+		return nil
+	}
+	return d.Close()
+}
+
+// Learned returns what the training data showed, as it was stored with the weights.
+func (j *Job) Learned() (dataset.Learned, error) {
+	learned, err := dataset.DecodeLearned(j.store.Metadata[dataset.MetadataKey])
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", j.Weights, err)
+	}
+	return learned, nil
+}

@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/dataset"
+)
+
+// openData opens the test data too, so that a fault in it shows before training and not after.
+func (t *Trainer) openData() (err error) {
+	j := t.job
+	if j.Has("train") {
+		if t.train, err = j.openData("train", t.graph, nil); err != nil {
+			return err
+		}
+		t.At.Rows = t.train.Len()
+		if t.StepsPerEpoch() == 0 {
+			return j.Net.errorf("a batch has %d items, but the training data has only %d rows: lower solver.batch", t.At.Batch, t.At.Rows)
+		}
+		t.Total = t.Config.TotalSteps(t.StepsPerEpoch())
+	}
+	if j.Has("test") {
+		learned, err := t.learned()
+		if err == nil {
+			t.test, err = j.openTest(learned)
+		}
+		return err
+	}
+	return nil
+}
+
+func (t *Trainer) learned() (dataset.Learned, error) {
+	if t.train != nil {
+		return t.train.Learned(), nil
+	}
+	return t.job.Learned()
+}
+
+// StepsPerEpoch returns the number of whole batches in the training data.
+func (t *Trainer) StepsPerEpoch() int { return t.At.Rows / max(1, t.At.Batch) }
+
+// Feed yields the training data's batches, from the trainer's step on.
+type Feed struct {
+	trainer *Trainer
+	batches *dataset.Batches
+	arrays  map[string]array.Array
+}
+
+// Feed starts to gather batches ahead. It must be closed before the trainer is.
+func (t *Trainer) Feed(ctx context.Context) (*Feed, error) {
+	switch {
+	case t.whole == nil:
+		return nil, t.noLoss()
+	case t.train == nil:
+		return nil, t.job.Net.errorf("has no data.train section")
+	}
+	batches, err := t.train.Train(ctx, dataset.Order{Batch: t.At.Batch, Shuffle: t.At.Shuffle, Seed: t.At.Seed, Start: t.At.Step})
+	return &Feed{trainer: t, batches: batches, arrays: map[string]array.Array{}}, err
+}
+
+// Step trains on the next batch.
+func (f *Feed) Step() (Scores, error) {
+	batch, err := f.batches.Next()
+	if err != nil {
+		return Scores{}, err
+	}
+	f.trainer.train.rows(batch, f.arrays)
+	return f.trainer.Step(f.arrays)
+}
+
+// Close stops the gathering. It may be called again.
+func (f *Feed) Close() { f.batches.Close() }
+
+// HasTest reports whether there is test data.
+func (t *Trainer) HasTest() bool { return t.test != nil }
+
+// Evaluate returns the scores of the current parameters on the test data, and the number of its rows.
+func (t *Trainer) Evaluate(ctx context.Context) (Scores, int, error) {
+	if t.test == nil {
+		return Scores{}, 0, t.job.Net.errorf("has no loss layer or no data.test section")
+	}
+	if err := t.fetch(); err != nil {
+		return Scores{}, 0, err
+	}
+	job := t.job.withWeights(t.params.Arrays)
+	scores, err := job.evaluate(ctx, t.test, t.Config)
+	return scores, t.test.Len(), errors.Join(err, job.Close())
+}

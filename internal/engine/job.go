@@ -1,0 +1,153 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/solver"
+	"github.com/latte/latte/internal/weights"
+)
+
+// Settings is what a caller chooses. A zero field takes the model's own choice, or the default.
+type Settings struct {
+	Backend, Precision string
+	Threads            int
+	Seed               uint64
+
+	Weights        string
+	PartialWeights bool
+
+	Batch  int
+	Shapes map[string][]int
+
+	DataDir     string
+	Train, Test map[string]array.Array // in place of the model's files
+
+	Solver        *solver.Config // in place of the model's
+	LR            *float64
+	Epochs, Steps int
+
+	Warn func(message string)
+}
+
+func (s *Settings) warn(format string, args ...any) {
+	if s.Warn != nil {
+		s.Warn(fmt.Sprintf(format, args...))
+	}
+}
+
+// Job is a net with its settings, its back end and its weights. All work starts from one.
+type Job struct {
+	Settings
+	Net    *Net
+	Target *Target
+
+	store   *weights.Store
+	matched bool // the store's warnings have been given
+	debug   debugLevel
+}
+
+// NewJob opens the back end and the weights, and retains the net until Close.
+func NewJob(net *Net, s Settings) (j *Job, err error) {
+	if s.Batch < 0 {
+		return nil, fmt.Errorf("a batch cannot have %d items", s.Batch)
+	}
+	j = &Job{Settings: s, Net: net}
+	if j.debug, err = readDebugLevel(); err != nil {
+		return nil, err
+	}
+	if j.Target, err = OpenTarget(s); err != nil {
+		return nil, err
+	}
+	if err := net.Retain(); err != nil {
+		return nil, err
+	}
+	if err = errors.Join(knows(net, s.Shapes), knows(net, s.Train), knows(net, s.Test)); err == nil {
+		j.store, err = weights.Open(s.Weights, s.Seed)
+	}
+	if err != nil {
+		return nil, errors.Join(err, net.Drop())
+	}
+	j.store.Partial = s.PartialWeights
+	return j, nil
+}
+
+// Close lets go of the weights and the net.
+func (j *Job) Close() error { return errors.Join(j.store.Close(), j.Net.Drop()) }
+
+// withWeights returns a job like j whose parameters have the given values. It must be closed.
+func (j *Job) withWeights(arrays map[string]array.Array) *Job {
+	j.Net.mu.Lock()
+	defer j.Net.mu.Unlock()
+	j.Net.users++ // Unlike Retain this works after Close, since j keeps the source open.
+	other := *j
+	other.store = weights.Of(arrays, j.Seed)
+	return &other
+}
+
+// Config returns the solver, with the caller's changes.
+func (j *Job) Config() (*solver.Config, error) {
+	c := j.Net.Solver
+	if j.Solver != nil {
+		c = *j.Solver
+		c.Batch, c.Epochs, c.Steps = j.Net.Solver.Batch, j.Net.Solver.Epochs, j.Net.Solver.Steps
+	}
+	if j.Batch != 0 {
+		c.Batch = j.Batch
+	}
+	if j.LR != nil {
+		c.LR = j.LR
+	}
+	if j.Epochs != 0 || j.Steps != 0 {
+		c.Epochs, c.Steps = j.Epochs, j.Steps
+	}
+	return &c, c.Validate()
+}
+
+// request asks for the net at a batch size, with the caller's shapes.
+func (j *Job) request(training bool, batch int) graph.Request {
+	return graph.Request{Training: training, Float: j.Target.Float(), Batch: batch, Shapes: j.Shapes}
+}
+
+func (j *Job) lower(r graph.Request) (*graph.Graph, error) {
+	defer j.debug.time("lowering", time.Now())
+	return j.Net.Source.Lower(r)
+}
+
+// checkBatch refuses a batch size that the model's file leaves no room for.
+func (j *Job) checkBatch(g *graph.Graph) error {
+	free := slices.ContainsFunc(j.Net.Source.Inputs(), batched)
+	if j.Batch == 0 || free || len(g.Inputs) == 0 || Items(g) == j.Batch {
+		return nil
+	}
+	return j.Net.errorf("input %q has the fixed shape %v, so the batch cannot be %d", g.Inputs[0].Name(), g.Inputs[0].Shape(), j.Batch)
+}
+
+// Items returns the size of a graph's batch.
+func Items(g *graph.Graph) int {
+	if len(g.Inputs) == 0 || g.Inputs[0].Rank() == 0 {
+		return 1
+	}
+	return g.Inputs[0].Dim(0)
+}
+
+// match compares the weights with the parameters of g, and warns once of what they leave over.
+// With wantTrained it also warns of parameters that are merely drawn at random.
+func (j *Job) match(g *graph.Graph, needed func(*graph.Param) bool, wantTrained bool) error {
+	drawn, unused, err := j.store.Match(g.Params, needed)
+	if err != nil || j.matched {
+		return err
+	}
+	j.matched = true
+	if len(unused) > 0 {
+		j.warn("%s: the model has no use for %s", j.Weights, weights.List(unused))
+	}
+	if len(drawn) > 0 && (wantTrained || j.Weights != "") {
+		j.warn("no weights were given for %s, so they are random", weights.List(drawn))
+	}
+	return nil
+}

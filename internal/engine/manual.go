@@ -1,0 +1,304 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/serve"
+	"github.com/latte/latte/internal/solver"
+	"github.com/latte/latte/ir"
+)
+
+// The phases of a step that is taken by hand.
+const (
+	forwardDone = iota + 1
+	backwardDone
+)
+
+// manual is a step taken in parts. Forward and backward change no parameter, and depend only on
+// the batch and the step. So when the caller asks for something that was fused away, or replaces
+// a value, they are compiled with that change and run again.
+type manual struct {
+	watched map[string]bool  // the extra outputs, by name; it only grows
+	units   map[string]*unit // by the names of their extra inputs
+	update  *unit
+
+	inputs  map[string]array.Array // the batch, and the values and gradients that were set for layers
+	edited  map[string]array.Array // the gradients that were set for parameters
+	reached int                    // the last phase that the caller asked for
+	ran     int                    // the last phase that the active unit has run
+}
+
+func (m *manual) end() { m.inputs, m.edited, m.reached, m.ran = nil, nil, 0, 0 }
+
+func (m *manual) close() error {
+	err := m.update.close()
+	for _, u := range m.units {
+		err = errors.Join(err, u.close())
+	}
+	return err
+}
+
+// Forward starts a step on a batch, and returns its scores.
+func (t *Trainer) Forward(ctx context.Context, batch map[string]array.Array) (Scores, error) {
+	m := &t.manual
+	m.end()
+	if err := knows(t.job.Net, batch); err != nil {
+		return Scores{}, err
+	}
+	m.inputs, m.edited, m.reached = map[string]array.Array{}, map[string]array.Array{}, forwardDone
+	for name, a := range batch {
+		m.inputs[name] = clone(a)
+	}
+	if err := t.reach(ctx, forwardDone); err != nil {
+		m.end()
+		return Scores{}, err
+	}
+	return t.active.scores(t.accuracy), nil
+}
+
+// Backward computes the gradients of the step that Forward started.
+func (t *Trainer) Backward(ctx context.Context) error {
+	if err := t.manual.need(forwardDone); err != nil {
+		return err
+	}
+	if t.graph.Loss == nil && !slices.ContainsFunc(t.manual.extraInputs(t), isGradient) {
+		return t.job.Net.errorf("has no loss layer, so set the gradient of a layer before Backward")
+	}
+	t.manual.reached = backwardDone
+	return t.reach(ctx, backwardDone)
+}
+
+func (m *manual) need(phase int) error {
+	switch {
+	case m.reached >= phase:
+		return nil
+	case m.reached == 0:
+		return errors.New("no step is under way: call Forward first")
+	}
+	return errors.New("there are no gradients yet: call Backward first")
+}
+
+// extraInputs returns the names of what was set for layers, sorted.
+func (m *manual) extraInputs(t *Trainer) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.inputs)), func(name string) bool {
+		_, err := t.job.Net.Input(name)
+		return err == nil
+	})
+}
+
+// reach makes the active unit one that suits the step, and has run up to the phase.
+func (t *Trainer) reach(ctx context.Context, phase int) error {
+	m := &t.manual
+	if err := errors.Join(m.need(phase), ctx.Err()); err != nil {
+		return err
+	}
+	u, err := t.manualUnit(ctx)
+	if err == nil {
+		err = t.activate(u)
+	}
+	if err == nil && m.ran == 0 {
+		err = u.feed(m.inputs)
+	}
+	for err == nil && m.ran < phase {
+		if err = runPhase(u, m.ran); err == nil {
+			m.ran++
+		}
+	}
+	return err
+}
+
+func runPhase(u *unit, phase int) error {
+	step := u.Plan.Step()
+	cut := step.End
+	if len(u.Plan.Phases) > 1 {
+		cut = u.Plan.Phases[1]
+	}
+	if phase > 0 {
+		return u.session.Run(plan.Range{First: cut, End: step.End})
+	}
+	if err := u.session.Check(plan.Input); err != nil {
+		return err
+	}
+	if err := u.session.Run(plan.Range{First: step.First, End: cut}); err != nil {
+		return err
+	}
+	return u.session.Check(plan.Output)
+}
+
+func (t *Trainer) manualUnit(ctx context.Context) (*unit, error) {
+	m := &t.manual
+	extra := m.extraInputs(t)
+	key := fmt.Sprintf("%q", extra)
+	if u := m.units[key]; u != nil {
+		return u, nil
+	}
+	g, err := t.lower()
+	if err != nil {
+		return nil, err
+	}
+	if err := forManual(g, t.job.Target.Float(), extra, slices.Sorted(maps.Keys(m.watched))); err != nil {
+		return nil, t.job.Net.errorf("%w", err)
+	}
+	u, err := t.load(ctx, g.Program, compile.Options{MutableParams: true})
+	if err != nil {
+		return nil, err
+	}
+	if m.units == nil {
+		m.units = map[string]*unit{}
+	}
+	m.units[key] = u
+	return u, nil
+}
+
+// watch adds an output to the programs, which are compiled anew if it is new.
+func (t *Trainer) watch(output string) error {
+	m := &t.manual
+	if m.watched[output] {
+		return nil
+	}
+	if m.watched == nil {
+		m.watched = map[string]bool{}
+	}
+	m.watched[output] = true
+	err := t.withdraw()
+	for _, u := range m.units {
+		err = errors.Join(err, u.close())
+	}
+	m.units = nil
+	return err
+}
+
+// Watch says that the values and gradients of these layers will be read, so that one compilation serves them all.
+func (t *Trainer) Watch(layers []string) error {
+	for _, layer := range layers {
+		if _, err := find(t.graph, layer); err != nil {
+			return t.job.Net.errorf("%w", err)
+		}
+		if err := errors.Join(t.watch(valuePrefix+layer), t.watch(solver.GradientName(layer))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Value returns a copy of a layer's value in the current step.
+func (t *Trainer) Value(ctx context.Context, layer string) (array.Array, error) {
+	return t.read(ctx, layer, valuePrefix+layer, forwardDone)
+}
+
+// Gradient returns a copy of the gradient of a parameter, a layer or an input in the current step.
+func (t *Trainer) Gradient(ctx context.Context, name string) (array.Array, error) {
+	if edited, found := t.manual.edited[solver.GradientName(name)]; found {
+		return clone(edited), nil
+	}
+	return t.read(ctx, name, solver.GradientName(name), backwardDone)
+}
+
+func (t *Trainer) read(ctx context.Context, name, output string, phase int) (array.Array, error) {
+	tensor, err := find(t.graph, name)
+	if err != nil {
+		return array.Array{}, t.job.Net.errorf("%w", err)
+	}
+	if err = t.manual.need(phase); err == nil && !(isGradient(output) && slices.Contains(trained(t.graph), tensor)) {
+		err = t.watch(output)
+	}
+	if err == nil {
+		err = t.reach(ctx, phase)
+	}
+	if err != nil {
+		return array.Array{}, err
+	}
+	return clone(t.output(output, tensor)), nil
+}
+
+// output returns an output of the active unit. A gradient that it lacks is zero.
+func (t *Trainer) output(name string, like *ir.Tensor) array.Array {
+	if a, found := t.active.outputs[name]; found {
+		return a
+	}
+	return array.New(like.DType(), like.Shape()...)
+}
+
+// SetValue replaces a layer's value for the rest of the current step.
+func (t *Trainer) SetValue(layer string, values array.Array) error {
+	tensor, values, err := t.fit(layer, values)
+	if err != nil {
+		return err
+	}
+	if tensor.Role() != ir.Computed {
+		return t.job.Net.errorf("%q is an input or a parameter, not a value that a layer computes", layer)
+	}
+	t.manual.inputs[valuePrefix+layer], t.manual.ran = values, 0
+	return nil
+}
+
+// SetGradient replaces a parameter's gradient, or makes the backward pass start from a layer.
+func (t *Trainer) SetGradient(name string, values array.Array) error {
+	tensor, values, err := t.fit(name, values)
+	switch {
+	case err != nil:
+		return err
+	case !tensor.DType().IsFloat():
+		return t.job.Net.errorf("%q is %s, and has no gradient", name, tensor.DType())
+	case tensor.Role() == ir.Param:
+		t.manual.edited[solver.GradientName(name)] = values
+	default:
+		t.manual.inputs[solver.GradientName(name)], t.manual.ran = values, 0
+	}
+	return nil
+}
+
+// fit returns the tensor of that name, and a copy of values that suits it.
+func (t *Trainer) fit(name string, values array.Array) (*ir.Tensor, array.Array, error) {
+	tensor, err := find(t.graph, name)
+	if err != nil {
+		return nil, values, t.job.Net.errorf("%w", err)
+	}
+	if err := t.manual.need(forwardDone); err != nil {
+		return nil, values, err
+	}
+	values, err = (&serve.Spec{Name: name, DType: tensor.DType(), Shape: tensor.Shape()}).Fit(values)
+	return tensor, clone(values), err
+}
+
+// Update ends the current step: it applies the solver to the gradients, and stores the running statistics.
+func (t *Trainer) Update(ctx context.Context) (err error) {
+	m := &t.manual
+	if err := t.reach(ctx, backwardDone); err != nil {
+		return err
+	}
+	if m.update == nil {
+		program, _ := t.Config.Program(t.graph.Params, t.job.Target.Float())
+		if m.update, err = t.load(ctx, program, compile.Options{}); err != nil {
+			return err
+		}
+	}
+	gradients, outputs, loss := map[string]array.Array{}, t.active.outputs, t.active.scores("").Loss
+	for _, tensor := range trained(t.graph) {
+		name := solver.GradientName(tensor.Name())
+		gradients[name] = t.output(name, tensor)
+	}
+	maps.Copy(gradients, m.edited)
+	defer m.end()
+	if err := t.activate(m.update); err != nil {
+		return err
+	}
+	if err := t.advance(loss); err != nil {
+		return err
+	}
+	if err := m.update.feed(gradients); err != nil {
+		return err
+	}
+	err = errors.Join(m.update.session.Step(), t.withdraw())
+	for name, a := range t.params.Arrays {
+		copy(a.Data, outputs[nextPrefix+name].Data)
+	}
+	return err
+}

@@ -1,0 +1,98 @@
+// Package engine joins the front ends, the compiler and the devices: it turns a model's file
+// into programs for inference, evaluation and training, and runs them. Package latte is its face.
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/latte/latte/internal/dataset"
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/serve"
+	"github.com/latte/latte/internal/solver"
+	"github.com/latte/latte/internal/suggest"
+)
+
+// Net is a model as it was read, with what its file says about training.
+type Net struct {
+	Name string
+	// Path is the model's file, or empty for one made in Go.
+	Path   string
+	Source graph.Source
+	Solver solver.Config
+	// Train and Test say where each input's data is. Relative paths are still as the file has them.
+	Train, Test map[string]dataset.Source
+
+	mu     sync.Mutex
+	users  int
+	closed bool
+}
+
+// Retain keeps the source open until a matching Drop, even past Close.
+func (n *Net) Retain() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed {
+		return serve.ErrClosed
+	}
+	n.users++
+	return nil
+}
+
+// Drop undoes a Retain.
+func (n *Net) Drop() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.users--
+	return n.closeIfUnused()
+}
+
+// Close lets go of the model's files once nothing retains them. It may be called again.
+func (n *Net) Close() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed {
+		return nil
+	}
+	n.closed = true
+	return n.closeIfUnused()
+}
+
+func (n *Net) closeIfUnused() error {
+	if n.closed && n.users == 0 {
+		return n.Source.Close()
+	}
+	return nil
+}
+
+// Input returns the description of a named input.
+func (n *Net) Input(name string) (graph.Input, error) {
+	var names []string
+	for _, input := range n.Source.Inputs() {
+		if input.Name == name {
+			return input, nil
+		}
+		names = append(names, input.Name)
+	}
+	return graph.Input{}, n.errorf("has no input %q%s; its inputs are %q", name, suggest.DidYouMean(name, names), names)
+}
+
+// knows reports the first key that names no input.
+func knows[T any](n *Net, byInput map[string]T) error {
+	for _, name := range slices.Sorted(maps.Keys(byInput)) {
+		if _, err := n.Input(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func batched(input graph.Input) bool { return len(input.Shape) > 0 && input.Shape[0] < 0 }
+
+// errorf returns an error that starts with the model's file.
+func (n *Net) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", cmp.Or(n.Path, n.Name, "the net"), fmt.Errorf(format, args...))
+}

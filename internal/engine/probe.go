@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/passes"
+	"github.com/latte/latte/internal/solver"
+	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/ir"
+)
+
+// These start the names of a layer's value, and of a running statistic after the step.
+const (
+	valuePrefix = "$value/"
+	nextPrefix  = "$next/"
+)
+
+func isGradient(name string) bool { return strings.HasPrefix(name, solver.GradientName("")) }
+
+// find returns the tensor of the layer, parameter or input with that name.
+func find(g *graph.Graph, name string) (*ir.Tensor, error) {
+	var names []string
+	var tensors []*ir.Tensor
+	for _, p := range g.Params {
+		names, tensors = append(names, p.Tensor.Name()), append(tensors, p.Tensor)
+	}
+	for _, layer := range g.Layers {
+		if layer.Value != nil {
+			names, tensors = append(names, layer.Name), append(tensors, layer.Value)
+		}
+	}
+	for _, input := range g.Inputs {
+		names, tensors = append(names, input.Name()), append(tensors, input)
+	}
+	if i := slices.Index(names, name); i >= 0 {
+		return tensors[i], nil
+	}
+	return nil, fmt.Errorf("has no layer, parameter or input %q%s", name, suggest.DidYouMean(name, names))
+}
+
+// subject returns the tensor that the name of a value or gradient speaks of, which exists.
+func subject(g *graph.Graph, name string) *ir.Tensor {
+	_, name, _ = strings.Cut(name, "/")
+	t, _ := find(g, name)
+	return t
+}
+
+// forManual makes g a forward phase and a backward phase that change no parameter. They give the scores, the
+// next running statistics, the gradients of the trained parameters, and the values and gradients named in outputs.
+// Those named in inputs come from the caller; such gradients take the place of the loss.
+func forManual(g *graph.Graph, float ir.DType, inputs, outputs []string) error {
+	p := g.Program
+	forScores(g)
+	for _, update := range p.Updates {
+		p.Outputs = append(p.Outputs, ir.Output{Name: nextPrefix + update.Target.Name(), Tensor: update.Value})
+	}
+	p.Updates = nil
+	seeds := map[*ir.Tensor]*ir.Tensor{}
+	for _, name := range inputs {
+		t := subject(g, name)
+		given := ir.NewTensor(ir.Input, name, t.DType(), t.Shape()...)
+		if isGradient(name) {
+			seeds[t] = given
+		} else {
+			redefine(p, t, given)
+		}
+	}
+	if len(seeds) == 0 && g.Loss != nil {
+		seeds[g.Loss] = nil
+	}
+	for _, t := range trained(g) {
+		outputs = append(outputs, solver.GradientName(t.Name()))
+	}
+	slices.Sort(outputs)
+	return addOutputs(g, float, seeds, slices.Compact(outputs))
+}
+
+// addOutputs adds the backward phase, and an output for each named value and each named gradient that is not zero.
+func addOutputs(g *graph.Graph, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor, outputs []string) error {
+	p, forward := g.Program, len(g.Program.Stages)
+	var wrt []*ir.Tensor
+	for _, name := range outputs {
+		if t := subject(g, name); isGradient(name) && t.DType().IsFloat() {
+			wrt = append(wrt, t)
+		}
+	}
+	gradients, err := passes.Differentiate(p, float, seeds, wrt)
+	if err != nil {
+		return err
+	}
+	for _, s := range p.Stages[forward:] {
+		s.Phase = 1
+	}
+	for _, name := range outputs {
+		t := subject(g, name)
+		if isGradient(name) {
+			t = gradients[t]
+		}
+		if t != nil {
+			p.Outputs = append(p.Outputs, ir.Output{Name: name, Tensor: t})
+		}
+	}
+	return nil
+}
+
+// redefine makes t a copy of source. It keeps t's identity, which hand-written gradients rely on.
+func redefine(p *ir.Program, t, source *ir.Tensor) {
+	i := slices.IndexFunc(p.Stages, func(s *ir.Stage) bool { return s.Out == t })
+	old := p.Stages[i]
+	var axes []*ir.Var
+	for _, size := range t.Shape() {
+		axes = append(axes, ir.NewVar("i", size))
+	}
+	if old.Loop != nil {
+		axes[0] = old.Loop.Step
+	}
+	p.Stages[i] = &ir.Stage{Kind: ir.Map, Out: t, Axes: axes, Body: source.At(ir.Indices(axes)...), Loop: old.Loop, Layer: old.Layer}
+	delete(p.Gradients, t)
+}

@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/latte/latte/ensemble"
+	"github.com/latte/latte/internal/netfile"
+	"github.com/latte/latte/internal/onnx"
+)
+
+// readers holds the reader of each kind of model, by the file's extension. A new front end is added here.
+var readers = map[string]func(path string) (*Net, error){
+	".yaml": readYAML,
+	".yml":  readYAML,
+	".onnx": readONNX,
+}
+
+// Open reads the model at path.
+func Open(path string) (*Net, error) {
+	extension := filepath.Ext(path)
+	read := readers[strings.ToLower(extension)]
+	if read == nil {
+		known := strings.Join(slices.Sorted(maps.Keys(readers)), ", ")
+		return nil, fmt.Errorf("%s: is not named like a model, which ends in one of %s", path, known)
+	}
+	net, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	if net.Path = path; net.Name == "" {
+		net.Name = strings.TrimSuffix(filepath.Base(path), extension)
+	}
+	return net, nil
+}
+
+func readYAML(path string) (*Net, error) {
+	file, err := netfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	net, err := FromEnsemble(file.Net)
+	if err != nil {
+		return nil, err
+	}
+	net.Name, net.Train, net.Test = file.Name, file.Train, file.Test
+	if file.Solver != nil {
+		net.Solver = *file.Solver
+	}
+	return net, nil
+}
+
+// FromEnsemble checks a net that was built in Go.
+func FromEnsemble(net *ensemble.Net) (*Net, error) {
+	source, err := net.Source()
+	return &Net{Source: source}, err
+}
+
+// onnxModels returns the ONNX files that the net's weights are mapped from.
+func (n *Net) onnxModels() []*onnx.Model {
+	switch source := n.Source.(type) {
+	case *onnx.Model:
+		return []*onnx.Model{source}
+	case interface{ Imports() []*onnx.Model }:
+		return source.Imports()
+	}
+	return nil
+}
+
+func readONNX(path string) (*Net, error) {
+	model, err := onnx.Open(path)
+	return &Net{Source: model}, err
+}

@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/latte/latte/internal/dataset"
+	"github.com/latte/latte/internal/format/safetensors"
+	"github.com/latte/latte/internal/weights"
+)
+
+func isONNX(path string) bool { return strings.EqualFold(filepath.Ext(path), ".onnx") }
+
+// CanSave reports, without touching the file, why Save would fail on path. It saves a long run from ending in vain.
+func (t *Trainer) CanSave(path string) error {
+	net := t.job.Net
+	existing, err := os.Stat(path)
+	switch model, _ := os.Stat(net.Path); {
+	case isONNX(path) && len(net.onnxModels()) != 1:
+		return net.errorf("imports %d ONNX models, and writing %s needs exactly one; use a .safetensors file", len(net.onnxModels()), path)
+	case err == nil && !existing.Mode().IsRegular():
+		return fmt.Errorf("cannot write %s: it is not a regular file", path)
+	case err == nil && !isONNX(path) && model != nil && os.SameFile(existing, model):
+		return fmt.Errorf("cannot write %s: it is the model's own file", path)
+	}
+	probe, err := os.CreateTemp(filepath.Dir(path), ".lattec-*")
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	return errors.Join(probe.Close(), os.Remove(probe.Name()))
+}
+
+// sound fetches the parameters, and refuses to let diverged ones replace a file.
+func (t *Trainer) sound(path string) (metadata map[string]string, err error) {
+	if err := errors.Join(t.CanSave(path), t.fetch()); err != nil {
+		return nil, err
+	}
+	arrays := t.arrays()
+	changed := trained(t.graph)
+	for _, update := range t.graph.Program.Updates {
+		changed = append(changed, update.Target)
+	}
+	for _, tensor := range changed {
+		if !weights.Finite(arrays[tensor.Name()]) {
+			return nil, fmt.Errorf("%w: %q is not finite, so %s was not written", ErrDiverged, tensor.Name(), path)
+		}
+	}
+	learned, err := t.learned()
+	if err != nil {
+		return nil, err
+	}
+	if learned == nil {
+		learned = dataset.Learned{}
+	}
+	encoded, err := learned.Encode()
+	return map[string]string{dataset.MetadataKey: encoded}, err
+}
+
+// Save atomically writes the parameters as safetensors, or into a copy of the imported model if path ends in .onnx.
+func (t *Trainer) Save(path string) error {
+	metadata, err := t.sound(path)
+	if err != nil {
+		return err
+	}
+	if !isONNX(path) {
+		return safetensors.WriteFile(path, t.params.Arrays, metadata)
+	}
+	var others []string
+	for _, p := range t.graph.Params {
+		if p.Trained && !p.Stored {
+			others = append(others, p.Tensor.Name())
+		}
+	}
+	if len(others) > 0 {
+		t.job.warn("%s has no place for %s, which are not the imported model's", path, weights.List(others))
+	}
+	return t.job.Net.onnxModels()[0].WriteWeights(path, t.params.Arrays)
+}
+
+// Checkpoint atomically writes all that Resume needs.
+func (t *Trainer) Checkpoint(path string) error {
+	metadata, err := t.sound(path)
+	if err != nil {
+		return err
+	}
+	return weights.WriteCheckpoint(path, t.arrays(), t.At, metadata)
+}
+
+// Resume goes back to a checkpoint, whose seed replaces the trainer's. On an error nothing has changed.
+func (t *Trainer) Resume(path string) error {
+	if err := t.withdraw(); err != nil {
+		return err
+	}
+	at, err := weights.ReadCheckpoint(path, t.arrays(), t.At.Run)
+	if err == nil {
+		t.At = at
+		t.manual.end()
+	}
+	return err
+}

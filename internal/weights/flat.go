@@ -1,0 +1,72 @@
+package weights
+
+import (
+	"math"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/native"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/ir"
+)
+
+// Flat holds tensors one after another, each aligned, in one block outside the Go heap.
+// Its layout depends only on the tensors, so unlike machines can exchange it.
+type Flat struct {
+	// Arrays holds each tensor's part of the block, by name.
+	Arrays map[string]array.Array
+
+	memory *native.Memory
+}
+
+func size(t *ir.Tensor) int64 { return int64(t.Len()) * int64(t.DType().Size()) }
+
+func padded(t *ir.Tensor) int64 { return (size(t) + plan.Align - 1) / plan.Align * plan.Align }
+
+// FlatBytes returns the size of the block for these tensors.
+func FlatBytes(tensors []*ir.Tensor) (total int64) {
+	for _, t := range tensors {
+		total += padded(t)
+	}
+	return total
+}
+
+// NewFlat allocates zeros for the tensors, in their order. what names them in an error.
+func NewFlat(what string, tensors []*ir.Tensor) (*Flat, error) {
+	memory, err := native.Allocate(what, FlatBytes(tensors))
+	if err != nil {
+		return nil, err
+	}
+	f := &Flat{Arrays: map[string]array.Array{}, memory: memory}
+	rest := memory.Bytes
+	for _, t := range tensors {
+		f.Arrays[t.Name()] = array.Array{DType: t.DType(), Shape: t.Shape(), Data: rest[:size(t):size(t)]}
+		rest = rest[padded(t):]
+	}
+	return f, nil
+}
+
+// Free gives the block back. It does nothing to nil.
+func (f *Flat) Free() error {
+	if f == nil {
+		return nil
+	}
+	f.Arrays = nil
+	return f.memory.Free()
+}
+
+// Finite reports whether a holds no NaN and no infinity.
+func Finite(a array.Array) bool {
+	if a.DType == ir.F32 {
+		return finite(array.View[float32](a))
+	}
+	return a.DType != ir.F64 || finite(array.View[float64](a))
+}
+
+func finite[T float32 | float64](values []T) bool {
+	for _, v := range values {
+		if math.IsNaN(float64(v - v)) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,55 @@
+package latte
+
+import (
+	"context"
+	"errors"
+
+	"github.com/latte/latte/internal/serve"
+)
+
+// Model is a net compiled for inference. Any number of goroutines may call it, and may close it,
+// at any time. They share its weights and its threads, and wait their turn when all are busy.
+//
+// A call with new shapes compiles for them. Where the items of a batch are provably independent, a
+// batch is served in parts of a few fixed sizes, so all batch sizes together take a handful of compilations.
+type Model struct{ model *serve.Model }
+
+// Compile compiles the net for inference, for a batch of one unless [WithBatch], [WithShape] or [WithExample]
+// says otherwise. If that leaves other sizes open, the first call compiles.
+func (n *Net) Compile(ctx context.Context, options ...Option) (*Model, error) {
+	job, s, err := n.job(options)
+	if err != nil {
+		return nil, err
+	}
+	return newModel(job.Serve(ctx, s.example))
+}
+
+func newModel(model *serve.Model, err error) (*Model, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Model{model}, nil
+}
+
+// Run computes the net's outputs. It needs only the inputs that they depend on.
+// An input of another element type is converted, unless that would change an integer.
+func (m *Model) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
+	outputs := Tensors{}
+	if err := m.model.Run(ctx, inputs, outputs); err != nil {
+		return nil, err
+	}
+	return outputs, nil
+}
+
+// RunInto is Run into the caller's tensors, which must have the outputs' types and shapes and must not overlap
+// the inputs. It adds those that the map lacks. Once the model has seen the shapes, it allocates nothing else.
+// After an error the outputs' values mean nothing.
+func (m *Model) RunInto(ctx context.Context, inputs, outputs Tensors) error {
+	if outputs == nil {
+		return errors.New("RunInto needs a map for the outputs, even an empty one")
+	}
+	return m.model.Run(ctx, inputs, outputs)
+}
+
+// Close waits for the calls in progress, and frees the model. Later calls return [ErrClosed].
+func (m *Model) Close() error { return m.model.Close() }

@@ -1,0 +1,127 @@
+package latte
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/solver"
+)
+
+// An Option changes a default. Those given to [Load] or [New] hold for all that is made of
+// the net, and a method's own come on top. A call ignores the options that do not concern it.
+type Option func(*settings)
+
+type settings struct {
+	engine.Settings
+	example Tensors
+
+	checkpoint string
+	interval   time.Duration
+	progress   func(Progress)
+
+	duration time.Duration
+	profile  bool
+}
+
+// WithBackend picks the back end by name. The default is "c", and "auto" takes the fastest one that works.
+func WithBackend(name string) Option { return func(s *settings) { s.Backend = name } }
+
+// WithPrecision picks "fp32", "fp64", or another precision that the back end has.
+func WithPrecision(name string) Option { return func(s *settings) { s.Precision = name } }
+
+// WithThreads sets the threads of a run on the CPU. The default is LATTE_NUM_THREADS, or else the cores available.
+func WithThreads(n int) Option { return func(s *settings) { s.Threads = n } }
+
+// WithSeed seeds the initial weights, the order of the data, and dropout. The default is 0.
+func WithSeed(seed uint64) Option { return func(s *settings) { s.Seed = seed } }
+
+// WithWarnings has warnings, such as one of weights that nothing uses, passed to warn. Without it they are dropped.
+func WithWarnings(warn func(message string)) Option { return func(s *settings) { s.Warn = warn } }
+
+// WithWeights takes the parameters from a file, which must hold each one that the model's own file does not.
+// The file is mapped: while a Model uses it, it may be replaced by renaming, but not rewritten in place.
+func WithWeights(path string) Option {
+	return func(s *settings) { s.Weights, s.PartialWeights = path, false }
+}
+
+// WithPartialWeights is [WithWeights] for fine-tuning: parameters that the file lacks get their initial values.
+func WithPartialWeights(path string) Option {
+	return func(s *settings) { s.Weights, s.PartialWeights = path, true }
+}
+
+// WithBatch sets the items in a step, in place of solver.batch for training and of 1 for inference.
+func WithBatch(items int) Option { return func(s *settings) { s.Batch = items } }
+
+// WithShape settles the whole shape of an input, with its batch axis, where the model leaves sizes open.
+func WithShape(input string, shape ...int) Option {
+	return func(s *settings) {
+		shapes := map[string][]int{}
+		maps.Copy(shapes, s.Shapes)
+		shapes[input], s.Shapes = slices.Clone(shape), shapes
+	}
+}
+
+// WithExample has [Net.Compile] compile for a call with these inputs.
+func WithExample(inputs Tensors) Option { return func(s *settings) { s.example = inputs } }
+
+// WithDataDir sets the folder that the relative paths of the data section start from. The default is the model's.
+func WithDataDir(dir string) Option { return func(s *settings) { s.DataDir = dir } }
+
+// WithTrainingData replaces the model's training data by arrays with a row for each item. They are not copied.
+func WithTrainingData(rows Tensors) Option { return func(s *settings) { s.Train = arrays(rows) } }
+
+// WithTestData replaces the model's test data, as [WithTrainingData] does.
+func WithTestData(rows Tensors) Option { return func(s *settings) { s.Test = arrays(rows) } }
+
+// Solver describes how gradients change the weights. A zero field has its default.
+type Solver struct {
+	// Type is sgd, nesterov, adagrad, rmsprop, adadelta, adam or adamw. The default is sgd.
+	Type string
+	// LR is the learning rate.
+	LR                    float64
+	Momentum, WeightDecay float64
+	// ClipNorm bounds the L2 norm of all the gradients together.
+	ClipNorm float64
+	// Schedule multiplies LR at each step, from 0, of a run of total steps. The total is 0 if it is not known.
+	Schedule func(step, total int) float64
+	// Ordered takes the training data in its own order, and not shuffled.
+	Ordered bool
+}
+
+// WithSolver replaces the model's solver, apart from its batch, epochs and steps.
+func WithSolver(s Solver) Option {
+	config := &solver.Config{Type: s.Type, Momentum: s.Momentum, ClipNorm: s.ClipNorm, Schedule: s.Schedule, Shuffle: new(!s.Ordered)}
+	if s.LR != 0 {
+		config.LR = &s.LR
+	}
+	if s.WeightDecay != 0 {
+		config.WeightDecay = &s.WeightDecay
+	}
+	return func(s *settings) { s.Solver = config }
+}
+
+// WithLearningRate replaces the solver's learning rate alone.
+func WithLearningRate(lr float64) Option { return func(s *settings) { s.LR = &lr } }
+
+// WithEpochs has training end after n passes over the data.
+func WithEpochs(n int) Option { return func(s *settings) { s.Epochs, s.Steps = n, 0 } }
+
+// WithSteps has training end after n steps in all.
+func WithSteps(n int) Option { return func(s *settings) { s.Epochs, s.Steps = 0, n } }
+
+// WithCheckpoints has [Trainer.Fit] write a checkpoint to path at each interval, when it ends, and when it is cancelled.
+// An interval of 0 leaves out the first kind.
+func WithCheckpoints(path string, interval time.Duration) Option {
+	return func(s *settings) { s.checkpoint, s.interval = path, interval }
+}
+
+// WithProgress has [Trainer.Fit] call report after each step. It may use the trainer, to evaluate or save it.
+func WithProgress(report func(Progress)) Option { return func(s *settings) { s.progress = report } }
+
+// WithDuration sets how long [Net.Bench] measures. The default is a second.
+func WithDuration(d time.Duration) Option { return func(s *settings) { s.duration = d } }
+
+// WithProfile has [Net.Bench] also time each kernel.
+func WithProfile() Option { return func(s *settings) { s.profile = true } }
