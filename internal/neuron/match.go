@@ -108,7 +108,7 @@ func (m *matcher) matchOperation(e *ir.Expr, accumulator *ir.Tensor) *accumulati
 func (m *matcher) matchBranch(e *ir.Expr, accumulator *ir.Tensor) *accumulation {
 	condition := e.Args()[0]
 	if m.depends(condition) {
-		return nil
+		return m.matchRecord(e, accumulator)
 	}
 	then, otherwise := m.match(e.Args()[1], accumulator), m.match(e.Args()[2], accumulator)
 	if then == nil || otherwise == nil || !then.agrees(otherwise) {
@@ -126,6 +126,28 @@ func (m *matcher) matchBranch(e *ir.Expr, accumulator *ir.Tensor) *accumulation 
 	}
 	a.term = ir.Select(condition, termOf(then), termOf(otherwise))
 	return &a
+}
+
+// matchRecord recognises "if term > best: best = term" and its like. Unlike max, that passes over NaN.
+func (m *matcher) matchRecord(e *ir.Expr, accumulator *ir.Tensor) *accumulation {
+	condition, term, best := e.Args()[0], e.Args()[1], e.Args()[2]
+	if best.Tensor() != accumulator || m.depends(term) {
+		return nil
+	}
+	for _, a := range []accumulation{{reducer: ir.Max}, {reducer: ir.Min}, {reducer: ir.Max, tie: toTerm}, {reducer: ir.Min, tie: toTerm}} {
+		low, high, op := best, term, ir.OpLess
+		if a.reducer == ir.Min {
+			low, high = high, low
+		}
+		if a.tie == toTerm {
+			op = ir.OpLessEq
+		}
+		if condition.Key() == ir.Binary(op, low, high).Key() {
+			a.term = ir.Select(term.Equal(term), term, a.reducer.Identity(term.DType()))
+			return &a
+		}
+	}
+	return nil
 }
 
 func (a *accumulation) agrees(b *accumulation) bool {

@@ -51,6 +51,9 @@ func TestLoopsBecomeReductions(t *testing.T) {
 			[]string{"s = sum(self.long)", "for v in self.x: self.value += s if v > 0 else 0"},
 			[]string{"sum [3] [20] read", "sum [3] [5] select"},
 		},
+		"a maximum written with if": {
+			[]string{"for v in self.long:", "  if v > self.value: self.value = v"}, []string{"max [3] [20] select"},
+		},
 		"an unused sum": {[]string{"s = sum(self.long)"}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -73,7 +76,9 @@ func TestALongRecurrenceIsNotUnrolled(t *testing.T) {
 }
 
 func TestTiesGoToTheFirstArgument(t *testing.T) {
-	for update, winner := range map[string]int{"max(top, v)": 0, "min(top, v)": 0, "max(v, top)": 19, "min(v, top)": 19} {
+	for update, winner := range map[string]int{
+		"max(top, v)": 0, "min(top, v)": 0, "max(v, top)": 19, "min(v, top)": 19, "v if v > top else top": 0, "v if v <= top else top": 19,
+	} {
 		for initial, want := range map[string]int{"self.long[7]": map[int]int{0: 7, 19: 19}[winner], "self.long[0]": winner} {
 			m := build(t, forward("top = "+initial, "for v in self.long: top = "+update, "self.value = top"), "N", standard())
 			clear(m.values["long"])

@@ -224,6 +224,18 @@ class ArgMax(Neuron):
         self.value = where + best + self.long[where]
 
 
+class Records(Neuron):
+    def forward(self):
+        low, high = self.own, -1
+        for i, v in enumerate(self.long):
+            u = nan if i == self.o else v
+            if u > high:
+                high = u
+            if low >= u:
+                low = u
+        self.value = low + 2 * high
+
+
 class Search(Neuron):
     def forward(self):
         for v in self.long:
