@@ -176,13 +176,14 @@ func (u *Unit) Pad(k *Kernel, read *ir.Expr) (*Kernel, *ir.Expr) {
 	var vars []*ir.Var
 	var from, at []ir.Index
 	for _, i := range read.Indices() {
-		low, high := i.Bounds()
+		var held ir.Index // the copy is of one step's part
+		if k.Loop != nil {
+			held = k.Loop.Step.Index().Times(i.Scale(k.Loop.Step))
+		}
+		low, high := i.Sub(held).Bounds()
 		v := ir.NewVar("i", high-low+1)
-		vars, from, at = append(vars, v), append(from, v.Index().Plus(low)), append(at, i.Plus(-low))
+		vars, from, at = append(vars, v), append(from, held.Add(v.Index()).Plus(low)), append(at, i.Sub(held).Plus(-low))
 	}
 	copier, padded := u.Copy(k, read.Tensor().AtOr(read.Number(), from...), vars)
-	if u.VariesByStep(k, read) {
-		copier.Loop, u.Local[padded.Tensor()], u.derived[padded.Tensor()] = k.Loop, u.Parallel[k.Loop], false
-	}
 	return copier, padded.Tensor().At(at...)
 }

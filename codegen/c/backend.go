@@ -1,0 +1,121 @@
+// Package c generates CPU kernels as C, from the templates in templates/cpu.
+//
+// A reduction that reuses its operands is a contraction, and gets register
+// tiles and cache blocks. Every other kernel is a vectorised loop nest. Both
+// are chosen by the form of the expression alone.
+package c
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/target"
+	"github.com/latte/latte/ir"
+)
+
+// Backend returns the code generator for a CPU. It is how package latte
+// reaches this package; other programs have no use for it.
+func Backend(cpu target.CPU, threads int) compile.Backend {
+	return &backend{cpu: cpu, threads: max(threads, 1)}
+}
+
+type backend struct {
+	cpu     target.CPU
+	threads int
+}
+
+// generation is the work on one unit.
+type generation struct {
+	*backend
+	unit      *kernel.Unit
+	choose    kernel.Chooser
+	readers   map[*ir.Tensor]int
+	writers   map[*ir.Tensor]*kernel.Kernel
+	schedules map[*kernel.Kernel]schedule
+}
+
+func (b *backend) Rewrite(*ir.Program, func(*ir.Tensor) bool, kernel.Chooser) {}
+
+// Generate goes through the kernels twice. Contractions are scheduled first,
+// along with all layouts, since a contraction may dictate the layout of an
+// earlier kernel's result. Loop nests then suit whatever layouts they meet.
+func (b *backend) Generate(u *kernel.Unit, choose kernel.Chooser) ([]plan.Kernel, error) {
+	g := &generation{
+		backend: b, unit: u, choose: choose, readers: u.Readers(),
+		writers: map[*ir.Tensor]*kernel.Kernel{}, schedules: map[*kernel.Kernel]schedule{},
+	}
+	u.Rebuild(g.arrange)
+	u.Rebuild(func(k *kernel.Kernel) []*kernel.Kernel {
+		if g.schedules[k] != nil {
+			return []*kernel.Kernel{k}
+		}
+		return g.scheduleNest(k, true)
+	})
+	code := make([]plan.Kernel, len(u.Kernels))
+	for n, k := range u.Kernels {
+		var err error
+		if code[n], err = b.generate(u, k, g.schedules[k]); err != nil {
+			return nil, fmt.Errorf("layers %q: %w", k.Layers, err)
+		}
+	}
+	return code, nil
+}
+
+// arrange lays out what k stores, and schedules k if it is a contraction.
+func (g *generation) arrange(k *kernel.Kernel) []*kernel.Kernel {
+	g.unit.RemoveDivisions(k)
+	if tilings := g.tilings(k); len(tilings) > 0 {
+		return g.scheduleContraction(k, tilings)
+	}
+	g.arrangeNest(k)
+	return []*kernel.Kernel{k}
+}
+
+func (g *generation) arrangeNest(k *kernel.Kernel) {
+	if k.Kind == ir.Scatter {
+		return // the kernel that filled its tensor has settled the layout
+	}
+	unrolled := axesToUnroll(k)
+	m, axes := g.modelNest(g.unit, k, true), without(k.Axes, unrolled...)
+	vector := m.agreedVector(axes)
+	if vector == nil {
+		vector, _ = m.bestVector(slices.Concat(k.Over, axes))
+	}
+	g.layOut(k, vector, unrolled)
+}
+
+// agreedVector returns the axis along which all of the kernel's large reads are contiguous, if there is one.
+func (m *nestModel) agreedVector(axes []*ir.Var) (agreed *ir.Var) {
+	for n, access := range m.accesses {
+		if n < len(m.kernel.Stores) || len(usedBy(access, axes)) < len(axes) || len(m.kernel.Over) > 0 {
+			continue
+		}
+		found := slices.IndexFunc(axes, func(v *ir.Var) bool { return m.isContiguous(n, v) })
+		if found < 0 || agreed != nil && agreed != axes[found] {
+			return nil
+		}
+		agreed = axes[found]
+	}
+	return agreed
+}
+
+// layOut puts the vector's axis innermost in all that k stores. The slices
+// along the variables in together are used at one time, and get different cache sets.
+func (g *generation) layOut(k *kernel.Kernel, vector *ir.Var, together []*ir.Var) {
+	for _, s := range k.Stores {
+		a := kernel.Arrangement{Order: kernel.Innermost(s.Tensor, -1)}
+		if vector != nil {
+			a.Order = kernel.Innermost(s.Tensor, axisOf(s.Access(), vector))
+		}
+		for _, v := range together {
+			if axis := slices.IndexFunc(s.At, v.Index().Equal); axis >= 0 {
+				a.Skewed = append(a.Skewed, axis)
+			}
+		}
+		g.unit.SetLayout(s.Tensor, a)
+		g.writers[s.Tensor] = k
+	}
+}

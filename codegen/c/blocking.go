@@ -1,0 +1,261 @@
+package c
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+// blocking is the choice of how a contraction uses the caches and the threads.
+type blocking struct {
+	rowBlocks, columnBlocks int // a task is one of each, in one group
+	depth                   int // the most terms of the reduction in a block
+	packLeft                bool
+	cycles                  float64
+}
+
+func (b blocking) String() string {
+	text := fmt.Sprintf("blocks %dx%d, depth %d", b.rowBlocks, b.columnBlocks, b.depth)
+	if b.packLeft {
+		text += ", left packed"
+	}
+	return text
+}
+
+const (
+	maxBlockings = 12
+	// farBytesPerCycle is what one core gets from beyond its L2.
+	farBytesPerCycle = 12.0
+	// minUnguardedRun is the fewest terms between two tests of a guard for which a padded copy is not worth making.
+	minUnguardedRun = 12
+)
+
+// scheduleContraction picks one of the tilings, and returns k among the kernels that then serve it.
+func (g *generation) scheduleContraction(k *kernel.Kernel, tilings []tiling) []*kernel.Kernel {
+	t := kernel.Choose(g.choose, "tiling", k.Layers, func() string { return g.describe(k) }, tilings)
+	g.layOut(k, t.Column, t.Groups)
+	k.Over = byStride(k.Over, g.leadingAddress(t.Left))
+	kernels := g.padLeft(k, t.Left)
+	var after []*kernel.Kernel
+	if t.Contraction, _ = kernel.AsContraction(k, t.Column); t.right == whole {
+		kernels = append(kernels, g.packWhole(k, t)...)
+	}
+	if parts := g.depthParts(k, t); parts > 1 {
+		first, second := g.unit.SplitReduction(k, k.Over[0], parts, slices.Concat(t.Groups, byStride(t.Rows, g.leadingAddress(t.Left)), []*ir.Var{t.Column}))
+		k, after = first, []*kernel.Kernel{second}
+	}
+	k.Over = g.unit.Coalesce(k, k.Over)
+	t.Contraction, _ = kernel.AsContraction(k, t.Column)
+	if len(t.Rows) > 1 {
+		k.Merge(g.rowOrder(t)...)
+		t.Contraction, _ = kernel.AsContraction(k, t.Column)
+	}
+	s := &gemm{kernel: k, tiling: t, lanes: g.lanes(k)}
+	s.blocking = kernel.Choose(g.choose, "blocking", k.Layers, func() string { return g.describe(k) + t.String() }, g.blockings(s))
+	g.schedules[k] = s
+	return slices.Concat(kernels, []*kernel.Kernel{k}, after)
+}
+
+// describe returns all that the best schedule of k depends on.
+func (g *generation) describe(k *kernel.Kernel) string {
+	text := fmt.Sprint(g.cpu.Name, g.threads, k)
+	for _, read := range k.Reads() {
+		text += fmt.Sprint(g.unit.Layout(read.Tensor()), g.unit.IsConstant(read.Tensor()))
+	}
+	return text
+}
+
+// leadingAddress returns the address of the largest read in the operands.
+func (g *generation) leadingAddress(operands []*ir.Expr) (address ir.Index) {
+	most := 0
+	for _, operand := range operands {
+		operand.Walk(func(x *ir.Expr) {
+			if x.Op() == ir.OpRead && x.Tensor().Len() > most {
+				address, most = g.unit.Address(kernel.AccessOf(x)), x.Tensor().Len()
+			}
+		})
+	}
+	return address
+}
+
+// coverage estimates the share of a read's subscripts that fall inside its tensor.
+func coverage(read *ir.Expr) float64 {
+	share := 1.0
+	for d, i := range read.Indices() {
+		low, high := i.Bounds()
+		share *= min(1, float64(read.Tensor().Dim(d))/float64(high-low+1))
+	}
+	return share
+}
+
+// padLeft gives a padded copy to each left operand whose guard would be tested in the inner loops.
+func (g *generation) padLeft(k *kernel.Kernel, left []*ir.Expr) (copies []*kernel.Kernel) {
+	for _, operand := range left {
+		if operand.Op() != ir.OpRead || coverage(operand) < 1.0/16 {
+			continue
+		}
+		guard := kernel.AccessOf(operand).Inside()
+		last := len(k.Over) - 1
+		for last >= 0 && !guard.Uses(k.Over[last]) {
+			last--
+		}
+		if last >= 0 && ir.Volume(k.Over[last+1:]) < minUnguardedRun {
+			copier, padded := g.unit.Pad(k, operand)
+			k.Replace(operand, padded)
+			g.arrangeNest(copier)
+			copies = append(copies, copier)
+		}
+	}
+	return copies
+}
+
+// rowOrder orders the rows as the left operand lies in memory. Where much of it
+// is padding, the rows of a tile differ only in a variable that the guards
+// ignore, such as the batch, so that the tile can skip the padding.
+func (g *generation) rowOrder(t tiling) []*ir.Var {
+	rows := byStride(t.Rows, g.leadingAddress(t.Left))
+	if left := t.Left[0]; left.Op() == ir.OpRead && coverage(left) < 0.65 && rows[0].Extent() >= 2*t.rows && !kernel.AccessOf(left).Inside().Uses(rows[0]) {
+		return append(rows[1:], rows[0])
+	}
+	return rows
+}
+
+// isPackedAtSource reports whether the loop nest that computes an operand can store it packed, for k alone.
+func (g *generation) isPackedAtSource(k *kernel.Kernel, operand *ir.Expr) bool {
+	t := operand.Tensor()
+	if t == nil || !g.unit.IsFree(t) || g.readers[t] != 1 || g.writers[t] == nil || g.writers[t].Kind > ir.Reduce || g.schedules[g.writers[t]] != nil {
+		return false
+	}
+	vars := varsOf(operand, k.Vars())
+	return ir.Volume(vars) == t.Len() && !slices.ContainsFunc(vars, func(v *ir.Var) bool { return !slices.ContainsFunc(operand.Indices(), v.Index().Equal) })
+}
+
+// packWhole lays out each right operand as [groups][panel][terms][columns of the panel], in a copy if need be.
+func (g *generation) packWhole(k *kernel.Kernel, t tiling) (copies []*kernel.Kernel) {
+	for _, operand := range t.Right {
+		vars, packed := varsOf(operand, slices.Concat(t.Groups, []*ir.Var{t.Column}, k.Over)), operand
+		if !g.isPackedAtSource(k, operand) {
+			var copier *kernel.Kernel
+			copier, packed = g.unit.Copy(k, operand, vars)
+			k.Replace(operand, packed)
+			copies = append(copies, copier)
+		}
+		a := kernel.Arrangement{Block: t.vectors * g.lanes(k)}
+		for axis, i := range packed.Indices() {
+			if i.IsFixed() {
+				a.Order = append(a.Order, axis)
+			}
+		}
+		for _, v := range vars {
+			axis := slices.IndexFunc(packed.Indices(), v.Index().Equal)
+			if a.Order = append(a.Order, axis); v == t.Column {
+				a.Blocked = axis
+			} else if slices.Contains(t.Groups, v) {
+				a.Skewed = append(a.Skewed, axis)
+			}
+		}
+		g.unit.SetLayout(packed.Tensor(), a)
+	}
+	return copies
+}
+
+// depthParts returns how many threads share the reduction of a small result, which is cheaper than sharing its operands.
+func (g *generation) depthParts(k *kernel.Kernel, t tiling) int {
+	const minPartDepth = 512
+	results, depth := ir.Volume(k.Axes), ir.Volume(k.Over)
+	wanted := min(g.tasksFor(k, t.cycles)/2/ir.Volume(t.Groups), depth/minPartDepth)
+	if results*4 > g.cpu.L2/2 || depth < 2*max(ir.Volume(t.Rows), t.Column.Extent()) || t.right == whole && g.unit.ReadsConstants(t.Right[0]) {
+		return 1
+	}
+	parts := divisorNear(k.Over[0].Extent(), wanted)
+	if parts == k.Over[0].Extent() && len(k.Over) == 1 {
+		return 1
+	}
+	return parts
+}
+
+// blockings returns the ways to block a tiled contraction, best first.
+func (g *generation) blockings(s *gemm) []blocking {
+	depth, size := ir.Volume(s.kernel.Over), s.dtype().Size()
+	var all []blocking
+	for _, limit := range []int{depth, 2048, 1024, 512, 256, 128} {
+		if limit > depth || limit == depth && len(all) > 0 {
+			continue
+		}
+		for _, columnBlocks := range splitCounts(s.columnPanels(), g.threads) {
+			for _, rowBlocks := range splitCounts(min(s.rowPanels(), 2*tasksPerThread*g.threads), g.threads) {
+				for _, packLeft := range []bool{false, true} {
+					b := blocking{rowBlocks: rowBlocks, columnBlocks: columnBlocks, depth: kernel.CeilDiv(depth, kernel.CeilDiv(depth, limit)), packLeft: packLeft}
+					if !packLeft || s.rows > 1 && b.depth*s.lanes*size <= g.cpu.L2/8 {
+						b.cycles = g.blockingCycles(s, b)
+						all = append(all, b)
+					}
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b blocking) int { return cmp.Compare(a.cycles, b.cycles) })
+	return all[:min(len(all), maxBlockings)]
+}
+
+// splitCounts returns a spread of numbers of pieces to cut n things into.
+func splitCounts(n, threads int) []int {
+	counts := []int{n}
+	for _, start := range []int{1, 3, threads} {
+		for count := start; count < n; count *= 2 {
+			counts = append(counts, count)
+		}
+	}
+	slices.Sort(counts)
+	return slices.Compact(counts)
+}
+
+// blockingCycles estimates the time until the last thread is done.
+func (g *generation) blockingCycles(s *gemm, b blocking) float64 {
+	depth, size := float64(ir.Volume(s.kernel.Over)), float64(s.dtype().Size())
+	rowPanels, columnPanels := float64(s.rowPanels())/float64(b.rowBlocks), float64(s.columnPanels())/float64(b.columnBlocks)
+	rows, columns, groups := rowPanels*float64(s.rows), columnPanels*float64(s.width()), ir.Volume(s.Groups)
+	depthBlocks := depth / float64(b.depth)
+
+	task := s.tiling.cycles/float64(groups*b.rowBlocks*b.columnBlocks) + 100
+	task += (depthBlocks - 1) * (rowPanels*columnPanels*tileOverhead + rows*columns*2*size/l2BytesPerCycle)
+	right := depth * columns * size / farBytesPerCycle
+	if block := float64(b.depth*kernel.CeilDiv(s.columnPanels(), b.columnBlocks)*s.width()*len(s.Right)) * size; block > 0.55*float64(g.cpu.L2) {
+		right *= 1 + (rowPanels-1)*min(1, block/float64(g.cpu.L2)-0.5) // it no longer stays in cache
+	}
+	if s.right == perBlock {
+		right *= 3
+	} else {
+		right /= float64(max(1, b.rowBlocks/g.threads)) // a thread's next task has the same block
+	}
+	task += right + rowPanels*depth*g.leftCycles(s, b, columnPanels)
+
+	tasks := groups * b.rowBlocks * b.columnBlocks
+	threads := min(g.threads, g.tasksFor(s.kernel, s.tiling.cycles))
+	if threads == 1 {
+		return task * float64(tasks) * (1 + 0.5*min(1, float64(tasks-1))*min(1, minTaskCycles/task))
+	}
+	// Tasks differ by a panel, and threads by luck: the smaller the last task, the sooner all are done.
+	rounds, largest := float64(kernel.CeilDiv(tasks, threads)), float64(kernel.CeilDiv(s.rowPanels(), b.rowBlocks)*kernel.CeilDiv(s.columnPanels(), b.columnBlocks))/(rowPanels*columnPanels)
+	return task * (rounds + (largest - 1) + 0.05)
+}
+
+// leftCycles estimates what one term costs a panel of rows, beyond the arithmetic.
+func (g *generation) leftCycles(s *gemm, b blocking, columnPanels float64) float64 {
+	size := s.dtype().Size()
+	fetch := float64(s.rows*size) / farBytesPerCycle
+	computed := slices.ContainsFunc(s.Left, func(x *ir.Expr) bool { return x.Op() != ir.OpRead })
+	stride := kernel.Stride(g.leadingAddress(s.Left), s.kernel.Over[len(s.kernel.Over)-1], 1) * size
+	switch {
+	case b.packLeft:
+		return fetch + float64(s.rows)*0.6
+	case computed:
+		return fetch + columnPanels*float64(s.rows)
+	case stride > maxInPlaceStride || stride >= 64 && b.depth*stride > 4*g.cpu.L1:
+		return fetch + columnPanels*0.75 // every term misses L1, for every panel
+	}
+	return fetch
+}

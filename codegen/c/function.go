@@ -1,0 +1,158 @@
+package c
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/ir"
+)
+
+// schedule is a way to run one kernel.
+type schedule interface {
+	String() string
+	// form starts the kernel's symbol.
+	form() string
+	tasks() int
+	// emit emits the work of the task in the C variable of that name.
+	emit(e *emitter)
+}
+
+// dialect needs no header but stdint.h, which keeps the C compiler quick.
+var dialect = cast.Dialect{Words: map[string]string{"INFINITY": "__builtin_inff()", "NAN": `__builtin_nanf("")`}}
+
+// unnamed stands for a kernel's symbol until its source, which the symbol is a digest of, is known.
+const unnamed = "latte_unnamed_kernel"
+
+// generate returns the C function that runs k by the schedule.
+func (b *backend) generate(u *kernel.Unit, k *kernel.Kernel, s schedule) (plan.Kernel, error) {
+	e := &emitter{
+		unit: u, lanes: b.lanes(k), mask: cTypes[widest(k)].bits,
+		laneVars: map[int]*ir.Var{}, vars: map[*ir.Var]value{}, memories: map[*ir.Tensor]memory{}, registers: map[*ir.Tensor]value{},
+	}
+	var task cast.Stmt
+	arguments := e.sealed(func() {
+		e.declareArguments(k)
+		task = e.sealed(func() { s.emit(e) })
+	})
+	var tables []cast.Stmt
+	for _, table := range e.fills {
+		tables = append(tables, table.declare())
+	}
+	description := k.String()
+	function, err := fill("cpu/kernel.c", cast.Holes{
+		"name": cast.Name(unnamed), "description": cast.Comment(description + "\n" + s.String()),
+		"tables": cast.Seq(tables...), "arguments": arguments, "task": task,
+	})
+	helpers, helpersErr := prelude(b.cpu.Name, b.cpu.VectorBytes, e.lanes)
+	if err := errors.Join(e.err, err, helpersErr); err != nil {
+		return plan.Kernel{}, err
+	}
+	source, err := cast.Print(cast.Join(helpers, function).Prune(unnamed), dialect)
+	symbol := s.form() + "_" + kernel.Digest(source)
+	return plan.Kernel{
+		Symbol: symbol, Source: strings.Replace(source, unnamed, symbol, 1),
+		Tasks: s.tasks(), Scratch: int64(e.scratch), Key: kernel.Digest(description), Schedule: s.String(),
+	}, err
+}
+
+func (e *emitter) declareArguments(k *kernel.Kernel) {
+	tensors, writes := k.Arguments()
+	for n, t := range tensors {
+		m := memory{pointer: value{Expr: cast.Name(kernel.ArgumentName(n))}, layout: e.unit.Layout(t), writable: n < writes}
+		pointer := place{memory: m, dtype: t.DType()}.pointerType()
+		e.emit(cast.Declare(pointer+"restrict", kernel.ArgumentName(n), cast.Index(cast.Name("args"), number(n))))
+		e.memories[t] = m
+	}
+	if k.Loop != nil {
+		e.bind(k.Loop.Step, "step")
+	}
+}
+
+// widest returns the type that decides how many lanes k's vectors have.
+func widest(k *kernel.Kernel) ir.DType {
+	dtype := ir.F32
+	if !slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return s.Tensor.DType() != ir.I64 }) && len(k.Reductions) == 0 {
+		dtype = ir.I64
+	}
+	k.Walk(func(x *ir.Expr) {
+		if x.DType() == ir.F64 {
+			dtype = ir.F64
+		}
+	})
+	return dtype
+}
+
+func (b *backend) lanes(k *kernel.Kernel) int { return b.cpu.VectorBytes / widest(k).Size() }
+
+func fill(path string, holes cast.Holes) (*cast.File, error) {
+	template, err := cast.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	return template.Fill(holes)
+}
+
+type preludeKey struct {
+	isa   string
+	lanes int
+}
+
+var preludes sync.Map // from preludeKey to *cast.File
+
+// prelude returns every helper that a kernel may call.
+func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
+	if file, ok := preludes.Load(preludeKey{isa, lanes}); ok {
+		return file.(*cast.File), nil
+	}
+	var files []*cast.File
+	var failed error
+	add := func(path string, holes cast.Holes) {
+		file, err := fill(path, holes)
+		files, failed = append(files, file), errors.Join(failed, err)
+	}
+	add("cpu/scalar.c", nil)
+	add("cpu/types.c", cast.Holes{"lanes": number(lanes)})
+	for _, dtype := range []ir.DType{ir.F32, ir.F64, ir.I32, ir.I64, ir.U8} {
+		add("cpu/vector.c", vectorHoles(isa, dtype, lanes, lanes*dtype.Size() == vectorBytes))
+	}
+	add("cpu/math.c", nil)
+	add("cpu/random.c", cast.Holes{"unsigned": cast.Type("uint32_t"), "signed": cast.Type("int32_t"), "mix": cast.Name("mix"), "random_bits": cast.Name("random_bits")})
+	add("cpu/random.c", cast.Holes{"unsigned": cast.Type("vu32_t"), "signed": cast.Type("vi32_t"), "mix": cast.Name("mix_vector"), "random_bits": cast.Name("random_bits_vector")})
+	if failed != nil {
+		return nil, failed
+	}
+	file := cast.Join(files...)
+	preludes.Store(preludeKey{isa, lanes}, file)
+	return file, nil
+}
+
+// vectorHoles fills the vector template for one type. native says that such a vector is exactly one register.
+func vectorHoles(isa string, dtype ir.DType, lanes int, native bool) cast.Holes {
+	bits, precision := cTypes[dtype].bits, map[ir.DType]string{ir.F32: "ps", ir.F64: "pd"}[dtype]
+	numbers := make([]cast.Expr, lanes)
+	for l := range numbers {
+		numbers[l] = number(l)
+	}
+	avx2, avx512 := native && dtype.IsFloat() && isa == "avx2", native && dtype.IsFloat() && isa == "avx512"
+	holes := cast.Holes{
+		"element": scalarType(dtype), "vector": vectorType(dtype), "bit": scalarType(bits), "bits": vectorType(bits),
+		"lanes": number(lanes), "lane_numbers": cast.Literal(vectorType(bits), numbers...),
+		"avx2": cast.Bool(avx2), "avx512": cast.Bool(avx512),
+		"scalar_sqrt":  cast.Name(mathFunction("sqrt", dtype)),
+		"native_sqrt":  cast.Name("__builtin_ia32_sqrt" + precision + "256"),
+		"masked_load":  cast.Name("__builtin_ia32_maskload" + precision + "256"),
+		"masked_store": cast.Name("__builtin_ia32_storeu" + precision + "512_mask"),
+	}
+	if avx512 {
+		holes["masked_load"] = cast.Name("__builtin_ia32_loadu" + precision + "512_mask")
+	}
+	for _, name := range []string{"splat", "select", "load", "store", "load_part", "store_part", "load_clipped", "abs", "sqrt"} {
+		holes[name] = cast.Name(helperName(name, dtype))
+	}
+	return holes
+}

@@ -1,0 +1,203 @@
+package c
+
+import (
+	"slices"
+
+	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+// gemm is the schedule of a contraction with at most one row variable. Rows and
+// columns are cut into panels, and where two panels cross is a tile. The last
+// panel each way may be narrower, and gets tiles of its own.
+type gemm struct {
+	kernel *kernel.Kernel
+	lanes  int
+	tiling
+	blocking
+}
+
+func (s *gemm) form() string   { return "gemm" }
+func (s *gemm) String() string { return s.tiling.String() + ", " + s.blocking.String() }
+func (s *gemm) tasks() int     { return ir.Volume(s.Groups) * s.rowBlocks * s.columnBlocks }
+
+func (s *gemm) dtype() ir.DType   { return s.kernel.Reductions[0].Body.DType() }
+func (s *gemm) width() int        { return s.vectors * s.lanes }
+func (s *gemm) rowPanels() int    { return kernel.CeilDiv(ir.Volume(s.Rows), s.rows) }
+func (s *gemm) columnPanels() int { return kernel.CeilDiv(s.Column.Extent(), s.width()) }
+
+// gemmTask emits one task of a gemm.
+type gemmTask struct {
+	*gemm
+	*emitter
+	// The reduction's variables are those that a depth block fixes, one that it has a chunk of, and those that it has all of.
+	cut, chunk  int
+	depthBlocks int
+	block       point    // the group, and the fixed variables
+	start       ir.Index // of the chunk
+	term        ir.Index // the position of a term within the block
+	body        *ir.Expr // of the reduction, reading packed operands
+	// Packed operands and partial results are indexed by these, relative to the task.
+	rowInTile, panelInBlock, columnInPanel *ir.Var
+	packedLeft, packedRight                []kernel.Store
+	partial                                *ir.Tensor
+}
+
+func (s *gemm) emit(e *emitter) {
+	t := &gemmTask{gemm: s, emitter: e, body: s.kernel.Reductions[0].Body}
+	t.cutDepth()
+	t.reserveScratch()
+	e.fragment("cpu/gemm.c", "task", cast.Holes{
+		"row_blocks": number(s.rowBlocks), "column_blocks": number(s.columnBlocks), "depth_blocks": number(t.depthBlocks),
+		"row_panels": number(s.rowPanels()), "column_panels": number(s.columnPanels()),
+		"pack_right": e.sealed(t.packRight),
+		"row_panel":  e.sealed(func() { t.panels("row", ir.Volume(s.Rows), s.rows, t.rowPanel) }),
+	})
+}
+
+func (t *gemmTask) cutDepth() {
+	over := t.kernel.Over
+	for ir.Volume(over[t.cut+1:]) > t.blocking.depth {
+		t.cut++
+	}
+	extent := over[t.cut].Extent()
+	chunks := kernel.CeilDiv(extent, t.blocking.depth/ir.Volume(over[t.cut+1:]))
+	t.chunk = kernel.CeilDiv(extent, chunks)
+	chunks = kernel.CeilDiv(extent, t.chunk)
+	t.depthBlocks = ir.Volume(over[:t.cut]) * chunks
+
+	digits := ir.Unflatten(t.counter("depth", t.depthBlocks), append(ir.Extents(over[:t.cut]), chunks))
+	groups := ir.Unflatten(t.counter("group", ir.Volume(t.Groups)), ir.Extents(t.Groups))
+	t.block = ir.Bind(slices.Concat(t.Groups, over[:t.cut]), slices.Concat(groups, digits))
+	t.start = digits[t.cut].Times(t.chunk)
+	t.term = ir.Flatten(ir.Indices(over[t.cut:]), ir.Extents(over[t.cut:])).Sub(t.start.Times(ir.Volume(over[t.cut+1:])))
+}
+
+func (t *gemmTask) reserveScratch() {
+	terms, panels := t.chunk*ir.Volume(t.kernel.Over[t.cut+1:]), kernel.CeilDiv(t.columnPanels(), t.columnBlocks)
+	t.rowInTile, t.panelInBlock, t.columnInPanel = ir.NewVar("row", t.rows), ir.NewVar("panel", panels), ir.NewVar("column", t.width())
+	pack := func(name string, operands []*ir.Expr, shape []int, at ...ir.Index) (stores []kernel.Store) {
+		for _, operand := range operands {
+			if operand.DType() == t.dtype() {
+				packed := t.reserve(name, t.dtype(), shape...)
+				t.body, stores = kernel.Replace(t.body, operand, packed.At(at...)), append(stores, kernel.Store{Tensor: packed, At: at, Value: operand})
+			}
+		}
+		return stores
+	}
+	if t.right == perBlock {
+		t.packedRight = pack("right", t.Right, []int{panels, terms, t.width()}, t.panelInBlock.Index(), t.term, t.columnInPanel.Index())
+	}
+	if t.packLeft {
+		t.packedLeft = pack("left", t.Left, []int{terms, kernel.CeilDiv(t.rows, t.emitter.lanes) * t.emitter.lanes}, t.term, t.rowInTile.Index())
+	}
+	if t.depthBlocks > 1 {
+		t.partial = t.reserve("partial", t.dtype(), kernel.CeilDiv(t.rowPanels(), t.rowBlocks), panels, t.rows, t.width())
+	}
+}
+
+// panels builds the code for the panel that a C variable numbers: once for whole panels, and once for a narrower last one.
+func (t *gemmTask) panels(counter string, extent, size int, build func(first ir.Index, size int)) {
+	whole, rest := extent/size, extent%size
+	isWhole := cast.Binary("<", cast.Name(counter), number(whole))
+	if whole == 0 || rest == 0 {
+		isWhole = cast.Bool(rest == 0)
+	}
+	t.branch(isWhole, func() { build(t.counter(counter, whole).Times(size), size) }, func() { build(ir.Fixed(whole*size), rest) })
+}
+
+// relative returns a template's counter less its first value in this task.
+func (t *gemmTask) relative(counter string, extent int) ir.Index {
+	v := ir.NewVar(counter, extent)
+	t.vars[v] = value{cast.Binary("-", cast.Name(counter), cast.Name(counter+"_first")), t.emitter.depth()}
+	return v.Index()
+}
+
+// terms emits the loops over the terms of a depth block. enter sees each variable once it has its value.
+func (t *gemmTask) terms(unroll int, enter func(v *ir.Var), build func()) {
+	var from func(level int)
+	from = func(level int) {
+		if level == len(t.kernel.Over) {
+			build()
+			return
+		}
+		v, factor := t.kernel.Over[level], 1
+		first, end := number(0), number(v.Extent())
+		if level == t.cut {
+			first, end = t.index(t.start).Expr, t.index(t.start.Plus(t.chunk)).Expr
+			if v.Extent()%t.chunk != 0 {
+				end = cast.Call("smaller", end, number(v.Extent()))
+			}
+		}
+		if level == len(t.kernel.Over)-1 {
+			if factor = unroll; v.Extent() < 2*unroll {
+				factor = v.Extent()
+			}
+		}
+		t.loop(v, first, end, factor, func() {
+			enter(v)
+			from(level + 1)
+		})
+	}
+	from(t.cut)
+}
+
+func (t *gemmTask) packRight() {
+	for _, s := range t.packedRight {
+		copyPanel := func(first ir.Index, width int) {
+			p := with(t.block, t.panelInBlock, t.relative("column", t.panelInBlock.Extent()))
+			for _, vector := range t.vectorsFrom(ir.Index{}, width) {
+				t.store(s.Substitute(with(with(p, t.columnInPanel, vector), t.Column, first.Add(vector))))
+			}
+		}
+		eachPanel := func(build func(ir.Index, int)) {
+			panel := t.sealed(func() { t.panels("column", t.Column.Extent(), t.width(), build) })
+			t.emitter.emit(cast.For("column", cast.Name("column_first"), cast.Name("column_end"), 1, panel))
+		}
+		// Either way, the source is read in order.
+		if s.Value.Op() == ir.OpRead && isContiguous(t.unit.Address(kernel.AccessOf(s.Value)), t.Column, t.emitter.lanes) {
+			t.terms(1, func(*ir.Var) {}, func() { eachPanel(copyPanel) })
+		} else {
+			eachPanel(func(first ir.Index, width int) { t.terms(1, func(*ir.Var) {}, func() { copyPanel(first, width) }) })
+		}
+	}
+}
+
+// atRow returns the point of one row, or of a vector of rows, of the panel that starts at first.
+func (t *gemmTask) atRow(first, row ir.Index) point {
+	p := with(t.block, t.rowInTile, row)
+	if len(t.Rows) > 0 {
+		p[t.Rows[0]] = first.Add(row)
+	}
+	return p
+}
+
+func (t *gemmTask) rowPanel(firstRow ir.Index, rows int) {
+	t.fragment("cpu/gemm.c", "row_panel", cast.Holes{
+		"pack_left": t.sealed(func() {
+			for _, s := range t.packedLeft {
+				t.terms(1, func(*ir.Var) {}, func() {
+					for _, row := range t.leftPieces(s, firstRow, rows) {
+						t.store(s.Substitute(t.atRow(firstRow, row)))
+					}
+				})
+			}
+		}),
+		"tile": t.sealed(func() {
+			t.panels("column", t.Column.Extent(), t.width(), func(firstColumn ir.Index, columns int) {
+				(&tile{gemmTask: t, firstRow: firstRow, height: rows, firstColumn: firstColumn, columns: columns}).emit()
+			})
+		}),
+	})
+}
+
+// leftPieces covers the rows of a panel with vectors if they are adjacent in memory, and else one by one.
+func (t *gemmTask) leftPieces(s kernel.Store, firstRow ir.Index, rows int) []ir.Index {
+	vectors := t.vectorsFrom(ir.Index{}, rows)
+	read, lane := s.Value.Substitute(t.atRow(firstRow, vectors[0])), t.laneAmong(vectors[0].Vars())
+	if read.Op() == ir.OpRead && lane != nil && kernel.Contiguous(t.unit.Address(kernel.AccessOf(read)), lane) {
+		return vectors
+	}
+	return fixedIndices(rows)
+}

@@ -1,0 +1,115 @@
+package c
+
+import (
+	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+const (
+	termsUnrolled = 4
+	// maxUnrolledEpilogue is the most cycles a vector that an epilogue may take and still be written out for each row.
+	maxUnrolledEpilogue = 8
+)
+
+// tile emits the micro-kernel for one size of tile.
+type tile struct {
+	*gemmTask
+	firstRow, firstColumn ir.Index
+	height, columns       int
+	cells                 []cell
+}
+
+// cell is one vector of a tile's results.
+type cell struct {
+	accumulator
+	row, column ir.Index // within the tile
+}
+
+func (t *tile) emit() {
+	for _, row := range fixedIndices(t.height) {
+		for _, column := range t.vectorsFrom(ir.Index{}, t.columns) {
+			t.cells = append(t.cells, cell{t.newAccumulator(t.kernel.Reductions[0], t.laneOf(column)), row, column})
+		}
+	}
+	t.fragment("cpu/tile.c", "tile", cast.Holes{
+		"depth_blocks": number(t.depthBlocks),
+		"accumulate":   t.sealed(t.accumulateBlock),
+		"epilogue":     t.sealed(t.epilogue),
+		"spill": t.sealed(func() {
+			t.eachPartial(func(c cell, at []ir.Index) {
+				t.store(kernel.Store{Tensor: t.partial, At: at, Value: t.result(c.accumulator)})
+			})
+		}),
+	})
+}
+
+func (t *tile) at(row, column ir.Index) point {
+	p := t.atRow(t.firstRow, row)
+	p[t.Column], p[t.columnInPanel] = t.firstColumn.Add(column), column
+	return p
+}
+
+// eachPartial visits the place of each cell between depth blocks.
+func (t *tile) eachPartial(visit func(c cell, at []ir.Index)) {
+	if t.partial == nil {
+		return
+	}
+	row, column := t.relative("row", t.partial.Dim(0)), t.relative("column", t.partial.Dim(1))
+	for _, c := range t.cells {
+		visit(c, []ir.Index{row, column, c.row, c.column})
+	}
+}
+
+func (t *tile) accumulateBlock() {
+	if t.partial != nil {
+		t.branch(cast.Binary(">", cast.Name("depth"), number(0)), func() {
+			t.eachPartial(func(c cell, at []ir.Index) {
+				t.emitter.emit(cast.Assign(c.best.Expr, "=", t.like(c.best, t.partial.At(at...)).Expr))
+			})
+		}, nil)
+	}
+	panel := t.relative("column", t.panelInBlock.Extent())
+	t.terms(termsUnrolled, t.skipPadding, func() {
+		for _, c := range t.cells {
+			t.accumulate(c.accumulator, t.body.Substitute(with(t.at(c.row, c.column), t.panelInBlock, panel)), ir.Index{})
+		}
+	})
+}
+
+// skipPadding leaves the loop of v early where all rows of a product read zeros, if v is the last to decide that.
+func (t *tile) skipPadding(v *ir.Var) {
+	if !t.kernel.IsProduct() || t.packLeft || t.Left[0].Number() != 0 {
+		return
+	}
+	guard, last := kernel.AccessOf(t.Left[0]).Inside(), t.kernel.Over[len(t.kernel.Over)-1]
+	if deciding := varsOf(guard, t.kernel.Over); len(deciding) == 0 || v != deciding[len(deciding)-1] || v == last {
+		return
+	}
+	inside := ir.Const(ir.Bool, 0)
+	for _, row := range fixedIndices(t.height) {
+		inside = inside.Or(guard.Substitute(t.atRow(t.firstRow, row)))
+	}
+	t.emitter.emit(cast.If(t.value(inside.Not()).Expr, cast.Continue(), nil))
+}
+
+func (t *tile) epilogue() {
+	if t.epilogueCycles <= maxUnrolledEpilogue || t.height == 1 {
+		for _, c := range t.cells {
+			t.store(finish(t.kernel, t.at(c.row, c.column), t.result(c.accumulator))...)
+		}
+		return
+	}
+	name := t.name("tile")
+	t.emitter.emit(cast.DeclareArray(scalarType(t.dtype()), name, t.height*t.width(), nil))
+	results := t.private(value{cast.Name(name), t.emitter.depth()}, t.dtype(), t.height, t.width())
+	for _, c := range t.cells {
+		t.store(kernel.Store{Tensor: results, At: []ir.Index{c.row, c.column}, Value: t.result(c.accumulator)})
+	}
+	row := ir.NewVar("row", t.height)
+	t.loops([]*ir.Var{row}, func() {
+		for _, column := range t.vectorsFrom(ir.Index{}, t.columns) {
+			t.store(finish(t.kernel, t.at(row.Index(), column), results.At(row.Index(), column))...)
+		}
+	})
+}

@@ -1,0 +1,214 @@
+package c
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+// packing says how the right operand of a contraction reaches its tiles.
+type packing uint8
+
+const (
+	inPlace  packing = iota // it is read where it lies
+	perBlock                // each task packs the block that it needs
+	whole                   // another kernel packs all of it, once if it is constant
+)
+
+// tiling is the choice of how a contraction uses the registers.
+type tiling struct {
+	kernel.Contraction
+	axis           int // of the column, among the kernel's
+	rows, vectors  int // of a tile
+	right          packing
+	cycles         float64
+	epilogueCycles float64 // for each vector
+}
+
+func (t tiling) String() string {
+	return fmt.Sprintf("column i%d, tile %dx%d, right %s", t.axis, t.rows, t.vectors, [...]string{"in place", "packed by block", "packed whole"}[t.right])
+}
+
+// The model of a core, in cycles.
+const (
+	vectorPipes      = 2.0 // fused multiply-adds in a cycle; also loads
+	addLatency       = 4.0
+	l2BytesPerCycle  = 24.0
+	tileOverhead     = 25.0
+	stridedElement   = 1.5
+	streamedVector   = 3.0 // copying a vector that is in no near cache
+	maxTilings       = 24
+	maxInPlaceStride = 512 // bytes between the rows of a right operand that prefetchers still follow
+)
+
+// tilings returns the ways to run k as a contraction, best first, or none if a plain loop nest is better.
+func (g *generation) tilings(k *kernel.Kernel) []tiling {
+	var all []tiling
+	var nest *nestModel
+	for axis, column := range k.Axes {
+		c, ok := kernel.AsContraction(k, column)
+		if !ok || ir.Volume(k.Over) < 2 || widest(k) != k.Reductions[0].Body.DType() {
+			continue
+		}
+		if nest = cmp.Or(nest, g.modelNest(g.unit, k, true)); nest.hasDataLanes(column) {
+			continue
+		}
+		m := g.modelContraction(k, c, nest)
+		for vectors := 1; vectors <= min(8, kernel.CeilDiv(column.Extent(), m.lanes)); vectors++ {
+			for rows := 1; rows <= min(14, m.rows) && m.fits(rows, vectors, g.cpu.Registers); rows++ {
+				for _, right := range m.packings {
+					all = append(all, tiling{c, axis, rows, vectors, right, m.cycles(rows, vectors, right), m.epilogue})
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b tiling) int { return cmp.Compare(a.cycles, b.cycles) })
+	if len(all) == 0 {
+		return nil
+	}
+	if _, plain := nest.bestVector(k.Vars()); plain < all[0].cycles {
+		return nil
+	}
+	return all[:min(len(all), maxTilings)]
+}
+
+// contractionModel estimates the cycles of a contraction with one choice of column.
+type contractionModel struct {
+	kernel.Contraction
+	lanes, vectorBytes           int
+	groups, rows, columns, depth int
+	packings                     []packing
+	packCycles                   map[packing]float64
+	inPlacePenalty               float64 // on each load of the right operand
+	epilogue                     float64 // for each vector of results
+	extra                        float64
+	affineRows                   bool // one pointer serves all rows of a tile
+}
+
+func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, nest *nestModel) *contractionModel {
+	m := &contractionModel{
+		Contraction: c, lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes, epilogue: nest.outer, packCycles: map[packing]float64{},
+		groups: ir.Volume(c.Groups), rows: ir.Volume(c.Rows), columns: c.Column.Extent(), depth: ir.Volume(k.Over),
+	}
+	for n, access := range nest.accesses {
+		switch {
+		case slices.ContainsFunc(k.Over, access.Uses):
+		case access.Uses(c.Column) && !nest.isContiguous(n, c.Column):
+			m.epilogue += stridedElement * float64(m.lanes)
+		default:
+			m.epilogue++
+		}
+	}
+	m.affineRows = len(c.Rows) == 1 && !slices.ContainsFunc(c.Left, func(x *ir.Expr) bool { return x.Op() != ir.OpRead || !kernel.AccessOf(x).Inside().Is(1) })
+	g.modelPackings(k, m)
+	// With activations across the lanes of a large result, its readers meet a layout that they must undo.
+	if reach(c.Right, k) > reach(c.Left, k) && len(k.Axes) > 2 {
+		m.extra = float64(ir.Volume(k.Axes)) * stridedElement
+	}
+	return m
+}
+
+// reach returns how many elements the operands read.
+func reach(operands []*ir.Expr, k *kernel.Kernel) (elements int) {
+	for _, operand := range operands {
+		operand.Walk(func(x *ir.Expr) {
+			if x.Op() == ir.OpRead && x.Tensor().Role() != ir.Param {
+				elements += min(x.Tensor().Len(), ir.Volume(usedBy(kernel.AccessOf(x), k.Vars())))
+			}
+		})
+	}
+	return elements
+}
+
+// modelPackings lists the packings that the right operands allow, with their costs.
+func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
+	direct, compact := true, true
+	for _, operand := range m.Right {
+		perElement, elements := stridedElement, float64(ir.Volume(varsOf(operand, k.Vars())))
+		contiguous := false
+		if operand.Op() == ir.OpRead {
+			access := kernel.AccessOf(operand)
+			address := g.unit.Address(access)
+			if contiguous = isContiguous(address, m.Column, m.lanes) && !access.Inside().Uses(m.Column); contiguous {
+				perElement = streamedVector / float64(m.lanes)
+			}
+			innermost := byStride(varsOf(operand, k.Over), address)
+			if kernel.Stride(address, innermost[len(innermost)-1], 1)*operand.DType().Size() > maxInPlaceStride {
+				m.inPlacePenalty = 1
+			}
+		}
+		direct = direct && contiguous
+		compact = compact && elements <= 2*float64(reachOf(operand)) && operand.DType().IsFloat()
+		m.packCycles[perBlock] += perElement * float64(m.groups) * float64(m.depth) * float64(m.columns)
+		if !g.isPackedAtSource(k, operand) && !g.unit.ReadsConstants(operand) {
+			if k.Loop != nil && !g.unit.VariesByStep(k, operand) {
+				elements /= float64(k.Loop.Step.Extent())
+			}
+			// It is written out and read back, and costs a launch. But no two tasks repeat it.
+			m.packCycles[whole] += (perElement+streamedVector/float64(m.lanes)*min(1, elements*4/float64(g.cpu.L2)))*elements + minTaskCycles/4
+		}
+	}
+	if m.groups*m.columns < g.threads*4*m.lanes {
+		m.packCycles[perBlock] *= 1.5 // threads share columns, and pack them each
+	}
+	if compact {
+		m.packings = append(m.packings, whole)
+	}
+	if direct {
+		m.packings = append(m.packings, inPlace)
+	}
+	m.packings = append(m.packings, perBlock)
+}
+
+// reachOf returns the size of the largest tensor that x reads.
+func reachOf(x *ir.Expr) (elements int) {
+	x.Walk(func(node *ir.Expr) {
+		if node.Op() == ir.OpRead {
+			elements = max(elements, node.Tensor().Len())
+		}
+	})
+	return elements
+}
+
+func varsOf(x *ir.Expr, vars []*ir.Var) []*ir.Var {
+	return slices.DeleteFunc(slices.Clone(vars), func(v *ir.Var) bool { return !x.Uses(v) })
+}
+
+// fits reports whether a tile's sums, operands and temporaries all have registers.
+func (m *contractionModel) fits(rows, vectors, registers int) bool {
+	operands := vectors*len(m.Right) + len(m.Left)
+	if rows == 1 {
+		operands = len(m.Right) + len(m.Left)
+	}
+	const pointerRegisters = 8
+	return rows*vectors+operands+min(2*(m.Work-1), 4) <= registers && (m.affineRows || rows <= pointerRegisters)
+}
+
+func (m *contractionModel) cycles(rows, vectors int, right packing) float64 {
+	total, allVectors := 0.0, kernel.CeilDiv(m.columns, m.lanes)
+	for _, down := range [][2]int{{rows, m.rows / rows}, {m.rows % rows, 1}} {
+		for _, across := range [][2]int{{vectors, allVectors / vectors}, {allVectors % vectors, 1}} {
+			total += m.tileCycles(down[0], across[0], right) * float64(down[1]) * float64(across[1])
+		}
+	}
+	return total*float64(m.groups) + m.packCycles[right] + m.extra
+}
+
+func (m *contractionModel) tileCycles(rows, vectors int, right packing) float64 {
+	if rows*vectors == 0 {
+		return 0
+	}
+	arithmetic := float64(rows*vectors*m.Work) / vectorPipes
+	loads := float64(rows*len(m.Left)+vectors*len(m.Right)) / vectorPipes
+	streaming := float64(vectors*len(m.Right)*m.vectorBytes) / l2BytesPerCycle
+	if right == inPlace {
+		streaming *= 1 + 2*m.inPlacePenalty
+	}
+	// A resource that is nearly the bottleneck costs something too.
+	step := math.Pow(math.Pow(arithmetic, 6)+math.Pow(loads, 6)+math.Pow(streaming, 6)+math.Pow(addLatency, 6), 1.0/6)
+	return step*float64(m.depth) + tileOverhead + m.epilogue*float64(rows*vectors)
+}

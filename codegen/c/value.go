@@ -1,0 +1,229 @@
+package c
+
+import (
+	"math"
+
+	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/ir"
+)
+
+type splatKey ir.Key
+
+// value returns x: a vector if it uses a lane variable, and else a scalar.
+func (e *emitter) value(x *ir.Expr) value {
+	if x.Op() == ir.OpConst {
+		return value{Expr: literal(x.DType(), x.Number())}
+	}
+	return e.once(x.Key(), func() value {
+		lane := e.laneAmong(x.Vars())
+		if simpler := expand(x, lane != nil); simpler != nil {
+			return e.value(simpler)
+		}
+		if register, ok := e.registers[x.Tensor()]; ok {
+			return registerValue(register, x, lane)
+		}
+		v := e.operation(x, lane)
+		return e.define("t", constant(e.typeOf(x.DType(), lane != nil)), v.Expr, v)
+	})
+}
+
+// registerValue reads an accumulator, or one lane of it.
+func registerValue(register value, read *ir.Expr, lane *ir.Var) value {
+	if lane == nil && read.Tensor().Rank() == 1 {
+		return value{cast.Index(register.Expr, number(read.Indices()[0].Offset())), register.depth}
+	}
+	return register
+}
+
+// vector returns x as a vector, whether or not its lanes differ.
+func (e *emitter) vector(x *ir.Expr) value {
+	if e.laneAmong(x.Vars()) != nil {
+		return e.value(x)
+	}
+	return e.once(splatKey(x.Key()), func() value {
+		v, dtype := e.value(x), e.laneType(x.DType())
+		if x.DType() == ir.Bool {
+			v.Expr = cast.Unary("-", v.Expr)
+		}
+		if v.Expr = helper("splat", dtype, v.Expr); x.Op() == ir.OpConst {
+			return v
+		}
+		return e.define("t", constant(vectorType(dtype)), v.Expr, v)
+	})
+}
+
+// expand writes x in simpler operations, or returns nil if C has it.
+func expand(x *ir.Expr, vector bool) *ir.Expr {
+	if len(x.Args()) == 0 {
+		return nil
+	}
+	a, b := x.Args()[0], x.Args()[len(x.Args())-1]
+	zero, one := ir.Const(x.DType(), 0), ir.Const(x.DType(), 1)
+	switch op := x.Op(); {
+	case op == ir.OpStopGradient:
+		return a
+	case op == ir.OpSigmoid:
+		return one.Div(one.Add(a.Neg().Exp()))
+	case op == ir.OpSign:
+		return ir.Select(zero.Less(a), one, zero).Sub(ir.Select(a.Less(zero), one, zero))
+	case op == ir.OpAbs && !x.DType().IsFloat():
+		return ir.Select(a.Less(zero), a.Neg(), a)
+	case op == ir.OpMin || op == ir.OpMax:
+		return extreme(op, a, b)
+	case op == ir.OpCast && x.DType() == ir.Bool:
+		return a.Equal(ir.Const(a.DType(), 0)).Not()
+	case op == ir.OpCast && a.DType() == ir.Bool:
+		return ir.Select(a, one, zero)
+	case op >= ir.OpLess && a.DType() == ir.Bool:
+		return ir.Binary(op, a.Cast(ir.I32), b.Cast(ir.I32))
+	case op == ir.OpChoose:
+		options := x.Args()
+		return ir.Select(ir.InRange(x.Indices()[0], 1), a, ir.Choose(x.Indices()[0].Plus(-1), options[1:]...))
+	case op == ir.OpPow && vector && x.DType() == ir.F32 && b.Op() == ir.OpConst && b.Number() != math.Trunc(b.Number()):
+		return a.Log().Mul(b).Exp()
+	}
+	return nil
+}
+
+// extreme returns the Min or Max of a and b as a Select that lets NaN through.
+func extreme(op ir.Op, a, b *ir.Expr) *ir.Expr {
+	if a.Op() == ir.OpConst && !math.IsNaN(a.Number()) {
+		a, b = b, a
+	}
+	second := a.Less(b)
+	if op == ir.OpMin {
+		second = b.Less(a)
+	}
+	if b.DType().IsFloat() {
+		second = second.Or(b.Equal(b).Not())
+	}
+	return ir.Select(second, b, a)
+}
+
+var operators = map[ir.Op]string{
+	ir.OpAdd: "+", ir.OpSub: "-", ir.OpMul: "*", ir.OpDiv: "/", ir.OpAnd: "&", ir.OpOr: "|", ir.OpXor: "^",
+	ir.OpLess: "<", ir.OpLessEq: "<=", ir.OpEqual: "==",
+}
+
+// operation returns the root of x as a C expression of values.
+func (e *emitter) operation(x *ir.Expr, lane *ir.Var) value {
+	switch {
+	case x.Op() == ir.OpRead:
+		return e.read(x, lane)
+	case lane != nil:
+		return e.vectorOperation(x, lane)
+	case x.Op() == ir.OpValue:
+		return e.index(x.Indices()[0])
+	case x.Op() == ir.OpInRange:
+		i := e.index(x.Indices()[0])
+		return value{cast.Call("in_range", i.Expr, number(int(x.Number()))), i.depth}
+	}
+	args, depth := e.operands(x, e.value)
+	return value{scalarOperation(x, args), depth}
+}
+
+func (e *emitter) operands(x *ir.Expr, evaluate func(*ir.Expr) value) (args []cast.Expr, depth int) {
+	for _, arg := range x.Args() {
+		v := evaluate(arg)
+		args, depth = append(args, v.Expr), max(depth, v.depth)
+	}
+	return args, depth
+}
+
+func scalarOperation(x *ir.Expr, args []cast.Expr) cast.Expr {
+	switch op, dtype := x.Op(), x.DType(); {
+	case op == ir.OpSelect:
+		return cast.Cond(args[0], args[1], args[2])
+	case op == ir.OpCast:
+		return cast.Cast(scalarType(dtype), args[0])
+	case op == ir.OpRandom:
+		bits := cast.Call("random_bits", args[0], cast.Cast("int32_t", args[1]))
+		return cast.Binary("*", cast.Cast(scalarType(dtype), bits), literal(dtype, 0x1p-24))
+	case op == ir.OpNeg:
+		return cast.Unary("-", args[0])
+	case op == ir.OpNot && dtype == ir.Bool:
+		return cast.Unary("!", args[0])
+	case op == ir.OpNot:
+		return cast.Unary("~", args[0])
+	case op == ir.OpDiv && !dtype.IsFloat():
+		return cast.Call("int_div", args...)
+	case op == ir.OpRem && !dtype.IsFloat():
+		return cast.Call("int_rem", args...)
+	case operators[op] != "":
+		return cast.Binary(operators[op], args[0], args[1])
+	}
+	name, renamed := map[ir.Op]string{ir.OpAbs: "fabs", ir.OpRound: "rint", ir.OpRem: "fmod"}[x.Op()]
+	if !renamed {
+		name = x.Op().String()
+	}
+	return cast.Call(mathFunction(name, x.DType()), args...)
+}
+
+// hasVectorHelper reports whether the templates have a function for a unary operation.
+func hasVectorHelper(op ir.Op, dtype ir.DType) bool {
+	switch op {
+	case ir.OpAbs, ir.OpSqrt:
+		return true
+	case ir.OpExp, ir.OpLog, ir.OpTanh, ir.OpErf:
+		return dtype == ir.F32
+	}
+	return false
+}
+
+func (e *emitter) vectorOperation(x *ir.Expr, lane *ir.Var) value {
+	if v, ok := e.indexOperation(x, lane); ok {
+		return v
+	}
+	args, depth := e.operands(x, e.vector)
+	op, dtype, operand := x.Op(), e.laneType(x.DType()), x.Args()[0].DType()
+	switch {
+	case op == ir.OpSelect:
+		return value{helper("select", dtype, convertLanes(args[0], e.mask, cTypes[dtype].bits), args[1], args[2]), depth}
+	case op == ir.OpCast:
+		return value{convertLanes(args[0], operand, dtype), depth}
+	case op == ir.OpNot:
+		return value{cast.Unary("~", args[0]), depth}
+	case op >= ir.OpLess:
+		return value{e.comparison(operators[op], operand, args[0], args[1]), depth}
+	case hasVectorHelper(op, dtype):
+		return value{helper(op.String(), dtype, args[0]), depth}
+	case op == ir.OpNeg || operators[op] != "" && (op != ir.OpDiv || dtype.IsFloat()):
+		return value{scalarOperation(x, args), depth}
+	}
+	return e.vectorOf(dtype, lane.Extent(), func(l int) value {
+		lanes := make([]cast.Expr, len(args))
+		for n, arg := range args {
+			lanes[n] = cast.Index(arg, number(l))
+		}
+		return value{scalarOperation(x, lanes), depth}
+	})
+}
+
+// comparison returns the mask of the lanes for which it holds.
+func (e *emitter) comparison(operator string, operands ir.DType, a, b cast.Expr) cast.Expr {
+	compared := cast.Binary(operator, a, b)
+	if operands.Size() == e.mask.Size() {
+		return cast.Cast(vectorType(e.mask), compared)
+	}
+	return cast.Call("__builtin_convertvector", compared, vectorType(e.mask))
+}
+
+// indexOperation handles the operations on an index with lanes, which stay in 32 bits where they can.
+func (e *emitter) indexOperation(x *ir.Expr, lane *ir.Var) (result value, ok bool) {
+	switch args := x.Args(); {
+	case x.Op() == ir.OpValue, x.Op() == ir.OpCast && args[0].Op() == ir.OpValue:
+		source := append([]*ir.Expr{x}, args...)
+		i, dtype := e.vectorIndex(source[len(source)-1].Indices()[0], lane)
+		return value{convertLanes(i.Expr, dtype, x.DType()), i.depth}, true
+	case x.Op() == ir.OpInRange:
+		i, dtype := e.vectorIndex(x.Indices()[0], lane)
+		_, high := x.Indices()[0].Bounds()
+		last := number(min(high, int(x.Number())-1))
+		return value{cast.Binary("&", e.comparison(">=", dtype, i.Expr, number(0)), e.comparison("<=", dtype, i.Expr, last)), i.depth}, true
+	case x.Op() == ir.OpRandom && !args[0].Uses(lane):
+		key, counter := e.value(args[0]), e.vector(args[1].Cast(ir.I32))
+		bits := convertLanes(cast.Call("random_bits_vector", key.Expr, counter.Expr), ir.I32, x.DType())
+		return value{cast.Binary("*", bits, literal(x.DType(), 0x1p-24)), deepest(key, counter)}, true
+	}
+	return value{}, false
+}

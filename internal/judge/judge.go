@@ -1,0 +1,188 @@
+// Package judge holds compiled programs against the reference evaluator, and
+// derived gradients against finite differences.
+package judge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/latte/latte/codegen/c"
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/ir"
+)
+
+// Values holds inputs and parameters, or results, by name.
+type Values = map[string]array.Array
+
+// Machine is a back end with a device that runs its plans.
+type Machine struct {
+	Backend compile.Backend
+	Device  plan.Device
+	Options compile.Options
+}
+
+// CPU returns the host, with guard bands of NaN round its memory. Its passes are verified.
+func CPU(options cpu.Options) (Machine, error) {
+	options.Guard = true
+	device, err := cpu.New(options)
+	if err != nil {
+		return Machine{}, err
+	}
+	options = device.Options()
+	return Machine{c.Backend(options.Target, options.Threads), device, compile.Options{Verify: true}}, nil
+}
+
+// Run is Machine.Run on the host.
+func Run(p *ir.Program, values Values) (Values, error) {
+	host, err := CPU(cpu.Options{})
+	if err != nil {
+		return nil, err
+	}
+	return host.Run(p, values)
+}
+
+// Run compiles p and runs one step. It returns the outputs, and the new value
+// of each updated parameter under that parameter's name. values is not changed.
+func (m Machine) Run(p *ir.Program, values Values) (results Values, err error) {
+	compiled, err := compile.Compile(p, m.Backend, m.Options)
+	if err != nil {
+		return nil, err
+	}
+	executable, err := m.Device.Load(context.Background(), compiled)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, executable.Close()) }()
+	memory, params := make([]array.Array, len(compiled.Buffers)), map[string][]byte{}
+	for n, buffer := range compiled.Buffers {
+		if memory[n], err = hostMemory(buffer, values); err != nil {
+			return nil, err
+		}
+		if buffer.Space == plan.Param {
+			params[buffer.Name] = memory[n].Data
+		}
+	}
+	if err := step(compiled, executable, params, memory); err != nil {
+		return nil, err
+	}
+	results = Values{}
+	for n, buffer := range compiled.Buffers {
+		updated := slices.ContainsFunc(p.Updates, func(u ir.Update) bool { return u.Target.Name() == buffer.Name })
+		if buffer.Space == plan.Output || buffer.Space == plan.Param && updated {
+			results[buffer.Name] = memory[n]
+		}
+	}
+	return results, nil
+}
+
+// hostMemory returns a copy of an input or parameter, or an output full of NaN.
+func hostMemory(buffer plan.Buffer, values Values) (memory array.Array, err error) {
+	switch buffer.Space {
+	case plan.Input, plan.Param:
+		given, ok := values[buffer.Name]
+		if memory = array.New(buffer.DType, buffer.Shape...); !ok || given.Len() != memory.Len() {
+			return memory, fmt.Errorf("no values of shape %v for %q", buffer.Shape, buffer.Name)
+		}
+		copy(memory.Data, given.Convert(buffer.DType).Data)
+	case plan.Output:
+		memory = array.New(buffer.DType, buffer.Shape...)
+		for n := range memory.Data {
+			memory.Data[n] = 0xff
+		}
+	}
+	return memory, nil
+}
+
+func step(p *plan.Plan, executable plan.Executable, params map[string][]byte, memory []array.Array) error {
+	if err := executable.Setup(params); err != nil {
+		return err
+	}
+	instance, err := executable.NewInstance()
+	if err != nil {
+		return err
+	}
+	for n, buffer := range p.Buffers {
+		if buffer.Space == plan.Input || buffer.Space == plan.Output {
+			err = errors.Join(err, instance.Bind(n, memory[n].Data))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(instance.Run(p.Step()), executable.Fetch())
+}
+
+// Evaluate is Machine.Run by the reference evaluator. Its results are float64.
+func Evaluate(p *ir.Program, values Values) (Values, error) {
+	if err := p.Verify(); err != nil {
+		return nil, err
+	}
+	evaluator := ir.NewEvaluator(p, func(t *ir.Tensor) []float64 {
+		if given, ok := values[t.Name()]; ok && (t.Role() == ir.Input || t.Role() == ir.Param) {
+			return given.Floats()
+		}
+		return nil
+	})
+	wanted := slices.Clone(p.Outputs)
+	for _, update := range p.Updates {
+		wanted = append(wanted, ir.Output{Name: update.Target.Name(), Tensor: update.Value})
+	}
+	results := Values{}
+	for _, result := range wanted {
+		elements, err := evaluator.Values(result.Tensor)
+		if err != nil {
+			return nil, err
+		}
+		results[result.Name] = array.Of(elements, result.Tensor.Shape()...)
+	}
+	return results, nil
+}
+
+// Agree fails unless each result of p on m is within tolerance of the evaluator's; see Distance.
+func (m Machine) Agree(p *ir.Program, values Values, tolerance float64) error {
+	want, err := Evaluate(p, values)
+	if err != nil {
+		return err
+	}
+	got, err := m.Run(p, values)
+	if err != nil {
+		return err
+	}
+	for name, expected := range want {
+		if distance, at := Distance(got[name].Floats(), expected.Floats()); expected.Len() > 0 && !(distance <= tolerance) {
+			err = errors.Join(err, fmt.Errorf("%q is off by %.2g: element %d is %g, want %g", name, distance, at, got[name].At(at), expected.At(at)))
+		}
+	}
+	return err
+}
+
+// noise is the size below which results count as zero: what is left when float32 terms near 1 cancel.
+const noise = 1e-2
+
+// Distance returns the largest difference between two arrays of one length,
+// relative to the largest finite value wanted, and where it is. NaN and infinities must match in place.
+func Distance(got, want []float64) (distance float64, at int) {
+	scale := noise
+	for n, w := range want {
+		difference := math.Abs(got[n] - w)
+		switch {
+		case got[n] == w || math.IsNaN(w) && math.IsNaN(got[n]):
+			difference = 0
+		case math.IsNaN(difference):
+			difference = math.Inf(1)
+		}
+		if difference > distance {
+			distance, at = difference, n
+		}
+		if math.Abs(w) < math.MaxFloat64 {
+			scale = max(scale, math.Abs(w))
+		}
+	}
+	return distance / scale, at
+}

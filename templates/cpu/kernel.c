@@ -1,0 +1,11 @@
+$tables;
+
+void $name(void *const *args, long first, long last, long step, char *scratch) {
+    $description;
+    $arguments;
+    (void)step;
+    (void)scratch;
+    for (long task = first; task < last; task++) {
+        $task;
+    }
+}

@@ -1,0 +1,55 @@
+// Subtracting zero keeps the sign of a zero, so compilers make it a plain broadcast.
+static inline $vector $splat($element x) { return x - ($vector){0}; }
+
+static inline $vector $select($bits mask, $vector a, $vector b) {
+    return ($vector)((mask & ($bits)a) | (~mask & ($bits)b));
+}
+
+static inline $vector $load(const $element *p) {
+    $vector v;
+    __builtin_memcpy(&v, p, sizeof v);
+    return v;
+}
+
+static inline void $store($element *p, $vector v) { __builtin_memcpy(p, &v, sizeof v); }
+
+// Reads no further than the first count lanes.
+static inline $vector $load_part(const $element *p, int count) {
+    if ($avx512) {
+        return $masked_load(p, ($vector){0}, (1u << count) - 1);
+    } else if ($avx2) {
+        return $masked_load((const $vector *)p, $lane_numbers < ($bit)count);
+    } else {
+        $vector v = {0};
+        __builtin_memcpy(&v, p, count * sizeof *p);
+        return v;
+    }
+}
+
+// AVX2 has a masked store too, but it is slower than this on AMD's cores.
+static inline void $store_part($element *p, $vector v, int count) {
+    if ($avx512) {
+        $masked_store(p, v, (1u << count) - 1);
+    } else {
+        __builtin_memcpy(p, &v, count * sizeof *p);
+    }
+}
+
+// Lane l is p[l] if l < count and 0 <= start + l < limit, and else the fill.
+static inline $vector $load_clipped(const $element *p, int count, long start, long limit, $element fill) {
+    if (start >= 0 && start + count <= limit) return count == $lanes ? $load(p) : $load_part(p, count);
+    $vector v = $splat(fill);
+    for (long l = start < 0 ? -start : 0; l < smaller(count, limit - start); l++) v[l] = p[l];
+    return v;
+}
+
+static inline $vector $abs($vector x) { return ($vector)(($bits)x & ~($bits)$splat(-0.0)); }
+
+static inline $vector $sqrt($vector x) {
+    if ($avx2) {
+        return $native_sqrt(x);
+    } else {
+        for (int l = 0; l < $lanes; l++) x[l] = $scalar_sqrt(x[l]);
+        return x;
+    }
+}
