@@ -1,13 +1,14 @@
 package ensemble_test
 
 import (
-	"math/rand/v2"
 	"slices"
 	"testing"
 
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/cpu"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/option"
-	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/ir"
 )
 
@@ -21,64 +22,84 @@ func everyLayer(t *testing.T) []reference {
 	)
 }
 
-// randomFeed draws every input and parameter. Integers are 0 or 1.
-func (l lowered) randomFeed() (given feed, floats []*ir.Tensor) {
-	random, tensors := rand.New(rand.NewPCG(1, 2)), slices.Clone(l.Inputs)
+// randomValues draws the inputs and weights, and lists those that have gradients. Integers alternate between 0 and 1.
+func (l lowered) randomValues() (values judge.Values, floats []*ir.Tensor) {
+	tensors, statistics := slices.Clone(l.Inputs), []*ir.Tensor{}
 	for _, p := range l.Params {
 		if p.Trained {
 			tensors = append(tensors, p.Tensor)
+		} else {
+			statistics = append(statistics, p.Tensor)
 		}
 	}
-	given = feed{ir.SeedInput: {7}}
+	values = judge.Random(1, tensors...)
+	values[ir.SeedInput] = array.Of([]int64{7})
+	for _, x := range statistics {
+		values[x.Name()] = array.Of(l.initial(x.Name(), 0), x.Shape()...)
+	}
 	for _, x := range tensors {
+		if x.DType().IsFloat() {
+			floats = append(floats, x)
+			continue
+		}
 		for i := range x.Len() {
-			value := float64(i % 2)
-			if x.DType().IsFloat() {
-				value = 2*random.Float64() - 1
-			}
-			given[x.Name()] = append(given[x.Name()], value)
+			values[x.Name()].Set(i, float64(i%2))
 		}
 	}
-	return given, slices.DeleteFunc(tensors, func(x *ir.Tensor) bool { return !x.DType().IsFloat() })
-}
-
-// probe adds a scalar that weighs each element of the output differently.
-func (l lowered) probe() *ir.Tensor {
-	y := l.Outputs[0].Tensor
-	return ir.NewBuilder(l.Program, l.float).Reduce("probe", ir.Sum, nil, y.Shape(), func(_, k []ir.Index) *ir.Expr {
-		return y.At(k...).Mul(ir.Unary(ir.OpCos, ir.Value(ir.Flatten(k, y.Shape())).Cast(l.float)))
-	})
+	return values, floats
 }
 
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
-	const step = 1e-6
 	untested := option.Layers.Names()
 	for _, r := range everyLayer(t) {
-		t.Run(r.Layer, func(t *testing.T) {
-			l := lowerYAML(t, r.Net, graph.Request{Float: ir.F64, Batch: 4, Training: r.Training})
-			untested = slices.DeleteFunc(untested, func(name string) bool { return name == l.Layers[0].Type })
-			loss := l.probe()
-			given, wrt := l.randomFeed()
-			gradients, err := passes.Differentiate(l.Program, l.float, map[*ir.Tensor]*ir.Tensor{loss: nil}, wrt)
-			succeed(t, err)
-			succeed(t, l.Program.Verify())
-			for _, x := range wrt {
-				values, got, want := given[x.Name()], make([]float64, x.Len()), make([]float64, x.Len())
-				if gradients[x] != nil {
-					got = l.evaluate(gradients[x], given)
-				}
-				for i, v := range values {
-					values[i] = v + step
-					above := l.evaluate(loss, given)[0]
-					values[i] = v - step
-					want[i], values[i] = (above-l.evaluate(loss, given)[0])/(2*step), v
-				}
-				wantNear(t, "the gradient of "+x.Name(), got, want, 1e-7)
-			}
-		})
+		l := lowerYAML(t, r.Net, graph.Request{Float: ir.F64, Batch: 4, Training: r.Training})
+		untested = slices.DeleteFunc(untested, func(name string) bool { return name == l.Layers[0].Type })
+		values, wrt := l.randomValues()
+		if err := judge.Gradients(l.Program, l.Outputs[0].Tensor, wrt, values); err != nil {
+			t.Errorf("%s: %v", r.Layer, err)
+		}
 	}
 	// These hold code or a model of the user's.
 	if want := []string{"centre", "ensemble", "import"}; !slices.Equal(untested, want) {
 		t.Errorf("the layers without a check are %v, want only %v", untested, want)
+	}
+}
+
+func TestCompiledLayersMatchTheEvaluator(t *testing.T) {
+	host, err := judge.CPU(cpu.Options{})
+	succeed(t, err)
+	for _, r := range everyLayer(t) {
+		t.Run(r.Layer, func(t *testing.T) {
+			t.Parallel()
+			l := lowerYAML(t, r.Net, graph.Request{Batch: 5, Training: r.Training})
+			l.Program.Outputs = l.Outputs
+			values, wrt := l.randomValues()
+			both, err := judge.WithGradients(l.Program, l.Outputs[0].Tensor, wrt)
+			succeed(t, err)
+			succeed(t, host.Agree(both, values, 1e-4))
+		})
+	}
+}
+
+func TestCompiledWorkedCases(t *testing.T) {
+	for _, c := range workedCases {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			l := lowerYAML(t, oneLayer(c.inputs, c.layer), graph.Request{Batch: c.batch, Training: true})
+			values := judge.Values{"a": array.Of(c.a, len(c.a)), "b": array.Of(c.b, len(c.b))}
+			for _, p := range l.Params {
+				values[p.Tensor.Name()] = array.Of(l.initial(p.Tensor.Name(), 0), p.Tensor.Shape()...)
+			}
+			l.Program.Outputs, l.Program.Checks = l.Outputs, nil
+			if c.gradient != nil {
+				l.Program.Outputs = append(l.Program.Outputs, ir.Output{Name: "gradient", Tensor: l.differentiate(l.Inputs[0])})
+			}
+			results, err := judge.Run(l.Program, values)
+			succeed(t, err)
+			wantNear(t, "y", results["y"].Floats(), c.want, 1e-5)
+			if c.gradient != nil {
+				wantNear(t, "the gradient", results["gradient"].Floats(), c.gradient, 1e-5)
+			}
+		})
 	}
 }

@@ -91,12 +91,12 @@ func (l lowered) initial(name string, seed uint64) []float64 {
 
 func (l lowered) output(given feed) []float64 { return l.evaluate(l.Outputs[0].Tensor, given) }
 
-// gradient returns that of the sum of the first output.
-func (l lowered) gradient(wrt *ir.Tensor, given feed) []float64 {
+// differentiate adds the gradient of the sum of the first output.
+func (l lowered) differentiate(wrt *ir.Tensor) *ir.Tensor {
 	l.t.Helper()
 	gradients, err := passes.Differentiate(l.Program, l.float, map[*ir.Tensor]*ir.Tensor{l.Outputs[0].Tensor: nil}, []*ir.Tensor{wrt})
 	succeed(l.t, err)
-	return l.evaluate(gradients[wrt], given)
+	return gradients[wrt]
 }
 
 func wantNear(t *testing.T, what string, got, want []float64, tolerance float64) {

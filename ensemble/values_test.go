@@ -30,7 +30,7 @@ var workedCases = []struct {
 	want                []float64
 	gradient            []float64 // of the sum of the result, for a
 }{
-	{name: "softmax of large logits", inputs: "a: [2]", layer: "softmax", a: []float64{1000, 1000 + math.Log(3)}, want: []float64{0.25, 0.75}, gradient: []float64{0, 0}},
+	{name: "softmax of large logits", inputs: "a: [2]", layer: "softmax", a: []float64{1000, 1001}, want: []float64{1 / (1 + math.E), math.E / (1 + math.E)}, gradient: []float64{0, 0}},
 	{name: "sigmoid of large logits", inputs: "a: [2]", layer: "sigmoid", a: []float64{-1000, 100}, want: []float64{0, 1}, gradient: []float64{0, 0}},
 	{name: "tanh of large logits", inputs: "a: [2]", layer: "tanh", a: []float64{-100, 1000}, want: []float64{-1, 1}, gradient: []float64{0, 0}},
 	{
@@ -104,7 +104,7 @@ func TestWorkedCases(t *testing.T) {
 			l, given := lowerYAML(t, oneLayer(c.inputs, c.layer), graph.Request{Batch: c.batch, Training: true}), feed{"a": c.a, "b": c.b}
 			wantNear(t, "y", l.output(given), c.want, 1e-5)
 			if c.gradient != nil {
-				wantNear(t, "the gradient", l.gradient(l.Inputs[0], given), c.gradient, 1e-5)
+				wantNear(t, "the gradient", l.evaluate(l.differentiate(l.Inputs[0]), given), c.gradient, 1e-5)
 			}
 		})
 	}
@@ -119,7 +119,7 @@ func TestDropoutIsSeededAndKeepsTheMean(t *testing.T) {
 	if len(kept) < 900 || len(kept) > 1100 || slices.Min(kept) != 4 || slices.Max(kept) != 4 {
 		t.Errorf("%d of %d are kept, from %v to %v; want about a quarter, each 4", len(kept), size, slices.Min(kept), slices.Max(kept))
 	}
-	wantNear(t, "the gradient", l.gradient(l.Inputs[0], given), y, 0)
+	wantNear(t, "the gradient", l.evaluate(l.differentiate(l.Inputs[0]), given), y, 0)
 	if given[ir.SeedInput][0]++; slices.Equal(l.output(given), y) {
 		t.Error("another seed gives the same mask")
 	}
