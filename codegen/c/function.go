@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
@@ -19,7 +20,7 @@ type schedule interface {
 	form() string
 	tasks() int
 	// emit emits the work of the task in the C variable of that name.
-	emit(e *emitter)
+	emit(e *emit.Emitter)
 }
 
 // dialect needs no header but stdint.h, which keeps the C compiler quick.
@@ -30,46 +31,38 @@ const unnamed = "latte_unnamed_kernel"
 
 // generate returns the C function that runs k by the schedule.
 func (b *backend) generate(u *kernel.Unit, k *kernel.Kernel, s schedule) (plan.Kernel, error) {
-	e := &emitter{
-		unit: u, lanes: b.lanes(k), mask: cTypes[widest(k)].bits,
-		laneVars: map[int]*ir.Var{}, vars: map[*ir.Var]value{}, memories: map[*ir.Tensor]memory{}, registers: map[*ir.Tensor]value{},
-	}
+	e := emit.New(u, b.lanes(k), widest(k))
 	var task cast.Stmt
-	arguments := e.sealed(func() {
-		e.declareArguments(k)
-		task = e.sealed(func() { s.emit(e) })
+	arguments := e.Sealed(func() {
+		declareArguments(e, k)
+		task = e.Sealed(func() { s.emit(e) })
 	})
-	var tables []cast.Stmt
-	for _, table := range e.fills {
-		tables = append(tables, table.declare())
-	}
 	description := k.String()
 	function, err := fill("cpu/kernel.c", cast.Holes{
 		"name": cast.Name(unnamed), "description": cast.Comment(description + "\n" + s.String()),
-		"tables": cast.Seq(tables...), "arguments": arguments, "task": task,
+		"tables": e.Tables(), "arguments": arguments, "task": task,
 	})
-	helpers, helpersErr := prelude(b.cpu.Name, b.cpu.VectorBytes, e.lanes)
-	if err := errors.Join(e.err, err, helpersErr); err != nil {
+	helpers, helpersErr := prelude(b.cpu.Name, b.cpu.VectorBytes, e.Lanes)
+	if err := errors.Join(e.Err, err, helpersErr); err != nil {
 		return plan.Kernel{}, err
 	}
 	source, err := cast.Print(cast.Join(helpers, function).Prune(unnamed), dialect)
 	symbol := s.form() + "_" + kernel.Digest(source)
 	return plan.Kernel{
 		Symbol: symbol, Source: strings.Replace(source, unnamed, symbol, 1),
-		Tasks: s.tasks(), Scratch: int64(e.scratch), Key: kernel.Digest(description), Schedule: s.String(),
+		Tasks: s.tasks(), Scratch: int64(e.Scratch), Key: kernel.Digest(description), Schedule: s.String(),
 	}, err
 }
 
-func (e *emitter) declareArguments(k *kernel.Kernel) {
+func declareArguments(e *emit.Emitter, k *kernel.Kernel) {
 	tensors, writes := k.Arguments()
 	for n, t := range tensors {
-		m := memory{pointer: value{Expr: cast.Name(kernel.ArgumentName(n))}, layout: e.unit.Layout(t), writable: n < writes}
-		pointer := place{memory: m, dtype: t.DType()}.pointerType()
-		e.emit(cast.Declare(pointer+"restrict", kernel.ArgumentName(n), cast.Index(cast.Name("args"), number(n))))
-		e.memories[t] = m
+		name := kernel.ArgumentName(n)
+		e.Statement(cast.Declare(emit.PointerType(t.DType(), n < writes)+"restrict", name, cast.Index(cast.Name("args"), emit.Number(n))))
+		e.Attach(t, name, n < writes)
 	}
 	if k.Loop != nil {
-		e.bind(k.Loop.Step, "step")
+		e.Bind(k.Loop.Step, "step")
 	}
 }
 
@@ -116,7 +109,7 @@ func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
 		files, failed = append(files, file), errors.Join(failed, err)
 	}
 	add("cpu/scalar.c", nil)
-	add("cpu/types.c", cast.Holes{"lanes": number(lanes)})
+	add("cpu/types.c", cast.Holes{"lanes": emit.Number(lanes)})
 	for _, dtype := range []ir.DType{ir.F32, ir.F64, ir.I32, ir.I64, ir.U8} {
 		add("cpu/vector.c", vectorHoles(isa, dtype, lanes, lanes*dtype.Size() == vectorBytes))
 	}
@@ -133,17 +126,17 @@ func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
 
 // vectorHoles fills the vector template for one type. native says that such a vector is exactly one register.
 func vectorHoles(isa string, dtype ir.DType, lanes int, native bool) cast.Holes {
-	bits, precision := cTypes[dtype].bits, map[ir.DType]string{ir.F32: "ps", ir.F64: "pd"}[dtype]
+	bits, precision := emit.BitsType(dtype), map[ir.DType]string{ir.F32: "ps", ir.F64: "pd"}[dtype]
 	numbers := make([]cast.Expr, lanes)
 	for l := range numbers {
-		numbers[l] = number(l)
+		numbers[l] = emit.Number(l)
 	}
 	avx2, avx512 := native && dtype.IsFloat() && isa == "avx2", native && dtype.IsFloat() && isa == "avx512"
 	holes := cast.Holes{
-		"element": scalarType(dtype), "vector": vectorType(dtype), "bit": scalarType(bits), "bits": vectorType(bits),
-		"lanes": number(lanes), "lane_numbers": cast.Literal(vectorType(bits), numbers...),
+		"element": emit.ScalarType(dtype), "vector": emit.VectorType(dtype), "bit": emit.ScalarType(bits), "bits": emit.VectorType(bits),
+		"lanes": emit.Number(lanes), "lane_numbers": cast.Literal(emit.VectorType(bits), numbers...),
 		"avx2": cast.Bool(avx2), "avx512": cast.Bool(avx512),
-		"scalar_sqrt":  cast.Name(mathFunction("sqrt", dtype)),
+		"scalar_sqrt":  cast.Name(emit.MathFunction("sqrt", dtype)),
 		"native_sqrt":  cast.Name("__builtin_ia32_sqrt" + precision + "256"),
 		"masked_load":  cast.Name("__builtin_ia32_maskload" + precision + "256"),
 		"masked_store": cast.Name("__builtin_ia32_storeu" + precision + "512_mask"),
@@ -152,7 +145,7 @@ func vectorHoles(isa string, dtype ir.DType, lanes int, native bool) cast.Holes 
 		holes["masked_load"] = cast.Name("__builtin_ia32_loadu" + precision + "512_mask")
 	}
 	for _, name := range []string{"splat", "select", "load", "store", "load_part", "store_part", "load_clipped", "abs", "sqrt"} {
-		holes[name] = cast.Name(helperName(name, dtype))
+		holes[name] = cast.Name(emit.HelperName(name, dtype))
 	}
 	return holes
 }

@@ -3,6 +3,7 @@ package c
 import (
 	"slices"
 
+	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/ir"
@@ -30,29 +31,29 @@ func (s *gemm) columnPanels() int { return kernel.CeilDiv(s.Column.Extent(), s.w
 // gemmTask emits one task of a gemm.
 type gemmTask struct {
 	*gemm
-	*emitter
+	*emit.Emitter
 	// The reduction's variables are those that a depth block fixes, one that it has a chunk of, and those that it has all of.
 	cut, chunk  int
 	depthBlocks int
-	block       point    // the group, and the fixed variables
-	start       ir.Index // of the chunk
-	term        ir.Index // the position of a term within the block
-	body        *ir.Expr // of the reduction, reading packed operands
+	block       emit.Point // the group, and the fixed variables
+	start       ir.Index   // of the chunk
+	term        ir.Index   // the position of a term within the block
+	body        *ir.Expr   // of the reduction, reading packed operands
 	// Packed operands and partial results are indexed by these, relative to the task.
 	rowInTile, panelInBlock, columnInPanel *ir.Var
 	packedLeft, packedRight                []kernel.Store
 	partial                                *ir.Tensor
 }
 
-func (s *gemm) emit(e *emitter) {
-	t := &gemmTask{gemm: s, emitter: e, body: s.kernel.Reductions[0].Body}
+func (s *gemm) emit(e *emit.Emitter) {
+	t := &gemmTask{gemm: s, Emitter: e, body: s.kernel.Reductions[0].Body}
 	t.cutDepth()
 	t.reserveScratch()
-	e.fragment("cpu/gemm.c", "task", cast.Holes{
-		"row_blocks": number(s.rowBlocks), "column_blocks": number(s.columnBlocks), "depth_blocks": number(t.depthBlocks),
-		"row_panels": number(s.rowPanels()), "column_panels": number(s.columnPanels()),
-		"pack_right": e.sealed(t.packRight),
-		"row_panel":  e.sealed(func() { t.panels("row", ir.Volume(s.Rows), s.rows, t.rowPanel) }),
+	e.Fragment("cpu/gemm.c", "task", cast.Holes{
+		"row_blocks": emit.Number(s.rowBlocks), "column_blocks": emit.Number(s.columnBlocks), "depth_blocks": emit.Number(t.depthBlocks),
+		"row_panels": emit.Number(s.rowPanels()), "column_panels": emit.Number(s.columnPanels()),
+		"pack_right": e.Sealed(t.packRight),
+		"row_panel":  e.Sealed(func() { t.panels("row", ir.Volume(s.Rows), s.rows, t.rowPanel) }),
 	})
 }
 
@@ -67,8 +68,8 @@ func (t *gemmTask) cutDepth() {
 	chunks = kernel.CeilDiv(extent, t.chunk)
 	t.depthBlocks = ir.Volume(over[:t.cut]) * chunks
 
-	digits := ir.Unflatten(t.counter("depth", t.depthBlocks), append(ir.Extents(over[:t.cut]), chunks))
-	groups := ir.Unflatten(t.counter("group", ir.Volume(t.Groups)), ir.Extents(t.Groups))
+	digits := ir.Unflatten(t.Counter("depth", t.depthBlocks), append(ir.Extents(over[:t.cut]), chunks))
+	groups := ir.Unflatten(t.Counter("group", ir.Volume(t.Groups)), ir.Extents(t.Groups))
 	t.block = ir.Bind(slices.Concat(t.Groups, over[:t.cut]), slices.Concat(groups, digits))
 	t.start = digits[t.cut].Times(t.chunk)
 	t.term = ir.Flatten(ir.Indices(over[t.cut:]), ir.Extents(over[t.cut:])).Sub(t.start.Times(ir.Volume(over[t.cut+1:])))
@@ -80,7 +81,7 @@ func (t *gemmTask) reserveScratch() {
 	pack := func(name string, operands []*ir.Expr, shape []int, at ...ir.Index) (stores []kernel.Store) {
 		for _, operand := range operands {
 			if operand.DType() == t.dtype() {
-				packed := t.reserve(name, t.dtype(), shape...)
+				packed := t.Reserve(name, t.dtype(), shape...)
 				t.body, stores = kernel.Replace(t.body, operand, packed.At(at...)), append(stores, kernel.Store{Tensor: packed, At: at, Value: operand})
 			}
 		}
@@ -90,27 +91,27 @@ func (t *gemmTask) reserveScratch() {
 		t.packedRight = pack("right", t.Right, []int{panels, terms, t.width()}, t.panelInBlock.Index(), t.term, t.columnInPanel.Index())
 	}
 	if t.packLeft {
-		t.packedLeft = pack("left", t.Left, []int{terms, kernel.CeilDiv(t.rows, t.emitter.lanes) * t.emitter.lanes}, t.term, t.rowInTile.Index())
+		t.packedLeft = pack("left", t.Left, []int{terms, kernel.CeilDiv(t.rows, t.gemm.lanes) * t.gemm.lanes}, t.term, t.rowInTile.Index())
 	}
 	if t.depthBlocks > 1 {
-		t.partial = t.reserve("partial", t.dtype(), kernel.CeilDiv(t.rowPanels(), t.rowBlocks), panels, t.rows, t.width())
+		t.partial = t.Reserve("partial", t.dtype(), kernel.CeilDiv(t.rowPanels(), t.rowBlocks), panels, t.rows, t.width())
 	}
 }
 
 // panels builds the code for the panel that a C variable numbers: once for whole panels, and once for a narrower last one.
 func (t *gemmTask) panels(counter string, extent, size int, build func(first ir.Index, size int)) {
 	whole, rest := extent/size, extent%size
-	isWhole := cast.Binary("<", cast.Name(counter), number(whole))
+	isWhole := cast.Binary("<", cast.Name(counter), emit.Number(whole))
 	if whole == 0 || rest == 0 {
 		isWhole = cast.Bool(rest == 0)
 	}
-	t.branch(isWhole, func() { build(t.counter(counter, whole).Times(size), size) }, func() { build(ir.Fixed(whole*size), rest) })
+	t.Branch(isWhole, func() { build(t.Counter(counter, whole).Times(size), size) }, func() { build(ir.Fixed(whole*size), rest) })
 }
 
 // relative returns a template's counter less its first value in this task.
 func (t *gemmTask) relative(counter string, extent int) ir.Index {
 	v := ir.NewVar(counter, extent)
-	t.vars[v] = value{cast.Binary("-", cast.Name(counter), cast.Name(counter+"_first")), t.emitter.depth()}
+	t.BindTo(v, cast.Binary("-", cast.Name(counter), cast.Name(counter+"_first")))
 	return v.Index()
 }
 
@@ -123,11 +124,11 @@ func (t *gemmTask) terms(unroll int, enter func(v *ir.Var), build func()) {
 			return
 		}
 		v, factor := t.kernel.Over[level], 1
-		first, end := number(0), number(v.Extent())
+		first, end := emit.Number(0), emit.Number(v.Extent())
 		if level == t.cut {
-			first, end = t.index(t.start).Expr, t.index(t.start.Plus(t.chunk)).Expr
+			first, end = t.Index(t.start).Expr, t.Index(t.start.Plus(t.chunk)).Expr
 			if v.Extent()%t.chunk != 0 {
-				end = cast.Call("smaller", end, number(v.Extent()))
+				end = cast.Call("smaller", end, emit.Number(v.Extent()))
 			}
 		}
 		if level == len(t.kernel.Over)-1 {
@@ -135,7 +136,7 @@ func (t *gemmTask) terms(unroll int, enter func(v *ir.Var), build func()) {
 				factor = v.Extent()
 			}
 		}
-		t.loop(v, first, end, factor, func() {
+		t.Loop(v, first, end, factor, func() {
 			enter(v)
 			from(level + 1)
 		})
@@ -146,17 +147,17 @@ func (t *gemmTask) terms(unroll int, enter func(v *ir.Var), build func()) {
 func (t *gemmTask) packRight() {
 	for _, s := range t.packedRight {
 		copyPanel := func(first ir.Index, width int) {
-			p := with(t.block, t.panelInBlock, t.relative("column", t.panelInBlock.Extent()))
-			for _, vector := range t.vectorsFrom(ir.Index{}, width) {
-				t.store(s.Substitute(with(with(p, t.columnInPanel, vector), t.Column, first.Add(vector))))
+			p := emit.With(t.block, t.panelInBlock, t.relative("column", t.panelInBlock.Extent()))
+			for _, vector := range t.VectorsFrom(ir.Index{}, width) {
+				t.Store(s.Substitute(emit.With(emit.With(p, t.columnInPanel, vector), t.Column, first.Add(vector))))
 			}
 		}
 		eachPanel := func(build func(ir.Index, int)) {
-			panel := t.sealed(func() { t.panels("column", t.Column.Extent(), t.width(), build) })
-			t.emitter.emit(cast.For("column", cast.Name("column_first"), cast.Name("column_end"), 1, panel))
+			panel := t.Sealed(func() { t.panels("column", t.Column.Extent(), t.width(), build) })
+			t.Statement(cast.For("column", cast.Name("column_first"), cast.Name("column_end"), 1, panel))
 		}
 		// Either way, the source is read in order.
-		if s.Value.Op() == ir.OpRead && isContiguous(t.unit.Address(kernel.AccessOf(s.Value)), t.Column, t.emitter.lanes) {
+		if s.Value.Op() == ir.OpRead && isContiguous(t.Unit.Address(kernel.AccessOf(s.Value)), t.Column, t.gemm.lanes) {
 			t.terms(1, func(*ir.Var) {}, func() { eachPanel(copyPanel) })
 		} else {
 			eachPanel(func(first ir.Index, width int) { t.terms(1, func(*ir.Var) {}, func() { copyPanel(first, width) }) })
@@ -165,8 +166,8 @@ func (t *gemmTask) packRight() {
 }
 
 // atRow returns the point of one row, or of a vector of rows, of the panel that starts at first.
-func (t *gemmTask) atRow(first, row ir.Index) point {
-	p := with(t.block, t.rowInTile, row)
+func (t *gemmTask) atRow(first, row ir.Index) emit.Point {
+	p := emit.With(t.block, t.rowInTile, row)
 	if len(t.Rows) > 0 {
 		p[t.Rows[0]] = first.Add(row)
 	}
@@ -174,17 +175,17 @@ func (t *gemmTask) atRow(first, row ir.Index) point {
 }
 
 func (t *gemmTask) rowPanel(firstRow ir.Index, rows int) {
-	t.fragment("cpu/gemm.c", "row_panel", cast.Holes{
-		"pack_left": t.sealed(func() {
+	t.Fragment("cpu/gemm.c", "row_panel", cast.Holes{
+		"pack_left": t.Sealed(func() {
 			for _, s := range t.packedLeft {
 				t.terms(1, func(*ir.Var) {}, func() {
 					for _, row := range t.leftPieces(s, firstRow, rows) {
-						t.store(s.Substitute(t.atRow(firstRow, row)))
+						t.Store(s.Substitute(t.atRow(firstRow, row)))
 					}
 				})
 			}
 		}),
-		"tile": t.sealed(func() {
+		"tile": t.Sealed(func() {
 			t.panels("column", t.Column.Extent(), t.width(), func(firstColumn ir.Index, columns int) {
 				(&tile{gemmTask: t, firstRow: firstRow, height: rows, firstColumn: firstColumn, columns: columns}).emit()
 			})
@@ -194,10 +195,10 @@ func (t *gemmTask) rowPanel(firstRow ir.Index, rows int) {
 
 // leftPieces covers the rows of a panel with vectors if they are adjacent in memory, and else one by one.
 func (t *gemmTask) leftPieces(s kernel.Store, firstRow ir.Index, rows int) []ir.Index {
-	vectors := t.vectorsFrom(ir.Index{}, rows)
-	read, lane := s.Value.Substitute(t.atRow(firstRow, vectors[0])), t.laneAmong(vectors[0].Vars())
-	if read.Op() == ir.OpRead && lane != nil && kernel.Contiguous(t.unit.Address(kernel.AccessOf(read)), lane) {
+	vectors := t.VectorsFrom(ir.Index{}, rows)
+	read, lane := s.Value.Substitute(t.atRow(firstRow, vectors[0])), t.LaneAmong(vectors[0].Vars())
+	if read.Op() == ir.OpRead && lane != nil && kernel.Contiguous(t.Unit.Address(kernel.AccessOf(read)), lane) {
 		return vectors
 	}
-	return fixedIndices(rows)
+	return emit.FixedIndices(rows)
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/ir"
 )
@@ -113,7 +114,7 @@ func isContiguous(address ir.Index, v *ir.Var, lanes int) bool {
 		return true
 	}
 	vector, lane := ir.NewVar("v", kernel.CeilDiv(v.Extent(), lanes)), ir.NewVar("lane", lanes)
-	return kernel.Contiguous(address.Substitute(point{v: vector.Index().Times(lanes).Add(lane.Index())}), lane)
+	return kernel.Contiguous(address.Substitute(emit.Point{v: vector.Index().Times(lanes).Add(lane.Index())}), lane)
 }
 
 func (m *nestModel) isWorthCopying(n int) bool {

@@ -1,6 +1,7 @@
 package c
 
 import (
+	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/ir"
@@ -22,29 +23,29 @@ type tile struct {
 
 // cell is one vector of a tile's results.
 type cell struct {
-	accumulator
+	emit.Accumulator
 	row, column ir.Index // within the tile
 }
 
 func (t *tile) emit() {
-	for _, row := range fixedIndices(t.height) {
-		for _, column := range t.vectorsFrom(ir.Index{}, t.columns) {
-			t.cells = append(t.cells, cell{t.newAccumulator(t.kernel.Reductions[0], t.laneOf(column)), row, column})
+	for _, row := range emit.FixedIndices(t.height) {
+		for _, column := range t.VectorsFrom(ir.Index{}, t.columns) {
+			t.cells = append(t.cells, cell{t.NewAccumulator(t.kernel.Reductions[0], t.LaneOf(column)), row, column})
 		}
 	}
-	t.fragment("cpu/tile.c", "tile", cast.Holes{
-		"depth_blocks": number(t.depthBlocks),
-		"accumulate":   t.sealed(t.accumulateBlock),
-		"epilogue":     t.sealed(t.epilogue),
-		"spill": t.sealed(func() {
+	t.Fragment("cpu/tile.c", "tile", cast.Holes{
+		"depth_blocks": emit.Number(t.depthBlocks),
+		"accumulate":   t.Sealed(t.accumulateBlock),
+		"epilogue":     t.Sealed(t.epilogue),
+		"spill": t.Sealed(func() {
 			t.eachPartial(func(c cell, at []ir.Index) {
-				t.store(kernel.Store{Tensor: t.partial, At: at, Value: t.result(c.accumulator)})
+				t.Store(kernel.Store{Tensor: t.partial, At: at, Value: t.Result(c.Accumulator)})
 			})
 		}),
 	})
 }
 
-func (t *tile) at(row, column ir.Index) point {
+func (t *tile) at(row, column ir.Index) emit.Point {
 	p := t.atRow(t.firstRow, row)
 	p[t.Column], p[t.columnInPanel] = t.firstColumn.Add(column), column
 	return p
@@ -63,16 +64,16 @@ func (t *tile) eachPartial(visit func(c cell, at []ir.Index)) {
 
 func (t *tile) accumulateBlock() {
 	if t.partial != nil {
-		t.branch(cast.Binary(">", cast.Name("depth"), number(0)), func() {
+		t.Branch(cast.Binary(">", cast.Name("depth"), emit.Number(0)), func() {
 			t.eachPartial(func(c cell, at []ir.Index) {
-				t.emitter.emit(cast.Assign(c.best.Expr, "=", t.like(c.best, t.partial.At(at...)).Expr))
+				t.Resume(c.Accumulator, t.partial.At(at...))
 			})
 		}, nil)
 	}
 	panel := t.relative("column", t.panelInBlock.Extent())
 	t.terms(termsUnrolled, t.skipPadding, func() {
 		for _, c := range t.cells {
-			t.accumulate(c.accumulator, t.body.Substitute(with(t.at(c.row, c.column), t.panelInBlock, panel)), ir.Index{})
+			t.Accumulate(c.Accumulator, t.body.Substitute(emit.With(t.at(c.row, c.column), t.panelInBlock, panel)), ir.Index{})
 		}
 	})
 }
@@ -87,29 +88,29 @@ func (t *tile) skipPadding(v *ir.Var) {
 		return
 	}
 	inside := ir.Const(ir.Bool, 0)
-	for _, row := range fixedIndices(t.height) {
+	for _, row := range emit.FixedIndices(t.height) {
 		inside = inside.Or(guard.Substitute(t.atRow(t.firstRow, row)))
 	}
-	t.emitter.emit(cast.If(t.value(inside.Not()).Expr, cast.Continue(), nil))
+	t.Statement(cast.If(t.Value(inside.Not()).Expr, cast.Continue(), nil))
 }
 
 func (t *tile) epilogue() {
 	if t.epilogueCycles <= maxUnrolledEpilogue || t.height == 1 {
 		for _, c := range t.cells {
-			t.store(finish(t.kernel, t.at(c.row, c.column), t.result(c.accumulator))...)
+			t.Store(emit.Finish(t.kernel, t.at(c.row, c.column), t.Result(c.Accumulator))...)
 		}
 		return
 	}
-	name := t.name("tile")
-	t.emitter.emit(cast.DeclareArray(scalarType(t.dtype()), name, t.height*t.width(), nil))
-	results := t.private(value{cast.Name(name), t.emitter.depth()}, t.dtype(), t.height, t.width())
+	name := t.Name("tile")
+	t.Statement(cast.DeclareArray(emit.ScalarType(t.dtype()), name, t.height*t.width(), nil))
+	results := t.Private(t.Declared(cast.Name(name)), t.dtype(), t.height, t.width())
 	for _, c := range t.cells {
-		t.store(kernel.Store{Tensor: results, At: []ir.Index{c.row, c.column}, Value: t.result(c.accumulator)})
+		t.Store(kernel.Store{Tensor: results, At: []ir.Index{c.row, c.column}, Value: t.Result(c.Accumulator)})
 	}
 	row := ir.NewVar("row", t.height)
-	t.loops([]*ir.Var{row}, func() {
-		for _, column := range t.vectorsFrom(ir.Index{}, t.columns) {
-			t.store(finish(t.kernel, t.at(row.Index(), column), results.At(row.Index(), column))...)
+	t.Loops([]*ir.Var{row}, func() {
+		for _, column := range t.VectorsFrom(ir.Index{}, t.columns) {
+			t.Store(emit.Finish(t.kernel, t.at(row.Index(), column), results.At(row.Index(), column))...)
 		}
 	})
 }

@@ -1,4 +1,4 @@
-package c
+package emit
 
 import (
 	"math"
@@ -9,15 +9,15 @@ import (
 
 type splatKey ir.Key
 
-// value returns x: a vector if it uses a lane variable, and else a scalar.
-func (e *emitter) value(x *ir.Expr) value {
+// Value returns x: a vector if it uses a lane variable, and else a scalar.
+func (e *Emitter) Value(x *ir.Expr) Value {
 	if x.Op() == ir.OpConst {
-		return value{Expr: literal(x.DType(), x.Number())}
+		return Value{Expr: literal(x.DType(), x.Number())}
 	}
-	return e.once(x.Key(), func() value {
-		lane := e.laneAmong(x.Vars())
+	return e.once(x.Key(), func() Value {
+		lane := e.LaneAmong(x.Vars())
 		if simpler := expand(x, lane != nil); simpler != nil {
-			return e.value(simpler)
+			return e.Value(simpler)
 		}
 		if register, ok := e.registers[x.Tensor()]; ok {
 			return registerValue(register, x, lane)
@@ -28,27 +28,27 @@ func (e *emitter) value(x *ir.Expr) value {
 }
 
 // registerValue reads an accumulator, or one lane of it.
-func registerValue(register value, read *ir.Expr, lane *ir.Var) value {
+func registerValue(register Value, read *ir.Expr, lane *ir.Var) Value {
 	if lane == nil && read.Tensor().Rank() == 1 {
-		return value{cast.Index(register.Expr, number(read.Indices()[0].Offset())), register.depth}
+		return Value{cast.Index(register.Expr, Number(read.Indices()[0].Offset())), register.depth}
 	}
 	return register
 }
 
 // vector returns x as a vector, whether or not its lanes differ.
-func (e *emitter) vector(x *ir.Expr) value {
-	if e.laneAmong(x.Vars()) != nil {
-		return e.value(x)
+func (e *Emitter) vector(x *ir.Expr) Value {
+	if e.LaneAmong(x.Vars()) != nil {
+		return e.Value(x)
 	}
-	return e.once(splatKey(x.Key()), func() value {
-		v, dtype := e.value(x), e.laneType(x.DType())
+	return e.once(splatKey(x.Key()), func() Value {
+		v, dtype := e.Value(x), e.laneType(x.DType())
 		if x.DType() == ir.Bool {
 			v.Expr = cast.Unary("-", v.Expr)
 		}
 		if v.Expr = helper("splat", dtype, v.Expr); x.Op() == ir.OpConst {
 			return v
 		}
-		return e.define("t", constant(vectorType(dtype)), v.Expr, v)
+		return e.define("t", constant(VectorType(dtype)), v.Expr, v)
 	})
 }
 
@@ -106,23 +106,23 @@ var operators = map[ir.Op]string{
 }
 
 // operation returns the root of x as a C expression of values.
-func (e *emitter) operation(x *ir.Expr, lane *ir.Var) value {
+func (e *Emitter) operation(x *ir.Expr, lane *ir.Var) Value {
 	switch {
 	case x.Op() == ir.OpRead:
 		return e.read(x, lane)
 	case lane != nil:
 		return e.vectorOperation(x, lane)
 	case x.Op() == ir.OpValue:
-		return e.index(x.Indices()[0])
+		return e.Index(x.Indices()[0])
 	case x.Op() == ir.OpInRange:
-		i := e.index(x.Indices()[0])
-		return value{cast.Call("in_range", i.Expr, number(int(x.Number()))), i.depth}
+		i := e.Index(x.Indices()[0])
+		return Value{cast.Call("in_range", i.Expr, Number(int(x.Number()))), i.depth}
 	}
-	args, depth := e.operands(x, e.value)
-	return value{scalarOperation(x, args), depth}
+	args, depth := e.operands(x, e.Value)
+	return Value{scalarOperation(x, args), depth}
 }
 
-func (e *emitter) operands(x *ir.Expr, evaluate func(*ir.Expr) value) (args []cast.Expr, depth int) {
+func (e *Emitter) operands(x *ir.Expr, evaluate func(*ir.Expr) Value) (args []cast.Expr, depth int) {
 	for _, arg := range x.Args() {
 		v := evaluate(arg)
 		args, depth = append(args, v.Expr), max(depth, v.depth)
@@ -135,10 +135,10 @@ func scalarOperation(x *ir.Expr, args []cast.Expr) cast.Expr {
 	case op == ir.OpSelect:
 		return cast.Cond(args[0], args[1], args[2])
 	case op == ir.OpCast:
-		return cast.Cast(scalarType(dtype), args[0])
+		return cast.Cast(ScalarType(dtype), args[0])
 	case op == ir.OpRandom:
 		bits := cast.Call("random_bits", args[0], cast.Cast("int32_t", args[1]))
-		return cast.Binary("*", cast.Cast(scalarType(dtype), bits), literal(dtype, 0x1p-24))
+		return cast.Binary("*", cast.Cast(ScalarType(dtype), bits), literal(dtype, 0x1p-24))
 	case op == ir.OpNeg:
 		return cast.Unary("-", args[0])
 	case op == ir.OpNot && dtype == ir.Bool:
@@ -156,7 +156,7 @@ func scalarOperation(x *ir.Expr, args []cast.Expr) cast.Expr {
 	if !renamed {
 		name = x.Op().String()
 	}
-	return cast.Call(mathFunction(name, x.DType()), args...)
+	return cast.Call(MathFunction(name, x.DType()), args...)
 }
 
 // hasVectorHelper reports whether the templates have a function for a unary operation.
@@ -170,7 +170,7 @@ func hasVectorHelper(op ir.Op, dtype ir.DType) bool {
 	return false
 }
 
-func (e *emitter) vectorOperation(x *ir.Expr, lane *ir.Var) value {
+func (e *Emitter) vectorOperation(x *ir.Expr, lane *ir.Var) Value {
 	if v, ok := e.indexOperation(x, lane); ok {
 		return v
 	}
@@ -178,52 +178,52 @@ func (e *emitter) vectorOperation(x *ir.Expr, lane *ir.Var) value {
 	op, dtype, operand := x.Op(), e.laneType(x.DType()), x.Args()[0].DType()
 	switch {
 	case op == ir.OpSelect:
-		return value{helper("select", dtype, convertLanes(args[0], e.mask, cTypes[dtype].bits), args[1], args[2]), depth}
+		return Value{helper("select", dtype, convertLanes(args[0], e.mask, cTypes[dtype].bits), args[1], args[2]), depth}
 	case op == ir.OpCast:
-		return value{convertLanes(args[0], operand, dtype), depth}
+		return Value{convertLanes(args[0], operand, dtype), depth}
 	case op == ir.OpNot:
-		return value{cast.Unary("~", args[0]), depth}
+		return Value{cast.Unary("~", args[0]), depth}
 	case op >= ir.OpLess:
-		return value{e.comparison(operators[op], operand, args[0], args[1]), depth}
+		return Value{e.comparison(operators[op], operand, args[0], args[1]), depth}
 	case hasVectorHelper(op, dtype):
-		return value{helper(op.String(), dtype, args[0]), depth}
+		return Value{helper(op.String(), dtype, args[0]), depth}
 	case op == ir.OpNeg || operators[op] != "" && (op != ir.OpDiv || dtype.IsFloat()):
-		return value{scalarOperation(x, args), depth}
+		return Value{scalarOperation(x, args), depth}
 	}
-	return e.vectorOf(dtype, lane.Extent(), func(l int) value {
+	return e.vectorOf(dtype, lane.Extent(), func(l int) Value {
 		lanes := make([]cast.Expr, len(args))
 		for n, arg := range args {
-			lanes[n] = cast.Index(arg, number(l))
+			lanes[n] = cast.Index(arg, Number(l))
 		}
-		return value{scalarOperation(x, lanes), depth}
+		return Value{scalarOperation(x, lanes), depth}
 	})
 }
 
 // comparison returns the mask of the lanes for which it holds.
-func (e *emitter) comparison(operator string, operands ir.DType, a, b cast.Expr) cast.Expr {
+func (e *Emitter) comparison(operator string, operands ir.DType, a, b cast.Expr) cast.Expr {
 	compared := cast.Binary(operator, a, b)
 	if operands.Size() == e.mask.Size() {
-		return cast.Cast(vectorType(e.mask), compared)
+		return cast.Cast(VectorType(e.mask), compared)
 	}
-	return cast.Call("__builtin_convertvector", compared, vectorType(e.mask))
+	return cast.Call("__builtin_convertvector", compared, VectorType(e.mask))
 }
 
 // indexOperation handles the operations on an index with lanes, which stay in 32 bits where they can.
-func (e *emitter) indexOperation(x *ir.Expr, lane *ir.Var) (result value, ok bool) {
+func (e *Emitter) indexOperation(x *ir.Expr, lane *ir.Var) (result Value, ok bool) {
 	switch args := x.Args(); {
 	case x.Op() == ir.OpValue, x.Op() == ir.OpCast && args[0].Op() == ir.OpValue:
 		source := append([]*ir.Expr{x}, args...)
 		i, dtype := e.vectorIndex(source[len(source)-1].Indices()[0], lane)
-		return value{convertLanes(i.Expr, dtype, x.DType()), i.depth}, true
+		return Value{convertLanes(i.Expr, dtype, x.DType()), i.depth}, true
 	case x.Op() == ir.OpInRange:
 		i, dtype := e.vectorIndex(x.Indices()[0], lane)
 		_, high := x.Indices()[0].Bounds()
-		last := number(min(high, int(x.Number())-1))
-		return value{cast.Binary("&", e.comparison(">=", dtype, i.Expr, number(0)), e.comparison("<=", dtype, i.Expr, last)), i.depth}, true
+		last := Number(min(high, int(x.Number())-1))
+		return Value{cast.Binary("&", e.comparison(">=", dtype, i.Expr, Number(0)), e.comparison("<=", dtype, i.Expr, last)), i.depth}, true
 	case x.Op() == ir.OpRandom && !args[0].Uses(lane):
-		key, counter := e.value(args[0]), e.vector(args[1].Cast(ir.I32))
+		key, counter := e.Value(args[0]), e.vector(args[1].Cast(ir.I32))
 		bits := convertLanes(cast.Call("random_bits_vector", key.Expr, counter.Expr), ir.I32, x.DType())
-		return value{cast.Binary("*", bits, literal(x.DType(), 0x1p-24)), deepest(key, counter)}, true
+		return Value{cast.Binary("*", bits, literal(x.DType(), 0x1p-24)), deepest(key, counter)}, true
 	}
-	return value{}, false
+	return Value{}, false
 }

@@ -1,4 +1,4 @@
-package c
+package emit
 
 import (
 	"github.com/latte/latte/internal/cast"
@@ -8,54 +8,55 @@ import (
 
 // register is a C variable that IR expressions can read.
 type register struct {
-	value
+	Value
 	dtype ir.DType
 	lane  ir.Index // 0 for a scalar
 }
 
 func (r register) isVector() bool { return !r.lane.IsFixed() }
 
-func (e *emitter) like(r register, x *ir.Expr) value {
+func (e *Emitter) like(r register, x *ir.Expr) Value {
 	if r.isVector() {
 		return e.vector(x)
 	}
-	return e.value(x)
+	return e.Value(x)
 }
 
-func (e *emitter) newRegister(initial *ir.Expr, lane ir.Index) register {
+func (e *Emitter) newRegister(initial *ir.Expr, lane ir.Index) register {
 	r := register{dtype: initial.DType(), lane: lane}
-	r.value = e.variable("acc", e.typeOf(r.dtype, r.isVector()), e.like(r, initial).Expr)
+	r.Value = e.variable("acc", e.typeOf(r.dtype, r.isVector()), e.like(r, initial).Expr)
 	return r
 }
 
 // current returns an expression for what r holds now. It is a new one each
 // time, so that nothing computed from an older value is reused.
-func (e *emitter) current(r register) *ir.Expr {
+func (e *Emitter) current(r register) *ir.Expr {
 	shape, at := []int{}, []ir.Index{}
 	if r.isVector() {
-		shape, at = []int{e.lanes}, []ir.Index{r.lane}
+		shape, at = []int{e.Lanes}, []ir.Index{r.lane}
 	}
 	t := ir.NewTensor(ir.Computed, "register", r.dtype, shape...)
-	e.registers[t] = value{r.Expr, e.depth()}
+	e.registers[t] = Value{r.Expr, e.depth()}
 	return t.At(at...)
 }
 
-// accumulator is one reduction at one point, or at one vector of points.
-type accumulator struct {
+// Accumulator is one reduction at one point, or at one vector of points.
+type Accumulator struct {
 	reducer        ir.Reducer
 	best, position register
 }
 
-func (e *emitter) newAccumulator(r kernel.Reduction, lane ir.Index) accumulator {
-	a := accumulator{reducer: r.Reducer, best: e.newRegister(r.Reducer.Identity(r.Body.DType()), lane)}
+// NewAccumulator declares an accumulator at the identity. It is a vector unless lane is 0.
+func (e *Emitter) NewAccumulator(r kernel.Reduction, lane ir.Index) Accumulator {
+	a := Accumulator{reducer: r.Reducer, best: e.newRegister(r.Reducer.Identity(r.Body.DType()), lane)}
 	if r.Reducer.IsArg() {
 		a.position = e.newRegister(ir.Const(r.Result.DType(), 0), lane)
 	}
 	return a
 }
 
-// accumulate emits the step that takes in one term.
-func (e *emitter) accumulate(a accumulator, term *ir.Expr, position ir.Index) {
+// Accumulate emits the step that takes in one term.
+func (e *Emitter) Accumulate(a Accumulator, term *ir.Expr, position ir.Index) {
 	if a.reducer == ir.Sum && term.DType() != ir.Bool {
 		var added cast.Expr
 		if term.Op() == ir.OpMul { // in one statement, to be a fused multiply-add
@@ -64,7 +65,7 @@ func (e *emitter) accumulate(a accumulator, term *ir.Expr, position ir.Index) {
 			added = e.like(a.best, term).Expr
 		}
 		if !term.Is(0) {
-			e.emit(cast.Assign(a.best.Expr, "+=", added))
+			e.Statement(cast.Assign(a.best.Expr, "+=", added))
 		}
 		return
 	}
@@ -74,27 +75,33 @@ func (e *emitter) accumulate(a accumulator, term *ir.Expr, position ir.Index) {
 	if a.reducer.IsArg() {
 		moved := after.Equal(before).Not().And(before.Equal(before))
 		winner := ir.Select(moved, ir.Value(position).Cast(a.position.dtype), e.current(a.position))
-		e.emit(cast.Assign(a.position.Expr, "=", e.like(a.position, winner).Expr))
+		e.Statement(cast.Assign(a.position.Expr, "=", e.like(a.position, winner).Expr))
 	}
-	e.emit(cast.Assign(a.best.Expr, "=", next.Expr))
+	e.Statement(cast.Assign(a.best.Expr, "=", next.Expr))
 }
 
-func (e *emitter) result(a accumulator) *ir.Expr {
+// Resume makes an accumulator go on from a partial result.
+func (e *Emitter) Resume(a Accumulator, partial *ir.Expr) {
+	e.Statement(cast.Assign(a.best.Expr, "=", e.like(a.best, partial).Expr))
+}
+
+// Result returns what an accumulator holds now.
+func (e *Emitter) Result(a Accumulator) *ir.Expr {
 	if a.reducer.IsArg() {
 		return e.current(a.position)
 	}
 	return e.current(a.best)
 }
 
-// across combines all lanes of all the accumulators, pairwise.
-func (e *emitter) across(accumulators []accumulator) *ir.Expr {
+// Across combines all lanes of all the accumulators, pairwise.
+func (e *Emitter) Across(accumulators []Accumulator) *ir.Expr {
 	var terms []*ir.Expr
 	for _, a := range accumulators {
-		terms = append(terms, e.result(a))
+		terms = append(terms, e.Result(a))
 	}
 	op := accumulators[0].reducer.Op()
 	vector := pairwise(op, terms)
-	total, lane := e.newRegister(vector, accumulators[0].best.lane), e.laneAmong(vector.Vars())
+	total, lane := e.newRegister(vector, accumulators[0].best.lane), e.LaneAmong(vector.Vars())
 	terms = nil
 	for l := range lane.Extent() {
 		terms = append(terms, e.current(total).Substitute(atLane(lane, l)))
@@ -109,8 +116,8 @@ func pairwise(op ir.Op, terms []*ir.Expr) *ir.Expr {
 	return terms[0]
 }
 
-// finish returns the kernel's stores at one point, given the results of its reductions there.
-func finish(k *kernel.Kernel, point map[*ir.Var]ir.Index, results ...*ir.Expr) []kernel.Store {
+// Finish returns the kernel's stores at one point, given the results of its reductions there.
+func Finish(k *kernel.Kernel, point map[*ir.Var]ir.Index, results ...*ir.Expr) []kernel.Store {
 	stores := make([]kernel.Store, len(k.Stores))
 	for n, s := range k.Stores {
 		stores[n] = s.Substitute(point)
@@ -119,4 +126,17 @@ func finish(k *kernel.Kernel, point map[*ir.Var]ir.Index, results ...*ir.Expr) [
 		}
 	}
 	return stores
+}
+
+// Widen returns a reduction's terms for a vector, with the identity in its idle lanes.
+func (e *Emitter) Widen(r kernel.Reduction, p Point, vector ir.Index) *ir.Expr {
+	term, active := r.Body.Substitute(p), 1
+	if lane := e.LaneAmong(vector.Vars()); lane != nil {
+		active = lane.Extent()
+	}
+	if active == e.Lanes {
+		return term
+	}
+	all := e.current(e.newRegister(term, e.Lane(e.Lanes)))
+	return ir.Select(ir.InRange(e.Lane(e.Lanes), active), all, r.Reducer.Identity(term.DType()))
 }

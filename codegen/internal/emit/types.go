@@ -1,4 +1,4 @@
-package c
+package emit
 
 import (
 	"math"
@@ -18,39 +18,53 @@ var cTypes = map[ir.DType]struct {
 	ir.U8: {"uint8_t", "u8", ir.U8}, ir.Bool: {"uint8_t", "u8", ir.U8},
 }
 
-func scalarType(dtype ir.DType) cast.Type { return cTypes[dtype].scalar }
+// BitsType returns the integer type of the same size.
+func BitsType(dtype ir.DType) ir.DType { return cTypes[dtype].bits }
 
-func vectorType(dtype ir.DType) cast.Type { return cast.Type("v" + cTypes[dtype].suffix + "_t") }
+// PointerType returns the C type of a pointer to elements.
+func PointerType(dtype ir.DType, writable bool) cast.Type {
+	if writable {
+		return ScalarType(dtype) + " *"
+	}
+	return constant(ScalarType(dtype)) + " *"
+}
+
+// ScalarType returns the C type of an element.
+func ScalarType(dtype ir.DType) cast.Type { return cTypes[dtype].scalar }
+
+// VectorType returns the C type of a vector of elements.
+func VectorType(dtype ir.DType) cast.Type { return cast.Type("v" + cTypes[dtype].suffix + "_t") }
 
 func constant(of cast.Type) cast.Type { return "const " + of }
 
 // helper calls a function of the vector template.
 func helper(name string, dtype ir.DType, args ...cast.Expr) cast.Expr {
-	return cast.Call(helperName(name, dtype), args...)
+	return cast.Call(HelperName(name, dtype), args...)
 }
 
-func helperName(name string, dtype ir.DType) string { return name + "_" + cTypes[dtype].suffix }
+// HelperName returns the name that a function of the vector template has for a type.
+func HelperName(name string, dtype ir.DType) string { return name + "_" + cTypes[dtype].suffix }
 
 // laneType returns the type of the lanes that hold values of dtype.
-func (e *emitter) laneType(dtype ir.DType) ir.DType {
+func (e *Emitter) laneType(dtype ir.DType) ir.DType {
 	if dtype == ir.Bool {
 		return e.mask
 	}
 	return dtype
 }
 
-func (e *emitter) typeOf(dtype ir.DType, vector bool) cast.Type {
+func (e *Emitter) typeOf(dtype ir.DType, vector bool) cast.Type {
 	if vector {
-		return vectorType(e.laneType(dtype))
+		return VectorType(e.laneType(dtype))
 	}
-	return scalarType(dtype)
+	return ScalarType(dtype)
 }
 
 func convertLanes(x cast.Expr, from, to ir.DType) cast.Expr {
 	if from == to {
 		return x
 	}
-	return cast.Call("__builtin_convertvector", x, vectorType(to))
+	return cast.Call("__builtin_convertvector", x, VectorType(to))
 }
 
 func literal(dtype ir.DType, x float64) cast.Expr {
@@ -67,8 +81,8 @@ func literal(dtype ir.DType, x float64) cast.Expr {
 	return cast.Int(int64(x))
 }
 
-// mathFunction names the C library's function for a type.
-func mathFunction(name string, dtype ir.DType) string {
+// MathFunction names the C library's function for a type.
+func MathFunction(name string, dtype ir.DType) string {
 	if dtype == ir.F32 {
 		name += "f"
 	}

@@ -1,4 +1,4 @@
-package c
+package emit
 
 import (
 	"fmt"
@@ -15,22 +15,22 @@ type (
 	vectorIndexKey ir.Key
 )
 
-// index returns an index without lanes as a C long.
-func (e *emitter) index(i ir.Index) value {
-	sum := value{Expr: number(0)}
+// Index returns an index without lanes as a C long.
+func (e *Emitter) Index(i ir.Index) Value {
+	sum := Value{Expr: Number(0)}
 	for _, term := range e.terms(i) {
-		sum = value{addScaled(sum.Expr, term.Expr, term.scale), term.depth}
+		sum = Value{addScaled(sum.Expr, term.Expr, term.scale), term.depth}
 	}
-	return value{addScaled(sum.Expr, number(1), i.Offset()), sum.depth}
+	return Value{addScaled(sum.Expr, Number(1), i.Offset()), sum.depth}
 }
 
 type scaledValue struct {
-	value
+	Value
 	scale int
 }
 
 // terms returns the terms of i, outermost first.
-func (e *emitter) terms(i ir.Index) []scaledValue {
+func (e *Emitter) terms(i ir.Index) []scaledValue {
 	var terms []scaledValue
 	for _, term := range i.Terms() {
 		terms = append(terms, scaledValue{e.atom(term.Atom), term.Scale})
@@ -41,60 +41,60 @@ func (e *emitter) terms(i ir.Index) []scaledValue {
 
 func addScaled(sum, x cast.Expr, scale int) cast.Expr {
 	if scale < 0 {
-		return cast.Binary("-", sum, cast.Binary("*", x, number(-scale)))
+		return cast.Binary("-", sum, cast.Binary("*", x, Number(-scale)))
 	}
-	return cast.Binary("+", sum, cast.Binary("*", x, number(scale)))
+	return cast.Binary("+", sum, cast.Binary("*", x, Number(scale)))
 }
 
-func (e *emitter) atom(a *ir.Atom) value {
+func (e *Emitter) atom(a *ir.Atom) Value {
 	switch a.Kind() {
 	case ir.AtomVar:
 		v, ok := e.vars[a.Var()]
 		if !ok {
 			e.fail(fmt.Errorf("variable %s has no loop", a.Var().Name()))
-			return value{Expr: number(0)}
+			return Value{Expr: Number(0)}
 		}
 		return v
 	case ir.AtomData:
-		return e.value(a.Data())
+		return e.Value(a.Data())
 	}
-	return e.once(indexKey(a.Index().Key()), func() value {
+	return e.once(indexKey(a.Index().Key()), func() Value {
 		dividend, divisor := a.Division()
 		function := map[ir.AtomKind]string{ir.AtomDiv: "quotient", ir.AtomMod: "modulo"}[a.Kind()]
 		if low, _ := dividend.Bounds(); low < 0 {
 			function = map[ir.AtomKind]string{ir.AtomDiv: "floor_div", ir.AtomMod: "floor_mod"}[a.Kind()]
 		}
-		x := e.index(dividend)
-		return e.define("j", "const long", cast.Call(function, x.Expr, number(divisor)), x)
+		x := e.Index(dividend)
+		return e.define("j", constant(e.IndexType), cast.Call(function, x.Expr, Number(divisor)), x)
 	})
 }
 
 // vectorIndex returns an index that has lanes, as int32 if that holds it and else as int64.
-func (e *emitter) vectorIndex(i ir.Index, lane *ir.Var) (value, ir.DType) {
+func (e *Emitter) vectorIndex(i ir.Index, lane *ir.Var) (Value, ir.DType) {
 	dtype := ir.I64
 	if low, high := i.Bounds(); low > math.MinInt32/2 && high < math.MaxInt32/2 {
 		dtype = ir.I32
 	}
-	return e.once(vectorIndexKey(i.Key()), func() value {
+	return e.once(vectorIndexKey(i.Key()), func() Value {
 		scale := i.Scale(lane)
 		if first := i.Sub(lane.Index().Times(scale)); !first.Uses(lane) {
-			steps := e.vectorOf(dtype, lane.Extent(), func(l int) value { return value{Expr: number(l * scale)} })
-			start := e.index(first)
-			return e.define("j", constant(vectorType(dtype)), cast.Binary("+", steps.Expr, cast.Cast(scalarType(dtype), start.Expr)), start)
+			steps := e.vectorOf(dtype, lane.Extent(), func(l int) Value { return Value{Expr: Number(l * scale)} })
+			start := e.Index(first)
+			return e.define("j", constant(VectorType(dtype)), cast.Binary("+", steps.Expr, cast.Cast(ScalarType(dtype), start.Expr)), start)
 		}
-		lanes := e.vectorOf(dtype, lane.Extent(), func(l int) value { return e.index(i.Substitute(atLane(lane, l))) })
-		return e.define("j", constant(vectorType(dtype)), lanes.Expr, lanes)
+		lanes := e.vectorOf(dtype, lane.Extent(), func(l int) Value { return e.Index(i.Substitute(atLane(lane, l))) })
+		return e.define("j", constant(VectorType(dtype)), lanes.Expr, lanes)
 	}), dtype
 }
 
 func atLane(lane *ir.Var, l int) map[*ir.Var]ir.Index { return map[*ir.Var]ir.Index{lane: ir.Fixed(l)} }
 
 // vectorOf returns a vector literal of the first lanes.
-func (e *emitter) vectorOf(dtype ir.DType, active int, lane func(l int) value) value {
+func (e *Emitter) vectorOf(dtype ir.DType, active int, lane func(l int) Value) Value {
 	elements, depth := make([]cast.Expr, active), 0
 	for l := range elements {
 		v := lane(l)
 		elements[l], depth = v.Expr, max(depth, v.depth)
 	}
-	return value{cast.Literal(vectorType(dtype), elements...), depth}
+	return Value{cast.Literal(VectorType(dtype), elements...), depth}
 }

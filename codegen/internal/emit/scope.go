@@ -1,0 +1,207 @@
+package emit
+
+import (
+	"strconv"
+
+	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+// Emitter turns IR expressions into C statements. Each distinct value is
+// computed once, in the outermost open scope that has all it depends on.
+//
+// An expression that uses a lane variable is a vector, and the variable's
+// extent says how many of its lanes count. A vector of bool is a mask.
+type Emitter struct {
+	// IndexType is the C type of quotients and remainders in subscripts.
+	IndexType cast.Type
+	// AvoidTables keeps guards at their loads, for devices on which a table of fill values is no gain.
+	AvoidTables bool
+	Unit        *kernel.Unit
+	Lanes       int
+	mask        ir.DType // the integer type of a mask's lanes
+	scopes      []*scope
+	names       int
+
+	laneVars  map[int]*ir.Var // by extent
+	vars      map[*ir.Var]Value
+	memories  map[*ir.Tensor]memory
+	registers map[*ir.Tensor]Value // tensors that stand for accumulators
+	fills     []*fillTable
+	Scratch   int // bytes
+	Err       error
+}
+
+// New returns an emitter whose vectors have so many lanes, and whose masks suit the given type.
+func New(u *kernel.Unit, lanes int, widest ir.DType) *Emitter {
+	return &Emitter{
+		Unit: u, Lanes: lanes, mask: BitsType(widest), IndexType: "long",
+		laneVars: map[int]*ir.Var{}, vars: map[*ir.Var]Value{}, memories: map[*ir.Tensor]memory{}, registers: map[*ir.Tensor]Value{},
+	}
+}
+
+// Value is a C expression that is cheap to repeat, and the scope that it is valid from.
+type Value struct {
+	cast.Expr
+	depth int
+}
+
+type scope struct {
+	statements []cast.Stmt
+	values     map[any]Value
+	// floor is the outermost scope that values may move to. Nothing leaves a
+	// branch, or code whose memory is written nearby.
+	floor int
+}
+
+func (e *Emitter) depth() int { return len(e.scopes) - 1 }
+
+// Statement appends statements to the current scope.
+func (e *Emitter) Statement(statements ...cast.Stmt) {
+	s := e.scopes[e.depth()]
+	s.statements = append(s.statements, statements...)
+}
+
+func (e *Emitter) nested(floor int, build func()) cast.Stmt {
+	s := &scope{values: map[any]Value{}, floor: floor}
+	e.scopes = append(e.scopes, s)
+	build()
+	e.scopes = e.scopes[:e.depth()]
+	return cast.Seq(s.statements...)
+}
+
+// Sealed returns the statements that build emits, none of which moves out.
+func (e *Emitter) Sealed(build func()) cast.Stmt { return e.nested(len(e.scopes), build) }
+
+// Loop emits a loop that gives v the values from first up to end.
+func (e *Emitter) Loop(v *ir.Var, first, end cast.Expr, unroll int, build func()) {
+	counter := e.Name(v.Name()[:1])
+	body := e.nested(e.scopes[e.depth()].floor, func() {
+		e.Bind(v, counter)
+		build()
+	})
+	if unroll > 1 {
+		e.Statement(cast.Pragma("GCC unroll " + strconv.Itoa(unroll)))
+	}
+	e.Statement(cast.For(counter, first, end, 1, body))
+}
+
+// Loops emits a nest over all values of the variables.
+func (e *Emitter) Loops(vars []*ir.Var, build func()) {
+	if len(vars) == 0 {
+		build()
+		return
+	}
+	e.Loop(vars[0], Number(0), Number(vars[0].Extent()), 1, func() { e.Loops(vars[1:], build) })
+}
+
+// Branch emits an if statement, or only the side that a constant condition picks.
+func (e *Emitter) Branch(condition cast.Expr, then, otherwise func()) {
+	sides := [2]cast.Stmt{}
+	known, isKnown := cast.IntValue(condition)
+	for n, build := range []func(){then, otherwise} {
+		if build != nil && (!isKnown || (known != 0) == (n == 0)) {
+			sides[n] = e.Sealed(build)
+		}
+	}
+	if sides[0] == nil {
+		sides[0] = cast.Seq()
+	}
+	e.Statement(cast.If(condition, sides[0], sides[1]))
+}
+
+// Bind says that a C variable of the current scope holds v.
+func (e *Emitter) Bind(v *ir.Var, name string) { e.BindTo(v, cast.Name(name)) }
+
+// BindTo says that an expression, valid in the current scope, gives v.
+func (e *Emitter) BindTo(v *ir.Var, x cast.Expr) { e.vars[v] = e.Declared(x) }
+
+// Declared returns a C expression that is valid from the current scope on.
+func (e *Emitter) Declared(x cast.Expr) Value { return Value{x, e.depth()} }
+
+// Counter returns a new variable for a C variable that a template declares.
+func (e *Emitter) Counter(name string, extent int) ir.Index {
+	v := ir.NewVar(name, extent)
+	e.Bind(v, name)
+	return v.Index()
+}
+
+// Name returns a C name that is new in the kernel.
+func (e *Emitter) Name(prefix string) string {
+	e.names++
+	return prefix + strconv.Itoa(e.names)
+}
+
+// once returns the value that key has in an open scope, or else computes and remembers it.
+func (e *Emitter) once(key any, compute func() Value) Value {
+	for d := e.depth(); d >= 0; d-- {
+		if v, ok := e.scopes[d].values[key]; ok {
+			return v
+		}
+	}
+	v := compute()
+	e.scopes[v.depth].values[key] = v
+	return v
+}
+
+// define declares a variable for an expression of the operands, as far out as they allow.
+func (e *Emitter) define(prefix string, of cast.Type, expr cast.Expr, operands ...Value) Value {
+	depth, name := max(deepest(operands...), e.scopes[e.depth()].floor), e.Name(prefix)
+	e.scopes[depth].statements = append(e.scopes[depth].statements, cast.Declare(of, name, expr))
+	return Value{cast.Name(name), depth}
+}
+
+// variable declares a variable in the current scope, for assignments to change.
+func (e *Emitter) variable(prefix string, of cast.Type, initial cast.Expr) Value {
+	return e.define(prefix, of, initial, Value{depth: e.depth()})
+}
+
+func deepest(values ...Value) (depth int) {
+	for _, v := range values {
+		depth = max(depth, v.depth)
+	}
+	return depth
+}
+
+// Lane returns the subscript that runs through the first lanes of a vector.
+func (e *Emitter) Lane(active int) ir.Index {
+	if e.laneVars[active] == nil {
+		e.laneVars[active] = ir.NewVar("lane", active)
+	}
+	return e.laneVars[active].Index()
+}
+
+// LaneAmong returns the lane variable among vars, or nil.
+func (e *Emitter) LaneAmong(vars []*ir.Var) *ir.Var {
+	for _, v := range vars {
+		if e.laneVars[v.Extent()] == v {
+			return v
+		}
+	}
+	return nil
+}
+
+// Fragment emits the body of a template's function.
+func (e *Emitter) Fragment(path, function string, holes cast.Holes) {
+	template, err := cast.Load(path)
+	var body cast.Stmt
+	if err == nil {
+		body, err = template.Body(function, holes)
+	}
+	if err != nil {
+		e.fail(err)
+		return
+	}
+	e.Statement(body)
+}
+
+// fail keeps the first error, so that emitting code need check none.
+func (e *Emitter) fail(err error) {
+	if e.Err == nil {
+		e.Err = err
+	}
+}
+
+// Number returns an integer literal.
+func Number(n int) cast.Expr { return cast.Int(int64(n)) }
