@@ -9,7 +9,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/ir"
 )
 
 const tour = "testdata/neurons.py"
@@ -50,23 +54,35 @@ func TestValuesArePythons(t *testing.T) {
 	eachClass(t, func(t *testing.T, class string, m *model) { wantClose(t, class, m.evaluate(m.out), want[class], 1e-12) })
 }
 
+func (m *model) arrays() judge.Values {
+	values := judge.Values{}
+	for _, tensor := range m.variables() {
+		values[tensor.Name()] = array.FromFloats(ir.F64, m.values[tensor.Name()], tensor.Shape()...)
+	}
+	return values
+}
+
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	eachClass(t, func(t *testing.T, _ string, m *model) {
-		const h = 1e-6
-		sumAt := func(element *float64, x float64) (sum float64) {
-			*element = x
-			for _, y := range m.evaluate(m.out) {
-				sum += y
-			}
-			return sum
+		if err := judge.Gradients(m.Program, m.out, m.variables(), m.arrays()); err != nil {
+			t.Error(err)
 		}
-		for name, got := range m.gradients() {
-			for i := 0; i < len(got); i += 4 {
-				element, x := &m.values[name][i], m.values[name][i]
-				slope := (sumAt(element, x+h) - sumAt(element, x-h)) / (2 * h)
-				*element = x
-				wantClose(t, "a gradient of "+name, got[i:i+1], []float64{slope}, 1e-5)
-			}
+	})
+}
+
+func TestCompiledCodeMatchesTheEvaluator(t *testing.T) {
+	machine, err := judge.CPU(cpu.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	eachClass(t, func(t *testing.T, _ string, m *model) {
+		m.Program.Outputs = m.Outputs
+		p, err := judge.WithGradients(m.Program, m.out, m.variables())
+		if err == nil {
+			err = machine.Agree(p, m.arrays(), 1e-10)
+		}
+		if err != nil {
+			t.Error(err)
 		}
 	})
 }
