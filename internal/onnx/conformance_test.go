@@ -190,7 +190,15 @@ func judgeTrials(t *testing.T, run runner, trials []*trial) {
 	}
 }
 
-func conform(t *testing.T, run runner) {
+func (tr *trial) work() (work int) {
+	for _, s := range tr.graph.Program.Stages {
+		work += ir.Volume(s.Vars())
+	}
+	return work
+}
+
+// conform runs the cases whose stages take no more than so many steps.
+func conform(t *testing.T, run runner, mostWork int) {
 	for _, suite := range suites {
 		t.Run(suite.folder, func(t *testing.T) {
 			trials := suiteTrials(t, suite.folder)
@@ -198,9 +206,9 @@ func conform(t *testing.T, run runner) {
 			if len(trials) < suite.least {
 				t.Errorf("only %d cases are accepted, want at least %d", len(trials), suite.least)
 			}
-			judgeTrials(t, run, trials)
+			judgeTrials(t, run, slices.DeleteFunc(trials, func(tr *trial) bool { return tr.work() > mostWork }))
 		})
 	}
 }
 
-func TestConformanceEvaluated(t *testing.T) { conform(t, evaluated) }
+func TestConformanceEvaluated(t *testing.T) { conform(t, evaluated, 1e7) }

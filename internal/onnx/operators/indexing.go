@@ -8,6 +8,8 @@ import (
 	"github.com/latte/latte/ir"
 )
 
+const scatterNote = "Of several updates to one place, the last wins. `reduction` = mul has no gradient."
+
 var indexingOperators = []operator{
 	{"Compress", 9, 2, 2, compress, "The condition decides a shape."},
 	{"Gather", 1, 2, 2, gather, ""},
@@ -16,8 +18,8 @@ var indexingOperators = []operator{
 	{"NonZero", 9, 1, 1, nonZero, "Its input decides a shape."},
 	{"OneHot", 9, 3, 3, oneHot, ""},
 	{"Scatter", 9, 3, 3, scatterElements, ""},
-	{"ScatterElements", 11, 3, 3, scatterElements, "Of several updates to one place, the last wins."},
-	{"ScatterND", 11, 3, 3, scatterND, "Of several updates to one place, the last wins."},
+	{"ScatterElements", 11, 3, 3, scatterElements, scatterNote},
+	{"ScatterND", 11, 3, 3, scatterND, scatterNote},
 	{"TopK", 1, 1, 2, topK, ""},
 }
 

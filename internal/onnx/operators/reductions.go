@@ -11,7 +11,7 @@ import (
 var reductionOperators = []operator{
 	{"ArgMax", 1, 1, 1, position(ir.ArgMax), ""},
 	{"ArgMin", 1, 1, 1, position(ir.ArgMin), ""},
-	{"CumProd", 26, 2, 2, cumulative(ir.Product), ""},
+	{"CumProd", 26, 2, 2, cumulative(ir.Product), "No gradient."},
 	{"CumSum", 11, 2, 2, cumulative(ir.Sum), ""},
 	{"ReduceL1", 1, 1, 2, sumOf((*ir.Expr).Abs, same), ""},
 	{"ReduceL2", 1, 1, 2, sumOf(ops.Square, (*ir.Expr).Sqrt), ""},

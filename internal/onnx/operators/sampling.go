@@ -116,7 +116,7 @@ func roiAlign(n *node) *ir.Tensor {
 	sums := n.reduce(ir.Sum, []int{items.Len(), x.Dim(1), bins[0], bins[1]}, []int{samples, samples}, func(i, k []ir.Index) *ir.Expr {
 		inside, taps := ir.Const(ir.Bool, 1), make([][]tap, 2)
 		for d := range taps {
-			edge := func(at int) *ir.Expr { return boxes.At(i[0], ir.Fixed(at-d)).Mul(scale).Sub(shift).StopGradient() }
+			edge := func(at int) *ir.Expr { return boxes.At(i[0], ir.Fixed(at-d)).Mul(scale).Sub(shift) }
 			extent, size := edge(3).Sub(edge(1)), float64(x.Dim(2+d))
 			if least != nil {
 				extent = extent.Max(least)

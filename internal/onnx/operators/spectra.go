@@ -3,10 +3,13 @@ package operators
 import (
 	"math"
 
+	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/ir"
 )
 
 const asProduct = "A matrix product, so its work grows with the square of the length."
+
+const maxTransform = 1 << 14
 
 var spectralOperators = []operator{
 	{"DFT", 17, 1, 3, fourier, asProduct + " Not the one-sided inverse."},
@@ -22,7 +25,7 @@ func (n *node) signal() *ir.Tensor {
 
 // transform applies the discrete Fourier transform of a length along an axis. The direction is -1 forwards and 1 back.
 func (n *node) transform(x *ir.Tensor, axis, length int, direction float64, onesided bool) *ir.Tensor {
-	n.require(length > 0 && length <= maxSize, "length %d is out of range", length)
+	n.require(length > 0 && length <= maxTransform, "length %d is outside 1 to %d", length, maxTransform)
 	bins, samples, last, scale := length, min(length, x.Dim(axis)), x.Rank()-1, 1.0
 	if onesided {
 		bins = length/2 + 1
@@ -30,12 +33,16 @@ func (n *node) transform(x *ir.Tensor, axis, length int, direction float64, ones
 	if direction > 0 {
 		scale = 1 / float64(length)
 	}
-	// The real 2 x 2 matrix of each root of unity, as [bin, part out, sample, part in].
+	// Multiplying by a root of unity is a real 2 x 2 matrix. The table is made here, since a float32 angle is too coarse.
+	n.spend(length)
+	var matrices []float64
+	for k := range length {
+		sin, cos := math.Sincos(direction * 2 * math.Pi * float64(k) / float64(length))
+		matrices = append(matrices, scale*cos, -scale*sin, scale*sin, scale*cos)
+	}
+	table := constant(n.name, array.FromFloats(x.DType(), matrices, length, 2, 2))
 	roots := n.compute([]int{bins, 2, samples, x.Dim(last)}, func(i []ir.Index) *ir.Expr {
-		turns := ir.Binary(ir.OpRem, ir.Value(i[0]).Mul(ir.Value(i[2])), ir.Num(float64(length))).Cast(x.DType())
-		angle := turns.Mul(ir.Num(direction * 2 * math.Pi / float64(length)))
-		cos, sin := ir.Unary(ir.OpCos, angle), ir.Unary(ir.OpSin, angle)
-		return ir.Choose(i[1].Times(2).Add(i[3]), cos, sin.Neg(), sin, cos).Mul(ir.Num(scale))
+		return table.At(ir.Binary(ir.OpRem, ir.Value(i[0]).Mul(ir.Value(i[2])), ir.Num(float64(length))).Index(), i[1], i[3])
 	})
 	return n.reduce(ir.Sum, with(with(x.Shape(), axis, bins), last, 2), []int{samples, x.Dim(last)}, func(i, k []ir.Index) *ir.Expr {
 		return x.At(with(with(i, axis, k[0]), last, k[1])...).Mul(roots.At(i[axis], i[last], k[0], k[1]))
