@@ -68,7 +68,7 @@ type Memory struct {
 // Build compiles one step into the kernel cache, and describes it. It allocates none of the step's memory.
 func (n *Net) Build(ctx context.Context, mode Mode, options ...Option) (*Summary, error) {
 	return withJob(n, options, func(job *engine.Job, _ *settings) (*Summary, error) {
-		step, err := job.Step(mode == Train)
+		step, err := job.Step(ctx, mode == Train)
 		if err != nil {
 			return nil, err
 		}

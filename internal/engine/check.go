@@ -72,7 +72,7 @@ type trial struct {
 }
 
 func (j *Job) newTrial(ctx context.Context, training bool) (*trial, error) {
-	g, err := j.forward(training)
+	g, err := j.forward(ctx, training)
 	if err == nil && training {
 		err = forGradients(g, j.Target.Float())
 	}

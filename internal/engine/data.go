@@ -2,9 +2,12 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/dataset"
@@ -43,6 +46,48 @@ func (j *Job) sources(split string) map[string]dataset.Source {
 
 // Has reports whether there is data for a split, "train" or "test".
 func (j *Job) Has(split string) bool { return len(j.sources(split)) > 0 }
+
+// settle takes the sizes that the net leaves open from the first row of a split, if it has data.
+func (j *Job) settle(ctx context.Context, split string, batch int) error {
+	sources := j.sources(split)
+	if len(sources) == 0 || !slices.ContainsFunc(j.Net.Source.Inputs(), j.unsettled) {
+		return nil
+	}
+	var inputs []dataset.Input
+	for _, in := range j.Net.Source.Inputs() {
+		if source, given := sources[in.Name]; given && batched(in) {
+			inputs = append(inputs, dataset.Input{Name: in.Name, Shape: slices.Clone(in.Shape[1:]), DType: in.DType, Source: source})
+		}
+	}
+	learned, err := j.Learned()
+	if err != nil {
+		return err
+	}
+	if split == "train" {
+		learned = nil
+	}
+	set, err := dataset.Open(inputs, learned)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = set.Close() }()
+	batches, err := set.Evaluate(ctx, dataset.Order{Batch: 1})
+	if err != nil {
+		return err
+	}
+	defer batches.Close()
+	first, err := batches.Next()
+	if err != nil {
+		return err
+	}
+	shapes := map[string][]int{}
+	for i, in := range inputs {
+		shapes[in.Name] = append([]int{batch}, first.Arrays[i].Shape[1:]...)
+	}
+	maps.Copy(shapes, j.Shapes)
+	j.Shapes = shapes
+	return nil
+}
 
 // openData opens a split for the inputs of g, whose program is finished, and checks every label in it.
 func (j *Job) openData(split string, g *graph.Graph, learned dataset.Learned) (*data, error) {

@@ -17,6 +17,9 @@ func (j *Job) Evaluate(ctx context.Context) (Scores, int, error) {
 	if err != nil {
 		return Scores{}, 0, err
 	}
+	if err := j.settle(ctx, "test", config.BatchSize()); err != nil {
+		return Scores{}, 0, err
+	}
 	learned, err := j.Learned()
 	if err != nil {
 		return Scores{}, 0, err

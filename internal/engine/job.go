@@ -73,7 +73,17 @@ func NewJob(net *Net, s Settings) (j *Job, err error) {
 		return nil, errors.Join(err, net.Drop())
 	}
 	j.store.Partial = s.PartialWeights
+	for _, in := range net.Source.Inputs() {
+		if shape := s.Shapes[in.Name]; j.Batch == 0 && batched(in) && len(shape) > 0 {
+			j.Batch = shape[0]
+		}
+	}
 	return j, nil
+}
+
+// unsettled reports whether an input has an open size besides the batch.
+func (j *Job) unsettled(in graph.Input) bool {
+	return j.Shapes[in.Name] == nil && len(in.Shape) > 0 && slices.Contains(in.Shape[1:], -1)
 }
 
 // Close lets go of the weights and the net.

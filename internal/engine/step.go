@@ -28,12 +28,12 @@ type Step struct {
 }
 
 // Step lowers the job's net. A net with no loss trains on the mean square of its outputs.
-func (j *Job) Step(training bool) (*Step, error) {
+func (j *Job) Step(ctx context.Context, training bool) (*Step, error) {
 	config, err := j.Config()
 	if err != nil {
 		return nil, err
 	}
-	g, err := j.forward(training)
+	g, err := j.forward(ctx, training)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (j *Job) Step(training bool) (*Step, error) {
 }
 
 // forward returns the net at its own batch size, with its outputs, or for training with a loss.
-func (j *Job) forward(training bool) (*graph.Graph, error) {
+func (j *Job) forward(ctx context.Context, training bool) (*graph.Graph, error) {
 	config, err := j.Config()
 	if err != nil {
 		return nil, err
@@ -56,6 +56,9 @@ func (j *Job) forward(training bool) (*graph.Graph, error) {
 	batch := j.Batch
 	if training {
 		batch = config.BatchSize()
+	}
+	if err := j.settle(ctx, "train", max(batch, 1)); err != nil {
+		return nil, err
 	}
 	g, err := j.lower(j.request(training, batch))
 	if err != nil {

@@ -55,6 +55,9 @@ func (t *Trainer) open(ctx context.Context) (err error) {
 	if t.Config, err = j.Config(); err != nil {
 		return err
 	}
+	if err := j.settle(ctx, "train", t.Config.BatchSize()); err != nil {
+		return err
+	}
 	if t.graph, err = t.lower(); err != nil {
 		return err
 	}

@@ -33,10 +33,7 @@ type variants struct {
 // one for the job's own shapes, unless those leave a size open.
 func (j *Job) Serve(ctx context.Context, example serve.Tensors) (*serve.Model, error) {
 	model := serve.NewModel(&variants{job: j, own: j.Batch}, j.Target.Instances, j.Seed)
-	open := slices.ContainsFunc(j.Net.Source.Inputs(), func(in graph.Input) bool {
-		return j.Shapes[in.Name] == nil && len(in.Shape) > 0 && slices.Contains(in.Shape[1:], -1)
-	})
-	if example == nil && open {
+	if example == nil && slices.ContainsFunc(j.Net.Source.Inputs(), j.unsettled) {
 		return model, nil
 	}
 	if err := model.Prepare(ctx, example); err != nil {

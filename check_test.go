@@ -1,0 +1,42 @@
+package latte_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/latte/latte"
+	"github.com/latte/latte/ensemble"
+	"github.com/latte/latte/ir"
+)
+
+// cube is x^3, with the gradient factor*x^2 written by hand.
+func cube(factor float64) ensemble.LayerFunc {
+	return func(s *ensemble.Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+		x := in[0]
+		y := s.Map("cube", x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Pow(ir.Num(3)) })
+		s.SetGradient(y, ir.Gradient{Inputs: in, Build: func(b *ir.Builder, grad *ir.Tensor) []*ir.Tensor {
+			return []*ir.Tensor{b.Map("slope", x.Shape(), func(i []ir.Index) *ir.Expr {
+				return grad.At(i...).Mul(ir.Num(factor)).Mul(x.At(i...).Pow(ir.Num(2)))
+			})}
+		}})
+		return y, nil
+	}
+}
+
+func TestCheckFindsAWrongGradient(t *testing.T) {
+	for factor, want := range map[float64][]string{3: nil, 3.01: {"gradient of x against finite differences"}} {
+		var built ensemble.Net
+		built.Input("x", ir.F32, 4)
+		built.Add("y", cube(factor))
+		findings := must(closed(t, must(latte.New(&built))).Check(t.Context()))
+		var failed []string
+		for _, f := range findings {
+			if !f.Passed() {
+				failed = append(failed, f.Subject+" against "+f.Against)
+			}
+		}
+		if len(findings) != 4 || !slices.Equal(failed, want) {
+			t.Errorf("factor %v: %q failed among %v", factor, failed, findings)
+		}
+	}
+}

@@ -1,0 +1,41 @@
+package engine
+
+import (
+	"testing"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/serve"
+	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/ir"
+)
+
+func TestAllBatchSizesTakeAHandfulOfVariants(t *testing.T) {
+	for name, layers := range map[string]string{
+		"convolutional": "{type: reshape, shape: [2, 4, 4]}, {type: conv, filters: 4, kernel: 3, pad: 1, groups: 2}, {type: batch_norm}, " +
+			"{type: max_pool, kernel: 2}, {type: dropout, rate: 0.5}, {type: dense, units: 3}, {type: softmax}",
+		"recurrent": "{type: lstm, units: 3}, {type: gru, units: 2}, {type: layer_norm}",
+		"attention": "{type: attention, heads: 2}",
+	} {
+		net, err := Open(testenv.Write(t, t.TempDir(), "net.yaml", "inputs: {x: [4, 8]}\nlayers: ["+layers+"]"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		job, err := NewJob(net, Settings{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		source, used := &variants{job: job}, map[string]bool{}
+		for items := 1; items <= 100; items++ {
+			route, err := source.Route(t.Context(), serve.Tensors{"x": serve.Tensor(array.New(ir.F32, items, 4, 8))})
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, part := range route.Parts {
+				used[part.Variant] = true
+			}
+		}
+		if len(used) != len(ladder) {
+			t.Errorf("%s: %d variants, want %d", name, len(used), len(ladder))
+		}
+	}
+}
