@@ -39,3 +39,17 @@ type Instance interface {
 	Profile(launches Range, times []time.Duration) error
 	Close() error
 }
+
+// Remote is an Instance on a device with memory of its own. Its Run copies the
+// bound inputs there and the outputs back; these methods spare or hide the copies.
+type Remote interface {
+	Instance
+	// Hold says whether data stays on the device. While it does, a run copies
+	// an input only if it has been bound since the last, and fills no bound output.
+	Hold(held bool)
+	// RunAhead is Run, and calls next while the device works and the bound inputs are
+	// no longer needed. next returns the following run's inputs, by buffer, with nil for
+	// any that it does not know. They are copied meanwhile, and must not change until
+	// that run, which uses the copy of each one that is then bound.
+	RunAhead(launches Range, next func() [][]byte) error
+}

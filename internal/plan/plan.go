@@ -62,9 +62,9 @@ type Buffer struct {
 //
 //	__kernel void Symbol(__global char *base0, long offset0, ..., long step)
 //
-// Every buffer is aligned to Align there, the caller's too. A GPU has no Local
-// buffers, and runs the iterations of a parallel loop in turn. Launches that
-// share no memory that either writes may run at once.
+// Every buffer is aligned to Align there, the caller's too. The iterations of a
+// parallel loop run in turn, and launches may run at once unless one writes
+// memory that the other takes.
 type Kernel struct {
 	Symbol   string
 	Source   string // a whole translation unit, with no word of the user's in it
@@ -75,6 +75,9 @@ type Kernel struct {
 	Schedule string // for people
 	FLOPs    int64
 	Traffic  int64 // bytes read and written, counting each buffer once
+	// Early lets a CUDA kernel start while those that it depends on still run. Every
+	// thread must then execute griddepcontrol.wait before it touches a buffer or ends.
+	Early bool `json:",omitempty"`
 }
 
 // Launch is one call of a kernel.

@@ -13,6 +13,8 @@ type GPU struct {
 	MaxThreads int
 	// SharedBytes is the most shared (on OpenCL, local) memory that one group may use.
 	SharedBytes int
+	// HostCPU says that the device is the host's own processor, as with PoCL.
+	HostCPU bool
 	// F64 says that kernels may use double precision.
 	F64 bool
 	// Memory is the device's size in bytes. FreeMemory is what was left when it was

@@ -38,7 +38,7 @@ func Shared(t testing.TB, elem ...string) string {
 func Tool(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
-	require(t, err)
+	Require(t, err)
 	return path
 }
 
@@ -46,11 +46,12 @@ func Tool(t testing.TB, name string) string {
 func File(t testing.TB, path string) string {
 	t.Helper()
 	_, err := os.Stat(path)
-	require(t, err)
+	Require(t, err)
 	return path
 }
 
-func require(t testing.TB, err error) {
+// Require skips the test, or in CI fails it, if err says that something it needs is missing.
+func Require(t testing.TB, err error) {
 	t.Helper()
 	switch {
 	case err == nil:

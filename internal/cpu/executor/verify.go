@@ -105,15 +105,20 @@ func CheckRange(p *plan.Plan, r plan.Range) error {
 	return nil
 }
 
-// CheckMemory refuses a plan that cannot run once in the memory that is
-// available, counting the buffers that the caller is to provide.
-func CheckMemory(p *plan.Plan, threads int) error {
+// Footprint returns the bytes that one run needs, counting the buffers that the caller is to provide.
+func Footprint(p *plan.Plan, threads int) float64 {
 	total := float64(p.DerivedBytes) + float64(p.ArenaBytes) + float64(threads)*(float64(p.LocalBytes)+float64(p.ScratchBytes()))
 	for _, b := range p.Buffers {
 		if b.Space <= plan.Constant {
 			total += float64(b.Bytes)
 		}
 	}
+	return total
+}
+
+// CheckMemory refuses a plan that cannot run once in the memory that is available.
+func CheckMemory(p *plan.Plan, threads int) error {
+	total := Footprint(p, threads)
 	if total < smallPlan {
 		return nil
 	}

@@ -1,0 +1,32 @@
+//go:build cunvrtc
+
+package nvrtc
+
+// #cgo LDFLAGS: -lnvrtc
+import "C"
+
+import (
+	"cmp"
+	"errors"
+
+	"gorgonia.org/cu/nvrtc"
+)
+
+const format = "ptx"
+
+func version() (major, minor int, err error) { return nvrtc.Version() }
+
+func compile(source string, options []string) (image []byte, log string, err error) {
+	program, err := nvrtc.CreateProgram(source, "kernel.cu")
+	if err != nil {
+		return nil, "", err
+	}
+	defer func() { err = errors.Join(err, program.Destroy()) }()
+	failure := program.Compile(options...)
+	log, err = program.GetLog()
+	if err := cmp.Or(failure, err); err != nil {
+		return nil, log, err
+	}
+	ptx, err := program.GetPTX() // it ends with the zero byte that the driver wants
+	return []byte(ptx), log, err
+}

@@ -1,0 +1,70 @@
+// Package nvrtc compiles CUDA source with NVIDIA's run-time compiler. It needs no GPU.
+//
+// The library is loaded when it is first wanted, and gives CUBINs. With the build
+// tag cunvrtc it is linked through cgo instead, and gives PTX for the driver to finish.
+package nvrtc
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/latte/latte/internal/target"
+)
+
+// Binary is a compiled translation unit.
+type Binary struct {
+	Image []byte // what the driver loads
+	Log   string
+	// Registers is how many a thread uses, Stack the bytes of its frame, and
+	// Spills the bytes that it stores there for want of registers.
+	Registers, Stack, Spills int
+}
+
+// Version returns the compiler's name and version, or an error that says how to install it.
+func Version() (string, error) {
+	major, minor, err := version()
+	return fmt.Sprintf("NVRTC %d.%d", major, minor), err
+}
+
+// Identity returns all that a binary depends on besides its source.
+func Identity(gpu target.GPU) ([]string, error) {
+	name, err := Version()
+	return append(flags(gpu), name, format), err
+}
+
+func flags(gpu target.GPU) []string {
+	return []string{"--gpu-architecture=" + gpu.Architecture(), "--std=c++17", "--ptxas-options=-v"}
+}
+
+// Compile compiles source for a device.
+func Compile(source string, gpu target.GPU) (Binary, error) {
+	major, _, err := version()
+	if err != nil {
+		return Binary{}, err
+	}
+	options := flags(gpu)
+	if major >= 13 {
+		options = append(options, "--no-cache") // its own cache would start the driver, and lose the report
+	}
+	image, log, err := compile(source, options)
+	if log = strings.TrimSpace(strings.TrimRight(log, "\x00")); err != nil {
+		return Binary{}, fmt.Errorf("%w\n%s", err, log)
+	}
+	return Binary{image, log, largest(registers, log), largest(stack, log), largest(spills, log)}, nil
+}
+
+var (
+	registers = regexp.MustCompile(`Used (\d+) registers`)
+	stack     = regexp.MustCompile(`(\d+) bytes stack frame`)
+	spills    = regexp.MustCompile(`(\d+) bytes spill stores`)
+)
+
+func largest(figure *regexp.Regexp, log string) (most int) {
+	for _, match := range figure.FindAllStringSubmatch(log, -1) {
+		n, _ := strconv.Atoi(match[1])
+		most = max(most, n)
+	}
+	return most
+}
