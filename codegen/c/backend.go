@@ -37,8 +37,6 @@ type generation struct {
 	schedules map[*kernel.Kernel]schedule
 }
 
-func (b *backend) Rewrite(*ir.Program, func(*ir.Tensor) bool, kernel.Chooser) {}
-
 // Generate goes through the kernels twice. Contractions are scheduled first,
 // along with all layouts, since a contraction may dictate the layout of an
 // earlier kernel's result. Loop nests then suit whatever layouts they meet.

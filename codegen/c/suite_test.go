@@ -1,11 +1,21 @@
 package c_test
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
 	"testing"
 
+	"github.com/latte/latte/codegen/c"
+	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/cpu/standalone"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/internal/target"
+	"github.com/latte/latte/internal/testenv"
 	"github.com/latte/latte/ir"
 )
 
@@ -18,8 +28,73 @@ func host(t *testing.T) judge.Machine {
 	return m
 }
 
+// separate returns a machine that builds each plan as a program of its own.
+func separate(t *testing.T, targetName string, runner []string, compiler ...string) judge.Machine {
+	t.Helper()
+	processor, err := target.Named(targetName)
+	if err != nil {
+		t.Fatal(err)
+	}
+	compiler[0] = testenv.Tool(t, compiler[0])
+	device := standalone.Device{Compiler: compiler, Runner: runner, Target: processor}
+	return judge.Machine{Backend: c.Backend(processor, 3), Device: device, Options: compile.Options{Verify: true}}
+}
+
+func forms(names ...string) []suite.Case {
+	return slices.DeleteFunc(suite.Forms(), func(c suite.Case) bool { return !slices.Contains(names, c.Name) })
+}
+
 func TestForms(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Forms()) }
 
 func TestConvolutions(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Convolutions()) }
 
 func TestRandomNets(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Nets(0, 8)) }
+
+func TestFloat64(t *testing.T) {
+	suite.Run(t, host(t), ir.F64, append(forms("real functions", "special values", "integers", "distance", "random"), suite.Nets(8, 2)...))
+}
+
+func TestAnyScheduleComputesTheSame(t *testing.T) {
+	m, random := host(t), rand.New(rand.NewPCG(1, 1))
+	m.Options.Choose = func(d kernel.Decision) string { return d.Options[random.IntN(len(d.Options))] }
+	suite.Run(t, m, ir.F32, slices.Concat(suite.Convolutions()[:4], forms("deep product"), suite.Nets(10, 2)))
+}
+
+func TestWinograd(t *testing.T) {
+	for tile := 2; tile <= 4; tile++ {
+		m, chosen := host(t), 0
+		m.Options.Choose = func(d kernel.Decision) string {
+			name := fmt.Sprintf("winograd %dx%d", tile, tile)
+			if slices.Contains(d.Options, name) {
+				chosen++
+			}
+			return name
+		}
+		suite.Run(t, m, ir.F32, suite.Convolutions()[:1])
+		if chosen != 3 {
+			t.Errorf("tile %d was offered for %d products, want the forward one and both backward ones", tile, chosen)
+		}
+	}
+}
+
+func TestAddressSanitizer(t *testing.T) {
+	m := separate(t, target.Host().Name, nil, "gcc", "-fsanitize=address")
+	suite.Run(t, m, ir.F32, append(forms("gather and scatter", "views"), suite.Nets(12, 4)...))
+}
+
+func TestClang(t *testing.T) {
+	m := separate(t, target.Host().Name, nil, "clang", "-Wall", "-Wextra", "-Werror", "-Wno-psabi")
+	suite.Run(t, m, ir.F32, append(forms("real functions", "special values", "integers", "random"), suite.Nets(16, 3)...))
+}
+
+func TestPortable(t *testing.T) {
+	suite.Run(t, separate(t, "portable", nil, "gcc"), ir.F32, append(forms("special values"), suite.Nets(20, 1)...))
+}
+
+func TestNEON(t *testing.T) {
+	if runtime.GOARCH == "arm64" {
+		t.Skip("the host's own tests cover it")
+	}
+	m := separate(t, "neon", []string{testenv.Tool(t, "qemu-aarch64")}, "aarch64-linux-gnu-gcc", "-static")
+	suite.Run(t, m, ir.F32, append(forms("special values"), suite.Nets(22, 1)...))
+}

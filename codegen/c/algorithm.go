@@ -1,0 +1,76 @@
+package c
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/internal/passes"
+	"github.com/latte/latte/ir"
+)
+
+// algorithm is a way to compute a convolution.
+type algorithm struct {
+	tile   int // of Winograd's algorithm; 1 is the plain sum
+	cycles float64
+}
+
+func (a algorithm) String() string {
+	if a.tile == 1 {
+		return "direct"
+	}
+	return fmt.Sprintf("winograd %dx%d", a.tile, a.tile)
+}
+
+const (
+	// memoryBytesPerCycle is what one core streams from main memory.
+	memoryBytesPerCycle = 5.0
+	// The cycles for each vector that a transform of Winograd's makes or takes apart.
+	imageTransformCycles  = 5.0
+	filterTransformCycles = 14.0
+)
+
+// Rewrite picks an algorithm for each convolution.
+func (b *backend) Rewrite(p *ir.Program, constant func(*ir.Tensor) bool, choose kernel.Chooser) {
+	passes.Winograd(p, func(c passes.Convolution) int {
+		fixed := !c.Gradient && constant(c.Filter())
+		var all []algorithm
+		for tile := 1; tile+c.Taps-1 <= passes.MaxWinogradPoints; tile++ {
+			all = append(all, algorithm{tile, b.convolutionCycles(c, tile, fixed)})
+		}
+		slices.SortStableFunc(all, func(a, b algorithm) int { return cmp.Compare(a.cycles, b.cycles) })
+		best := all[0].cycles
+		all = slices.DeleteFunc(all, func(a algorithm) bool { return a.tile > 1 && a.cycles > 4*best })
+		describe := func() string {
+			return fmt.Sprint(b.cpu.Name, b.threads, c.Stage.Out.DType(), c.Taps, c.Size, c.Batch, c.Channels, c.Filters, c.Gradient, fixed)
+		}
+		return kernel.Choose(choose, "algorithm", []string{c.Stage.Layer}, describe, all).tile
+	})
+}
+
+// convolutionCycles estimates a convolution with the given tile. fixed says that its filters are transformed only once.
+func (b *backend) convolutionCycles(c passes.Convolution, tile int, fixed bool) float64 {
+	size := c.Stage.Out.DType().Size()
+	lanes := b.cpu.VectorBytes / size
+	points := float64((tile + c.Taps - 1) * (tile + c.Taps - 1))
+	tiles := float64(c.Batch * kernel.CeilDiv(c.Size[0], tile) * kernel.CeilDiv(c.Size[1], tile))
+	channels, filters := float64(kernel.CeilDiv(c.Channels, lanes)), float64(kernel.CeilDiv(c.Filters, lanes))
+	weights := points * float64(c.Channels) * filters // in vectors
+
+	cycles := tiles * weights / vectorPipes
+	if bytes := weights * float64(b.cpu.VectorBytes); bytes > float64(b.cpu.L2) {
+		cycles += bytes / memoryBytesPerCycle
+	}
+	if tile == 1 {
+		return cycles
+	}
+	cycles += tiles * points * (channels + filters) * imageTransformCycles
+	if !c.Gradient {
+		cycles += tiles * points * filters * tileOverhead / 10
+	}
+	if !fixed {
+		cycles += weights * filterTransformCycles
+	}
+	return cycles
+}
