@@ -22,6 +22,9 @@ func init() {
 		"interpolate": Interpolate{}, "flow_warp": FlowWarp{},
 		"rnn": RNN{}, "lstm": LSTM{}, "gru": GRU{},
 		"softmax_loss": SoftmaxLoss{}, "mse_loss": MSELoss{}, "triplet_loss": TripletLoss{}, "accuracy": Accuracy{},
+		"elu": ELU{}, "softplus": Softplus{}, "abs": Abs{}, "power": Power{}, "stop_gradient": StopGradient{}, "gate": Gate{},
+		"chunk": Chunk{}, "crop": Crop{}, "spatial_lrn": SpatialLRN{},
+		"euclidean_loss": EuclideanLoss{}, "sigmoid_loss": SigmoidLoss{}, "contrastive_loss": ContrastiveLoss{},
 		"import": Import{},
 	} {
 		Register(name, layer)

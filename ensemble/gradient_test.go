@@ -59,8 +59,8 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 			t.Errorf("%s: %v", r.Layer, err)
 		}
 	}
-	// These hold code or a model of the user's.
-	if want := []string{"centre", "ensemble", "import"}; !slices.Equal(untested, want) {
+	// These hold code or a model of the user's, or differ from their derivative on purpose.
+	if want := []string{"centre", "ensemble", "import", "stop_gradient"}; !slices.Equal(untested, want) {
 		t.Errorf("the layers without a check are %v, want only %v", untested, want)
 	}
 }

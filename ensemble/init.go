@@ -41,21 +41,10 @@ func FanIn(inputs int) Init {
 }
 
 // Xavier draws evenly from ±sqrt(6 / (fan in + fan out)), for weights of shape [out, in, kernel...].
-func Xavier() Init {
-	return func(shape []int, random *rand.Rand) func() float64 {
-		in, out := fans(shape)
-		bound := math.Sqrt(6 / (in + out))
-		return Uniform(-bound, bound)(shape, random)
-	}
-}
+func Xavier() Init { return FanMean.Xavier() }
 
 // Kaiming draws normally with a variance of 2 / fan in, for weights of shape [out, in, kernel...].
-func Kaiming() Init {
-	return func(shape []int, random *rand.Rand) func() float64 {
-		in, _ := fans(shape)
-		return Normal(0, math.Sqrt(2/in))(shape, random)
-	}
-}
+func Kaiming() Init { return FanInputs.Kaiming() }
 
 func fans(shape []int) (in, out float64) {
 	in, out = 1, 1

@@ -13,11 +13,16 @@ import (
 //
 //	the mean over the labels of -log(softmax(logits)[label])
 //
-// A label outside 0 to C-1 fails the run.
-type SoftmaxLoss struct{}
+// A label outside 0 to C-1 fails the run, unless it is Ignore, which the mean leaves out.
+type SoftmaxLoss struct {
+	Ignore *int `yaml:"ignore"`
+}
 
 // Build implements [Layer].
-func (SoftmaxLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+func (l SoftmaxLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	if l.Ignore != nil && len(in) == 2 {
+		return l.ignoring(s, in)
+	}
 	logits, labels, err := classified(s, in)
 	if err != nil {
 		return nil, err

@@ -43,7 +43,7 @@ func (s *source) Lower(request graph.Request) (*graph.Graph, error) {
 		}
 	}
 	for _, o := range s.outputs {
-		g.Outputs = append(g.Outputs, ir.Output{Name: o.name, Tensor: l.values[o.name]})
+		g.Outputs = append(g.Outputs, ir.Output{Name: o.name, Tensor: l.values[o.from]})
 	}
 	if len(s.outputs) == 0 && l.result.Tensor != nil {
 		g.Outputs = []ir.Output{l.result}

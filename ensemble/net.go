@@ -19,7 +19,8 @@ type Net struct {
 	position string
 }
 
-type output struct{ name, position string }
+// output gives the value of the node named from under a name of its own.
+type output struct{ name, from, position string }
 
 // Node is an input or a layer of a Net. Its methods return the node, so that calls can be chained.
 type Node struct {
@@ -62,9 +63,14 @@ func (n *Net) Add(name string, layer Layer) *Node {
 // layer that is neither a loss nor a metric.
 func (n *Net) Output(names ...string) {
 	for _, name := range names {
-		n.outputs = append(n.outputs, output{name, n.position})
+		n.outputs = append(n.outputs, output{name, name, n.position})
 	}
 	n.position = ""
+}
+
+// OutputAs has inference give the value of an input or layer under another name, which may be a layer's too.
+func (n *Net) OutputAs(name, from string) {
+	n.outputs, n.position = append(n.outputs, output{name, from, n.position}), ""
 }
 
 func (n *Net) add(node *Node) *Node {

@@ -24,10 +24,16 @@ func newNorm(s *Scope, eps *float64, affine *bool, size int) ops.Norm {
 // Training takes the moments from the batch, and moves running_mean and
 // running_var a fraction Momentum (0.1) of the way to them, the variance
 // unbiased. Inference uses the running ones. Eps is 1e-5. With Affine false there is no weight or bias.
+//
+// Debias is Caffe's rule, in which the first values count for nothing: running_count becomes
+// (1 - Momentum) * running_count + 1, and the fraction is its inverse. With BatchMoments inference too uses the batch's.
 type BatchNorm struct {
 	Eps      *float64 `yaml:"eps" option:"min=0"`
 	Momentum *float64 `yaml:"momentum" option:"min=0,max=1"`
 	Affine   *bool    `yaml:"affine"`
+
+	Debias       bool `yaml:"debias"`
+	BatchMoments bool `yaml:"batch_moments"`
 }
 
 // Build implements [Layer].
@@ -39,20 +45,34 @@ func (l BatchNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	channels := x.Dim(1)
 	norm := newNorm(s, l.Eps, l.Affine, channels)
 	running := ops.Moments{Mean: s.Statistic("running_mean", nil, channels), Variance: s.Statistic("running_var", Constant(1), channels)}
-	if !s.Training() {
+	fraction := l.fraction(s)
+	if !s.Training() && !l.BatchMoments {
 		return ops.BatchNorm(s.Builder, x, norm, running)
 	}
-	count, momentum := float64(x.Len()/channels), orDefault(l.Momentum, 0.1)
-	if count < 2 {
+	count := float64(x.Len() / channels)
+	if count < 2 && s.Training() {
 		return nil, fmt.Errorf("training needs more than one value for each channel, but the batch has shape %v", x.Shape())
 	}
 	y, batch, err := ops.BatchNormTraining(s.Builder, x, norm)
-	if err != nil {
-		return nil, err
+	if err != nil || !s.Training() {
+		return y, err
 	}
-	s.Update(running.Mean, ops.Blend(s.Builder, running.Mean, batch.Mean, 1-momentum, momentum))
-	s.Update(running.Variance, ops.Blend(s.Builder, running.Variance, batch.Variance, 1-momentum, momentum*count/(count-1)))
+	keep := ir.Num(1).Sub(fraction)
+	s.Update(running.Mean, ops.BlendBy(s.Builder, running.Mean, batch.Mean, keep, fraction))
+	s.Update(running.Variance, ops.BlendBy(s.Builder, running.Variance, batch.Variance, keep, fraction.Mul(ir.Num(count/(count-1)))))
 	return y, nil
+}
+
+// fraction returns how far a step moves the running statistics.
+func (l BatchNorm) fraction(s *Scope) *ir.Expr {
+	momentum := orDefault(l.Momentum, 0.1)
+	if !l.Debias {
+		return ir.Num(momentum)
+	}
+	count := s.Statistic("running_count", nil, 1)
+	next := ops.Apply(s.Builder, "count", count, func(n *ir.Expr) *ir.Expr { return n.Mul(ir.Num(1 - momentum)).Add(ir.Num(1)) })
+	s.Update(count, next)
+	return ir.Num(1).Div(next.At(ir.Index{}))
 }
 
 // LayerNorm normalises [N, ..., K] by the moments of its last axis:

@@ -3,6 +3,7 @@ package ensemble
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/latte/latte/internal/ops"
 	"github.com/latte/latte/ir"
@@ -13,12 +14,17 @@ import (
 //
 // Stride defaults to Kernel. Ceil keeps a last window that overhangs the padded
 // input. Global takes each whole channel as the window, and gives [N, C, 1, ...].
+//
+// KeepEmpty is Caffe's rule: as Ceil, but with no padding a last window is kept even
+// if it starts past the input. Its value is the lowest float32, and none is lower.
 type MaxPool struct {
 	Kernel []int `yaml:"kernel" option:"min=1"`
 	Stride []int `yaml:"stride" option:"min=1"`
 	Pad    []int `yaml:"pad" option:"min=0"`
 	Ceil   bool  `yaml:"ceil"`
 	Global bool  `yaml:"global"`
+
+	KeepEmpty bool `yaml:"keep_empty"`
 }
 
 // Build implements [Layer].
@@ -27,7 +33,11 @@ func (l MaxPool) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ops.MaxPool(s.Builder, x, w)
+	y, err := ops.MaxPool(s.Builder, x, w)
+	if err == nil && l.KeepEmpty {
+		y = ops.Apply(s.Builder, "finite", y, func(e *ir.Expr) *ir.Expr { return e.Max(ir.Num(-math.MaxFloat32)) })
+	}
+	return y, err
 }
 
 func (l MaxPool) window(s *Scope, in []*ir.Tensor) (x *ir.Tensor, w ops.Window, err error) {
@@ -49,6 +59,9 @@ func (l MaxPool) window(s *Scope, in []*ir.Tensor) (x *ir.Tensor, w ops.Window, 
 	if l.Ceil {
 		w.Rounding = ops.Ceil
 	}
+	if l.KeepEmpty {
+		w.Rounding = ops.CeilCaffe
+	}
 	for d := 0; len(l.Pad) > 0 && d < max(len(l.Pad), len(l.Kernel)); d++ {
 		if l.Pad[d%len(l.Pad)] >= l.Kernel[d%len(l.Kernel)] {
 			return nil, w, fmt.Errorf("pad %v must be less than kernel %v, or a window would hold only padding", l.Pad, l.Kernel)
@@ -58,7 +71,7 @@ func (l MaxPool) window(s *Scope, in []*ir.Tensor) (x *ir.Tensor, w ops.Window, 
 }
 
 // AvgPool averages each window of [N, C, spatial...], with the options of
-// [MaxPool]. Padding counts as zeros, unless CountPad is false.
+// [MaxPool]. Padding counts as zeros, unless CountPad is false. An empty window gives NaN.
 type AvgPool struct {
 	Kernel   []int `yaml:"kernel" option:"min=1"`
 	Stride   []int `yaml:"stride" option:"min=1"`
@@ -66,11 +79,13 @@ type AvgPool struct {
 	Ceil     bool  `yaml:"ceil"`
 	Global   bool  `yaml:"global"`
 	CountPad *bool `yaml:"count_pad"`
+
+	KeepEmpty bool `yaml:"keep_empty"`
 }
 
 // Build implements [Layer].
 func (l AvgPool) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
-	x, w, err := MaxPool{Kernel: l.Kernel, Stride: l.Stride, Pad: l.Pad, Ceil: l.Ceil, Global: l.Global}.window(s, in)
+	x, w, err := MaxPool{Kernel: l.Kernel, Stride: l.Stride, Pad: l.Pad, Ceil: l.Ceil, Global: l.Global, KeepEmpty: l.KeepEmpty}.window(s, in)
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,8 @@ func (l Concat) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	return ops.Concat(s.Builder, axis, in...)
 }
 
-// Reshape gives each item another Shape, with its elements in the same order. One size may be -1, for whatever is left.
+// Reshape gives each item another Shape, with its elements in the same order. One size
+// may be -1, for whatever is left, and a 0 keeps the size that the item has on that axis.
 type Reshape struct {
 	Shape []int `yaml:"shape" option:"required,min=-1"`
 }
@@ -37,7 +38,11 @@ func (l Reshape) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err := takes(in, "one source"); err != nil {
 		return nil, err
 	}
-	shape, err := ops.SettleShape(item(in[0]), l.Shape)
+	shape := slices.Clone(l.Shape)
+	for d := range min(len(shape), len(item(in[0]))) {
+		shape[d] = cmp.Or(shape[d], in[0].Dim(d+1))
+	}
+	shape, err := ops.SettleShape(item(in[0]), shape)
 	if err != nil {
 		return nil, err
 	}

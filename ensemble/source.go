@@ -102,8 +102,11 @@ func (s *source) connect() error {
 func (s *source) checkOutputs() error {
 	listed := map[string]bool{}
 	for _, o := range s.outputs {
-		if s.named[o.name] == nil {
-			return located(o.position, fmt.Errorf("the outputs name %s", s.unknown(o.name)))
+		if s.named[o.from] == nil {
+			return located(o.position, fmt.Errorf("the outputs name %s", s.unknown(o.from)))
+		}
+		if input := s.named[o.name]; o.name != o.from && (strings.HasPrefix(o.name, "$") || input != nil && input.layer == nil) {
+			return located(o.position, fmt.Errorf("an output cannot be named %q: that is an input's name, or starts with $", o.name))
 		}
 		if listed[o.name] {
 			return located(o.position, fmt.Errorf("the outputs name %q twice", o.name))

@@ -119,6 +119,29 @@ def elements() -> None:
     case("slice, step: -2", lambda a: a.flip(1)[:, ::2], numbers(5))
 
 
+def pairs() -> None:
+    for layer, function in {"elu, alpha: 0.5": nn.ELU(0.5), "softplus": nn.Softplus(), "abs": torch.abs}.items():
+        case(layer, function, numbers(4))
+    case("power, exponent: 1.5, scale: 0.5, shift: 2", lambda a: (a / 2 + 2) ** 1.5, numbers(4))
+    case("gate", lambda a, b: a * b[:, :, None], numbers(2, 3), numbers(2))
+    case("chunk, count: 3, index: 1, axis: -1", lambda a: a.chunk(3, -1)[1], numbers(2, 6))
+    case("crop, offset: [1, 0]", lambda a, _: a[:, :, 1:3, :2], numbers(2, 4, 3), numbers(1, 2, 2))
+    case("reshape, shape: [0, -1]", lambda a: a.flatten(2), numbers(2, 2, 2))
+    case("spatial_lrn, size: 3, alpha: 2", lambda a: a / (1 + 2 * F.avg_pool2d(a * a, 3, 1, 1)) ** 0.75, numbers(1, 3, 4))
+    case("euclidean_loss", lambda a, b: F.mse_loss(a.flatten(1), b, reduction="sum") / 2 / BATCH, numbers(2, 2), numbers(4))
+    cross = F.binary_cross_entropy_with_logits
+    case("sigmoid_loss", cross, numbers(3) * 50, numbers(3).abs() / 2)
+    case("sigmoid_loss, sum: true", lambda a, b: cross(a, b, reduction="sum") / BATCH, numbers(3), numbers(3).abs() / 2)
+    case("softmax_loss, ignore: 1", nn.CrossEntropyLoss(ignore_index=1), numbers(3, 4), labels(3, 4))
+    for option, apart in {"": lambda d: (9 - d).relu() ** 2, ", squared: true": lambda d: (9 - d * d).relu()}.items():
+
+        def contrast(a: Tensor, b: Tensor, c: Tensor, apart: Callable[[Tensor], Tensor] = apart) -> Tensor:
+            d = (a - b).norm(dim=1)
+            return torch.where(c == 1, d * d, apart(d)).mean() / 2
+
+        case("contrastive_loss, margin: 9" + option, contrast, numbers(2), numbers(2), torch.tensor([0, 1]))
+
+
 def products() -> None:
     case("dense, units: 2", nn.Linear(6, 2), numbers(2, 3), call=lambda m, a: m(a.flatten(1)))
     case("dense, units: 2, last_axis: true", nn.Linear(3, 2), numbers(2, 3))
@@ -143,5 +166,5 @@ if __name__ == "__main__":
     torch.manual_seed(1)
     torch.set_default_dtype(torch.float64)
     with torch.no_grad():
-        for group in (windows, norms, elements, products):
+        for group in (windows, norms, elements, products, pairs):
             group()

@@ -3,6 +3,7 @@
 package netfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -54,7 +55,7 @@ type document struct {
 	Inputs  yaml.Node `yaml:"inputs" option:"required"`
 	Blocks  yaml.Node `yaml:"blocks"`
 	Layers  yaml.Node `yaml:"layers" option:"required"`
-	Outputs []string  `yaml:"outputs"`
+	Outputs []output  `yaml:"outputs"`
 
 	Solver *solver.Config `yaml:"solver"`
 	Data   struct {
@@ -67,6 +68,12 @@ type document struct {
 type input struct {
 	Shape []int    `yaml:"shape" option:"required,min=-1"`
 	DType ir.DType `yaml:"dtype"`
+}
+
+// output is an entry of outputs. A bare name is that of a layer.
+type output struct {
+	Name string `yaml:"name" option:"required"`
+	From string `yaml:"from"`
 }
 
 // Read reads the net.yaml at path.
@@ -126,21 +133,35 @@ func parse(origin ensemble.Origin, data []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{origin: origin, net: &ensemble.Net{}, blocks: map[string]*block{}}
-	file, err := r.file(data)
-	if located, ok := errors.AsType[*lineError](err); ok {
-		return nil, fmt.Errorf("%s:%d: %w", origin.Path, located.line, located.cause)
+	root, err := parseTree(data)
+	if err != nil {
+		return nil, inFile(origin.Path, err)
 	}
-	return file, err
+	return fromTree(origin, root)
+}
+
+// FromTree reads a net.yaml that was translated from the file at path, whose lines its nodes have.
+func FromTree(path string, root *yaml.Node) (*File, error) {
+	return fromTree(ensemble.Origin{Path: path}, root)
+}
+
+func fromTree(origin ensemble.Origin, root *yaml.Node) (*File, error) {
+	r := &reader{origin: origin, net: &ensemble.Net{}, blocks: map[string]*block{}}
+	file, err := r.file(root)
+	return file, inFile(origin.Path, err)
+}
+
+// inFile starts a lineError with its file and line.
+func inFile(path string, err error) error {
+	if located, ok := errors.AsType[*lineError](err); ok {
+		return fmt.Errorf("%s:%d: %w", path, located.line, located.cause)
+	}
+	return err
 }
 
 func (r *reader) position(n *yaml.Node) string { return fmt.Sprintf("%s:%d", r.origin.Path, n.Line) }
 
-func (r *reader) file(data []byte) (*File, error) {
-	root, err := parseTree(data)
-	if err != nil {
-		return nil, err
-	}
+func (r *reader) file(root *yaml.Node) (*File, error) {
 	// A later version may have keys that this one lacks, so it is looked at first.
 	var doc document
 	if n := child(root, "version"); n != nil && decode(n, "version", &doc.Version) == nil && doc.Version > Version {
@@ -158,8 +179,8 @@ func (r *reader) file(data []byte) (*File, error) {
 	if doc.Solver != nil {
 		file.SolverPosition = r.position(child(root, "solver"))
 	}
-	if doc.Outputs != nil {
-		r.net.At(r.position(child(root, "outputs"))).Output(doc.Outputs...)
+	for _, o := range doc.Outputs {
+		r.net.At(r.position(child(root, "outputs"))).OutputAs(o.Name, cmp.Or(o.From, o.Name))
 	}
 	return file, nil
 }

@@ -1,6 +1,7 @@
 package netfile
 
 import (
+	"cmp"
 	"math"
 	"reflect"
 	"slices"
@@ -98,15 +99,22 @@ func decodeAs[T any](n *yaml.Node, key string) (value T, err error) {
 
 // initSpec is the long form of an initialiser.
 type initSpec struct {
-	Type  string  `yaml:"type" option:"required,oneof=constant|zeros|ones|uniform|normal|xavier|kaiming"`
+	Type  string  `yaml:"type" option:"required,oneof=constant|zeros|ones|uniform|normal|xavier|kaiming|bilinear"`
 	Value float64 `yaml:"value"`
 	Low   float64 `yaml:"low"`
 	High  float64 `yaml:"high"`
 	Mean  float64 `yaml:"mean"`
 	Std   float64 `yaml:"std" option:"min=0"`
+
+	Sparse *int   `yaml:"sparse" option:"min=0"`
+	Fan    string `yaml:"fan" option:"oneof=in|out|mean"`
 }
 
-var initKeys = map[string][]string{"constant": {"value"}, "uniform": {"low", "high"}, "normal": {"mean", "std"}}
+var initKeys = map[string][]string{
+	"constant": {"value"}, "uniform": {"low", "high"}, "normal": {"mean", "std", "sparse"}, "xavier": {"fan"}, "kaiming": {"fan"},
+}
+
+var fans = map[string]ensemble.Fan{"in": ensemble.FanInputs, "out": ensemble.FanOutputs, "mean": ensemble.FanMean}
 
 // decodeInit reads a number, the name of a type, or an initSpec.
 func decodeInit(n *yaml.Node, key string) (ensemble.Init, error) {
@@ -124,9 +132,13 @@ func decodeInit(n *yaml.Node, key string) (ensemble.Init, error) {
 	if sum := spec.Value + spec.Low + spec.High + spec.Mean + spec.Std; math.IsNaN(sum) || math.IsInf(sum, 0) || spec.Low > spec.High {
 		return nil, errorAt(n, "%s: its numbers must be finite, and low cannot be above high", key)
 	}
-	return map[string]ensemble.Init{
+	init := map[string]ensemble.Init{
 		"constant": ensemble.Constant(spec.Value), "zeros": ensemble.Constant(0), "ones": ensemble.Constant(1),
 		"uniform": ensemble.Uniform(spec.Low, spec.High), "normal": ensemble.Normal(spec.Mean, spec.Std),
-		"xavier": ensemble.Xavier(), "kaiming": ensemble.Kaiming(),
-	}[spec.Type], nil
+		"xavier": fans[cmp.Or(spec.Fan, "mean")].Xavier(), "kaiming": fans[cmp.Or(spec.Fan, "in")].Kaiming(), "bilinear": ensemble.Bilinear(),
+	}[spec.Type]
+	if spec.Sparse != nil {
+		init = ensemble.Sparse(init, *spec.Sparse)
+	}
+	return init, nil
 }

@@ -81,8 +81,13 @@ func Square(x *ir.Expr) *ir.Expr { return x.Mul(x) }
 
 // Blend adds keep * running + take * batch: the next value of a running statistic. It has no gradient.
 func Blend(b *ir.Builder, running, batch *ir.Tensor, keep, take float64) *ir.Tensor {
+	return BlendBy(b, running, batch, ir.Num(keep), ir.Num(take))
+}
+
+// BlendBy is Blend with factors that the program computes.
+func BlendBy(b *ir.Builder, running, batch *ir.Tensor, keep, take *ir.Expr) *ir.Tensor {
 	return b.Map("running", running.Shape(), func(i []ir.Index) *ir.Expr {
-		return running.At(i...).Mul(ir.Num(keep)).Add(batch.At(i...).StopGradient().Mul(ir.Num(take))).Cast(running.DType())
+		return running.At(i...).Mul(keep).Add(batch.At(i...).StopGradient().Mul(take)).Cast(running.DType())
 	})
 }
 

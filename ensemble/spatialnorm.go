@@ -1,0 +1,37 @@
+package ensemble
+
+import (
+	"cmp"
+
+	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/ir"
+)
+
+// SpatialLRN is local response normalisation within each channel of [N, C, spatial...]:
+//
+//	y = x / (1 + Alpha * mean of x² over Size positions along each spatial axis)^Beta
+//
+// Positions outside count as zeros. The defaults are those of [LRN].
+type SpatialLRN struct {
+	Size  int      `yaml:"size" option:"min=1"`
+	Alpha *float64 `yaml:"alpha" option:"min=0"`
+	Beta  *float64 `yaml:"beta" option:"min=0"`
+}
+
+// Build implements [Layer].
+func (l SpatialLRN) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, err := sole(s, in, "channels", "spatial...")
+	if err != nil {
+		return nil, err
+	}
+	size := cmp.Or(l.Size, 5)
+	around := ops.Window{Kernel: []int{size}, PadBefore: []int{size / 2}, PadAfter: []int{(size - 1) / 2}}
+	power, err := ops.AvgPool(s.Builder, ops.Apply(s.Builder, "squares", x, ops.Square), around, ops.CountKernel)
+	if err != nil {
+		return nil, err
+	}
+	alpha, beta := orDefault(l.Alpha, 1e-4), orDefault(l.Beta, 0.75)
+	return s.Map("lrn", x.Shape(), func(i []ir.Index) *ir.Expr {
+		return x.At(i...).Mul(ir.Num(1).Add(power.At(i...).Mul(ir.Num(alpha))).Pow(ir.Num(-beta)))
+	}), nil
+}
