@@ -12,7 +12,7 @@ import (
 
 var constants = map[string]float64{"inf": math.Inf(1), "nan": math.NaN(), "pi": math.Pi}
 
-// realFunctions take a float. Those of wholeFunctions leave an integer one.
+// The realFunctions give a float, and the wholeFunctions keep an integer an integer.
 var (
 	realFunctions = map[string]ir.Op{
 		"sqrt": ir.OpSqrt, "exp": ir.OpExp, "expm1": ir.OpExpm1, "log": ir.OpLog, "log1p": ir.OpLog1p,

@@ -79,7 +79,7 @@ var refusedSources = []struct{ source, place, advice string }{
 	{forward("if self.own > 0: v = 1", "self.value = v"), "4:22", "not set on every path"},
 	{forward("for v in self.x: total += v"), "3:26", "read before it is set"},
 	{forward("for i in range(int(self.own)): pass"), "3:18", "loop to a constant"},
-	{forward("p = (0, 1)", "for i in range(5000): p = (p[1], p[0])"), "4:36", "set it to a number before the loop"},
+	{forward("p = (0, 1)", "for i in range(5000): p = (p, p[0])"), "4:9", "p changes its form"},
 	{forward("for i in range(2000):", " for j in range(5000): self.value = sin(self.value + 1)"), "4:10", "iterations in order"},
 	{forward("self.value = " + strings.Repeat("-", 500) + "1"), "3:", "nested more than"},
 	{forward("self.value = " + strings.Repeat("(1,", 5000) + strings.Repeat(")", 5000)), "3:", "nested more than"},

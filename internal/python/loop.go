@@ -1,7 +1,6 @@
 package python
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
@@ -91,49 +90,6 @@ func (in *interpreter) iteration(l loop, k []ir.Index) {
 	in.unlessJumped(l.at, func() {
 		in.branch(l.at, l.items.has(k), func() { l.body(l.items.item(k)) }, func() {})
 	})
-}
-
-// fold runs a loop through the trace, which needs each carried variable to be a number.
-func (in *interpreter) fold(l loop) {
-	before := in.variables
-	initial := make([]*ir.Expr, len(l.carried))
-	for n, name := range l.carried {
-		initial[n] = integer(0)
-		if number, ok := before[name].(*ir.Expr); ok {
-			initial[n] = number
-		}
-	}
-	final, err := in.trace.Fold(l.items.extents, initial, func(k []ir.Index, carried []*ir.Expr) ([]*ir.Expr, error) {
-		in.variables = maps.Clone(before)
-		return carried, catch(func() { in.step(l, k, carried) })
-	})
-	if located := (*sourceError)(nil); errors.As(err, &located) {
-		panic(located)
-	} else if err != nil {
-		in.fail(l.at, "%v", err)
-	}
-	in.variables = maps.Clone(before)
-	for n, name := range l.carried {
-		in.variables[name] = final[n]
-	}
-}
-
-// step runs one iteration, and replaces the values carried into it by those carried out.
-func (in *interpreter) step(l loop, k []ir.Index, carried []*ir.Expr) {
-	for n, name := range l.carried {
-		if _, ok := in.variables[name].(*ir.Expr); ok || name == result {
-			in.variables[name] = carried[n]
-		} else {
-			in.variables[name] = unusable("is carried from one iteration to the next: set it to a number before the loop")
-		}
-	}
-	in.iteration(l, k)
-	for n, name := range l.carried {
-		var ok bool
-		if carried[n], ok = in.variables[name].(*ir.Expr); !ok {
-			in.fail(l.at, "a long loop can carry only numbers, and %s is not always one: set it to a number before the loop", name)
-		}
-	}
 }
 
 // accumulate combines the items of a sequence or generator, as sum, min and max do.

@@ -6,9 +6,11 @@ import (
 
 	"github.com/go-python/gpython/ast"
 
-	"github.com/latte/latte/internal/neuron"
 	"github.com/latte/latte/ir"
 )
+
+// longestTuple limits a sequence that is unpacked, or searched with in.
+const longestTuple = 1024
 
 // sequence is what a loop runs over: an item for each position of an array, in row-major order.
 type sequence struct {
@@ -59,8 +61,8 @@ func (in *interpreter) asTuple(at ast.Ast, v value) tuple {
 		return t
 	}
 	s := in.asSequence(at, v)
-	if s.length != nil || s.count() > neuron.LongestUnrolling {
-		in.fail(at, "a tuple has a constant length of at most %d: use a for loop", neuron.LongestUnrolling)
+	if s.length != nil || s.count() > longestTuple {
+		in.fail(at, "a tuple has a constant length of at most %d: use a for loop", longestTuple)
 	}
 	in.spend(at, s.count())
 	t := make(tuple, s.count())

@@ -185,6 +185,14 @@ class Recurrence(Neuron):
         self.value = a + 2 * b
 
 
+class CarriedTuple(Neuron):
+    def forward(self):
+        state = (0, (self.own, 1))
+        for i in range(100):
+            state = (state[1][0], (tanh(state[0] + self.long[i % 20]), -state[1][1]))
+        self.value = state[0] * state[1][1]
+
+
 class RecurrenceWithSums(Neuron):
     def forward(self):
         h = 0.1
@@ -210,7 +218,7 @@ class NestedRecurrences(Neuron):
         h = self.own
         for u in self.long:
             for v in self.long:
-                h = sin(0.5 * h + u * v)
+                h = 0.5 * h + u * v
             h *= 0.9
         self.value = h
 
