@@ -47,8 +47,9 @@ func (n *node) needs(names ...string) {
 func (n *node) attribute(name string, kind pb.Kind) *pb.Attribute {
 	n.ignore(name)
 	a := n.attributes[name]
-	if a != nil && a.Kind != kind {
-		n.failf("attribute %q is %s, but must be %s", name, a.Kind, kind)
+	if a != nil {
+		n.require(a.Kind == kind, "attribute %q is %s, but must be %s", name, a.Kind, kind)
+		n.scan(len(a.Ints) + len(a.Floats))
 	}
 	return a
 }

@@ -138,6 +138,7 @@ func (n *node) settleChecks(first int) {
 			return false
 		}
 		a, _ := n.folder.evaluate(c.Tensor) // A constant always has values.
+		n.scan(a.Len())
 		for i := range a.Len() {
 			v := int(intAt(a, i))
 			n.require(v >= c.Low && v <= c.High, "%s %d is out of range: it must be from %d to %d", c.What, v, c.Low, c.High)
@@ -152,6 +153,7 @@ func (n *node) knownValue(v *value, what string) array.Array {
 	n.require(v.tensor != nil, "%s is a sequence, not a tensor", what)
 	a, err := n.folder.evaluate(v.tensor)
 	n.require(err == nil, "%s must be known when the model is compiled, but %w", what, err)
+	n.scan(a.Len())
 	return a
 }
 
@@ -163,7 +165,6 @@ func (n *node) known(i int) array.Array {
 // knownInts returns the elements of input i. Floats are truncated.
 func (n *node) knownInts(i int) []int {
 	a := n.known(i)
-	n.spend(a.Len() / smallWork)
 	values := make([]int, a.Len())
 	for k := range values {
 		values[k] = int(intAt(a, k))

@@ -12,8 +12,9 @@ import (
 
 // Limits on a lowering, which bound its time and memory.
 const (
-	maxSteps = 1 << 20 // nodes and their inputs and outputs, with functions and loops expanded
-	maxDepth = 1 << 12 // of nodes that wait for others: calls, branches, and producers that come late
+	maxSteps       = 1 << 20 // nodes and their inputs and outputs, with functions and loops expanded
+	numbersPerStep = 64
+	maxDepth       = 1 << 12 // of nodes that wait for others: calls, branches, and producers that come late
 )
 
 // Request says how to lower a model.
@@ -131,6 +132,9 @@ func (l *lowering) spend(steps int) {
 		fail(fmt.Errorf("the graph has more than %d nodes and edges once its functions and loops are expanded", maxSteps))
 	}
 }
+
+// scan counts a pass over so many stored numbers, which many nodes may share.
+func (l *lowering) scan(numbers int) { l.spend(numbers / numbersPerStep) }
 
 // layerName returns a name that no other node has had.
 func (l *lowering) layerName(label string) string {

@@ -67,7 +67,7 @@ func (n *node) resample(x *ir.Tensor, r ops.Resampling) *ir.Tensor {
 	n.check(checkShape(r.Shape))
 	n.require(x.DType().IsFloat() || r.Mode == "" || r.Mode == "nearest", "integers can be resized only in mode nearest")
 	for _, size := range r.Shape {
-		n.spend(size / 16) // Each position of an axis gets a row in a table.
+		n.scan(4 * size) // Each position of an axis gets a row in a table.
 	}
 	return n.must(ops.Resize(n.b, x, r))
 }

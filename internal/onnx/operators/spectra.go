@@ -34,7 +34,7 @@ func (n *node) transform(x *ir.Tensor, axis, length int, direction float64, ones
 		scale = 1 / float64(length)
 	}
 	// Multiplying by a root of unity is a real 2 x 2 matrix. The table is made here, since a float32 angle is too coarse.
-	n.spend(length)
+	n.scan(4 * length)
 	var matrices []float64
 	for k := range length {
 		sin, cos := math.Sincos(direction * 2 * math.Pi * float64(k) / float64(length))
