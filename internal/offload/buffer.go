@@ -3,9 +3,11 @@ package offload
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/ir"
 )
 
@@ -31,8 +33,7 @@ const (
 // allocated when it is first used, and is copied to only when it is out of date.
 type Buffer struct {
 	device *Device
-	name   string
-	size   int64
+	spec   plan.Buffer
 
 	mu      sync.Mutex
 	host    []byte
@@ -43,22 +44,32 @@ type Buffer struct {
 }
 
 // NewBuffer returns a buffer of zeros. It allocates nothing.
-func (d *Device) NewBuffer(name string, size int64) *Buffer {
-	return &Buffer{device: d, name: name, size: size}
+func (d *Device) NewBuffer(dtype ir.DType, shape ...int) (*Buffer, error) {
+	if dtype > ir.Bool || slices.ContainsFunc(shape, func(size int) bool { return size < 0 }) {
+		return nil, fmt.Errorf("a buffer cannot be %v %v", dtype, shape)
+	}
+	bytes := float64(dtype.Size()) // a float cannot wrap round
+	for _, size := range shape {
+		bytes *= float64(size)
+	}
+	if bytes > float64(d.gpu.Memory) {
+		return nil, fmt.Errorf("%w: %v %v is larger than all of %s", ErrMemory, dtype, shape, d.gpu.Name)
+	}
+	return &Buffer{device: d, spec: plan.Buffer{Name: "a buffer", DType: dtype, Shape: slices.Clone(shape), Bytes: int64(bytes)}}, nil
 }
 
 // Adopt returns a buffer whose value is in device memory that the caller owns.
-func (d *Device) Adopt(pointer uintptr, size int64) (*Buffer, error) {
-	if err := d.driver.Verify(pointer, size); err != nil {
+func (d *Device) Adopt(pointer uintptr, dtype ir.DType, shape ...int) (*Buffer, error) {
+	b, err := d.NewBuffer(dtype, shape...)
+	if err != nil {
 		return nil, err
 	}
-	b := d.NewBuffer("the caller's memory", size)
-	b.memory, b.foreign, b.current = block{Address: Address{Base: pointer}, size: size}, true, OnDevice
+	if err := d.driver.Verify(pointer, b.spec.Bytes); err != nil {
+		return nil, err
+	}
+	b.memory, b.foreign, b.current = block{Address: Address{Base: pointer}}, true, OnDevice
 	return b, nil
 }
-
-// Size returns the buffer's size in bytes.
-func (b *Buffer) Size() int64 { return b.size }
 
 // Residence returns the sides that hold the current value.
 func (b *Buffer) Residence() Residence {
@@ -67,43 +78,51 @@ func (b *Buffer) Residence() Residence {
 	return b.current
 }
 
-var errBufferClosed = errors.New("the buffer is closed")
+func (b *Buffer) allow(access Access) error {
+	switch {
+	case b.closed:
+		return errors.New("the buffer is closed")
+	case access == 0 || access > Read|Write:
+		return fmt.Errorf("access %d is not Read, Write or both", access)
+	}
+	return nil
+}
 
 // Host returns the host's memory, which holds the value if access includes Read.
-func (b *Buffer) Host(access Access) ([]byte, error) {
+func (b *Buffer) Host(access Access) (array.Array, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.closed {
-		return nil, errBufferClosed
+	if err := b.allow(access); err != nil {
+		return array.Array{}, err
 	}
 	if b.host == nil {
-		b.host = array.New(ir.U8, int(b.size)).Data
+		b.host = array.New(b.spec.DType, b.spec.Shape...).Data
 	}
-	if access&Read != 0 && b.current == OnDevice && b.size > 0 {
+	if access&Read != 0 && b.current == OnDevice && b.spec.Bytes > 0 {
 		b.device.downloads.Add(1)
 		if err := b.device.transfer(func(q Queue) error { return q.Download(b.host, b.memory.Address) }); err != nil {
-			return nil, fmt.Errorf("copying %s to the host: %w", b.name, err)
+			return array.Array{}, fmt.Errorf("copying %s to the host: %w", b.spec.Name, err)
 		}
 	}
 	b.note(OnHost, access)
-	return b.host, nil
+	return array.Array{DType: b.spec.DType, Shape: b.spec.Shape, Data: b.host}, nil
 }
 
 // Device returns the device's memory, which holds the value if access includes Read.
 func (b *Buffer) Device(access Access) (_ Address, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.closed {
-		return Address{}, errBufferClosed
+	if err := b.allow(access); err != nil {
+		return Address{}, err
 	}
 	if !b.memory.exists() {
-		if b.memory, err = b.device.allocate(b.name, b.size); err != nil {
+		if b.memory, err = b.device.allocate(b.spec.Name, b.spec.Bytes); err != nil {
 			return Address{}, err
 		}
 	}
-	if access&Read != 0 && b.current&OnDevice == 0 && b.size > 0 {
+	if access&Read != 0 && b.current&OnDevice == 0 && b.spec.Bytes > 0 {
 		if err := b.device.transfer(b.send); err != nil {
-			return Address{}, fmt.Errorf("copying %s to the device: %w", b.name, err)
+			return Address{}, fmt.Errorf("copying %s to the device: %w", b.spec.Name, err)
 		}
 	}
 	b.note(OnDevice, access)
@@ -112,7 +131,7 @@ func (b *Buffer) Device(access Access) (_ Address, err error) {
 
 func (b *Buffer) send(q Queue) error {
 	if b.current == 0 {
-		return q.Fill(b.memory.Address, b.size, 0)
+		return q.Fill(b.memory.Address, b.spec.Bytes, 0)
 	}
 	b.device.uploads.Add(1)
 	return q.Upload(b.memory.Address, b.host)

@@ -95,11 +95,12 @@ func (r *rig) host(b *offload.Buffer, access offload.Access) []float32 {
 	r.Helper()
 	memory, err := b.Host(access)
 	r.must(err)
-	return array.View[float32](array.Array{DType: ir.F32, Data: memory})
+	return array.View[float32](memory)
 }
 
 func (r *rig) newBuffer(n int) *offload.Buffer {
-	b := r.remote.NewBuffer("a buffer", 4*int64(n))
+	b, err := r.remote.NewBuffer(ir.F32, n)
+	r.must(err)
 	r.Cleanup(func() { r.must(b.Close()) })
 	return b
 }
@@ -137,7 +138,7 @@ func TestBuffersPassFromRunToRunOnTheDevice(t *testing.T) {
 			r.must(in.BindBuffer(y, value))
 			r.copies("three steps", 1, 0, func() { r.step(in); r.step(in); r.step(in) })
 			r.want("the result", r.host(value, offload.Read), 42)
-			testenv.WantError(r, in.BindBuffer(x, r.newBuffer(n+1)), `"x"`, "bytes, not")
+			testenv.WantError(r, in.BindBuffer(x, r.newBuffer(n+1)), `"x"`, "but its buffer is")
 
 			r.must(in.Bind(x, array.Bytes(filled(n, 0))))
 			r.step(in)

@@ -59,8 +59,7 @@ func (e *executable) Setup(params map[string][]byte) error {
 func (e *executable) upload(buffer int, params map[string][]byte) error {
 	b := &e.plan.Buffers[buffer]
 	if e.values[buffer] == nil {
-		e.values[buffer] = e.device.NewBuffer(fmt.Sprintf("%q", b.Name), b.Bytes)
-		e.values[buffer].borrow(b.Data)
+		e.values[buffer] = &Buffer{device: e.device, spec: *b, host: b.Data, current: OnHost}
 	}
 	if b.Space == plan.Param {
 		e.values[buffer].borrow(params[b.Name])

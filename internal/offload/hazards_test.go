@@ -20,6 +20,7 @@ import (
 	"github.com/latte/latte/internal/opencl"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/ir"
 )
 
 func TestManyGoroutinesAndCloseDuringRuns(t *testing.T) {
@@ -104,7 +105,9 @@ func TestLimitsAreCheckedBeforeCompiling(t *testing.T) {
 
 func TestAFailedAllocationIsAnError(t *testing.T) {
 	onGPUs(t, func(r *rig) {
-		if _, err := r.remote.NewBuffer("too much", 1<<50).Device(offload.Write); !errors.Is(err, offload.ErrMemory) {
+		_, err := r.newBuffer(small).Device(offload.Write)
+		r.must(err)
+		if _, err := r.newBuffer(int(r.remote.GPU().Memory / 4)).Device(offload.Write); !errors.Is(err, offload.ErrMemory) {
 			r.Errorf("got %v, want ErrMemory", err)
 		}
 	})
@@ -144,7 +147,7 @@ func TestBinariesAreCachedAndADamagedOneIsRebuilt(t *testing.T) {
 
 func TestOwnPointersAreVerified(t *testing.T) {
 	onGPUs(t, func(r *rig) {
-		_, err := r.remote.Adopt(uintptr(unsafe.Pointer(&filled(large, 0)[0])), 4)
+		_, err := r.remote.Adopt(uintptr(unsafe.Pointer(&filled(large, 0)[0])), ir.F32)
 		if r.backend == "opencl" {
 			testenv.WantError(r, err, "OpenCL cannot share")
 			return
@@ -154,9 +157,9 @@ func TestOwnPointersAreVerified(t *testing.T) {
 		copy(r.host(whole, offload.Write), filled(small+1, 3))
 		address, err := whole.Device(offload.Read)
 		r.must(err)
-		_, err = r.remote.Adopt(address.Base+4, 1<<30)
+		_, err = r.remote.Adopt(address.Base+4, ir.F32, 1<<20)
 		testenv.WantError(r, err, "has room for 28 bytes")
-		own, err := r.remote.Adopt(address.Base+4, 4*small)
+		own, err := r.remote.Adopt(address.Base+4, ir.F32, small)
 		r.must(err)
 		e, x, y := r.squarer(small)
 		got := filled(small, 0)
@@ -165,7 +168,7 @@ func TestOwnPointersAreVerified(t *testing.T) {
 		r.step(in)
 		r.want("y", got, 12)
 		r.must(errors.Join(own.Close(), whole.Close()))
-		_, err = r.remote.Adopt(address.Base, 4)
+		_, err = r.remote.Adopt(address.Base, ir.F32)
 		testenv.WantError(r, err, "is not CUDA device memory")
 	})
 }
@@ -234,11 +237,12 @@ func TestGoStillRecoversFromAFault(t *testing.T) {
 
 // Oclgrind is a driver that checks every access. It works only through the loader, so it needs a process of its own.
 func TestUnderOclgrind(t *testing.T) {
+	newRig(t, "opencl", offload.Options{})
 	vendors := t.TempDir()
 	testenv.Write(t, vendors, "oclgrind.icd", testenv.File(t, "/usr/lib/oclgrind/liboclgrind-rt-icd.so"))
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run",
 		"(ParametersLast|SetupDerives)/.*7$/opencl|(LoopsRun|SmallInputs|LimitsAre|BuffersCopy)/opencl")
-	child.Env = append(os.Environ(), "OCL_ICD_VENDORS="+vendors, "OCLGRIND_DATA_RACES=1", "OCLGRIND_CHECK_API=1", "OCLGRIND_MAX_WGSIZE=32")
+	child.Env = append(os.Environ(), "CI=true", "OCL_ICD_VENDORS="+vendors, "OCLGRIND_DATA_RACES=1", "OCLGRIND_CHECK_API=1", "OCLGRIND_MAX_WGSIZE=32")
 	output, err := child.CombinedOutput()
 	if text := string(output); err != nil || strings.Count(text, "--- PASS") < 10 || strings.Contains(text, "Invalid") || strings.Contains(text, "race") {
 		t.Errorf("%v\n%s", err, output)

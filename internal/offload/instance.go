@@ -3,6 +3,7 @@ package offload
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -80,8 +81,8 @@ func (in *instance) BindBuffer(buffer int, value *Buffer) error {
 		return executor.CheckBinding(p, buffer, nil)
 	}
 	switch b := &p.Buffers[buffer]; {
-	case value.size != b.Bytes:
-		return fmt.Errorf("%q is %v %v, which takes %d bytes, not %d", b.Name, b.DType, b.Shape, b.Bytes, value.size)
+	case value.spec.DType != b.DType || !slices.Equal(value.spec.Shape, b.Shape):
+		return fmt.Errorf("%q is %v %v, but its buffer is %v %v", b.Name, b.DType, b.Shape, value.spec.DType, value.spec.Shape)
 	case value.device.driver != in.owner.device.driver:
 		return fmt.Errorf("the buffer for %q belongs to another device", b.Name)
 	}

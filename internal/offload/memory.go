@@ -25,8 +25,11 @@ func (d *Device) allocate(name string, size int64) (block, error) {
 	if d.options.Guard {
 		b.Offset = guardBytes
 	}
-	var err error
-	if b.Base, err = d.driver.Allocate(b.extent()); err != nil {
+	err := ErrMemory // some drivers would promise any amount, and fail at a launch
+	if size <= d.gpu.Memory-d.allocated.Load() {
+		b.Base, err = d.driver.Allocate(b.extent())
+	}
+	if err != nil {
 		return block{}, fmt.Errorf("allocating %d bytes for %s on %s: %w", size, name, d.gpu.Name, err)
 	}
 	if err = d.count(b.extent()); err == nil && d.options.Guard {

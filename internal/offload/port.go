@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"sync"
 	"unsafe"
 
 	"github.com/latte/latte/internal/plan"
@@ -12,8 +13,8 @@ import (
 const (
 	// smallPort is the size up to which a copy's cost is nearly all latency.
 	smallPort = 4 << 10
-	// piece is how much of an input is staged before its transfer starts.
-	piece = 1 << 20
+	// piece is how much of an input is staged before its transfer starts, and share is one core's part of that.
+	piece, share = 8 << 20, 1 << 20
 	// largestStaged keeps huge inputs from locking as many pages.
 	largestStaged = 256 << 20
 )
@@ -28,7 +29,8 @@ type port struct {
 	buffer *Buffer // what is bound, if not nil
 	sent   bool    // the device has had an input since it was bound
 
-	mirror []byte // a small port's part of a packet
+	mirror   []byte // a small port's part of a packet
+	mirrored bool   // the device has what mirror holds, once the packet is sent
 
 	// A large port has the rest.
 	memory  block
@@ -59,7 +61,7 @@ func (p *packet) pack(d *Device, ports []*port, mapped bool) (err error) {
 	base := p.pinned.Mapped
 	if !mapped || base.Base == 0 {
 		p.memory, err = d.allocate("the small inputs and outputs", offsets[len(ports)])
-		base, p.stale = p.memory.Address, true
+		base = p.memory.Address
 	}
 	for i, port := range ports {
 		port.address, port.mirror = base.Add(offsets[i]), p.pinned.Bytes[offsets[i]:][:port.Bytes]
@@ -99,9 +101,9 @@ func (in *instance) send(inputs []*port) error {
 			if err := in.sendLarge(p); err != nil {
 				return err
 			}
-		} else if !bytes.Equal(p.mirror, p.host) {
+		} else if !p.mirrored || !bytes.Equal(p.mirror, p.host) {
 			copy(p.mirror, p.host)
-			in.arguments.stale = true
+			p.mirrored, in.arguments.stale = true, true
 		}
 		p.sent = true
 	}
@@ -136,10 +138,23 @@ func (in *instance) stage(q Queue, p *port, to Address, from []byte) (err error)
 	}
 	for done := int64(0); done < p.Bytes && err == nil; done += piece {
 		part := p.staging.Bytes[done:min(done+piece, p.Bytes)]
-		copy(part, from[done:])
+		copyWide(part, from[done:])
 		err = q.Upload(to.Add(done), part)
 	}
 	return err
+}
+
+// copyWide fills to, with several cores if it is large: one cannot keep up with the bus.
+func copyWide(to, from []byte) {
+	if len(to) < 2*share {
+		copy(to, from)
+		return
+	}
+	var copying sync.WaitGroup
+	for first := 0; first < len(to); first += share {
+		copying.Go(func() { copy(to[first:min(first+share, len(to))], from[first:]) })
+	}
+	copying.Wait()
 }
 
 // sendAhead copies the following run's large inputs to their spare memory, on a second queue.
@@ -181,8 +196,7 @@ func (in *instance) copyBuffers(ports []*port, access Access) error {
 		}
 		to, from := outside, p.address
 		if access == Read {
-			to, from = from, to
-			in.arguments.stale = in.arguments.stale || p.mirror != nil
+			to, from, p.mirrored = from, to, false
 		}
 		if err := in.queue.Copy(to, from, p.Bytes); err != nil {
 			return err

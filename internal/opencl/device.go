@@ -77,7 +77,14 @@ func (d *device) Compile(source string) (_ []byte, err error) {
 	return binary, clGetProgramInfo.call(program, programBinaries, word, uintptr(unsafe.Pointer(&first)), 0)
 }
 
+// building keeps apart the builds of drivers for the host. They run LLVM in this process, and Oclgrind does so with no lock.
+var building sync.Mutex
+
 func (d *device) build(program uintptr) error {
+	if d.gpu.HostCPU {
+		building.Lock()
+		defer building.Unlock()
+	}
 	err := clBuildProgram.call(program, 1, uintptr(unsafe.Pointer(&d.id)), uintptr(unsafe.Pointer(native.String(d.flags))), 0, 0)
 	if err == nil {
 		return nil
@@ -140,7 +147,7 @@ func (d *device) Pin(bytes int64) (*offload.Pinned, error) {
 }
 
 func (d *device) withQueue(work func(queue uintptr) error) error {
-	q, err := d.newQueue()
+	q, err := d.newQueue(0)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,10 @@ import (
 )
 
 // queue implements offload.Queue. It runs calls in order, which satisfies every After.
-type queue struct{ handle uintptr }
+type queue struct {
+	device *device
+	handle uintptr
+}
 
 const (
 	queueProfiling = 1 << 1
@@ -19,13 +22,13 @@ const (
 	profilingEnd   = 0x1283
 )
 
-func (d *device) newQueue() (queue, error) {
-	handle, err := clCreateCommandQueue.create(d.context, d.id, queueProfiling)
-	return queue{handle}, err
+func (d *device) newQueue(properties uintptr) (queue, error) {
+	handle, err := clCreateCommandQueue.create(d.context, d.id, properties)
+	return queue{d, handle}, err
 }
 
 func (d *device) NewQueue() (offload.Queue, error) {
-	q, err := d.newQueue()
+	q, err := d.newQueue(0)
 	if err != nil {
 		return nil, err
 	}
@@ -54,10 +57,11 @@ func (q queue) Close() error { return errors.Join(q.Wait(), clReleaseCommandQueu
 
 // recording implements offload.Recording. OpenCL 1.2 has no graphs, so it queues each call.
 type recording struct {
-	queue    queue
-	kernels  map[int]uintptr // by launch, with every argument set
-	commands []command
-	timed    bool
+	// Profiling slows every launch, so a timed recording runs on a queue of its own, while its owner's is idle.
+	owner, queue queue
+	kernels      map[int]uintptr // by launch, with every argument set
+	commands     []command
+	timed        bool
 }
 
 type command struct {
@@ -69,7 +73,13 @@ type command struct {
 }
 
 func (q queue) Record(calls []offload.Call, timed bool) (offload.Recording, error) {
-	r, uses := &recording{queue: q, kernels: map[int]uintptr{}, timed: timed}, map[int]int{}
+	r, uses := &recording{owner: q, queue: q, kernels: map[int]uintptr{}, timed: timed}, map[int]int{}
+	if timed {
+		var err error
+		if r.queue, err = q.device.newQueue(queueProfiling); err != nil {
+			return nil, err
+		}
+	}
 	for _, call := range calls {
 		uses[call.Launch]++
 	}
@@ -106,6 +116,13 @@ func (r *recording) prepare(call *offload.Call) error {
 }
 
 func (r *recording) Start() error {
+	if r.timed {
+		return errors.Join(r.owner.Wait(), r.enqueueAll(), r.queue.Wait())
+	}
+	return r.enqueueAll()
+}
+
+func (r *recording) enqueueAll() error {
 	for i := range r.commands {
 		if err := r.enqueue(&r.commands[i]); err != nil {
 			return fmt.Errorf("launching kernel %s: %w", r.commands[i].Kernel.Symbol, err)
@@ -153,6 +170,9 @@ func (r *recording) AddTimes(times []time.Duration) error {
 }
 
 func (r *recording) Close() (err error) {
+	if r.timed {
+		err = r.queue.Close()
+	}
 	for i := range r.commands {
 		err = errors.Join(err, r.commands[i].releaseEvent())
 	}
