@@ -197,3 +197,16 @@ func TestTooBigForMemory(t *testing.T) {
 	_, err = net.NewTrainer(t.Context())
 	testenv.WantError(t, err, "net.yaml", "GB of memory")
 }
+
+// Weights of this size pass through memory only while they are packed.
+func TestLargeWeightsFromEverySource(t *testing.T) {
+	const wide = "inputs: {x: [300]}\nlayers: [{name: a, type: dense, units: 300}, {name: b, type: dense, units: 300}]"
+	tr, dir, x := trainer(t, wide), t.TempDir(), latte.NewTensor(latte.Values[float32](rows(400)["x"]), 4, 300)
+	want, plain, double := dense(tr, "b", dense(tr, "a", x.Floats())), filepath.Join(dir, "f32"), filepath.Join(dir, "f64")
+	ok(t, tr.Save(plain))
+	ok(t, trainer(t, wide, latte.WithWeights(plain), latte.WithPrecision("fp64")).Save(double))
+	for _, path := range []string{"", plain, double} {
+		model := closed(t, must(load(t, wide).Compile(t.Context(), latte.WithWeights(path), latte.WithBatch(4))))
+		near(t, "weights "+path, must(model.Run(t.Context(), latte.Tensors{"x": x}))["b"].Floats(), want)
+	}
+}

@@ -26,13 +26,13 @@ func TestMain(m *testing.M) {
 }
 
 // lattec runs a command line, and fails the test unless it exits with the code.
-func lattec(t *testing.T, code int, args ...string) (stdout string, stderr error) {
+func lattec(t *testing.T, code int, args ...string) (stdout, stderr string) {
 	t.Helper()
 	var out, notes bytes.Buffer
 	if got := execute(t.Context(), args, &out, &notes); got != code {
 		t.Fatalf("lattec %s: exit %d, want %d\n%s", strings.Join(args, " "), got, code, &notes)
 	}
-	return out.String(), errors.New(notes.String())
+	return out.String(), notes.String()
 }
 
 func lattecJSON(t *testing.T, args ...string) (result object) {
@@ -76,7 +76,7 @@ func TestWrongUsage(t *testing.T) {
 		"cache purge":                       "purge",
 	} {
 		stdout, stderr := lattec(t, exitUsage, strings.Fields(line)...)
-		if testenv.WantError(t, stderr, want, "--help"); stdout != "" {
+		if wantText(t, stderr, want, "--help"); stdout != "" {
 			t.Errorf("%q printed %q", line, stdout)
 		}
 	}
@@ -100,7 +100,7 @@ func TestFailures(t *testing.T) {
 		"train digits --data-dir nowhere":      "nowhere/train.csv",
 	} {
 		_, stderr := lattec(t, exitFailure, strings.Fields(line)...)
-		testenv.WantError(t, stderr, want)
+		wantText(t, stderr, want)
 	}
 }
 
@@ -110,7 +110,7 @@ func TestPanicIsAnInternalError(t *testing.T) {
 		return &cobra.Command{Use: "crash", Run: func(*cobra.Command, []string) { panic("broken") }}
 	})
 	_, stderr := lattec(t, exitFailure, "crash")
-	testenv.WantError(t, stderr, "internal error: broken")
+	wantText(t, stderr, "internal error: broken")
 }
 
 func TestBuildBenchAndCheck(t *testing.T) {

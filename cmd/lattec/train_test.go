@@ -34,7 +34,7 @@ func TestDigitsFromInitToPicture(t *testing.T) {
 	t.Chdir(t.TempDir())
 	lattec(t, 0, "init")
 	_, stderr := lattec(t, exitFailure, "init")
-	testenv.WantError(t, stderr, "exists already")
+	wantText(t, stderr, "exists already")
 	trained := lattecJSON(t, "train", "digits", "-o", "w.safetensors")
 	wantPositive(t, trained, "loss", "steps", "seconds", "items_per_second")
 	if accuracy, _ := trained["accuracy"].(float64); accuracy < 0.97 {
@@ -105,7 +105,7 @@ func TestLabelsAndScalingStayWithTheWeights(t *testing.T) {
 		t.Errorf("got %q", stdout)
 	}
 	_, stderr := lattec(t, exitFailure, "run", "net.yaml", "--input", "melons.csv")
-	testenv.WantError(t, stderr, "is standardized")
+	wantText(t, stderr, "is standardized")
 }
 
 // interrupter cancels a command when it first reports a step.
@@ -145,7 +145,7 @@ func TestTrainingLosesNoFile(t *testing.T) {
 		"-o net.yaml": "the model's own file", "-o absent/w.safetensors": "cannot write", "-o w.onnx": "imports 0 ONNX models",
 	} {
 		_, stderr := lattec(t, exitFailure, append([]string{"train", "net.yaml"}, strings.Fields(flags)...)...)
-		testenv.WantError(t, stderr, want)
+		wantText(t, stderr, want)
 	}
 	if files, _ := filepath.Glob("*"); len(files) != 4 || read(t, "w.safetensors") != "good weights" {
 		t.Errorf("the folder now holds %q", files)

@@ -49,6 +49,8 @@ func (j *Job) ReadInput(name, path string, custom dataset.Source) (array.Array, 
 	return a, nil
 }
 
+func isRange(columns string) bool { return strings.Contains(columns, "..") }
+
 func scales(s dataset.Source) bool { return len(s.Scale)+len(s.Mean)+len(s.Std) > 0 || s.Standardize }
 
 // flattened reports whether an array differs from an input only by axes of size 1 within each item, as IDX images do.
@@ -100,6 +102,9 @@ func (j *Job) prepare(in graph.Input, source dataset.Source) (array.Array, error
 		return array.Array{}, j.Net.errorf("input %q has no batch axis or no known shape, so give it an array that needs no preparing", in.Name)
 	case source.Standardize && learned[in.Name].Mean == nil:
 		return array.Array{}, j.Net.errorf("input %q is standardized, but no weights with its mean and deviation were given", in.Name)
+	}
+	if columns := learned[in.Name].Columns; len(columns) > 0 && columns[0].Name != "" && slices.ContainsFunc(source.Columns, isRange) {
+		source.Columns = nil // The stored names say what the range meant, whatever this table's order.
 	}
 	set, err := dataset.Open([]dataset.Input{{Name: in.Name, Shape: in.Shape[1:], DType: in.DType, Source: source}}, learned)
 	if err != nil {

@@ -206,7 +206,8 @@ func (t *Trainer) read(ctx context.Context, name, output string, phase int) (arr
 	if err != nil {
 		return array.Array{}, t.job.Net.errorf("%w", err)
 	}
-	if err = t.manual.need(phase); err == nil && !(isGradient(output) && slices.Contains(trained(t.graph), tensor)) {
+	always := isGradient(output) && slices.Contains(trained(t.graph), tensor)
+	if err = t.manual.need(phase); err == nil && !always {
 		err = t.watch(output)
 	}
 	if err == nil {

@@ -78,6 +78,12 @@ func New(p *plan.Plan, code Code, options Options) (plan.Executable, error) {
 }
 
 func (e *executable) Setup(params map[string][]byte) error {
+	return e.SetupInSteps(params, func(plan.Range) error { return nil })
+}
+
+// SetupInSteps is Setup with a call of before ahead of each setup launch, or loop of
+// them. The caller can so fill a parameter just before it is packed, and free it after.
+func (e *executable) SetupInSteps(params map[string][]byte, before func(plan.Range) error) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.closed {
@@ -98,7 +104,7 @@ func (e *executable) Setup(params map[string][]byte) error {
 	for in := range e.instances {
 		in.adoptShared()
 	}
-	err := e.derive()
+	err := e.derive(before)
 	e.ready = err == nil
 	return err
 }
@@ -170,7 +176,7 @@ func (e *executable) allocateShared() error {
 }
 
 // derive runs the setup launches in an arena of their own, so that its pages are given back.
-func (e *executable) derive() error {
+func (e *executable) derive(before func(plan.Range) error) error {
 	if e.plan.Setup == 0 {
 		return nil
 	}
@@ -178,7 +184,16 @@ func (e *executable) derive() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(in.execute(plan.Range{End: e.plan.Setup}, nil), in.private.free())
+	for step := (plan.Range{End: 1}); step.End <= e.plan.Setup && err == nil; step.End++ {
+		if CheckRange(e.plan, step) != nil {
+			continue // It would cut a loop.
+		}
+		if err = before(step); err == nil {
+			err = in.execute(step, nil)
+		}
+		step.First = step.End
+	}
+	return errors.Join(err, in.private.free())
 }
 
 // Unbind makes an executable from New, and its instances, let go of the

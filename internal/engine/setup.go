@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/native"
+	"github.com/latte/latte/internal/plan"
+)
+
+// stepwise is an executable that reports each step of its setup before it takes it.
+type stepwise interface {
+	SetupInSteps(params map[string][]byte, before func(plan.Range) error) error
+}
+
+// packing brings each weight that only the setup reads into memory just before it is packed, and
+// lets it go just after. So the plain and the packed weights are never both whole in memory.
+type packing struct {
+	job    *Job
+	params []*passing
+}
+
+// passing is a parameter that only the setup reads.
+type passing struct {
+	*graph.Param
+	reads plan.Range
+	// copied takes values that must be drawn, converted or aligned. It is nil for those that are read in place.
+	copied *native.Memory
+}
+
+// releaseBytes is the size from which a weight is worth the system calls of letting it go.
+const releaseBytes = 1 << 18
+
+// setUp binds the job's weights to a plan that changes none of them.
+func (j *Job) setUp(p *plan.Plan, executable plan.Executable, params []*graph.Param) (err error) {
+	defer j.debug.time("setting up the weights", time.Now())
+	defer j.release()
+	pack := &packing{job: j}
+	defer func() { err = errors.Join(err, pack.before(p.Step())) }()
+	memory, reads := map[string][]byte{}, paramReads(p)
+	for _, param := range params {
+		name := param.Tensor.Name()
+		if r, bound := reads[name]; bound {
+			if memory[name], err = pack.memory(param, r, r.End <= p.Setup); err != nil {
+				return err
+			}
+		}
+	}
+	if s, can := executable.(stepwise); can {
+		return s.SetupInSteps(memory, pack.before)
+	}
+	if err := pack.before(plan.Range{End: p.Setup}); err != nil {
+		return err
+	}
+	return executable.Setup(memory)
+}
+
+// paramReads returns, for each Param buffer, the launches from the first that reads it to the last.
+func paramReads(p *plan.Plan) map[string]plan.Range {
+	spans, reads := make([]plan.Range, len(p.Buffers)), map[string]plan.Range{}
+	for i, launch := range p.Launches {
+		for _, arg := range launch.Args {
+			if spans[arg].End == 0 {
+				spans[arg].First = i
+			}
+			spans[arg].End = i + 1
+		}
+	}
+	for index, buffer := range p.Buffers {
+		if buffer.Space == plan.Param {
+			reads[buffer.Name] = spans[index]
+		}
+	}
+	return reads
+}
+
+// memory returns where kernels will find a parameter.
+func (pk *packing) memory(param *graph.Param, reads plan.Range, setupOnly bool) (_ []byte, err error) {
+	store, t := pk.job.store, param.Tensor
+	p, bytes := &passing{Param: param, reads: reads}, int64(t.Len())*int64(t.DType().Size())
+	if setupOnly = setupOnly && reads.End > 0 && bytes >= releaseBytes; setupOnly {
+		pk.params = append(pk.params, p)
+	}
+	if !setupOnly || store.InPlace(param) {
+		kept, err := store.Keep(param)
+		return kept.Data, err
+	}
+	if p.copied, err = native.Allocate(t.Name(), bytes); err != nil {
+		return nil, err
+	}
+	return p.copied.Bytes, nil
+}
+
+// before frees what the launches before next were the last to read, and fills what those in it are the first to.
+func (pk *packing) before(next plan.Range) (err error) {
+	spent := false
+	pk.params = slices.DeleteFunc(pk.params, func(p *passing) bool {
+		done := p.reads.End <= next.First
+		if done {
+			spent, err = true, errors.Join(err, p.copied.Free())
+		}
+		return done
+	})
+	if spent {
+		pk.job.release()
+	}
+	for _, p := range pk.params {
+		if err == nil && p.copied != nil && next.First <= p.reads.First && p.reads.First < next.End {
+			values, failure := pk.job.store.Read(p.Param)
+			if err = failure; err == nil {
+				copy(p.copied.Bytes, values.Data)
+			}
+		}
+	}
+	return err
+}
+
+// release lets the pages of mapped weights leave memory.
+func (j *Job) release() {
+	j.store.Release()
+	for _, model := range j.Net.onnxModels() {
+		model.Release()
+	}
+}
