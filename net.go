@@ -26,9 +26,9 @@ type Net struct {
 	options []Option
 }
 
-// Load reads a model's file, of the kind that its extension names, such as .yaml or .onnx.
+// Load reads a model's file, of the kind that its extension names, such as .yaml, .onnx or .prototxt.
 func Load(path string, options ...Option) (*Net, error) {
-	net, err := engine.Open(path)
+	net, err := engine.Open(path, settingsOf(options).Shapes)
 	if err != nil {
 		return nil, err
 	}
@@ -74,11 +74,16 @@ func (n *Net) Inputs() (inputs []Input) {
 	return inputs
 }
 
-func (n *Net) job(options []Option) (*engine.Job, *settings, error) {
+func settingsOf(options []Option) *settings {
 	s := &settings{}
-	for _, option := range slices.Concat(n.options, options) {
+	for _, option := range options {
 		option(s)
 	}
+	return s
+}
+
+func (n *Net) job(options []Option) (*engine.Job, *settings, error) {
+	s := settingsOf(slices.Concat(n.options, options))
 	job, err := engine.NewJob(n.net, s.Settings)
 	return job, s, err
 }

@@ -112,8 +112,8 @@ func (m *modelFlags) options() []latte.Option {
 	}
 }
 
-// load reads a model, which stays open until the command ends.
-func (m *modelFlags) load(path string) (*latte.Net, error) {
+// shapedOptions is options with the shapes.
+func (m *modelFlags) shapedOptions() ([]latte.Option, error) {
 	options := m.options()
 	for _, flag := range m.shapes {
 		at := strings.LastIndex(flag, "=")
@@ -123,8 +123,16 @@ func (m *modelFlags) load(path string) (*latte.Net, error) {
 		}
 		options = append(options, latte.WithShape(flag[:at], shape...))
 	}
-	path, err := m.cli.locate(path)
+	return options, nil
+}
+
+// load reads a model, which stays open until the command ends.
+func (m *modelFlags) load(path string) (*latte.Net, error) {
+	options, err := m.shapedOptions()
 	if err != nil {
+		return nil, err
+	}
+	if path, err = m.cli.locate(path); err != nil {
 		return nil, err
 	}
 	net, err := latte.Load(path, options...)

@@ -18,7 +18,7 @@ import (
 // commands lists the commands in the order of the help. A new one is added here.
 var commands = []func(*cli) *cobra.Command{
 	initCommand, buildCommand, trainCommand, runCommand, evalCommand, checkCommand, benchCommand,
-	devicesCommand, cacheCommand, schemaCommand, versionCommand,
+	convertCommand, devicesCommand, cacheCommand, schemaCommand, versionCommand,
 }
 
 // The exit codes.

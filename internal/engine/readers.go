@@ -13,21 +13,23 @@ import (
 )
 
 // readers holds the reader of each kind of model, by the file's extension. A new front end is added here.
-var readers = map[string]func(path string) (*Net, error){
+var readers = map[string]func(path string, shapes map[string][]int) (*Net, error){
 	".yaml": readYAML,
 	".yml":  readYAML,
 	".onnx": readONNX,
+
+	".prototxt": readCaffe,
 }
 
-// Open reads the model at path.
-func Open(path string) (*Net, error) {
+// Open reads the model at path. Shapes are the caller's for its inputs, which some formats let replace their own.
+func Open(path string, shapes map[string][]int) (*Net, error) {
 	extension := filepath.Ext(path)
 	read := readers[strings.ToLower(extension)]
 	if read == nil {
 		known := strings.Join(slices.Sorted(maps.Keys(readers)), ", ")
 		return nil, fmt.Errorf("%s: is not named like a model, which ends in one of %s", path, known)
 	}
-	net, err := read(path)
+	net, err := read(path, shapes)
 	if err != nil {
 		return nil, err
 	}
@@ -37,11 +39,15 @@ func Open(path string) (*Net, error) {
 	return net, nil
 }
 
-func readYAML(path string) (*Net, error) {
+func readYAML(path string, _ map[string][]int) (*Net, error) {
 	file, err := netfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
+	return fromFile(file)
+}
+
+func fromFile(file *netfile.File) (*Net, error) {
 	net, err := FromEnsemble(file.Net)
 	if err != nil {
 		return nil, err
@@ -70,7 +76,7 @@ func (n *Net) onnxModels() []*onnx.Model {
 	return nil
 }
 
-func readONNX(path string) (*Net, error) {
+func readONNX(path string, _ map[string][]int) (*Net, error) {
 	model, err := onnx.Open(path)
 	return &Net{Source: model}, err
 }

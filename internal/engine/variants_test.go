@@ -16,7 +16,7 @@ func TestAllBatchSizesTakeAHandfulOfVariants(t *testing.T) {
 		"recurrent": "{type: lstm, units: 3}, {type: gru, units: 2}, {type: layer_norm}",
 		"attention": "{type: attention, heads: 2}",
 	} {
-		net, err := Open(testenv.Write(t, t.TempDir(), "net.yaml", "inputs: {x: [4, 8]}\nlayers: ["+layers+"]"))
+		net, err := Open(testenv.Write(t, t.TempDir(), "net.yaml", "inputs: {x: [4, 8]}\nlayers: ["+layers+"]"), nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"unsafe"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/caffe/caffemodel"
 	"github.com/latte/latte/internal/format/safetensors"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/suggest"
@@ -29,6 +31,10 @@ type File interface {
 
 // open reads a file of weights and its metadata. A new format is added here.
 func open(path string) (File, map[string]string, error) {
+	if strings.EqualFold(filepath.Ext(path), ".caffemodel") {
+		file, err := caffemodel.Open(path)
+		return file, nil, err
+	}
 	file, err := safetensors.Open(path)
 	if err != nil {
 		return nil, nil, err
