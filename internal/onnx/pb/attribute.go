@@ -40,26 +40,26 @@ type Attribute struct {
 func (d *decoder) attribute(message []byte) *Attribute {
 	a := &Attribute{}
 	var implied Kind // The oldest files do not state the kind.
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case 1:
-			a.Name = d.text(f)
+			a.Name = d.Text(f)
 		case 2, 7:
-			a.Floats = d.appendFloats(a.Floats, f)
+			a.Floats = d.AppendFloats(a.Floats, f)
 		case 3, 8:
-			a.Ints = d.appendInts(a.Ints, f)
+			a.Ints = d.AppendInts(a.Ints, f)
 		case 4, 9:
-			a.Strings = append(a.Strings, d.text(f))
+			a.Strings = append(a.Strings, d.Text(f))
 		case attributeTensor:
-			a.Tensor = d.tensor(d.bytes(f))
+			a.Tensor = d.tensor(d.Bytes(f))
 		case attributeGraph:
-			a.Graph = d.graph(d.bytes(f))
+			a.Graph = d.graph(d.Bytes(f))
 		case 20:
-			a.Kind = Kind(d.integer(f))
+			a.Kind = Kind(d.Integer(f))
 		case 21:
-			a.Reference = d.text(f)
+			a.Reference = d.Text(f)
 		}
-		if kind := Kind(f.number - 1); kind >= FloatKind && kind <= StringsKind {
+		if kind := Kind(f.Number - 1); kind >= FloatKind && kind <= StringsKind {
 			implied = kind
 		}
 	}
@@ -81,6 +81,6 @@ func (d *decoder) complete(a *Attribute) {
 	case a.Kind == StringKind:
 		a.Strings = append(a.Strings, "")[:1]
 	case a.Kind == TensorKind && a.Tensor == nil, a.Kind == GraphKind && a.Graph == nil:
-		d.failf("attribute %q is %s, but holds none", a.Name, a.Kind)
+		d.Failf("attribute %q is %s, but holds none", a.Name, a.Kind)
 	}
 }

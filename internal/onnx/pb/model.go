@@ -1,5 +1,7 @@
 package pb
 
+import "github.com/latte/latte/internal/format/wire"
+
 // Model is a ModelProto.
 type Model struct {
 	Opset     int // of the default domain; 0 if none is named
@@ -66,24 +68,24 @@ type Dim struct {
 
 // Decode decodes a ModelProto.
 func Decode(message []byte) (*Model, error) {
-	var d decoder
+	d := newDecoder()
 	m := &Model{Functions: map[FunctionID]*Function{}}
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case modelGraph:
-			m.Graph = d.graph(d.bytes(f))
+			m.Graph = d.graph(d.Bytes(f))
 		case 8:
-			d.opset(d.bytes(f), &m.Opset)
+			d.opset(d.Bytes(f), &m.Opset)
 		case modelFunction:
-			id, function := d.function(d.bytes(f))
+			id, function := d.function(d.Bytes(f))
 			m.Functions[id] = function
 		}
 	}
 	if m.Graph == nil {
-		d.failf("not an ONNX model: it has no graph")
+		d.Failf("not an ONNX model: it has no graph")
 	}
 	m.Tensors = d.tensors
-	return m, d.err
+	return m, d.Err()
 }
 
 // The numbers of the fields that lead to tensors.
@@ -98,8 +100,8 @@ const (
 	attributeGraph   = 6
 )
 
-func (d *decoder) domain(f field) string {
-	if name := d.text(f); name != "ai.onnx" {
+func (d *decoder) domain(f wire.Field) string {
+	if name := d.Text(f); name != "ai.onnx" {
 		return name
 	}
 	return ""
@@ -108,12 +110,12 @@ func (d *decoder) domain(f field) string {
 // opset stores the version of an OperatorSetIdProto, if it is the default domain's.
 func (d *decoder) opset(message []byte, into *int) {
 	domain, version := "", 0
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case 1:
 			domain = d.domain(f)
 		case 2:
-			version = d.integer(f)
+			version = d.Integer(f)
 		}
 	}
 	if domain == "" {
@@ -124,46 +126,46 @@ func (d *decoder) opset(message []byte, into *int) {
 func (d *decoder) function(message []byte) (id FunctionID, function *Function) {
 	function = &Function{}
 	body := &function.Body
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case 1:
-			id.Name = d.text(f)
+			id.Name = d.Text(f)
 		case 4:
-			body.Inputs = append(body.Inputs, Value{Name: d.text(f)})
+			body.Inputs = append(body.Inputs, Value{Name: d.Text(f)})
 		case 5:
-			body.Outputs = append(body.Outputs, Value{Name: d.text(f)})
+			body.Outputs = append(body.Outputs, Value{Name: d.Text(f)})
 		case functionNode:
-			body.Nodes = append(body.Nodes, d.node(d.bytes(f)))
+			body.Nodes = append(body.Nodes, d.node(d.Bytes(f)))
 		case 9:
-			d.opset(d.bytes(f), &function.Opset)
+			d.opset(d.Bytes(f), &function.Opset)
 		case 10:
 			id.Domain = d.domain(f)
 		case 11:
-			function.Defaults = append(function.Defaults, d.attribute(d.bytes(f)))
+			function.Defaults = append(function.Defaults, d.attribute(d.Bytes(f)))
 		case 13:
-			id.Overload = d.text(f)
+			id.Overload = d.Text(f)
 		}
 	}
 	return id, function
 }
 
 func (d *decoder) graph(message []byte) *Graph {
-	if d.depth++; d.depth > MaxNesting {
-		d.failf("graphs are nested more than %d deep", MaxNesting)
+	if d.depth++; d.depth > maxNesting {
+		d.Failf("graphs are nested more than %d deep", maxNesting)
 	}
 	g := &Graph{}
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case graphNode:
-			g.Nodes = append(g.Nodes, d.node(d.bytes(f)))
+			g.Nodes = append(g.Nodes, d.node(d.Bytes(f)))
 		case graphInitializer:
-			g.Initializers = append(g.Initializers, d.tensor(d.bytes(f)))
+			g.Initializers = append(g.Initializers, d.tensor(d.Bytes(f)))
 		case 11:
-			g.Inputs = append(g.Inputs, d.value(d.bytes(f)))
+			g.Inputs = append(g.Inputs, d.value(d.Bytes(f)))
 		case 12:
-			g.Outputs = append(g.Outputs, d.value(d.bytes(f)))
+			g.Outputs = append(g.Outputs, d.value(d.Bytes(f)))
 		case 15:
-			d.failf("sparse initializers are not supported")
+			d.Failf("sparse initializers are not supported")
 		}
 	}
 	d.depth--
@@ -172,36 +174,36 @@ func (d *decoder) graph(message []byte) *Graph {
 
 func (d *decoder) node(message []byte) *Node {
 	n := &Node{}
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case 1:
-			n.Inputs = append(n.Inputs, d.text(f))
+			n.Inputs = append(n.Inputs, d.Text(f))
 		case 2:
-			n.Outputs = append(n.Outputs, d.text(f))
+			n.Outputs = append(n.Outputs, d.Text(f))
 		case 3:
-			n.Name = d.text(f)
+			n.Name = d.Text(f)
 		case 4:
-			n.Op.Name = d.text(f)
+			n.Op.Name = d.Text(f)
 		case nodeAttribute:
-			n.Attributes = append(n.Attributes, d.attribute(d.bytes(f)))
+			n.Attributes = append(n.Attributes, d.attribute(d.Bytes(f)))
 		case 7:
 			n.Op.Domain = d.domain(f)
 		case 8:
-			n.Op.Overload = d.text(f)
+			n.Op.Overload = d.Text(f)
 		}
 	}
 	return n
 }
 
 func (d *decoder) value(message []byte) (v Value) {
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case 1:
-			v.Name = d.text(f)
+			v.Name = d.Text(f)
 		case 2:
-			for kind := range d.fields(d.bytes(f)) {
-				if kind.number == 1 {
-					d.tensorType(d.bytes(kind), &v)
+			for kind := range d.Fields(d.Bytes(f)) {
+				if kind.Number == 1 {
+					d.tensorType(d.Bytes(kind), &v)
 				}
 			}
 		}
@@ -210,14 +212,14 @@ func (d *decoder) value(message []byte) (v Value) {
 }
 
 func (d *decoder) tensorType(message []byte, v *Value) {
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case 1:
-			v.Type = Type(d.integer(f))
+			v.Type = Type(d.Integer(f))
 		case 2:
 			v.Dims = []Dim{}
-			for dim := range d.fields(d.bytes(f)) {
-				v.Dims = append(v.Dims, d.dim(d.bytes(dim)))
+			for dim := range d.Fields(d.Bytes(f)) {
+				v.Dims = append(v.Dims, d.dim(d.Bytes(dim)))
 			}
 		}
 	}
@@ -225,12 +227,12 @@ func (d *decoder) tensorType(message []byte, v *Value) {
 
 func (d *decoder) dim(message []byte) Dim {
 	dim := Dim{Size: -1}
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case 1:
-			dim.Size = max(d.integer(f), -1)
+			dim.Size = max(d.Integer(f), -1)
 		case 2:
-			dim.Name = d.text(f)
+			dim.Name = d.Text(f)
 		}
 	}
 	return dim

@@ -40,7 +40,7 @@ var children = map[messageKind]map[protowire.Number]messageKind{
 // Rewrite returns the message that a model was decoded from, with the given raw
 // data inside some of its tensors. All else is kept byte for byte, and is not copied.
 func Rewrite(message []byte, data map[*Tensor][]byte) Pieces {
-	r := rewriter{data: map[*byte][]byte{}}
+	r := rewriter{decoder: newDecoder(), data: map[*byte][]byte{}}
 	for t, raw := range data {
 		r.data[&t.message[0]] = raw
 	}
@@ -48,7 +48,7 @@ func Rewrite(message []byte, data map[*Tensor][]byte) Pieces {
 }
 
 type rewriter struct {
-	decoder
+	*decoder
 	data map[*byte][]byte // by the first byte of the tensor's message
 }
 
@@ -56,11 +56,11 @@ func (r *rewriter) message(message []byte, kind messageKind) (pieces Pieces) {
 	if kind == inTensor {
 		return r.withData(message)
 	}
-	for f := range r.fields(message) {
-		if child := children[kind][f.number]; child != 0 && len(f.payload) > 0 {
-			pieces = appendField(pieces, f.number, r.message(f.payload, child))
+	for f := range r.Fields(message) {
+		if child := children[kind][f.Number]; child != 0 && len(f.Payload) > 0 {
+			pieces = appendField(pieces, f.Number, r.message(f.Payload, child))
 		} else {
-			pieces = append(pieces, f.whole)
+			pieces = append(pieces, f.Whole)
 		}
 	}
 	return pieces
@@ -75,9 +75,9 @@ func (r *rewriter) withData(tensor []byte) (pieces Pieces) {
 	if !replaced {
 		return Pieces{tensor}
 	}
-	for f := range r.fields(tensor) {
-		if !slices.Contains(dataFields, f.number) {
-			pieces = append(pieces, f.whole)
+	for f := range r.Fields(tensor) {
+		if !slices.Contains(dataFields, f.Number) {
+			pieces = append(pieces, f.Whole)
 		}
 	}
 	return appendField(pieces, tensorRaw, Pieces{raw})

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format/scalar"
 )
@@ -41,31 +39,31 @@ type Tensor struct {
 
 // DecodeTensor decodes a TensorProto.
 func DecodeTensor(message []byte) (*Tensor, error) {
-	var d decoder
+	d := newDecoder()
 	t := d.tensor(message)
 	if t.Type == Undefined {
-		d.failf("not an ONNX tensor: it has no element type")
+		d.Failf("not an ONNX tensor: it has no element type")
 	}
-	return t, d.err
+	return t, d.Err()
 }
 
 func (d *decoder) tensor(message []byte) *Tensor {
 	t := &Tensor{Shape: []int{}, message: message}
 	external, elsewhere := map[string]string{}, false
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case tensorDims:
-			t.Shape = d.appendInts(t.Shape, f)
+			t.Shape = d.AppendInts(t.Shape, f)
 		case tensorType:
-			t.Type = Type(d.integer(f))
+			t.Type = Type(d.Integer(f))
 		case tensorName:
-			t.Name = d.text(f)
+			t.Name = d.Text(f)
 		case tensorRaw:
-			t.Raw = d.bytes(f)
+			t.Raw = d.Bytes(f)
 		case tensorExternal:
-			d.entry(d.bytes(f), external)
+			d.entry(d.Bytes(f), external)
 		case tensorLocation:
-			elsewhere = d.integer(f) == 1
+			elsewhere = d.Integer(f) == 1
 		}
 	}
 	if elsewhere {
@@ -78,12 +76,12 @@ func (d *decoder) tensor(message []byte) *Tensor {
 // entry stores a StringStringEntryProto.
 func (d *decoder) entry(message []byte, into map[string]string) {
 	var key, value string
-	for f := range d.fields(message) {
-		switch f.number {
+	for f := range d.Fields(message) {
+		switch f.Number {
 		case 1:
-			key = d.text(f)
+			key = d.Text(f)
 		case 2:
-			value = d.text(f)
+			value = d.Text(f)
 		}
 	}
 	into[key] = value
@@ -116,24 +114,19 @@ func (t *Tensor) Bytes() ([]byte, error) {
 
 // listed gathers the elements of the typed fields, each of width bytes.
 func (t *Tensor) listed(width int) ([]byte, error) {
-	var d decoder
+	d := newDecoder()
 	var data []byte
-	for f := range d.fields(t.message) {
-		switch f.number {
+	for f := range d.Fields(t.message) {
+		switch f.Number {
 		case tensorFloats, tensorDoubles:
-			d.expect(f, protowire.BytesType, protowire.Fixed32Type, protowire.Fixed64Type)
-			if data == nil {
-				data = slices.Clip(f.payload)
-			} else {
-				data = append(data, f.payload...)
-			}
+			data = d.AppendFixed(data, f)
 		case tensorInt32s, tensorInt64s, tensorUint64s:
-			for v := range d.varints(f) {
+			for v := range d.Varints(f) {
 				data = binary.LittleEndian.AppendUint64(data, v)[:len(data)+width]
 			}
 		}
 	}
-	return data, d.err
+	return data, d.Err()
 }
 
 // Array returns the elements in the narrowest type that holds them exactly. Floats of 32 and
