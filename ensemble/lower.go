@@ -71,7 +71,7 @@ func (n *Node) inputTensor(request graph.Request) (*ir.Tensor, error) {
 	}
 	switch {
 	case !given && slices.Contains(n.shape, -1):
-		return nil, fmt.Errorf("its items' shape %v has a free size, and nothing settles it", n.shape)
+		return nil, fmt.Errorf("its items' shape %v has a free size, and nothing settles it: give its whole shape, as with --shape", n.shape)
 	case len(shape) == 0 || !slices.EqualFunc(shape[1:], n.shape, func(size, want int) bool { return size == want || want == -1 }):
 		return nil, fmt.Errorf("shape %v is not a batch of items of shape %v", shape, n.shape)
 	}

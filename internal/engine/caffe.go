@@ -19,6 +19,9 @@ import (
 
 func readCaffe(path string, shapes map[string][]int) (*Net, error) {
 	_, net, err := translateCaffe(path, caffe.Options{Shapes: shapes})
+	if err == nil {
+		net.Unreadable = "Caffe's databases are not read: name other data with lattec convert --train and --test, and use the net.yaml that it writes"
+	}
 	return net, err
 }
 

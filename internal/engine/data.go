@@ -32,7 +32,7 @@ func (j *Job) sources(split string) map[string]dataset.Source {
 	for name, a := range arrays {
 		sources[name] = dataset.Source{Array: &a}
 	}
-	if arrays != nil {
+	if arrays != nil || j.Net.Unreadable != "" {
 		return sources
 	}
 	for name, source := range files {
@@ -42,6 +42,10 @@ func (j *Job) sources(split string) map[string]dataset.Source {
 		sources[name] = source
 	}
 	return sources
+}
+
+func (n *Net) noData(split string) error {
+	return n.errorf("%s", cmp.Or(n.Unreadable, "has no data."+split+" section"))
 }
 
 // Has reports whether there is data for a split, "train" or "test".
@@ -93,7 +97,7 @@ func (j *Job) settle(ctx context.Context, split string, batch int) error {
 func (j *Job) openData(split string, g *graph.Graph, learned dataset.Learned) (*data, error) {
 	sources, needed := j.sources(split), passes.Needed(g.Program)
 	if len(sources) == 0 {
-		return nil, j.Net.errorf("has no data.%s section", split)
+		return nil, j.Net.noData(split)
 	}
 	var inputs []dataset.Input
 	d := &data{}

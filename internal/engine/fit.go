@@ -46,6 +46,11 @@ type Feed struct {
 	trainer *Trainer
 	batches *dataset.Batches
 	arrays  map[string]array.Array
+
+	taken  bool // arrays holds the next step's batch already, or err says why not
+	err    error
+	memory [][]byte        // of that batch, by buffer
+	ahead  func() [][]byte // take, made once so that a step need not allocate it
 }
 
 // Feed starts to gather batches ahead. It must be closed before the trainer is.
@@ -54,20 +59,36 @@ func (t *Trainer) Feed(ctx context.Context) (*Feed, error) {
 	case t.whole == nil:
 		return nil, t.noLoss()
 	case t.train == nil:
-		return nil, t.job.Net.errorf("has no data.train section")
+		return nil, t.job.Net.noData("train")
 	}
 	batches, err := t.train.Train(ctx, dataset.Order{Batch: t.At.Batch, Shuffle: t.At.Shuffle, Seed: t.At.Seed, Start: t.At.Step})
-	return &Feed{trainer: t, batches: batches, arrays: map[string]array.Array{}}, err
+	f := &Feed{trainer: t, batches: batches, arrays: map[string]array.Array{}, memory: make([][]byte, len(t.whole.Plan.Buffers))}
+	f.ahead = f.take
+	return f, err
 }
 
 // Step trains on the next batch.
 func (f *Feed) Step() (Scores, error) {
+	if !f.taken {
+		f.take()
+	}
+	if f.taken = false; f.err != nil {
+		return Scores{}, f.err
+	}
+	return f.trainer.step(f.arrays, f.ahead)
+}
+
+// take gets the next batch, and returns its memory for a device to copy ahead.
+func (f *Feed) take() [][]byte {
 	batch, err := f.batches.Next()
-	if err != nil {
-		return Scores{}, err
+	if f.taken, f.err = true, err; err != nil {
+		return nil
 	}
 	f.trainer.train.rows(batch, f.arrays)
-	return f.trainer.Step(f.arrays)
+	for _, port := range f.trainer.whole.inputs {
+		f.memory[port.buffer] = f.arrays[port.Name].Data
+	}
+	return f.memory
 }
 
 // Close stops the gathering. It may be called again.

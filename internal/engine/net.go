@@ -25,6 +25,8 @@ type Net struct {
 	Solver solver.Config
 	// Train and Test say where each input's data is. Relative paths are still as the file has them.
 	Train, Test map[string]dataset.Source
+	// Unreadable, if set, says why Train and Test serve only to prepare single inputs.
+	Unreadable string
 
 	mu     sync.Mutex
 	users  int
