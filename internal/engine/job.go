@@ -15,7 +15,7 @@ import (
 // Settings is what a caller chooses. A zero field takes the model's own choice, or the default.
 type Settings struct {
 	Backend, Precision string
-	Threads            int
+	Threads, Device    int
 	Seed               uint64
 
 	Weights        string

@@ -106,6 +106,7 @@ func (s *Step) Time(ctx context.Context, duration time.Duration, profile bool) (
 	if err := u.feed(Sample(s.Graph, s.job.Seed)); err != nil {
 		return nil, err
 	}
+	u.session.Hold()
 	run := func() error { return u.session.Run(u.Plan.Step()) }
 	if _, err := repeat(ctx, 2, duration/10, run); err != nil {
 		return nil, err

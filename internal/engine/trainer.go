@@ -165,7 +165,10 @@ func (t *Trainer) withdraw() error {
 }
 
 // Step trains on one batch, and returns its scores from before the update.
-func (t *Trainer) Step(batch map[string]array.Array) (Scores, error) {
+func (t *Trainer) Step(batch map[string]array.Array) (Scores, error) { return t.step(batch, nil) }
+
+// step lets a device ask for the next batch while it works; see serve.Session.Ahead.
+func (t *Trainer) step(batch map[string]array.Array, next func() [][]byte) (Scores, error) {
 	if t.whole == nil {
 		return Scores{}, t.noLoss()
 	}
@@ -176,6 +179,7 @@ func (t *Trainer) Step(batch map[string]array.Array) (Scores, error) {
 	if err := t.whole.feed(batch); err != nil {
 		return Scores{}, err
 	}
+	t.whole.session.Ahead(next)
 	if err := t.whole.session.Step(); err != nil {
 		return Scores{}, err
 	}

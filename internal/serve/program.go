@@ -41,6 +41,7 @@ type Session struct {
 	program  *Program
 	instance plan.Instance
 	bound    [][]byte
+	next     func() [][]byte // see Ahead
 }
 
 // NewSession makes an instance of the program, which executable has loaded and set up.
@@ -85,9 +86,6 @@ func (s *Session) Step() error {
 	}
 	return s.Check(plan.Output)
 }
-
-// Run executes launches, with no checks.
-func (s *Session) Run(launches plan.Range) error { return s.instance.Run(launches) }
 
 // Profile runs a whole step with no checks, and adds each launch's time to times.
 func (s *Session) Profile(times []time.Duration) error {

@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/latte/latte/internal/offload"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/serve"
+)
+
+// Resident runs inference at fixed shapes, on buffers that may stay on a device.
+type Resident struct {
+	// Outputs describes the net's.
+	Outputs []serve.Spec
+
+	job    *Job
+	device *offload.Device
+
+	mu   sync.Mutex
+	unit *unit // nil once closed
+}
+
+// NewResident compiles the net for the job's own shapes. It owns the job.
+func (j *Job) NewResident(ctx context.Context) (*Resident, error) {
+	r := &Resident{job: j}
+	if err := r.open(ctx); err != nil {
+		return nil, errors.Join(err, r.unit.close(), j.Close())
+	}
+	return r, nil
+}
+
+func (r *Resident) open(ctx context.Context) error {
+	j := r.job
+	var remote bool
+	if r.device, remote = j.Target.Device.(*offload.Device); !remote || j.Backend == "auto" {
+		return errors.New("a model for device buffers needs the cuda or the opencl back end, by name")
+	}
+	g, err := j.forward(ctx, false)
+	if err != nil {
+		return err
+	}
+	for _, output := range g.Outputs {
+		r.Outputs = append(r.Outputs, spec(output.Name, output.Tensor))
+	}
+	program, executable, err := j.loadFixed(ctx, g, true)
+	if err != nil {
+		return err
+	}
+	r.unit = newUnit(program, executable)
+	if err := r.unit.start(); err != nil {
+		return err
+	}
+	r.unit.setStep(&j.Net.Solver, j.Seed, 0, 0)
+	return nil
+}
+
+// Run computes the outputs into their buffers, and adds those that the map lacks.
+func (r *Resident) Run(inputs, outputs map[string]*offload.Buffer) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.unit == nil {
+		return serve.ErrClosed
+	}
+	if err := errors.Join(knows(r.job.Net, inputs), r.bindInputs(inputs)); err != nil {
+		return err
+	}
+	if err := r.bindOutputs(outputs); err != nil {
+		return err
+	}
+	if err := r.unit.session.Run(r.unit.Plan.Step()); err != nil {
+		return err
+	}
+	return r.unit.session.Check(plan.Output)
+}
+
+func (r *Resident) bind(buffer int, value *offload.Buffer) error {
+	return r.unit.session.Instance().(offload.Instance).BindBuffer(buffer, value)
+}
+
+// bindInputs reads labels and indices on the host, so that a bad one is named before any kernel meets it.
+func (r *Resident) bindInputs(inputs map[string]*offload.Buffer) error {
+	for _, port := range r.unit.inputs {
+		value := inputs[port.Name]
+		if value == nil {
+			return serve.MissingInput(port.Name)
+		}
+		if err := r.bind(port.buffer, value); err != nil {
+			return fmt.Errorf("input %w", err)
+		}
+		for _, check := range r.unit.Checks {
+			if check.Buffer != port.buffer {
+				continue
+			}
+			values, err := value.Host(offload.Read)
+			if err == nil {
+				err = check.Scan(values)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Resident) bindOutputs(outputs map[string]*offload.Buffer) (err error) {
+	for name := range outputs {
+		if !slices.ContainsFunc(r.Outputs, func(s serve.Spec) bool { return s.Name == name }) {
+			return r.job.Net.errorf("has no output %q", name)
+		}
+	}
+	for _, s := range r.Outputs {
+		if outputs[s.Name] == nil {
+			if outputs[s.Name], err = r.device.NewBuffer(s.DType, s.Shape...); err != nil {
+				return err
+			}
+		}
+		if err := r.bind(r.unit.Plan.Find(plan.Output, s.Name), outputs[s.Name]); err != nil {
+			return fmt.Errorf("output %w", err)
+		}
+	}
+	return nil
+}
+
+// Close waits for a run in progress, and frees the model. It may be called again.
+func (r *Resident) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	u := r.unit
+	if r.unit = nil; u == nil {
+		return nil
+	}
+	return errors.Join(u.close(), r.job.Close())
+}
