@@ -18,6 +18,8 @@ type Dialect struct {
 	// Constructors prints the compound literal of a type as a call, such as
 	// make_float4(a, b, c, d) or (float4)(a, b, c, d).
 	Constructors map[Type]string
+	// Headerless drops #include lines, for a compiler that has no headers.
+	Headerless bool
 	// Lines adds #line marks, so that a compiler's messages point into the templates.
 	Lines bool
 }
@@ -224,6 +226,9 @@ func (s comment) print(p *printer) {
 func (s directive) isPragma() bool { return strings.HasPrefix(String(s.line), "#pragma") }
 
 func (s directive) print(p *printer) {
+	if p.Headerless && strings.HasPrefix(String(s.line), "#include") {
+		return
+	}
 	if p.depth > 0 && s.isPragma() {
 		p.indent()
 	}

@@ -57,3 +57,12 @@ func (f *File) Signatures() []Signature {
 	}
 	return signatures
 }
+
+// ParameterList returns what fills the hole in "void f($parameters)". Sizes are ignored.
+func ParameterList(parameters ...Parameter) Type {
+	declarations := make([]string, len(parameters))
+	for n, p := range parameters {
+		declarations[n] = strings.Replace(string(p.Type)+" "+p.Name, "* "+p.Name, "*"+p.Name, 1)
+	}
+	return Type(strings.Join(declarations, ", "))
+}

@@ -16,11 +16,18 @@ type memory struct {
 	writable bool
 	// private memory is the kernel's own: it needs no guards, and has room for whole vectors.
 	private bool
+	space   cast.Type
+	format  Format
 }
 
 // Attach says that the C pointer of that name leads to t, which has the unit's layout.
 func (e *Emitter) Attach(t *ir.Tensor, name string, writable bool) {
-	e.memories[t] = memory{pointer: Value{Expr: cast.Name(name)}, layout: e.Unit.Layout(t), writable: writable}
+	e.memories[t] = memory{pointer: Value{Expr: cast.Name(name)}, layout: e.Unit.Layout(t), writable: writable, space: e.GlobalSpace}
+}
+
+// PointerTo returns the C type of a pointer to the elements of t, which is attached.
+func (e *Emitter) PointerTo(t *ir.Tensor) cast.Type {
+	return place{memory: e.memories[t], dtype: t.DType()}.pointerType()
 }
 
 // Reserve returns a row-major tensor in the thread's scratch memory.
@@ -35,7 +42,7 @@ func (e *Emitter) Reserve(name string, dtype ir.DType, shape ...int) *ir.Tensor 
 // Private returns a row-major tensor for memory that the kernel has declared.
 func (e *Emitter) Private(pointer Value, dtype ir.DType, shape ...int) *ir.Tensor {
 	t := ir.NewTensor(ir.Computed, "private", dtype, shape...)
-	e.memories[t] = memory{pointer: pointer, layout: e.Unit.Layout(t), writable: true, private: true}
+	e.memories[t] = memory{pointer: pointer, layout: e.Unit.Layout(t), writable: true, private: true, space: e.PrivateSpace}
 	return t
 }
 
@@ -86,7 +93,15 @@ func (e *Emitter) advance(p place, pointer Value, terms []scaledValue) Value {
 	return pointer
 }
 
-func (p place) pointerType() cast.Type { return PointerType(p.dtype, p.writable) }
+func (p place) pointerType() cast.Type {
+	switch {
+	case p.format.Element == "":
+		return p.space + PointerType(p.dtype, p.writable)
+	case p.writable:
+		return p.space + p.format.Element + " *"
+	}
+	return p.space + constant(p.format.Element) + " *"
+}
 
 // reference is a pointer and a constant offset from it.
 type reference struct {
@@ -100,6 +115,12 @@ func (r reference) element() cast.Expr { return cast.Index(r.pointer.Expr, Numbe
 
 func (e *Emitter) refer(p place, address ir.Index) reference {
 	return reference{e.advance(p, p.pointer, e.terms(address)), address.Offset()}
+}
+
+// Prefetch asks for the cache line at a position in a tensor's memory, which may lie beyond it.
+func (e *Emitter) Prefetch(t *ir.Tensor, position ir.Index) {
+	r := e.refer(place{memory: e.memories[t], dtype: t.DType()}, position)
+	e.Statement(cast.Do(cast.Call("__builtin_prefetch", r.address(), Number(0), Number(2))))
 }
 
 // read returns the C expression of a read.

@@ -18,11 +18,13 @@ type Emitter struct {
 	IndexType cast.Type
 	// AvoidTables keeps guards at their loads, for devices on which a table of fill values is no gain.
 	AvoidTables bool
-	Unit        *kernel.Unit
-	Lanes       int
-	mask        ir.DType // the integer type of a mask's lanes
-	scopes      []*scope
-	names       int
+	// GlobalSpace and PrivateSpace start the types of pointers to attached and to private memory.
+	GlobalSpace, PrivateSpace cast.Type
+	Unit                      *kernel.Unit
+	Lanes                     int
+	mask                      ir.DType // the integer type of a mask's lanes
+	scopes                    []*scope
+	names                     int
 
 	laneVars  map[int]*ir.Var // by extent
 	vars      map[*ir.Var]Value

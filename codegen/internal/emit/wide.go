@@ -1,0 +1,187 @@
+package emit
+
+import (
+	"math"
+
+	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+// Quad is how many neighbouring elements one thread of a GPU moves in one access.
+const Quad = 4
+
+var (
+	quadTypes   = map[ir.DType]cast.Type{ir.F32: "float4", ir.I32: "int4"}
+	quadMembers = [Quad]string{"x", "y", "z", "w"}
+)
+
+// Format is a way to keep float32 values with less precision. The emitter can store in it, but not load.
+type Format struct {
+	Element, Quad cast.Type
+	Encode        string // the C function from a float to an Element
+}
+
+// SetFormat says that t, which is attached, is kept in a format.
+func (e *Emitter) SetFormat(t *ir.Tensor, f Format) {
+	m := e.memories[t]
+	m.format = f
+	e.memories[t] = m
+}
+
+// Open returns the statements that build emits, less those that can move to the scopes round it.
+func (e *Emitter) Open(build func()) cast.Stmt { return e.nested(e.scopes[e.depth()].floor, build) }
+
+// Pointer returns the address of an element, whether or not it is inside its tensor.
+func (e *Emitter) Pointer(a kernel.Access) cast.Expr {
+	p := e.locate(a, nil)
+	return e.refer(p, p.address).address()
+}
+
+// InRange is ir.InRange, in a form that is the same for all elements of a quad where it can be.
+func InRange(i ir.Index, n int) *ir.Expr {
+	if n%Quad == 0 && i.Mod(Quad).IsFixed() {
+		return ir.InRange(i.Div(Quad), n/Quad)
+	}
+	return ir.InRange(i, n)
+}
+
+// quad is up to four accesses that are neighbours in aligned memory, under one guard.
+type quad struct {
+	place           // of the first
+	items [Quad]int // which accesses they are, counting from 1
+}
+
+func (q *quad) isWhole() bool {
+	return min(q.items[0], q.items[1], q.items[2], q.items[3]) > 0 && quadTypes[q.dtype] != ""
+}
+
+func (q *quad) valueType() cast.Type {
+	if q.format.Quad != "" {
+		return q.format.Quad
+	}
+	return quadTypes[q.dtype]
+}
+
+type quadKey struct {
+	tensor         *ir.Tensor
+	address, guard ir.Key
+	fill           uint64
+}
+
+// quads sorts accesses into quads.
+type quads struct {
+	byKey map[quadKey]*quad
+	of    []*quad // for each access
+}
+
+func (e *Emitter) addToQuad(all *quads, a kernel.Access, guard *ir.Expr, fill float64) {
+	p, position := e.locate(a, nil), 0
+	for d, i := range a.At {
+		if !p.private {
+			guard = guard.And(InRange(i, a.Tensor.Dim(d)))
+		}
+	}
+	p.guard = guard
+	q := &quad{place: p}
+	if within := p.address.Mod(Quad); within.IsFixed() {
+		position = within.Offset()
+		q.address = p.address.Plus(-position)
+		key := quadKey{a.Tensor, q.address.Key(), guard.Key(), math.Float64bits(fill)}
+		if known := all.byKey[key]; known != nil && known.items[position] == 0 {
+			q = known
+		}
+		all.byKey[key] = q
+	}
+	all.of = append(all.of, q)
+	q.items[position] = len(all.of)
+}
+
+func (e *Emitter) whole(q *quad) (memory cast.Expr, pointer Value) {
+	r, of := e.refer(q.place, q.address), q.valueType()
+	if !q.writable {
+		of = constant(of)
+	}
+	return cast.Unary("*", cast.Cast(q.space+of+" *", r.address())), r.pointer
+}
+
+// LoadQuads loads the reads in the expressions that make up whole quads, with one access for each quad.
+func (e *Emitter) LoadQuads(expressions ...*ir.Expr) {
+	var reads []*ir.Expr
+	all, seen := quads{byKey: map[quadKey]*quad{}}, map[ir.Key]bool{}
+	for _, root := range expressions {
+		root.Walk(func(x *ir.Expr) {
+			if _, inMemory := e.memories[x.Tensor()]; inMemory && !seen[x.Key()] {
+				seen[x.Key()], reads = true, append(reads, x)
+				e.addToQuad(&all, kernel.AccessOf(x), ir.Const(ir.Bool, 1), x.Number())
+			}
+		})
+	}
+	for n, q := range all.of {
+		if !q.isWhole() || q.items[0] != n+1 {
+			continue
+		}
+		e.once(reads[n].Key(), func() Value {
+			memory, pointer := e.whole(q)
+			guard, fill := e.Value(q.guard), literal(q.dtype, reads[n].Number())
+			loaded := cast.Cond(guard.Expr, memory, cast.Literal(q.valueType(), fill, fill, fill, fill))
+			v := e.define("q", constant(q.valueType()), loaded, guard, pointer)
+			for position, item := range q.items {
+				e.scopes[v.depth].values[reads[item-1].Key()] = Value{cast.Member(v.Expr, quadMembers[position]), v.depth}
+			}
+			return e.Value(reads[n])
+		})
+	}
+}
+
+// GuardedStore is a store that happens only where Guard holds.
+type GuardedStore struct {
+	kernel.Store
+	Guard *ir.Expr
+}
+
+// Guarded gives each store the guard.
+func Guarded(guard *ir.Expr, stores ...kernel.Store) []GuardedStore {
+	guarded := make([]GuardedStore, len(stores))
+	for n, s := range stores {
+		guarded[n] = GuardedStore{s, guard}
+	}
+	return guarded
+}
+
+// StoreQuads is Store with one access for each whole quad that the stores read or write.
+func (e *Emitter) StoreQuads(stores []GuardedStore) {
+	all, expressions := quads{byKey: map[quadKey]*quad{}}, make([]*ir.Expr, len(stores))
+	for n, s := range stores {
+		expressions[n] = s.Value
+		e.addToQuad(&all, s.Access(), s.Guard, 0)
+	}
+	e.LoadQuads(expressions...)
+	values := make([]cast.Expr, len(stores))
+	for n, q := range all.of {
+		if values[n] = e.Value(expressions[n]).Expr; q.format.Encode != "" {
+			values[n] = cast.Call(q.format.Encode, values[n])
+		}
+	}
+	for n, q := range all.of {
+		var target, value cast.Expr
+		switch {
+		case !q.isWhole():
+			target, value = e.refer(q.place, q.layout.Address(stores[n].At)).element(), values[n]
+		case q.items[0] == n+1:
+			target, _ = e.whole(q)
+			value = cast.Literal(q.valueType(), values[n], values[q.items[1]-1], values[q.items[2]-1], values[q.items[3]-1])
+		default:
+			continue
+		}
+		e.Statement(cast.If(e.Value(q.guard).Expr, cast.Assign(target, "=", value), nil))
+	}
+}
+
+// Fix computes x here, and returns an expression for that value, whatever is stored later.
+func (e *Emitter) Fix(x *ir.Expr) *ir.Expr { return e.current(e.newRegister(x, ir.Index{})) }
+
+// Foreign computes a C expression here, and returns an IR expression for its value.
+func (e *Emitter) Foreign(dtype ir.DType, x cast.Expr) *ir.Expr {
+	return e.current(register{Value: e.variable("t", constant(ScalarType(dtype)), x), dtype: dtype})
+}

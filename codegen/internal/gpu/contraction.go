@@ -1,0 +1,102 @@
+package gpu
+
+import (
+	"slices"
+
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+// tiledSchedule is a schedule of a matrix.
+type tiledSchedule interface {
+	schedule
+	option
+	tiled() *tiling
+	// prepare returns the kernels that copy operands into the form that the schedule reads.
+	prepare(g *generation) []*kernel.Kernel
+}
+
+// untiled is the option to leave a small contraction to a nest.
+type untiled float64
+
+func (u untiled) String() string    { return "no tiles" }
+func (u untiled) estimate() float64 { return float64(u) }
+
+// maxScatteredResults is the most results that a tile's epilogue stores out of order.
+const maxScatteredResults = 1 << 15
+
+// scheduleContraction returns the kernels that do the work of k in tiles, or nil if a nest is better.
+func (g *generation) scheduleContraction(k *kernel.Kernel, m *matrix) []*kernel.Kernel {
+	options := g.coreOptions(m)
+	if len(options) == 0 {
+		options = g.registerOptions(m)
+	}
+	s, isTiled := pick(g, "tiles", k, append(options, g.untiled(k))).(tiledSchedule)
+	if !isTiled {
+		return nil
+	}
+	t, copies := s.tiled(), s.prepare(g)
+	var after []*kernel.Kernel
+	if t.part = ir.NewVar("part", 1); t.parts > 1 || g.scattersResults(m) {
+		depth := m.kernel.Extend(m.depth, t.slabs()*t.slab*t.cluster*t.parts)
+		axes := slices.DeleteFunc([]*ir.Var{m.group, m.sides[0].line, m.sides[1].line}, func(v *ir.Var) bool { return v.Extent() == 1 })
+		first, second := g.unit.SplitReduction(m.kernel, depth, t.parts, axes)
+		m.kernel, t.part, after = first, first.Axes[0], []*kernel.Kernel{second}
+	}
+	g.schedules[m.kernel] = s
+	return slices.Concat(copies, []*kernel.Kernel{m.kernel}, after)
+}
+
+// scattersResults reports whether the stores are better left to a nest that has their order.
+func (g *generation) scattersResults(m *matrix) bool {
+	return ir.Volume(m.kernel.Axes) > maxScatteredResults && slices.ContainsFunc(m.kernel.Stores, func(s kernel.Store) bool {
+		return kernel.Stride(g.unit.Address(s.Access()), m.sides[1].line, 1) > 1
+	})
+}
+
+// untiled estimates k as a nest, in which every term loads its own operands.
+func (g *generation) untiled(k *kernel.Kernel) untiled {
+	const termsPerCycle = 6
+	return untiled(3*memoryLatency + float64(ir.Volume(k.Vars()))/float64(termsPerCycle*g.device.Multiprocessors))
+}
+
+// partCounts returns the numbers of parts that are worth trying for a tiling, so that it fills the device once or twice.
+func (g *generation) partCounts(t tiling, resident int) []int {
+	t.parts = 1
+	counts, slots := []int{1}, g.device.Multiprocessors*resident
+	for _, tasks := range []int{slots / resident / 2, slots / resident, slots, 2 * slots} {
+		if parts := min(tasks/t.tasks(), t.slabs()/2); parts > 1 {
+			counts = append(counts, kernel.CeilDiv(t.slabs(), kernel.CeilDiv(t.slabs(), parts)))
+		}
+	}
+	slices.Sort(counts)
+	return slices.Compact(counts)
+}
+
+// groupCost describes one group of a tiling, in cycles.
+type groupCost struct {
+	resident int
+	// busy is how long it keeps its multiprocessor from other groups, and alone how long it takes with no other.
+	busy, alone float64
+}
+
+// cyclesOf estimates a tiling from its busiest multiprocessor, and from what it must move through memory.
+func (g *generation) cyclesOf(t *tiling, c groupCost) float64 {
+	processors := g.device.Multiprocessors
+	if t.cluster > 2 { // a cluster needs neighbouring multiprocessors, and some are left over
+		processors = max(1, processors*10/11)
+	}
+	each := kernel.CeilDiv(t.tasks(), processors)
+	wave := func(groups int) float64 {
+		shared := float64(groups) * c.busy
+		return max(shared, c.alone) + 0.3*(min(shared, c.alone)-c.busy)
+	}
+	cycles := float64(each/c.resident) * wave(c.resident)
+	if each%c.resident > 0 {
+		cycles += wave(each % c.resident)
+	}
+	if t.parts > 1 {
+		cycles += combineCycles(float64(t.parts*ir.Volume(t.kernel.Axes)*4), processors)
+	}
+	return cycles
+}

@@ -1,0 +1,186 @@
+package gpu
+
+import (
+	"fmt"
+
+	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+const (
+	// lineBytes is the size of one line of a slab.
+	lineBytes = 128
+	// rowPadding keeps rows of floats in shared memory in different banks.
+	rowPadding = 8
+	// epilogueQuads is how many quads of results a thread loads for before it stores any.
+	epilogueQuads = 4
+)
+
+// coreTiles is the schedule of a sum of products on tensor cores.
+type coreTiles struct {
+	tiling
+	feeds [2]feed
+	// warpGroups picks wgmma over mma.sync, and narrow bf16 over TF32.
+	warpGroups, narrow bool
+	warpSize           [2]int
+	stages, resident   int
+}
+
+func (c *coreTiles) threads() int {
+	return c.size[0] * c.size[1] / (c.warpSize[0] * c.warpSize[1]) * warp
+}
+
+// ahead returns how many slabs are being copied. wgmma runs best with a stage to spare.
+func (c *coreTiles) ahead() int {
+	if c.warpGroups && c.stages > 3 && c.stages <= c.slabs() {
+		return c.stages - 2
+	}
+	return c.stages - 1
+}
+
+// pitch returns the floats from term to term of a stage that lies across its lines, or else 0.
+func (c *coreTiles) pitch(side int) int {
+	if c.feeds[side].across {
+		return c.size[side] + rowPadding
+	}
+	return 0
+}
+
+func (c *coreTiles) sideBytes(side int) int { return max(c.size[side], c.pitch(side)) * lineBytes }
+
+func (c *coreTiles) stageBytes() int { return c.sideBytes(0) + c.sideBytes(1) }
+
+func (c *coreTiles) sharedBytes() int {
+	return max(min(c.stages, c.slabs())*c.stageBytes(), c.size[0]*(c.size[1]+rowPadding)*4)
+}
+
+func (c *coreTiles) form() string {
+	if c.warpGroups {
+		return "wgmma"
+	}
+	return "mma"
+}
+
+func (c *coreTiles) String() string {
+	text := fmt.Sprintf("%s tiles of %dx%dx%d, %d threads, %d stages", c.form(), c.size[0], c.size[1], c.slab, c.threads(), c.stages)
+	if c.cluster > 1 {
+		text += fmt.Sprintf(", clusters of %d", c.cluster)
+	}
+	return text + partsText(c.parts)
+}
+
+func (c *coreTiles) geometry() Geometry {
+	return Geometry{Tasks: c.tasks(), Threads: c.threads(), Resident: c.resident, Cluster: c.cluster}
+}
+
+func (c *coreTiles) prepare(g *generation) (copies []*kernel.Kernel) {
+	for side, f := range c.feeds {
+		switch f.copy {
+		case inPlace:
+			continue
+		case ofOperand:
+			copies = append(copies, g.copyOperand(c.matrix, side, 0))
+		case ofTensor:
+			copies = append(copies, g.copyTensor(c.matrix, side))
+		}
+		copied := c.sides[side].operands[0].Tensor()
+		if g.formats[copied] = tf32Format; c.narrow {
+			g.formats[copied] = bf16Format
+			g.unit.Halve(copied)
+		}
+	}
+	return copies
+}
+
+func (c *coreTiles) emit(w *writer, task ir.Index) {
+	of, rank := c.tileOf(task), task.Mod(c.cluster)
+	copyAt := func(counter string) cast.Stmt {
+		return w.Open(func() { c.copySlab(w, of, of.part.Times(c.cluster).Add(rank), w.Counter(counter, c.slabs())) })
+	}
+	holes := cast.Holes{
+		"copy_early": copyAt("early"), "copy_next": copyAt("next"), "warp_groups": cast.Bool(c.warpGroups), "bf16": cast.Bool(c.narrow),
+	}
+	for name, value := range map[string]int{
+		"warp_rows": c.warpSize[0], "warp_columns": c.warpSize[1], "warps_across": c.size[1] / c.warpSize[1],
+		"slabs": c.slabs(), "stages": c.stages, "ahead": c.ahead(), "stage_bytes": c.stageBytes(), "left_bytes": c.sideBytes(0),
+		"left_pitch": c.pitch(0), "right_pitch": c.pitch(1), "pitch": c.size[1] + rowPadding,
+	} {
+		holes[name] = emit.Number(value)
+	}
+	multiply := "multiply_by_warps"
+	if c.warpGroups {
+		multiply, w.templates = "multiply_by_warp_groups", []string{"gpu/wgmma.c"}
+	}
+	holes["multiply"] = w.Sealed(func() { w.Fragment("gpu/product.c", multiply, holes) })
+	w.Fragment("gpu/product.c", "product", holes)
+	w.Scratch = c.sharedBytes()
+	w.Statement(w.Sealed(func() { c.epilogue(w, of, rank) }))
+}
+
+// copySlab starts a thread's copies of one of the slabs in a share of the depth.
+func (c *coreTiles) copySlab(w *writer, of tile, share, slab ir.Index) {
+	elementBytes := lineBytes / c.slab
+	for n, s := range c.sides {
+		function, width := "copy_word", 1
+		if c.feeds[n].quads {
+			function, width = "copy_quad", quadBytes/elementBytes
+		}
+		depthLimit := c.depth.Extent()
+		if c.feeds[n].copy == ofOperand {
+			depthLimit = roundUp(depthLimit, depthAlignment)
+		}
+		stage := slab.Mod(c.stages).Times(c.stageBytes()).Plus(n * c.sideBytes(0))
+		for _, start := range c.pieces(w, c.threads(), c.size[n], width, c.feeds[n].across) {
+			line, depth := of.first[n].Add(start[0]), share.Times(c.slabs()).Add(slab).Times(c.slab).Add(start[1])
+			from := kernel.Store{Tensor: s.operands[0].Tensor(), At: s.operands[0].Indices(), Value: always}.
+				Substitute(emit.Point{c.group: of.group, s.line: line, c.depth: depth}).Access()
+			inside := ir.InRange(line, s.line.Extent()).And(from.Inside()).And(ir.InRange(depth, depthLimit))
+			to := w.Index(stage.Add(start[1].Times(c.pitch(n)).Add(start[0]).Times(elementBytes))).Expr
+			if !c.feeds[n].across {
+				within := cast.Call("swizzle", w.Index(start[0].Mod(8)).Expr, w.Index(start[1].Times(elementBytes)).Expr)
+				to = cast.Binary("+", within, w.Index(stage.Add(start[0].Times(lineBytes))).Expr)
+			}
+			to = cast.Binary("+", cast.Call("shared_address", cast.Name("scratch")), to)
+			w.Statement(cast.Do(cast.Call(function, to, w.Pointer(from), w.Value(inside).Expr)))
+		}
+	}
+}
+
+// epilogue takes the sums from shared memory through the kernel's stores.
+// In a cluster each group adds up all groups' sums for its own share of the rows.
+func (c *coreTiles) epilogue(w *writer, of tile, rank ir.Index) {
+	own, _ := w.shared(0, ir.F32, c.size[0], c.size[1]+rowPadding)
+	sums, wait := []*ir.Tensor{own}, cast.Do(cast.Call("synchronise"))
+	if c.cluster > 1 {
+		sums, wait = nil, cast.Do(cast.Call("synchronise_cluster"))
+		for other := range c.cluster {
+			pointer := cast.Call("peer", cast.Cast("float *", cast.Name("scratch")), emit.Number(other))
+			sums = append(sums, w.Private(w.Declared(pointer), ir.F32, own.Shape()...))
+		}
+	}
+	w.Statement(wait)
+	rows := c.size[0] / c.cluster
+	quads := rows * c.size[1] / emit.Quad
+	rounds := kernel.CeilDiv(quads, c.threads())
+	together := min(rounds, epilogueQuads)
+	w.within(w.thread, quads, func(thread ir.Index) {
+		w.repeat(rounds/together, 1, func(batch ir.Index) {
+			var stores []emit.GuardedStore
+			for n := range together * emit.Quad {
+				element := batch.Times(together).Plus(n / emit.Quad).Times(c.threads()).Add(thread).Times(emit.Quad).Plus(n % emit.Quad)
+				row, column := rank.Times(rows).Add(element.Div(c.size[1])), element.Mod(c.size[1])
+				total := sums[0].At(row, column)
+				for _, other := range sums[1:] {
+					total = total.Add(other.At(row, column))
+				}
+				stores = append(stores, c.finish(of, row, column, total)...)
+			}
+			w.StoreQuads(stores)
+		})
+	})
+	if c.cluster > 1 {
+		w.Statement(wait) // no group may leave while others read its memory
+	}
+}

@@ -1,0 +1,224 @@
+package gpu
+
+import (
+	"errors"
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/ir"
+)
+
+// Dialect is what sets a GPU language apart.
+type Dialect struct {
+	// Template has the kernel's function, which defines task, thread and scratch, and has synchronise().
+	Template string
+	Prelude  string
+	Int64    string
+	// Words and Constructors are as in cast.Dialect. GLOBAL and LOCAL are the address spaces.
+	Words        map[string]string
+	Constructors map[cast.Type]string
+	// FloatSuffix ends the names of the mathematical functions of float32.
+	FloatSuffix string
+	// Shuffle, if not nil, returns x of the thread in the warp whose number differs by the bits of distance.
+	Shuffle func(x cast.Expr, distance int) cast.Expr
+	// Qualifiers spells KERNEL.
+	Qualifiers func(Geometry) string
+	// Buffer returns the parameters that pass a buffer, and any statement that makes the named pointer of them.
+	Buffer func(name string, pointer cast.Type) ([]cast.Parameter, cast.Stmt)
+}
+
+// Geometry is the shape of a launch.
+type Geometry struct {
+	Tasks, Threads int
+	// Resident is how many groups should fit in a multiprocessor's registers, or 0.
+	Resident int
+	// Cluster is how many neighbouring groups can read one another's shared memory, or 0.
+	Cluster int
+}
+
+// schedule is a way to run one kernel.
+type schedule interface {
+	String() string
+	// form starts the kernel's symbol.
+	form() string
+	geometry() Geometry
+	// emit emits the work of one group.
+	emit(w *writer, task ir.Index)
+}
+
+// unnamed stands for a kernel's symbol until its source, which the symbol is a digest of, is known.
+const unnamed = "latte_unnamed_kernel"
+
+// generate returns the function that runs k by the schedule.
+func (g *generation) generate(k *kernel.Kernel, s schedule) (plan.Kernel, error) {
+	if !g.device.F64 && usesF64(k) {
+		return plan.Kernel{}, errors.New("they compute in float64, which " + g.device.Name + " does not have")
+	}
+	geometry, early := s.geometry(), g.device.Capability >= hopper
+	w := newWriter(g)
+	var parameters []cast.Parameter
+	body := w.Sealed(func() {
+		// A load that the compiler knows to be of constant memory may move above the wait for earlier launches.
+		parameters = w.attach(k, !early)
+		w.thread = w.Counter("thread", geometry.Threads)
+		s.emit(w, w.Counter("task", geometry.Tasks))
+	})
+	helpers, helpersErr := helpers()
+	for _, path := range w.templates {
+		file, err := fill(path, nil)
+		helpers, helpersErr = cast.Join(helpers, file), errors.Join(helpersErr, err)
+	}
+	description := k.String()
+	file, err := fill(g.dialect.Template, cast.Holes{
+		"helpers": helpers, "name": cast.Name(unnamed), "parameters": cast.ParameterList(parameters...),
+		"description": cast.Comment(description + "\n" + s.String()), "early": cast.Bool(early), "shared_bytes": emit.Number(w.Scratch), "body": body,
+	})
+	if err := errors.Join(w.Err, helpersErr, err); err != nil {
+		return plan.Kernel{}, err
+	}
+	source, err := cast.Print(file.Prune(unnamed), g.spelling(k, geometry))
+	symbol := s.form() + "_" + kernel.Digest(source)
+	return plan.Kernel{
+		Symbol: symbol, Source: strings.Replace(source, unnamed, symbol, 1), Key: kernel.Digest(description), Schedule: s.String(),
+		Tasks: geometry.Tasks, Threads: geometry.Threads, Scratch: int64(w.Scratch), Early: early,
+	}, err
+}
+
+func usesF64(k *kernel.Kernel) (found bool) {
+	k.Walk(func(x *ir.Expr) { found = found || x.DType() == ir.F64 })
+	return found
+}
+
+// attach makes k's tensors known to the emitter, and returns the function's parameters.
+func (w *writer) attach(k *kernel.Kernel, restrict bool) (parameters []cast.Parameter) {
+	tensors, writes := k.Arguments()
+	for n, t := range tensors {
+		w.Attach(t, kernel.ArgumentName(n), n < writes)
+		w.SetFormat(t, w.formats[t])
+		pointer := w.PointerTo(t)
+		if restrict && n >= writes {
+			pointer += "restrict"
+		}
+		own, declaration := w.dialect.Buffer(kernel.ArgumentName(n), pointer)
+		parameters = append(parameters, own...)
+		w.Statement(declaration)
+	}
+	if k.Loop != nil {
+		w.BindTo(k.Loop.Step, cast.Cast("long", cast.Name("step")))
+	}
+	return append(parameters, cast.Parameter{Name: "step", Type: "int64_t"})
+}
+
+// maxNarrowIndex leaves room in 32 bits for the padding of tiles.
+const maxNarrowIndex = 1 << 29
+
+// spelling returns how k is printed. The type long is that of indices, and has 32 bits where they are enough.
+func (g *generation) spelling(k *kernel.Kernel, geometry Geometry) cast.Dialect {
+	d := g.dialect
+	words := map[string]string{
+		"long": "int", "long_long_t": d.Int64, "GCC": "", "KERNEL": d.Qualifiers(geometry),
+		"INT64_MAX": "0x7fffffffffffffffL", "INT64_MIN": "(-0x7fffffffffffffffL - 1)",
+	}
+	if g.unit.LargestIndex(k) > maxNarrowIndex {
+		words["long"] = d.Int64
+	}
+	maps.Copy(words, d.Words)
+	functions := map[string]string{}
+	for _, name := range mathFunctions {
+		functions[emit.MathFunction(name, ir.F32)], functions[emit.MathFunction(name, ir.F64)] = name+d.FloatSuffix, name
+	}
+	return cast.Dialect{Prelude: d.Prelude, Words: words, Functions: functions, Constructors: d.Constructors, Headerless: true}
+}
+
+var mathFunctions = strings.Fields("fabs floor ceil rint sqrt exp expm1 log log1p tanh erf sin cos tan asin acos atan sinh cosh asinh acosh atanh fmod pow")
+
+func fill(path string, holes cast.Holes) (*cast.File, error) {
+	template, err := cast.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	return template.Fill(holes)
+}
+
+// helpers returns every function that a kernel may call. The scalar ones are the CPU's.
+var helpers = sync.OnceValues(func() (*cast.File, error) {
+	scalar, scalarErr := fill("cpu/scalar.c", nil)
+	random, randomErr := fill("cpu/random.c", cast.Holes{
+		"unsigned": cast.Type("uint32_t"), "signed": cast.Type("int32_t"), "mix": cast.Name("mix_bits"), "random_bits": cast.Name("random_bits"),
+	})
+	cores, coresErr := fill("gpu/cores.c", nil)
+	return cast.Join(scalar, random, cores), errors.Join(scalarErr, randomErr, coresErr)
+})
+
+// writer emits one kernel.
+type writer struct {
+	*emit.Emitter
+	*generation
+	thread ir.Index
+	// templates lists the files that the kernel needs besides the helpers.
+	templates []string
+}
+
+func newWriter(g *generation) *writer {
+	e := emit.New(g.unit, 1, ir.F32)
+	e.AvoidTables, e.GlobalSpace, e.PrivateSpace = true, "GLOBAL ", "LOCAL "
+	return &writer{Emitter: e, generation: g}
+}
+
+// shared returns a row-major tensor at an offset in the group's shared memory, and the offset after it.
+func (w *writer) shared(offset int, dtype ir.DType, shape ...int) (t *ir.Tensor, end int) {
+	start := cast.Cast(w.PrivateSpace+emit.PointerType(dtype, true), cast.Binary("+", cast.Name("scratch"), emit.Number(offset)))
+	t = w.Private(w.Declared(start), dtype, shape...)
+	end = offset + roundUp(t.Len()*dtype.Size(), quadBytes)
+	w.Scratch = max(w.Scratch, end)
+	return t, end
+}
+
+const quadBytes = 16
+
+// synchronise waits for the whole group, and for what it has stored.
+func (w *writer) synchronise() { w.Statement(cast.Do(cast.Call("synchronise"))) }
+
+// within emits what build does only if i is below the extent. build gets an index that is known to be.
+func (w *writer) within(i ir.Index, extent int, build func(i ir.Index)) {
+	if i.Within(extent) {
+		build(i)
+		return
+	}
+	w.Branch(w.Value(ir.InRange(i, extent)).Expr, func() {
+		name := w.Name("i")
+		w.Statement(cast.Declare("const long", name, w.Index(i).Expr))
+		build(w.Counter(name, extent))
+	}, nil)
+}
+
+// repeat emits a loop of count rounds, unless there is only one.
+func (w *writer) repeat(count, unroll int, build func(round ir.Index)) {
+	if count == 1 {
+		build(ir.Index{})
+	} else if count > 1 {
+		v := ir.NewVar("round", count)
+		w.Loop(v, emit.Number(0), emit.Number(count), unroll, func() { build(v.Index()) })
+	}
+}
+
+// at returns the point at which the variables have a row-major position.
+func at(position ir.Index, vars []*ir.Var) emit.Point {
+	return ir.Bind(vars, ir.Unflatten(position, ir.Extents(vars)))
+}
+
+// join returns one point with the values of all.
+func join(points ...emit.Point) emit.Point {
+	joined := emit.Point{}
+	for _, p := range points {
+		maps.Copy(joined, p)
+	}
+	return joined
+}
+
+var always = ir.Const(ir.Bool, 1)

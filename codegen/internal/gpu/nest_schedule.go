@@ -1,0 +1,167 @@
+package gpu
+
+import (
+	"math"
+	"slices"
+
+	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+const (
+	maxUnrolledTerms  = 9
+	maxUnrolledPoints = 16
+	// minQuadPoints is the fewest points for which fewer, wider threads are no loss.
+	minQuadPoints = 4096
+)
+
+// The cost models' figures, in cycles of a multiprocessor. They were measured on an H100.
+const (
+	launchCycles  = 2500.0
+	memoryLatency = 550.0
+	// busyBytes is what a multiprocessor gets in a cycle while all read from memory, and aloneBytes the most that it can take.
+	busyBytes, aloneBytes = 13.0, 50.0
+	residentThreads       = 1536
+	sectorBytes           = 32
+)
+
+// scheduleNest returns the kernels that do the work of k, each with its schedule recorded.
+func (g *generation) scheduleNest(k *kernel.Kernel, maySplit bool) []*kernel.Kernel {
+	original := k.Clone()
+	n := g.shapeNest(k)
+	sizes := powersOfTwo(min(2*warp, g.largestGroup()), g.largestGroup())
+	n.teams = pick(g, "teams", k, g.teamOptions(n, sizes, g.device.Multiprocessors, maySplit))
+	if n.parts == 1 {
+		g.schedules[k] = n
+		return []*kernel.Kernel{k}
+	}
+	leading := g.leading(original)
+	over := original.Merge(kernel.ByStride(original.Over, leading)...)
+	first, second := g.unit.SplitReduction(original, over, n.parts, kernel.ByStride(original.Axes, leading))
+	chosen := n.teams
+	n = g.shapeNest(first)
+	n.teams, g.schedules[first] = chosen, n
+	return append([]*kernel.Kernel{first}, g.scheduleNest(second, false)...)
+}
+
+// largestGroup returns the most threads that a group gets. OpenCL has no way to hold a kernel's registers down to what more would need.
+func (g *generation) largestGroup() int {
+	limit := min(g.device.MaxThreads, 1024)
+	if g.device.Capability == 0 {
+		limit = min(limit, 256)
+	}
+	return slices.Max(powersOfTwo(1, limit))
+}
+
+// shapeNest orders k's variables as memory lies, and gives each thread a quad where it can.
+func (g *generation) shapeNest(k *kernel.Kernel) *nest {
+	u := g.unit
+	u.RemoveDivisions(k)
+	n, leading := &nest{kernel: k}, g.leading(k)
+	if k.Kind > ir.Reduce {
+		if n.spread = kernel.ByStride(k.Axes, leading); k.Kind == ir.Sort {
+			n.spread = append(n.spread, k.Over...)
+		}
+		return n
+	}
+	if n.unrolled = k.AxesToUnroll(); ir.Volume(n.unrolled) > maxUnrolledPoints {
+		n.unrolled = nil
+	}
+	n.spread, n.looped = u.Coalesce(k, kernel.ByStride(kernel.Without(k.Axes, n.unrolled...), leading)), k.Over
+	if ir.Volume(k.Over) <= maxUnrolledTerms {
+		n.looped, n.inner = nil, k.Over
+	} else if !k.IsOrdered() {
+		n.looped = u.Coalesce(k, kernel.ByStride(k.Over, leading))
+	}
+	leading = g.leading(k)
+	if len(n.looped) > 0 {
+		order := kernel.ByStride(slices.Concat(n.spread, n.looped), leading)
+		n.adjacent = slices.Contains(n.looped, order[len(order)-1])
+	}
+	if n.adjacent && !k.IsOrdered() {
+		n.looped, n.inner = g.splitQuads(k, n.looped, n.inner)
+	} else if ir.Volume(k.Vars()) >= minQuadPoints {
+		n.spread, n.unrolled = g.splitQuads(k, n.spread, n.unrolled)
+	}
+	return n
+}
+
+// splitQuads moves the last four values of outer into a new variable of inner, if an access has them side by side.
+func (g *generation) splitQuads(k *kernel.Kernel, outer, inner []*ir.Var) (_, _ []*ir.Var) {
+	if len(outer) == 0 {
+		return outer, inner
+	}
+	last := outer[len(outer)-1]
+	isQuad := func(a kernel.Access) bool { return a.Tensor.DType().Size() == 4 && g.isRun(a, last, emit.Quad) }
+	if !slices.ContainsFunc(k.Accesses(), isQuad) {
+		return outer, inner
+	}
+	high, low := k.Split(last, emit.Quad)
+	if outer = kernel.Without(outer, last); high.Extent() > 1 {
+		outer = append(outer, high)
+	}
+	return outer, append(slices.Clone(inner), low)
+}
+
+// teamOptions returns the ways to run a nest in groups of the given sizes on so many multiprocessors.
+func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit bool) (options []teams) {
+	terms, bytes := ir.Volume(n.looped), float64(n.kernel.Traffic())
+	shareable := n.kernel.Kind == ir.Reduce && !n.kernel.IsOrdered()
+	for _, threads := range sizes {
+		for _, size := range powersOfTwo(1, threads) {
+			if size > 1 && (!shareable || size >= 2*terms || n.pooledBytes()*threads > min(g.device.SharedBytes, 48<<10)) {
+				break
+			}
+			for _, wanted := range powersOfTwo(1, max(1, min(terms/size/2, 8*processors))) {
+				t := teams{threads: threads, size: size, parts: kernel.DivisorNear(terms, wanted)}
+				t.cycles = n.cyclesOf(t, processors, bytes)
+				if (wanted == 1 || shareable && maySplit) && !slices.Contains(options, t) {
+					options = append(options, t)
+				}
+			}
+		}
+	}
+	return options
+}
+
+// pooledBytes returns the size of one thread's results.
+func (n *nest) pooledBytes() (bytes int) {
+	for _, r := range n.kernel.Reductions {
+		bytes += max(r.Body.DType().Size(), 4) * ir.Volume(n.unrolled)
+	}
+	return bytes
+}
+
+// cyclesOf estimates a nest from the longest chain of waits, the bytes, and the instructions.
+func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
+	points := ir.Volume(n.spread) * t.parts
+	groups, rounds := float64(kernel.CeilDiv(points, t.count())), float64(kernel.CeilDiv(ir.Volume(n.looped), t.parts*t.size))
+	each := math.Ceil(groups / float64(processors)) // groups for the busiest multiprocessor
+	values, levels := float64(n.pooledBytes())/4, math.Log2(float64(t.size))
+
+	chain := memoryLatency*(1+math.Ceil(rounds/loadsInFlight)) + levels*(40+5*values)
+	latency := chain * math.Max(1, each/float64(min(residentThreads/t.threads, 32)))
+	run := min(t.count(), ir.Volume(n.spread)) * ir.Volume(n.unrolled) * 4
+	if n.adjacent {
+		run = t.size * ir.Volume(n.inner) * 4
+	}
+	if len(n.looped) > 0 && bytes > float64(run) {
+		bytes *= max(1, sectorBytes/float64(run)) * max(1, 1.2-float64(run)/(20*sectorBytes))
+	}
+	traffic := bytes / min(float64(processors)*busyBytes*2, groups/each*aloneBytes)
+	work := float64(ir.Volume(n.unrolled) * ir.Volume(n.inner))
+	issue := each * float64(t.threads) / (4 * warp) * (20 + rounds*(6+3*work) + levels*values*8)
+
+	longest := max(latency, traffic, issue)
+	cycles := longest + 0.25*(latency+traffic+issue-longest) + 20*each
+	if t.parts > 1 {
+		cycles += combineCycles(float64(points)*values*4, processors)
+	}
+	return cycles
+}
+
+// combineCycles estimates storing partial results, and the launch that combines them.
+func combineCycles(bytes float64, processors int) float64 {
+	return launchCycles + 2*memoryLatency + bytes/(float64(processors)*busyBytes)
+}

@@ -1,0 +1,22 @@
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef int int32_t;
+typedef unsigned int uint32_t;
+typedef long_long_t int64_t;
+typedef unsigned_long_long_t uint64_t;
+
+$helpers;
+
+static inline void synchronise(void) { __syncthreads(); }
+
+KERNEL void $name($parameters) {
+    $description;
+    extern SHARED char scratch[];
+    const long task = blockIdx.x, thread = threadIdx.x;
+    if ($early) {
+        // This launch may have started before those that it needs have ended, and so may the next.
+        asm volatile("griddepcontrol.wait;" : : : "memory");
+        asm volatile("griddepcontrol.launch_dependents;");
+    }
+    $body;
+}
