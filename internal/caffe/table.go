@@ -91,6 +91,9 @@ var kinds = map[string]kind{
 	"Accuracy":                scorer("ACCURACY", "accuracy_param", 2, accuracy),
 }
 
+// Types returns the names of the supported layer types, sorted.
+func Types() []string { return slices.Sorted(maps.Keys(kinds)) }
+
 // modernName returns the present name of a type of the old layers syntax, or the old one if it is not supported.
 func modernName(old string) string {
 	for name, k := range kinds {
@@ -126,7 +129,7 @@ func checkTypes(path string, layers []*source) error {
 	if len(firsts) == 0 {
 		return nil
 	}
-	known := slices.Sorted(maps.Keys(kinds))
+	known := Types()
 	var list strings.Builder
 	for _, l := range firsts {
 		fmt.Fprintf(&list, "\n  %.60q%s: %d of them, first %.60q on line %d", l.typeName, suggest.DidYouMean(l.typeName, known), counts[l.typeName], l.name, l.Line())

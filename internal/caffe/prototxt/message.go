@@ -46,6 +46,9 @@ func (m *Message) Err() error { return m.file.err }
 
 // Failf records an error on the line of the named field, or else of the message.
 func (m *Message) Failf(name, format string, args ...any) {
+	if m.file.err != nil {
+		return
+	}
 	line := m.line
 	if f := m.first(name); f != nil {
 		line = f.line

@@ -8,8 +8,9 @@ import (
 
 // The limits on a file.
 const (
-	MaxBytes = 4 << 20
-	MaxDepth = 32 // of nested messages
+	MaxBytes  = 4 << 20
+	MaxDepth  = 32   // of nested messages
+	MaxString = 1024 // in bytes
 )
 
 // ReadFile parses the file at path.
@@ -96,7 +97,9 @@ func (p *parser) value(m *Message, name token, colon bool, depth int) {
 func (p *parser) joinedStrings() string {
 	var joined []byte
 	for ; p.token.kind == quoted; p.advance() {
-		joined = append(joined, p.token.text...)
+		if joined = append(joined, p.token.text...); len(joined) > MaxString {
+			p.failAt(p.token, "the string is longer than the limit of %d bytes", MaxString)
+		}
 	}
 	return string(joined)
 }
