@@ -8,7 +8,9 @@ import (
 
 // Device is something that a back end can compute on, or else the reason why it has nothing.
 type Device struct {
-	Backend  string `json:"backend"`
+	Backend string `json:"backend"`
+	// Index numbers the back end's devices, for [WithDevice].
+	Index    int    `json:"index"`
 	Name     string `json:"name,omitempty"`
 	Compiler string `json:"compiler,omitempty"`
 	// Memory is the bytes that are still free.

@@ -19,7 +19,7 @@ import (
 const outputTolerance, updateTolerance = 1e-4, 2e-3
 
 // TestCases runs folders that hold a model with the results of other software. LATTE_TEST_CASES is a
-// pattern that picks them; "*/*" takes all, and minutes with an empty cache.
+// pattern that picks them; "*/*" takes all, and minutes with an empty cache. LATTE_TEST_BACKEND picks the back end.
 func TestCases(t *testing.T) {
 	root := testenv.Shared(t, "cases")
 	for _, model := range []string{"net.yaml", "model.onnx", "deploy.prototxt"} {
@@ -37,7 +37,7 @@ func glob(elements ...string) []string {
 }
 
 func runCase(t *testing.T, model string) {
-	dir, out, args := filepath.Dir(model), t.TempDir(), []string{model}
+	dir, out, args := filepath.Dir(model), t.TempDir(), []string{model, "--precision", "fp32", "--backend", cmp.Or(os.Getenv("LATTE_TEST_BACKEND"), "c")}
 	for _, weights := range glob(dir, "weights.*") {
 		args = append(args, "--weights", weights)
 	}

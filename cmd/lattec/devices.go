@@ -14,12 +14,15 @@ func devicesCommand(c *cli) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			devices := latte.Devices(cmd.Context())
 			return c.report(object{"devices": devices}, func(p *page) {
-				p.row("BACK END", "DEVICE", "FREE MEMORY", "COMPILER")
+				p.row("BACK END", "NUMBER", "DEVICE", "FREE MEMORY", "COMPILER")
+				for _, d := range devices {
+					if d.Problem == "" {
+						p.row(d.Backend, d.Index, d.Name, bytesText(d.Memory), d.Compiler)
+					}
+				}
 				for _, d := range devices {
 					if d.Problem != "" {
-						p.linef("%s\tunavailable: %s", d.Backend, d.Problem)
-					} else {
-						p.row(d.Backend, d.Name, bytesText(d.Memory), d.Compiler)
+						p.linef("%s is unavailable: %s", d.Backend, d.Problem)
 					}
 				}
 			})

@@ -74,6 +74,7 @@ type modelFlags struct {
 	backend, precision *choice
 	threads, batch     count
 	seed               uint64
+	device             uint16
 	shapes             []string
 }
 
@@ -90,6 +91,7 @@ func (c *cli) addModel(cmd *cobra.Command) *modelFlags {
 	flags.BoolVar(&m.partial, "partial", false, "let parameters that --weights lacks keep their initial values")
 	m.backend = addChoice(cmd, "backend", "c", "where to compute", "c", "cuda", "opencl", "auto")
 	m.precision = addChoice(cmd, "precision", "", "the arithmetic (default: the back end's own)", "fp64", "fp32", "tf32", "bf16")
+	flags.Uint16Var(&m.device, "device", 0, "use GPU number `N` of those that lattec devices lists")
 	flags.Var(&m.threads, "threads", "CPU threads (default: LATTE_NUM_THREADS, or all cores)")
 	flags.Var(&m.batch, "batch", "items in a step (default: the model's own)")
 	flags.Uint64Var(&m.seed, "seed", 0, "seed `N` of the initial weights, the order of the data, and dropout")
@@ -107,7 +109,7 @@ func (m *modelFlags) options() []latte.Option {
 	}
 	return []latte.Option{
 		weights(m.weights), latte.WithBackend(m.backend.value), latte.WithPrecision(m.precision.value), latte.WithThreads(int(m.threads)),
-		latte.WithBatch(int(m.batch)), latte.WithSeed(m.seed), latte.WithDataDir(m.dataDir),
+		latte.WithBatch(int(m.batch)), latte.WithSeed(m.seed), latte.WithDataDir(m.dataDir), latte.WithDevice(int(m.device)),
 		latte.WithWarnings(func(message string) { m.cli.notef("warning: %s", message) }),
 	}
 }

@@ -14,9 +14,9 @@ import (
 type graph struct {
 	stream     *stream
 	executable uintptr
-	// A timed graph has an event before its first call and after each, and the calls' launches.
+	// A timed graph has an event after each call, and three before the first to show what an event itself takes.
 	events   []uintptr
-	launches []int
+	launches []int // of a timed graph's calls
 }
 
 // kernelNode and edge mirror CUDA_KERNEL_NODE_PARAMS_v2 and CUgraphEdgeData.
@@ -82,8 +82,13 @@ func (g *graph) addBranches(draft uintptr, calls []offload.Call) (err error) {
 	return nil
 }
 
+const leadingEvents = 3
+
 func (g *graph) addTimed(draft uintptr, calls []offload.Call) error {
 	node, err := g.addEvent(draft)
+	for i := 1; i < leadingEvents && err == nil; i++ {
+		node, err = g.addEvent(draft, node)
+	}
 	for i := 0; i < len(calls) && err == nil; i++ {
 		g.launches = append(g.launches, calls[i].Launch)
 		if node, err = addKernel(draft, &calls[i], node); err == nil {
@@ -128,15 +133,20 @@ func (g *graph) Start() error {
 
 func (g *graph) AddTimes(times []time.Duration) error {
 	return g.stream.card.do(func() error {
-		var milliseconds float32
-		for i, launch := range g.launches {
-			if err := cuEventElapsedTime.call(uintptr(unsafe.Pointer(&milliseconds)), g.events[i], g.events[i+1]); err != nil {
-				return err
-			}
-			times[launch] += time.Duration(float64(milliseconds) * float64(time.Millisecond))
+		idle, err := g.timeBefore(leadingEvents - 1)
+		for i := 0; i < len(g.launches) && err == nil; i++ {
+			var busy time.Duration
+			busy, err = g.timeBefore(leadingEvents + i)
+			times[g.launches[i]] += max(busy-idle, time.Nanosecond)
 		}
-		return nil
+		return err
 	})
+}
+
+func (g *graph) timeBefore(event int) (time.Duration, error) {
+	var milliseconds float32
+	err := cuEventElapsedTime.call(uintptr(unsafe.Pointer(&milliseconds)), g.events[event-1], g.events[event])
+	return time.Duration(float64(milliseconds) * float64(time.Millisecond)), err
 }
 
 func (g *graph) Close() (err error) {

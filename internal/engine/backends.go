@@ -23,6 +23,8 @@ var backends = []struct {
 	open       func(s *Settings) (*Target, error)
 	devices    func(ctx context.Context) ([]Device, error)
 }{
+	{name: "cuda", precisions: []string{"tf32", "bf16", "fp32", "fp64"}, open: openCUDA, devices: findCUDA},
+	{name: "opencl", precisions: []string{"fp32", "fp64"}, open: openOpenCL, devices: findOpenCL},
 	{name: "c", precisions: []string{"fp32", "fp64"}, open: openCPU, devices: findCPU},
 }
 
@@ -62,9 +64,11 @@ func openCPU(s *Settings) (*Target, error) {
 
 // Device is a latte.Device.
 type Device struct {
-	Backend, Name, Compiler string
-	Memory                  int64
-	Problem                 string
+	Backend        string
+	Index          int
+	Name, Compiler string
+	Memory         int64
+	Problem        string
 }
 
 func findCPU(ctx context.Context) ([]Device, error) {

@@ -55,6 +55,9 @@ func (j *Job) load(ctx context.Context, p *ir.Program, o compile.Options) (*serv
 	}
 	defer j.debug.time("compiling and loading", time.Now())
 	executable, err := j.Target.Device.Load(ctx, program.Plan)
+	if j.fallBack(err) {
+		return j.load(ctx, p, o)
+	}
 	if err != nil {
 		return nil, nil, j.Net.errorf("%w", err)
 	}

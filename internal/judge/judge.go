@@ -38,13 +38,13 @@ func CPU(options cpu.Options) (Machine, error) {
 	return Machine{c.Backend(options.Target, options.Threads), device, compile.Options{Verify: true}}, nil
 }
 
-// Run is Machine.Run on the host.
+// Run is Machine.Run on the Chosen machine.
 func Run(p *ir.Program, values Values) (Values, error) {
-	host, err := CPU(cpu.Options{})
+	m, err := Chosen()
 	if err != nil {
 		return nil, err
 	}
-	return host.Run(p, values)
+	return m.Run(p, values)
 }
 
 // Run compiles p and runs one step. It returns the outputs, and the new value

@@ -70,7 +70,7 @@ func TestTheContextFollowsTheCall(t *testing.T) {
 
 func TestMoreThan65535Groups(t *testing.T) {
 	onGPUs(t, func(r *rig) {
-		const n = 65537 * threads
+		const n = 100_003 * threads // also more than one piece of staging
 		e, x, y := r.squarer(n)
 		got := filled(n, 0)
 		r.step(r.instance(e, map[int][]float32{x: filled(n, 2), y: got}))

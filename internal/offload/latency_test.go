@@ -3,6 +3,7 @@ package offload_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/internal/offload/devicetest"
@@ -46,6 +47,15 @@ func (l launches) time(b *testing.B, backend string) {
 	r.launch(statement, y, last, x).Early = l.early
 	in := r.instance(r.load(nil), map[int][]float32{x: filled(small, 1), y: filled(small, 0)})
 	r.time(in, func() {})
+	const runs = 10
+	times, total := make([]time.Duration, len(r.plan.Launches)), time.Duration(0)
+	for range runs {
+		r.must(in.Profile(r.plan.Step(), times))
+	}
+	for _, t := range times {
+		total += t
+	}
+	b.ReportMetric(float64(total/runs), "profiled-ns/op")
 }
 
 // BenchmarkCopies times a step whose input is new each time.

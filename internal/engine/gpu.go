@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/latte/latte/codegen/cl"
+	cudagen "github.com/latte/latte/codegen/cuda"
+	"github.com/latte/latte/internal/cuda"
+	"github.com/latte/latte/internal/cuda/nvrtc"
+	"github.com/latte/latte/internal/offload"
+	"github.com/latte/latte/internal/opencl"
+)
+
+// gpuInstances lets one call's copies overlap another's kernels. More would only wait for the device.
+const gpuInstances = 2
+
+func openCUDA(s *Settings) (*Target, error) {
+	device, err := cuda.Open(offload.Options{Index: s.Device})
+	if err != nil {
+		return nil, err
+	}
+	gpu := device.GPU()
+	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cudagen.Backend(gpu, s.Precision), Device: device}, nil
+}
+
+func openOpenCL(s *Settings) (*Target, error) {
+	device, err := opencl.Open(offload.Options{Index: s.Device})
+	if err != nil {
+		return nil, err
+	}
+	gpu := device.GPU()
+	switch {
+	case gpu.HostCPU && s.Backend == "auto":
+		return nil, fmt.Errorf("%s is the CPU, which the c back end uses better", gpu.Name)
+	case s.Precision == "fp64" && !gpu.F64:
+		return nil, fmt.Errorf("%s has no float64: use the precision fp32", gpu.Name)
+	}
+	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cl.Backend(gpu), Device: device}, nil
+}
+
+// findCUDA names the compiler too if both it and the driver are missing.
+func findCUDA(context.Context) ([]Device, error) {
+	compiler, missing := nvrtc.Version()
+	cards, err := cuda.List()
+	switch {
+	case err != nil && missing != nil:
+		return nil, fmt.Errorf("%w; %w", err, missing)
+	case err != nil || missing != nil:
+		return nil, errors.Join(err, missing)
+	}
+	devices := make([]Device, len(cards))
+	for i, card := range cards {
+		devices[i] = Device{Index: i, Name: card.Name + ", " + card.Architecture(), Compiler: compiler}
+		if opened, err := cuda.Open(offload.Options{Index: i}); err != nil {
+			devices[i].Problem = fmt.Sprintf("%s: %v", card.Name, err)
+		} else {
+			devices[i].Memory = opened.GPU().FreeMemory
+		}
+	}
+	return devices, nil
+}
+
+func findOpenCL(context.Context) (devices []Device, _ error) {
+	gpus, err := opencl.List()
+	for i, gpu := range gpus {
+		devices = append(devices, Device{Index: i, Name: gpu.Name, Compiler: "the driver's", Memory: gpu.FreeMemory})
+	}
+	return devices, err
+}
+
+// fallBack moves a job that left the choice open to the CPU, if err says that its device is too small.
+func (j *Job) fallBack(err error) bool {
+	if j.Backend != "auto" || !errors.Is(err, offload.ErrMemory) {
+		return false
+	}
+	s := j.Settings
+	if s.Backend = "c"; s.Precision != "fp64" {
+		s.Precision = ""
+	}
+	host, failure := OpenTarget(s)
+	if failure == nil {
+		j.warn("not using %s: %v", j.Target.Name, err)
+		j.Target = host
+	}
+	return failure == nil
+}

@@ -1,0 +1,39 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/latte/latte/internal/offload"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/testenv"
+)
+
+type fullDevice struct{}
+
+func (fullDevice) Load(context.Context, *plan.Plan) (plan.Executable, error) {
+	return nil, fmt.Errorf("%w: the card is full", offload.ErrMemory)
+}
+
+func TestOnlyAutoLeavesADeviceThatIsFull(t *testing.T) {
+	build := func(backend string) (warning string, _ error) {
+		j, err := NewJob(GEMM(2, 3, 4), Settings{Warn: func(message string) { warning = message }})
+		if err != nil {
+			t.Fatal(err)
+		}
+		j.Backend, j.Target.Name, j.Target.Device = backend, "cuda", fullDevice{}
+		step, err := j.Step(t.Context(), false)
+		if err == nil {
+			_, err = step.Build(t.Context())
+		}
+		return warning, errors.Join(err, j.Close())
+	}
+	if warning, err := build("auto"); err != nil || !strings.Contains(warning, "not using cuda: too little device memory") {
+		t.Errorf("auto warned %q, and gave %v", warning, err)
+	}
+	_, err := build("cuda")
+	testenv.WantError(t, err, "the card is full")
+}
