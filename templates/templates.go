@@ -13,3 +13,8 @@ var FS embed.FS
 //
 //go:embed pool/pool.c
 var Pool string
+
+// MPI is the source of the shim that gives every MPI library one binary interface.
+//
+//go:embed mpi/shim.c
+var MPI string

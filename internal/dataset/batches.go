@@ -20,6 +20,8 @@ type Order struct {
 	Start int
 	// Part, if set, limits every batch to one rank's rows.
 	Part *Part
+	// Claim, if set, gives each step in place of counting from Start, or false if there is no other.
+	Claim func() (step int, ok bool)
 }
 
 // Part is rows Lo to Hi-1 of a batch.
@@ -83,7 +85,7 @@ func (s *Set) batches(ctx context.Context, o Order, endless bool) (*Batches, err
 
 func (b *Batches) prefetch(s *sampler) {
 	defer close(b.full)
-	for step := s.order.Start; s.has(step); step++ {
+	for step, ok := s.next(s.order.Start); ok; step, ok = s.next(step + 1) {
 		select {
 		case <-b.ctx.Done():
 			return
@@ -139,7 +141,13 @@ type sampler struct {
 	random rand.PCG
 }
 
-func (s *sampler) has(step int) bool { return s.endless || step*s.order.Batch < s.set.len }
+// next returns the step to gather when counting has come to step, and whether there is one.
+func (s *sampler) next(step int) (int, bool) {
+	if s.order.Claim != nil {
+		return s.order.Claim()
+	}
+	return step, s.endless || step*s.order.Batch < s.set.len
+}
 
 func (s *sampler) rowsOf(step int) []int {
 	epoch := 0

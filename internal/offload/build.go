@@ -27,6 +27,7 @@ func build(parent context.Context, driver Driver, kernels []plan.Kernel) ([][]by
 	var running sync.WaitGroup
 	for i, k := range kernels {
 		key := cache.NewKey(kind, slices.Concat(identity, []string{k.Source})...)
+		cache.Note(ctx, key)
 		var cached bool
 		if binaries[i], cached = store.Get(key); cached || ctx.Err() != nil {
 			continue

@@ -61,6 +61,7 @@ func (c *Compiler) Build(ctx context.Context, cpu target.CPU, units ...Unit) ([]
 		unit.Flags = slices.Concat(common, unit.Flags, c.extra)
 		key := cache.NewKey("cpu", slices.Concat(c.identity, []string{runtime.GOOS, runtime.GOARCH, cpu.Model, unit.Source}, unit.Flags)...)
 		paths[i] = c.cache.Path(key)
+		cache.Note(ctx, key)
 		if !seen[key] {
 			if _, cached := c.cache.Get(key); !cached {
 				builds = append(builds, build{unit, key})

@@ -38,6 +38,15 @@ func Find(ctx context.Context) (*Compiler, error) {
 	if err != nil {
 		return nil, err
 	}
+	return open(ctx, command)
+}
+
+func open(ctx context.Context, command []string) (_ *Compiler, err error) {
+	return Use(ctx, command...)
+}
+
+// Use is Find for a given program and its first arguments, such as a wrapper round the compiler.
+func Use(ctx context.Context, command ...string) (_ *Compiler, err error) {
 	c := &Compiler{Command: command, extra: strings.Fields(os.Getenv("LATTE_CFLAGS"))}
 	if c.cache, err = cache.Default(); err != nil {
 		return nil, err

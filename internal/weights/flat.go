@@ -14,6 +14,8 @@ import (
 type Flat struct {
 	// Arrays holds each tensor's part of the block, by name.
 	Arrays map[string]array.Array
+	// Bytes is the whole block.
+	Bytes []byte
 
 	memory *native.Memory
 }
@@ -36,13 +38,20 @@ func NewFlat(what string, tensors []*ir.Tensor) (*Flat, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Flat{Arrays: map[string]array.Array{}, memory: memory}
-	rest := memory.Bytes
+	f := FlatOver(memory.Bytes, tensors)
+	f.memory = memory
+	return f, nil
+}
+
+// FlatOver lays the tensors out in a block that the caller owns.
+func FlatOver(block []byte, tensors []*ir.Tensor) *Flat {
+	f := &Flat{Arrays: map[string]array.Array{}, Bytes: block[:FlatBytes(tensors)]}
+	rest := f.Bytes
 	for _, t := range tensors {
 		f.Arrays[t.Name()] = array.Array{DType: t.DType(), Shape: t.Shape(), Data: rest[:size(t):size(t)]}
 		rest = rest[padded(t):]
 	}
-	return f, nil
+	return f
 }
 
 // Free gives the block back. It does nothing to nil.
@@ -50,7 +59,7 @@ func (f *Flat) Free() error {
 	if f == nil {
 		return nil
 	}
-	f.Arrays = nil
+	f.Arrays, f.Bytes = nil, nil
 	return f.memory.Free()
 }
 

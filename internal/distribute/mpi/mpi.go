@@ -1,0 +1,91 @@
+// Package mpi calls whichever MPI library is installed, through a shim that the
+// library's own compiler builds at run time. Rank 0 is the root of every operation that has one.
+package mpi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+)
+
+// World is all the ranks of a job. Any goroutine may use it, but every rank
+// must start the collective operations in the same order.
+type World struct {
+	Rank, Size int
+
+	mu      sync.Mutex // MPI takes one call at a time
+	pending map[*Request]bool
+	posted  chan struct{}
+	closed  bool
+}
+
+var (
+	joined    atomic.Bool
+	errClosed = errors.New("this process has left its MPI job")
+)
+
+// Join starts MPI, which a process can do only once.
+func Join(ctx context.Context, launch Launch) (*World, error) {
+	wrapper, err := load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if joined.Swap(true) {
+		return nil, errors.New("a process can join its MPI job only once")
+	}
+	var rank, size, serialized int32
+	status := initialize.Call(uintptr(unsafe.Pointer(&rank)), uintptr(unsafe.Pointer(&size)), uintptr(unsafe.Pointer(&serialized)))
+	switch err := check(status); {
+	case err != nil:
+		return nil, err
+	case int(size) != launch.Size:
+		finalize.Call()
+		return nil, fmt.Errorf("the launcher started %d ranks, but the MPI library of %s sees %d: they come from different MPIs. "+
+			"Use that library's own mpiexec, set MPICC to the launcher's mpicc, or give srun the right --mpi", launch.Size, wrapper, size)
+	case serialized == 0:
+		return nil, fmt.Errorf("the MPI library of %s was built without threads", wrapper)
+	}
+	w := &World{Rank: int(rank), Size: int(size), pending: map[*Request]bool{}, posted: make(chan struct{}, 1)}
+	go w.keepMoving()
+	return w, nil
+}
+
+// tick is the time between calls that keep data moving while the rank computes.
+const tick = 500 * time.Microsecond
+
+// keepMoving calls the library now and then while any request is under way.
+func (w *World) keepMoving() {
+	for range w.posted {
+		for busy := true; busy; {
+			time.Sleep(tick)
+			w.mu.Lock()
+			if busy = len(w.pending) > 0 && !w.closed; busy {
+				progress.Call() // A failure shows in the request that it concerns.
+			}
+			w.mu.Unlock()
+		}
+	}
+}
+
+// Close ends MPI. Every rank must call it.
+func (w *World) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return nil
+	}
+	w.closed = true
+	close(w.posted)
+	return check(finalize.Call())
+}
+
+// Abort ends every process of the job, this one too.
+func (w *World) Abort() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	abort.Call()
+}

@@ -1,0 +1,93 @@
+package mpi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/latte/latte/internal/native"
+	"github.com/latte/latte/internal/target"
+	"github.com/latte/latte/internal/toolchain"
+	"github.com/latte/latte/templates"
+)
+
+var functions []*native.Function
+
+func declare(name string) *native.Function {
+	functions = append(functions, &native.Function{Name: "latte_" + name})
+	return functions[len(functions)-1]
+}
+
+// The functions of templates/mpi/shim.c.
+var (
+	initialize    = declare("init")
+	finalize      = declare("finalize")
+	abort         = declare("abort")
+	describe      = declare("describe")
+	allReduce     = declare("all_reduce")
+	reduce        = declare("reduce")
+	reduceScatter = declare("reduce_scatter")
+	allGather     = declare("all_gather")
+	broadcast     = declare("broadcast")
+	send          = declare("send")
+	receive       = declare("receive")
+	farewell      = declare("farewell")
+	test          = declare("test")
+	progress      = declare("progress")
+)
+
+// keepSignals holds the settings that stop MPI's transports from taking over
+// signals as they load. Go needs SIGSEGV to turn a nil pointer into a panic.
+var keepSignals = map[string]string{
+	"UCX_ERROR_SIGNALS": "", "UCX_DEBUG_SIGNO": "0", "OMPI_MCA_opal_signal": "",
+	"IPATH_NO_BACKTRACE": "1", "HFI_NO_BACKTRACE": "1",
+}
+
+// load compiles the shim with $MPICC or mpicc, and loads it for good. It returns the wrapper's path.
+func load(ctx context.Context) (string, error) {
+	name := cmp.Or(os.Getenv("MPICC"), "mpicc")
+	wrapper, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("a job of several ranks needs MPI's compiler, and %s was not found: "+
+			"install libmpich-dev or libopenmpi-dev, or set MPICC", name)
+	}
+	info, err := os.Stat(wrapper)
+	if err != nil {
+		return "", err
+	}
+	compiler, err := toolchain.Use(ctx, wrapper)
+	if err != nil {
+		return "", err
+	}
+	portable, err := target.Named("portable")
+	if err != nil {
+		return "", err
+	}
+	for name, value := range keepSignals {
+		if err := os.Setenv(name, value); err != nil {
+			return "", err
+		}
+	}
+	// A wrapper reports only the C compiler's version, so its date stands for the library's in the cache.
+	installed := fmt.Sprintf("-DLATTE_MPI_INSTALLED=%d", info.ModTime().Unix())
+	libraries, err := compiler.Load(ctx, portable, toolchain.Unit{Name: "the interface to MPI", Source: templates.MPI, Flags: []string{installed}})
+	if err != nil {
+		return "", err
+	}
+	return wrapper, libraries[0].Find(functions...)
+}
+
+// check turns a status into an error.
+func check(status uintptr) error {
+	if int32(status) == 0 {
+		return nil
+	}
+	var text [1024]byte
+	describe.Call(status, uintptr(unsafe.Pointer(&text)))
+	return fmt.Errorf("MPI: %s", unix.ByteSliceToString(text[:]))
+}
