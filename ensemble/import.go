@@ -74,3 +74,13 @@ func (l Import) pick(outputs []ir.Output) (*ir.Tensor, error) {
 	}
 	return nil, fmt.Errorf("%s has no output %q%s: it has %q", l.File, l.Output, suggest.DidYouMean(l.Output, names), names)
 }
+
+// Imports returns the models that the net's import layers have open.
+func (s *source) Imports() (models []*onnx.Model) {
+	for _, file := range s.files {
+		if model, is := file.(*onnx.Model); is {
+			models = append(models, model)
+		}
+	}
+	return models
+}
