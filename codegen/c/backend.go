@@ -22,19 +22,28 @@ func Backend(cpu target.CPU, threads int) compile.Backend {
 	return &backend{cpu: cpu, threads: max(threads, 1)}
 }
 
+// Pipelined is Backend for the pipeline strategy: it takes blocks of so many
+// images through as many layers as it can, and not only where that is sure to pay.
+func Pipelined(cpu target.CPU, threads, images int) compile.Backend {
+	return &backend{cpu: cpu, threads: max(threads, 1), imageBlock: images}
+}
+
 type backend struct {
-	cpu     target.CPU
-	threads int
+	cpu        target.CPU
+	threads    int
+	imageBlock int
 }
 
 // generation is the work on one unit.
 type generation struct {
 	*backend
-	unit      *kernel.Unit
-	choose    kernel.Chooser
-	readers   map[*ir.Tensor]int
-	writers   map[*ir.Tensor]*kernel.Kernel
-	schedules map[*kernel.Kernel]schedule
+	unit        *kernel.Unit
+	choose      kernel.Chooser
+	readers     map[*ir.Tensor]int
+	lastReaders map[*ir.Tensor]*kernel.Kernel
+	writers     map[*ir.Tensor]*kernel.Kernel
+	schedules   map[*kernel.Kernel]schedule
+	weights     map[*ir.Tensor]bool // made from parameters and constants alone
 }
 
 // Generate goes through the kernels twice. Contractions are scheduled first,
@@ -42,9 +51,16 @@ type generation struct {
 // earlier kernel's result. Loop nests then suit whatever layouts they meet.
 func (b *backend) Generate(u *kernel.Unit, choose kernel.Chooser) ([]plan.Kernel, error) {
 	g := &generation{
-		backend: b, unit: u, choose: choose, readers: u.Readers(),
+		backend: b, unit: u, choose: choose,
 		writers: map[*ir.Tensor]*kernel.Kernel{}, schedules: map[*kernel.Kernel]schedule{},
 	}
+	for _, k := range u.Kernels {
+		u.RemoveDivisions(k)
+	}
+	g.traceTensors()
+	g.formPipelines()
+	g.traceTensors()
+	g.readers = u.Readers()
 	u.Rebuild(g.arrange)
 	u.Rebuild(func(k *kernel.Kernel) []*kernel.Kernel {
 		if g.schedules[k] != nil {
@@ -60,6 +76,32 @@ func (b *backend) Generate(u *kernel.Unit, choose kernel.Chooser) ([]plan.Kernel
 		}
 	}
 	return code, nil
+}
+
+// traceTensors finds the weights, and the last reader of each tensor.
+func (g *generation) traceTensors() {
+	g.weights, g.lastReaders = map[*ir.Tensor]bool{}, map[*ir.Tensor]*kernel.Kernel{}
+	for _, k := range g.unit.Kernels {
+		onlyWeights := true
+		for _, read := range k.Reads() {
+			if t := read.Tensor(); t.Role() == ir.Param || t.Role() == ir.Constant {
+				g.weights[t] = true
+			}
+			onlyWeights, g.lastReaders[read.Tensor()] = onlyWeights && g.weights[read.Tensor()], k
+		}
+		for _, s := range k.Stores {
+			g.weights[s.Tensor] = g.weights[s.Tensor] || onlyWeights
+		}
+	}
+}
+
+// areWeights reports whether the operands read nothing but weights.
+func (g *generation) areWeights(operands []*ir.Expr) bool {
+	only := true
+	for _, operand := range operands {
+		operand.Walk(func(x *ir.Expr) { only = only && (x.Op() != ir.OpRead || g.weights[x.Tensor()]) })
+	}
+	return only
 }
 
 // arrange lays out what k stores, and schedules k if it is a contraction.
@@ -80,6 +122,10 @@ func (g *generation) arrangeNest(k *kernel.Kernel) {
 	m, axes := g.modelNest(g.unit, k, true), without(k.Axes, unrolled...)
 	vector := m.agreedVector(axes)
 	if vector == nil {
+		// Images keep their batch outermost, even if that takes a transposition here: the layers around them need it so.
+		if s := k.Stores[0]; s.Tensor.Rank() > 3 && len(axes) > 1 && s.At[0].Equal(axes[0].Index()) && !g.weights[s.Tensor] {
+			axes = axes[1:]
+		}
 		vector, _ = m.bestVector(slices.Concat(k.Over, axes))
 	}
 	g.layOut(k, vector, unrolled)

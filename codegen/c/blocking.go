@@ -14,13 +14,17 @@ type blocking struct {
 	rowBlocks, columnBlocks int // a task is one of each, in one group
 	depth                   int // the most terms of the reduction in a block
 	packLeft                bool
+	byRows                  bool // threads share out the rows, and not the groups and columns
+	prefetch                bool // the next block of the right operand is fetched during this one
 	cycles                  float64
 }
 
 func (b blocking) String() string {
 	text := fmt.Sprintf("blocks %dx%d, depth %d", b.rowBlocks, b.columnBlocks, b.depth)
-	if b.packLeft {
-		text += ", left packed"
+	for n, chosen := range []bool{b.packLeft, b.byRows, b.prefetch} {
+		if chosen {
+			text += []string{", left packed", ", by rows", ", prefetched"}[n]
+		}
 	}
 	return text
 }
@@ -35,7 +39,7 @@ const (
 
 // scheduleContraction picks one of the tilings, and returns k among the kernels that then serve it.
 func (g *generation) scheduleContraction(k *kernel.Kernel, tilings []tiling) []*kernel.Kernel {
-	t := kernel.Choose(g.choose, "tiling", k.Layers, func() string { return g.describe(k) }, tilings)
+	t := kernel.Choose(kernel.Noting(g.choose, k), "tiling", k.Layers, func() string { return g.describe(k) }, tilings)
 	g.layOut(k, t.Column, t.Groups)
 	k.Over = byStride(k.Over, g.leadingAddress(t.Left))
 	kernels := g.padLeft(k, t.Left)
@@ -54,7 +58,7 @@ func (g *generation) scheduleContraction(k *kernel.Kernel, tilings []tiling) []*
 		t.Contraction, _ = kernel.AsContraction(k, t.Column)
 	}
 	s := &gemm{kernel: k, tiling: t, lanes: g.lanes(k)}
-	s.blocking = kernel.Choose(g.choose, "blocking", k.Layers, func() string { return g.describe(k) + t.String() }, g.blockings(s))
+	s.blocking = kernel.Choose(kernel.Noting(g.choose, k), "blocking", k.Layers, func() string { return g.describe(k) + t.String() }, g.blockings(s))
 	g.schedules[k] = s
 	return slices.Concat(kernels, []*kernel.Kernel{k}, after)
 }
@@ -145,7 +149,7 @@ func (g *generation) packWhole(k *kernel.Kernel, t tiling) (copies []*kernel.Ker
 		}
 		a := kernel.Arrangement{Block: t.vectors * g.lanes(k)}
 		for axis, i := range packed.Indices() {
-			if i.IsFixed() {
+			if !slices.ContainsFunc(vars, i.Uses) {
 				a.Order = append(a.Order, axis)
 			}
 		}
@@ -179,18 +183,21 @@ func (g *generation) depthParts(k *kernel.Kernel, t tiling) int {
 
 // blockings returns the ways to block a tiled contraction, best first.
 func (g *generation) blockings(s *gemm) []blocking {
-	depth, size := ir.Volume(s.kernel.Over), s.dtype().Size()
+	depth, left := ir.Volume(s.kernel.Over), g.surveyLeft(s)
 	var all []blocking
-	for _, limit := range []int{depth, 2048, 1024, 512, 256, 128} {
+	for _, limit := range []int{depth, 2048, 1024, 512, 256, 128, 64} {
 		if limit > depth || limit == depth && len(all) > 0 {
 			continue
 		}
 		for _, columnBlocks := range splitCounts(s.columnPanels(), g.threads) {
 			for _, rowBlocks := range splitCounts(min(s.rowPanels(), 2*tasksPerThread*g.threads), g.threads) {
-				for _, packLeft := range []bool{false, true} {
-					b := blocking{rowBlocks: rowBlocks, columnBlocks: columnBlocks, depth: kernel.CeilDiv(depth, kernel.CeilDiv(depth, limit)), packLeft: packLeft}
-					if !packLeft || s.rows > 1 && b.depth*s.lanes*size <= g.cpu.L2/8 {
-						b.cycles = g.blockingCycles(s, b)
+				for flags := range 8 {
+					b := blocking{
+						rowBlocks: rowBlocks, columnBlocks: columnBlocks, depth: kernel.CeilDiv(depth, kernel.CeilDiv(depth, limit)),
+						packLeft: flags&1 != 0, byRows: flags&2 != 0, prefetch: flags&4 != 0,
+					}
+					if g.allows(s, b) {
+						b.cycles = g.blockingCycles(s, left, b)
 						all = append(all, b)
 					}
 				}
@@ -213,48 +220,95 @@ func splitCounts(n, threads int) []int {
 	return slices.Compact(counts)
 }
 
+// allows reports whether a blocking's options apply to the contraction.
+func (g *generation) allows(s *gemm, b blocking) bool {
+	packable := s.rows > 1 && b.depth*s.lanes*s.dtype().Size() <= g.cpu.L2/8
+	manyTasks := b.rowBlocks > 1 && ir.Volume(s.Groups)*b.columnBlocks > 1
+	streamed := s.right == whole && s.rowPanels() > b.rowBlocks && (b.rowBlocks == 1 || b.byRows)
+	return (packable || !b.packLeft) && (manyTasks || !b.byRows) && (streamed || !b.prefetch)
+}
+
+// leftOperand is what the model needs to know of a contraction's left operands.
+type leftOperand struct {
+	bytes    float64
+	stride   int // in bytes, from one term to the next
+	computed bool
+}
+
+func (g *generation) surveyLeft(s *gemm) leftOperand {
+	size := s.dtype().Size()
+	return leftOperand{
+		bytes:    float64(reach(s.Left, s.kernel) * size),
+		stride:   kernel.Stride(g.leadingAddress(s.Left), s.kernel.Over[len(s.kernel.Over)-1], 1) * size,
+		computed: slices.ContainsFunc(s.Left, func(x *ir.Expr) bool { return x.Op() != ir.OpRead }),
+	}
+}
+
 // blockingCycles estimates the time until the last thread is done.
-func (g *generation) blockingCycles(s *gemm, b blocking) float64 {
+func (g *generation) blockingCycles(s *gemm, left leftOperand, b blocking) float64 {
 	depth, size := float64(ir.Volume(s.kernel.Over)), float64(s.dtype().Size())
 	rowPanels, columnPanels := float64(s.rowPanels())/float64(b.rowBlocks), float64(s.columnPanels())/float64(b.columnBlocks)
-	rows, columns, groups := rowPanels*float64(s.rows), columnPanels*float64(s.width()), ir.Volume(s.Groups)
-	depthBlocks := depth / float64(b.depth)
-
-	task := s.tiling.cycles/float64(groups*b.rowBlocks*b.columnBlocks) + 100
-	task += (depthBlocks - 1) * (rowPanels*columnPanels*tileOverhead + rows*columns*2*size/l2BytesPerCycle)
-	right := depth * columns * size / farBytesPerCycle
-	if block := float64(b.depth*kernel.CeilDiv(s.columnPanels(), b.columnBlocks)*s.width()*len(s.Right)) * size; block > 0.55*float64(g.cpu.L2) {
-		right *= 1 + (rowPanels-1)*min(1, block/float64(g.cpu.L2)-0.5) // it no longer stays in cache
-	}
-	if s.right == perBlock {
-		right *= 3
-	} else {
-		right /= float64(max(1, b.rowBlocks/g.threads)) // a thread's next task has the same block
-	}
-	task += right + rowPanels*depth*g.leftCycles(s, b, columnPanels)
-
-	tasks := groups * b.rowBlocks * b.columnBlocks
+	tasks := ir.Volume(s.Groups) * b.rowBlocks * b.columnBlocks
 	threads := min(g.threads, g.tasksFor(s.kernel, s.tiling.cycles))
+
+	task := s.tiling.cycles/float64(tasks) + 100
+	spill := 2 * float64(s.rows*s.width()) * size / l2BytesPerCycle
+	task += (depth/float64(b.depth) - 1) * rowPanels * columnPanels * (tileOverhead + spill)
+	task += g.rightCycles(s, b, task, threads) + rowPanels*depth*g.leftCycles(s, left, b, columnPanels)
+	if float64(ir.Volume(s.kernel.Axes))*size > float64(g.cpu.L3)/4 { // each row of the result starts a new run in memory
+		task += rowPanels * float64(s.rows*len(s.kernel.Stores)) * 2 * missCycles
+	}
 	if threads == 1 {
 		return task * float64(tasks) * (1 + 0.5*min(1, float64(tasks-1))*min(1, minTaskCycles/task))
 	}
 	// Tasks differ by a panel, and threads by luck: the smaller the last task, the sooner all are done.
-	rounds, largest := float64(kernel.CeilDiv(tasks, threads)), float64(kernel.CeilDiv(s.rowPanels(), b.rowBlocks)*kernel.CeilDiv(s.columnPanels(), b.columnBlocks))/(rowPanels*columnPanels)
-	return task * (rounds + (largest - 1) + 0.05)
+	largest := float64(kernel.CeilDiv(s.rowPanels(), b.rowBlocks)*kernel.CeilDiv(s.columnPanels(), b.columnBlocks)) / (rowPanels * columnPanels)
+	cycles := task * (float64(kernel.CeilDiv(tasks, threads)) + (largest-1)/2 + 0.05)
+	if !b.byRows && tasks > b.rowBlocks && left.stride <= int(size) {
+		cycles += left.bytes / 2 / foreignBytesPerCycle // the rows were shared out when they were written
+	}
+	return cycles
+}
+
+// rightCycles estimates how long a task that computes for so many cycles waits for its right operand.
+func (g *generation) rightCycles(s *gemm, b blocking, computing float64, threads int) float64 {
+	size, l2 := float64(s.dtype().Size()*len(s.Right)), float64(g.cpu.L2)
+	all := float64(ir.Volume(s.Groups)*ir.Volume(s.kernel.Over)*s.Column.Extent()) * size
+	bytes := all / float64(ir.Volume(s.Groups)*b.columnBlocks)
+	block := float64(b.depth*kernel.CeilDiv(s.columnPanels(), b.columnBlocks)*s.width()) * size
+	cycles := bytes / farBytesPerCycle
+	switch {
+	case s.right == perBlock:
+		cycles = s.packCycles / float64(ir.Volume(s.Groups)*b.columnBlocks)
+		if all > l2 { // each term starts a new run in memory
+			cycles += bytes/memoryBytesPerCycle + 2*missCycles*float64(ir.Volume(s.kernel.Over))
+		}
+	case s.right == whole && (all > l2 || s.kernel.Loop == nil): // other layers' weights have pushed it out
+		cycles = bytes / memoryBytesPerCycle
+	}
+	if b.prefetch {
+		cycles, block = max(0.2*cycles, cycles-computing)+0.02*computing, 2*block
+	} else if s.right != perBlock && !b.byRows && b.depth == ir.Volume(s.kernel.Over) {
+		cycles /= float64(max(1, b.rowBlocks/threads)) // a thread's next task has the same block
+	}
+	if block > 0.55*l2 { // it no longer stays in cache
+		cycles += (float64(s.rowPanels())/float64(b.rowBlocks) - 1) * min(1, block/l2-0.5) * bytes / farBytesPerCycle
+	}
+	return cycles
 }
 
 // leftCycles estimates what one term costs a panel of rows, beyond the arithmetic.
-func (g *generation) leftCycles(s *gemm, b blocking, columnPanels float64) float64 {
-	size := s.dtype().Size()
-	fetch := float64(s.rows*size) / farBytesPerCycle
-	computed := slices.ContainsFunc(s.Left, func(x *ir.Expr) bool { return x.Op() != ir.OpRead })
-	stride := kernel.Stride(g.leadingAddress(s.Left), s.kernel.Over[len(s.kernel.Over)-1], 1) * size
+func (g *generation) leftCycles(s *gemm, left leftOperand, b blocking, columnPanels float64) float64 {
+	fetch := float64(s.rows*s.dtype().Size()) / farBytesPerCycle
+	if left.bytes > 0 && left.bytes < float64(g.cpu.L2/4*ir.Volume(s.Groups)) {
+		fetch /= 8
+	}
 	switch {
 	case b.packLeft:
 		return fetch + float64(s.rows)*0.6
-	case computed:
+	case left.computed:
 		return fetch + columnPanels*float64(s.rows)
-	case stride > maxInPlaceStride || stride >= 64 && b.depth*stride > 4*g.cpu.L1:
+	case left.stride > maxInPlaceStride || left.stride >= 64 && b.depth*left.stride > 4*g.cpu.L1:
 		return fetch + columnPanels*0.75 // every term misses L1, for every panel
 	}
 	return fetch

@@ -24,7 +24,11 @@ type schedule interface {
 }
 
 // dialect needs no header but stdint.h, which keeps the C compiler quick.
-var dialect = cast.Dialect{Words: map[string]string{"INFINITY": "__builtin_inff()", "NAN": `__builtin_nanf("")`}}
+// GCC's replacement of temporaries moves the sums of an unrolled loop down to their last use, and then spills them.
+var dialect = cast.Dialect{
+	Prelude: "#ifndef __clang__\n#pragma GCC optimize(\"no-tree-ter\")\n#endif\n",
+	Words:   map[string]string{"INFINITY": "__builtin_inff()", "NAN": `__builtin_nanf("")`},
+}
 
 // unnamed stands for a kernel's symbol until its source, which the symbol is a digest of, is known.
 const unnamed = "latte_unnamed_kernel"
@@ -39,7 +43,7 @@ func (b *backend) generate(u *kernel.Unit, k *kernel.Kernel, s schedule) (plan.K
 	})
 	description := k.String()
 	function, err := fill("cpu/kernel.c", cast.Holes{
-		"name": cast.Name(unnamed), "description": cast.Comment(description + "\n" + s.String()),
+		"name": cast.Name(unnamed), "description": cast.Comment(abridge(description) + "\n" + s.String()),
 		"tables": e.Tables(), "arguments": arguments, "task": task,
 	})
 	helpers, helpersErr := prelude(b.cpu.Name, b.cpu.VectorBytes, e.Lanes)
@@ -52,6 +56,18 @@ func (b *backend) generate(u *kernel.Unit, k *kernel.Kernel, s schedule) (plan.K
 		Symbol: symbol, Source: strings.Replace(source, unnamed, symbol, 1),
 		Tasks: s.tasks(), Scratch: int64(e.Scratch), Key: kernel.Digest(description), Schedule: s.String(),
 	}, err
+}
+
+// abridge cuts off the lines of a description that nobody would read to their end.
+func abridge(text string) string {
+	const width = 200
+	lines := strings.Split(text, "\n")
+	for n, line := range lines {
+		if len(line) > width {
+			lines[n] = line[:width] + " ..."
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 func declareArguments(e *emit.Emitter, k *kernel.Kernel) {
@@ -138,13 +154,15 @@ func vectorHoles(isa string, dtype ir.DType, lanes int, native bool) cast.Holes 
 		"avx2": cast.Bool(avx2), "avx512": cast.Bool(avx512),
 		"scalar_sqrt":  cast.Name(emit.MathFunction("sqrt", dtype)),
 		"native_sqrt":  cast.Name("__builtin_ia32_sqrt" + precision + "256"),
+		"native_max":   cast.Name("__builtin_ia32_max" + precision + "256"),
+		"native_min":   cast.Name("__builtin_ia32_min" + precision + "256"),
 		"masked_load":  cast.Name("__builtin_ia32_maskload" + precision + "256"),
 		"masked_store": cast.Name("__builtin_ia32_storeu" + precision + "512_mask"),
 	}
 	if avx512 {
 		holes["masked_load"] = cast.Name("__builtin_ia32_loadu" + precision + "512_mask")
 	}
-	for _, name := range []string{"splat", "select", "load", "store", "load_part", "store_part", "load_clipped", "abs", "sqrt"} {
+	for _, name := range []string{"splat", "select", "load", "store", "load_part", "store_part", "load_clipped", "at_least", "at_most", "abs", "sqrt"} {
 		holes[name] = cast.Name(emit.HelperName(name, dtype))
 	}
 	return holes

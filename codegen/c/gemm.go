@@ -35,6 +35,7 @@ type gemmTask struct {
 	// The reduction's variables are those that a depth block fixes, one that it has a chunk of, and those that it has all of.
 	cut, chunk  int
 	depthBlocks int
+	depthBlock  ir.Index
 	block       emit.Point // the group, and the fixed variables
 	start       ir.Index   // of the chunk
 	term        ir.Index   // the position of a term within the block
@@ -51,6 +52,7 @@ func (s *gemm) emit(e *emit.Emitter) {
 	t.reserveScratch()
 	e.Fragment("cpu/gemm.c", "task", cast.Holes{
 		"row_blocks": emit.Number(s.rowBlocks), "column_blocks": emit.Number(s.columnBlocks), "depth_blocks": emit.Number(t.depthBlocks),
+		"groups": emit.Number(ir.Volume(s.Groups)), "by_rows": cast.Bool(s.byRows),
 		"row_panels": emit.Number(s.rowPanels()), "column_panels": emit.Number(s.columnPanels()),
 		"pack_right": e.Sealed(t.packRight),
 		"row_panel":  e.Sealed(func() { t.panels("row", ir.Volume(s.Rows), s.rows, t.rowPanel) }),
@@ -68,15 +70,18 @@ func (t *gemmTask) cutDepth() {
 	chunks = kernel.CeilDiv(extent, t.chunk)
 	t.depthBlocks = ir.Volume(over[:t.cut]) * chunks
 
-	digits := ir.Unflatten(t.Counter("depth", t.depthBlocks), append(ir.Extents(over[:t.cut]), chunks))
+	t.depthBlock = t.Counter("depth", t.depthBlocks)
+	digits := ir.Unflatten(t.depthBlock, append(ir.Extents(over[:t.cut]), chunks))
 	groups := ir.Unflatten(t.Counter("group", ir.Volume(t.Groups)), ir.Extents(t.Groups))
 	t.block = ir.Bind(slices.Concat(t.Groups, over[:t.cut]), slices.Concat(groups, digits))
 	t.start = digits[t.cut].Times(t.chunk)
 	t.term = ir.Flatten(ir.Indices(over[t.cut:]), ir.Extents(over[t.cut:])).Sub(t.start.Times(ir.Volume(over[t.cut+1:])))
 }
 
+func (t *gemmTask) termsInBlock() int { return t.chunk * ir.Volume(t.kernel.Over[t.cut+1:]) }
+
 func (t *gemmTask) reserveScratch() {
-	terms, panels := t.chunk*ir.Volume(t.kernel.Over[t.cut+1:]), kernel.CeilDiv(t.columnPanels(), t.columnBlocks)
+	terms, panels := t.termsInBlock(), kernel.CeilDiv(t.columnPanels(), t.columnBlocks)
 	t.rowInTile, t.panelInBlock, t.columnInPanel = ir.NewVar("row", t.rows), ir.NewVar("panel", panels), ir.NewVar("column", t.width())
 	pack := func(name string, operands []*ir.Expr, shape []int, at ...ir.Index) (stores []kernel.Store) {
 		for _, operand := range operands {

@@ -29,22 +29,24 @@ type nestModel struct {
 	lanes    int
 	accesses []kernel.Access
 	address  []ir.Index
-	// inner and outer are the cycles of arithmetic for each term and for each point.
+	unrolled []*ir.Var
+	// inner and outer are the cycles of scalar arithmetic inside the reduction and outside it.
 	inner, outer float64
 	// undecided says that the stores' layouts will follow the choice of the vector variable.
 	undecided bool
 }
 
 func (b *backend) modelNest(u *kernel.Unit, k *kernel.Kernel, undecided bool) *nestModel {
-	m := &nestModel{unit: u, kernel: k, lanes: b.lanes(k), accesses: k.Accesses(), inner: float64(len(k.Reductions)), undecided: undecided}
+	m := &nestModel{unit: u, kernel: k, lanes: b.lanes(k), accesses: k.Accesses(), unrolled: axesToUnroll(k), undecided: undecided}
 	for _, access := range m.accesses {
 		m.address = append(m.address, u.Address(access))
 	}
+	m.inner = float64(len(k.Reductions)) * float64(ir.Volume(k.Vars()))
 	k.Walk(func(x *ir.Expr) {
-		if slices.ContainsFunc(k.Over, x.Uses) {
-			m.inner += arithmeticCycles(x)
+		if cycles := arithmeticCycles(x) * float64(k.Evaluations(x.Uses, m.unrolled)); slices.ContainsFunc(k.Over, x.Uses) {
+			m.inner += cycles
 		} else {
-			m.outer += arithmeticCycles(x)
+			m.outer += cycles
 		}
 	})
 	return m
@@ -64,15 +66,12 @@ func arithmeticCycles(x *ir.Expr) float64 {
 
 // visits returns how often the kernel makes an access.
 func (m *nestModel) visits(a kernel.Access) float64 {
-	if slices.ContainsFunc(m.kernel.Over, a.Uses) {
-		return float64(ir.Volume(m.kernel.Vars()))
-	}
-	return float64(ir.Volume(m.kernel.Axes))
+	return float64(m.kernel.Evaluations(a.Uses, m.unrolled))
 }
 
 // cycles estimates the kernel with vectors along v, or with none if v is nil.
 func (m *nestModel) cycles(v *ir.Var) float64 {
-	points, terms := float64(ir.Volume(m.kernel.Axes)), float64(ir.Volume(m.kernel.Vars()))
+	points := float64(ir.Volume(m.kernel.Axes))
 	width, outerWidth, total := 1.0, 1.0, 0.0
 	if v != nil {
 		width = float64(v.Extent()) / float64(kernel.CeilDiv(v.Extent(), m.lanes))
@@ -80,7 +79,7 @@ func (m *nestModel) cycles(v *ir.Var) float64 {
 			outerWidth, total = 1, points*float64(m.lanes)
 		}
 	}
-	total += terms*m.inner/width + points*m.outer/outerWidth
+	total += m.inner/width + m.outer/outerWidth
 	for n, access := range m.accesses {
 		switch {
 		case v == nil:
@@ -168,11 +167,12 @@ func without(vars []*ir.Var, drop ...*ir.Var) []*ir.Var {
 	return slices.DeleteFunc(slices.Clone(vars), func(v *ir.Var) bool { return slices.Contains(drop, v) })
 }
 
-// dominant returns the address of the access that reaches the most elements. Stores win ties.
+// dominant returns the address of the access that reaches the most elements. Stores win
+// ties, except packed ones: a packed panel takes whole cache lines in any order.
 func (m *nestModel) dominant() ir.Index {
 	best, most := 0, 0
 	for n, access := range m.accesses {
-		if reach := min(access.Tensor.Len(), ir.Volume(usedBy(access, m.kernel.Vars()))); reach > most {
+		if reach := min(access.Tensor.Len(), ir.Volume(usedBy(access, m.kernel.Vars()))); reach > most && (n >= len(m.kernel.Stores) || m.unit.Layout(access.Tensor).Block <= 1) {
 			best, most = n, reach
 		}
 	}

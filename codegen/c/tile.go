@@ -1,6 +1,8 @@
 package c
 
 import (
+	"slices"
+
 	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/kernel"
@@ -72,10 +74,35 @@ func (t *tile) accumulateBlock() {
 	}
 	panel := t.relative("column", t.panelInBlock.Extent())
 	t.terms(termsUnrolled, t.skipPadding, func() {
+		if t.prefetch {
+			t.prefetchNextBlock()
+		}
 		for _, c := range t.cells {
 			t.Accumulate(c.Accumulator, t.body.Substitute(emit.With(t.at(c.row, c.column), t.panelInBlock, panel)), ir.Index{})
 		}
+		if t.rowsOverlap() {
+			t.Fragment("cpu/tile.c", "forget_loads", nil)
+		}
 	})
+}
+
+// rowsOverlap reports whether one row of the tile reads at one term what another reads at the next.
+func (t *tile) rowsOverlap() bool {
+	last := t.kernel.Over[len(t.kernel.Over)-1]
+	return len(t.Rows) > 0 && slices.ContainsFunc(t.Left[0].Indices(), func(i ir.Index) bool { return i.Uses(last) && i.Uses(t.Rows[0]) })
+}
+
+// prefetchNextBlock fetches a little of the packed block that comes after this
+// one. Between them, the row panels of a task fetch all of it.
+func (t *tile) prefetchNextBlock() {
+	right, width := t.Right[0], t.width()
+	panel, chunk := ir.Volume(t.kernel.Over)*width, t.termsInBlock()*width
+	rowPanels, columnPanels := kernel.CeilDiv(t.rowPanels(), t.rowBlocks), t.panelInBlock.Extent()
+	lastDepth := t.depthBlock.Plus(1).Div(t.depthBlocks)
+	next := ir.Fixed(chunk).Add(lastDepth.Times(columnPanels*panel - t.depthBlocks*chunk))
+	start := t.Unit.Address(kernel.AccessOf(right.Substitute(t.at(ir.Index{}, ir.Index{})))).Sub(t.term.Times(width))
+	progress := t.relative("row", rowPanels).Times(t.termsInBlock()).Add(t.term)
+	t.Prefetch(right.Tensor(), start.Add(next).Add(progress.Times(kernel.CeilDiv(width, rowPanels))))
 }
 
 // skipPadding leaves the loop of v early where all rows of a product read zeros, if v is the last to decide that.

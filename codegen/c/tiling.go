@@ -26,6 +26,7 @@ type tiling struct {
 	rows, vectors  int // of a tile
 	right          packing
 	cycles         float64
+	packCycles     float64 // of packing the right operand by block, once
 	epilogueCycles float64 // for each vector
 }
 
@@ -40,7 +41,9 @@ const (
 	l2BytesPerCycle  = 24.0
 	tileOverhead     = 25.0
 	stridedElement   = 1.5
-	streamedVector   = 3.0 // copying a vector that is in no near cache
+	streamedVector   = 3.0  // copying a vector that is in no near cache
+	missCycles       = 30.0 // a load from memory that no prefetcher foresaw, overlapped with a few others
+	pageBytes        = 4096
 	maxTilings       = 24
 	maxInPlaceStride = 512 // bytes between the rows of a right operand that prefetchers still follow
 )
@@ -61,7 +64,7 @@ func (g *generation) tilings(k *kernel.Kernel) []tiling {
 		for vectors := 1; vectors <= min(8, kernel.CeilDiv(column.Extent(), m.lanes)); vectors++ {
 			for rows := 1; rows <= min(14, m.rows) && m.fits(rows, vectors, g.cpu.Registers); rows++ {
 				for _, right := range m.packings {
-					all = append(all, tiling{c, axis, rows, vectors, right, m.cycles(rows, vectors, right), m.epilogue})
+					all = append(all, tiling{c, axis, rows, vectors, right, m.cycles(rows, vectors, right), m.packOnce, m.epilogue})
 				}
 			}
 		}
@@ -83,15 +86,17 @@ type contractionModel struct {
 	groups, rows, columns, depth int
 	packings                     []packing
 	packCycles                   map[packing]float64
+	packOnce                     float64
 	inPlacePenalty               float64 // on each load of the right operand
 	epilogue                     float64 // for each vector of results
+	leftMiss                     float64 // for each term of a panel of rows
 	extra                        float64
 	affineRows                   bool // one pointer serves all rows of a tile
 }
 
 func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, nest *nestModel) *contractionModel {
 	m := &contractionModel{
-		Contraction: c, lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes, epilogue: nest.outer, packCycles: map[packing]float64{},
+		Contraction: c, lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes, epilogue: nest.outer / float64(ir.Volume(k.Axes)), packCycles: map[packing]float64{},
 		groups: ir.Volume(c.Groups), rows: ir.Volume(c.Rows), columns: c.Column.Extent(), depth: ir.Volume(k.Over),
 	}
 	for n, access := range nest.accesses {
@@ -105,11 +110,41 @@ func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, ne
 	}
 	m.affineRows = len(c.Rows) == 1 && !slices.ContainsFunc(c.Left, func(x *ir.Expr) bool { return x.Op() != ir.OpRead || !kernel.AccessOf(x).Inside().Is(1) })
 	g.modelPackings(k, m)
-	// With activations across the lanes of a large result, its readers meet a layout that they must undo.
-	if reach(c.Right, k) > reach(c.Left, k) && len(k.Axes) > 2 {
-		m.extra = float64(ir.Volume(k.Axes)) * stridedElement
+	m.extra = g.readersCycles(k, c.Column)
+	m.leftMiss = g.leftMissCycles(k, c)
+	// With pixels across the lanes, the result's readers meet a layout that they must undo.
+	if g.areWeights(c.Left) && !g.areWeights(c.Right) && k.Stores[0].Tensor.Rank() > 3 {
+		m.extra += float64(ir.Volume(k.Axes)) * 2 * stridedElement
 	}
 	return m
+}
+
+// leftMissCycles estimates the wait for each term of a large left operand whose terms lie in different pages.
+func (g *generation) leftMissCycles(k *kernel.Kernel, c kernel.Contraction) float64 {
+	address := g.leadingAddress(c.Left)
+	terms := byStride(k.Over, address)
+	if kernel.Stride(address, terms[len(terms)-1], 1)*4 < pageBytes || reachOf(c.Left[0])*4 < g.cpu.L2 {
+		return 0
+	}
+	return missCycles
+}
+
+// readersCycles estimates what a column costs the kernels that copy k's result to memory of a fixed layout.
+func (g *generation) readersCycles(k *kernel.Kernel, column *ir.Var) (cycles float64) {
+	for _, s := range k.Stores {
+		reader, axis := g.lastReaders[s.Tensor], axisOf(s.Access(), column)
+		if reader == nil || reader.Kind != ir.Map || axis < 0 {
+			continue
+		}
+		reads := reader.Reads()
+		along := reads[slices.IndexFunc(reads, func(x *ir.Expr) bool { return x.Tensor() == s.Tensor })].Indices()[axis].Vars()
+		for _, stored := range reader.Stores {
+			if len(along) == 1 && !g.unit.IsFree(stored.Tensor) && kernel.Stride(g.unit.Address(stored.Access()), along[0], 1)*4 > maxInPlaceStride {
+				cycles += 2 * stridedElement * float64(stored.Tensor.Len())
+			}
+		}
+	}
+	return cycles
 }
 
 // reach returns how many elements the operands read.
@@ -152,8 +187,11 @@ func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 			m.packCycles[whole] += (perElement+streamedVector/float64(m.lanes)*min(1, elements*4/float64(g.cpu.L2)))*elements + minTaskCycles/4
 		}
 	}
-	if m.groups*m.columns < g.threads*4*m.lanes {
-		m.packCycles[perBlock] *= 1.5 // threads share columns, and pack them each
+	m.packOnce = m.packCycles[perBlock]
+	// With few columns the tasks share them, and each packs them again.
+	m.packCycles[perBlock] *= max(1, float64(g.tasksFor(k, math.Inf(1)))/float64(m.groups*kernel.CeilDiv(m.columns, 4*m.lanes)))
+	if !direct && m.rows > m.columns {
+		m.packCycles[perBlock] *= 1.5
 	}
 	if compact {
 		m.packings = append(m.packings, whole)
@@ -195,6 +233,7 @@ func (m *contractionModel) cycles(rows, vectors int, right packing) float64 {
 			total += m.tileCycles(down[0], across[0], right) * float64(down[1]) * float64(across[1])
 		}
 	}
+	total += m.leftMiss * float64(m.depth) * float64(kernel.CeilDiv(m.rows, rows))
 	return total*float64(m.groups) + m.packCycles[right] + m.extra
 }
 

@@ -30,6 +30,20 @@ func Choose[T fmt.Stringer](choose Chooser, kind string, layers []string, descri
 	return candidates[max(0, slices.Index(d.Options, choose(d)))]
 }
 
+// Noting returns a Chooser that also adds each decision's key to the kernels that
+// it shapes, so that the tuner can tell which launches' times to judge it by.
+func Noting(choose Chooser, kernels ...*Kernel) Chooser {
+	if choose == nil {
+		return nil
+	}
+	return func(d Decision) string {
+		for _, k := range kernels {
+			k.Decisions = append(slices.Clip(k.Decisions), d.Key)
+		}
+		return choose(d)
+	}
+}
+
 // Digest returns a short name for a text.
 func Digest(text string) string {
 	sum := sha256.Sum256([]byte(text))

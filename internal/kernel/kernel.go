@@ -32,6 +32,7 @@ type Kernel struct {
 	Loop       *ir.Loop
 	Phase      int
 	Layers     []string
+	Decisions  []string // see Noting
 }
 
 // Reduction combines Body across a kernel's Over.
@@ -95,24 +96,29 @@ func (k *Kernel) Substitute(values map[*ir.Var]ir.Index) {
 	}
 }
 
-// Replace puts another expression in the place of old, throughout k.
-func (k *Kernel) Replace(old, replacement *ir.Expr) {
+// Rewrite applies ir.Expr.Rewrite to k's reductions and stored values.
+func (k *Kernel) Rewrite(rule func(*ir.Expr) *ir.Expr) {
 	for n, r := range k.Reductions {
-		k.Reductions[n].Body = Replace(r.Body, old, replacement)
+		k.Reductions[n].Body = r.Body.Rewrite(rule)
 	}
 	for n, s := range k.Stores {
-		k.Stores[n].Value = Replace(s.Value, old, replacement)
+		k.Stores[n].Value = s.Value.Rewrite(rule)
 	}
 }
 
+// Replace puts another expression in the place of old, throughout k.
+func (k *Kernel) Replace(old, replacement *ir.Expr) { k.Rewrite(replacing(old, replacement)) }
+
 // Replace returns e with another expression in the place of old.
-func Replace(e, old, replacement *ir.Expr) *ir.Expr {
-	return e.Rewrite(func(node *ir.Expr) *ir.Expr {
+func Replace(e, old, replacement *ir.Expr) *ir.Expr { return e.Rewrite(replacing(old, replacement)) }
+
+func replacing(old, replacement *ir.Expr) func(*ir.Expr) *ir.Expr {
+	return func(node *ir.Expr) *ir.Expr {
 		if node.Key() == old.Key() {
 			return replacement
 		}
 		return node
-	})
+	}
 }
 
 // Walk visits each distinct node of k's expressions once.
@@ -182,19 +188,39 @@ func (k *Kernel) IsOrdered() bool {
 	return k.Kind > ir.Reduce || slices.ContainsFunc(k.Reductions, func(r Reduction) bool { return r.Reducer.IsArg() })
 }
 
-// FLOPs estimates k's floating-point operations. A transcendental function counts as one.
-func (k *Kernel) FLOPs() int64 {
-	inner, outer := len(k.Reductions), 0
+// Selectors returns the axes that pick among the options of an ir.OpChoose.
+// Back ends unroll them, so that the options can share their work.
+func (k *Kernel) Selectors() []*ir.Var {
+	chosen := map[*ir.Var]bool{}
 	k.Walk(func(e *ir.Expr) {
-		switch {
-		case e.Op() < ir.OpNeg || !e.DType().IsFloat():
-		case slices.ContainsFunc(k.Over, e.Uses):
-			inner++
-		default:
-			outer++
+		if e.Op() == ir.OpChoose {
+			for _, v := range e.Indices()[0].Vars() {
+				chosen[v] = true
+			}
 		}
 	})
-	return int64(ir.Volume(k.Axes)) * (int64(ir.Volume(k.Over))*int64(inner) + int64(outer))
+	return slices.DeleteFunc(slices.Clone(k.Axes), func(v *ir.Var) bool { return !chosen[v] })
+}
+
+// Evaluations returns how often k computes something, if what it shares across
+// the unrolled axes is computed once. uses says which variables that thing depends on.
+func (k *Kernel) Evaluations(uses func(*ir.Var) bool, unrolled []*ir.Var) int {
+	vars := k.Axes
+	if slices.ContainsFunc(k.Over, uses) {
+		vars = k.Vars()
+	}
+	return ir.Volume(slices.DeleteFunc(slices.Clone(vars), func(v *ir.Var) bool { return slices.Contains(unrolled, v) && !uses(v) }))
+}
+
+// FLOPs estimates k's floating-point operations. A transcendental function counts as one.
+func (k *Kernel) FLOPs() int64 {
+	total, selectors := int64(len(k.Reductions))*int64(ir.Volume(k.Vars())), k.Selectors()
+	k.Walk(func(e *ir.Expr) {
+		if e.Op() >= ir.OpNeg && e.DType().IsFloat() {
+			total += int64(k.Evaluations(e.Uses, selectors))
+		}
+	})
+	return total
 }
 
 // Traffic returns the bytes of the tensors that k touches, or of the part that one launch can reach.

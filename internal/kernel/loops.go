@@ -31,10 +31,16 @@ func (k *Kernel) Merge(vars ...*ir.Var) *ir.Var {
 	}
 	merged := ir.NewVar("i", ir.Volume(vars))
 	k.Substitute(ir.Bind(vars, ir.Unflatten(merged.Index(), ir.Extents(vars))))
-	for n, v := range vars {
-		k.replaceVar(v, []*ir.Var{merged}[:rank(n != 0)]...)
-	}
+	k.replaceVars(vars, merged)
 	return merged
+}
+
+// replaceVars puts one variable in the place of the first of vars, and drops the others.
+func (k *Kernel) replaceVars(vars []*ir.Var, with *ir.Var) {
+	k.replaceVar(vars[0], loopVars([]*ir.Var{with}, nil)...)
+	for _, v := range vars[1:] {
+		k.replaceVar(v)
+	}
 }
 
 // indices returns the addresses of k's accesses, and every other index that it evaluates.
@@ -84,7 +90,7 @@ func (u *Unit) splittable(k *Kernel) (*ir.Var, int) {
 				continue
 			}
 			switch v := dividend.Terms()[0].Atom.Var(); {
-			case v == nil || v.Extent() <= divisor:
+			case v == nil || v.Extent() <= divisor || k.isOneSided(v):
 			case v.Extent()%divisor == 0 && slices.Contains(k.Vars(), v):
 				return v, divisor
 			case divisor <= maxRaggedSplit && k.storesDirectly(v):
@@ -93,6 +99,16 @@ func (u *Unit) splittable(k *Kernel) (*ir.Var, int) {
 		}
 	}
 	return nil, 0
+}
+
+// isOneSided reports whether v is an axis of a product that one factor ignores.
+// Such an axis is worth more whole, as rows or columns, than the other factor's subscripts are worth affine.
+func (k *Kernel) isOneSided(v *ir.Var) bool {
+	if !k.IsProduct() || !slices.Contains(k.Axes, v) || !k.storesDirectly(v) {
+		return false
+	}
+	factors := k.Reductions[0].Body.Args()
+	return factors[0].Uses(v) != factors[1].Uses(v)
 }
 
 // storesDirectly reports whether v is an axis that every store has as a whole subscript.
@@ -148,14 +164,17 @@ func (u *Unit) SplitReduction(k *Kernel, v *ir.Var, parts int, order []*ir.Var) 
 
 // Copy returns a kernel that stores an operand of k for all values of vars,
 // which are the variables of k that it uses, and the read that can replace the
-// operand. It leaves k's loop if nothing in it changes from step to step.
+// operand. It leaves k's loop if the operand is the same at every step, or is
+// constant; in that case the step is the first axis of the copy.
 func (u *Unit) Copy(k *Kernel, operand *ir.Expr, vars []*ir.Var) (*Kernel, *ir.Expr) {
+	constant, varies := u.ReadsConstants(operand), u.VariesByStep(k, operand)
+	if constant && varies {
+		vars = append([]*ir.Var{k.Loop.Step}, vars...)
+	}
 	t := ir.NewTensor(ir.Computed, "copy", operand.DType(), ir.Extents(vars)...)
 	copier := &Kernel{Axes: loopVars(vars, nil), Stores: []Store{{t, ir.Indices(vars), operand}}, Phase: k.Phase, Layers: k.Layers}
-	if u.VariesByStep(k, operand) {
+	if u.derived[t] = constant; varies && !constant {
 		copier.Loop, u.Local[t] = k.Loop, u.Parallel[k.Loop]
-	} else {
-		u.derived[t] = u.ReadsConstants(operand)
 	}
 	return copier, t.At(ir.Indices(vars)...)
 }
@@ -185,5 +204,6 @@ func (u *Unit) Pad(k *Kernel, read *ir.Expr) (*Kernel, *ir.Expr) {
 		vars, from, at = append(vars, v), append(from, held.Add(v.Index()).Plus(low)), append(at, i.Sub(held).Plus(-low))
 	}
 	copier, padded := u.Copy(k, read.Tensor().AtOr(read.Number(), from...), vars)
-	return copier, padded.Tensor().At(at...)
+	step := padded.Indices()[:padded.Tensor().Rank()-len(at)]
+	return copier, padded.Tensor().At(slices.Concat(step, at)...)
 }

@@ -152,7 +152,6 @@ func (c *Convolution) rewrite(b *ir.Builder, size int) {
 		}
 		return values
 	}
-	data := transformed("data", c.data, m.data, func(offsets [2]int) *ir.Expr { return c.data.Substitute(inTile(offsets)) })
 	var other *ir.Expr
 	if c.Gradient {
 		other = transformed("image", c.other, m.result.transposed(), func(offsets [2]int) *ir.Expr {
@@ -162,6 +161,7 @@ func (c *Convolution) rewrite(b *ir.Builder, size int) {
 	} else {
 		other = transformed("filter", c.other, m.filter, func(offsets [2]int) *ir.Expr { return c.other.Substitute(c.atTaps(offsets)) })
 	}
+	data := transformed("data", c.data, m.data, func(offsets [2]int) *ir.Expr { return c.data.Substitute(inTile(offsets)) })
 	products := partial(b, s, "products", append(slices.Clone(points), tiled(s.Axes)...), tiled(s.Over), data.Mul(other))
 
 	back, within, values := m.result, make([]ir.Index, 2), map[*ir.Var]ir.Index{}

@@ -1,7 +1,9 @@
-// One task of a contraction whose operands are packed, or too deep to stay in cache.
+// One task of a contraction: a block of rows by a block of columns, in one group.
 void task(void) {
-    const long group = task / ($row_blocks * $column_blocks);
-    const long column_block = task / $row_blocks % $column_blocks, row_block = task % $row_blocks;
+    // A thread takes neighbouring tasks, which then share their rows or else their columns.
+    const long row_block = $by_rows ? task / ($groups * $column_blocks) : task % $row_blocks;
+    const long others = $by_rows ? task % ($groups * $column_blocks) : task / $row_blocks;
+    const long group = others / $column_blocks, column_block = others % $column_blocks;
     const long column_first = column_block * $column_panels / $column_blocks;
     const long column_end = (column_block + 1) * $column_panels / $column_blocks;
     const long row_first = row_block * $row_panels / $row_blocks;

@@ -1,7 +1,6 @@
 // Each lane is kept within the bounds. NaN stays NaN.
 static inline vf32_t clamp_f32(vf32_t x, float low, float high) {
-    x = select_f32(x < low, splat_f32(low), x);
-    return select_f32(x > high, splat_f32(high), x);
+    return at_most_f32(splat_f32(high), at_least_f32(splat_f32(low), x));
 }
 
 // e^x = 2^n * e^r, where |r| <= ln(2)/2 and e^r is a minimax polynomial.

@@ -43,6 +43,15 @@ static inline $vector $load_clipped(const $element *p, int count, long start, lo
     return v;
 }
 
+// The bound is no NaN. One in x comes through, as it does in x86's instructions when it is their second operand.
+static inline $vector $at_least($vector bound, $vector x) {
+    return $avx2 ? $native_max(bound, x) : $select(($bits)(x < bound), bound, x);
+}
+
+static inline $vector $at_most($vector bound, $vector x) {
+    return $avx2 ? $native_min(bound, x) : $select(($bits)(x > bound), bound, x);
+}
+
 static inline $vector $abs($vector x) { return ($vector)(($bits)x & ~($bits)$splat(-0.0)); }
 
 static inline $vector $sqrt($vector x) {

@@ -166,11 +166,11 @@ static void call(const struct walker *w, const struct latte_launch *launch, long
     launch->kernel(args, first, last, step, w->job.scratch.base + w->thread * w->job.scratch.stride);
 }
 
-/* Charges to a launch the caller's time since the last charge. */
-static inline void charge(struct walker *w, const struct latte_launch *launch) {
+/* Shares the caller's time since the last charge among some launches. */
+static inline void charge(struct walker *w, const struct latte_launch *first, long launches) {
     if (!w->job.times || w->thread != 0) return;
     int64_t now = nanoseconds();
-    w->job.times[launch - w->job.launches] += now - w->clock;
+    for (long i = 0; i < launches; i++) w->job.times[first + i - w->job.launches] += (now - w->clock) / launches;
     w->clock = now;
 }
 
@@ -182,7 +182,7 @@ static void perform(struct walker *w, const struct work *work, long first, long 
     for (long step = first; step < last; step++) {
         for (const struct latte_launch *l = work->launch; l < work->launch + work->launch->loop_length; l++) {
             if (l->tasks > 0) call(w, l, 0, l->tasks, step);
-            charge(w, l);
+            charge(w, l, 1);
         }
     }
 }
@@ -253,7 +253,7 @@ static void run_work(struct walker *w, struct work work) {
         if (w->thread == 0) perform(w, &work, 0, work.tasks);
         w->after_serial = 1;
     }
-    charge(w, work.launch);
+    charge(w, work.launch, work.is_loop ? work.launch->loop_length : 1);
 }
 
 static void run_loop(struct walker *w, const struct latte_launch *loop) {

@@ -2,6 +2,7 @@ package emit
 
 import (
 	"math"
+	"slices"
 
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/ir"
@@ -68,7 +69,7 @@ func expand(x *ir.Expr, vector bool) *ir.Expr {
 		return ir.Select(zero.Less(a), one, zero).Sub(ir.Select(a.Less(zero), one, zero))
 	case op == ir.OpAbs && !x.DType().IsFloat():
 		return ir.Select(a.Less(zero), a.Neg(), a)
-	case op == ir.OpMin || op == ir.OpMax:
+	case (op == ir.OpMin || op == ir.OpMax) && (!vector || boundOf(x) < 0):
 		return extreme(op, a, b)
 	case op == ir.OpCast && x.DType() == ir.Bool:
 		return a.Equal(ir.Const(a.DType(), 0)).Not()
@@ -83,6 +84,13 @@ func expand(x *ir.Expr, vector bool) *ir.Expr {
 		return a.Log().Mul(b).Exp()
 	}
 	return nil
+}
+
+// boundOf returns which operand of a float Min or Max is a number known now, or -1.
+func boundOf(x *ir.Expr) int {
+	return slices.IndexFunc(x.Args(), func(arg *ir.Expr) bool {
+		return arg.Op() == ir.OpConst && arg.DType().IsFloat() && !math.IsNaN(arg.Number())
+	})
 }
 
 // extreme returns the Min or Max of a and b as a Select that lets NaN through.
@@ -185,6 +193,9 @@ func (e *Emitter) vectorOperation(x *ir.Expr, lane *ir.Var) Value {
 		return Value{cast.Unary("~", args[0]), depth}
 	case op >= ir.OpLess:
 		return Value{e.comparison(operators[op], operand, args[0], args[1]), depth}
+	case op == ir.OpMin || op == ir.OpMax:
+		name := map[ir.Op]string{ir.OpMin: "at_most", ir.OpMax: "at_least"}[op]
+		return Value{helper(name, dtype, args[boundOf(x)], args[1-boundOf(x)]), depth}
 	case hasVectorHelper(op, dtype):
 		return Value{helper(op.String(), dtype, args[0]), depth}
 	case op == ir.OpNeg || operators[op] != "" && (op != ir.OpDiv || dtype.IsFloat()):

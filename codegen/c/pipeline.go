@@ -1,0 +1,231 @@
+package c
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+const (
+	maxChain     = 12 // kernels, unless the user asks for a pipeline
+	maxPipelines = 6  // block sizes that the tuner may try
+	// barrierCycles is the cost of a launch on many threads: the barrier, and the wait for the slowest.
+	barrierCycles = 4000
+	// foreignBytesPerCycle is what a core gets of lines that another core holds.
+	foreignBytesPerCycle = 8.0
+)
+
+// pipeline is the choice of taking a chain of kernels through block by block.
+type pipeline struct {
+	chain   kernel.Chain
+	private map[*ir.Tensor]bool
+	block   int     // 0 leaves the kernels as they are
+	saved   float64 // cycles
+}
+
+func (p pipeline) String() string {
+	if p.block == 0 {
+		return "separate"
+	}
+	return fmt.Sprint("blocks of ", p.block)
+}
+
+// formPipelines picks the chains, none overlapping, that together save the most.
+func (g *generation) formPipelines() {
+	u := g.unit
+	type plan struct {
+		saved   float64
+		options []pipeline // for the chain that starts here, if one does
+	}
+	best, readers := make([]plan, len(u.Kernels)+1), u.Readers()
+	facts := g.surveyKernels()
+	limit := maxChain
+	if g.imageBlock > 0 {
+		limit = 4 * maxChain
+	}
+	for first := len(u.Kernels) - 1; first >= 0; first-- {
+		best[first].saved = best[first+1].saved
+		for _, chain := range u.Chains(first, limit) {
+			options := g.pipelines(chain, u.Private(chain, readers), facts)
+			if len(options) > 0 && options[0].saved+best[first+len(chain.Kernels)].saved > best[first].saved {
+				best[first] = plan{options[0].saved + best[first+len(chain.Kernels)].saved, options}
+			}
+		}
+	}
+	for first := 0; first < len(u.Kernels); first++ {
+		options := best[first].options
+		if options == nil {
+			continue
+		}
+		chain := options[0].chain
+		describe := func() string { return fmt.Sprint(g.cpu.Name, g.threads, chain.Kernels, ir.Extents(chain.Axes[0])) }
+		if p := kernel.Choose(kernel.Noting(g.choose, chain.Kernels...), "pipeline", chain.Kernels[0].Layers, describe, append(options, pipeline{})); p.block > 0 {
+			u.Pipeline(chain, p.block, p.private)
+		}
+		first += len(chain.Kernels) - 1
+	}
+}
+
+// survey holds what the model of pipelines needs to know of each kernel.
+type survey struct {
+	cycles   map[*kernel.Kernel]float64
+	accesses map[*kernel.Kernel][]kernel.Access
+}
+
+func (g *generation) surveyKernels() survey {
+	s := survey{map[*kernel.Kernel]float64{}, map[*kernel.Kernel][]kernel.Access{}}
+	for _, k := range g.unit.Kernels {
+		s.accesses[k] = k.Accesses()
+		s.cycles[k] = float64(k.FLOPs())/float64(2*vectorPipes*g.lanes(k)) + float64(k.Traffic())/l2BytesPerCycle
+	}
+	return s
+}
+
+// chainModel estimates the cycles of a chain.
+type chainModel struct {
+	*generation
+	length, kernels int
+	work            float64
+	// The bytes of the operands that every block needs, and
+	// of what the kernels hand to one another, in all and at the most at one time.
+	shared, handed, live float64
+	outside              float64 // bytes that it reads or writes in blocks, and that do not stay in the chain
+	sharedRate           float64 // bytes a cycle, the first time
+	rowsPerValue         int     // of the narrowest contraction; 0 if there is none
+	wide                 bool    // weights vary along the axes
+	multiple             int     // that a block's size must be
+}
+
+// pipelines returns the block sizes that speed a chain up, best first.
+func (g *generation) pipelines(c kernel.Chain, private map[*ir.Tensor]bool, facts survey) (all []pipeline) {
+	m, ok := g.modelChain(c, private, facts)
+	if !ok {
+		return nil
+	}
+	if g.imageBlock > 0 && isBatch(c) {
+		block := min(g.imageBlock, m.length)
+		for m.length%block != 0 && !c.MayOverhang() {
+			block--
+		}
+		if block < m.length {
+			return []pipeline{{c, private, block, m.separateCycles() * float64(m.kernels)}}
+		}
+	}
+	overhangs, separate := c.MayOverhang(), m.separateCycles()
+	for _, block := range m.blockSizes() {
+		if saved := separate - m.pipelinedCycles(block); saved > 0.01*separate && (overhangs && !m.wide || m.length%block == 0) {
+			all = append(all, pipeline{c, private, block, saved})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b pipeline) int { return cmp.Compare(b.saved, a.saved) })
+	return all[:min(len(all), maxPipelines)]
+}
+
+// isBatch reports whether a chain runs along axis 0 of what it stores last.
+func isBatch(c kernel.Chain) bool {
+	last := len(c.Kernels) - 1
+	return len(c.Axes[last]) == 1 && c.Kernels[last].Stores[0].At[0].Equal(c.Axes[last][0].Index())
+}
+
+func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, facts survey) (*chainModel, bool) {
+	m := &chainModel{generation: g, length: c.Length(), kernels: len(c.Kernels), multiple: 1, sharedRate: memoryBytesPerCycle}
+	made, seen := map[*ir.Tensor]bool{}, map[*ir.Tensor]bool{}
+	for n, k := range c.Kernels {
+		lanes, live := g.lanes(k), 0.0
+		for j, a := range facts.accesses[k] {
+			bytes := float64(a.Tensor.Len() * a.Tensor.DType().Size())
+			first := !slices.ContainsFunc(facts.accesses[k][:j], func(earlier kernel.Access) bool { return earlier.Tensor == a.Tensor })
+			switch blocked := a.Uses(c.Axes[n][0]); {
+			case !first:
+			case blocked && g.weights[a.Tensor]:
+				m.wide = true
+			case blocked:
+				if live += bytes; made[a.Tensor] && !seen[a.Tensor] {
+					m.handed, seen[a.Tensor] = m.handed+bytes, true
+				}
+				if !private[a.Tensor] {
+					m.outside += bytes
+				}
+				made[a.Tensor] = made[a.Tensor] || j < len(k.Stores)
+			default:
+				if m.shared += bytes; !g.unit.IsConstant(a.Tensor) {
+					m.sharedRate = foreignBytesPerCycle / 2
+				}
+			}
+		}
+		// Axes that weights vary along, and a kernel's only axes, go across the lanes.
+		if rest := ir.Volume(k.Vars()) / m.length; m.wide || rest < lanes {
+			if m.multiple = 2 * lanes; len(c.Axes[n]) > 1 {
+				return nil, false
+			}
+		}
+		if rows := rowsBeside(k, c.Axes[n]); rows > 0 && (m.rowsPerValue == 0 || rows < m.rowsPerValue) {
+			m.rowsPerValue = rows
+		}
+		m.work, m.live = m.work+facts.cycles[k], max(m.live, live)
+	}
+	return m, true
+}
+
+// rowsBeside returns how many rows a product has for each value of axes, or 0 if they are not among its rows.
+func rowsBeside(k *kernel.Kernel, axes []*ir.Var) int {
+	if !k.IsProduct() {
+		return 0
+	}
+	left, right := k.Reductions[0].Body.Args()[0], k.Reductions[0].Body.Args()[1]
+	if right.Uses(axes[0]) {
+		left, right = right, left
+	}
+	if right.Uses(axes[0]) {
+		return 0
+	}
+	return ir.Volume(without(without(varsOf(left, k.Axes), right.Vars()...), axes...))
+}
+
+// blockSizes returns sizes that give each thread the same number of blocks.
+func (m *chainModel) blockSizes() (sizes []int) {
+	for rounds := 1; rounds*m.threads <= m.length; rounds += 1 + rounds/8 {
+		if size := kernel.CeilDiv(kernel.CeilDiv(m.length, rounds*m.threads), m.multiple) * m.multiple; size < m.length {
+			sizes = append(sizes, size)
+		}
+	}
+	return slices.Compact(sizes)
+}
+
+// spilled returns the cycles of writing and reading back the tensors handed on, when so many bytes are live.
+func (m *chainModel) spilled(handed, live float64) float64 {
+	beyond := func(capacity int) float64 { return min(1, max(0, 2*live/float64(capacity)-1)) }
+	return 2 * handed * (beyond(m.cpu.L2)/farBytesPerCycle/2 + beyond(m.cpu.L3/2)/memoryBytesPerCycle)
+}
+
+func (m *chainModel) separateCycles() float64 {
+	threads := float64(m.threads)
+	cycles := m.work + m.shared/m.sharedRate + m.spilled(m.handed, m.live/threads)
+	if m.threads == 1 || cycles < 2*minTaskCycles*float64(m.kernels) {
+		return cycles
+	}
+	return (cycles+m.handed/foreignBytesPerCycle)/threads + barrierCycles*float64(m.kernels)
+}
+
+func (m *chainModel) pipelinedCycles(block int) float64 {
+	share, rounds := float64(block)/float64(m.length), float64(kernel.CeilDiv(kernel.CeilDiv(m.length, block), m.threads))
+	step := m.work*share + m.spilled(m.handed*share, m.live*share) + 200*float64(m.kernels)
+	if m.wide { // short runs of each pixel's channels defeat the prefetchers
+		step += m.outside * share / memoryBytesPerCycle * max(0, 1-float64(block*4)/256)
+	}
+	if rows := block * m.rowsPerValue; rows > 0 {
+		// Short tiles cannot hide the latency of their sums.
+		step *= float64(max(rows, 5*kernel.CeilDiv(rows, 6))) / float64(rows)
+	}
+	again := min(1, max(0, 2*m.shared/float64(m.cpu.L2)-0.5)) * m.shared / farBytesPerCycle / 2
+	if m.shared > float64(m.cpu.L3)/2 {
+		again = m.shared / memoryBytesPerCycle
+	}
+	if m.threads > 1 {
+		rounds += 0.1 // one thread is always slower, and the others wait for its last block
+	}
+	return rounds*step + m.shared/m.sharedRate + (rounds-1)*again + barrierCycles
+}
