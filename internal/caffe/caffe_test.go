@@ -109,9 +109,9 @@ func TestSolverWithItsNet(t *testing.T) {
 	solver := testenv.Write(t, dir, "solver.prototxt", `net: "models/mine/net.prototxt" type: "Adam" base_lr: 1e-3 momentum: 0.9 iter_size: 2
 clip_gradients: 10 max_iter: 50 lr_policy: "multistep" gamma: 0.1 stepvalue: 10 stepvalue: 20 snapshot: 5
 test_state { stage: "first" level: 1 } test_state { stage: "second" }`)
-	model := must(caffe.Read(solver, caffe.Options{Test: map[string]string{"data": "x.npy", "label": "y.npy"}}))(t)
+	model := must(caffe.Read(solver, caffe.Options{Train: map[string]string{"data": "x.npy"}}))(t)
 	const want = `# layer "d" on line 2: pictures are not mirrored or cropped at random
-# data.train names Caffe's own databases, which lattec does not read: name other files for ["data" "label"]
+# data.train names Caffe's own databases, which lattec does not read: name other files for ["label"]
 version: 1
 inputs:
   data: [3, 8, 8]
@@ -133,11 +133,8 @@ solver:
   policy: {type: multistep, gamma: 0.1, at: [10, 20]}
 data:
   train:
-    data: {file: a.txt, scale: 0.5, mean: [5, 10, 15]}
+    data: {file: x.npy, scale: 0.5, mean: [5, 10, 15]}
     label: {file: a.txt}
-  test:
-    data: {file: x.npy}
-    label: {file: y.npy}
 `
 	if got := strings.ReplaceAll(string(must(model.YAML())(t)), "'null'", `"null"`); got != want {
 		t.Errorf("the net.yaml is\n%s", got)

@@ -211,7 +211,7 @@ func (n *net) inputsSection() *yaml.Node {
 	return node
 }
 
-// dataSection keeps the names of Caffe's databases, where no file was given, for the user to replace.
+// dataSection keeps the names of Caffe's databases, if no files were given, for the user to replace.
 func (n *net) dataSection() (section mapping) {
 	for p, split := range []string{train: "train", test: "test"} {
 		files := [...]map[string]string{train: n.Train, test: n.Test}[p]
@@ -219,6 +219,9 @@ func (n *net) dataSection() (section mapping) {
 			if n.fed[name] == nil {
 				n.file.Failf("", "there is %s data for %q, which is no input%s", split, name, suggest.DidYouMean(name, slices.Collect(maps.Keys(n.fed))))
 			}
+		}
+		if len(files) == 0 && len(n.Train)+len(n.Test) > 0 {
+			continue // A database here would keep the other split from being used.
 		}
 		var entries mapping
 		var unread []string

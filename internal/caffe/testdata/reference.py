@@ -8,8 +8,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-import caffe  # type: ignore[import-not-found]
-import numpy as np
+import caffe  # type: ignore[import-not-found, unused-ignore]
+import numpy as np  # type: ignore[import-not-found, unused-ignore]
 
 STEPS = 3
 CLASSES = {"label": 3, "similar": 2}
