@@ -24,8 +24,9 @@ func declare(name string) *function {
 }
 
 var (
-	cuInit           = declare("cuInit")
-	cuGetErrorString = declare("cuGetErrorString")
+	cuInit             = declare("cuInit")
+	cuDriverGetVersion = declare("cuDriverGetVersion")
+	cuGetErrorString   = declare("cuGetErrorString")
 
 	cuDeviceGetCount         = declare("cuDeviceGetCount")
 	cuDeviceGet              = declare("cuDeviceGet")

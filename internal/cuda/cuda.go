@@ -29,7 +29,12 @@ func List() ([]target.GPU, error) {
 
 // Open returns a card as a plan.Device. It works in the card's primary context,
 // which the CUDA runtime shares, and which lasts as long as the process.
-func Open(options offload.Options) (*offload.Device, error) {
+func Open(options offload.Options) (*offload.Device, error) { return open(options, true) }
+
+// OpenDriver is Open for kernels that are compiled already. It does not look for NVRTC.
+func OpenDriver(options offload.Options) (*offload.Device, error) { return open(options, false) }
+
+func open(options offload.Options, compiling bool) (*offload.Device, error) {
 	all, err := cards()
 	if err != nil {
 		return nil, err
@@ -37,7 +42,7 @@ func Open(options offload.Options) (*offload.Device, error) {
 	if err := offload.CheckIndex("CUDA", options.Index, len(all)); err != nil {
 		return nil, err
 	}
-	if err := all[options.Index].open(); err != nil {
+	if err := all[options.Index].open(compiling); err != nil {
 		return nil, err
 	}
 	return offload.New(all[options.Index], options)
@@ -104,16 +109,28 @@ func (c *card) identify() error {
 	return err
 }
 
-func (c *card) open() (err error) {
+func (c *card) open(compiling bool) (err error) {
 	c.opening.Lock()
 	defer c.opening.Unlock()
-	if c.context != 0 {
-		return nil
+	if compiling && c.identity == nil {
+		c.identity, err = c.findCompiler()
 	}
-	if c.identity, err = nvrtc.Identity(c.gpu); err != nil {
+	if err != nil || c.context != 0 {
 		return err
 	}
 	return cuDevicePrimaryCtxRetain.call(uintptr(unsafe.Pointer(&c.context)), uintptr(c.handle))
+}
+
+// findCompiler returns NVRTC's identity, if it suits the card and the driver.
+func (c *card) findCompiler() ([]string, error) {
+	var version int32 // 12030 for CUDA 12.3
+	if err := cuDriverGetVersion.call(uintptr(unsafe.Pointer(&version))); err != nil {
+		return nil, err
+	}
+	if err := nvrtc.Check(c.gpu, int(version/1000)); err != nil {
+		return nil, err
+	}
+	return nvrtc.Identity(c.gpu)
 }
 
 // do makes the card's context current while work runs, on whichever thread the

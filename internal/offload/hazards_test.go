@@ -2,6 +2,7 @@ package offload_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -66,6 +67,40 @@ func TestTheContextFollowsTheCall(t *testing.T) {
 		}
 		r.want("y", got, 6)
 	})
+}
+
+func TestLoadingAThousandTimesDoesNotGrow(t *testing.T) {
+	onGPUs(t, func(r *rig) {
+		_, x, y := r.squarer(small)
+		values := map[int][]float32{x: filled(small, 2), y: filled(small, 0)}
+		sizeAfter := func(rounds int) int64 {
+			for range rounds {
+				e, err := r.device.Load(r.Context(), &r.plan)
+				r.must(err)
+				r.must(e.Setup(nil))
+				r.step(r.instance(e, values))
+				r.must(e.Close())
+			}
+			debug.FreeOSMemory()
+			return r.residentKB()
+		}
+		before := sizeAfter(200)
+		if grown := sizeAfter(800) - before; grown > 16<<10 {
+			r.Errorf("the process grew by %d KB", grown)
+		}
+		r.want("y", values[y], 6)
+	})
+}
+
+func (r *rig) residentKB() (kilobytes int64) {
+	status, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		r.Skip(err)
+	}
+	_, rest, _ := strings.Cut(string(status), "VmRSS:")
+	_, err = fmt.Sscan(rest, &kilobytes)
+	r.must(err)
+	return kilobytes
 }
 
 func TestMoreThan65535Groups(t *testing.T) {

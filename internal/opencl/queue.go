@@ -57,7 +57,7 @@ func (q queue) Close() error { return errors.Join(q.Wait(), clReleaseCommandQueu
 
 // recording implements offload.Recording. OpenCL 1.2 has no graphs, so it queues each call.
 type recording struct {
-	// Profiling slows every launch, so a timed recording runs on a queue of its own, while its owner's is idle.
+	// Profiling slows a queue, so a timed recording runs on a queue of its own, while its owner's is idle.
 	owner, queue queue
 	kernels      map[int]uintptr // by launch, with every argument set
 	commands     []command

@@ -3,6 +3,7 @@
 package nvrtc
 
 // #cgo LDFLAGS: -lnvrtc
+// #include <nvrtc.h>
 import "C"
 
 import (
@@ -15,6 +16,17 @@ import (
 const format = "ptx"
 
 func version() (major, minor int, err error) { return nvrtc.Version() }
+
+func capabilities() ([]int32, error) {
+	var count C.int
+	if C.nvrtcGetNumSupportedArchs(&count) == C.NVRTC_SUCCESS && count > 0 {
+		list := make([]int32, count)
+		if C.nvrtcGetSupportedArchs((*C.int)(&list[0])) == C.NVRTC_SUCCESS {
+			return list, nil
+		}
+	}
+	return nil, errors.New("NVRTC does not list its architectures")
+}
 
 func compile(source string, options []string) (image []byte, log string, err error) {
 	program, err := nvrtc.CreateProgram(source, "kernel.cu")

@@ -21,6 +21,8 @@ const format = "cubin"
 var (
 	getVersion     = &native.Function{Name: "nvrtcVersion"}
 	getErrorString = &native.Function{Name: "nvrtcGetErrorString"}
+	getArchCount   = &native.Function{Name: "nvrtcGetNumSupportedArchs"}
+	getArchs       = &native.Function{Name: "nvrtcGetSupportedArchs"}
 	createProgram  = &native.Function{Name: "nvrtcCreateProgram"}
 	destroyProgram = &native.Function{Name: "nvrtcDestroyProgram"}
 	compileProgram = &native.Function{Name: "nvrtcCompileProgram"}
@@ -35,7 +37,8 @@ var load = sync.OnceValue(func() error {
 	if err != nil {
 		return err
 	}
-	return library.Find(getVersion, getErrorString, createProgram, destroyProgram, compileProgram, getLogSize, getLog, getCubinSize, getCubin)
+	return library.Find(getVersion, getErrorString, getArchCount, getArchs,
+		createProgram, destroyProgram, compileProgram, getLogSize, getLog, getCubinSize, getCubin)
 })
 
 // folders lists where the library may be. The empty one stands for the loader's own path.
@@ -92,6 +95,15 @@ func version() (major, minor int, err error) {
 	var v [2]int32
 	err = check(getVersion.Call(uintptr(unsafe.Pointer(&v[0])), uintptr(unsafe.Pointer(&v[1]))))
 	return int(v[0]), int(v[1]), err
+}
+
+func capabilities() ([]int32, error) {
+	var count int32
+	if err := check(getArchCount.Call(uintptr(unsafe.Pointer(&count)))); err != nil || count == 0 {
+		return nil, err
+	}
+	list := make([]int32, count)
+	return list, check(getArchs.Call(uintptr(unsafe.Pointer(&list[0]))))
 }
 
 func compile(source string, options []string) (image []byte, log string, err error) {

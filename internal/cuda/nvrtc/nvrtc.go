@@ -7,6 +7,7 @@ package nvrtc
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -27,6 +28,26 @@ func Version() (string, error) {
 	major, minor, err := version()
 	return fmt.Sprintf("NVRTC %d.%d", major, minor), err
 }
+
+// Check returns an error unless the compiler can serve a device whose driver is for that major version of CUDA.
+func Check(gpu target.GPU, driver int) error {
+	major, _, err := version()
+	if err != nil {
+		return err
+	}
+	known, err := capabilities()
+	switch {
+	case err != nil:
+		return err
+	case major > driver:
+		return fmt.Errorf("NVRTC %d is newer than the driver, which is for CUDA %d: update the driver, or %s", major, driver, another)
+	case !slices.Contains(known, int32(gpu.Capability)):
+		return fmt.Errorf("NVRTC %d cannot compile for %s (%s): %s", major, gpu.Name, gpu.Architecture(), another)
+	}
+	return nil
+}
+
+const another = "set LATTE_NVRTC_DIR to the folder of another version"
 
 // Identity returns all that a binary depends on besides its source.
 func Identity(gpu target.GPU) ([]string, error) {

@@ -43,6 +43,16 @@ func TestOnlyHopperHasWgmma(t *testing.T) {
 	testenv.WantError(t, err, "wgmma", "sm_80")
 }
 
+func TestAnOldDriverOrCardIsNamed(t *testing.T) {
+	_, err := nvrtc.Version()
+	testenv.Require(t, err)
+	if err := nvrtc.Check(target.H100(), 99); err != nil {
+		t.Error(err)
+	}
+	testenv.WantError(t, nvrtc.Check(target.H100(), 11), "newer than the driver", "CUDA 11")
+	testenv.WantError(t, nvrtc.Check(target.GPU{Name: "Tesla K20", Capability: 35}, 99), "Tesla K20 (sm_35)", "LATTE_NVRTC_DIR")
+}
+
 func TestErrorHoldsTheLog(t *testing.T) {
 	_, err := compile(t, "__global__ void k() {\n missing = 1; }", target.H100())
 	testenv.WantError(t, err, "kernel.cu(2)", `"missing"`)
