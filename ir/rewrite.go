@@ -1,5 +1,7 @@
 package ir
 
+import "slices"
+
 // Walk visits each distinct node of e once, operands first, those inside subscripts too.
 func (e *Expr) Walk(visit func(*Expr)) {
 	seen := map[Key]bool{}
@@ -51,8 +53,13 @@ type rewriter struct {
 	done   map[Key]*Expr
 }
 
+func (r *rewriter) replaces(v *Var) bool {
+	_, ok := r.values[v]
+	return ok
+}
+
 func (r *rewriter) expr(e *Expr) *Expr {
-	if e.op == OpConst || r.rule == nil && len(e.vars) == 0 {
+	if e.op == OpConst || r.rule == nil && !slices.ContainsFunc(e.vars, r.replaces) {
 		return e
 	}
 	if result := r.done[e.key]; result != nil && result.weak == e.weak {

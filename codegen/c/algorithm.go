@@ -1,7 +1,6 @@
 package c
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -37,9 +36,8 @@ func (b *backend) Rewrite(p *ir.Program, constant func(*ir.Tensor) bool, choose 
 		fixed := !c.Gradient && constant(c.Filter())
 		var all []algorithm
 		for tile := 1; tile+c.Taps-1 <= passes.MaxWinogradPoints; tile++ {
-			all = append(all, algorithm{tile, b.convolutionCycles(c, tile, fixed)})
+			all = keepBest(all, algorithm{tile, b.convolutionCycles(c, tile, fixed)}, passes.MaxWinogradPoints, func(a algorithm) float64 { return a.cycles })
 		}
-		slices.SortStableFunc(all, func(a, b algorithm) int { return cmp.Compare(a.cycles, b.cycles) })
 		best := all[0].cycles
 		all = slices.DeleteFunc(all, func(a algorithm) bool { return a.tile > 1 && a.cycles > 4*best })
 		describe := func() string {

@@ -6,7 +6,6 @@
 package c
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/latte/latte/internal/compile"
@@ -68,14 +67,7 @@ func (b *backend) Generate(u *kernel.Unit, choose kernel.Chooser) ([]plan.Kernel
 		}
 		return g.scheduleNest(k, true)
 	})
-	code := make([]plan.Kernel, len(u.Kernels))
-	for n, k := range u.Kernels {
-		var err error
-		if code[n], err = b.generate(u, k, g.schedules[k]); err != nil {
-			return nil, fmt.Errorf("layers %q: %w", k.Layers, err)
-		}
-	}
-	return code, nil
+	return g.generateAll()
 }
 
 // traceTensors finds the weights, and the last reader of each tensor.

@@ -1,7 +1,6 @@
 package c
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -41,6 +40,7 @@ const (
 func (g *generation) scheduleContraction(k *kernel.Kernel, tilings []tiling) []*kernel.Kernel {
 	t := kernel.Choose(kernel.Noting(g.choose, k), "tiling", k.Layers, func() string { return g.describe(k) }, tilings)
 	g.layOut(k, t.Column, t.Groups)
+	g.offerChannelBlocks(k, t.Column)
 	k.Over = byStride(k.Over, g.leadingAddress(t.Left))
 	kernels := g.padLeft(k, t.Left)
 	var after []*kernel.Kernel
@@ -57,10 +57,33 @@ func (g *generation) scheduleContraction(k *kernel.Kernel, tilings []tiling) []*
 		k.Merge(g.rowOrder(t)...)
 		t.Contraction, _ = kernel.AsContraction(k, t.Column)
 	}
+	t.axis = slices.Index(k.Axes, t.Column)
 	s := &gemm{kernel: k, tiling: t, lanes: g.lanes(k)}
 	s.blocking = kernel.Choose(kernel.Noting(g.choose, k), "blocking", k.Layers, func() string { return g.describe(k) + t.String() }, g.blockings(s))
 	g.schedules[k] = s
 	return slices.Concat(kernels, []*kernel.Kernel{k}, after)
+}
+
+// channelBlock is how many channels of an image lie together: NCHW[v]c. 0 stands for all of them, NHWC.
+type channelBlock int
+
+func (v channelBlock) String() string {
+	if v == 0 {
+		return "channels last"
+	}
+	return fmt.Sprint("channels in blocks of ", int(v))
+}
+
+// offerChannelBlocks lets the tuner cut the channels of an image into blocks.
+// The model never does: unblocked, a tap of the next layer is one long run.
+func (g *generation) offerChannelBlocks(k *kernel.Kernel, column *ir.Var) {
+	options, s := []channelBlock{0}, k.Stores[len(k.Stores)-1]
+	if block := 2 * g.lanes(k); s.Tensor.Rank() == 4 && axisOf(s.Access(), column) == 1 && column.Extent()%block == 0 && column.Extent() > block && g.unit.IsFree(s.Tensor) {
+		options = append(options, channelBlock(block))
+	}
+	if v := kernel.Choose(kernel.Noting(g.choose, k), "layout", k.Layers, func() string { return g.describe(k) }, options); v > 0 {
+		g.unit.SetLayout(s.Tensor, kernel.Arrangement{Order: kernel.Innermost(s.Tensor, -1), Blocked: 1, Block: int(v)})
+	}
 }
 
 // describe returns all that the best schedule of k depends on.
@@ -198,14 +221,13 @@ func (g *generation) blockings(s *gemm) []blocking {
 					}
 					if g.allows(s, b) {
 						b.cycles = g.blockingCycles(s, left, b)
-						all = append(all, b)
+						all = keepBest(all, b, maxBlockings, func(b blocking) float64 { return b.cycles })
 					}
 				}
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b blocking) int { return cmp.Compare(a.cycles, b.cycles) })
-	return all[:min(len(all), maxBlockings)]
+	return all
 }
 
 // splitCounts returns a spread of numbers of pieces to cut n things into.

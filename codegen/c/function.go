@@ -2,6 +2,7 @@ package c
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +16,7 @@ import (
 
 // schedule is a way to run one kernel.
 type schedule interface {
+	// String tells the schedule apart from all others of its kernel.
 	String() string
 	// form starts the kernel's symbol.
 	form() string
@@ -33,15 +35,48 @@ var dialect = cast.Dialect{
 // unnamed stands for a kernel's symbol until its source, which the symbol is a digest of, is known.
 const unnamed = "latte_unnamed_kernel"
 
+// generateAll returns the code of each kernel. It writes equal kernels once, and different ones in parallel.
+func (g *generation) generateAll() ([]plan.Kernel, error) {
+	kernels := g.unit.Kernels
+	writers := make([]func() (plan.Kernel, error), len(kernels))
+	bySignature := map[string]func() (plan.Kernel, error){}
+	for n, k := range kernels {
+		description, s := k.String(), g.schedules[k]
+		signature := description + s.String()
+		tensors, _ := k.Arguments()
+		for _, t := range tensors {
+			signature += fmt.Sprint(g.unit.Layout(t))
+		}
+		if k.Loop != nil {
+			signature += fmt.Sprint(k.Loop.Step.Extent())
+		}
+		if bySignature[signature] == nil {
+			bySignature[signature] = sync.OnceValues(func() (plan.Kernel, error) { return g.generate(g.unit, k, s, description) })
+			go func(write func() (plan.Kernel, error)) {
+				defer func() { _ = recover() }() // the loop below gets the result, or the panic
+				_, _ = write()
+			}(bySignature[signature])
+		}
+		writers[n] = bySignature[signature]
+	}
+	code := make([]plan.Kernel, len(kernels))
+	for n, write := range writers {
+		var err error
+		if code[n], err = write(); err != nil {
+			return nil, fmt.Errorf("layers %q: %w", kernels[n].Layers, err)
+		}
+	}
+	return code, nil
+}
+
 // generate returns the C function that runs k by the schedule.
-func (b *backend) generate(u *kernel.Unit, k *kernel.Kernel, s schedule) (plan.Kernel, error) {
+func (b *backend) generate(u *kernel.Unit, k *kernel.Kernel, s schedule, description string) (plan.Kernel, error) {
 	e := emit.New(u, b.lanes(k), widest(k))
 	var task cast.Stmt
 	arguments := e.Sealed(func() {
 		declareArguments(e, k)
 		task = e.Sealed(func() { s.emit(e) })
 	})
-	description := k.String()
 	function, err := fill("cpu/kernel.c", cast.Holes{
 		"name": cast.Name(unnamed), "description": cast.Comment(abridge(description) + "\n" + s.String()),
 		"tables": e.Tables(), "arguments": arguments, "task": task,

@@ -19,7 +19,19 @@ type gemm struct {
 	blocking
 }
 
-func (s *gemm) form() string   { return "gemm" }
+// form tells a direct convolution, which reads its windows in place, from a matrix product.
+func (s *gemm) form() string {
+	if !s.packLeft && slices.ContainsFunc(s.kernel.Over, s.slides) {
+		return "conv_direct"
+	}
+	return "gemm"
+}
+
+// slides reports whether one row reads, at one value of v, what another reads at the next.
+func (s *gemm) slides(v *ir.Var) bool {
+	return len(s.Rows) > 0 && slices.ContainsFunc(s.Left[0].Indices(), func(i ir.Index) bool { return i.Uses(v) && i.Uses(s.Rows[0]) })
+}
+
 func (s *gemm) String() string { return s.tiling.String() + ", " + s.blocking.String() }
 func (s *gemm) tasks() int     { return ir.Volume(s.Groups) * s.rowBlocks * s.columnBlocks }
 

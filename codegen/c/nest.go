@@ -31,12 +31,13 @@ func (n *nest) form() string {
 func (n *nest) tasks() int { return ir.Volume(n.loops[:n.spread]) * n.chunks }
 
 func (n *nest) String() string {
-	text := fmt.Sprintf("loops %v", ir.Extents(n.loops))
+	k := n.kernel
+	text := "loops [" + k.Describe(n.loops) + "]"
 	if len(n.unrolled) > 0 {
-		text += fmt.Sprintf(", unrolled %v", ir.Extents(n.unrolled))
+		text += ", unrolled [" + k.Describe(n.unrolled) + "]"
 	}
 	if n.vector != nil {
-		text += fmt.Sprintf(", %dx%d lanes along %d", n.vectors, n.lanes, n.vector.Extent())
+		text += fmt.Sprintf(", %dx%d lanes along %s", n.vectors, n.lanes, k.NameOf(n.vector))
 	}
 	return text + fmt.Sprintf(", %d tasks", n.tasks())
 }

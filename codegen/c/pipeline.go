@@ -1,7 +1,6 @@
 package c
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -117,11 +116,10 @@ func (g *generation) pipelines(c kernel.Chain, private map[*ir.Tensor]bool, fact
 	overhangs, separate := c.MayOverhang(), m.separateCycles()
 	for _, block := range m.blockSizes() {
 		if saved := separate - m.pipelinedCycles(block); saved > 0.01*separate && (overhangs && !m.wide || m.length%block == 0) {
-			all = append(all, pipeline{c, private, block, saved})
+			all = keepBest(all, pipeline{c, private, block, saved}, maxPipelines, func(p pipeline) float64 { return -p.saved })
 		}
 	}
-	slices.SortStableFunc(all, func(a, b pipeline) int { return cmp.Compare(b.saved, a.saved) })
-	return all[:min(len(all), maxPipelines)]
+	return all
 }
 
 // isBatch reports whether a chain runs along axis 0 of what it stores last.

@@ -77,6 +77,34 @@ func TestWinograd(t *testing.T) {
 	}
 }
 
+func TestChannelBlocks(t *testing.T) {
+	m, offered := host(t), 0
+	m.Options.Choose = func(d kernel.Decision) string {
+		if d.Kind == "layout" {
+			offered++
+			return d.Options[1]
+		}
+		return "direct"
+	}
+	suite.Run(t, m, ir.F32, suite.Stacks()[:1])
+	if offered == 0 {
+		t.Error("no convolution was offered a blocked layout")
+	}
+}
+
+func TestPipelines(t *testing.T) {
+	for _, backend := range []compile.Backend{c.Backend(target.Host(), 3), c.Pipelined(target.Host(), 3, 2)} {
+		m := host(t)
+		m.Backend = backend
+		suite.Run(t, m, ir.F32, suite.Stacks())
+		p, _ := suite.Stacks()[0].Build(t, ir.F32)
+		planned, err := compile.Compile(p, backend, compile.Options{})
+		if err != nil || len(planned.Loops) == 0 || planned.LocalBytes == 0 {
+			t.Errorf("no parallel loop with buffers of its own (error: %v)", err)
+		}
+	}
+}
+
 func TestAddressSanitizer(t *testing.T) {
 	m := separate(t, target.Host().Name, nil, "gcc", "-fsanitize=address")
 	suite.Run(t, m, ir.F32, append(forms("gather and scatter", "views"), suite.Nets(12, 4)...))

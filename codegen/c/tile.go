@@ -1,8 +1,6 @@
 package c
 
 import (
-	"slices"
-
 	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/kernel"
@@ -80,16 +78,10 @@ func (t *tile) accumulateBlock() {
 		for _, c := range t.cells {
 			t.Accumulate(c.Accumulator, t.body.Substitute(emit.With(t.at(c.row, c.column), t.panelInBlock, panel)), ir.Index{})
 		}
-		if t.rowsOverlap() {
-			t.Fragment("cpu/tile.c", "forget_loads", nil)
+		if t.slides(t.kernel.Over[len(t.kernel.Over)-1]) {
+			t.Fragment("cpu/conv_direct.c", "forget_loads", nil)
 		}
 	})
-}
-
-// rowsOverlap reports whether one row of the tile reads at one term what another reads at the next.
-func (t *tile) rowsOverlap() bool {
-	last := t.kernel.Over[len(t.kernel.Over)-1]
-	return len(t.Rows) > 0 && slices.ContainsFunc(t.Left[0].Indices(), func(i ir.Index) bool { return i.Uses(last) && i.Uses(t.Rows[0]) })
 }
 
 // prefetchNextBlock fetches a little of the packed block that comes after this
@@ -118,7 +110,7 @@ func (t *tile) skipPadding(v *ir.Var) {
 	for _, row := range emit.FixedIndices(t.height) {
 		inside = inside.Or(guard.Substitute(t.atRow(t.firstRow, row)))
 	}
-	t.Statement(cast.If(t.Value(inside.Not()).Expr, cast.Continue(), nil))
+	t.Fragment("cpu/conv_direct.c", "skip_padding", cast.Holes{"any_inside": t.Value(inside).Expr})
 }
 
 func (t *tile) epilogue() {

@@ -1,7 +1,6 @@
 package c
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -57,26 +56,42 @@ func (g *generation) tilings(k *kernel.Kernel) []tiling {
 		if !ok || ir.Volume(k.Over) < 2 || widest(k) != k.Reductions[0].Body.DType() {
 			continue
 		}
-		if nest = cmp.Or(nest, g.modelNest(g.unit, k, true)); nest.hasDataLanes(column) {
+		if nest == nil {
+			nest = g.modelNest(g.unit, k, true)
+		}
+		if nest.hasDataLanes(column) {
 			continue
 		}
 		m := g.modelContraction(k, c, nest)
 		for vectors := 1; vectors <= min(8, kernel.CeilDiv(column.Extent(), m.lanes)); vectors++ {
 			for rows := 1; rows <= min(14, m.rows) && m.fits(rows, vectors, g.cpu.Registers); rows++ {
 				for _, right := range m.packings {
-					all = append(all, tiling{c, axis, rows, vectors, right, m.cycles(rows, vectors, right), m.packOnce, m.epilogue})
+					t := tiling{c, axis, rows, vectors, right, m.cycles(rows, vectors, right), m.packOnce, m.epilogue}
+					all = keepBest(all, t, maxTilings, func(t tiling) float64 { return t.cycles })
 				}
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b tiling) int { return cmp.Compare(a.cycles, b.cycles) })
 	if len(all) == 0 {
 		return nil
 	}
 	if _, plain := nest.bestVector(k.Vars()); plain < all[0].cycles {
 		return nil
 	}
-	return all[:min(len(all), maxTilings)]
+	return all
+}
+
+// keepBest inserts a candidate among the best so far, cheapest first, and keeps at most limit.
+func keepBest[T any](best []T, candidate T, limit int, cycles func(T) float64) []T {
+	at := len(best)
+	for at > 0 && cycles(candidate) < cycles(best[at-1]) {
+		at--
+	}
+	if at == limit {
+		return best
+	}
+	best = slices.Insert(best, at, candidate)
+	return best[:min(len(best), limit)]
 }
 
 // contractionModel estimates the cycles of a contraction with one choice of column.
@@ -247,7 +262,8 @@ func (m *contractionModel) tileCycles(rows, vectors int, right packing) float64 
 	if right == inPlace {
 		streaming *= 1 + 2*m.inPlacePenalty
 	}
+	sixth := func(x float64) float64 { return x * x * x * x * x * x }
 	// A resource that is nearly the bottleneck costs something too.
-	step := math.Pow(math.Pow(arithmetic, 6)+math.Pow(loads, 6)+math.Pow(streaming, 6)+math.Pow(addLatency, 6), 1.0/6)
+	step := math.Cbrt(math.Sqrt(sixth(arithmetic) + sixth(loads) + sixth(streaming) + sixth(addLatency)))
 	return step*float64(m.depth) + tileOverhead + m.epilogue*float64(rows*vectors)
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/latte/latte/codegen/c"
@@ -56,10 +58,29 @@ func openCPU(s *Settings) (*Target, error) {
 		return nil, err
 	}
 	o := device.Options()
+	backend := c.Backend(o.Target, o.Threads)
+	if o.Strategy == cpu.Pipeline {
+		images, err := pipelineBlock()
+		if err != nil {
+			return nil, err
+		}
+		backend = c.Pipelined(o.Target, o.Threads, images)
+	}
 	return &Target{
 		Hardware: fmt.Sprintf("%s, %d threads", o.Target.Name, o.Threads), Threads: o.Threads, Instances: o.Threads,
-		Backend: c.Backend(o.Target, o.Threads), Device: device,
+		Backend: backend, Device: device,
 	}, nil
+}
+
+// pipelineBlock returns how many images the pipeline strategy takes through the layers together.
+func pipelineBlock() (int, error) {
+	const variable = "LATTE_PIPELINE_BLOCK_SIZE"
+	text := cmp.Or(os.Getenv(variable), "2")
+	images, err := strconv.Atoi(text)
+	if err != nil || images < 1 {
+		return 0, fmt.Errorf("%s is %q: use a whole number of images, 1 or more", variable, text)
+	}
+	return images, nil
 }
 
 // Device is a latte.Device.

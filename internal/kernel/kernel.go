@@ -32,6 +32,7 @@ type Kernel struct {
 	Loop       *ir.Loop
 	Phase      int
 	Layers     []string
+	walked     walk
 	Decisions  []string // see Noting
 }
 
@@ -123,26 +124,35 @@ func replacing(old, replacement *ir.Expr) func(*ir.Expr) *ir.Expr {
 
 // Walk visits each distinct node of k's expressions once.
 func (k *Kernel) Walk(visit func(*ir.Expr)) {
-	seen := map[ir.Key]bool{}
-	once := func(e *ir.Expr) {
-		if !seen[e.Key()] {
-			seen[e.Key()] = true
-			visit(e)
-		}
-	}
+	var roots []*ir.Expr
 	for _, r := range k.Reductions {
-		r.Body.Walk(once)
+		roots = append(roots, r.Body)
 	}
 	for _, s := range k.Stores {
-		s.Value.Walk(once)
-		if k.Kind == ir.Scatter {
-			s.Access().Inside().Walk(once)
+		if roots = append(roots, s.Value); k.Kind == ir.Scatter {
 			for _, i := range s.At {
-				ir.Value(i).Walk(once)
+				roots = append(roots, ir.Value(i))
 			}
 		}
 	}
+	if !slices.Equal(roots, k.walked.roots) {
+		k.walked = walk{roots: roots}
+		seen := map[ir.Key]bool{}
+		for _, root := range roots {
+			root.Walk(func(e *ir.Expr) {
+				if !seen[e.Key()] {
+					seen[e.Key()], k.walked.nodes = true, append(k.walked.nodes, e)
+				}
+			})
+		}
+	}
+	for _, e := range k.walked.nodes {
+		visit(e)
+	}
 }
+
+// walk remembers the nodes under some expressions: schedulers ask for them again and again.
+type walk struct{ roots, nodes []*ir.Expr }
 
 // Reads returns k's distinct reads of memory.
 func (k *Kernel) Reads() []*ir.Expr {
@@ -249,13 +259,9 @@ func (k *Kernel) String() string {
 	for n, r := range k.Reductions {
 		renamed[r.Result] = ir.NewTensor(ir.Input, fmt.Sprint("r", n), r.Result.DType())
 	}
-	values, ranges := map[*ir.Var]ir.Index{}, []string{}
-	for n, v := range k.Vars() {
-		name := fmt.Sprint("i", n)
-		if n >= len(k.Axes) {
-			name = fmt.Sprint("k", n-len(k.Axes))
-		}
-		values[v], ranges = ir.NewVar(name, v.Extent()).Index(), append(ranges, fmt.Sprint(name, "<", v.Extent()))
+	values := map[*ir.Var]ir.Index{}
+	for _, v := range k.Vars() {
+		values[v] = ir.NewVar(k.NameOf(v), v.Extent()).Index()
 	}
 	c.Substitute(values)
 	text := func(e *ir.Expr) string {
@@ -266,7 +272,7 @@ func (k *Kernel) String() string {
 			return e
 		}).String()
 	}
-	lines = append(lines, "for "+strings.Join(ranges, ", "))
+	lines = append(lines, "for "+k.Describe(k.Vars()))
 	for n, r := range c.Reductions {
 		lines = append(lines, fmt.Sprintf("  r%d[] = %s %s", n, r.Reducer, text(r.Body)))
 	}
@@ -278,6 +284,23 @@ func (k *Kernel) String() string {
 		lines = append(lines, "  "+text(renamed[s.Tensor].At(s.At...))+" = "+verb+text(s.Value))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// NameOf returns what descriptions call one of k's variables.
+func (k *Kernel) NameOf(v *ir.Var) string {
+	if n := slices.Index(k.Axes, v); n >= 0 {
+		return fmt.Sprint("i", n)
+	}
+	return fmt.Sprint("k", slices.Index(k.Over, v))
+}
+
+// Describe lists some of k's variables with their extents.
+func (k *Kernel) Describe(vars []*ir.Var) string {
+	ranges := make([]string, len(vars))
+	for n, v := range vars {
+		ranges[n] = fmt.Sprint(k.NameOf(v), "<", v.Extent())
+	}
+	return strings.Join(ranges, ", ")
 }
 
 // ArgumentName is what descriptions and generated code call a kernel's n'th argument.

@@ -49,6 +49,30 @@ func Convolutions() []Case {
 	return cases
 }
 
+// Stacks returns runs of layers that back ends fuse: convolutions, an inverted residual block and attention.
+func Stacks() []Case {
+	window := func(kernel, stride int) ops.Window {
+		return ops.Window{Kernel: []int{kernel}, Stride: []int{stride}, PadBefore: []int{kernel / 2}, PadAfter: []int{kernel / 2}}
+	}
+	conv := func(m *maker, x *ir.Tensor, filters, kernel, groups int) *ir.Tensor {
+		weight := netMaker{maker: m}.weight(filters, x.Dim(1)/groups, kernel, kernel)
+		return m.apply(m.must(ops.Conv(m.Builder, x, weight, m.param(filters), window(kernel, 1), groups)), (*ir.Expr).Tanh)
+	}
+	return []Case{
+		{"convolutions", func(m *maker) {
+			x := conv(m, conv(m, m.input(7, 3, 11, 9), 64, 3, 1), 16, 3, 1)
+			m.output(m.must(ops.MaxPool(m.Builder, x, window(3, 2))))
+		}},
+		{"inverted residual", func(m *maker) {
+			m.differentiate(conv(m, conv(m, conv(m, m.input(1, 8, 19, 17), 96, 1, 1), 96, 3, 96), 8, 1, 1))
+		}},
+		{"attention", func(m *maker) {
+			scores := m.must(ops.MatMul(m.Builder, m.input(1, 6, 35, 16), m.input(1, 6, 16, 35)))
+			m.differentiate(m.must(ops.MatMul(m.Builder, m.must(ops.Softmax(m.Builder, scores, 3)), m.input(1, 6, 35, 16))))
+		}},
+	}
+}
+
 type netMaker struct {
 	*maker
 	*rand.Rand
