@@ -208,7 +208,7 @@ func (g *generation) depthParts(k *kernel.Kernel, t tiling) int {
 func (g *generation) blockings(s *gemm) []blocking {
 	depth, left := ir.Volume(s.kernel.Over), g.surveyLeft(s)
 	var all []blocking
-	for _, limit := range []int{depth, 2048, 1024, 512, 256, 128, 64} {
+	for _, limit := range []int{depth, 2048, 1024, 512, 256, 128, 64, 32} {
 		if limit > depth || limit == depth && len(all) > 0 {
 			continue
 		}
@@ -313,8 +313,8 @@ func (g *generation) rightCycles(s *gemm, b blocking, computing float64, threads
 	} else if s.right != perBlock && !b.byRows && b.depth == ir.Volume(s.kernel.Over) {
 		cycles /= float64(max(1, b.rowBlocks/threads)) // a thread's next task has the same block
 	}
-	if block > 0.55*l2 { // it no longer stays in cache
-		cycles += (float64(s.rowPanels())/float64(b.rowBlocks) - 1) * min(1, block/l2-0.5) * bytes / farBytesPerCycle
+	if block > 0.4*l2 { // it no longer stays in cache
+		cycles += (float64(s.rowPanels())/float64(b.rowBlocks) - 1) * min(1, block/l2-0.4) * bytes / farBytesPerCycle
 	}
 	return cycles
 }

@@ -105,7 +105,8 @@ func (t *gemmTask) reserveScratch() {
 		return stores
 	}
 	if t.right == perBlock {
-		t.packedRight = pack("right", t.Right, []int{panels, terms, t.width()}, t.panelInBlock.Index(), t.term, t.columnInPanel.Index())
+		// An odd length puts the panels in different cache sets.
+		t.packedRight = pack("right", t.Right, []int{panels, terms | 1, t.width()}, t.panelInBlock.Index(), t.term, t.columnInPanel.Index())
 	}
 	if t.packLeft {
 		t.packedLeft = pack("left", t.Left, []int{terms, kernel.CeilDiv(t.rows, t.gemm.lanes) * t.gemm.lanes}, t.term, t.rowInTile.Index())

@@ -189,6 +189,9 @@ func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 			innermost := byStride(varsOf(operand, k.Over), address)
 			if kernel.Stride(address, innermost[len(innermost)-1], 1)*operand.DType().Size() > maxInPlaceStride {
 				m.inPlacePenalty = 1
+				if operand.Tensor().Len()*4 > g.cpu.L2 { // no prefetcher foresees the first use of a line
+					m.packCycles[inPlace] += elements * float64(operand.DType().Size()) / 64 * missCycles
+				}
 			}
 		}
 		direct = direct && contiguous
