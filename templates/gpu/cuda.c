@@ -9,14 +9,15 @@ $helpers;
 
 static inline void synchronise(void) { __syncthreads(); }
 
+// This launch may have started before those that it needs have ended. From here on, so may the next.
+static inline void await_launches(void) {
+    asm volatile("griddepcontrol.wait;" : : : "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+}
+
 KERNEL void $name($parameters) {
     $description;
     extern SHARED char scratch[];
     const long task = blockIdx.x, thread = threadIdx.x;
-    if ($early) {
-        // This launch may have started before those that it needs have ended, and so may the next.
-        asm volatile("griddepcontrol.wait;" : : : "memory");
-        asm volatile("griddepcontrol.launch_dependents;");
-    }
     $body;
 }

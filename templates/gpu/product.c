@@ -4,6 +4,14 @@ void product(void) {
     const int lane = thread % 32, warp = thread / 32;
     const int warp_row = warp / $warps_across * $warp_rows, warp_column = warp % $warps_across * $warp_columns;
     float sums[$warp_rows * $warp_columns / 32] = {0};
+    if ($has_constant) {
+        // Constant weights are on their way while the launch before this one still runs.
+#pragma unroll 1
+        for (long first = 0; first < smaller($ahead, $slabs); first++) {
+            $copy_constant;
+        }
+    }
+    $await;
 #pragma unroll 1
     for (long early = 0; early < $ahead; early++) {
         if (early < $slabs) {

@@ -185,3 +185,6 @@ func (e *Emitter) Fix(x *ir.Expr) *ir.Expr { return e.current(e.newRegister(x, i
 func (e *Emitter) Foreign(dtype ir.DType, x cast.Expr) *ir.Expr {
 	return e.current(register{Value: e.variable("t", constant(ScalarType(dtype)), x), dtype: dtype})
 }
+
+// Best returns the value that an accumulator holds now, even if its result is a position.
+func (e *Emitter) Best(a Accumulator) *ir.Expr { return e.current(a.best) }

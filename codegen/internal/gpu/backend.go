@@ -118,7 +118,7 @@ const maxOptions = 16
 // pick chooses among the best of the options.
 func pick[T option](g *generation, kind string, k *kernel.Kernel, options []T) T {
 	slices.SortStableFunc(options, func(a, b T) int { return cmp.Compare(a.estimate(), b.estimate()) })
-	return kernel.Choose(g.choose, kind, k.Layers, func() string { return g.describe(k) }, options[:min(len(options), maxOptions)])
+	return kernel.Choose(kernel.Noting(g.choose, k), kind, k.Layers, func() string { return g.describe(k) }, options[:min(len(options), maxOptions)])
 }
 
 // powersOfTwo returns those from low up to high.

@@ -96,11 +96,25 @@ func (c *coreTiles) prepare(g *generation) (copies []*kernel.Kernel) {
 
 func (c *coreTiles) emit(w *writer, task ir.Index) {
 	of, rank := c.tileOf(task), task.Mod(c.cluster)
-	copyAt := func(counter string) cast.Stmt {
-		return w.Open(func() { c.copySlab(w, of, of.part.Times(c.cluster).Add(rank), w.Counter(counter, c.slabs())) })
+	copyAt := func(counter string, sides []int) cast.Stmt {
+		return w.Open(func() { c.copySlab(w, sides, of, of.part.Times(c.cluster).Add(rank), w.Counter(counter, c.slabs())) })
+	}
+	var constant, varying []int
+	for n, s := range c.sides {
+		if w.startsEarly() && w.isConstantRead(c.kernel, s.operands[0]) && !w.unit.IsSetup(c.kernel) {
+			constant = append(constant, n)
+		} else {
+			varying = append(varying, n)
+		}
+	}
+	await := w.Sealed(w.await)
+	if len(readsOf(c.term.Body)) > len(c.sides) { // the addresses need reads, which come before the template
+		w.await()
+		await = cast.Seq()
 	}
 	holes := cast.Holes{
-		"copy_early": copyAt("early"), "copy_next": copyAt("next"), "warp_groups": cast.Bool(c.warpGroups), "bf16": cast.Bool(c.narrow),
+		"copy_constant": copyAt("first", constant), "copy_early": copyAt("early", varying), "copy_next": copyAt("next", []int{0, 1}),
+		"has_constant": cast.Bool(constant != nil), "await": await, "warp_groups": cast.Bool(c.warpGroups), "bf16": cast.Bool(c.narrow),
 	}
 	for name, value := range map[string]int{
 		"warp_rows": c.warpSize[0], "warp_columns": c.warpSize[1], "warps_across": c.size[1] / c.warpSize[1],
@@ -120,10 +134,10 @@ func (c *coreTiles) emit(w *writer, task ir.Index) {
 }
 
 // copySlab starts a thread's copies of one of the slabs in a share of the depth.
-func (c *coreTiles) copySlab(w *writer, of tile, share, slab ir.Index) {
+func (c *coreTiles) copySlab(w *writer, sides []int, of tile, share, slab ir.Index) {
 	elementBytes := lineBytes / c.slab
-	for n, s := range c.sides {
-		function, width := "copy_word", 1
+	for _, n := range sides {
+		s, function, width := c.sides[n], "copy_word", 1
 		if c.feeds[n].quads {
 			function, width = "copy_quad", quadBytes/elementBytes
 		}

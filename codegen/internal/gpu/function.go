@@ -59,13 +59,16 @@ func (g *generation) generate(k *kernel.Kernel, s schedule) (plan.Kernel, error)
 	if !g.device.F64 && usesF64(k) {
 		return plan.Kernel{}, errors.New("they compute in float64, which " + g.device.Name + " does not have")
 	}
-	geometry, early := s.geometry(), g.device.Capability >= hopper
+	geometry, early := s.geometry(), g.startsEarly()
 	w := newWriter(g)
 	var parameters []cast.Parameter
 	body := w.Sealed(func() {
 		// A load that the compiler knows to be of constant memory may move above the wait for earlier launches.
 		parameters = w.attach(k, !early)
 		w.thread = w.Counter("thread", geometry.Threads)
+		if _, waitsItself := s.(*coreTiles); !waitsItself {
+			w.await()
+		}
 		s.emit(w, w.Counter("task", geometry.Tasks))
 	})
 	helpers, helpersErr := helpers()
@@ -76,7 +79,7 @@ func (g *generation) generate(k *kernel.Kernel, s schedule) (plan.Kernel, error)
 	description := k.String()
 	file, err := fill(g.dialect.Template, cast.Holes{
 		"helpers": helpers, "name": cast.Name(unnamed), "parameters": cast.ParameterList(parameters...),
-		"description": cast.Comment(description + "\n" + s.String()), "early": cast.Bool(early), "shared_bytes": emit.Number(w.Scratch), "body": body,
+		"description": cast.Comment(description + "\n" + s.String()), "shared_bytes": emit.Number(w.Scratch), "body": body,
 	})
 	if err := errors.Join(w.Err, helpersErr, err); err != nil {
 		return plan.Kernel{}, err
@@ -154,71 +157,3 @@ var helpers = sync.OnceValues(func() (*cast.File, error) {
 	cores, coresErr := fill("gpu/cores.c", nil)
 	return cast.Join(scalar, random, cores), errors.Join(scalarErr, randomErr, coresErr)
 })
-
-// writer emits one kernel.
-type writer struct {
-	*emit.Emitter
-	*generation
-	thread ir.Index
-	// templates lists the files that the kernel needs besides the helpers.
-	templates []string
-}
-
-func newWriter(g *generation) *writer {
-	e := emit.New(g.unit, 1, ir.F32)
-	e.AvoidTables, e.GlobalSpace, e.PrivateSpace = true, "GLOBAL ", "LOCAL "
-	return &writer{Emitter: e, generation: g}
-}
-
-// shared returns a row-major tensor at an offset in the group's shared memory, and the offset after it.
-func (w *writer) shared(offset int, dtype ir.DType, shape ...int) (t *ir.Tensor, end int) {
-	start := cast.Cast(w.PrivateSpace+emit.PointerType(dtype, true), cast.Binary("+", cast.Name("scratch"), emit.Number(offset)))
-	t = w.Private(w.Declared(start), dtype, shape...)
-	end = offset + roundUp(t.Len()*dtype.Size(), quadBytes)
-	w.Scratch = max(w.Scratch, end)
-	return t, end
-}
-
-const quadBytes = 16
-
-// synchronise waits for the whole group, and for what it has stored.
-func (w *writer) synchronise() { w.Statement(cast.Do(cast.Call("synchronise"))) }
-
-// within emits what build does only if i is below the extent. build gets an index that is known to be.
-func (w *writer) within(i ir.Index, extent int, build func(i ir.Index)) {
-	if i.Within(extent) {
-		build(i)
-		return
-	}
-	w.Branch(w.Value(ir.InRange(i, extent)).Expr, func() {
-		name := w.Name("i")
-		w.Statement(cast.Declare("const long", name, w.Index(i).Expr))
-		build(w.Counter(name, extent))
-	}, nil)
-}
-
-// repeat emits a loop of count rounds, unless there is only one.
-func (w *writer) repeat(count, unroll int, build func(round ir.Index)) {
-	if count == 1 {
-		build(ir.Index{})
-	} else if count > 1 {
-		v := ir.NewVar("round", count)
-		w.Loop(v, emit.Number(0), emit.Number(count), unroll, func() { build(v.Index()) })
-	}
-}
-
-// at returns the point at which the variables have a row-major position.
-func at(position ir.Index, vars []*ir.Var) emit.Point {
-	return ir.Bind(vars, ir.Unflatten(position, ir.Extents(vars)))
-}
-
-// join returns one point with the values of all.
-func join(points ...emit.Point) emit.Point {
-	joined := emit.Point{}
-	for _, p := range points {
-		maps.Copy(joined, p)
-	}
-	return joined
-}
-
-var always = ir.Const(ir.Bool, 1)

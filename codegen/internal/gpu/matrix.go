@@ -84,21 +84,24 @@ func (g *generation) prefersRows(k *kernel.Kernel, column *ir.Var) bool {
 // largestAddress returns the address of the read among the operands that is made for the most points. Constants can follow any order.
 func (g *generation) largestAddress(k *kernel.Kernel, operands []*ir.Expr) (address ir.Index) {
 	most := -1
-	for _, operand := range operands {
-		operand.Walk(func(x *ir.Expr) {
-			if x.Op() != ir.OpRead {
-				return
-			}
-			points := ir.Volume(kernel.UsedBy(x, k.Vars()))
-			if g.isConstantRead(k, x) {
-				points = 0
-			}
-			if points > most {
-				address, most = g.unit.Address(kernel.AccessOf(x)), points
-			}
-		})
+	for _, x := range readsOf(operands...) {
+		points := ir.Volume(kernel.UsedBy(x, k.Vars()))
+		if g.isConstantRead(k, x) {
+			points = 0
+		}
+		if points > most {
+			address, most = g.unit.Address(kernel.AccessOf(x)), points
+		}
 	}
 	return address
+}
+
+// readsOf returns the reads in the expressions, those in subscripts too.
+func readsOf(expressions ...*ir.Expr) (reads []*ir.Expr) {
+	for _, x := range expressions {
+		reads = append(reads, (&ir.Stage{Body: x}).Reads()...)
+	}
+	return reads
 }
 
 func (m *matrix) rows() int    { return m.sides[0].line.Extent() }
@@ -123,11 +126,9 @@ func (g *generation) liesAcross(m *matrix, s side, operand *ir.Expr) bool {
 // isCopyable reports whether a dense copy of an operand is no larger than what it reads, as that of a window would be.
 func (m *matrix) isCopyable(s side, operand *ir.Expr) bool {
 	read := 0
-	operand.Walk(func(x *ir.Expr) {
-		if x.Op() == ir.OpRead {
-			read += x.Tensor().Len()
-		}
-	})
+	for _, x := range readsOf(operand) {
+		read += x.Tensor().Len()
+	}
 	return ir.Volume(kernel.UsedBy(operand, []*ir.Var{m.group, s.line, m.depth})) <= read
 }
 

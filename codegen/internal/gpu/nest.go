@@ -17,6 +17,7 @@ type nest struct {
 	spread, unrolled, looped, inner []*ir.Var
 	// adjacent says that a team's threads are neighbours, since its terms are in memory.
 	adjacent bool
+	owner    *ir.Var // in a scatter, one of spread
 	teams
 }
 
@@ -59,23 +60,28 @@ func (n *nest) geometry() Geometry {
 	return Geometry{Tasks: kernel.CeilDiv(ir.Volume(n.spread), n.count()), Threads: n.threads}
 }
 
-func (n *nest) emit(w *writer, task ir.Index) {
-	team, member := w.thread.Mod(n.count()), w.thread.Div(n.count())
+// place returns a thread's team in its group, and its number in that team.
+func (n *nest) place(w *writer) (team, member ir.Index) {
 	if n.adjacent {
-		team, member = w.thread.Div(n.size), w.thread.Mod(n.size)
+		return w.thread.Div(n.size), w.thread.Mod(n.size)
 	}
+	return w.thread.Mod(n.count()), w.thread.Div(n.count())
+}
+
+func (n *nest) emit(w *writer, task ir.Index) {
+	team, member := n.place(w)
 	atPoints := func(build func(points []emit.Point)) {
 		w.within(task.Times(n.count()).Add(team), ir.Volume(n.spread), func(position ir.Index) {
 			build(emit.Unroll([]emit.Point{at(position, n.spread)}, n.unrolled...))
 		})
 	}
-	switch k := n.kernel; k.Kind {
+	switch n.kernel.Kind {
 	case ir.Reduce:
 		n.reduce(w, member, atPoints)
 	case ir.Scatter:
-		atPoints(func(points []emit.Point) { w.Scatter(k, points) })
+		atPoints(func(points []emit.Point) { n.scatter(w, points[0]) })
 	case ir.Scan:
-		atPoints(func(points []emit.Point) { w.Scan(k, points, nil) })
+		n.scan(w, member, atPoints)
 	case ir.Sort:
 		atPoints(func(points []emit.Point) { n.rank(w, points[0]) })
 	default:
@@ -103,13 +109,19 @@ func (n *nest) reduce(w *writer, member ir.Index, atPoints func(func([]emit.Poin
 	atPoints(func(points []emit.Point) {
 		n.eachTerm(w, member, func(term emit.Point) { n.accumulate(w, accumulators, points, term) })
 	})
+	ordered := n.kernel.IsOrdered()
+	if ordered && n.size > 1 {
+		n.poolInOrder(w, member, accumulators)
+	}
 	results := make([][]*ir.Expr, len(accumulators))
 	for i := range results {
 		for _, a := range accumulators[i] {
 			results[i] = append(results[i], w.Result(a))
 		}
 	}
-	n.pool(w, results)
+	if !ordered {
+		n.pool(w, results)
+	}
 	w.within(member, 1, func(ir.Index) { atPoints(func(points []emit.Point) { n.store(w, points, results) }) })
 }
 
@@ -118,6 +130,10 @@ const loadsInFlight = 4
 
 // eachTerm runs through one member's values of the looped variables.
 func (n *nest) eachTerm(w *writer, member ir.Index, build func(emit.Point)) {
+	if n.kernel.IsOrdered() {
+		n.eachInStretch(w, member, build)
+		return
+	}
 	terms := ir.Volume(n.looped)
 	w.repeat(terms/n.size, loadsInFlight, func(round ir.Index) { build(at(round.Times(n.size).Add(member), n.looped)) })
 	if rest := terms % n.size; rest > 0 {
@@ -142,24 +158,3 @@ func (n *nest) accumulate(w *writer, accumulators [][]emit.Accumulator, points [
 		step()
 	}
 }
-
-// rank sorts by having each element count those that come before it.
-func (n *nest) rank(w *writer, p emit.Point) {
-	k, along := n.kernel, n.kernel.Over[0]
-	own := k.Stores[0].Value.Substitute(p)
-	count := w.NewAccumulator(kernel.Reduction{Reducer: ir.Sum, Body: ir.Const(ir.I64, 0)}, ir.Index{})
-	w.repeat(along.Extent(), loadsInFlight, func(position ir.Index) {
-		first, second := k.Stores[0].Value.Substitute(emit.With(p, along, position)), own
-		if k.Reducer == ir.ArgMax {
-			first, second = second, first
-		}
-		earlier := ir.Value(position).Less(ir.Value(p[along]))
-		w.Accumulate(count, isBelow(first, second).Or(earlier.And(isBelow(second, first).Not())).Cast(ir.I64), ir.Index{})
-	})
-	s := k.Stores[0].Substitute(emit.With(p, along, w.Result(count).Index()))
-	s.Value = ir.Value(p[along]).Cast(s.Tensor.DType())
-	w.Store(s)
-}
-
-// isBelow is a < b, with NaN as the largest.
-func isBelow(a, b *ir.Expr) *ir.Expr { return a.Less(b).Or(a.Equal(a).And(b.Equal(b).Not())) }

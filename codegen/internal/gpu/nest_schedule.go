@@ -59,10 +59,16 @@ func (g *generation) shapeNest(k *kernel.Kernel) *nest {
 	u := g.unit
 	u.RemoveDivisions(k)
 	n, leading := &nest{kernel: k}, g.leading(k)
-	if k.Kind > ir.Reduce {
-		if n.spread = kernel.ByStride(k.Axes, leading); k.Kind == ir.Sort {
-			n.spread = append(n.spread, k.Over...)
-		}
+	switch n.spread = kernel.ByStride(k.Axes, leading); k.Kind {
+	case ir.Sort:
+		n.spread = append(n.spread, k.Over...)
+		return n
+	case ir.Scatter:
+		n.owner = g.ownersOf(k)
+		n.spread = slices.Insert(n.spread, 0, n.owner)
+		return n
+	case ir.Scan:
+		n.looped = k.Over
 		return n
 	}
 	if n.unrolled = k.AxesToUnroll(); ir.Volume(n.unrolled) > maxUnrolledPoints {
@@ -82,9 +88,47 @@ func (g *generation) shapeNest(k *kernel.Kernel) *nest {
 	if n.adjacent && !k.IsOrdered() {
 		n.looped, n.inner = g.splitQuads(k, n.looped, n.inner)
 	} else if ir.Volume(k.Vars()) >= minQuadPoints {
-		n.spread, n.unrolled = g.splitQuads(k, n.spread, n.unrolled)
+		crossing := g.crossingAxis(k, n.spread)
+		if n.spread, n.unrolled = g.splitQuads(k, n.spread, n.unrolled); crossing != nil {
+			g.transpose(n, crossing)
+		}
 	}
 	return n
+}
+
+// crossingAxis returns the axis along which a map's largest read lies, if that is not the last, along which it stores.
+func (g *generation) crossingAxis(k *kernel.Kernel, axes []*ir.Var) *ir.Var {
+	reads := k.Accesses()[len(k.Stores):]
+	if k.Kind != ir.Map || len(reads) == 0 || len(axes) < 2 {
+		return nil
+	}
+	last := axes[len(axes)-1]
+	reads = slices.DeleteFunc(reads, func(a kernel.Access) bool { return kernel.Stride(g.unit.Address(a), last, 1) < sectorBytes/2 })
+	if len(reads) == 0 || reach(k, dominant(k, reads)) < ir.Volume(k.Axes)/2 {
+		return nil
+	}
+	order := kernel.ByStride(axes, g.unit.Address(dominant(k, reads)))
+	if crossing := order[len(order)-1]; crossing != last {
+		return crossing
+	}
+	return nil
+}
+
+// transpose gives neighbouring threads a block of the last axis and the crossing one, so that reads and stores both use whole lines of the cache.
+func (g *generation) transpose(n *nest, crossing *ir.Var) {
+	const side = 16
+	k := n.kernel
+	rest, across := kernel.Without(n.spread, crossing), []*ir.Var{crossing}
+	if ir.Volume(n.unrolled) <= emit.Quad {
+		across, n.unrolled = g.splitQuads(k, across, n.unrolled)
+	}
+	var blocks, within []*ir.Var
+	last := max(len(rest)-1, 0)
+	for i, v := range slices.Concat(across, rest[last:]) {
+		high, low := k.Split(v, kernel.DivisorNear(v.Extent(), side>>i))
+		blocks, within = append(blocks, high), append(within, low)
+	}
+	n.spread = slices.Concat(rest[:last], blocks, within)
 }
 
 // splitQuads moves the last four values of outer into a new variable of inner, if an access has them side by side.
@@ -107,16 +151,16 @@ func (g *generation) splitQuads(k *kernel.Kernel, outer, inner []*ir.Var) (_, _ 
 // teamOptions returns the ways to run a nest in groups of the given sizes on so many multiprocessors.
 func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit bool) (options []teams) {
 	terms, bytes := ir.Volume(n.looped), float64(n.kernel.Traffic())
-	shareable := n.kernel.Kind == ir.Reduce && !n.kernel.IsOrdered()
+	maySplit = maySplit && !n.kernel.IsOrdered()
 	for _, threads := range sizes {
 		for _, size := range powersOfTwo(1, threads) {
-			if size > 1 && (!shareable || size >= 2*terms || n.pooledBytes()*threads > min(g.device.SharedBytes, 48<<10)) {
+			if size > 1 && (size >= 2*terms || n.pooledBytes()*threads > min(g.device.SharedBytes, 48<<10)) {
 				break
 			}
 			for _, wanted := range powersOfTwo(1, max(1, min(terms/size/2, 8*processors))) {
 				t := teams{threads: threads, size: size, parts: kernel.DivisorNear(terms, wanted)}
 				t.cycles = n.cyclesOf(t, processors, bytes)
-				if (wanted == 1 || shareable && maySplit) && !slices.Contains(options, t) {
+				if (wanted == 1 || maySplit) && !slices.Contains(options, t) {
 					options = append(options, t)
 				}
 			}
@@ -125,12 +169,15 @@ func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit 
 	return options
 }
 
-// pooledBytes returns the size of one thread's results.
+// pooledBytes bounds the size of one thread's results.
 func (n *nest) pooledBytes() (bytes int) {
 	for _, r := range n.kernel.Reductions {
-		bytes += max(r.Body.DType().Size(), 4) * ir.Volume(n.unrolled)
+		bytes += max(r.Body.DType().Size(), 4)
 	}
-	return bytes
+	if n.kernel.IsOrdered() {
+		bytes = max(2*len(n.kernel.Reductions), 1) * ir.I64.Size()
+	}
+	return bytes * ir.Volume(n.unrolled)
 }
 
 // cyclesOf estimates a nest from the longest chain of waits, the bytes, and the instructions.
@@ -139,6 +186,9 @@ func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
 	groups, rounds := float64(kernel.CeilDiv(points, t.count())), float64(kernel.CeilDiv(ir.Volume(n.looped), t.parts*t.size))
 	each := math.Ceil(groups / float64(processors)) // groups for the busiest multiprocessor
 	values, levels := float64(n.pooledBytes())/4, math.Log2(float64(t.size))
+	if n.kernel.IsOrdered() {
+		levels = float64(t.size-1) / 2
+	}
 
 	chain := memoryLatency*(1+math.Ceil(rounds/loadsInFlight)) + levels*(40+5*values)
 	latency := chain * math.Max(1, each/float64(min(residentThreads/t.threads, 32)))

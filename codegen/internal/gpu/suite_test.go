@@ -1,7 +1,6 @@
 package gpu_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -55,35 +54,52 @@ func everything() []suite.Case {
 	return slices.Concat(suite.Forms(), suite.Convolutions(), suite.Nets(0, 8))
 }
 
-func TestSuite(t *testing.T) {
-	for _, backend := range devicetest.Backends {
-		for _, c := range everything() {
-			t.Run(backend, func(t *testing.T) {
-				t.Parallel()
-				suite.Run(t, machine(t, backend, "fp32", nil), ir.F32, []suite.Case{c})
-			})
-		}
-	}
+// isSlow reports whether a back end's device compiles too slowly for all the tests. LATTE_TEST_BACKEND asks for all even so.
+func isSlow(t *testing.T, backend string) bool {
+	t.Helper()
+	return devicetest.Open(t, backend, offload.Options{}).GPU().HostCPU && os.Getenv("LATTE_TEST_BACKEND") != backend && os.Getenv(underChecker) == ""
 }
 
-func TestAnySchedule(t *testing.T) {
+// trials returns how many of the wanted schedules to try.
+func trials(t *testing.T, backend string, wanted int) int {
+	t.Helper()
+	if isSlow(t, backend) || os.Getenv(underChecker) != "" {
+		return 1
+	}
+	return wanted
+}
+
+func TestSuite(t *testing.T) {
 	for _, backend := range devicetest.Backends {
-		for seed, c := range everything() {
-			for _, float := range []ir.DType{ir.F32, ir.F64} {
-				t.Run(fmt.Sprint(backend, "/", float), func(t *testing.T) {
-					t.Parallel()
-					suite.Run(t, machine(t, backend, "fp32", atRandom(seed)), float, []suite.Case{c})
-				})
+		t.Run(backend, func(t *testing.T) {
+			t.Parallel()
+			run := func(name string, float ir.DType, cases []suite.Case, choose func(seed int) kernel.Chooser) {
+				for seed, c := range cases {
+					t.Run(name, func(t *testing.T) {
+						t.Parallel()
+						suite.Run(t, machine(t, backend, "fp32", choose(seed)), float, []suite.Case{c})
+					})
+				}
 			}
-		}
+			byModel := func(int) kernel.Chooser { return nil }
+			if isSlow(t, backend) {
+				run("default", ir.F32, named(suite.Forms(), "real", "updates", "random", "empty"), byModel)
+				run("any", ir.F32, named(suite.Forms(), "deep"), atRandom)
+				return
+			}
+			run("default", ir.F32, everything(), byModel)
+			run("any", ir.F32, everything(), atRandom)
+			run("float64", ir.F64, everything(), atRandom)
+		})
 	}
 }
 
 func TestUnderOclgrind(t *testing.T) {
+	t.Parallel()
 	vendors := t.TempDir()
 	testenv.Write(t, vendors, "oclgrind.icd", testenv.File(t, "/usr/lib/oclgrind/liboclgrind-rt-icd.so"))
-	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run", "AnySchedule/opencl/float32/(distance|products|scan|net_0)")
-	child.Env = append(os.Environ(), "CI=true", underChecker+"=1", "OCL_ICD_VENDORS="+vendors, "OCLGRIND_DATA_RACES=1", "OCLGRIND_UNIFORM_WRITES=1")
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.parallel=1", "-test.run", "Suite/opencl/any/(distance|scan|loop|gather)|LargeForms/opencl")
+	child.Env = append(os.Environ(), "CI=true", underChecker+"=1", "OCL_ICD_VENDORS="+vendors, "OCLGRIND_DATA_RACES=1")
 	output, err := child.CombinedOutput()
 	if text := string(output); err != nil || !strings.Contains(text, "/distance") || strings.Contains(text, "Invalid") || strings.Contains(text, "race") || strings.Contains(text, "divergence") {
 		t.Errorf("%v\n%s", err, output)

@@ -1,0 +1,147 @@
+package gpu_test
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/latte/latte/codegen/cl"
+	"github.com/latte/latte/codegen/cuda"
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/judge"
+	"github.com/latte/latte/internal/offload/devicetest"
+	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/target"
+	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/ir"
+)
+
+// program builds a test's program, with values for its inputs.
+type program struct {
+	*ir.Builder
+	t      *testing.T
+	values judge.Values
+}
+
+func newProgram(t *testing.T) *program {
+	return &program{ir.NewBuilder(&ir.Program{}, ir.F32), t, judge.Values{}}
+}
+
+// integers returns a tensor of whole numbers below a limit in size, whose sums no order or precision changes.
+func (p *program) integers(role ir.Role, limit int, shape ...int) *ir.Tensor {
+	x := ir.NewTensor(role, fmt.Sprint("x", len(p.values)), ir.F32, shape...)
+	elements := judge.Random(uint64(len(p.values)), x)[x.Name()].Floats()
+	for n := range elements {
+		elements[n] = float64(int(elements[n]*1e6) % limit)
+	}
+	p.values[x.Name()] = array.Of(elements, shape...)
+	return x
+}
+
+func (p *program) must(x *ir.Tensor, err error) *ir.Tensor {
+	p.t.Helper()
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return x
+}
+
+func (p *program) output(tensors ...*ir.Tensor) {
+	for _, x := range tensors {
+		p.Program().Outputs = append(p.Program().Outputs, ir.Output{Name: fmt.Sprint("y", len(p.Program().Outputs)), Tensor: x})
+	}
+}
+
+func (p *program) plan(backend compile.Backend) *plan.Plan {
+	p.t.Helper()
+	planned, err := compile.Compile(p.Program(), backend, compile.Options{})
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return planned
+}
+
+// largeForms are large enough for the schedules that only GPUs have.
+var largeForms = map[string]func(p *program){
+	"argmax": func(p *program) {
+		x := p.integers(ir.Input, 50, 3, 1001)
+		p.values[x.Name()].Set(700, math.NaN())
+		p.output(p.must(ops.Reduce(p.Builder, ir.ArgMax, x, []int{1}, false)), p.must(ops.Reduce(p.Builder, ir.Min, x, []int{1}, false)))
+	},
+	"scan": func(p *program) {
+		x := p.integers(ir.Input, 9, 3, 1001)
+		p.output(p.Scan("running", ir.Sum, x.Shape(), 1, func(i []ir.Index) *ir.Expr { return x.At(i...) }))
+	},
+	"scatter": func(p *program) {
+		x, rows := p.integers(ir.Input, 9, 300, 6), p.integers(ir.Input, 40, 300)
+		p.output(p.Scatter("table", ir.Sum, []int{31, 6}, x.Shape(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+			return []ir.Index{rows.At(k[0]).Index(), k[1]}, x.At(k...)
+		}))
+	},
+	"transpose": func(p *program) {
+		for _, shape := range [][]int{{2, 72, 40}, {3, 45, 35}} {
+			p.output(p.must(ops.Transpose(p.Builder, p.integers(ir.Input, 999, shape...), []int{0, 2, 1})))
+		}
+	},
+	"normalisation": normalisation,
+}
+
+func normalisation(p *program) {
+	y, _, _, err := ops.LayerNorm(p.Builder, p.integers(ir.Input, 9, 5, 200), ops.Norm{Weight: p.integers(ir.Param, 3, 200), Eps: 1e-5}, 1)
+	p.output(p.must(ops.Softmax(p.Builder, p.must(y, err), 1)))
+}
+
+func TestLargeForms(t *testing.T) {
+	for _, backend := range devicetest.Backends {
+		for name, build := range largeForms {
+			t.Run(backend+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				p := newProgram(t)
+				build(p)
+				for seed := range trials(t, backend, 6) {
+					if err := machine(t, backend, "fp32", atRandom(seed)).Agree(p.Program(), p.values, 1e-5); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestNormalisationsOfOneRowShareALaunch(t *testing.T) {
+	p := newProgram(t)
+	normalisation(p)
+	if launches := p.plan(cuda.Backend(target.H100(), "tf32")).Launches; len(launches) != 1 {
+		t.Errorf("%d launches, want 1", len(launches))
+	}
+}
+
+func TestIndicesAreWideOnlyWhereTheyMustBe(t *testing.T) {
+	for size, want := range map[int]string{1 << 20: "const int task", 1 << 32: "const long long task"} {
+		p := newProgram(t)
+		p.output(ops.Apply(p.Builder, "relu", ir.NewTensor(ir.Input, "x", ir.F32, size), ops.ReLU))
+		if source := p.plan(cuda.Backend(target.H100(), "tf32")).Kernels[0].Source; !strings.Contains(source, want) || !strings.Contains(source, "float4") {
+			t.Errorf("want %q and 16-byte accesses in\n%s", want, source)
+		}
+	}
+}
+
+func TestLimitsOfASmallDeviceHold(t *testing.T) {
+	small := target.GPU{Name: "a small device", Multiprocessors: 4, MaxThreads: 64, SharedBytes: 8 << 10}
+	p := newProgram(t)
+	convolutions[2].build(p)
+	for _, build := range largeForms {
+		build(p)
+	}
+	for _, k := range p.plan(cl.Backend(small)).Kernels {
+		if k.Threads > small.MaxThreads || int(k.Scratch) > small.SharedBytes {
+			t.Errorf("%s takes %d threads and %d bytes", k.Schedule, k.Threads, k.Scratch)
+		}
+	}
+	p.output(ops.Apply(p.Builder, "relu", ir.NewTensor(ir.Input, "x", ir.F64, 3), ops.ReLU))
+	_, err := compile.Compile(p.Program(), cl.Backend(small), compile.Options{})
+	testenv.WantError(t, err, "float64", small.Name)
+}

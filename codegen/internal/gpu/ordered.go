@@ -1,0 +1,125 @@
+package gpu
+
+import (
+	"slices"
+
+	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/ir"
+)
+
+// Where the order of terms matters, each member of a team takes one stretch of them.
+
+// eachInStretch runs through one member's stretch of the looped variables.
+func (n *nest) eachInStretch(w *writer, member ir.Index, build func(emit.Point)) {
+	terms := ir.Volume(n.looped)
+	stretch := kernel.CeilDiv(terms, n.size)
+	w.repeat(stretch, loadsInFlight, func(round ir.Index) {
+		w.within(member.Times(stretch).Add(round), terms, func(term ir.Index) { build(at(term, n.looped)) })
+	})
+}
+
+// publish puts x of each thread in shared memory. It returns a function for that of any member of the thread's team.
+func (n *nest) publish(w *writer, offset *int, x *ir.Expr) func(member ir.Index) *ir.Expr {
+	var slots *ir.Tensor
+	slots, *offset = w.shared(*offset, x.DType(), n.count(), n.size)
+	team, own := n.place(w)
+	w.Store(kernel.Store{Tensor: slots, At: []ir.Index{team, own}, Value: x})
+	return func(member ir.Index) *ir.Expr { return slots.At(team, member) }
+}
+
+// poolInOrder has the first member of a team take in the results of the others, one after another.
+func (n *nest) poolInOrder(w *writer, member ir.Index, accumulators [][]emit.Accumulator) {
+	var steps []func(other ir.Index)
+	offset := 0
+	for _, a := range slices.Concat(accumulators...) {
+		best, position := n.publish(w, &offset, w.Best(a)), n.publish(w, &offset, w.Result(a))
+		steps = append(steps, func(other ir.Index) { w.Accumulate(a, best(other), position(other).Index()) })
+	}
+	w.synchronise()
+	w.within(member, 1, func(ir.Index) {
+		w.repeat(n.size-1, loadsInFlight, func(other ir.Index) {
+			for _, step := range steps {
+				step(other.Plus(1))
+			}
+		})
+	})
+	w.synchronise()
+}
+
+// scan has each member reduce its stretch, start from the results of those before it, and go through the stretch again.
+func (n *nest) scan(w *writer, member ir.Index, atPoints func(func([]emit.Point))) {
+	s := n.kernel.Stores[0]
+	r := kernel.Reduction{Reducer: n.kernel.Reducer, Body: s.Value}
+	running := w.NewAccumulator(r, ir.Index{})
+	sweep := func(a emit.Accumulator, then func(kernel.Store)) {
+		atPoints(func(points []emit.Point) {
+			n.eachInStretch(w, member, func(term emit.Point) {
+				element := s.Substitute(join(points[0], term))
+				w.Accumulate(a, element.Value, ir.Index{})
+				then(element)
+			})
+		})
+	}
+	if n.size > 1 {
+		own := w.NewAccumulator(r, ir.Index{})
+		sweep(own, func(kernel.Store) {})
+		totals := n.publish(w, new(int), w.Result(own))
+		w.synchronise()
+		w.repeat(n.size-1, loadsInFlight, func(other ir.Index) {
+			w.Accumulate(running, ir.Select(ir.Value(other).Less(ir.Value(member)), totals(other), r.Reducer.Identity(s.Value.DType())), ir.Index{})
+		})
+	}
+	sweep(running, func(element kernel.Store) {
+		element.Value = w.Result(running)
+		w.Store(element)
+	})
+}
+
+// maxOwners bounds how many threads go through all the targets of a scatter.
+const maxOwners = 256
+
+// ownersOf returns a variable for the threads that share the targets at one point of a scatter.
+func (g *generation) ownersOf(k *kernel.Kernel) *ir.Var {
+	points := ir.Volume(k.Axes)
+	idle := g.device.Multiprocessors * residentThreads / 2 / points
+	return ir.NewVar("owner", max(1, min(maxOwners, idle, ir.Volume(k.Over)/loadsInFlight, k.Stores[0].Tensor.Len()/points)))
+}
+
+// scatter has each target belong to one thread, which takes its values in order. So it needs no atomics.
+func (n *nest) scatter(w *writer, p emit.Point) {
+	k, single := n.kernel, n.kernel.Clone()
+	single.Over = nil
+	w.repeat(ir.Volume(k.Over), loadsInFlight, func(round ir.Index) {
+		p := join(p, at(round, k.Over))
+		var target ir.Index
+		for _, i := range k.Stores[0].At {
+			if slices.ContainsFunc(k.Over, i.Uses) {
+				target = target.Add(i.Substitute(p))
+			}
+		}
+		owned := ir.Value(target.Mod(n.owner.Extent())).Equal(ir.Value(p[n.owner]))
+		w.Branch(w.Value(owned).Expr, func() { w.Scatter(single, []emit.Point{p}) }, nil)
+	})
+}
+
+// rank sorts by having each element count those that come before it.
+func (n *nest) rank(w *writer, p emit.Point) {
+	k, along := n.kernel, n.kernel.Over[0]
+	own := k.Stores[0].Value.Substitute(p)
+	count := w.NewAccumulator(kernel.Reduction{Reducer: ir.Sum, Body: ir.Const(ir.I64, 0)}, ir.Index{})
+	w.repeat(along.Extent(), loadsInFlight, func(position ir.Index) {
+		first, second := k.Stores[0].Value.Substitute(emit.With(p, along, position)), own
+		if k.Reducer == ir.ArgMax {
+			first, second = second, first
+		}
+		earlier := ir.Value(position).Less(ir.Value(p[along]))
+		w.Accumulate(count, isBelow(first, second).Or(earlier.And(isBelow(second, first).Not())).Cast(ir.I64), ir.Index{})
+	})
+	s := k.Stores[0].Substitute(emit.With(p, along, w.Result(count).Index()))
+	s.Value = ir.Value(p[along]).Cast(s.Tensor.DType())
+	w.Store(s)
+}
+
+// isBelow is a < b, with NaN as the largest.
+func isBelow(a, b *ir.Expr) *ir.Expr { return a.Less(b).Or(a.Equal(a).And(b.Equal(b).Not())) }
