@@ -27,6 +27,7 @@ type Net struct {
 }
 
 // Load reads a model's file, of the kind that its extension names, such as .yaml, .onnx or .prototxt.
+// It also opens the folder of a bundle, which [Net.Compile], [Net.Evaluate] and [Net.Bench] then use as it is.
 func Load(path string, options ...Option) (*Net, error) {
 	net, err := engine.Open(path, settingsOf(options).Shapes)
 	if err != nil {

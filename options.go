@@ -21,8 +21,12 @@ type settings struct {
 	interval   time.Duration
 	progress   func(Progress)
 
+	targets []string
+	prefix  string
+
 	duration time.Duration
 	profile  bool
+	tuning   func(TuningProgress)
 }
 
 // WithBackend picks the back end by name. The default is "c", and "auto" takes the fastest one that works.

@@ -7,12 +7,15 @@ import (
 )
 
 func buildCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{Use: "build MODEL", Short: "Compile a model, and print its layers, kernels and memory"}
-	model, mode := c.addModel(cmd), addMode(cmd)
+	cmd := &cobra.Command{Use: "build MODEL", Short: "Compile a model and print its layers, kernels and memory, or write a bundle"}
+	model, mode, bundle := c.addModel(cmd), addMode(cmd), c.addBundle(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		net, err := model.load(args[0])
 		if err != nil {
 			return err
+		}
+		if bundle.given() {
+			return bundle.write(cmd.Context(), net, mode())
 		}
 		summary, err := net.Build(cmd.Context(), mode())
 		if err != nil {

@@ -3,9 +3,9 @@ package engine
 import (
 	"context"
 	"errors"
-	"io"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/solver"
@@ -28,17 +28,19 @@ func (j *Job) Evaluate(ctx context.Context) (Scores, int, error) {
 	if err != nil {
 		return Scores{}, 0, err
 	}
+	if err := j.sameEvaluation(test, config.BatchSize()); err != nil {
+		return Scores{}, 0, errors.Join(err, test.Close())
+	}
 	scores, err := j.evaluate(ctx, test, config)
 	return scores, test.Len(), errors.Join(err, test.Close())
 }
 
 func (j *Job) scoring(batch int) (*graph.Graph, error) {
-	r := j.request(false, batch)
-	r.Shapes = map[string][]int{}
-	for name, shape := range j.Shapes {
-		r.Shapes[name] = append([]int{batch}, shape[min(1, len(shape)):]...)
+	if j.bundle != nil {
+		g, _, err := j.bundle.outline(artifact.Score, batch)
+		return g, err
 	}
-	g, err := j.lower(r)
+	g, err := j.lower(j.requestRows(false, batch))
 	if err != nil {
 		return nil, err
 	}
@@ -74,34 +76,52 @@ func (j *Job) openTest(learned dataset.Learned) (*data, error) {
 	return j.openData("test", g, train.Learned())
 }
 
-// evaluate weighs each batch by its rows. A last, smaller one is compiled for its own
-// size, since padding would change a loss that looks across the batch.
+// evaluate weighs each batch by its rows. A last, smaller one is compiled for its own size, since
+// padding would change a loss that looks across the batch. For the same reason ranks take whole batches.
 func (j *Job) evaluate(ctx context.Context, test *data, config *solver.Config) (Scores, error) {
-	total := Scores{Metrics: map[string]float64{}}
-	batches, err := test.Evaluate(ctx, dataset.Order{Batch: min(config.BatchSize(), test.Len())})
+	scorer, size := &scorer{job: j}, min(config.BatchSize(), test.Len())
+	defer func() { _ = scorer.unit.close() }()
+	rows := size
+	if j.bundle.scoresSingly(size) {
+		rows = 1
+	}
+	if err := j.compileOnce(ctx, func(ctx context.Context) error { return scorer.load(ctx, rows) }); err != nil {
+		return Scores{}, err
+	}
+	own := j.share((test.Len() + size - 1) / size)
+	total, err := j.sumScores(scorer.sum(ctx, test, dataset.Order{Batch: size, Start: own.Lo}, own.Len()))
+	return total.dividedBy(float64(test.Len())), err
+}
+
+// sum adds up the scores of the rows of count batches. It must come before any other run.
+func (s *scorer) sum(ctx context.Context, test *data, order dataset.Order, count int) (Scores, error) {
+	total := s.unit.scores(s.accuracy) // zeros, under the metrics' names
+	batches, err := test.Evaluate(ctx, order)
 	if err != nil {
 		return total, err
 	}
 	defer batches.Close()
-	scorer := &scorer{job: j}
-	defer func() { _ = scorer.unit.close() }()
 	arrays := map[string]array.Array{}
-	for {
+	for range count {
 		batch, err := batches.Next()
-		if errors.Is(err, io.EOF) {
-			return total.dividedBy(float64(test.Len())), nil
-		} else if err != nil {
-			return total, err
-		}
-		test.rows(batch, arrays)
-		scores, err := scorer.score(ctx, arrays, batch.Valid)
 		if err != nil {
 			return total, err
 		}
-		total.Loss += scores.Loss * float64(batch.Valid)
-		for name, value := range scores.Metrics {
-			total.Metrics[name] += value * float64(batch.Valid)
+		test.rows(batch, arrays)
+		scores, err := s.score(ctx, arrays, batch.Valid)
+		if err != nil {
+			return total, err
 		}
+		total.add(scores, batch.Valid)
+	}
+	return total, nil
+}
+
+// add adds the scores of a batch, once for each of its rows.
+func (s *Scores) add(batch Scores, rows int) {
+	s.Loss += batch.Loss * float64(rows)
+	for name, value := range batch.Metrics {
+		s.Metrics[name] += value * float64(rows)
 	}
 }
 
@@ -122,6 +142,9 @@ type scorer struct {
 }
 
 func (s *scorer) score(ctx context.Context, arrays map[string]array.Array, rows int) (Scores, error) {
+	if s.job.bundle.scoresSingly(rows) {
+		return s.scoreSingly(ctx, arrays, rows)
+	}
 	if rows != s.rows {
 		if err := s.load(ctx, rows); err != nil {
 			return Scores{}, err

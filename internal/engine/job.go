@@ -31,6 +31,8 @@ type Settings struct {
 	LR            *float64
 	Epochs, Steps int
 
+	Sharing
+
 	Warn func(message string)
 }
 
@@ -47,7 +49,8 @@ type Job struct {
 	Target *Target
 
 	store   *weights.Store
-	matched bool // the store's warnings have been given
+	bundle  *bundleJob // nil unless the net is a bundle
+	matched bool       // the store's warnings have been given
 	debug   debugLevel
 }
 
@@ -55,6 +58,12 @@ type Job struct {
 func NewJob(net *Net, s Settings) (j *Job, err error) {
 	if s.Batch < 0 {
 		return nil, fmt.Errorf("a batch cannot have %d items", s.Batch)
+	}
+	if source, is := net.Source.(*bundleSource); is {
+		return newBundleJob(net, source, s)
+	}
+	if err := s.takePlace(); err != nil {
+		return nil, err
 	}
 	j = &Job{Settings: s, Net: net}
 	if j.debug, err = readDebugLevel(); err != nil {
@@ -87,7 +96,7 @@ func (j *Job) unsettled(in graph.Input) bool {
 }
 
 // Close lets go of the weights and the net.
-func (j *Job) Close() error { return errors.Join(j.store.Close(), j.Net.Drop()) }
+func (j *Job) Close() error { return errors.Join(j.bundle.close(), j.store.Close(), j.Net.Drop()) }
 
 // withWeights returns a job like j whose parameters have the given values. It must be closed.
 func (j *Job) withWeights(arrays map[string]array.Array) *Job {
@@ -121,6 +130,16 @@ func (j *Job) Config() (*solver.Config, error) {
 // request asks for the net at a batch size, with the caller's shapes.
 func (j *Job) request(training bool, batch int) graph.Request {
 	return graph.Request{Training: training, Float: j.Target.Float(), Batch: batch, Shapes: j.Shapes}
+}
+
+// requestRows is request for a batch size that replaces that of the caller's shapes too.
+func (j *Job) requestRows(training bool, batch int) graph.Request {
+	r := j.request(training, batch)
+	r.Shapes = map[string][]int{}
+	for name, shape := range j.Shapes {
+		r.Shapes[name] = append([]int{batch}, shape[min(1, len(shape)):]...)
+	}
+	return r
 }
 
 func (j *Job) lower(r graph.Request) (*graph.Graph, error) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/ensemble"
+	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/netfile"
 	"github.com/latte/latte/internal/onnx"
 )
@@ -23,11 +24,14 @@ var readers = map[string]func(path string, shapes map[string][]int) (*Net, error
 
 // Open reads the model at path. Shapes are the caller's for its inputs, which some formats let replace their own.
 func Open(path string, shapes map[string][]int) (*Net, error) {
+	if artifact.Is(path) {
+		return readBundle(path)
+	}
 	extension := filepath.Ext(path)
 	read := readers[strings.ToLower(extension)]
 	if read == nil {
 		known := strings.Join(slices.Sorted(maps.Keys(readers)), ", ")
-		return nil, fmt.Errorf("%s: is not named like a model, which ends in one of %s", path, known)
+		return nil, fmt.Errorf("%s: is not named like a model, which ends in one of %s, and is not a bundle's folder", path, known)
 	}
 	net, err := read(path, shapes)
 	if err != nil {

@@ -29,6 +29,9 @@ type Step struct {
 
 // Step lowers the job's net. A net with no loss trains on the mean square of its outputs.
 func (j *Job) Step(ctx context.Context, training bool) (*Step, error) {
+	if j.bundle != nil {
+		return j.bundle.step(j, training)
+	}
 	config, err := j.Config()
 	if err != nil {
 		return nil, err

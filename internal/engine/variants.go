@@ -32,7 +32,11 @@ type variants struct {
 // Serve returns a model that owns the job. It compiles for example, or without
 // one for the job's own shapes, unless those leave a size open.
 func (j *Job) Serve(ctx context.Context, example serve.Tensors) (*serve.Model, error) {
-	model := serve.NewModel(&variants{job: j, own: j.Batch}, j.Target.Instances, j.Seed)
+	var source serve.Source = &variants{job: j, own: j.Batch}
+	if j.bundle != nil {
+		source = servedBundle{j.bundle.machine, j}
+	}
+	model := serve.NewModel(source, j.Target.Instances, j.Seed)
 	if example == nil && slices.ContainsFunc(j.Net.Source.Inputs(), j.unsettled) {
 		return model, nil
 	}

@@ -80,12 +80,17 @@ func (d *Device) Usage() Usage {
 // Load compiles the plan's kernels, or finds them in the cache. It refuses a
 // plan that is beyond the device's limits or its free memory before it does either.
 func (d *Device) Load(ctx context.Context, p *plan.Plan) (plan.Executable, error) {
+	return d.LoadBinaries(p, func() ([][]byte, error) { return build(ctx, d.driver, p.Kernels) })
+}
+
+// LoadBinaries is Load with another source of the kernels' binaries, which it asks once the plan is accepted.
+func (d *Device) LoadBinaries(p *plan.Plan, source func() ([][]byte, error)) (plan.Executable, error) {
 	for _, check := range []func(*plan.Plan) error{executor.Verify, d.checkLimits, d.checkMemory} {
 		if err := check(p); err != nil {
 			return nil, err
 		}
 	}
-	binaries, err := build(ctx, d.driver, p.Kernels)
+	binaries, err := source()
 	if err != nil {
 		return nil, err
 	}

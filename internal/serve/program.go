@@ -107,9 +107,9 @@ func (s *Session) Check(space plan.Space) error {
 
 // Spec is the type and shape of a named array.
 type Spec struct {
-	Name  string
-	DType ir.DType
-	Shape []int
+	Name  string   `json:"name"`
+	DType ir.DType `json:"dtype"`
+	Shape []int    `json:"shape"`
 }
 
 // Fit returns a in the spec's type, converting it only if no integer changes.

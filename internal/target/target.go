@@ -76,6 +76,14 @@ func Named(name string) (CPU, error) {
 	return cpu, nil
 }
 
+// Arch returns the architecture that c's code is for, as GOARCH names it. It is empty if any will do.
+func (c CPU) Arch() string {
+	if i := find(c.Name); i >= 0 {
+		return families[i].arch
+	}
+	return ""
+}
+
 // Supported reports whether the host can run code for the named target.
 func Supported(name string) bool {
 	i := find(name)

@@ -157,10 +157,18 @@ func (c *Compiler) buildOnce(ctx context.Context, b build) error {
 	return c.cache.Put(b.key, library)
 }
 
-func (c *Compiler) compile(ctx context.Context, unit Unit) ([]byte, error) {
+func makeScratch() (string, error) {
 	scratch, err := os.MkdirTemp("", "latte-build-")
 	if err != nil {
-		return nil, fmt.Errorf("%w: set TMPDIR to a folder that can be written", err)
+		return "", fmt.Errorf("%w: set TMPDIR to a folder that can be written", err)
+	}
+	return scratch, nil
+}
+
+func (c *Compiler) compile(ctx context.Context, unit Unit) ([]byte, error) {
+	scratch, err := makeScratch()
+	if err != nil {
+		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 	source, library := filepath.Join(scratch, "kernel.c"), filepath.Join(scratch, "kernel.so")

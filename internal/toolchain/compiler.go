@@ -38,10 +38,6 @@ func Find(ctx context.Context) (*Compiler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, command)
-}
-
-func open(ctx context.Context, command []string) (_ *Compiler, err error) {
 	return Use(ctx, command...)
 }
 

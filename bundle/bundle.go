@@ -1,0 +1,157 @@
+// Package bundle runs a model that "lattec build -o DIR" has compiled. It needs no C compiler,
+// no kernel cache and no cgo, and links none of lattec's front ends or code generators.
+//
+// A bundle holds native code. Its checksums reveal damage, not intent: open only one that you would run as a program.
+package bundle
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/latte/latte/internal/artifact"
+	"github.com/latte/latte/internal/serve"
+	"github.com/latte/latte/ir"
+	"github.com/latte/latte/tensor"
+)
+
+var (
+	// ErrDamaged is in the error for a bundle with a file that is missing or does not match its checksum.
+	ErrDamaged = artifact.ErrDamaged
+	// ErrUnsupported is in the error for a bundle that has no code that the host can run.
+	ErrUnsupported = artifact.ErrUnsupported
+	// ErrClosed is the error of a call on a Model that has been closed.
+	ErrClosed = serve.ErrClosed
+)
+
+// Tensors holds inputs or outputs by name.
+type Tensors = map[string]tensor.Tensor
+
+// An Option changes a default of [Open] or [OpenFS].
+type Option func(*settings)
+
+type settings struct{ artifact.Options }
+
+// WithThreads sets the threads of a run on the CPU. The default is LATTE_NUM_THREADS, or else the cores available.
+func WithThreads(n int) Option { return func(s *settings) { s.Threads = n } }
+
+// WithBackend allows only "c" or only "cuda". The default takes a card if the bundle has code for it.
+func WithBackend(name string) Option { return func(s *settings) { s.Backend = name } }
+
+// WithDevice picks a card by its index. The default is the first.
+func WithDevice(index int) Option { return func(s *settings) { s.Device = index } }
+
+// Model is an open bundle. Any number of goroutines may call it, and may close it, at any time.
+type Model struct {
+	model    *serve.Model
+	manifest *artifact.Manifest
+	target   string
+}
+
+// Open checks the bundle in a folder, and loads the best of its targets that the host supports.
+func Open(dir string, options ...Option) (*Model, error) {
+	b, err := artifact.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	return start(b, options)
+}
+
+// OpenFS is [Open] for the bundle in the folder dir of files, such as an embed.FS. Its root is ".".
+func OpenFS(files fs.FS, dir string, options ...Option) (*Model, error) {
+	files, err := fs.Sub(files, dir)
+	if err != nil {
+		return nil, err
+	}
+	b, err := artifact.OpenFS(files)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: dir, Err: err}
+	}
+	return start(b, options)
+}
+
+// source is a machine that owns its bundle.
+type source struct {
+	*artifact.Machine
+	bundle *artifact.Bundle
+}
+
+func (s source) Close() error { return errors.Join(s.Machine.Close(), s.bundle.Close()) }
+
+func start(b *artifact.Bundle, options []Option) (*Model, error) {
+	var s settings
+	for _, option := range options {
+		option(&s)
+	}
+	machine, err := b.Select(s.Options)
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	model := serve.NewModel(source{machine, b}, machine.Instances, b.Seed)
+	if err := model.Prepare(context.Background(), nil); err != nil {
+		return nil, errors.Join(err, model.Close())
+	}
+	return &Model{model, b.Manifest, machine.Target.Name}, nil
+}
+
+// Name returns the model's name.
+func (m *Model) Name() string { return m.manifest.Name }
+
+// Target returns the name of the target that was picked, such as "avx2" or "sm_90".
+func (m *Model) Target() string { return m.target }
+
+// Port describes an input or an output.
+type Port struct {
+	Name  string
+	DType ir.DType
+	// Shape has -1 for the batch axis if the model takes a batch of any size.
+	Shape []int
+}
+
+// Inputs describes the inputs that the outputs depend on, in the model's order.
+func (m *Model) Inputs() []Port {
+	v := m.manifest.For(artifact.Infer)[0]
+	return ports(v.Inputs, func(name string) bool { return v.Itemwise && m.manifest.Batched(name) })
+}
+
+// Outputs describes what a run gives, in the model's order.
+func (m *Model) Outputs() []Port {
+	v := m.manifest.For(artifact.Infer)[0]
+	return ports(v.Outputs, func(string) bool { return v.Itemwise })
+}
+
+func ports(specs []serve.Spec, anyBatch func(name string) bool) []Port {
+	list := make([]Port, len(specs))
+	for i, spec := range specs {
+		list[i] = Port{spec.Name, spec.DType, slices.Clone(spec.Shape)}
+		if anyBatch(spec.Name) {
+			list[i].Shape[0] = -1
+		}
+	}
+	return list
+}
+
+// Labels returns the names of the classes that the training data had for an input, such as "label", or nil.
+func (m *Model) Labels(input string) []string { return slices.Clone(m.manifest.Labels[input]) }
+
+// Run computes the outputs. An input of another element type is converted, unless that would change an integer.
+func (m *Model) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
+	outputs := Tensors{}
+	if err := m.RunInto(ctx, inputs, outputs); err != nil {
+		return nil, err
+	}
+	return outputs, nil
+}
+
+// RunInto is Run into the caller's tensors, which must have the outputs' types and shapes and must not overlap
+// the inputs. It adds those that the map lacks. Once the model has seen the shapes, it allocates nothing else.
+func (m *Model) RunInto(ctx context.Context, inputs, outputs Tensors) error {
+	if outputs == nil {
+		return errors.New("RunInto needs a map for the outputs, even an empty one")
+	}
+	return m.model.Run(ctx, inputs, outputs)
+}
+
+// Close waits for the calls in progress, and frees the model. Later calls return [ErrClosed].
+func (m *Model) Close() error { return m.model.Close() }

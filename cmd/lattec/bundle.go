@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latte/latte"
+)
+
+// bundleFlags are those with which build writes a bundle.
+type bundleFlags struct {
+	cli         *cli
+	dir, prefix string
+	targets     []string
+}
+
+func (c *cli) addBundle(cmd *cobra.Command) *bundleFlags {
+	b, flags, targets := &bundleFlags{cli: c}, cmd.Flags(), append([]string{"host"}, latte.Targets()...)
+	flags.StringVarP(&b.dir, "output", "o", "", "write a bundle to `DIR`: C sources, a library, the weights and a manifest")
+	flags.StringSliceVar(&b.targets, "target", nil, "build the bundle for each of `TARGETS`: "+strings.Join(targets, ", ")+" (default host)")
+	flags.StringVar(&b.prefix, "prefix", "", "start the bundle's C names with `WORD` (default: the model's name)")
+	_ = cmd.MarkFlagDirname("output")
+	_ = cmd.RegisterFlagCompletionFunc("target", cobra.FixedCompletions(targets, cobra.ShellCompDirectiveNoFileComp))
+	return b
+}
+
+func (b *bundleFlags) given() bool { return b.dir != "" || b.prefix != "" || b.targets != nil }
+
+func (b *bundleFlags) write(ctx context.Context, net *latte.Net, mode latte.Mode) error {
+	switch {
+	case b.dir == "":
+		return usagef("--target and --prefix are for a bundle: add -o DIR")
+	case mode != latte.Infer:
+		return usagef("a bundle is for inference: leave out -o or --mode %s", mode)
+	}
+	written, err := net.WriteBundle(ctx, b.dir, latte.WithTargets(b.targets...), latte.WithPrefix(b.prefix))
+	if err != nil {
+		return err
+	}
+	result := struct {
+		*latte.Summary
+		Bundle object `json:"bundle"`
+	}{written.Summary, object{"dir": b.dir, "prefix": written.Prefix, "targets": written.Targets}}
+	return b.cli.report(result, func(p *page) {
+		printSummary(p, written.Summary)
+		p.linef("bundle\t%s, whose C header is %s.h", printable(b.dir), written.Prefix)
+	})
+}

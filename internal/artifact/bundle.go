@@ -1,0 +1,162 @@
+package artifact
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/latte/latte/internal/cpu/executor"
+	"github.com/latte/latte/internal/format/safetensors"
+	"github.com/latte/latte/internal/mapped"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/serve"
+)
+
+// maxManifest is the limit on the bytes of a manifest.
+const maxManifest = 64 << 20
+
+// Bundle is an open bundle, all of whose files have matched their checksums.
+type Bundle struct {
+	*Manifest
+	// Weights holds the parameters and constants of every plan.
+	Weights *safetensors.File
+
+	files   fs.FS
+	mapping *mapped.File // of the weights, if they are in a folder
+}
+
+// Is reports whether dir is a folder with a manifest in it.
+func Is(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, ManifestFile))
+	return err == nil
+}
+
+// Open opens the bundle in a folder, and maps its weights.
+func Open(dir string) (*Bundle, error) {
+	dir, err := filepath.Abs(dir) // Plans are read later, perhaps from another working directory.
+	if err != nil {
+		return nil, err
+	}
+	b := &Bundle{files: os.DirFS(dir)}
+	err = b.open(func() (content []byte, err error) {
+		if b.mapping, err = mapped.Open(filepath.Join(dir, WeightsFile)); err != nil {
+			return nil, err
+		}
+		return b.mapping.Bytes(), nil
+	})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", dir, err), b.Close())
+	}
+	return b, nil
+}
+
+// OpenFS opens the bundle at the root of files, and copies its weights.
+func OpenFS(files fs.FS) (*Bundle, error) {
+	b := &Bundle{files: files}
+	if err := b.open(func() ([]byte, error) { return fs.ReadFile(files, WeightsFile) }); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// ReadManifest returns the content of the manifest's file.
+func ReadManifest(files fs.FS) ([]byte, error) {
+	switch info, err := fs.Stat(files, ManifestFile); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("there is no %s, so this is not a bundle", ManifestFile)
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular() || info.Size() > maxManifest:
+		return nil, fmt.Errorf("%s is not a file of at most %d MB", ManifestFile, maxManifest>>20)
+	}
+	return fs.ReadFile(files, ManifestFile)
+}
+
+func (b *Bundle) open(readWeights func() ([]byte, error)) error {
+	text, err := ReadManifest(b.files)
+	if err != nil {
+		return err
+	}
+	if b.Manifest, err = Decode(text); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(b.Files)) {
+		if name == WeightsFile {
+			continue
+		}
+		if _, err := b.read(name); err != nil {
+			return err
+		}
+	}
+	weights, err := b.verified(WeightsFile, readWeights)
+	if err == nil {
+		b.Weights, err = safetensors.Decode(weights)
+	}
+	return err
+}
+
+// read checks a file each time, since a folder may be replaced while it is open.
+func (b *Bundle) read(name string) ([]byte, error) {
+	return b.verified(name, func() ([]byte, error) { return fs.ReadFile(b.files, name) })
+}
+
+func (b *Bundle) verified(name string, read func() ([]byte, error)) ([]byte, error) {
+	want, listed := b.Files[name]
+	switch info, err := fs.Stat(b.files, name); {
+	case !listed || errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w: %s is missing", ErrDamaged, name)
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular() || info.Size() != want.Bytes:
+		return nil, fmt.Errorf("%w: %s has %d bytes, not %d", ErrDamaged, name, info.Size(), want.Bytes)
+	}
+	content, err := read()
+	if err == nil && Describe(content) != want {
+		return nil, fmt.Errorf("%w: %s does not match its checksum", ErrDamaged, name)
+	}
+	return content, err
+}
+
+// DecodeProgram reads and checks the content of a plan's file.
+func DecodeProgram(text []byte) (*serve.Program, error) {
+	program := &serve.Program{}
+	if err := json.Unmarshal(text, program); err != nil {
+		return nil, err
+	}
+	if program.Plan == nil {
+		return nil, errors.New("there is no plan")
+	}
+	for _, check := range program.Checks {
+		if check.Buffer < 0 || check.Buffer >= len(program.Plan.Buffers) {
+			return nil, fmt.Errorf("a check is of buffer %d of %d", check.Buffer, len(program.Plan.Buffers))
+		}
+	}
+	return program, executor.Verify(program.Plan)
+}
+
+// setUp binds the weights to a loaded plan, and then lets go of the pages of those that it has packed.
+func (b *Bundle) setUp(p *plan.Plan, executable plan.Executable) error {
+	params := map[string][]byte{}
+	for _, buffer := range p.Buffers {
+		if buffer.Space != plan.Param {
+			continue
+		}
+		values, err := b.Weights.Array(buffer.Name)
+		if err != nil {
+			return err
+		}
+		params[buffer.Name] = values.Data
+	}
+	if b.mapping != nil {
+		defer b.mapping.Release(b.mapping.Bytes())
+	}
+	return executable.Setup(params)
+}
+
+// Close unmaps the weights, which nothing may use any more.
+func (b *Bundle) Close() error { return b.mapping.Close() }

@@ -1,0 +1,165 @@
+package bundler
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/latte/latte/internal/artifact"
+	"github.com/latte/latte/internal/atomicfile"
+)
+
+// folder gathers a bundle's files out of sight, and then takes the place of its destination.
+// It keeps its first error, so that code that adds files checks none.
+type folder struct {
+	destination, staged string
+	state               state
+	old                 map[string]artifact.File // the files of the bundle that it replaces
+	files               map[string]artifact.File
+	err                 error
+}
+
+// state is what lies at a destination.
+type state int
+
+const (
+	missing state = iota
+	empty
+	bundled
+)
+
+// CheckDestination returns the error that Write would for dir, before any work is done.
+func CheckDestination(dir string) error {
+	_, _, err := inspect(dir)
+	return err
+}
+
+func inspect(dir string) (state, map[string]artifact.File, error) {
+	entries, err := os.ReadDir(dir)
+	switch _, absent := os.Lstat(dir); {
+	case errors.Is(absent, fs.ErrNotExist):
+		return missing, nil, nil
+	case err != nil:
+		return 0, nil, fmt.Errorf("cannot write a bundle: %w", err)
+	case len(entries) == 0:
+		return empty, nil, nil
+	}
+	var old map[string]artifact.File
+	text, err := artifact.ReadManifest(os.DirFS(dir))
+	if err == nil {
+		old, err = artifact.Listed(text)
+	}
+	if err != nil {
+		return 0, nil, fmt.Errorf("%s is not empty, and is left as it is: %w", dir, err)
+	}
+	return bundled, old, nil
+}
+
+func stage(dir string) (f *folder, err error) {
+	f = &folder{files: map[string]artifact.File{}}
+	if f.state, f.old, err = inspect(dir); err != nil {
+		return nil, err
+	}
+	if f.destination, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	if resolved, err := filepath.EvalSymlinks(f.destination); err == nil {
+		f.destination = resolved
+	}
+	parent := filepath.Dir(f.destination)
+	if f.state == empty {
+		parent = f.destination // It may be a mount point or someone's working directory, and so must stay.
+	}
+	f.staged = filepath.Join(parent, "."+rand.Text()+".partial")
+	if err := os.MkdirAll(f.staged, 0o777); err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", dir, errors.Unwrap(err))
+	}
+	return f, nil
+}
+
+// add writes a file, whose name has slashes.
+func (f *folder) add(name string, content []byte) {
+	f.files[name] = artifact.Describe(content)
+	path := filepath.Join(f.staged, name)
+	if f.err == nil {
+		f.err = os.MkdirAll(filepath.Dir(path), 0o777)
+	}
+	if f.err == nil {
+		f.err = atomicfile.WriteFile(path, content, 0o666)
+	}
+}
+
+func (f *folder) commit(manifest []byte) error {
+	if f.add(artifact.ManifestFile, manifest); f.err != nil {
+		return f.err
+	}
+	switch f.state {
+	case missing:
+		return os.Rename(f.staged, f.destination)
+	case empty:
+		return f.moveUp()
+	}
+	if err := f.adoptStrangers(); err != nil {
+		return fmt.Errorf("cannot replace %s and keep the other files in it: %w", f.destination, err)
+	}
+	if exchange(f.staged, f.destination) == nil {
+		return nil
+	}
+	return f.swap()
+}
+
+// moveUp moves the manifest last, since without it the folder is no bundle.
+func (f *folder) moveUp() error {
+	move := func(name string) error {
+		return os.Rename(filepath.Join(f.staged, name), filepath.Join(f.destination, name))
+	}
+	entries, err := os.ReadDir(f.staged)
+	for _, entry := range entries {
+		if err == nil && entry.Name() != artifact.ManifestFile {
+			err = move(entry.Name())
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return move(artifact.ManifestFile)
+}
+
+// adoptStrangers links into the new bundle every file that someone has added to the old one.
+func (f *folder) adoptStrangers() error {
+	info, err := os.Stat(f.destination)
+	if err != nil {
+		return err
+	}
+	_ = os.Chmod(f.staged, info.Mode().Perm()) // Some file systems have no permissions.
+	return fs.WalkDir(os.DirFS(f.destination), ".", func(name string, entry fs.DirEntry, err error) error {
+		if _, listed := f.old[name]; err != nil || entry.IsDir() || listed || name == artifact.ManifestFile {
+			return err
+		}
+		path := filepath.Join(f.staged, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+			return err
+		}
+		return os.Link(filepath.Join(f.destination, name), path)
+	})
+}
+
+// swap is exchange in two steps, for a system that cannot do it in one.
+func (f *folder) swap() error {
+	aside := f.staged + ".old"
+	if err := os.Rename(f.destination, aside); err != nil {
+		return err
+	}
+	if err := os.Rename(f.staged, f.destination); err != nil {
+		return cmp.Or(os.Rename(aside, f.destination), err)
+	}
+	f.staged = aside
+	return nil
+}
+
+// discard removes what is left out of sight: an unfinished bundle, or the one that was replaced.
+func (f *folder) discard() { _ = os.RemoveAll(f.staged) }

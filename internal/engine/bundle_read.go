@@ -1,0 +1,205 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/artifact"
+	"github.com/latte/latte/internal/dataset"
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/serve"
+	"github.com/latte/latte/internal/weights"
+	"github.com/latte/latte/ir"
+)
+
+// bundledData is a manifest's Data.
+type bundledData struct {
+	Train      map[string]dataset.Source `json:"train,omitempty"`
+	Test       map[string]dataset.Source `json:"test,omitempty"`
+	Unreadable string                    `json:"unreadable,omitempty"`
+	// Dir is where their relative paths start, from the bundle's folder.
+	Dir string `json:"dir,omitempty"`
+	// Accuracy names the metric that is also reported as "accuracy".
+	Accuracy string `json:"accuracy,omitempty"`
+}
+
+// bundleSource is the Source of a net that is compiled already. It has no graph.
+type bundleSource struct {
+	*artifact.Bundle
+	dir  string
+	data bundledData
+}
+
+func readBundle(dir string) (*Net, error) {
+	b, err := artifact.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &bundleSource{Bundle: b, dir: dir}
+	if err := json.Unmarshal(b.Data, &s.data); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %s: %w", dir, artifact.ManifestFile, err), b.Close())
+	}
+	net := &Net{Name: b.Name, Path: dir, Source: s, Train: s.data.Train, Test: s.data.Test, Unreadable: s.data.Unreadable}
+	if scoring := b.For(artifact.Score); len(scoring) > 0 {
+		net.Solver.Batch = scoring[0].Batch
+	}
+	return net, nil
+}
+
+// Inputs has the sizes that the bundle was built for in place of open ones, apart from the batch.
+func (s *bundleSource) Inputs() (inputs []graph.Input) {
+	built := s.For(artifact.Infer)[0].Inputs
+	for _, in := range s.Manifest.Inputs {
+		if i := slices.IndexFunc(built, func(b serve.Spec) bool { return b.Name == in.Name }); i >= 0 && len(in.Shape) > 0 {
+			in.Shape = slices.Concat(in.Shape[:1], built[i].Shape[1:])
+		}
+		inputs = append(inputs, graph.Input(in))
+	}
+	return inputs
+}
+
+func (s *bundleSource) Lower(graph.Request) (*graph.Graph, error) { return nil, s.refusal() }
+
+func (s *bundleSource) refusal() error {
+	return fmt.Errorf("%s: is a bundle, which can only be run, evaluated and timed for inference: use the model that it was built from", s.dir)
+}
+
+// bundleJob is a job's hold on a bundle.
+type bundleJob struct {
+	*bundleSource
+	machine  *artifact.Machine
+	outlines map[*graph.Graph]*artifact.Variant
+}
+
+// newBundleJob is NewJob for a bundle. It looks for no compiler.
+func newBundleJob(net *Net, source *bundleSource, s Settings) (*Job, error) {
+	switch {
+	case s.Weights != "":
+		return nil, net.errorf("is a bundle, and has its own weights: build it again with %s", s.Weights)
+	case s.Precision != "" && s.Precision != source.Precision:
+		return nil, net.errorf("was built for the precision %s, not %s", source.Precision, s.Precision)
+	}
+	options := artifact.Options{Backend: cmp.Or(s.Backend, "c"), Threads: s.Threads, Device: s.Device}
+	if options.Backend == "c" && !slices.ContainsFunc(source.Targets, func(t artifact.Target) bool { return t.Backend == "c" }) {
+		options.Backend = "auto"
+	}
+	m, err := source.Select(options)
+	if err != nil {
+		return nil, net.errorf("%w", err)
+	}
+	s.Seed, s.DataDir = source.Seed, cmp.Or(s.DataDir, filepath.Join(source.dir, source.data.Dir))
+	j := &Job{
+		Settings: s, Net: net, store: weights.Of(nil, 0), bundle: &bundleJob{source, m, map[*graph.Graph]*artifact.Variant{}},
+		Target: &Target{Name: m.Target.Backend, Precision: source.Precision, Hardware: m.Hardware, Threads: m.Threads, Instances: m.Instances},
+	}
+	j.store.Metadata = source.Weights.Metadata
+	return j, net.Retain()
+}
+
+func (b *bundleJob) close() error {
+	if b == nil {
+		return nil
+	}
+	return b.machine.Close()
+}
+
+// servedBundle is the serve.Source that owns a bundle's job.
+type servedBundle struct {
+	*artifact.Machine
+	job *Job
+}
+
+func (s servedBundle) Close() error { return s.job.Close() }
+
+// variant returns the one for a batch size, or with 0 the largest.
+func (b *bundleJob) variant(purpose artifact.Purpose, batch int) (*artifact.Variant, error) {
+	var sizes []int
+	for _, v := range b.For(purpose) {
+		if batch == 0 || v.Batch == batch {
+			return v, nil
+		}
+		sizes = append(sizes, v.Batch)
+	}
+	if sizes == nil {
+		return nil, fmt.Errorf("%s: cannot be evaluated, since its model had no test data, or no loss or accuracy layer", b.dir)
+	}
+	return nil, fmt.Errorf("%s: was built to %s batches of %v, and not of %d", b.dir, purpose, sizes, batch)
+}
+
+// outline returns a graph with a variant's inputs and no stages, which is enough to feed it and to report on it.
+func (b *bundleJob) outline(purpose artifact.Purpose, batch int) (*graph.Graph, *artifact.Variant, error) {
+	v, err := b.variant(purpose, batch)
+	if err != nil {
+		return nil, nil, err
+	}
+	g := &graph.Graph{Program: &ir.Program{}}
+	for _, in := range v.Inputs {
+		g.Inputs = append(g.Inputs, ir.NewTensor(ir.Input, in.Name, in.DType, in.Shape...))
+	}
+	if name := b.data.Accuracy; purpose == artifact.Score && name != "" {
+		g.Metrics, g.Layers = []ir.Output{{Name: name}}, []graph.Layer{{Name: name, Type: "accuracy"}}
+	}
+	b.outlines[g] = v
+	return g, v, nil
+}
+
+func (b *bundleJob) step(j *Job, training bool) (*Step, error) {
+	if training {
+		return nil, b.refusal()
+	}
+	g, v, err := b.outline(artifact.Infer, j.Batch)
+	if err != nil {
+		return nil, err
+	}
+	return &Step{Graph: g, FLOPs: v.FLOPs, job: j}, nil
+}
+
+// load returns the variant of an outline, and gives the outline its checks, so that valid inputs can be drawn for it.
+func (b *bundleJob) load(ctx context.Context, g *graph.Graph) (*serve.Program, plan.Executable, error) {
+	program, executable, err := b.machine.Load(ctx, b.outlines[g].Name())
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", b.dir, err)
+	}
+	for _, check := range program.Checks {
+		for _, t := range g.Inputs {
+			if buffer := program.Plan.Buffers[check.Buffer]; buffer.Space == plan.Input && buffer.Name == t.Name() {
+				g.Program.Checks = append(g.Program.Checks, ir.Check{Tensor: t, Low: check.Low, High: check.High})
+			}
+		}
+	}
+	return program, executable, nil
+}
+
+// scoresSingly reports whether a batch of that size has no variant, but its items can be scored one by one.
+func (b *bundleJob) scoresSingly(rows int) bool {
+	if b == nil {
+		return false
+	}
+	_, lacking := b.variant(artifact.Score, rows)
+	single, err := b.variant(artifact.Score, 1)
+	return lacking != nil && err == nil && single.Itemwise
+}
+
+// scoreSingly returns the mean of the items' scores.
+func (s *scorer) scoreSingly(ctx context.Context, arrays map[string]array.Array, rows int) (Scores, error) {
+	total, item := Scores{Metrics: map[string]float64{}}, map[string]array.Array{}
+	for row := range rows {
+		for name, a := range arrays {
+			size := len(a.Data) / rows
+			item[name] = array.Array{DType: a.DType, Shape: slices.Concat([]int{1}, a.Shape[1:]), Data: a.Data[row*size:][:size]}
+		}
+		scores, err := s.score(ctx, item, 1)
+		if err != nil {
+			return total, err
+		}
+		total.add(scores, 1)
+	}
+	return total.dividedBy(float64(rows)), nil
+}
