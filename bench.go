@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/roofline"
 )
 
 // Benchmark is the time that a step takes.
@@ -16,6 +17,8 @@ type Benchmark struct {
 	Median, Fastest time.Duration
 	// Profile has a row for each launch of a step, in order, if [WithProfile] asked for it.
 	Profile []Launch
+	// Peak comes with a Profile.
+	Peak Peak
 }
 
 // Launch is one call of a kernel, or all its calls in a loop.
@@ -38,9 +41,15 @@ func (n *Net) Bench(ctx context.Context, mode Mode, options ...Option) (*Benchma
 		if err != nil {
 			return nil, err
 		}
+		var peak roofline.Peak
+		if s.profile {
+			if peak, err = job.Target.Peak(ctx); err != nil {
+				return nil, err
+			}
+		}
 		steps := timing.Steps
 		return &Benchmark{
-			Summary: summarise(job, mode, step, timing.Plan), Runs: len(steps), Median: steps[len(steps)/2], Fastest: steps[0], Profile: profile(timing),
+			Summary: summarise(job, mode, step, timing.Plan), Runs: len(steps), Median: steps[len(steps)/2], Fastest: steps[0], Profile: profile(timing), Peak: Peak(peak),
 		}, nil
 	})
 }

@@ -114,7 +114,11 @@ func compare[T float](ctx context.Context, s settings, size shape, precision str
 		return nil, err
 	}
 	defer func() { _ = net.Close() }()
-	//TUNE
+	if s.budget > 0 {
+		if _, err := net.Tune(ctx, latte.Infer, s.budget); err != nil {
+			return nil, err
+		}
+	}
 	model, err := net.Compile(ctx)
 	if err != nil {
 		return nil, err

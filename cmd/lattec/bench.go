@@ -65,6 +65,15 @@ func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
 // giga returns billions of things a second.
 func giga(things int64, d time.Duration) float64 { return float64(things) / float64(max(d, 1)) }
 
+// ofRoof returns which of the machine's limits a launch would meet first, and its share of that.
+func ofRoof(l latte.Launch, peak latte.Peak) (share float64, bound string) {
+	compute, memory := giga(l.FLOPs, l.Time)/peak.GFLOPS, giga(l.Bytes, l.Time)/peak.GBPerSecond
+	if memory > compute {
+		return memory, "memory"
+	}
+	return compute, "compute"
+}
+
 func benchJSON(b *latte.Benchmark) object {
 	s := b.Summary
 	result := object{
@@ -74,13 +83,14 @@ func benchJSON(b *latte.Benchmark) object {
 	}
 	var rows []object
 	for _, l := range b.Profile {
+		share, bound := ofRoof(l, b.Peak)
 		rows = append(rows, object{
 			"kernel": l.Kernel, "layers": l.Layers, "schedule": l.Schedule,
-			"ms": milliseconds(l.Time), "gflops": giga(l.FLOPs, l.Time), "gb_per_second": giga(l.Bytes, l.Time),
+			"ms": milliseconds(l.Time), "gflops": giga(l.FLOPs, l.Time), "gb_per_second": giga(l.Bytes, l.Time), "share_of_roof": share, "bound": bound,
 		})
 	}
 	if rows != nil {
-		result["profile"] = rows
+		result["profile"], result["peak"] = rows, b.Peak
 	}
 	return result
 }
@@ -92,11 +102,16 @@ func printBench(p *page, b *latte.Benchmark) {
 		total += l.Time
 	}
 	if len(b.Profile) > 0 {
-		p.row("MS", "SHARE", "GFLOP/S", "GB/S", "KERNEL", "LAYERS", "SCHEDULE")
+		p.row("MS", "SHARE", "GFLOP/S", "GB/S", "OF ROOF", "KERNEL", "LAYERS", "SCHEDULE")
 	}
 	for _, l := range b.Profile {
+		share, bound := ofRoof(l, b.Peak)
 		p.row(fmt.Sprintf("%.4f", milliseconds(l.Time)), fmt.Sprintf("%.1f%%", 100*float64(l.Time)/float64(max(total, 1))),
-			fmt.Sprintf("%.1f", giga(l.FLOPs, l.Time)), fmt.Sprintf("%.1f", giga(l.Bytes, l.Time)), l.Kernel, layersText(l.Layers), l.Schedule)
+			fmt.Sprintf("%.1f", giga(l.FLOPs, l.Time)), fmt.Sprintf("%.1f", giga(l.Bytes, l.Time)), percent(share)+" "+bound,
+			l.Kernel, layersText(l.Layers), l.Schedule)
+	}
+	if len(b.Profile) > 0 {
+		printPeak(p, b.Peak)
 	}
 	p.linef("%.4g ms a step (median of %d; fastest %.4g), %.1f GFLOP/s", milliseconds(b.Median), b.Runs, milliseconds(b.Fastest), giga(b.Summary.FLOPs, b.Median))
 }

@@ -75,7 +75,7 @@ func (a *assembler) launch(k *kernel.Kernel, code plan.Kernel, setup bool) error
 		a.kernels[code.Source], a.plan.Kernels = len(a.plan.Kernels), append(a.plan.Kernels, code)
 	}
 	tensors, writes := k.Arguments()
-	launch := plan.Launch{Kernel: a.kernels[code.Source], Writes: writes, Layers: slices.Clone(k.Layers)}
+	launch := plan.Launch{Kernel: a.kernels[code.Source], Writes: writes, Layers: slices.Clone(k.Layers), Decisions: k.Decisions}
 	for _, t := range tensors {
 		if _, ok := a.buffers[t]; !ok {
 			if err := a.declare(t, t.Name(), a.spaceOf(t)); err != nil {

@@ -86,6 +86,8 @@ type Launch struct {
 	Args   []int    // indices into Plan.Buffers
 	Writes int      // how many of the first Args it writes
 	Layers []string // the layers whose work it does
+	// Decisions holds the keys of the choices that shaped it, if it was compiled with a kernel.Chooser.
+	Decisions []string `json:"-"`
 }
 
 // Range is the launches from First up to End.

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latte/latte"
+	"github.com/latte/latte/tune"
+)
+
+func tuneCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "tune MODEL|gemm",
+		Short:   "Search for faster schedules, which later commands use by themselves",
+		Example: "  lattec tune net.yaml --mode train --budget 2m\n  lattec tune gemm --shape 1024x1024x1024 --dtype f64",
+	}
+	model, mode := c.addModel(cmd), addMode(cmd)
+	load := model.orGEMM(cmd)
+	budget := cmd.Flags().Duration("budget", time.Minute, "how long to search")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *budget <= 0 {
+			return usagef("--budget is %s: use a time such as 60s", *budget)
+		}
+		began := time.Now()
+		net, err := load(args[0])
+		if err != nil {
+			return err
+		}
+		c.notef("compiling and timing the step as it stands")
+		t, err := net.Tune(cmd.Context(), mode(), max(1, *budget-time.Since(began)), latte.WithTuningProgress(c.tuningMeter(began, *budget)))
+		if err != nil {
+			return err
+		}
+		if cmd.Context().Err() != nil {
+			c.notef("interrupted: the results so far are kept")
+		}
+		return c.report(tuningJSON(t, time.Since(began)), func(p *page) { printTuning(p, t) })
+	}
+	cmd.AddCommand(
+		c.recordsCommand("export", "Write the tuning records to a file, for other machines of the same kind", tune.Export),
+		c.recordsCommand("import", "Add the tuning records in a file to the cache", tune.Import),
+	)
+	return cmd
+}
+
+func (c *cli) recordsCommand(verb, help string, action func(path string) (int, error)) *cobra.Command {
+	return &cobra.Command{
+		Use: verb + " FILE", Short: help, Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			count, err := action(args[0])
+			if err != nil {
+				return err
+			}
+			return c.report(object{"records": count}, func(p *page) { p.linef("%sed %d records", verb, count) })
+		},
+	}
+}
+
+// tuningMeter writes about twenty lines in all, however short the rounds are.
+func (c *cli) tuningMeter(began time.Time, budget time.Duration) func(latte.TuningProgress) {
+	var shown time.Time
+	return func(p latte.TuningProgress) {
+		if time.Since(shown) >= min(budget/20, lineInterval) {
+			shown = time.Now()
+			c.notef("%s of %s  %d schedules tried, %d in use, about %.2fx", time.Since(began).Round(time.Second), budget, p.Tried, p.Changed, p.Speedup)
+		}
+	}
+}
+
+// layerTimes sums the launches that start in one layer.
+type layerTimes struct {
+	name          string
+	before, after time.Duration
+	flops         int64 // that the tuned kernels do
+}
+
+// byLayer returns the layers, the slowest first, and the whole step.
+func byLayer(t *latte.Tuning) (layers []*layerTimes, step *layerTimes) {
+	named, step := map[string]*layerTimes{}, &layerTimes{name: "whole step", before: t.Before.Time, after: t.After.Time}
+	of := func(l latte.Launch) *layerTimes {
+		name := cmp.Or(cmp.Or(l.Layers...), "(no layer)")
+		if named[name] == nil {
+			named[name] = &layerTimes{name: name}
+			layers = append(layers, named[name])
+		}
+		return named[name]
+	}
+	for _, l := range t.Before.Profile {
+		of(l).before += l.Time
+	}
+	for _, l := range t.After.Profile {
+		layer := of(l)
+		layer.after, layer.flops, step.flops = layer.after+l.Time, layer.flops+l.FLOPs, step.flops+l.FLOPs
+	}
+	slices.SortStableFunc(layers, func(a, b *layerTimes) int { return cmp.Compare(max(b.before, b.after), max(a.before, a.after)) })
+	return layers, step
+}
+
+func (l *layerTimes) ofPeak(peak latte.Peak) float64 { return giga(l.flops, l.after) / peak.GFLOPS }
+
+func (l *layerTimes) json(peak latte.Peak) object {
+	return object{"name": l.name, "before_ms": milliseconds(l.before), "after_ms": milliseconds(l.after), "share_of_peak": l.ofPeak(peak)}
+}
+
+func tuningJSON(t *latte.Tuning, took time.Duration) object {
+	layers, step := byLayer(t)
+	rows := []object{}
+	for _, l := range layers {
+		rows = append(rows, l.json(t.Peak))
+	}
+	s := t.Summary
+	return object{
+		"name": s.Name, "mode": s.Mode, "batch": s.Batch, "backend": s.Backend, "precision": s.Precision, "hardware": s.Hardware,
+		"before_ms": milliseconds(step.before), "after_ms": milliseconds(step.after), "speedup": t.Speedup, "share_of_peak": step.ofPeak(t.Peak),
+		"tried": t.Tried, "dropped": t.Dropped, "changed": t.Changed, "complete": t.Complete, "seconds": took.Seconds(), "peak": t.Peak, "layers": rows,
+	}
+}
+
+func printTuning(p *page, t *latte.Tuning) {
+	const shown = 15
+	layers, step := byLayer(t)
+	if len(layers) > shown+1 {
+		rest := &layerTimes{name: fmt.Sprintf("%d other layers", len(layers)-shown)}
+		for _, l := range layers[shown:] {
+			rest.before, rest.after, rest.flops = rest.before+l.before, rest.after+l.after, rest.flops+l.flops
+		}
+		layers = append(layers[:shown], rest)
+	}
+	printHeading(p, t.Summary)
+	p.row("LAYER", "BEFORE MS", "AFTER MS", "SPEED-UP", "OF PEAK")
+	for _, l := range append(layers, step) {
+		speedup := "-" // Its work has been fused into another layer's, or out of it.
+		if l.before > 0 && l.after > 0 {
+			speedup = fmt.Sprintf("%.2fx", float64(l.before)/float64(l.after))
+		}
+		p.row(layersText([]string{l.name}), fmt.Sprintf("%.4g", milliseconds(l.before)), fmt.Sprintf("%.4g", milliseconds(l.after)), speedup, percent(l.ofPeak(t.Peak)))
+	}
+	printPeak(p, t.Peak)
+	outlook := "Run it again to go on."
+	if t.Complete {
+		outlook = "There is no more to try."
+	}
+	p.linef("%d schedules tried, %d dropped; %d now replace the cost model's. %s", t.Tried, t.Dropped, t.Changed, outlook)
+}
+
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
+
+func printPeak(p *page, peak latte.Peak) {
+	p.linef("measured peak: %.1f GFLOP/s, %.1f GB/s", peak.GFLOPS, peak.GBPerSecond)
+}
