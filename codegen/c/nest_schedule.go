@@ -93,8 +93,10 @@ func (m *nestModel) cycles(v *ir.Var) float64 {
 			}
 		case m.isWorthCopying(n):
 			total += m.visits(access)/width + float64(ir.Volume(usedBy(access, m.kernel.Vars())))
+		case n < len(m.kernel.Stores): // threads may end up sharing its cache lines
+			total += 1.5 * stridedElement * m.visits(access)
 		default:
-			total += 1.2 * m.visits(access)
+			total += stridedElement * m.visits(access)
 		}
 	}
 	return total

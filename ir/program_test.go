@@ -1,0 +1,120 @@
+package ir_test
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/latte/latte/ir"
+)
+
+func ExampleBuilder() {
+	p := &ir.Program{}
+	b := ir.NewBuilder(p, ir.F32)
+	x, w := ir.NewTensor(ir.Input, "x", ir.F32, 4), ir.NewTensor(ir.Param, "w", ir.F32, 3)
+	y := b.Reduce("y", ir.Sum, []int{4}, []int{3}, func(i, k []ir.Index) *ir.Expr {
+		return x.At(i[0].Add(k[0]).Plus(-1)).Mul(w.At(k[0]))
+	})
+	fmt.Print(p)
+
+	given := map[*ir.Tensor][]float64{x: {1, 2, 3, 4}, w: {1, 10, 100}}
+	fmt.Println(ir.NewEvaluator(p, func(t *ir.Tensor) []float64 { return given[t] }).Values(y))
+	// Output:
+	// float32 y[i0<4] = sum(k0<3) (x[i0+k0-1] * w[k0])
+	// [210 321 432 43] <nil>
+}
+
+func TestEvaluator(t *testing.T) {
+	nan := math.NaN()
+	x := ir.NewTensor(ir.Input, "x", ir.F32, 5)
+	at := func(i []ir.Index) *ir.Expr { return x.At(i[0]) }
+	over := func(_, k []ir.Index) *ir.Expr { return x.At(k[0]) }
+	for name, c := range map[string]struct {
+		build       func(b *ir.Builder) *ir.Tensor
+		input, want []float64
+	}{
+		"the first of tied maxima": {func(b *ir.Builder) *ir.Tensor { return b.Reduce("y", ir.ArgMax, nil, []int{5}, over) }, []float64{1, 7, 7, 0, 7}, []float64{1}},
+		"NaN wins":                 {func(b *ir.Builder) *ir.Tensor { return b.Reduce("y", ir.ArgMin, nil, []int{5}, over) }, []float64{1, 0, nan, -9, nan}, []float64{2}},
+		"scan":                     {func(b *ir.Builder) *ir.Tensor { return b.Scan("y", ir.Sum, []int{5}, 0, at) }, []float64{1, 2, 3, 4, 5}, []float64{1, 3, 6, 10, 15}},
+		"rising":                   {func(b *ir.Builder) *ir.Tensor { return b.Sort("y", ir.ArgMin, []int{5}, 0, at) }, []float64{2, nan, 1, 2, 0}, []float64{4, 2, 0, 3, 1}},
+		"falling":                  {func(b *ir.Builder) *ir.Tensor { return b.Sort("y", ir.ArgMax, []int{5}, 0, at) }, []float64{2, nan, 1, 2, 0}, []float64{1, 0, 3, 2, 4}},
+		"gather with a fill": {func(b *ir.Builder) *ir.Tensor {
+			return b.Map("y", []int{5}, func(i []ir.Index) *ir.Expr { return x.AtOr(9, at(i).Index()) })
+		}, []float64{4, -1, 5, nan, 0}, []float64{0, 9, 9, 9, 4}},
+		"scatter drops what is outside": {func(b *ir.Builder) *ir.Tensor {
+			return b.Scatter("y", ir.Sum, []int{3}, []int{5}, func(k []ir.Index) ([]ir.Index, *ir.Expr) { return []ir.Index{at(k).Index()}, ir.Num(1) })
+		}, []float64{2, 2, 0, 3, -1}, []float64{1, 0, 2}},
+		"a loop in reverse": {func(b *ir.Builder) *ir.Tensor {
+			y := ir.NewTensor(ir.Computed, "y", ir.F32, 5)
+			b.Loop(5, true, func(step ir.Index) {
+				b.Define(y, func(i []ir.Index) *ir.Expr { return y.At(step.Plus(1)).Mul(ir.Num(10)).Add(at(i)) })
+			})
+			return y
+		}, []float64{1, 2, 3, 4, 5}, []float64{54321, 5432, 543, 54, 5}},
+	} {
+		p := &ir.Program{}
+		y := c.build(ir.NewBuilder(p, ir.F32))
+		if err := p.Verify(); err != nil {
+			t.Fatal(name, err)
+		}
+		source := func(t *ir.Tensor) []float64 { return map[*ir.Tensor][]float64{x: c.input}[t] }
+		got, err := ir.NewEvaluator(p, source).Values(y)
+		last, lastErr := ir.NewEvaluator(p, source).Element(y, len(c.want)-1)
+		if err != nil || lastErr != nil || !slices.Equal(got, c.want) || last != c.want[len(c.want)-1] {
+			t.Errorf("%s: got %v and last element %v (%v, %v), want %v", name, got, last, err, lastErr, c.want)
+		}
+	}
+}
+
+func TestPromotion(t *testing.T) {
+	of := func(dtype ir.DType) *ir.Expr { return ir.NewTensor(ir.Input, "x", dtype).At() }
+	for _, c := range []struct {
+		got  *ir.Expr
+		want ir.DType
+	}{
+		{of(ir.F32).Mul(ir.Num(0.5)), ir.F32}, {of(ir.I32).Add(ir.Num(2)), ir.I32}, {of(ir.I64).Mul(ir.Num(0.5)).Add(of(ir.F32)), ir.F32},
+		{of(ir.U8).Add(of(ir.I32)), ir.I32}, {of(ir.F32).Add(of(ir.F64)), ir.F64}, {of(ir.F32).Less(of(ir.I64)), ir.Bool},
+		{ir.Select(of(ir.Bool), ir.Num(1), ir.Num(0.1)).Mul(of(ir.F32)), ir.F32},
+	} {
+		if c.got.DType() != c.want {
+			t.Errorf("%s is %s, want %s", c.got, c.got.DType(), c.want)
+		}
+	}
+}
+
+func TestVerifyNamesTheMistake(t *testing.T) {
+	x := ir.NewTensor(ir.Input, "x", ir.F32, 2, 3)
+	vector := func(b *ir.Builder, body func(i ir.Index) *ir.Expr) *ir.Tensor {
+		return b.Map("y", []int{2}, func(i []ir.Index) *ir.Expr { return body(i[0]) })
+	}
+	for want, build := range map[string]func(b *ir.Builder){
+		`layer "mine", stage "y": reading "x": 1 subscripts for shape [2 3]`: func(b *ir.Builder) {
+			vector(b, func(i ir.Index) *ir.Expr { return x.At(i) })
+		},
+		"it uses variable stray of another stage": func(b *ir.Builder) {
+			vector(b, func(i ir.Index) *ir.Expr { return x.At(i, ir.NewVar("stray", 3).Index()) })
+		},
+		"no earlier stage defines it": func(b *ir.Builder) {
+			vector(b, func(i ir.Index) *ir.Expr { return ir.NewTensor(ir.Computed, "ghost", ir.F32, 2).At(i) })
+		},
+		"not at a step that has run": func(b *ir.Builder) {
+			state := ir.NewTensor(ir.Computed, "state", ir.F32, 4)
+			b.Loop(4, false, func(step ir.Index) { b.Define(state, func([]ir.Index) *ir.Expr { return state.At(step.Plus(1)) }) })
+		},
+		"more than 2^40 elements": func(b *ir.Builder) {
+			b.Map("y", []int{1 << 30, 1 << 30}, func([]ir.Index) *ir.Expr { return ir.Num(0) })
+		},
+		`"x" cannot be updated`: func(b *ir.Builder) {
+			b.Program().Updates = []ir.Update{{Target: x, Value: x}}
+		},
+	} {
+		b := ir.NewBuilder(&ir.Program{}, ir.F32)
+		b.SetLayer("mine")
+		build(b)
+		if err := b.Program().Verify(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
