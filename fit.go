@@ -1,8 +1,10 @@
 package latte
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"github.com/latte/latte/internal/engine"
@@ -21,6 +23,10 @@ type Progress struct {
 	// Trained counts the items of this call of Fit, and Elapsed the time spent on their steps.
 	Trained int
 	Elapsed time.Duration
+	// Communication is the part of Elapsed in which this process exchanged with others or
+	// waited for them, and Exchanged counts the bytes that it put into the exchange.
+	Communication time.Duration
+	Exchanged     int64
 	// Tested reports whether there is test data for [Trainer.Evaluate].
 	Tested bool
 }
@@ -33,31 +39,57 @@ func (t *Trainer) Fit(ctx context.Context) (Progress, error) {
 		return p, err
 	}
 	defer func() { _ = t.do(func(*engine.Trainer) error { t.stopFeed(); return nil }) }()
+	if err := t.fitSteps(ctx, &p); err != nil {
+		return p, err
+	}
+	if err := t.do(func(e *engine.Trainer) error { return finish(e, &p) }); err != nil {
+		return p, err
+	}
+	if path := t.settings.checkpoint; path != "" {
+		err = t.Checkpoint(path)
+	}
+	if err == nil && p.Step < p.Steps {
+		err = cmp.Or(ctx.Err(), context.Canceled) // Another rank's may be the one that was cancelled.
+	}
+	return p, err
+}
+
+// fitSteps returns nil if training is over or is to stop.
+func (t *Trainer) fitSteps(ctx context.Context, p *Progress) error {
 	s, saved := t.settings, time.Now()
-	for p.Step < p.Steps && ctx.Err() == nil {
-		if err := t.do(func(e *engine.Trainer) error { return t.fitStep(e, &p) }); err != nil {
-			if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-				break
-			}
-			return p, err
+	for p.Step < p.Steps {
+		due := s.checkpoint != "" && s.interval > 0 && p.Trained > 0 && time.Since(saved) >= s.interval
+		agreed, err := ask(t, func(e *engine.Trainer) (engine.Wishes, error) {
+			return e.Decide(engine.Wishes{Stop: ctx.Err() != nil, Checkpoint: due}), nil
+		})
+		if err != nil || agreed.Stop {
+			return err
 		}
-		if s.progress != nil {
-			s.progress(p)
-		}
-		if s.checkpoint != "" && s.interval > 0 && time.Since(saved) >= s.interval {
+		if agreed.Checkpoint {
 			if err := t.Checkpoint(s.checkpoint); err != nil {
-				return p, err
+				return err
 			}
 			saved = time.Now()
 		}
+		switch err := t.do(func(e *engine.Trainer) error { return t.fitStep(e, p) }); {
+		case errors.Is(err, io.EOF):
+			p.Step = p.Steps
+		case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+			return nil
+		case err != nil:
+			return err
+		case s.progress != nil:
+			s.progress(*p)
+		}
 	}
-	if s.checkpoint != "" {
-		err = t.Checkpoint(s.checkpoint)
-	}
-	if err == nil && p.Step < p.Steps {
-		err = ctx.Err()
-	}
-	return p, err
+	return nil
+}
+
+func finish(e *engine.Trainer, p *Progress) error {
+	e.At.Step = max(e.At.Step, p.Step)
+	err := e.Finish(p.Step < p.Steps)
+	p.Step = e.At.Step
+	return err
 }
 
 func (t *Trainer) startFeed(ctx context.Context, e *engine.Trainer) (p Progress, err error) {
@@ -74,6 +106,7 @@ func (t *Trainer) startFeed(ctx context.Context, e *engine.Trainer) (p Progress,
 		return p, err
 	}
 	t.feed = feed
+	e.TakeTraffic() // That of earlier steps is not this call's.
 	return Progress{Step: e.At.Step, Steps: e.Total, StepsPerEpoch: e.StepsPerEpoch(), Scores: Scores{Loss: e.At.Loss}, Tested: e.HasTest()}, nil
 }
 
@@ -85,6 +118,8 @@ func (t *Trainer) fitStep(e *engine.Trainer, p *Progress) error {
 	}
 	p.Step, p.Rate, p.Scores = e.At.Step, rate, Scores{s.Loss, s.Metrics, e.At.Batch}
 	p.Trained, p.Elapsed = p.Trained+e.At.Batch, p.Elapsed+time.Since(start)
+	traffic := e.TakeTraffic()
+	p.Communication, p.Exchanged = p.Communication+traffic.Time, p.Exchanged+traffic.Bytes
 	return nil
 }
 

@@ -3,14 +3,18 @@ package main
 import "github.com/spf13/cobra"
 
 func evalCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{Use: "eval MODEL", Short: "Print the loss and accuracy on the test data"}
+	cmd := &cobra.Command{Use: "eval MODEL", Short: "Print the loss and accuracy on the test data", Annotations: shared}
 	model := c.addModel(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ranks, err := c.join(cmd)
+		if err != nil {
+			return err
+		}
 		net, err := model.load(args[0])
 		if err != nil {
 			return err
 		}
-		scores, err := net.Evaluate(cmd.Context())
+		scores, err := net.Evaluate(cmd.Context(), ranks)
 		if err != nil {
 			return err
 		}

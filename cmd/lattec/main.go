@@ -17,7 +17,7 @@ import (
 
 // commands lists the commands in the order of the help. A new one is added here.
 var commands = []func(*cli) *cobra.Command{
-	initCommand, buildCommand, trainCommand, runCommand, evalCommand, checkCommand, benchCommand,
+	initCommand, buildCommand, trainCommand, runCommand, evalCommand, checkCommand, benchCommand, explainCommand, tuneCommand,
 	convertCommand, devicesCommand, cacheCommand, schemaCommand, versionCommand,
 }
 
@@ -42,6 +42,7 @@ type cli struct {
 	// started is set once the arguments are accepted, after which an error is no longer one of usage.
 	started  bool
 	cleanups []func()
+	place
 }
 
 // usageError is wrong usage that shows only once a command has started.
@@ -59,10 +60,14 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) (code
 		}
 	}()
 	defer c.cleanUp()
+	if err := c.takePlace(); err != nil {
+		c.notef("lattec: %v", err)
+		return exitFailure
+	}
 	root := c.root()
 	root.SetArgs(append([]string{}, args...)) // With nil, cobra would read os.Args.
 	command, err := root.ExecuteContextC(ctx)
-	switch {
+	switch err = c.leave(err); {
 	case err == nil:
 		return 0
 	case !c.started || errors.As(err, new(usageError)):
@@ -83,7 +88,7 @@ func (c *cli) root() *cobra.Command {
 		Long: "lattec compiles neural networks to native code, and trains and runs them.\n\n" +
 			"MODEL is a model's file, or the word digits for the example that is built in.",
 		Example: "  lattec train digits", Version: version(), SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRun: func(*cobra.Command, []string) { c.started = true },
+		PersistentPreRunE: c.start,
 		RunE: func(root *cobra.Command, _ []string) error {
 			c.notef("%s", root.UsageString())
 			return usagef("no command was given")

@@ -44,8 +44,13 @@ func trainCommand(c *cli) *cobra.Command {
 	flags.StringVar(&t.checkpoint, "checkpoint", "", "keep the checkpoint in `FILE` (default: the output's name + .checkpoint)")
 	flags.DurationVar(&t.interval, "checkpoint-every", time.Minute, "time between checkpoints; 0 writes one only when training stops")
 	flags.StringVar(&t.logDir, "log", "", "write log.csv and plot.svg to `DIR`, and test after each epoch")
+	sync := addSync(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options, err := t.options(flags.Changed("lr"))
+		if err != nil {
+			return err
+		}
+		sharing, err := sync.options(c, cmd)
 		if err != nil {
 			return err
 		}
@@ -53,7 +58,7 @@ func trainCommand(c *cli) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return t.run(cmd.Context(), net, options)
+		return t.run(cmd.Context(), net, append(options, sharing...))
 	}
 	return cmd
 }
@@ -130,7 +135,7 @@ func (t *training) prepare() (err error) {
 			return fmt.Errorf("cannot resume: %w", err)
 		}
 	}
-	if t.logDir != "" {
+	if t.logDir != "" && t.rank == 0 {
 		t.log, err = trainlog.Open(t.logDir)
 	}
 	return err
@@ -138,7 +143,7 @@ func (t *training) prepare() (err error) {
 
 func (t *training) progress(ctx context.Context, p latte.Progress) error {
 	t.meter.update(p)
-	if t.log == nil {
+	if t.logDir == "" {
 		return nil
 	}
 	row := trainlog.Row{Step: p.Step, Epoch: float64(p.Step) / float64(p.StepsPerEpoch), Rate: p.Rate, Train: logged(p.Scores)}
@@ -148,6 +153,9 @@ func (t *training) progress(ctx context.Context, p latte.Progress) error {
 			return err
 		}
 		row.Test = new(logged(test))
+	}
+	if t.log == nil {
+		return nil // This rank only helps with the test.
 	}
 	return t.log.Add(row)
 }
@@ -163,6 +171,7 @@ func logged(s latte.Scores) trainlog.Scores {
 func (t *training) finish(ctx context.Context, p latte.Progress) (err error) {
 	speed := float64(p.Trained) / max(p.Elapsed.Seconds(), 1e-9)
 	result := object{"loss": p.Loss, "steps": p.Step, "seconds": p.Elapsed.Seconds(), "items_per_second": speed}
+	t.addTraffic(result, p)
 	var test latte.Scores
 	if p.Tested {
 		if test, err = t.trainer.Evaluate(ctx); err != nil {
@@ -172,7 +181,7 @@ func (t *training) finish(ctx context.Context, p latte.Progress) (err error) {
 		addMetrics(result, test)
 	}
 	return t.report(result, func(page *page) {
-		page.linef("trained: %d steps, loss %.4g, %.3g s, %.0f items/s", p.Step, p.Loss, p.Elapsed.Seconds(), speed)
+		page.linef("trained: %d steps, loss %.4g, %.3g s, %.0f items/s%s", p.Step, p.Loss, p.Elapsed.Seconds(), speed, trafficText(p))
 		if p.Tested {
 			page.linef("test: %s, on %d items", scoresText(test), test.Items)
 		}

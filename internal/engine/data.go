@@ -151,6 +151,13 @@ func (d *data) rows(batch *dataset.Batch, arrays map[string]array.Array) {
 	}
 }
 
+func (d *data) len() int {
+	if d == nil {
+		return 0
+	}
+	return d.Len()
+}
+
 func (d *data) close() error {
 	if d == nil {
 		return nil

@@ -46,6 +46,7 @@ type Feed struct {
 	trainer *Trainer
 	batches *dataset.Batches
 	arrays  map[string]array.Array
+	claims  bool // other processes take some of the steps
 
 	taken  bool // arrays holds the next step's batch already, or err says why not
 	err    error
@@ -61,13 +62,20 @@ func (t *Trainer) Feed(ctx context.Context) (*Feed, error) {
 	case t.train == nil:
 		return nil, t.job.Net.noData("train")
 	}
-	batches, err := t.train.Train(ctx, dataset.Order{Batch: t.At.Batch, Shuffle: t.At.Shuffle, Seed: t.At.Seed, Start: t.At.Step})
-	f := &Feed{trainer: t, batches: batches, arrays: map[string]array.Array{}, memory: make([][]byte, len(t.whole.Plan.Buffers))}
+	order := dataset.Order{Batch: t.At.Batch, Shuffle: t.At.Shuffle, Seed: t.At.Seed, Start: t.At.Step}
+	if err := t.team().order(&order); err != nil {
+		return nil, err
+	}
+	if t.joined != nil {
+		ctx = context.WithoutCancel(ctx) // When to stop is for Decide to say.
+	}
+	batches, err := t.train.Train(ctx, order)
+	f := &Feed{trainer: t, batches: batches, claims: order.Claim != nil, arrays: map[string]array.Array{}, memory: make([][]byte, len(t.whole.Plan.Buffers))}
 	f.ahead = f.take
 	return f, err
 }
 
-// Step trains on the next batch.
+// Step trains on the next batch. Its error is io.EOF if other processes have taken all that were left.
 func (f *Feed) Step() (Scores, error) {
 	if !f.taken {
 		f.take()
@@ -75,7 +83,7 @@ func (f *Feed) Step() (Scores, error) {
 	if f.taken = false; f.err != nil {
 		return Scores{}, f.err
 	}
-	return f.trainer.step(f.arrays, f.ahead)
+	return f.trainer.team().step(f.arrays, f.ahead)
 }
 
 // take gets the next batch, and returns its memory for a device to copy ahead.
@@ -83,6 +91,9 @@ func (f *Feed) take() [][]byte {
 	batch, err := f.batches.Next()
 	if f.taken, f.err = true, err; err != nil {
 		return nil
+	}
+	if f.claims {
+		f.trainer.At.Step = batch.Step
 	}
 	f.trainer.train.rows(batch, f.arrays)
 	for _, port := range f.trainer.whole.inputs {
@@ -102,10 +113,12 @@ func (t *Trainer) Evaluate(ctx context.Context) (Scores, int, error) {
 	if t.test == nil {
 		return Scores{}, 0, t.job.Net.errorf("has no loss layer or no data.test section")
 	}
-	if err := t.fetch(); err != nil {
+	ranks, err := t.settled()
+	if err != nil {
 		return Scores{}, 0, err
 	}
 	job := t.job.withWeights(t.params.Arrays)
+	job.Ranks = ranks
 	scores, err := job.evaluate(ctx, t.test, t.Config)
 	return scores, t.test.Len(), errors.Join(err, job.Close())
 }

@@ -48,6 +48,9 @@ func (m *manual) close() error {
 // Forward starts a step on a batch, and returns its scores.
 func (t *Trainer) Forward(ctx context.Context, batch map[string]array.Array) (Scores, error) {
 	m := &t.manual
+	if t.joined != nil {
+		return Scores{}, errInParts
+	}
 	m.end()
 	if err := knows(t.job.Net, batch); err != nil {
 		return Scores{}, err

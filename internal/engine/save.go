@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/format/safetensors"
 	"github.com/latte/latte/internal/weights"
@@ -16,6 +17,10 @@ func isONNX(path string) bool { return strings.EqualFold(filepath.Ext(path), ".o
 
 // CanSave reports, without touching the file, why Save would fail on path. It saves a long run from ending in vain.
 func (t *Trainer) CanSave(path string) error {
+	return t.onRoot(func() error { return t.canSave(path) })
+}
+
+func (t *Trainer) canSave(path string) error {
 	net := t.job.Net
 	existing, err := os.Stat(path)
 	switch model, _ := os.Stat(net.Path); {
@@ -35,7 +40,7 @@ func (t *Trainer) CanSave(path string) error {
 
 // sound fetches the parameters, and refuses to let diverged ones replace a file.
 func (t *Trainer) sound(path string) (metadata map[string]string, err error) {
-	if err := errors.Join(t.CanSave(path), t.fetch()); err != nil {
+	if err := errors.Join(t.canSave(path), t.fetch()); err != nil {
 		return nil, err
 	}
 	arrays := t.arrays()
@@ -61,6 +66,10 @@ func (t *Trainer) sound(path string) (metadata map[string]string, err error) {
 
 // Save atomically writes the parameters as safetensors, or into a copy of the imported model if path ends in .onnx.
 func (t *Trainer) Save(path string) error {
+	return t.onRoot(func() error { return t.save(path) })
+}
+
+func (t *Trainer) save(path string) error {
 	metadata, err := t.sound(path)
 	if err != nil {
 		return err
@@ -81,20 +90,23 @@ func (t *Trainer) Save(path string) error {
 }
 
 // Checkpoint atomically writes all that Resume needs.
-func (t *Trainer) Checkpoint(path string) error {
+func (t *Trainer) Checkpoint(path string) error { return t.team().checkpoint(path) }
+
+func (t *Trainer) writeCheckpoint(path string, arrays map[string]array.Array) error {
 	metadata, err := t.sound(path)
 	if err != nil {
 		return err
 	}
-	return weights.WriteCheckpoint(path, t.arrays(), t.At, metadata)
+	return weights.WriteCheckpoint(path, arrays, t.At, metadata)
 }
 
 // Resume goes back to a checkpoint, whose seed replaces the trainer's. On an error nothing has changed.
 func (t *Trainer) Resume(path string) error {
-	if err := t.withdraw(); err != nil {
-		return err
-	}
-	at, err := weights.ReadCheckpoint(path, t.arrays(), t.At.Run)
+	return t.replace(func() error { return t.team().resume(path) })
+}
+
+func (t *Trainer) readCheckpoint(path string, arrays map[string]array.Array) error {
+	at, err := weights.ReadCheckpoint(path, arrays, t.At.Run)
 	if err == nil {
 		t.At = at
 		t.manual.end()

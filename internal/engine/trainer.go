@@ -10,6 +10,7 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/distribute"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/internal/solver"
@@ -39,6 +40,10 @@ type Trainer struct {
 	whole  *unit // forward, backward and update in one plan; nil without a loss
 	active *unit // the one whose device holds the parameters' latest values
 	manual manual
+
+	joined  team           // nil if no other process shares the parameters
+	solved  []*graph.Param // if not nil, what the solver updates in place of the graph's parameters
+	traffic Traffic
 }
 
 // NewTrainer compiles a training step, opens any data, and loads the weights. It owns the job.
@@ -63,9 +68,18 @@ func (t *Trainer) open(ctx context.Context) (err error) {
 	}
 	t.At = weights.Position{Seed: j.Seed, Run: weights.Run{Solver: t.Config.Kind(), Batch: Items(t.graph), Shuffle: t.Config.Shuffled()}}
 	t.Total, t.accuracy = t.Config.Steps, accuracyMetric(t.graph)
-	if t.graph.Loss == nil {
+	switch {
+	case j.Ranks != nil || j.Params != "":
+		return t.join(ctx)
+	case t.graph.Loss == nil:
 		return t.allocate()
 	}
+	return t.openWhole(ctx)
+}
+
+// openWhole makes the graph a whole step, and loads it.
+func (t *Trainer) openWhole(ctx context.Context) (err error) {
+	j := t.job
 	if _, err := forTraining(t.graph, t.Config, j.Target.Float()); err != nil {
 		return j.Net.errorf("%w", err)
 	}
@@ -97,23 +111,19 @@ func (t *Trainer) load(ctx context.Context, p *ir.Program, o compile.Options) (*
 // allocate lays out the parameters, the trained ones first, and gives them their values.
 func (t *Trainer) allocate() (err error) {
 	j := t.job
-	var learning, others []*graph.Param
-	_, state := t.Config.Program(t.graph.Params, j.Target.Float())
-	all := slices.Clone(state)
-	for _, p := range t.graph.Params {
-		if all = append(all, p.Tensor); p.Trained {
-			learning = append(learning, p)
-		} else {
-			others = append(others, p)
-		}
+	params, solved := slices.Concat(layout(t.graph)), t.graph.Params
+	if t.solved != nil {
+		solved = t.solved
 	}
+	_, state := t.Config.Program(solved, j.Target.Float())
+	all := append(tensorsOf(params), state...)
 	if err := target.CheckMemory("training", weights.FlatBytes(all)); err != nil {
 		return j.Net.errorf("%w", err)
 	}
 	if err := j.match(t.graph, func(*graph.Param) bool { return true }, false); err != nil {
 		return err
 	}
-	if t.params, err = j.store.Fill(slices.Concat(learning, others), j.release); err != nil {
+	if t.params, err = j.store.Fill(params, j.release); err != nil {
 		return err
 	}
 	t.state, err = weights.NewFlat("the solver's state", state)
@@ -165,10 +175,12 @@ func (t *Trainer) withdraw() error {
 }
 
 // Step trains on one batch, and returns its scores from before the update.
-func (t *Trainer) Step(batch map[string]array.Array) (Scores, error) { return t.step(batch, nil) }
+func (t *Trainer) Step(batch map[string]array.Array) (Scores, error) {
+	return t.team().step(batch, nil)
+}
 
-// step lets a device ask for the next batch while it works; see serve.Session.Ahead.
-func (t *Trainer) step(batch map[string]array.Array, next func() [][]byte) (Scores, error) {
+// stepWhole lets a device ask for the next batch while it works; see serve.Session.Ahead.
+func (t *Trainer) stepWhole(batch map[string]array.Array, next func() [][]byte) (Scores, error) {
 	if t.whole == nil {
 		return Scores{}, t.noLoss()
 	}
@@ -235,14 +247,33 @@ func (t *Trainer) SetParam(name string, values array.Array) error {
 	if values, err = (&serve.Spec{Name: name, DType: a.DType, Shape: a.Shape}).Fit(values); err != nil {
 		return err
 	}
-	err = t.withdraw()
-	copy(a.Data, values.Data)
-	return err
+	return t.replace(func() error {
+		copy(a.Data, values.Data)
+		return nil
+	})
+}
+
+// replace calls write, which changes the host's parameters, and must do so alike on every rank.
+func (t *Trainer) replace(write func() error) error {
+	if _, err := t.team().settle(); err != nil {
+		return err
+	}
+	if err := t.withdraw(); err != nil {
+		return err
+	}
+	defer t.team().replaced()
+	return write()
+}
+
+// settled is fetch for parameters that all ranks have alike. It returns the ranks, if they can work together.
+func (t *Trainer) settled() (*distribute.Group, error) {
+	ranks, err := t.team().settle()
+	return ranks, errors.Join(err, t.fetch())
 }
 
 // Snapshot returns a job with a copy of the current parameters.
 func (t *Trainer) Snapshot() (*Job, error) {
-	if err := t.fetch(); err != nil {
+	if _, err := t.settled(); err != nil {
 		return nil, err
 	}
 	copies := map[string]array.Array{}
@@ -258,5 +289,5 @@ func (t *Trainer) Snapshot() (*Job, error) {
 func (t *Trainer) Close() error { return errors.Join(t.free(), t.job.Close()) }
 
 func (t *Trainer) free() error {
-	return errors.Join(t.whole.close(), t.manual.close(), t.train.close(), t.test.close(), t.params.Free(), t.state.Free())
+	return errors.Join(t.whole.close(), t.manual.close(), t.team().close(), t.train.close(), t.test.close(), t.params.Free(), t.state.Free())
 }

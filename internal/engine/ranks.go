@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/latte/latte/internal/cuda"
+	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/graph"
+)
+
+// Sharing says how a job's work is shared with other processes.
+type Sharing struct {
+	// Ranks is nil for a process that is not one of an MPI job's.
+	Ranks *distribute.Group
+	// Sync is one of distribute.Modes, or empty, and Params is the file that hogwild maps.
+	Sync, Params string
+}
+
+// takePlace checks the sharing, and gives a rank its share of its machine: some of the cores, and a GPU.
+func (s *Settings) takePlace() error {
+	hogwild := s.Sync == distribute.Hogwild
+	switch err := distribute.CheckMode(s.Sync); {
+	case err != nil:
+		return err
+	case hogwild != (s.Params != ""):
+		return errors.New("the sync mode hogwild and a file of shared parameters go together")
+	case hogwild:
+		s.Ranks = nil
+	}
+	if s.Ranks == nil {
+		return nil
+	}
+	if s.Threads == 0 && os.Getenv("LATTE_NUM_THREADS") == "" {
+		s.Threads = s.Ranks.Cores()
+	}
+	if s.Backend == "cuda" || s.Backend == "auto" {
+		// A failure to list the cards shows when one is opened.
+		if cards, _ := cuda.List(); s.Device < len(cards) {
+			s.Device += s.Ranks.LocalRank % (len(cards) - s.Device)
+		}
+	}
+	return nil
+}
+
+// compileOnce calls load, with the kernels that rank 0 has compiled if there are ranks.
+func (j *Job) compileOnce(ctx context.Context, load func(context.Context) error) error {
+	if j.Ranks == nil {
+		return load(ctx)
+	}
+	return j.Ranks.Compile(ctx, j.Target.Hardware, load)
+}
+
+// share returns this rank's part of n things.
+func (j *Job) share(n int) distribute.Span {
+	if j.Ranks == nil {
+		return distribute.Span{Hi: n}
+	}
+	return distribute.Span{Hi: n}.Part(j.Ranks.Rank, j.Ranks.Size)
+}
+
+// sumScores adds up the ranks' scores, which have the same metrics, unless one of them has an error.
+func (j *Job) sumScores(own Scores, err error) (Scores, error) {
+	if j.Ranks == nil {
+		return own, err
+	}
+	if err := j.Ranks.Agree(err); err != nil {
+		return own, err
+	}
+	values := own.flatten()
+	err = j.Ranks.Sum(values)
+	return own.refill(values), err
+}
+
+// flatten lists the loss, and then the metrics by name.
+func (s Scores) flatten() []float64 {
+	values := []float64{s.Loss}
+	for _, name := range slices.Sorted(maps.Keys(s.Metrics)) {
+		values = append(values, s.Metrics[name])
+	}
+	return values
+}
+
+// refill undoes flatten.
+func (s Scores) refill(values []float64) Scores {
+	s.Loss = values[0]
+	for i, name := range slices.Sorted(maps.Keys(s.Metrics)) {
+		s.Metrics[name] = values[1+i]
+	}
+	return s
+}
+
+func fact(name string, value any) distribute.Fact {
+	return distribute.Fact{Name: name, Value: fmt.Sprint(value)}
+}
+
+// checksum is fact for something too long to show.
+func checksum(name string, content io.Reader) (distribute.Fact, error) {
+	hash := sha256.New()
+	_, err := io.Copy(hash, content)
+	return fact(name, fmt.Sprintf("checksum %x", hash.Sum(nil)[:8])), err
+}
+
+func textChecksum(name, text string) distribute.Fact {
+	f, _ := checksum(name, strings.NewReader(text)) // A string cannot fail to be read.
+	return f
+}
+
+// describeParams lists all that decides what a flat array of g's parameters means, whatever the batch.
+func describeParams(g *graph.Graph) string {
+	var text strings.Builder
+	for _, l := range g.Layers {
+		fmt.Fprintf(&text, "%q %q %q\n", l.Name, l.Type, l.From)
+	}
+	for _, p := range g.Params {
+		fmt.Fprintf(&text, "%q %v %v %t\n", p.Tensor.Name(), p.Tensor.DType(), p.Tensor.Shape(), p.Trained)
+	}
+	return text.String()
+}
+
+func netFact(g *graph.Graph) distribute.Fact {
+	return textChecksum("net", describeParams(g)+g.Program.String())
+}
+
+// sameEvaluation checks that the ranks are about to score the same thing.
+func (j *Job) sameEvaluation(test *data, batch int) error {
+	if j.Ranks == nil {
+		return nil
+	}
+	g, err := j.scoring(batch)
+	stored, unread := j.weightsFact()
+	if err := j.Ranks.Agree(cmp.Or(err, unread)); err != nil {
+		return err
+	}
+	return j.Ranks.Same(fact("batch", batch), netFact(g), stored, fact("rows of test data", test.Len()))
+}
+
+func (j *Job) weightsFact() (distribute.Fact, error) {
+	if j.Weights == "" {
+		return fact("weights", fmt.Sprintf("those of seed %d", j.Seed)), nil
+	}
+	file, err := os.Open(j.Weights)
+	if err != nil {
+		return distribute.Fact{}, err
+	}
+	defer func() { _ = file.Close() }()
+	return checksum("weights", file)
+}

@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/dataset"
+	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/distribute/hogwild"
+	"github.com/latte/latte/internal/weights"
+)
+
+// sharedFile is a team of processes that map one file of parameters. A CPU's kernels update it in place.
+type sharedFile struct {
+	alone
+	file *hogwild.File
+	// replica is nil unless a device works on a copy.
+	replica *distribute.Replica
+	shared  array.Array
+}
+
+func (t *Trainer) joinHogwild(ctx context.Context) error {
+	t.joined = &sharedFile{alone: alone{t}}
+	if err := t.checkUniform(); err != nil {
+		return err
+	}
+	return t.openWhole(ctx)
+}
+
+// attach waits for the first step, so that a new file starts from any checkpoint that was resumed.
+func (s *sharedFile) attach() (err error) {
+	t := s.t
+	if s.file != nil {
+		return nil
+	}
+	if err := t.withdraw(); err != nil {
+		return err
+	}
+	if s.file, err = hogwild.Open(t.job.Params, describeParams(t.graph), t.params.Bytes, t.At.Step); err != nil {
+		return err
+	}
+	if t.remote() {
+		copy(t.params.Bytes, s.file.Params)
+		s.replica, s.shared = distribute.NewReplica(t.changing(t.params.Bytes)), t.changing(s.file.Params)
+		return nil
+	}
+	private := t.params
+	t.params = weights.FlatOver(s.file.Params, tensorsOf(layout(t.graph)))
+	return private.Free()
+}
+
+// order has the workers take the steps of one run between them, each whichever comes next.
+func (s *sharedFile) order(o *dataset.Order) error {
+	if err := s.attach(); err != nil {
+		return err
+	}
+	file, total := s.file, s.t.Total
+	if s.t.At.Step = min(file.Steps(), total); s.t.At.Step == total {
+		s.t.job.warn("all %d steps have been taken on %s: ask for more, or remove it to start again", total, s.t.job.Params)
+	}
+	o.Claim = func() (int, bool) { return file.Claim(total) }
+	return nil
+}
+
+func (s *sharedFile) step(batch map[string]array.Array, _ func() [][]byte) (Scores, error) {
+	if err := s.attach(); err != nil {
+		return Scores{}, err
+	}
+	scores, err := s.t.stepWhole(batch, nil)
+	if err != nil {
+		return scores, err
+	}
+	return scores, s.finish(false)
+}
+
+// finish brings a device's copy and the file up to date with each other.
+func (s *sharedFile) finish(bool) error {
+	if s.replica == nil {
+		return nil
+	}
+	return s.t.exchange(func() error {
+		s.replica.Trade(s.shared)
+		s.t.traffic.Bytes += int64(len(s.shared.Data))
+		return nil
+	})
+}
+
+func (s *sharedFile) close() error { return s.file.Close() }

@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"strings"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/distribute/mpi"
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/solver"
+	"github.com/latte/latte/internal/weights"
+	"github.com/latte/latte/ir"
+)
+
+// piecePrefix starts the name of the part of a parameter that one rank updates.
+const piecePrefix = "$piece/"
+
+// shard is one rank's slice of the trained parameters. The solver sees it as a vector for each parameter that it overlaps.
+type shard struct {
+	ranks    *distribute.Group
+	config   *solver.Config
+	learning []*graph.Param
+	places   map[string]distribute.Span // of each parameter in the flat array
+	length   int
+}
+
+func newShard(ranks *distribute.Group, learning []*graph.Param, config *solver.Config) *shard {
+	flat := slots{spans: map[string]distribute.Span{}}
+	flat.add("", learning)
+	return &shard{ranks, config, learning, flat.spans, flat.end}
+}
+
+// piece returns the elements of a parameter that a rank updates.
+func (s *shard) piece(param string, rank int) distribute.Span {
+	return distribute.Shard(s.length, rank, s.ranks.Size).Within(s.places[param])
+}
+
+// params returns this rank's pieces, and gives their gradients slots within those of the whole gradients.
+func (s *shard) params(sums *slots) []*graph.Param {
+	pieces := []*graph.Param{}
+	for _, p := range s.learning {
+		name := p.Tensor.Name()
+		if own := s.piece(name, s.ranks.Rank); own.Len() > 0 {
+			piece, start := *p, sums.spans[solver.GradientName(name)].Lo
+			piece.Tensor = ir.NewTensor(ir.Param, piecePrefix+name, p.Tensor.DType(), own.Len())
+			sums.spans[solver.GradientName(piecePrefix+name)] = distribute.Span{Lo: start + own.Lo, Hi: start + own.Hi}
+			pieces = append(pieces, &piece)
+		}
+	}
+	return pieces
+}
+
+// attach has the pieces bound, along with the solver's state, to their parts of the parameters.
+func (s *shard) attach(t *Trainer) {
+	for name := range s.places {
+		t.state.Arrays[piecePrefix+name] = s.piece(name, s.ranks.Rank).Of(t.params.Arrays[name])
+	}
+}
+
+// clip bounds the norm of the gradients, which no rank's solver can do from its slice.
+func (s *shard) clip(gradients array.Array) error {
+	if s.config.ClipNorm == 0 {
+		return nil
+	}
+	own, limit := distribute.Shard(s.length, s.ranks.Rank, s.ranks.Size).Of(gradients), cmp.Or(s.config.ClipValue, math.Inf(1))
+	bounded := func(i int) float64 { return min(max(own.At(i), -limit), limit) }
+	squares, n := []float64{0}, own.Len()
+	for i := range n {
+		g := bounded(i)
+		squares[0] += g * g
+	}
+	if err := s.ranks.Sum(squares); err != nil {
+		return err
+	}
+	if factor := s.config.ClipNorm / math.Sqrt(squares[0]); factor < 1 {
+		for i := range n {
+			own.Set(i, bounded(i)*factor)
+		}
+	}
+	return nil
+}
+
+// withWholeState calls work with memory on rank 0 for the state of an unsharded solver, as a
+// checkpoint has it. move passes the ranks' pieces to that memory, or from it.
+func (s *shard) withWholeState(t *Trainer, work func(arrays map[string]array.Array, move func(toRoot bool) error) error) (err error) {
+	_, state := s.config.Program(s.learning, t.job.Target.Float())
+	arrays := maps.Clone(t.params.Arrays)
+	var whole *weights.Flat
+	defer func() { err = errors.Join(err, whole.Free()) }()
+	if err = t.fetch(); err == nil && s.ranks.Root() {
+		if whole, err = weights.NewFlat("the solver's state", state); err == nil {
+			maps.Copy(arrays, whole.Arrays)
+		}
+	}
+	if err := s.ranks.Agree(err); err != nil {
+		return err
+	}
+	return work(arrays, func(toRoot bool) (err error) {
+		for _, tensor := range state {
+			err = cmp.Or(err, s.move(tensor.Name(), arrays[tensor.Name()], t.state.Arrays, toRoot))
+		}
+		return err
+	})
+}
+
+// move passes the pieces of one tensor of the state, which is named kind/parameter.
+func (s *shard) move(name string, whole array.Array, pieces map[string]array.Array, toRoot bool) error {
+	const tag = 0
+	kind, param, _ := strings.Cut(name, "/")
+	atRoot, atRank := s.ranks.Send, s.ranks.Receive
+	if toRoot {
+		atRoot, atRank = atRank, atRoot
+	}
+	var requests []*mpi.Request
+	if own, found := pieces[kind+"/"+piecePrefix+param]; found {
+		requests = append(requests, atRank(own, 0, tag))
+	}
+	for rank := 0; rank < s.ranks.Size && s.ranks.Root(); rank++ {
+		if piece := s.piece(param, rank); piece.Len() > 0 {
+			requests = append(requests, atRoot(piece.Of(whole), rank, tag))
+		}
+	}
+	return mpi.WaitAll(requests...)
+}
+
+func (s *shard) checkpoint(t *Trainer, path string) error {
+	return s.withWholeState(t, func(arrays map[string]array.Array, move func(bool) error) error {
+		if err := move(true); err != nil {
+			return err
+		}
+		return s.ranks.OnRoot(func() error { return t.writeCheckpoint(path, arrays) })
+	})
+}
+
+func (s *shard) resume(t *Trainer, path string) error {
+	return s.withWholeState(t, func(arrays map[string]array.Array, move func(bool) error) error {
+		if err := s.ranks.OnRoot(func() error { return t.readCheckpoint(path, arrays) }); err != nil {
+			return err
+		}
+		return move(false)
+	})
+}

@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/cuda"
+	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/distribute/nccl"
+	"github.com/latte/latte/internal/native"
+	"github.com/latte/latte/internal/offload"
+	"github.com/latte/latte/internal/plan"
+)
+
+// sumsMemory lists how to free what holds and carries a step's sums.
+type sumsMemory []func() error
+
+func (m sumsMemory) free() (err error) {
+	for _, free := range slices.Backward(m) {
+		err = errors.Join(err, free())
+	}
+	return err
+}
+
+// connect puts the sums on the GPUs if NCCL can add them there, and otherwise on the host.
+func (s *synchronous) connect() error {
+	if !s.updatesAll() {
+		return s.connectHosts()
+	}
+	j, card := s.t.job, ""
+	var stream *cuda.Stream
+	var err error
+	if j.Target.Name == "cuda" {
+		if stream, err = cuda.NewStream(j.Device); err == nil {
+			card, s.memory = stream.Card, append(s.memory, stream.Close)
+		}
+	}
+	if err := s.ranks.Agree(err); err != nil {
+		return err
+	}
+	comm, err := s.ranks.ConnectGPUs(card, stream)
+	switch {
+	case err == nil:
+		s.memory = append(s.memory, comm.Close)
+		return s.connectDevices(comm)
+	case !errors.Is(err, distribute.ErrNoNCCL):
+		return err
+	case stream != nil:
+		j.warn("%v", err)
+	}
+	return s.connectHosts()
+}
+
+// bindSlots calls bind for each input and output that has a slot.
+func (s *synchronous) bindSlots(bind func(buffer int, slot distribute.Span) error) error {
+	u := s.t.whole
+	for index, b := range u.Plan.Buffers {
+		if slot, found := s.slots.spans[b.Name]; found && b.Space <= plan.Output {
+			delete(u.outputs, b.Name)
+			if err := bind(index, slot); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *synchronous) connectHosts() error {
+	t, float := s.t, s.t.job.Target.Float()
+	bytes := int64(s.slots.end) * int64(float.Size())
+	if device, remote := t.job.Target.Device.(*offload.Device); remote {
+		pinned, err := device.Pin(bytes)
+		if err != nil {
+			return err
+		}
+		s.head, s.memory = array.Array{DType: float, Data: pinned.Bytes}, append(s.memory, pinned.Free)
+	} else {
+		block, err := native.Allocate("the gradients", bytes)
+		if err != nil {
+			return err
+		}
+		s.head, s.memory = array.Array{DType: float, Data: block.Bytes}, append(s.memory, block.Free)
+	}
+	s.sync = s.ranks.NewSync(t.job.Sync, distribute.Arrays{Sums: s.head, Common: s.common, Params: t.params.Bytes[:s.changingBytes]})
+	return s.bindSlots(func(buffer int, slot distribute.Span) error {
+		return t.whole.session.Bind(buffer, slot.Of(s.head).Data)
+	})
+}
+
+func (s *synchronous) connectDevices(comm *nccl.Comm) error {
+	t, float := s.t, s.t.job.Target.Float()
+	device, instance := t.job.Target.Device.(*offload.Device), t.whole.session.Instance().(offload.Instance)
+	sums, err := device.NewBuffer(float, s.slots.end)
+	if err != nil {
+		return err
+	}
+	s.memory = append(s.memory, sums.Close)
+	address, err := sums.Device(offload.Read)
+	if err != nil {
+		return err
+	}
+	pointer := address.Base + uintptr(address.Offset)
+	s.head = array.New(float, headLength(t.graph))
+	s.sync = s.ranks.NewDeviceSync(comm, s.head, pointer)
+	return s.bindSlots(func(buffer int, slot distribute.Span) error {
+		if slot.Len() == 0 {
+			return nil
+		}
+		view, err := device.Adopt(pointer+uintptr(slot.Lo*float.Size()), float, t.whole.Plan.Buffers[buffer].Shape...)
+		if err != nil {
+			return err
+		}
+		return instance.BindBuffer(buffer, view)
+	})
+}

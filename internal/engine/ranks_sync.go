@@ -1,0 +1,193 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/solver"
+	"github.com/latte/latte/internal/weights"
+)
+
+// The sums start with a head that the host fills: votes, and then the scores. So a step needs no other message.
+const (
+	failedSlot = iota
+	stopSlot
+	checkpointSlot
+	scoreSlots
+)
+
+// synchronous is a team whose ranks take every step together.
+type synchronous struct {
+	member
+	slots  slots
+	head   array.Array // the sums that are on the host: at least the head
+	common int         // where the gradients start
+	// changingBytes is the size of the trained parameters and the running statistics.
+	changingBytes int64
+	memory        sumsMemory
+	sync          distribute.Sync
+	shard         *shard // nil unless the update is sharded
+
+	legs   []leg
+	update plan.Range
+
+	asked, agreed Wishes
+}
+
+func (t *Trainer) joinSync(ctx context.Context) error {
+	s := &synchronous{member: newMember(t)}
+	t.joined = s
+	// The compiler cannot see that a shard's pieces change the parameters.
+	sharded := t.job.Sync == distribute.Sharded
+	if err := s.open(ctx, s.finishProgram, compile.Options{MutableParams: sharded}); err != nil {
+		return err
+	}
+	t.whole.inputs = slices.DeleteFunc(t.whole.inputs, func(p port) bool { return s.slots.spans[p.Name] != distribute.Span{} })
+	if sharded {
+		s.shard.attach(t)
+	}
+	s.legs, s.update = s.slots.legs(t.whole.Plan, distribute.Buckets(s.slots.end, t.job.Target.Float().Size(), s.slots.starts))
+	if err := s.ranks.Agree(t.activate(t.whole)); err != nil {
+		return err
+	}
+	return s.ranks.Agree(s.connect())
+}
+
+// headLength leaves room for each metric, and for the accuracy's second name, and keeps what follows aligned.
+func headLength(g *graph.Graph) int {
+	return (scoreSlots+len(g.Metrics)+2)/plan.Align*plan.Align + plan.Align
+}
+
+func (s *synchronous) finishProgram() error {
+	t, config := s.t, *s.t.Config
+	learning, statistics, _ := layout(t.graph)
+	s.slots = slots{spans: map[string]distribute.Span{}, end: headLength(t.graph)}
+	s.slots.add(nextPrefix, statistics)
+	s.changingBytes = weights.FlatBytes(tensorsOf(learning, statistics))
+	s.common, t.solved = s.slots.end, learning
+	s.slots.add(solver.GradientName(""), learning)
+	if t.job.Sync == distribute.Sharded {
+		s.shard = newShard(s.ranks, learning, t.Config)
+		t.solved, config.ClipNorm = s.shard.params(&s.slots), 0
+	}
+	if err := forSums(t.graph, &config, t.job.Target.Float(), s.share, t.solved); err != nil {
+		return t.job.Net.errorf("%w", err)
+	}
+	return nil
+}
+
+// step exchanges all its sums even after a failure of its own, so that every rank learns of it, and none updates.
+func (s *synchronous) step(batch map[string]array.Array, _ func() [][]byte) (Scores, error) {
+	t := s.t
+	scores, failure := s.compute(s.own(batch))
+	if err := s.collect(); err != nil {
+		return Scores{}, err
+	}
+	if s.head.At(failedSlot) > 0 {
+		return Scores{}, s.ranks.Agree(failure)
+	}
+	s.agreed = Wishes{Stop: s.head.At(stopSlot) > 0, Checkpoint: s.head.At(checkpointSlot) > 0}
+	scores = scores.refill(distribute.Span{Lo: scoreSlots, Hi: headLength(t.graph)}.Of(s.head).Floats())
+	if err := t.advance(scores.Loss); err != nil {
+		return scores, err
+	}
+	return scores, s.apply()
+}
+
+// compute runs forward and backward, and offers each bucket as soon as it is complete.
+func (s *synchronous) compute(inputs map[string]array.Array) (scores Scores, failure error) {
+	t, u := s.t, s.t.whole
+	if failure = cmp.Or(t.activate(u), u.feed(inputs)); failure == nil {
+		failure = u.session.Check(plan.Input)
+	}
+	for i, leg := range s.legs {
+		if failure == nil && leg.launches.First < leg.launches.End {
+			failure = u.session.Run(leg.launches)
+		}
+		if i == len(s.legs)-1 {
+			scores, failure = u.scores(t.accuracy), cmp.Or(failure, u.session.Check(plan.Output))
+			s.fillHead(scores, failure != nil)
+		}
+		start := time.Now()
+		s.sync.Offer(leg.bucket)
+		t.communicating(start)
+	}
+	return scores, failure
+}
+
+func (s *synchronous) fillHead(scores Scores, failed bool) {
+	clear(distribute.Span{Hi: scoreSlots}.Of(s.head).Data)
+	for slot, vote := range [scoreSlots]bool{failedSlot: failed, stopSlot: s.asked.Stop, checkpointSlot: s.asked.Checkpoint} {
+		if vote {
+			s.head.Set(slot, 1)
+		}
+	}
+	for i, value := range scores.flatten() {
+		s.head.Set(scoreSlots+i, value*s.share)
+	}
+}
+
+func (s *synchronous) collect() error {
+	defer s.t.communicating(time.Now())
+	s.t.traffic.Bytes += int64(s.slots.end * s.head.DType.Size())
+	if err := s.sync.Collect(); err != nil || s.shard == nil {
+		return err
+	}
+	return s.shard.clip(distribute.Span{Lo: s.common, Hi: s.slots.end}.Of(s.head))
+}
+
+// apply updates what is this rank's to update, and gets the rest from the others.
+func (s *synchronous) apply() error {
+	t := s.t
+	if t.job.Sync != distribute.Tree || s.ranks.Root() {
+		if err := t.whole.session.Run(s.update); err != nil {
+			return err
+		}
+	}
+	if s.updatesAll() {
+		return nil
+	}
+	return t.exchange(s.sync.Publish)
+}
+
+// updatesAll reports whether every rank updates every parameter.
+func (s *synchronous) updatesAll() bool {
+	return cmp.Or(s.t.job.Sync, distribute.AllReduce) == distribute.AllReduce
+}
+
+func (s *synchronous) decide(own Wishes) (now Wishes) {
+	now, s.agreed = s.agreed, Wishes{}
+	s.asked = Wishes{Stop: own.Stop, Checkpoint: own.Checkpoint && !now.Checkpoint && s.ranks.Root()}
+	return now
+}
+
+func (s *synchronous) finish(bool) error {
+	s.asked, s.agreed = Wishes{}, Wishes{}
+	return nil
+}
+
+func (s *synchronous) checkpoint(path string) error {
+	if s.shard != nil {
+		return s.shard.checkpoint(s.t, path)
+	}
+	return s.ranks.OnRoot(func() error { return s.alone.checkpoint(path) })
+}
+
+func (s *synchronous) resume(path string) error {
+	if s.shard == nil {
+		return s.member.resume(path)
+	}
+	if err := s.shard.resume(s.t, path); err != nil {
+		return err
+	}
+	return s.followRoot()
+}
+
+func (s *synchronous) close() error { return s.memory.free() }
