@@ -22,14 +22,6 @@ func (a algorithm) String() string {
 	return fmt.Sprintf("winograd %dx%d", a.tile, a.tile)
 }
 
-const (
-	// memoryBytesPerCycle is what one core streams from main memory.
-	memoryBytesPerCycle = 5.0
-	// The cycles for each vector that a transform of Winograd's makes or takes apart.
-	imageTransformCycles  = 5.0
-	filterTransformCycles = 14.0
-)
-
 // Rewrite picks an algorithm for each convolution.
 func (b *backend) Rewrite(p *ir.Program, constant func(*ir.Tensor) bool, choose kernel.Chooser) {
 	passes.Winograd(p, func(c passes.Convolution) int {

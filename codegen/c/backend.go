@@ -110,8 +110,8 @@ func (g *generation) arrangeNest(k *kernel.Kernel) {
 	if k.Kind == ir.Scatter {
 		return // the kernel that filled its tensor has settled the layout
 	}
-	unrolled := axesToUnroll(k)
-	m, axes := g.modelNest(g.unit, k, true), without(k.Axes, unrolled...)
+	unrolled := k.AxesToUnroll()
+	m, axes := g.modelNest(g.unit, k, true), kernel.Without(k.Axes, unrolled...)
 	vector := m.agreedVector(axes)
 	if vector == nil {
 		// Images keep their batch outermost, even if that takes a transposition here: the layers around them need it so.
@@ -121,21 +121,6 @@ func (g *generation) arrangeNest(k *kernel.Kernel) {
 		vector, _ = m.bestVector(slices.Concat(k.Over, axes))
 	}
 	g.layOut(k, vector, unrolled)
-}
-
-// agreedVector returns the axis along which all of the kernel's large reads are contiguous, if there is one.
-func (m *nestModel) agreedVector(axes []*ir.Var) (agreed *ir.Var) {
-	for n, access := range m.accesses {
-		if n < len(m.kernel.Stores) || len(usedBy(access, axes)) < len(axes) || len(m.kernel.Over) > 0 {
-			continue
-		}
-		found := slices.IndexFunc(axes, func(v *ir.Var) bool { return m.isContiguous(n, v) })
-		if found < 0 || agreed != nil && agreed != axes[found] {
-			return nil
-		}
-		agreed = axes[found]
-	}
-	return agreed
 }
 
 // layOut puts the vector's axis innermost in all that k stores. The slices

@@ -20,6 +20,7 @@ type nest struct {
 	vector          *ir.Var // among loops, or the last of Over, or nil
 	lanes, vectors  int     // a tile is vectors * lanes wide
 	unrollOver      bool
+	together        bool // the unrolled points are reduced at once
 	// A task is one value of the first few loops, and one chunk of the next.
 	spread, chunks int
 }
@@ -109,7 +110,7 @@ func (n *nest) emitPoints(e *emit.Emitter, points []emit.Point) {
 		for _, p := range points {
 			n.reduceAcrossLanes(e, p)
 		}
-	case n.unrollOver:
+	case n.unrollOver && !n.together:
 		for _, p := range points { // one at a time, to keep few registers live
 			n.reduceInLanes(e, []emit.Point{p})
 		}
@@ -133,8 +134,13 @@ func (n *nest) reduceInLanes(e *emit.Emitter, points []emit.Point) {
 		}
 	}
 	if n.unrollOver {
-		for _, p := range emit.Unroll(points, k.Over...) {
-			step(0, p)
+		// A row of the window at a time, for all points, keeps few loads live.
+		for _, row := range emit.FixedIndices(k.Over[0].Extent()) {
+			for i, p := range points {
+				for _, term := range emit.Unroll([]emit.Point{emit.With(p, k.Over[0], row)}, k.Over[1:]...) {
+					step(i, term)
+				}
+			}
 		}
 	} else {
 		e.Loops(k.Over, func() {

@@ -8,14 +8,8 @@ import (
 	"github.com/latte/latte/ir"
 )
 
-const (
-	maxChain     = 12 // kernels, unless the user asks for a pipeline
-	maxPipelines = 6  // block sizes that the tuner may try
-	// barrierCycles is the cost of a launch on many threads: the barrier, and the wait for the slowest.
-	barrierCycles = 4000
-	// foreignBytesPerCycle is what a core gets of lines that another core holds.
-	foreignBytesPerCycle = 8.0
-)
+// maxChain is the most kernels in a pipeline, unless the user asks for that strategy.
+const maxChain = 12
 
 // pipeline is the choice of taking a chain of kernels through block by block.
 type pipeline struct {
@@ -180,7 +174,7 @@ func rowsBeside(k *kernel.Kernel, axes []*ir.Var) int {
 	if right.Uses(axes[0]) {
 		return 0
 	}
-	return ir.Volume(without(without(varsOf(left, k.Axes), right.Vars()...), axes...))
+	return ir.Volume(kernel.Without(kernel.Without(kernel.UsedBy(left, k.Axes), right.Vars()...), axes...))
 }
 
 // blockSizes returns sizes that give each thread the same number of blocks.

@@ -103,7 +103,7 @@ func (t *tile) skipPadding(v *ir.Var) {
 		return
 	}
 	guard, last := kernel.AccessOf(t.Left[0]).Inside(), t.kernel.Over[len(t.kernel.Over)-1]
-	if deciding := varsOf(guard, t.kernel.Over); len(deciding) == 0 || v != deciding[len(deciding)-1] || v == last {
+	if deciding := kernel.UsedBy(guard, t.kernel.Over); len(deciding) == 0 || v != deciding[len(deciding)-1] || v == last {
 		return
 	}
 	inside := ir.Const(ir.Bool, 0)

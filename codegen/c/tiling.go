@@ -33,20 +33,6 @@ func (t tiling) String() string {
 	return fmt.Sprintf("column i%d, tile %dx%d, right %s", t.axis, t.rows, t.vectors, [...]string{"in place", "packed by block", "packed whole"}[t.right])
 }
 
-// The model of a core, in cycles.
-const (
-	vectorPipes      = 2.0 // fused multiply-adds in a cycle; also loads
-	addLatency       = 4.0
-	l2BytesPerCycle  = 24.0
-	tileOverhead     = 25.0
-	stridedElement   = 1.5
-	streamedVector   = 3.0  // copying a vector that is in no near cache
-	missCycles       = 30.0 // a load from memory that no prefetcher foresaw, overlapped with a few others
-	pageBytes        = 4096
-	maxTilings       = 24
-	maxInPlaceStride = 512 // bytes between the rows of a right operand that prefetchers still follow
-)
-
 // tilings returns the ways to run k as a contraction, best first, or none if a plain loop nest is better.
 func (g *generation) tilings(k *kernel.Kernel) []tiling {
 	var all []tiling
@@ -79,19 +65,6 @@ func (g *generation) tilings(k *kernel.Kernel) []tiling {
 		return nil
 	}
 	return all
-}
-
-// keepBest inserts a candidate among the best so far, cheapest first, and keeps at most limit.
-func keepBest[T any](best []T, candidate T, limit int, cycles func(T) float64) []T {
-	at := len(best)
-	for at > 0 && cycles(candidate) < cycles(best[at-1]) {
-		at--
-	}
-	if at == limit {
-		return best
-	}
-	best = slices.Insert(best, at, candidate)
-	return best[:min(len(best), limit)]
 }
 
 // contractionModel estimates the cycles of a contraction with one choice of column.
@@ -137,7 +110,7 @@ func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, ne
 // leftMissCycles estimates the wait for each term of a large left operand whose terms lie in different pages.
 func (g *generation) leftMissCycles(k *kernel.Kernel, c kernel.Contraction) float64 {
 	address := g.leadingAddress(c.Left)
-	terms := byStride(k.Over, address)
+	terms := kernel.ByStride(k.Over, address)
 	if kernel.Stride(address, terms[len(terms)-1], 1)*4 < pageBytes || reachOf(c.Left[0])*4 < g.cpu.L2 {
 		return 0
 	}
@@ -167,7 +140,7 @@ func reach(operands []*ir.Expr, k *kernel.Kernel) (elements int) {
 	for _, operand := range operands {
 		operand.Walk(func(x *ir.Expr) {
 			if x.Op() == ir.OpRead && x.Tensor().Role() != ir.Param {
-				elements += min(x.Tensor().Len(), ir.Volume(usedBy(kernel.AccessOf(x), k.Vars())))
+				elements += min(x.Tensor().Len(), ir.Volume(kernel.UsedBy(kernel.AccessOf(x), k.Vars())))
 			}
 		})
 	}
@@ -178,7 +151,7 @@ func reach(operands []*ir.Expr, k *kernel.Kernel) (elements int) {
 func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 	direct, compact := true, true
 	for _, operand := range m.Right {
-		perElement, elements := stridedElement, float64(ir.Volume(varsOf(operand, k.Vars())))
+		perElement, elements := stridedElement, float64(ir.Volume(kernel.UsedBy(operand, k.Vars())))
 		contiguous := false
 		if operand.Op() == ir.OpRead {
 			access := kernel.AccessOf(operand)
@@ -186,7 +159,7 @@ func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 			if contiguous = isContiguous(address, m.Column, m.lanes) && !access.Inside().Uses(m.Column); contiguous {
 				perElement = streamedVector / float64(m.lanes)
 			}
-			innermost := byStride(varsOf(operand, k.Over), address)
+			innermost := kernel.ByStride(kernel.UsedBy(operand, k.Over), address)
 			if kernel.Stride(address, innermost[len(innermost)-1], 1)*operand.DType().Size() > maxInPlaceStride {
 				m.inPlacePenalty = 1
 				if operand.Tensor().Len()*4 > g.cpu.L2 { // no prefetcher foresees the first use of a line
@@ -228,10 +201,6 @@ func reachOf(x *ir.Expr) (elements int) {
 		}
 	})
 	return elements
-}
-
-func varsOf(x *ir.Expr, vars []*ir.Var) []*ir.Var {
-	return slices.DeleteFunc(slices.Clone(vars), func(v *ir.Var) bool { return !x.Uses(v) })
 }
 
 // fits reports whether a tile's sums, operands and temporaries all have registers.

@@ -101,14 +101,17 @@ func (u *Unit) splittable(k *Kernel) (*ir.Var, int) {
 	return nil, 0
 }
 
-// isOneSided reports whether v is an axis of a product that one factor ignores.
+// isOneSided reports whether v is an axis of a matrix product that one factor ignores.
 // Such an axis is worth more whole, as rows or columns, than the other factor's subscripts are worth affine.
 func (k *Kernel) isOneSided(v *ir.Var) bool {
 	if !k.IsProduct() || !slices.Contains(k.Axes, v) || !k.storesDirectly(v) {
 		return false
 	}
 	factors := k.Reductions[0].Body.Args()
-	return factors[0].Uses(v) != factors[1].Uses(v)
+	opposite := func(w *ir.Var) bool {
+		return factors[0].Uses(w) != factors[0].Uses(v) && factors[1].Uses(w) != factors[1].Uses(v)
+	}
+	return factors[0].Uses(v) != factors[1].Uses(v) && slices.ContainsFunc(k.Axes, opposite)
 }
 
 // storesDirectly reports whether v is an axis that every store has as a whole subscript.
