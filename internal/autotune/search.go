@@ -227,13 +227,18 @@ func (s *search) confirm(ctx context.Context, c *candidate, moves []move) (err e
 			continue // What the others lose is worth another measurement.
 		}
 		before := float64(total(s.best.times))
-		if float64(total(c.times)) > tolerableStep*before {
-			return nil
+		if s.slowsStep(c) && (s.rig.profile(ctx, s.roundSchedule(), s.best, c) != nil || s.slowsStep(c)) {
+			return ctx.Err()
 		}
 		s.progress.Speedup *= before / (before - float64(v.net))
 		return s.adopt(c)
 	}
 	return nil
+}
+
+// slowsStep reports whether c loses more in the launches that it has not changed, as by what it leaves in the caches.
+func (s *search) slowsStep(c *candidate) bool {
+	return float64(total(c.times)) > tolerableStep*float64(total(s.best.times))
 }
 
 // adopt makes c the best step, and records it at once.
