@@ -3,22 +3,13 @@ package latte_test
 import (
 	"math"
 	"math/rand/v2"
-	"os"
 	"testing"
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/internal/testenv"
 )
 
-func TestMain(m *testing.M) {
-	cache, err := os.MkdirTemp("", "latte-test-")
-	if err != nil {
-		panic(err)
-	}
-	_ = os.Setenv("LATTE_CACHE_DIR", cache)
-	m.Run()
-	_ = os.RemoveAll(cache)
-}
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // must returns a result, or panics: for calls whose failure is not what a test is about.
 func must[T any](result T, err error) T {

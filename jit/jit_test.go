@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -14,15 +13,7 @@ import (
 	"github.com/latte/latte/jit"
 )
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "latte-test-")
-	if err != nil {
-		panic(err)
-	}
-	_ = os.Setenv("LATTE_CACHE_DIR", dir)
-	m.Run()
-	_ = os.RemoveAll(dir)
-}
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func check(t testing.TB, err error) {
 	t.Helper()

@@ -19,11 +19,11 @@ import (
 const outputTolerance, updateTolerance = 1e-4, 2e-3
 
 // TestCases runs folders that hold a model with the results of other software. LATTE_TEST_CASES is a
-// pattern that picks them; "*/*" takes all, and minutes with an empty cache. LATTE_TEST_BACKEND picks the back end.
+// pattern that picks some of them, such as "core/*". LATTE_TEST_BACKEND picks the back end.
 func TestCases(t *testing.T) {
 	root := testenv.Shared(t, "cases")
 	for _, model := range []string{"net.yaml", "model.onnx", "deploy.prototxt"} {
-		for _, pattern := range strings.Fields(cmp.Or(os.Getenv("LATTE_TEST_CASES"), "core/*_adam* edges/*")) {
+		for _, pattern := range strings.Fields(cmp.Or(os.Getenv("LATTE_TEST_CASES"), "*/*")) {
 			for _, path := range glob(root, pattern, model) {
 				t.Run(filepath.Base(filepath.Dir(path)), func(t *testing.T) { runCase(t, path) })
 			}

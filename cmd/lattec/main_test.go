@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,15 +14,7 @@ import (
 	"github.com/latte/latte/internal/testenv"
 )
 
-func TestMain(m *testing.M) {
-	cache, err := os.MkdirTemp("", "latte-test-")
-	if err != nil {
-		panic(err)
-	}
-	_ = os.Setenv("LATTE_CACHE_DIR", cache)
-	m.Run()
-	_ = os.RemoveAll(cache)
-}
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // lattec runs a command line, and fails the test unless it exits with the code.
 func lattec(t *testing.T, code int, args ...string) (stdout, stderr string) {

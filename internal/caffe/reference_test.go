@@ -12,18 +12,11 @@ import (
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/internal/caffe/caffemodel"
+	"github.com/latte/latte/internal/testenv"
 	"github.com/latte/latte/ir"
 )
 
-func TestMain(m *testing.M) {
-	cache, err := os.MkdirTemp("", "latte-test-")
-	if err != nil {
-		panic(err)
-	}
-	_ = os.Setenv("LATTE_CACHE_DIR", cache)
-	m.Run()
-	_ = os.RemoveAll(cache)
-}
+func TestMain(m *testing.M) { testenv.MainUnoptimised(m) }
 
 func must[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {

@@ -2,7 +2,6 @@ package cpu_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 
@@ -13,15 +12,7 @@ import (
 	"github.com/latte/latte/internal/testenv"
 )
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "latte-test-")
-	if err != nil {
-		panic(err)
-	}
-	_ = os.Setenv("LATTE_CACHE_DIR", dir)
-	m.Run()
-	_ = os.RemoveAll(dir)
-}
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func check(t testing.TB, err error) {
 	t.Helper()

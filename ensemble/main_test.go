@@ -1,0 +1,9 @@
+package ensemble_test
+
+import (
+	"testing"
+
+	"github.com/latte/latte/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.MainUnoptimised(m) }
