@@ -71,6 +71,13 @@ func (g *generation) allows(s *gemm, b blocking) bool {
 	packable := s.rows > 1 && b.depth*s.lanes*s.dtype().Size() <= g.cpu.L2/8
 	manyTasks := b.rowBlocks > 1 && ir.Volume(s.Groups)*b.columnBlocks > 1
 	streamed := s.right == whole && s.rowPanels() > b.rowBlocks && (b.rowBlocks == 1 || b.byRows)
+	rowBytes := 0
+	for _, stream := range s.streams {
+		rowBytes += stream.stride * s.dtype().Size()
+	}
+	if b.depth > 64 && b.depth*rowBytes > g.cpu.L2/3 {
+		return false // there is no room to fetch the next block
+	}
 	return (packable || !b.packLeft) && (manyTasks || !b.byRows) && (streamed || !b.prefetch)
 }
 

@@ -33,7 +33,7 @@ func (g *generation) scheduleContraction(k *kernel.Kernel, tilings []tiling) []*
 		t.Contraction, _ = kernel.AsContraction(k, t.Column)
 	}
 	t.axis = slices.Index(k.Axes, t.Column)
-	s := &gemm{kernel: k, tiling: t, lanes: g.lanes(k)}
+	s := &gemm{kernel: k, tiling: t, lanes: g.lanes(k), streams: g.streams(k, t)}
 	s.blocking = kernel.Choose(kernel.Noting(g.choose, k), "blocking", k.Layers, func() string { return g.describe(k) + t.String() }, g.blockings(s))
 	g.schedules[k] = s
 	return slices.Concat(kernels, []*kernel.Kernel{k}, after)
@@ -59,6 +59,22 @@ func (g *generation) offerChannelBlocks(k *kernel.Kernel, column *ir.Var) {
 	if v := kernel.Choose(kernel.Noting(g.choose, k), "layout", k.Layers, func() string { return g.describe(k) }, options); v > 0 {
 		g.unit.SetLayout(s.Tensor, kernel.Arrangement{Order: kernel.Innermost(s.Tensor, -1), Blocked: 1, Block: int(v)})
 	}
+}
+
+func (g *generation) streams(k *kernel.Kernel, t tiling) (streams []stream) {
+	operands := t.Left
+	if t.right != whole {
+		operands = slices.Concat(t.Left, t.Right)
+	}
+	for _, x := range operands {
+		if x.Op() != ir.OpRead || len(k.Over) != 1 || x.Tensor().Len()*x.DType().Size() < 2*g.cpu.L2 {
+			continue
+		}
+		if stride := g.unit.Address(kernel.AccessOf(x)).Scale(k.Over[0]); stride > 1 && stride*x.DType().Size() <= 2*maxInPlaceStride {
+			streams = append(streams, stream{x, stride})
+		}
+	}
+	return streams
 }
 
 // describe returns all that the best schedule of k depends on.

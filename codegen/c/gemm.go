@@ -13,10 +13,17 @@ import (
 // columns are cut into panels, and where two panels cross is a tile. The last
 // panel each way may be narrower, and gets tiles of its own.
 type gemm struct {
-	kernel *kernel.Kernel
-	lanes  int
+	kernel  *kernel.Kernel
+	lanes   int
+	streams []stream
 	tiling
 	blocking
+}
+
+// stream is a large operand that is read in place, and whose terms follow one another in memory as short rows.
+type stream struct {
+	read   *ir.Expr
+	stride int // in elements
 }
 
 // form tells a direct convolution, which reads its windows in place, from a matrix product.

@@ -72,23 +72,66 @@ func (n *nest) emitLoops(e *emit.Emitter, level int, chunk ir.Index, points []em
 		e.Loop(v, first, end, 1, func() { n.emitLoops(e, level+1, ir.Index{}, points) })
 		return
 	}
-	n.emitTiles(e, first, end, func(vectors []ir.Index) { n.emitLoops(e, level+1, ir.Index{}, emit.SpreadOver(points, v, vectors)) })
+	inside := func(vectors []ir.Index) { n.emitLoops(e, level+1, ir.Index{}, emit.SpreadOver(points, v, vectors)) }
+	if chunks > 1 {
+		n.emitTiles(e, span{0, v.Extent()}, first, end, inside)
+		return
+	}
+	for _, s := range n.spans() {
+		n.emitSpan(e, s, inside)
+	}
 }
 
-// emitTiles runs through the tiles of the vector variable from first up to end.
-func (n *nest) emitTiles(e *emit.Emitter, first, end cast.Expr, build func(vectors []ir.Index)) {
+// span is a part of the vector variable's range.
+type span struct{ start, length int }
+
+// maxSpans bounds the copies of a kernel's body.
+const maxSpans = 48
+
+// spans cuts the vector variable's range wherever a test of it alone changes,
+// as at the seams of a concatenation. Within a span, no such test is left.
+func (n *nest) spans() (spans []span) {
+	v := n.vector
+	cuts := []int{0, v.Extent()}
+	cut := func(x *ir.Expr) {
+		if x.Op() == ir.OpInRange && len(x.Vars()) == 1 && kernel.Contiguous(x.Indices()[0], v) {
+			offset := x.Indices()[0].Offset()
+			cuts = append(cuts, max(0, min(-offset, v.Extent())), max(0, min(int(x.Number())-offset, v.Extent())))
+		}
+	}
+	n.kernel.Walk(cut)
+	for _, access := range n.kernel.Accesses() {
+		access.Inside().Walk(cut)
+	}
+	slices.Sort(cuts)
+	if cuts = slices.Compact(cuts); len(cuts) > maxSpans || len(n.unrolled) > 0 {
+		return []span{{0, v.Extent()}}
+	}
+	for i, end := range cuts[1:] {
+		spans = append(spans, span{cuts[i], end - cuts[i]})
+	}
+	return spans
+}
+
+func (n *nest) emitSpan(e *emit.Emitter, s span, build func(vectors []ir.Index)) {
+	n.emitTiles(e, s, emit.Number(0), emit.Number(kernel.CeilDiv(s.length, n.vectors*n.lanes)), build)
+}
+
+// emitTiles runs through the tiles of a span from first up to end.
+func (n *nest) emitTiles(e *emit.Emitter, s span, first, end cast.Expr, build func(vectors []ir.Index)) {
 	width := n.vectors * n.lanes
-	whole, rest := ir.NewVar("v", n.vector.Extent()/width), n.vector.Extent()%width
+	whole, rest := ir.NewVar("v", s.length/width), s.length%width
 	if wholeEnd := end; whole.Extent() > 0 {
 		if _, known := cast.IntValue(end); known {
 			wholeEnd = emit.Number(whole.Extent())
 		} else if rest > 0 {
 			wholeEnd = cast.Call("smaller", end, emit.Number(whole.Extent()))
 		}
-		e.Loop(whole, first, wholeEnd, 1, func() { build(e.VectorsFrom(whole.Index().Times(width), width)) })
+		e.Loop(whole, first, wholeEnd, 1, func() { build(e.VectorsFrom(whole.Index().Times(width).Plus(s.start), width)) })
 	}
 	if rest > 0 {
-		e.Branch(cast.Binary(">", end, emit.Number(whole.Extent())), func() { build(e.VectorsFrom(ir.Fixed(whole.Extent()*width), rest)) }, nil)
+		last := ir.Fixed(s.start + whole.Extent()*width)
+		e.Branch(cast.Binary(">", end, emit.Number(whole.Extent())), func() { build(e.VectorsFrom(last, rest)) }, nil)
 	}
 }
 
@@ -168,7 +211,7 @@ func (n *nest) reduceAcrossLanes(e *emit.Emitter, p emit.Point) {
 		}
 	}
 	e.Loops(k.Over[:len(k.Over)-1], func() {
-		n.emitTiles(e, emit.Number(0), emit.Number(n.trips(n.vector)), func(vectors []ir.Index) {
+		n.emitSpan(e, span{0, n.vector.Extent()}, func(vectors []ir.Index) {
 			for i, vector := range vectors {
 				for j, r := range k.Reductions {
 					e.Accumulate(accumulators[j][i], e.Widen(r, emit.With(p, n.vector, vector), vector), ir.Index{})

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	maxUnrolledTerms = 16
+	maxUnrolledTerms = 25
 	// partTerms is the length that long reductions are cut to: short enough to
 	// stay in cache from one tile to the next, and to keep rounding small.
 	partTerms = 512
@@ -19,7 +19,7 @@ const (
 func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kernel {
 	u := g.unit
 	u.RemoveDivisions(k)
-	n := &nest{kernel: k, unrolled: k.AxesToUnroll(), lanes: g.lanes(k), vectors: 1, chunks: 1}
+	n := &nest{kernel: k, unrolled: slices.Concat(k.AxesToUnroll(), tapsToUnroll(k)), lanes: g.lanes(k), vectors: 1, chunks: 1}
 	dominant := g.modelNest(u, k, false).dominant()
 	n.loops = u.Coalesce(k, kernel.ByStride(kernel.Without(k.Axes, n.unrolled...), dominant))
 	candidates := n.loops
@@ -41,6 +41,22 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 	n.distribute(g.tasksFor(k, cycles))
 	g.schedules[k] = n
 	return append(copies, k)
+}
+
+// tapsToUnroll returns the axes of a long reduction that are the taps of a window, as
+// in the gradient of a depthwise filter. Together they take one pass over the data.
+func tapsToUnroll(k *kernel.Kernel) (taps []*ir.Var) {
+	const maxSums = 9
+	if !k.IsProduct() || ir.Volume(k.Over) <= maxUnrolledTerms || len(k.AxesToUnroll()) > 0 {
+		return nil
+	}
+	for _, v := range slices.Backward(k.Axes) {
+		slides := func(i ir.Index) bool { return i.Uses(v) && slices.ContainsFunc(k.Over, i.Uses) }
+		if ir.Volume(taps)*v.Extent() <= maxSums && slices.ContainsFunc(k.Reads(), func(read *ir.Expr) bool { return slices.ContainsFunc(read.Indices(), slides) }) {
+			taps = append(taps, v)
+		}
+	}
+	return taps
 }
 
 // chooseTile decides how many vectors are in flight, and whether a short reduction is unrolled.

@@ -126,3 +126,5 @@ func TestNEON(t *testing.T) {
 	m := separate(t, "neon", []string{testenv.Tool(t, "qemu-aarch64")}, "aarch64-linux-gnu-gcc", "-static")
 	suite.Run(t, m, ir.F32, append(forms("special values"), suite.Nets(22, 1)...))
 }
+
+func TestRandomPrograms(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Programs(0, 12)) }

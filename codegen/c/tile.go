@@ -75,6 +75,7 @@ func (t *tile) accumulateBlock() {
 		if t.prefetch {
 			t.prefetchNextBlock()
 		}
+		t.prefetchStreams()
 		for _, c := range t.cells {
 			t.Accumulate(c.Accumulator, t.body.Substitute(emit.With(t.at(c.row, c.column), t.panelInBlock, panel)), ir.Index{})
 		}
@@ -95,6 +96,17 @@ func (t *tile) prefetchNextBlock() {
 	start := t.Unit.Address(kernel.AccessOf(right.Substitute(t.at(ir.Index{}, ir.Index{})))).Sub(t.term.Times(width))
 	progress := t.relative("row", rowPanels).Times(t.termsInBlock()).Add(t.term)
 	t.Prefetch(right.Tensor(), start.Add(next).Add(progress.Times(kernel.CeilDiv(width, rowPanels))))
+}
+
+// prefetchStreams does the same for the next depth block of each stream, with all of a task's tiles.
+func (t *tile) prefetchStreams() {
+	rowPanels, columnPanels, terms := kernel.CeilDiv(t.rowPanels(), t.rowBlocks), t.panelInBlock.Extent(), t.termsInBlock()
+	for _, s := range t.streams {
+		origin := emit.With(emit.With(t.atRow(ir.Index{}, ir.Index{}), t.Column, ir.Index{}), t.kernel.Over[0], t.start)
+		next := t.Unit.Address(kernel.AccessOf(s.read.Substitute(origin))).Plus(terms * s.stride)
+		tiles := t.relative("row", rowPanels).Times(columnPanels).Add(t.relative("column", columnPanels))
+		t.Prefetch(s.read.Tensor(), next.Add(tiles.Times(terms).Add(t.term).Times(kernel.CeilDiv(s.stride, rowPanels*columnPanels))))
+	}
 }
 
 // skipPadding leaves the loop of v early where all rows of a product read zeros, if v is the last to decide that.
