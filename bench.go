@@ -17,7 +17,7 @@ type Benchmark struct {
 	Median, Fastest time.Duration
 	// Profile has a row for each launch of a step, in order, if [WithProfile] asked for it.
 	Profile []Launch
-	// Peak comes with a Profile.
+	// Peak comes with a Profile, except for a bundle.
 	Peak Peak
 }
 

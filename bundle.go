@@ -24,19 +24,21 @@ type Bundle struct {
 // dir must be missing, empty or a bundle already, and is replaced whole or not at all. The bundle has the
 // shapes that [WithBatch] and [WithShape] settle, and serves any batch size if its items are provably independent.
 func (n *Net) WriteBundle(ctx context.Context, dir string, options ...Option) (*Bundle, error) {
-	return withJob(n, options, func(job *engine.Job, s *settings) (*Bundle, error) {
-		written, err := job.WriteBundle(ctx, dir, s.prefix, s.targets)
+	var targets engine.BundleTargets
+	aim := func(s *settings) { targets = s.AimAt(s.targets) }
+	return withJob(n, append(slices.Clip(options), aim), func(job *engine.Job, s *settings) (*Bundle, error) {
+		written, err := job.WriteBundle(ctx, dir, s.prefix, targets)
 		if err != nil {
 			return nil, err
 		}
 		summary := summarise(job, Infer, written.Step, written.Plan)
-		summary.Hardware = strings.Join(written.Targets, ", ")
+		summary.Backend, summary.Precision, summary.Hardware = written.Best.Name, written.Best.Precision, strings.Join(written.Targets, ", ")
 		return &Bundle{summary, written.Prefix, written.Targets}, nil
 	})
 }
 
 // Targets lists the names that [WithTargets] takes besides "host", the best first.
-func Targets() []string { return engine.BundleTargets() }
+func Targets() []string { return engine.TargetNames() }
 
 // WithTargets has [Net.WriteBundle] build for each of these instruction sets. The default is "host": the back end's own device.
 func WithTargets(names ...string) Option {

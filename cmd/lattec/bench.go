@@ -67,6 +67,9 @@ func giga(things int64, d time.Duration) float64 { return float64(things) / floa
 
 // ofRoof returns which of the machine's limits a launch would meet first, and its share of that.
 func ofRoof(l latte.Launch, peak latte.Peak) (share float64, bound string) {
+	if peak.GFLOPS == 0 {
+		return 0, "unknown"
+	}
 	compute, memory := giga(l.FLOPs, l.Time)/peak.GFLOPS, giga(l.Bytes, l.Time)/peak.GBPerSecond
 	if memory > compute {
 		return memory, "memory"
@@ -110,7 +113,7 @@ func printBench(p *page, b *latte.Benchmark) {
 			fmt.Sprintf("%.1f", giga(l.FLOPs, l.Time)), fmt.Sprintf("%.1f", giga(l.Bytes, l.Time)), percent(share)+" "+bound,
 			l.Kernel, layersText(l.Layers), l.Schedule)
 	}
-	if len(b.Profile) > 0 {
+	if b.Peak.GFLOPS > 0 {
 		printPeak(p, b.Peak)
 	}
 	p.linef("%.4g ms a step (median of %d; fastest %.4g), %.1f GFLOP/s", milliseconds(b.Median), b.Runs, milliseconds(b.Fastest), giga(b.Summary.FLOPs, b.Median))

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
+	"github.com/latte/latte/internal/human"
 )
 
 func buildCommand(c *cli) *cobra.Command {
@@ -35,16 +36,16 @@ func printSummary(p *page, s *latte.Summary) {
 	p.linef("")
 	p.row("LAYER", "TYPE", "SHAPE", "PARAMETERS", "FLOPS")
 	for _, input := range s.Inputs {
-		p.row(input.Name, input.DType.String()+" input", shapeText(input.Shape), "", "")
+		p.row(input.Name, input.DType.String()+" input", human.Shape(input.Shape), "", "")
 	}
 	for _, layer := range s.Layers {
-		p.row(layer.Name, layer.Type, shapeText(layer.Shape), layer.Parameters, scaled(float64(layer.FLOPs), ""))
+		p.row(layer.Name, layer.Type, human.Shape(layer.Shape), layer.Parameters, human.Scaled(float64(layer.FLOPs), ""))
 	}
 	m := s.Memory
 	p.linef("")
 	p.row("parameters", s.Parameters)
-	p.row("FLOPs a step", scaled(float64(s.FLOPs), ""))
+	p.row("FLOPs a step", human.Scaled(float64(s.FLOPs), ""))
 	p.linef("kernels\t%d, in %d launches", s.Kernels, s.Launches)
 	p.linef("memory\t%s: weights %s, packed %s, work %s, data %s",
-		bytesText(m.Total), bytesText(m.Weights), bytesText(m.Packed), bytesText(m.Work), bytesText(m.Data))
+		human.Bytes(m.Total), human.Bytes(m.Weights), human.Bytes(m.Packed), human.Bytes(m.Work), human.Bytes(m.Data))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/latte/latte/internal/human"
 	"github.com/latte/latte/runtime"
 )
 
@@ -44,9 +45,9 @@ func (c *cli) reportCache(dir, verb string, entries []runtime.CacheEntry) error 
 		bytes += e.Bytes
 	}
 	return c.report(object{"dir": dir, "entries": len(entries), "bytes": bytes, "kinds": kinds}, func(p *page) {
-		p.linef("%s %s %d entries, %s", dir, verb, len(entries), bytesText(bytes))
+		p.linef("%s %s %d entries, %s", dir, verb, len(entries), human.Bytes(bytes))
 		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-			p.row("  "+kind, kinds[kind].Entries, bytesText(kinds[kind].Bytes))
+			p.row("  "+kind, kinds[kind].Entries, human.Bytes(kinds[kind].Bytes))
 		}
 	})
 }

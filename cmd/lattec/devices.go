@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
+	"github.com/latte/latte/internal/human"
 )
 
 func devicesCommand(c *cli) *cobra.Command {
@@ -17,7 +18,7 @@ func devicesCommand(c *cli) *cobra.Command {
 				p.row("BACK END", "NUMBER", "DEVICE", "FREE MEMORY", "COMPILER")
 				for _, d := range devices {
 					if d.Problem == "" {
-						p.row(d.Backend, d.Index, d.Name, bytesText(d.Memory), d.Compiler)
+						p.row(d.Backend, d.Index, d.Name, human.Bytes(d.Memory), d.Compiler)
 					}
 				}
 				for _, d := range devices {

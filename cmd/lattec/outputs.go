@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte"
+	"github.com/latte/latte/internal/human"
 )
 
 // How much of an output is printed as text.
@@ -42,7 +43,7 @@ func (r *inference) print(net *latte.Net, outputs latte.Tensors) error {
 	}
 	return r.report(object{"outputs": result}, func(p *page) {
 		for _, name := range slices.Sorted(maps.Keys(outputs)) {
-			p.linef("%s: %s %s", printable(name), outputs[name].DType(), shapeText(outputs[name].Shape()))
+			p.linef("%s: %s %s", printable(name), outputs[name].DType(), human.Shape(outputs[name].Shape()))
 			if best[name] == nil {
 				printValues(p, outputs[name])
 			}

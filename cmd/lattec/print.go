@@ -59,24 +59,6 @@ func number(x float64) any {
 	return x
 }
 
-// scaled writes a count with a decimal prefix, as in "4.2 MB".
-func scaled(count float64, unit string) string {
-	prefixes := []string{"", "k", "M", "G", "T", "P"}
-	for len(prefixes) > 1 && count >= 999.5 {
-		count, prefixes = count/1000, prefixes[1:]
-	}
-	return strings.TrimSpace(fmt.Sprintf("%.3g %s%s", count, prefixes[0], unit))
-}
-
-func bytesText(n int64) string { return scaled(float64(n), "B") }
-
-func shapeText(shape []int) string {
-	if len(shape) == 0 {
-		return "scalar"
-	}
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(shape), "[]"), " ", "x")
-}
-
 func scoresText(s latte.Scores) string {
 	text := fmt.Sprintf("loss %.4g", s.Loss)
 	for _, name := range slices.Sorted(maps.Keys(s.Metrics)) {

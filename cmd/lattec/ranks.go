@@ -10,6 +10,7 @@ import (
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/internal/distribute/mpi"
+	"github.com/latte/latte/internal/human"
 )
 
 // place is this process's part in a job that a launcher has started.
@@ -100,7 +101,7 @@ func trafficText(p latte.Progress) string {
 		return ""
 	}
 	return fmt.Sprintf("  compute %.3g s  communication %.3g s  %s", (p.Elapsed - p.Communication).Seconds(),
-		p.Communication.Seconds(), scaled(float64(p.Exchanged)/p.Elapsed.Seconds(), "B/s"))
+		p.Communication.Seconds(), human.Scaled(float64(p.Exchanged)/p.Elapsed.Seconds(), "B/s"))
 }
 
 // addTraffic is trafficText for JSON.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/internal/format/npy"
+	"github.com/latte/latte/internal/human"
 	"github.com/latte/latte/internal/serve"
 )
 
@@ -119,7 +120,7 @@ func (r *inference) write(outputs latte.Tensors) error {
 	}
 	return r.report(object{"files": files}, func(p *page) {
 		for _, name := range names {
-			p.row(files[name], outputs[name].DType(), shapeText(outputs[name].Shape()))
+			p.row(files[name], outputs[name].DType(), human.Shape(outputs[name].Shape()))
 		}
 	})
 }

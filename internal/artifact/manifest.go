@@ -30,9 +30,8 @@ var ErrDamaged = errors.New("the bundle is damaged")
 
 // Manifest describes a bundle.
 type Manifest struct {
-	Name      string `json:"name"`
-	Precision string `json:"precision"`
-	Seed      uint64 `json:"seed"`
+	Name string `json:"name"`
+	Seed uint64 `json:"seed"`
 	// Inputs holds all that the model declares, with -1 for a size that it leaves open.
 	Inputs []serve.Spec `json:"inputs"`
 	// Variants lists the programs of each purpose, the largest batch first.
@@ -71,8 +70,9 @@ func (v *Variant) Name() string { return string(v.Purpose) + "-" + strconv.Itoa(
 
 // Target is the code for one instruction set: a CPU's, such as avx2, or a card's, such as sm_90.
 type Target struct {
-	Name    string `json:"name"`
-	Backend string `json:"backend"` // "c" or "cuda"
+	Name      string `json:"name"`
+	Backend   string `json:"backend"` // "c" or "cuda"
+	Precision string `json:"precision"`
 	// Platform is a library's system and architecture, as in "linux-amd64".
 	Platform string `json:"platform,omitempty"`
 	// Library is the file with a CPU's kernels, and Pool the symbol in it that runs a plan.

@@ -31,8 +31,9 @@ type Contents struct {
 
 // Build is a model's programs for one CPU or one card.
 type Build struct {
-	CPU  target.CPU
-	Card *target.GPU
+	CPU       target.CPU
+	Card      *target.GPU
+	Precision string
 	// Programs has one for each of the manifest's variants. Write changes them.
 	Programs []*serve.Program
 }
@@ -85,7 +86,7 @@ func Write(ctx context.Context, dir string, c Contents) error {
 }
 
 func (w *writer) writeCard(ctx context.Context, b *Build) error {
-	t := artifact.Target{Name: b.Name(), Backend: "cuda"}
+	t := artifact.Target{Name: b.Name(), Backend: "cuda", Precision: b.Precision}
 	w.Manifest.Targets = append(w.Manifest.Targets, t)
 	for _, program := range b.Programs {
 		for _, k := range program.Plan.Kernels {
@@ -121,7 +122,9 @@ func (w *writer) writeCPUs(ctx context.Context, builds []*Build, weights *weight
 		for _, b := range builds {
 			if b.CPU.Arch() == arch || b.CPU.Arch() == "" {
 				units = append(units, kernels[b]...)
-				w.Manifest.Targets = append(w.Manifest.Targets, artifact.Target{Name: b.Name(), Backend: "c", Platform: platform, Library: library, Pool: w.poolSymbol()})
+				w.Manifest.Targets = append(w.Manifest.Targets, artifact.Target{
+					Name: b.Name(), Backend: "c", Precision: b.Precision, Platform: platform, Library: library, Pool: w.poolSymbol(),
+				})
 			}
 		}
 		compiler, err := toolchain.FindFor(ctx, arch)

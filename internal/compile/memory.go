@@ -10,7 +10,7 @@ import (
 // planMemory gives each buffer that the plan owns an offset. Buffers that are
 // never live at the same launch share memory.
 func planMemory(p *plan.Plan) {
-	lives := liveRanges(p)
+	lives := LiveRanges(p)
 	p.ArenaBytes = pack(p, plan.Arena, lives)
 	p.LocalBytes = pack(p, plan.Local, lives)
 	for n := range p.Buffers {
@@ -22,9 +22,9 @@ func planMemory(p *plan.Plan) {
 
 func aligned(bytes int64) int64 { return (bytes + plan.Align - 1) / plan.Align * plan.Align }
 
-// liveRanges returns the launches through which each buffer must keep its
+// LiveRanges returns the launches through which each buffer must keep its
 // contents. What a loop touches lives through all of it, unless it is Local.
-func liveRanges(p *plan.Plan) []plan.Range {
+func LiveRanges(p *plan.Plan) []plan.Range {
 	extents := make([]plan.Range, len(p.Launches))
 	for n := range extents {
 		extents[n] = plan.Range{First: n, End: n + 1}

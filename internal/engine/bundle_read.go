@@ -80,11 +80,8 @@ type bundleJob struct {
 
 // newBundleJob is NewJob for a bundle. It looks for no compiler.
 func newBundleJob(net *Net, source *bundleSource, s Settings) (*Job, error) {
-	switch {
-	case s.Weights != "":
+	if s.Weights != "" {
 		return nil, net.errorf("is a bundle, and has its own weights: build it again with %s", s.Weights)
-	case s.Precision != "" && s.Precision != source.Precision:
-		return nil, net.errorf("was built for the precision %s, not %s", source.Precision, s.Precision)
 	}
 	options := artifact.Options{Backend: cmp.Or(s.Backend, "c"), Threads: s.Threads, Device: s.Device}
 	if options.Backend == "c" && !slices.ContainsFunc(source.Targets, func(t artifact.Target) bool { return t.Backend == "c" }) {
@@ -94,10 +91,13 @@ func newBundleJob(net *Net, source *bundleSource, s Settings) (*Job, error) {
 	if err != nil {
 		return nil, net.errorf("%w", err)
 	}
+	if s.Precision != "" && s.Precision != m.Target.Precision {
+		return nil, net.errorf("was built for the precision %s, not %s", m.Target.Precision, s.Precision)
+	}
 	s.Seed, s.DataDir = source.Seed, cmp.Or(s.DataDir, filepath.Join(source.dir, source.data.Dir))
 	j := &Job{
 		Settings: s, Net: net, store: weights.Of(nil, 0), bundle: &bundleJob{source, m, map[*graph.Graph]*artifact.Variant{}},
-		Target: &Target{Name: m.Target.Backend, Precision: source.Precision, Hardware: m.Hardware, Threads: m.Threads, Instances: m.Instances},
+		Target: &Target{Name: m.Target.Backend, Precision: m.Target.Precision, Hardware: m.Hardware, Threads: m.Threads, Instances: m.Instances},
 	}
 	j.store.Metadata = source.Weights.Metadata
 	return j, net.Retain()

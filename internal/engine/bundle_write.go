@@ -8,39 +8,36 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/latte/latte/codegen/c"
-	cudagen "github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/bundler"
-	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/internal/target"
 )
-
-// BundleTargets lists the targets that a bundle can be built for with no such device at hand, the best first.
-func BundleTargets() []string {
-	return append([]string{artifact.CardName(target.H100())}, target.Names()...)
-}
 
 // Written describes the first program of a bundle that has been written.
 type Written struct {
 	Step    *Step
 	Plan    *plan.Plan
+	Best    *Target
 	Prefix  string
 	Targets []string
 }
 
-// WriteBundle compiles the net for the targets, or with none for the job's own device, and makes dir a bundle.
-func (j *Job) WriteBundle(ctx context.Context, dir, prefix string, targets []string) (*Written, error) {
-	contents, err := j.newContents(dir, prefix, targets)
+// WriteBundle compiles the net for the targets, and makes dir a bundle.
+func (j *Job) WriteBundle(ctx context.Context, dir, prefix string, targets BundleTargets) (*Written, error) {
+	if j.bundle != nil {
+		return nil, j.bundle.refusal()
+	}
+	contents, err := j.newContents(dir, prefix)
+	if err != nil {
+		return nil, err
+	}
+	builds, err := j.builds(targets)
 	if err != nil {
 		return nil, err
 	}
@@ -52,12 +49,12 @@ func (j *Job) WriteBundle(ctx context.Context, dir, prefix string, targets []str
 	if err != nil {
 		return nil, err
 	}
-	written := &Written{Step: step, Prefix: contents.Prefix}
-	for i := range contents.Builds {
-		if err := j.planBuild(ctx, &contents.Builds[i], programs); err != nil {
+	written := &Written{Step: step, Prefix: contents.Prefix, Best: builds[0].target}
+	for _, b := range builds {
+		if b.Programs, err = j.planFor(ctx, b.target, programs); err != nil {
 			return nil, err
 		}
-		written.Targets = append(written.Targets, contents.Builds[i].Name())
+		contents.Builds, written.Targets = append(contents.Builds, b.Build), append(written.Targets, b.Name())
 	}
 	if err := errors.Join(j.addPrograms(&contents, programs), j.addData(&contents.Manifest, dir, programs)); err != nil {
 		return nil, err
@@ -66,7 +63,7 @@ func (j *Job) WriteBundle(ctx context.Context, dir, prefix string, targets []str
 	return written, bundler.Write(ctx, dir, contents)
 }
 
-func (j *Job) newContents(dir, prefix string, targets []string) (contents bundler.Contents, err error) {
+func (j *Job) newContents(dir, prefix string) (contents bundler.Contents, _ error) {
 	if prefix != "" && prefix != bundler.Identifier(prefix) {
 		return contents, fmt.Errorf("%q cannot start the names of C functions: try %s", prefix, bundler.Identifier(prefix))
 	}
@@ -78,80 +75,14 @@ func (j *Job) newContents(dir, prefix string, targets []string) (contents bundle
 		name = filepath.Base(path) // Too many files have these names for them to tell bundles apart.
 	}
 	contents = bundler.Contents{
-		Manifest: artifact.Manifest{Name: name, Precision: j.Target.Precision, Seed: j.Seed},
+		Manifest: artifact.Manifest{Name: name, Seed: j.Seed},
 		Prefix:   cmp.Or(prefix, bundler.Identifier(name)), Params: map[string]array.Array{},
 		Metadata: map[string]string{dataset.MetadataKey: j.store.Metadata[dataset.MetadataKey]},
 	}
 	for _, in := range j.Net.Source.Inputs() {
 		contents.Manifest.Inputs = append(contents.Manifest.Inputs, serve.Spec(in))
 	}
-	contents.Builds, err = j.builds(targets)
-	return contents, err
-}
-
-// builds returns the devices that the names stand for, the best first. "host" is the job's own.
-func (j *Job) builds(names []string) (builds []bundler.Build, _ error) {
-	if len(names) == 0 {
-		names = []string{"host"}
-	}
-	for _, name := range names {
-		b, err := j.build(name)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(builds, func(other bundler.Build) bool { return other.Name() == b.Name() }) {
-			builds = append(builds, b)
-		}
-	}
-	// A card is not among the names, and so comes first.
-	slices.SortStableFunc(builds, func(a, b bundler.Build) int {
-		return slices.Index(target.Names(), a.Name()) - slices.Index(target.Names(), b.Name())
-	})
-	return builds, nil
-}
-
-func (j *Job) build(name string) (b bundler.Build, err error) {
-	switch card := target.H100(); {
-	case name == artifact.CardName(card):
-		b.Card = &card
-	case name != "host":
-		if b.CPU, err = target.Named(name); err != nil {
-			err = fmt.Errorf("unknown target %q: use host, %s", name, strings.Join(BundleTargets(), ", "))
-		}
-	case j.Target.Name == "c":
-		b.CPU, err = target.Default()
-	case j.Target.Name == "cuda":
-		b.Card = new(j.Target.Device.(*offload.Device).GPU())
-	default:
-		err = fmt.Errorf("a bundle cannot hold code for the %s back end: use c or cuda", j.Target.Name)
-	}
-	return b, err
-}
-
-// planBuild plans every program for the build's device.
-func (j *Job) planBuild(ctx context.Context, b *bundler.Build, programs []bundledProgram) error {
-	other, device := *j, *j.Target
-	other.Target = &device
-	if b.Card != nil {
-		device.Backend = cudagen.Backend(*b.Card, device.Precision)
-	} else {
-		threads, err := target.Threads()
-		if err != nil {
-			return err
-		}
-		device.Backend = c.Backend(b.CPU, cmp.Or(j.Threads, threads))
-	}
-	for _, p := range programs {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		program, err := other.plan(p.graph.Program, compile.Options{})
-		if err != nil {
-			return err
-		}
-		b.Programs = append(b.Programs, program)
-	}
-	return nil
+	return contents, nil
 }
 
 // addPrograms describes each program, and adds the parameters that it needs.

@@ -11,16 +11,25 @@ import (
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/records"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/ir"
 )
 
 // plan compiles a finished program as far as its kernels' source.
 func (j *Job) plan(p *ir.Program, o compile.Options) (*serve.Program, error) {
+	if j.bundle != nil {
+		return nil, j.bundle.refusal()
+	}
 	defer j.debug.time("planning", time.Now())
 	dropIdleChecks(p, passes.Needed(p))
 	checks := slices.Clone(p.Checks)
-	o.Trace = j.debug.trace()
+	if o.Trace == nil {
+		o.Trace = j.debug.trace()
+	}
+	if o.Choose == nil {
+		o.Choose = records.Chooser(j.Target.identity())
+	}
 	planned, err := compile.Compile(p, j.Target.Backend, o)
 	if err != nil {
 		return nil, j.Net.errorf("%w", err)
@@ -66,6 +75,9 @@ func (j *Job) load(ctx context.Context, p *ir.Program, o compile.Options) (*serv
 
 // loadFixed loads a program that changes no parameter, and sets it up with the job's weights in place.
 func (j *Job) loadFixed(ctx context.Context, g *graph.Graph, wantTrained bool) (*serve.Program, plan.Executable, error) {
+	if j.bundle != nil {
+		return j.bundle.load(ctx, g)
+	}
 	needed := passes.Needed(g.Program)
 	if err := j.match(g, func(p *graph.Param) bool { return needed[p.Tensor] }, wantTrained); err != nil {
 		return nil, nil, err

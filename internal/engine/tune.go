@@ -39,6 +39,9 @@ func (t *Target) identity() string {
 
 // Peak returns the target's measured limits.
 func (t *Target) Peak(ctx context.Context) (roofline.Peak, error) {
+	if t.Backend == nil {
+		return roofline.Peak{}, nil // A bundle runs where there may be no compiler to measure with.
+	}
 	return roofline.Machine{Hardware: t.identity(), Backend: t.Backend, Device: t.Device, Float: t.Float(), Threads: t.Threads}.Peak(ctx)
 }
 

@@ -1,0 +1,32 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/explain"
+	"github.com/latte/latte/ir"
+)
+
+// Explain compiles the step, and times it and its launches for about the given time each.
+func (s *Step) Explain(ctx context.Context, duration time.Duration) (*explain.Report, error) {
+	j := s.job
+	r := &explain.Report{
+		Name: j.Net.Name, Backend: j.Target.Name, Precision: j.Target.Precision, Hardware: j.Target.Hardware, Threads: j.Target.Threads,
+		Batch: Items(s.Graph), Graph: s.Graph, FLOPs: s.LayerFLOPs, Params: s.LayerParams(),
+	}
+	trace := func(pass string, p *ir.Program) {
+		r.Passes = append(r.Passes, explain.Pass{Name: pass, IR: p.String(), Stages: len(p.Stages)})
+	}
+	if _, err := j.plan(s.Graph.Program, compile.Options{Trace: trace}); err != nil {
+		return nil, err
+	}
+	timing, err := s.Time(ctx, duration, true)
+	if err != nil {
+		return nil, err
+	}
+	r.Plan, r.Step, r.Times = timing.Plan, timing.Steps[len(timing.Steps)/2], timing.Launches
+	r.Roof, err = j.Target.Peak(ctx)
+	return r, err
+}

@@ -1,0 +1,3 @@
+// Package project holds the tests of the module as a whole: which way its
+// imports point, that its public API keeps its promises, and that it installs.
+package project
