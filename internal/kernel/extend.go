@@ -33,9 +33,9 @@ func Union(parts []*Kernel) *Kernel {
 	return union
 }
 
-// Halve gives t half its memory, for a back end that keeps its elements in half their size.
-func (u *Unit) Halve(t *ir.Tensor) {
-	l := u.Layout(t)
+// Halve gives t the layout of like in half the memory, for a back end that keeps its elements in half their size.
+func (u *Unit) Halve(t, like *ir.Tensor) {
+	l := u.Layout(like)
 	l.Size = CeilDiv(l.Size, 2)
 	u.layouts[t] = l
 }

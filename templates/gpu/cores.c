@@ -30,10 +30,14 @@ static inline void copy_word(uint32_t to, const void *from, int inside) {
 static inline void commit_copies(void) { asm volatile("cp.async.commit_group;" : : : "memory"); }
 
 // Loads a warp's fragment of 16 lines by 32 bytes of depth. pitch is 0 for a tile that lies along the depth.
-static inline void load_fragment(uint32_t *f, const char *tile, int pitch, int line, int slice, int lane) {
+static inline void load_fragment(int bf16, uint32_t *f, const char *tile, int pitch, int line, int slice, int lane) {
     if (pitch == 0) {
         const uint32_t from = shared_address(tile) + (line + lane % 16) * 128 + swizzle(lane % 8, slice * 32 + lane / 16 * 16);
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(from) : "memory");
+    } else if (bf16) {
+        const uint32_t from = shared_address(tile) + 2 * ((slice * 16 + lane / 16 * 8 + lane % 8) * pitch + line + lane / 8 % 2 * 8);
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                      : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(from) : "memory");
     } else {
         const uint32_t *from = (const uint32_t *)tile + (slice * 8 + lane % 4) * pitch + line + lane / 4;

@@ -62,10 +62,10 @@ void multiply_by_warps(void) {
     for (int slice = 0; slice < 4; slice++) {
         uint32_t a[$warp_rows / 16][4], b[4];
 #pragma unroll
-        for (int i = 0; i < $warp_rows / 16; i++) load_fragment(a[i], left, $left_pitch, warp_row + i * 16, slice, lane);
+        for (int i = 0; i < $warp_rows / 16; i++) load_fragment($bf16, a[i], left, $left_pitch, warp_row + i * 16, slice, lane);
 #pragma unroll
         for (int j = 0; j < $warp_columns / 16; j++) {
-            load_fragment(b, right, $right_pitch, warp_column + j * 16, slice, lane);
+            load_fragment($bf16, b, right, $right_pitch, warp_column + j * 16, slice, lane);
 #pragma unroll
             for (int i = 0; i < $warp_rows / 16; i++) {
                 mma($bf16, sums + i * ($warp_columns / 2) + j * 8, a[i], b[0], b[2]);

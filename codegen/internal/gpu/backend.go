@@ -60,14 +60,20 @@ type generation struct {
 	choose    kernel.Chooser
 	schedules map[*kernel.Kernel]schedule
 	formats   map[*ir.Tensor]emit.Format
+	writers   map[*ir.Tensor]*kernel.Kernel
+	twins     map[*ir.Tensor]*ir.Tensor // in bf16
 }
 
 func (b *backend) Rewrite(*ir.Program, func(*ir.Tensor) bool, kernel.Chooser) {}
 
 // Generate settles layouts and contractions in program order, and then chains and schedules the nests.
 func (b *backend) Generate(u *kernel.Unit, choose kernel.Chooser) ([]plan.Kernel, error) {
-	g := &generation{backend: b, unit: u, choose: choose, schedules: map[*kernel.Kernel]schedule{}, formats: map[*ir.Tensor]emit.Format{}}
-	u.Rebuild(g.arrange)
+	g := &generation{
+		backend: b, unit: u, choose: choose, schedules: map[*kernel.Kernel]schedule{},
+		formats: map[*ir.Tensor]emit.Format{}, writers: map[*ir.Tensor]*kernel.Kernel{}, twins: map[*ir.Tensor]*ir.Tensor{},
+	}
+	u.Rebuild(func(k *kernel.Kernel) []*kernel.Kernel { return g.noteWriters(g.arrange(k)) })
+	g.dropTwinned()
 	g.formChains()
 	u.Rebuild(func(k *kernel.Kernel) []*kernel.Kernel {
 		if g.schedules[k] != nil {

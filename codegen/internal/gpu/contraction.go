@@ -57,7 +57,7 @@ func (g *generation) scattersResults(m *matrix) bool {
 // untiled estimates k as a nest, in which every term loads its own operands.
 func (g *generation) untiled(k *kernel.Kernel) untiled {
 	const termsPerCycle = 6
-	return untiled(3*memoryLatency + float64(ir.Volume(k.Vars()))/float64(termsPerCycle*g.device.Multiprocessors))
+	return untiled(3*memoryLatency + (float64(ir.Volume(k.Vars()))/termsPerCycle+float64(k.Traffic())/busyBytes/2)/float64(g.device.Multiprocessors))
 }
 
 // partCounts returns the numbers of parts that are worth trying for a tiling, so that it fills the device once or twice.
@@ -89,13 +89,14 @@ func (g *generation) cyclesOf(t *tiling, c groupCost) float64 {
 	each := kernel.CeilDiv(t.tasks(), processors)
 	wave := func(groups int) float64 {
 		shared := float64(groups) * c.busy
-		return max(shared, c.alone) + 0.3*(min(shared, c.alone)-c.busy)
+		return max(shared, c.alone) + 0.75*(min(shared, c.alone)-c.busy)
 	}
 	cycles := float64(each/c.resident) * wave(c.resident)
 	if each%c.resident > 0 {
 		cycles += wave(each % c.resident)
 	}
-	if t.parts > 1 {
+	memory := t.traffic / (float64(g.device.Multiprocessors) * busyBytes)
+	if cycles = max(cycles, memory) + 0.37*min(cycles, memory); t.parts > 1 {
 		cycles += combineCycles(float64(t.parts*ir.Volume(t.kernel.Axes)*4), processors)
 	}
 	return cycles

@@ -12,7 +12,7 @@ import (
 const (
 	// lineBytes is the size of one line of a slab.
 	lineBytes = 128
-	// rowPadding keeps rows of floats in shared memory in different banks.
+	// rowPadding keeps rows in shared memory in different banks.
 	rowPadding = 8
 	// epilogueQuads is how many quads of results a thread loads for before it stores any.
 	epilogueQuads = 4
@@ -40,7 +40,7 @@ func (c *coreTiles) ahead() int {
 	return c.stages - 1
 }
 
-// pitch returns the floats from term to term of a stage that lies across its lines, or else 0.
+// pitch returns the elements from term to term of a stage that lies across its lines, or else 0.
 func (c *coreTiles) pitch(side int) int {
 	if c.feeds[side].across {
 		return c.size[side] + rowPadding
@@ -78,17 +78,15 @@ func (c *coreTiles) geometry() Geometry {
 func (c *coreTiles) prepare(g *generation) (copies []*kernel.Kernel) {
 	for side, f := range c.feeds {
 		switch f.copy {
-		case inPlace:
-			continue
+		case ofTensor:
+			copies = append(copies, g.narrowTwin(c.matrix, side)...)
 		case ofOperand:
 			copies = append(copies, g.copyOperand(c.matrix, side, 0))
-		case ofTensor:
-			copies = append(copies, g.copyTensor(c.matrix, side))
-		}
-		copied := c.sides[side].operands[0].Tensor()
-		if g.formats[copied] = tf32Format; c.narrow {
-			g.formats[copied] = bf16Format
-			g.unit.Halve(copied)
+			copied := c.sides[side].operands[0].Tensor()
+			if g.formats[copied] = tf32Format; c.narrow {
+				g.formats[copied] = bf16Format
+				g.unit.Halve(copied, copied)
+			}
 		}
 	}
 	return copies

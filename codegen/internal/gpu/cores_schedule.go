@@ -1,8 +1,7 @@
 package gpu
 
 import (
-	"slices"
-
+	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/ir"
 )
 
@@ -26,13 +25,14 @@ const (
 	reservedBytes = 1024
 )
 
-// coreOptions returns the ways to run m on tensor cores.
+// coreOptions returns the ways to run m on tensor cores. Factors that cannot both be fed in bf16 are multiplied in TF32.
 func (g *generation) coreOptions(m *matrix) (options []option) {
 	if g.precision == Exact || !m.isProduct() || m.term.Body.DType() != ir.F32 {
 		return nil
 	}
+	_, narrow := g.feedCores(m, false, true)
 	for _, warpGroups := range []bool{true, false} {
-		c, ok := g.feedCores(m, warpGroups)
+		c, ok := g.feedCores(m, warpGroups, narrow && g.precision == BF16)
 		if !ok || warpGroups && g.device.Capability != hopper {
 			continue
 		}
@@ -48,20 +48,19 @@ func (g *generation) coreOptions(m *matrix) (options []option) {
 	return options
 }
 
-// feedCores settles the precision and the feeds. A product whose factors cannot both be copied in bf16 is done in TF32.
-func (g *generation) feedCores(m *matrix, warpGroups bool) (c coreTiles, ok bool) {
-	c = coreTiles{tiling: tiling{matrix: m, slab: lineBytes / 2}, warpGroups: warpGroups, narrow: true}
-	var fed [2]bool
-	for n, s := range m.sides {
-		c.feeds[n], fed[n] = g.narrowFeedOf(m, s)
+// feedCores returns a schedule with its feeds, if both factors have one.
+func (g *generation) feedCores(m *matrix, warpGroups, narrow bool) (c coreTiles, ok bool) {
+	c = coreTiles{tiling: tiling{matrix: m, slab: lineBytes / 4}, warpGroups: warpGroups, narrow: narrow}
+	feedOf := g.feedOf
+	if narrow {
+		c.slab, feedOf = lineBytes/2, g.narrowFeedOf
 	}
-	if g.precision != BF16 || !fed[0] || !fed[1] {
-		c.slab, c.narrow = lineBytes/4, false
-		for n, s := range m.sides {
-			c.feeds[n], fed[n] = g.feedOf(m, s, warpGroups)
+	for n, s := range m.sides {
+		if c.feeds[n], ok = feedOf(m, s, warpGroups); !ok {
+			break
 		}
 	}
-	return c, fed[0] && fed[1]
+	return c, ok
 }
 
 // splitOptions returns the ways to share out the depth and the shared memory for one shape of tile.
@@ -70,25 +69,34 @@ func (g *generation) splitOptions(c coreTiles) (options []option) {
 	if g.device.Capability == hopper {
 		clusters = powersOfTwo(1, maxCluster)
 	}
+	known := map[[3]int]bool{}
 	for _, c.cluster = range clusters {
 		for c.resident = min(maxResident, registerFile/c.registers()/c.threads()); c.resident >= 1; c.resident-- {
-			room := (g.device.SharedBytes+reservedBytes)/c.resident - reservedBytes
-			for _, c.parts = range g.partCounts(c.tiling, c.resident) {
-				c.stages = min(maxStages, c.slabs()+1, room/c.stageBytes())
-				if c.slabs() == c.stages && c.stages < maxStages {
-					c.stages++ // the last is never used
-				}
-				isEmpty := (c.cluster*c.parts-1)*c.slabs()*c.slab >= c.depth.Extent()+c.slabs()*c.slab*(c.cluster/4)
-				isKnown := slices.ContainsFunc(options, func(o option) bool { return o.String() == c.String() })
-				if c.stages >= min(3, c.slabs()+1) && c.sharedBytes() <= room && !isEmpty && !isKnown && (c.parts == 1 || c.cluster == 1) {
+			parts := []int{1}
+			if c.cluster == 1 {
+				parts = g.partCounts(c.tiling, c.resident)
+			}
+			for _, c.parts = range parts {
+				if fits := c.fit(g.device.SharedBytes); fits && !known[[3]int{c.cluster, c.parts, c.stages}] {
 					option := c
 					option.cycles = g.cyclesOf(&option.tiling, option.cost()) + g.copyCycles(&option)
-					options = append(options, &option)
+					options, known[[3]int{c.cluster, c.parts, c.stages}] = append(options, &option), true
 				}
 			}
 		}
 	}
 	return options
+}
+
+// fit gives c as many stages as its resident groups have room for. It reports
+// whether they are enough to hide the copies, and most groups of a cluster have work.
+func (c *coreTiles) fit(sharedBytes int) bool {
+	room := (sharedBytes+reservedBytes)/c.resident - reservedBytes
+	if c.stages = min(maxStages, room/c.stageBytes()); c.stages >= c.slabs() {
+		c.stages = min(maxStages, c.slabs()+1) // a stage beyond the last slab takes no room
+	}
+	idle := c.cluster*c.parts - kernel.CeilDiv(c.depth.Extent(), c.slabs()*c.slab)
+	return c.stages >= min(3, c.slabs()+1) && c.sharedBytes() <= room && idle <= c.cluster/4
 }
 
 // registers estimates how many a thread needs.
@@ -107,39 +115,59 @@ func (c *coreTiles) registers() int {
 	return min(registers, 255)
 }
 
-// cost estimates one group from the slowest of the tensor cores, shared memory and the L2 cache.
+// cost estimates one group. Its figures are fitted to times of many tilings on an H100.
 func (c *coreTiles) cost() groupCost {
-	const sharedBytesPerCycle, cacheBytesPerCycle, termsPerLine = 128, 38, lineBytes / 4
-	area, lines := float64(c.size[0]*c.size[1]), float64(c.size[0]+c.size[1])
-	products, fragments := area*termsPerLine/520, float64(c.threads()/warp*(c.warpSize[0]+c.warpSize[1]))
+	const (
+		storedBytesPerCycle, peerBytesPerCycle = 69, 28
+		cyclesPerQuad, clusterCycles           = 24, 2170
+		barrierCycles, copyLatency             = 36, 346
+	)
+	tileBytes, stall := float64(c.size[0]*c.size[1]*4), 1.27
 	if c.warpGroups {
-		products, fragments = area*termsPerLine/950, float64(c.size[0]/64*(64+c.size[1]))
+		stall = 1.09 - 0.09*float64(c.stages-c.ahead()-1)
+	}
+	moved := tileBytes * float64(c.epilogueAccesses) / float64(c.cluster)
+	epilogue, start := moved/storedBytesPerCycle, 3*memoryLatency+cyclesPerQuad*moved/quadBytes/float64(c.threads())
+	if c.cluster > 1 {
+		epilogue, start = epilogue+tileBytes/peerBytesPerCycle, start+clusterCycles
+	}
+	slabs, slab := float64(c.slabs()), c.slabCycles()
+	return groupCost{
+		resident: c.resident, busy: slabs*slab + epilogue + barrierCycles,
+		alone: slabs*max(slab*stall+barrierCycles, copyLatency/float64(c.ahead())) + epilogue + start,
+	}
+}
+
+// slabCycles estimates one slab from the slowest of the tensor cores, shared memory and the L2 cache.
+func (c *coreTiles) slabCycles() float64 {
+	const cacheBytesPerCycle, wordPenalty = 60, 2.7
+	area, lines := float64(c.size[0]*c.size[1]), float64(c.size[0]+c.size[1])
+	// Shared memory moves one line in a cycle.
+	products, linesRead := area/16, float64(c.threads()/warp*(c.warpSize[0]+c.warpSize[1]))
+	if c.warpGroups {
+		products, linesRead = area/32, float64(c.size[0]/64*(64+c.size[1]))
 	}
 	fetch := 0.0
 	for n, f := range c.feeds {
 		cycles := float64(min(c.size[n], c.sides[n].line.Extent())) * lineBytes / cacheBytesPerCycle
-		if fetch += cycles; !f.quads {
-			fetch += cycles
+		if !f.quads {
+			cycles *= wordPenalty
 		}
+		fetch += cycles
 	}
-	slab := max(products, (fragments+lines)*lineBytes/sharedBytesPerCycle, fetch)
-	epilogue := area * 4 * float64(1+len(c.kernel.Stores)) / float64(c.cluster) / aloneBytes
-	if c.cluster > 1 {
-		epilogue += area * 4 / 40
-	}
-	busy := float64(c.slabs())*slab + epilogue
-	alone := float64(c.slabs())*max(1.1*slab, 100+slab/2+memoryLatency/float64(c.ahead())) + epilogue + 3*memoryLatency
-	if c.cluster > 1 {
-		alone += 1.5 * memoryLatency
-	}
-	return groupCost{resident: c.resident, busy: busy, alone: alone}
+	return max(products, linesRead+lines, fetch)
 }
 
-// copyCycles estimates the copies that each step makes for a schedule.
+// copyCycles estimates the launches that copy operands in each step.
 func (g *generation) copyCycles(c *coreTiles) (cycles float64) {
 	for n, s := range c.sides {
-		if c.feeds[n].copy == ofOperand && !g.isConstantRead(c.kernel, s.operands[0]) {
-			cycles += combineCycles(float64(2*4*c.group.Extent()*s.line.Extent()*c.depth.Extent()), g.device.Multiprocessors)
+		elements := c.group.Extent() * s.line.Extent() * c.depth.Extent()
+		switch t := s.operands[0].Tensor(); {
+		case c.feeds[n].copy == inPlace || g.isConstantRead(c.kernel, s.operands[0]):
+		case c.feeds[n].copy == ofOperand:
+			cycles += combineCycles(float64(2*4*elements), g.device.Multiprocessors)
+		case g.writers[t] == nil && g.twins[t] == nil:
+			cycles += combineCycles(float64(2*4*t.Len()), g.device.Multiprocessors)
 		}
 	}
 	return cycles

@@ -20,7 +20,9 @@ type matrix struct {
 	sides [2]side
 	// term is the reduction as it was before any cut into parts.
 	term kernel.Reduction
-	work int
+	// work is that of kernel.Contraction, and epilogueAccesses counts the reads and stores that each result has to itself.
+	work, epilogueAccesses int
+	traffic                float64 // in bytes
 }
 
 // side is the lines of a matrix in one direction, with the operands that vary only along them and the depth.
@@ -48,7 +50,7 @@ func (g *generation) asMatrix(k *kernel.Kernel) *matrix {
 	}
 	g.layOut(k, slices.Concat(best.Groups, lines[0], lines[1]))
 
-	m := &matrix{kernel: k.Clone(), work: best.Work}
+	m := &matrix{kernel: k.Clone(), work: best.Work, traffic: float64(k.Traffic())}
 	merged := emit.Point{}
 	merge := func(vars []*ir.Var) *ir.Var {
 		if len(vars) == 0 {
@@ -66,6 +68,11 @@ func (g *generation) asMatrix(k *kernel.Kernel) *matrix {
 		}
 	}
 	m.term = m.kernel.Reductions[0]
+	for _, a := range m.kernel.Accesses() {
+		if a.Uses(m.sides[0].line) && a.Uses(m.sides[1].line) {
+			m.epilogueAccesses++
+		}
+	}
 	return m
 }
 

@@ -18,10 +18,10 @@ const (
 
 // The cost models' figures, in cycles of a multiprocessor. They were measured on an H100.
 const (
-	launchCycles  = 2500.0
+	launchCycles  = 1400.0
 	memoryLatency = 550.0
 	// busyBytes is what a multiprocessor gets in a cycle while all read from memory, and aloneBytes the most that it can take.
-	busyBytes, aloneBytes = 13.0, 50.0
+	busyBytes, aloneBytes = 14.0, 50.0
 	residentThreads       = 1536
 	sectorBytes           = 32
 )

@@ -40,17 +40,49 @@ func (g *generation) copyOperand(m *matrix, side, n int) *kernel.Kernel {
 	return copier
 }
 
-// copyTensor gives a read a copy of its whole tensor in the same layout, and returns the kernel that makes it.
-func (g *generation) copyTensor(m *matrix, side int) *kernel.Kernel {
+// narrowTwin makes a read use a bf16 twin of its whole tensor, in the same layout. The kernel
+// that computes the tensor stores the twin too. If there is none, narrowTwin returns one that does.
+func (g *generation) narrowTwin(m *matrix, side int) (copies []*kernel.Kernel) {
 	read := m.sides[side].operands[0]
-	var vars []*ir.Var
-	for _, size := range read.Tensor().Shape() {
-		vars = append(vars, ir.NewVar("i", size))
+	t := read.Tensor()
+	if writer := g.writers[t]; g.twins[t] == nil && writer != nil && !g.unit.IsConstant(t) {
+		s := writer.Stores[slices.IndexFunc(writer.Stores, func(s kernel.Store) bool { return s.Tensor == t })]
+		s.Tensor = ir.NewTensor(ir.Computed, t.Name(), t.DType(), t.Shape()...)
+		writer.Stores, g.twins[t] = append(writer.Stores, s), s.Tensor
+	} else if g.twins[t] == nil {
+		var vars []*ir.Var
+		for _, size := range t.Shape() {
+			vars = append(vars, ir.NewVar("i", size))
+		}
+		copier, copied := g.unit.Copy(m.kernel, t.At(ir.Indices(vars)...), vars)
+		copies, g.twins[t] = []*kernel.Kernel{copier}, copied.Tensor()
 	}
-	copier, copied := g.unit.Copy(m.kernel, read.Tensor().At(ir.Indices(vars)...), vars)
-	g.layOut(copier, g.orderOfReads(copier))
-	m.replace(side, 0, copied.Tensor().At(read.Indices()...))
-	return copier
+	g.formats[g.twins[t]] = bf16Format
+	g.unit.Halve(g.twins[t], t)
+	m.replace(side, 0, g.twins[t].At(read.Indices()...))
+	return copies
+}
+
+// noteWriters records the kernels that can store a twin of what they compute.
+func (g *generation) noteWriters(kernels []*kernel.Kernel) []*kernel.Kernel {
+	for _, k := range kernels {
+		for _, s := range k.Stores {
+			if g.writers[s.Tensor] = nil; k.Kind <= ir.Reduce && k.Loop == nil && g.unit.IsFree(s.Tensor) {
+				g.writers[s.Tensor] = k
+			}
+		}
+	}
+	return kernels
+}
+
+// dropTwinned removes the stores of tensors of which only the twins are read.
+func (g *generation) dropTwinned() {
+	readers := g.unit.Readers()
+	for t := range g.twins {
+		if k := g.writers[t]; k != nil && readers[t] == 0 {
+			k.Stores = slices.DeleteFunc(k.Stores, func(s kernel.Store) bool { return s.Tensor == t })
+		}
+	}
 }
 
 func (m *matrix) replace(side, n int, by *ir.Expr) {
@@ -97,12 +129,17 @@ func (g *generation) feedOf(m *matrix, s side, alongDepth bool) (f feed, ok bool
 	}
 }
 
-// narrowFeedOf returns the feed of a factor in bf16, which is always from a copy that lies along the depth.
-func (g *generation) narrowFeedOf(m *matrix, s side) (f feed, ok bool) {
-	operand := s.operands[0]
-	if m.isCopyable(s, operand) {
-		return denseCopy, true
+// narrowFeedOf is feedOf for bf16, which always needs a twin or a copy.
+func (g *generation) narrowFeedOf(m *matrix, s side, alongDepth bool) (f feed, ok bool) {
+	operand, copyable := s.operands[0], m.isCopyable(s, s.operands[0])
+	if operand.Op() != ir.OpRead || operand.Number() != 0 || m.kernel.Loop != nil || copyable && g.isConstantRead(m.kernel, operand) {
+		return denseCopy, copyable
 	}
-	ok = operand.Op() == ir.OpRead && operand.Number() == 0 && m.kernel.Loop == nil && g.isRun(kernel.AccessOf(operand), m.depth, depthAlignment)
-	return feed{copy: ofTensor, quads: true}, ok
+	switch access := kernel.AccessOf(operand); {
+	case g.isRun(access, m.depth, depthAlignment):
+		return feed{copy: ofTensor, quads: true}, true
+	case !alongDepth && g.isRun(access, s.line, depthAlignment):
+		return feed{copy: ofTensor, quads: true, across: true}, true
+	}
+	return denseCopy, copyable
 }
