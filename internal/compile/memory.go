@@ -11,6 +11,7 @@ import (
 // never live at the same launch share memory.
 func planMemory(p *plan.Plan) {
 	lives := LiveRanges(p)
+	allowOverlap(p, lives)
 	p.ArenaBytes = pack(p, plan.Arena, lives)
 	p.LocalBytes = pack(p, plan.Local, lives)
 	for n := range p.Buffers {
