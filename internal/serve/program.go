@@ -76,12 +76,22 @@ func (s *Session) Own(buffer int) (array.Array, error) {
 	return a, s.Bind(buffer, a.Data)
 }
 
-// Step checks the inputs, runs a whole step, and checks what it computed.
+// Step checks the inputs, runs a whole step, and checks what it computed: before the second phase, if there is one.
 func (s *Session) Step() error {
 	if err := s.Check(plan.Input); err != nil {
 		return err
 	}
-	if err := s.Run(s.program.Plan.Step()); err != nil {
+	step := s.program.Plan.Step()
+	if phases := s.program.Plan.Phases; len(phases) > 1 {
+		if err := s.instance.Run(plan.Range{First: step.First, End: phases[1]}); err != nil {
+			return err
+		}
+		if err := s.Check(plan.Output); err != nil {
+			return err
+		}
+		return s.Run(plan.Range{First: phases[1], End: step.End})
+	}
+	if err := s.Run(step); err != nil {
 		return err
 	}
 	return s.Check(plan.Output)
