@@ -41,7 +41,9 @@ def case(layer: str, module: Callable[..., Any], *inputs: Tensor, call: Callable
     training = "running_var" in before and getattr(module, "training", False)
     if training:
         want |= {"y." + name: stored(before[name]) for name in ("running_mean", "running_var")}
-    dtypes = {name: str(x.dtype).replace("torch.", "").replace("t64", "t32") for name, x in zip(names, inputs, strict=True)}
+    dtypes = {
+        name: str(x.dtype).replace("torch.", "").replace("t64", "t32") for name, x in zip(names, inputs, strict=True)
+    }
     declared = ", ".join(
         f"{name}: {{shape: {list(x.shape[1:])}, dtype: {dtypes[name]}}}" for name, x in zip(names, inputs, strict=True)
     )
@@ -127,8 +129,15 @@ def pairs() -> None:
     case("chunk, count: 3, index: 1, axis: -1", lambda a: a.chunk(3, -1)[1], numbers(2, 6))
     case("crop, offset: [1, 0]", lambda a, _: a[:, :, 1:3, :2], numbers(2, 4, 3), numbers(1, 2, 2))
     case("reshape, shape: [0, -1]", lambda a: a.flatten(2), numbers(2, 2, 2))
-    case("spatial_lrn, size: 3, alpha: 2", lambda a: a / (1 + 2 * F.avg_pool2d(a * a, 3, 1, 1)) ** 0.75, numbers(1, 3, 4))
-    case("euclidean_loss", lambda a, b: F.mse_loss(a.flatten(1), b, reduction="sum") / 2 / BATCH, numbers(2, 2), numbers(4))
+    case(
+        "spatial_lrn, size: 3, alpha: 2", lambda a: a / (1 + 2 * F.avg_pool2d(a * a, 3, 1, 1)) ** 0.75, numbers(1, 3, 4)
+    )
+    case(
+        "euclidean_loss",
+        lambda a, b: F.mse_loss(a.flatten(1), b, reduction="sum") / 2 / BATCH,
+        numbers(2, 2),
+        numbers(4),
+    )
     cross = F.binary_cross_entropy_with_logits
     case("sigmoid_loss", cross, numbers(3) * 50, numbers(3).abs() / 2)
     case("sigmoid_loss, sum: true", lambda a, b: cross(a, b, reduction="sum") / BATCH, numbers(3), numbers(3).abs() / 2)
