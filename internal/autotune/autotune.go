@@ -21,7 +21,7 @@ import (
 // Problem is a step to tune.
 type Problem struct {
 	Program *ir.Program
-	Compile func(kernel.Chooser) (*plan.Plan, error)
+	Compile func(*ir.Program, kernel.Chooser) (*plan.Plan, error)
 	Device  Device
 	// Hardware is the key of the records.
 	Hardware string
@@ -73,6 +73,7 @@ func Tune(ctx context.Context, p Problem) (result *Result, err error) {
 		Problem: p, budget: time.Until(p.Deadline), progress: Progress{Speedup: 1},
 		winners: records.Table{Kind: records.Winners, Hardware: p.Hardware}, trials: records.Table{Kind: records.Trials, Hardware: p.Hardware},
 	}
+	s.Program = labelled(p.Program)
 	s.rig = &rig{problem: &s.Problem}
 	defer func() { err = errors.Join(err, s.rig.stop()) }()
 	if err := s.begin(ctx); err != nil {
@@ -85,7 +86,7 @@ func Tune(ctx context.Context, p Problem) (result *Result, err error) {
 		return nil, err
 	}
 	if result, err = s.finish(context.WithoutCancel(ctx)); err == nil {
-		result.Complete = complete
+		result.Complete, result.Before.Plan, result.After.Plan = complete, unlabelled(result.Before.Plan), unlabelled(result.After.Plan)
 	}
 	return result, err
 }
@@ -97,9 +98,9 @@ func (s *search) finalSchedule() turns.Schedule {
 	return schedule(finalTurns, min(s.budget/25, 2*time.Second))
 }
 
-// finalCost allows for two duels, a profile, and a new child.
+// finalCost allows for a duel, for a second one or a profile, and for a new child.
 func (s *search) finalCost() time.Duration {
-	return 2*s.cost(s.finalSchedule()) + s.cost(s.roundSchedule()) + 2*s.rig.checking
+	return 2*s.cost(s.finalSchedule()) + s.rig.checking
 }
 
 // duel times the cost model's step and the best. Before noise can undo the search, it looks twice as long.
@@ -123,7 +124,7 @@ func (s *search) finish(ctx context.Context) (*Result, error) {
 		return &Result{Progress: s.progress, Before: m, After: m}, nil
 	}
 	steps, err := s.duel(ctx)
-	if err == nil {
+	if err == nil && time.Until(s.Deadline) > s.cost(s.roundSchedule()) { // Otherwise the search's own profiles serve.
 		err = s.rig.profile(ctx, s.roundSchedule(), s.model, s.best)
 	}
 	if err != nil {

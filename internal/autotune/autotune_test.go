@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -22,13 +21,7 @@ import (
 
 func TestMain(m *testing.M) {
 	ServeIfWorker(func(Device) (plan.Device, error) { return cpu.New(cpu.Options{Threads: 1}) })
-	cache, err := os.MkdirTemp("", "latte-test-")
-	if err != nil {
-		panic(err)
-	}
-	_ = os.Setenv("LATTE_CACHE_DIR", cache)
-	m.Run()
-	_ = os.RemoveAll(cache)
+	testenv.Main(m)
 }
 
 const length = 64
@@ -90,7 +83,7 @@ func newFixture(t *testing.T, inPlace bool, layers ...[]way) *fixture {
 	return f
 }
 
-func (f *fixture) compile(choose kernel.Chooser) (*plan.Plan, error) {
+func (f *fixture) compile(_ *ir.Program, choose kernel.Chooser) (*plan.Plan, error) {
 	f.plans++
 	buffer := func(name string, space plan.Space) plan.Buffer {
 		return plan.Buffer{Name: name, DType: ir.F32, Shape: []int{length}, Space: space, Bytes: 4 * length}
@@ -125,7 +118,7 @@ func (f *fixture) tune(ctx context.Context) *Result {
 
 func (f *fixture) wantRecorded(want ...way) {
 	f.t.Helper()
-	p, _ := f.compile(records.Chooser(f.Hardware))
+	p, _ := f.compile(f.Program, records.Chooser(f.Hardware))
 	for n, k := range p.Kernels {
 		if way(k.Symbol) != want[n] {
 			f.t.Errorf("layer %d is %s, want %s; warnings: %q", n, k.Symbol, want[n], f.warnings)
@@ -240,5 +233,18 @@ func TestAMovePaysForWhatItDoesToOtherLaunches(t *testing.T) {
 	moves := []move{{key: "a"}, {key: "b"}}
 	if got := slices.Concat(before.charges(after, moves), after.charges(before, moves)); !slices.Equal(got, []time.Duration{110, 200, 120, 155}) {
 		t.Error(got)
+	}
+}
+
+func TestStagesOfOneLayerAreToldApart(t *testing.T) {
+	p := newFixture(t, true, nil).Program
+	for _, s := range p.Stages {
+		s.Layer = "a#b"
+	}
+	stages := labelled(p).Stages
+	labels := []string{stages[0].Layer, stages[1].Layer}
+	restored := unlabelled(&plan.Plan{Launches: []plan.Launch{{Layers: labels}}}).Launches[0].Layers
+	if labels[0] == labels[1] || p.Stages[0].Layer != "a#b" || !slices.Equal(restored, []string{"a#b"}) {
+		t.Error(labels, restored)
 	}
 }

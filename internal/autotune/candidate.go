@@ -28,14 +28,14 @@ type decision struct {
 func (d *decision) isDefault() bool { return d.chosen == d.Options[0] }
 
 // newCandidate compiles with the options that choose gives. A back end that panics has only failed.
-func newCandidate(compile func(kernel.Chooser) (*plan.Plan, error), choose kernel.Chooser) (c *candidate, err error) {
+func (p *Problem) newCandidate(choose kernel.Chooser) (c *candidate, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			c, err = nil, fmt.Errorf("internal error: %v", cause)
 		}
 	}()
 	c = &candidate{byKey: map[string]*decision{}}
-	c.plan, err = compile(func(asked kernel.Decision) string {
+	c.plan, err = p.Compile(p.Program, func(asked kernel.Decision) string {
 		d := c.byKey[asked.Key]
 		if d == nil {
 			d = &decision{Decision: asked, chosen: asked.Options[max(0, slices.Index(asked.Options, choose(asked)))]}
@@ -49,7 +49,7 @@ func newCandidate(compile func(kernel.Chooser) (*plan.Plan, error), choose kerne
 		return nil, err
 	}
 	for _, d := range c.decisions {
-		// A decision that comes before there are kernels is known only by its layers.
+		// A decision that comes before there are kernels is known only by its stage's label.
 		if d.launches = c.find(func(l *plan.Launch) bool { return slices.Contains(l.Decisions, d.Key) }); d.launches == nil {
 			d.launches = c.find(func(l *plan.Launch) bool { return overlap(l.Layers, d.Layers) })
 		}

@@ -45,8 +45,13 @@ func schedule(count int, duration time.Duration) turns.Schedule {
 	return turns.Schedule{Turns: count, Total: duration, Turn: min(duration/12, 20*time.Millisecond)}
 }
 
+// roundSchedule gives a long step the two turns that a calm time needs, and others three or more.
 func (s *search) roundSchedule() turns.Schedule {
-	return schedule(3, min(s.budget/100, 300*time.Millisecond))
+	count, duration := 3, min(s.budget/100, 300*time.Millisecond)
+	if total(s.best.times) > duration {
+		count = 2
+	}
+	return schedule(count, duration)
 }
 
 // cost estimates how long two candidates take to measure.
@@ -57,7 +62,7 @@ func (s *search) cost(schedule turns.Schedule) time.Duration {
 // begin measures the cost model's step, and then the recorded one if that differs.
 func (s *search) begin(ctx context.Context) (err error) {
 	began := time.Now()
-	if s.model, err = newCandidate(s.Compile, func(kernel.Decision) string { return "" }); err != nil {
+	if s.model, err = s.newCandidate(func(kernel.Decision) string { return "" }); err != nil {
 		return err
 	}
 	planning := time.Since(began)
@@ -79,7 +84,7 @@ func (s *search) begin(ctx context.Context) (err error) {
 }
 
 func (s *search) resume(ctx context.Context, once turns.Schedule, recorded map[string]string) error {
-	c, err := newCandidate(s.Compile, func(d kernel.Decision) string { return recorded[d.Key] })
+	c, err := s.newCandidate(func(d kernel.Decision) string { return recorded[d.Key] })
 	if err == nil {
 		err = s.rig.profile(ctx, once, c)
 	}
@@ -186,7 +191,7 @@ func (s *search) try(ctx context.Context, moves []move) error {
 // It returns the moves that were made: one may do away with another's decision.
 func (s *search) measure(ctx context.Context, c *candidate, moves []move) (_ *candidate, made []move, err error) {
 	if c == nil {
-		if c, err = newCandidate(s.Compile, s.best.with(moves)); err != nil {
+		if c, err = s.newCandidate(s.best.with(moves)); err != nil {
 			return nil, nil, fmt.Errorf("planning: %w", err)
 		}
 	}

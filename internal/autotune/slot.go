@@ -101,9 +101,10 @@ func (s *slot) bind(inputs arrays, held bool) (err error) {
 		remote.Hold(held)
 	}
 	for n, b := range s.plan.Buffers {
-		if b.Space == plan.Input {
+		switch b.Space {
+		case plan.Input:
 			err = errors.Join(err, s.instance.Bind(n, inputs[b.Name].Data))
-		} else if b.Space == plan.Output {
+		case plan.Output:
 			err = errors.Join(err, s.instance.Bind(n, s.data.written[result{Name: b.Name}].Data))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/roofline"
 	"github.com/latte/latte/internal/solver"
@@ -51,6 +52,10 @@ const checkRate = 0.1
 // Tune searches for faster schedules of the step until the deadline, and records them.
 func (s *Step) Tune(ctx context.Context, deadline time.Time, progress func(autotune.Progress)) (*autotune.Result, error) {
 	j, t := s.job, s.job.Target
+	if j.bundle != nil {
+		return nil, j.bundle.refusal()
+	}
+	dropIdleChecks(s.Graph.Program, passes.Needed(s.Graph.Program))
 	values, err := s.parameters()
 	if err != nil {
 		return nil, err
@@ -58,12 +63,9 @@ func (s *Step) Tune(ctx context.Context, deadline time.Time, progress func(autot
 	maps.Copy(values, s.sample(j.Seed, checkRate))
 	return autotune.Tune(ctx, autotune.Problem{
 		Program: s.Graph.Program, Values: values, Timed: s.sample(j.Seed+1, benchRate),
-		Compile: func(choose kernel.Chooser) (*plan.Plan, error) {
-			program, err := j.plan(s.Graph.Program, compile.Options{Choose: choose})
-			if err != nil {
-				return nil, err
-			}
-			return program.Plan, nil
+		Compile: func(p *ir.Program, choose kernel.Chooser) (*plan.Plan, error) {
+			defer j.debug.time("planning", time.Now())
+			return compile.Compile(p, t.Backend, compile.Options{Choose: choose})
 		},
 		Device:    autotune.Device{Backend: t.Name, Precision: t.Precision, Threads: t.Threads, Index: j.Device},
 		Tolerance: autotune.Tolerance{Outputs: tolerances[t.Precision][0], Updates: tolerances[t.Precision][1]},
