@@ -21,9 +21,10 @@ func (k *Kernel) Extend(v *ir.Var, extent int) *ir.Var {
 // they touch, and has the loops of the largest, so its costs are estimates.
 func Union(parts []*Kernel) *Kernel {
 	union := slices.MaxFunc(parts, func(a, b *Kernel) int { return ir.Volume(a.Vars()) - ir.Volume(b.Vars()) }).Clone()
-	union.Reductions, union.Stores, union.Layers = nil, nil, nil
+	union.Reductions, union.Stores, union.Layers, union.Decisions = nil, nil, nil, nil
 	for _, k := range parts {
 		union.Reductions, union.Stores = append(union.Reductions, k.Reductions...), append(union.Stores, k.Stores...)
+		union.Decisions = append(union.Decisions, k.Decisions...)
 		for _, layer := range k.Layers {
 			if !slices.Contains(union.Layers, layer) {
 				union.Layers = append(union.Layers, layer)

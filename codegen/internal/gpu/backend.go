@@ -81,6 +81,7 @@ func (b *backend) Generate(u *kernel.Unit, choose kernel.Chooser) ([]plan.Kernel
 		}
 		return g.scheduleNest(k, true)
 	})
+	g.alternate()
 	code := make([]plan.Kernel, len(u.Kernels))
 	for n, k := range u.Kernels {
 		var err error

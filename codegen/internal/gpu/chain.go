@@ -12,6 +12,8 @@ import (
 const (
 	// maxRowTerms is the most work that a group takes on while multiprocessors are idle, and minRowTerms the least that keeps it busy.
 	maxRowTerms, minRowTerms = 8192, 64
+	// groupTerms is the work that a group gets where rows are plenty.
+	groupTerms = 2048
 	// maxScatteredTerms bounds a chain whose rows are interleaved in memory.
 	maxScatteredTerms = 1 << 17
 	maxChainStores    = 24
@@ -19,12 +21,12 @@ const (
 )
 
 // chain is nests that run in one launch, as those of a softmax or a normalisation do. A group
-// takes one row through all of them, since none needs what another row has stored.
+// takes a few rows through all of them, since none needs what another row has stored.
 type chain struct {
 	links []link
 	// What follows is set once the chain is scheduled.
 	nests   []*nest
-	row     *ir.Var
+	block   *ir.Var // of rows, which one group takes
 	threads int
 }
 
@@ -114,7 +116,7 @@ func (g *generation) extend(c *chain, k *kernel.Kernel) bool {
 		slices.ContainsFunc(longer.links, func(l link) bool { return !g.suitsOneGroup(l) }) {
 		return false
 	}
-	if kernel.Choose(g.choose, "chain", k.Layers, func() string { return g.describe(union) }, []linkage{"joined", "apart"}) == "apart" {
+	if kernel.Choose(kernel.Noting(g.choose, head, k), "chain", k.Layers, func() string { return g.describe(union) }, []linkage{"joined", "apart"}) == "apart" {
 		return false
 	}
 	*c = *longer
@@ -188,12 +190,17 @@ func (g *generation) suitsOneGroup(l link) bool {
 // scheduleChain returns the kernel that stands for the chain.
 func (g *generation) scheduleChain(c *chain) *kernel.Kernel {
 	union := kernel.Union(c.kernels())
-	c.row = ir.NewVar("row", ir.Volume(c.links[0].rows))
+	rows := ir.Volume(c.links[0].rows)
+	wanted := min(groupTerms/(ir.Volume(union.Vars())/rows+1), rows/(4*g.device.Multiprocessors))
+	within := ir.NewVar("row", kernel.DivisorNear(rows, wanted))
+	c.block = ir.NewVar("block", rows/within.Extent())
 	for _, l := range c.links {
 		k := l.Clone()
-		k.Substitute(at(c.row.Index(), l.rows))
-		k.Axes = kernel.Without(k.Axes, l.rows...)
-		c.nests = append(c.nests, g.shapeNest(k))
+		k.Substitute(at(c.block.Index().Times(within.Extent()).Add(within.Index()), l.rows))
+		if k.Axes = kernel.Without(k.Axes, l.rows...); within.Extent() > 1 {
+			k.Axes = slices.Insert(k.Axes, 0, within)
+		}
+		c.nests = append(c.nests, g.shapeNest(k, c.block.Extent()))
 	}
 	var options []teams
 	for _, threads := range powersOfTwo(min(warp, g.largestGroup()), g.largestGroup()) {
@@ -217,25 +224,26 @@ func (g *generation) formTeams(c *chain, threads int) (cycles float64) {
 		}
 		cycles += n.cycles
 	}
-	return cycles * max(1, float64(c.row.Extent())/float64(g.device.Multiprocessors*min(residentThreads/threads, 32)))
+	return cycles * max(1, float64(c.block.Extent())/float64(g.device.Multiprocessors*min(residentThreads/threads, 32)))
 }
 
 func (c *chain) form() string { return "chain" }
 
 func (c *chain) String() string {
-	return fmt.Sprintf("%d nests on %d rows, %d threads", len(c.nests), c.row.Extent(), c.threads)
+	return fmt.Sprintf("%d nests on %d blocks of rows, %d threads", len(c.nests), c.block.Extent(), c.threads)
 }
 
-func (c *chain) geometry() Geometry { return Geometry{Tasks: c.row.Extent(), Threads: c.threads} }
+func (c *chain) geometry() Geometry { return Geometry{Tasks: c.block.Extent(), Threads: c.threads} }
 
 func (c *chain) emit(w *writer, task ir.Index) {
-	w.BindTo(c.row, w.Index(task).Expr)
+	w.await()
+	w.BindTo(c.block, w.Index(task).Expr)
 	for i, n := range c.nests {
 		if i > 0 {
 			w.synchronise()
 		}
 		w.Statement(w.Sealed(func() {
-			w.repeat(n.geometry().Tasks, 1, func(task ir.Index) { n.emit(w, task) })
+			w.repeat(n.geometry().Tasks, 1, func(task ir.Index) { n.emitTask(w, task) })
 		}))
 	}
 }

@@ -35,6 +35,7 @@ func (g *generation) scheduleContraction(k *kernel.Kernel, m *matrix) []*kernel.
 	if !isTiled {
 		return nil
 	}
+	m.kernel.Decisions = k.Decisions
 	t, copies := s.tiled(), s.prepare(g)
 	var after []*kernel.Kernel
 	if t.part = ir.NewVar("part", 1); t.parts > 1 || g.scattersResults(m) {

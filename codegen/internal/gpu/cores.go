@@ -68,7 +68,7 @@ func (c *coreTiles) String() string {
 	if c.cluster > 1 {
 		text += fmt.Sprintf(", clusters of %d", c.cluster)
 	}
-	return text + partsText(c.parts)
+	return text + c.partsText()
 }
 
 func (c *coreTiles) geometry() Geometry {

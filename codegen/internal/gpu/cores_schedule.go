@@ -18,7 +18,7 @@ var (
 )
 
 const (
-	maxStages   = 6
+	maxStages   = 8
 	maxCluster  = 8
 	maxResident = 4
 	// reservedBytes is the shared memory that the driver keeps for each group.
@@ -120,7 +120,7 @@ func (c *coreTiles) cost() groupCost {
 	const (
 		storedBytesPerCycle, peerBytesPerCycle = 69, 28
 		cyclesPerQuad, clusterCycles           = 24, 2170
-		barrierCycles, copyLatency             = 36, 346
+		barrierCycles, copyLatency             = 36, 1100
 	)
 	tileBytes, stall := float64(c.size[0]*c.size[1]*4), 1.27
 	if c.warpGroups {

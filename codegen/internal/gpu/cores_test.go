@@ -23,7 +23,7 @@ type convolution struct{ batch, channels, filters, size, window, stride, groups 
 
 var convolutions = []convolution{
 	{1, 264, 136, 12, 1, 1, 1}, {70, 500, 10, 1, 1, 1, 1}, {3, 32, 72, 9, 3, 1, 1}, {2, 3, 24, 23, 7, 2, 1},
-	{5, 20, 50, 8, 3, 2, 1}, {2, 32, 64, 7, 3, 1, 2}, {1, 1030, 33, 5, 1, 1, 1},
+	{5, 20, 50, 8, 3, 2, 1}, {2, 32, 64, 7, 3, 1, 2}, {1, 1030, 33, 5, 1, 1, 1}, {4, 32, 32, 32, 3, 1, 32},
 }
 
 // build adds the convolution and its two transposes. The values are small

@@ -87,6 +87,7 @@ var largeForms = map[string]func(p *program){
 		}
 	},
 	"normalisation": normalisation,
+	"many rows":     func(p *program) { p.output(p.must(ops.Softmax(p.Builder, p.integers(ir.Input, 9, 6, 200, 68), 2))) },
 }
 
 func normalisation(p *program) {

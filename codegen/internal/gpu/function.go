@@ -47,7 +47,7 @@ type schedule interface {
 	// form starts the kernel's symbol.
 	form() string
 	geometry() Geometry
-	// emit emits the work of one group.
+	// emit emits the work of one group, which must await the launches before it.
 	emit(w *writer, task ir.Index)
 }
 
@@ -66,9 +66,6 @@ func (g *generation) generate(k *kernel.Kernel, s schedule) (plan.Kernel, error)
 		// A load that the compiler knows to be of constant memory may move above the wait for earlier launches.
 		parameters = w.attach(k, !early)
 		w.thread = w.Counter("thread", geometry.Threads)
-		if _, waitsItself := s.(*coreTiles); !waitsItself {
-			w.await()
-		}
 		s.emit(w, w.Counter("task", geometry.Tasks))
 	})
 	helpers, helpersErr := helpers()

@@ -59,18 +59,20 @@ func (g *generation) leading(k *kernel.Kernel) ir.Index {
 	return g.unit.Address(dominant(k, inner))
 }
 
-// isWorthCopying reports whether k reuses a constant, which costs nothing to copy into a better layout.
+// isWorthCopying reports whether a copy in a better layout costs k little: of a constant that it reuses, or of what it reuses very often.
 func (g *generation) isWorthCopying(k *kernel.Kernel, a kernel.Access) bool {
-	used := kernel.UsedBy(a, k.Vars())
-	return k.Kind == ir.Reduce && len(used) > 1 && len(used) < len(k.Vars()) && ir.Volume(used) <= a.Tensor.Len() &&
-		!g.unit.IsSetup(k) && g.isConstantRead(k, a.Tensor.At(a.At...))
+	used, terms := kernel.UsedBy(a, k.Vars()), ir.Volume(k.Vars())
+	if k.Kind != ir.Reduce || g.unit.IsSetup(k) || len(used) < 2 || len(used) == len(k.Vars()) || ir.Volume(used) > a.Tensor.Len() {
+		return false
+	}
+	return g.isConstantRead(k, a.Tensor.At(a.At...)) || terms >= max(manyTerms, copyReuse*ir.Volume(used)) && slices.ContainsFunc(k.Over, a.Uses)
 }
 
 func (g *generation) isConstantRead(k *kernel.Kernel, read *ir.Expr) bool {
 	return g.unit.ReadsConstants(read) && !g.unit.VariesByStep(k, read)
 }
 
-// copyStrided gives k copies of the constants that lie in another order than its threads.
+// copyStrided gives k copies of the operands that lie in another order than its threads.
 func (g *generation) copyStrided(k *kernel.Kernel) (copies []*kernel.Kernel) {
 	order := kernel.ByStride(k.Vars(), g.leading(k))
 	for _, read := range k.Reads() {

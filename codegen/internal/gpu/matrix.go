@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/latte/latte/codegen/internal/emit"
@@ -158,6 +159,13 @@ type tiling struct {
 }
 
 func (t *tiling) estimate() float64 { return t.cycles }
+
+func (t *tiling) partsText() string {
+	if t.parts > 1 {
+		return fmt.Sprintf(", %d parts", t.parts)
+	}
+	return ""
+}
 
 func (t *tiling) tiled() *tiling { return t }
 

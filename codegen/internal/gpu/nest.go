@@ -17,7 +17,9 @@ type nest struct {
 	spread, unrolled, looped, inner []*ir.Var
 	// adjacent says that a team's threads are neighbours, since its terms are in memory.
 	adjacent bool
-	owner    *ir.Var // in a scatter, one of spread
+	// apart is the factor of a thread's points that are not neighbours in memory.
+	apart int
+	owner *ir.Var // in a scatter, one of spread
 	teams
 }
 
@@ -31,18 +33,13 @@ type teams struct {
 func (t teams) estimate() float64 { return t.cycles }
 
 func (t teams) String() string {
-	text := fmt.Sprintf("%d threads", t.threads)
-	if t.size > 1 {
-		text += fmt.Sprintf(" in teams of %d", t.size)
+	switch {
+	case t.parts > 1:
+		return fmt.Sprintf("%d parts", t.parts)
+	case t.size > 1:
+		return fmt.Sprintf("%d threads in teams of %d", t.threads, t.size)
 	}
-	return text + partsText(t.parts)
-}
-
-func partsText(parts int) string {
-	if parts > 1 {
-		return fmt.Sprintf(", %d parts", parts)
-	}
-	return ""
+	return fmt.Sprintf("%d threads", t.threads)
 }
 
 // count returns how many teams a group has.
@@ -69,6 +66,11 @@ func (n *nest) place(w *writer) (team, member ir.Index) {
 }
 
 func (n *nest) emit(w *writer, task ir.Index) {
+	w.await()
+	n.emitTask(w, task)
+}
+
+func (n *nest) emitTask(w *writer, task ir.Index) {
 	team, member := n.place(w)
 	atPoints := func(build func(points []emit.Point)) {
 		w.within(task.Times(n.count()).Add(team), ir.Volume(n.spread), func(position ir.Index) {

@@ -12,6 +12,8 @@ import (
 const (
 	maxUnrolledTerms  = 9
 	maxUnrolledPoints = 16
+	// manyTerms is the work from which loads cost a nest more than its latency does.
+	manyTerms = 1 << 20
 	// minQuadPoints is the fewest points for which fewer, wider threads are no loss.
 	minQuadPoints = 4096
 )
@@ -29,7 +31,7 @@ const (
 // scheduleNest returns the kernels that do the work of k, each with its schedule recorded.
 func (g *generation) scheduleNest(k *kernel.Kernel, maySplit bool) []*kernel.Kernel {
 	original := k.Clone()
-	n := g.shapeNest(k)
+	n := g.shapeNest(k, 1)
 	sizes := powersOfTwo(min(2*warp, g.largestGroup()), g.largestGroup())
 	n.teams = pick(g, "teams", k, g.teamOptions(n, sizes, g.device.Multiprocessors, maySplit))
 	if n.parts == 1 {
@@ -38,11 +40,9 @@ func (g *generation) scheduleNest(k *kernel.Kernel, maySplit bool) []*kernel.Ker
 	}
 	leading := g.leading(original)
 	over := original.Merge(kernel.ByStride(original.Over, leading)...)
+	original.Decisions = k.Decisions
 	first, second := g.unit.SplitReduction(original, over, n.parts, kernel.ByStride(original.Axes, leading))
-	chosen := n.teams
-	n = g.shapeNest(first)
-	n.teams, g.schedules[first] = chosen, n
-	return append([]*kernel.Kernel{first}, g.scheduleNest(second, false)...)
+	return append(g.scheduleNest(first, false), g.scheduleNest(second, false)...)
 }
 
 // largestGroup returns the most threads that a group gets. OpenCL has no way to hold a kernel's registers down to what more would need.
@@ -54,11 +54,11 @@ func (g *generation) largestGroup() int {
 	return slices.Max(powersOfTwo(1, limit))
 }
 
-// shapeNest orders k's variables as memory lies, and gives each thread a quad where it can.
-func (g *generation) shapeNest(k *kernel.Kernel) *nest {
+// shapeNest orders k's variables as memory lies, and gives each thread a quad where it can. The launch does k so many times.
+func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	u := g.unit
 	u.RemoveDivisions(k)
-	n, leading := &nest{kernel: k}, g.leading(k)
+	n, leading := &nest{kernel: k, apart: 1}, g.leading(k)
 	switch n.spread = kernel.ByStride(k.Axes, leading); k.Kind {
 	case ir.Sort:
 		n.spread = append(n.spread, k.Over...)
@@ -71,9 +71,8 @@ func (g *generation) shapeNest(k *kernel.Kernel) *nest {
 		n.looped = k.Over
 		return n
 	}
-	if n.unrolled = k.AxesToUnroll(); ir.Volume(n.unrolled) > maxUnrolledPoints {
-		n.unrolled = nil
-	}
+	n.unrolled = axesToUnroll(k)
+	n.apart = ir.Volume(n.unrolled)
 	n.spread, n.looped = u.Coalesce(k, kernel.ByStride(kernel.Without(k.Axes, n.unrolled...), leading)), k.Over
 	if ir.Volume(k.Over) <= maxUnrolledTerms {
 		n.looped, n.inner = nil, k.Over
@@ -87,13 +86,32 @@ func (g *generation) shapeNest(k *kernel.Kernel) *nest {
 	}
 	if n.adjacent && !k.IsOrdered() {
 		n.looped, n.inner = g.splitQuads(k, n.looped, n.inner)
-	} else if ir.Volume(k.Vars()) >= minQuadPoints {
+	} else if times*ir.Volume(k.Vars()) >= minQuadPoints {
 		crossing := g.crossingAxis(k, n.spread)
 		if n.spread, n.unrolled = g.splitQuads(k, n.spread, n.unrolled); crossing != nil {
 			g.transpose(n, crossing)
 		}
 	}
 	return n
+}
+
+// axesToUnroll returns the short axes that decide what k computes, or else those
+// across which a long reduction can share a read, as the taps of a filter's gradient do.
+func axesToUnroll(k *kernel.Kernel) []*ir.Var {
+	unrolled := k.AxesToUnroll()
+	if ir.Volume(unrolled) > maxUnrolledPoints {
+		return nil
+	}
+	if len(unrolled) > 0 || ir.Volume(k.Over) <= maxUnrolledTerms || ir.Volume(k.Vars()) < manyTerms {
+		return unrolled
+	}
+	for _, v := range slices.Backward(k.Axes) {
+		shares := func(read *ir.Expr) bool { return !read.Uses(v) && len(kernel.UsedBy(read, k.Over)) == len(k.Over) }
+		if ir.Volume(unrolled)*v.Extent() <= maxUnrolledTerms && slices.ContainsFunc(k.Reads(), shares) {
+			unrolled = slices.Insert(unrolled, 0, v)
+		}
+	}
+	return unrolled
 }
 
 // crossingAxis returns the axis along which a map's largest read lies, if that is not the last, along which it stores.
@@ -160,7 +178,11 @@ func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit 
 			for _, wanted := range powersOfTwo(1, max(1, min(terms/size/2, 8*processors))) {
 				t := teams{threads: threads, size: size, parts: kernel.DivisorNear(terms, wanted)}
 				t.cycles = n.cyclesOf(t, processors, bytes)
-				if (wanted == 1 || maySplit) && !slices.Contains(options, t) {
+				// The teams of each part are chosen afresh, so only the best stands for them.
+				switch known := slices.IndexFunc(options, func(o teams) bool { return t.parts > 1 && o.parts == t.parts }); {
+				case known >= 0 && t.cycles < options[known].cycles:
+					options[known] = t
+				case known < 0 && (wanted == 1 || maySplit && t.parts > 1):
 					options = append(options, t)
 				}
 			}
@@ -192,7 +214,7 @@ func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
 
 	chain := memoryLatency*(1+math.Ceil(rounds/loadsInFlight)) + levels*(40+5*values)
 	latency := chain * math.Max(1, each/float64(min(residentThreads/t.threads, 32)))
-	run := min(t.count(), ir.Volume(n.spread)) * ir.Volume(n.unrolled) * 4
+	run := min(t.count(), ir.Volume(n.spread)) * ir.Volume(n.unrolled) / n.apart * 4
 	if n.adjacent {
 		run = t.size * ir.Volume(n.inner) * 4
 	}

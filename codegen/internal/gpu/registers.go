@@ -78,7 +78,7 @@ func (r *registerTiles) sharedBytes() (bytes int) {
 func (r *registerTiles) form() string { return "tiles" }
 
 func (r *registerTiles) String() string {
-	return fmt.Sprintf("tiles of %dx%dx%d, %dx%d in registers", r.size[0], r.size[1], r.slab, r.quads[0]*emit.Quad, r.quads[1]*emit.Quad) + partsText(r.parts)
+	return fmt.Sprintf("tiles of %dx%dx%d, %dx%d in registers", r.size[0], r.size[1], r.slab, r.quads[0]*emit.Quad, r.quads[1]*emit.Quad) + r.partsText()
 }
 
 func (r *registerTiles) geometry() Geometry {
@@ -104,6 +104,7 @@ type stage struct {
 }
 
 func (r *registerTiles) emit(w *writer, task ir.Index) {
+	w.await()
 	var stages []stage
 	offset := 0
 	for n, s := range r.sides {

@@ -1,0 +1,41 @@
+package gpu
+
+import (
+	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/ir"
+)
+
+// largeBytes is the size from which a tensor does not stay in the L2 cache from one launch to the next.
+const largeBytes = 12 << 20
+
+// backwards is a schedule whose groups take their tasks from the last to the first.
+type backwards struct{ schedule }
+
+// alternate has a launch start at the end of a large tensor at which the last
+// launch to go through it stopped, since that end is still in the cache.
+func (g *generation) alternate() {
+	wentForwards, when := map[*ir.Tensor]bool{}, map[*ir.Tensor]int{}
+	for n, k := range g.unit.Kernels {
+		var latest *ir.Tensor
+		tensors, _ := k.Arguments()
+		for _, t := range tensors {
+			if t.Len()*t.DType().Size() >= largeBytes && when[t] > when[latest] {
+				latest = t
+			}
+		}
+		reversed := wentForwards[latest] && g.schedules[k].geometry().Tasks > g.device.Multiprocessors
+		if reversed {
+			g.schedules[k] = backwards{g.schedules[k]}
+		}
+		for _, t := range tensors {
+			wentForwards[t], when[t] = !reversed, n+1
+		}
+	}
+}
+
+func (b backwards) emit(w *writer, task ir.Index) {
+	tasks, cluster := b.geometry().Tasks, max(b.geometry().Cluster, 1)
+	mirrored := task.Div(cluster).Times(-cluster).Plus(tasks - cluster).Add(task.Mod(cluster)) // a group keeps its rank
+	w.Statement(cast.Declare("const long", "mirrored", w.Index(mirrored).Expr))
+	b.schedule.emit(w, w.Counter("mirrored", tasks))
+}
