@@ -103,6 +103,9 @@ func TestVerifyNamesTheMistake(t *testing.T) {
 			state := ir.NewTensor(ir.Computed, "state", ir.F32, 4)
 			b.Loop(4, false, func(step ir.Index) { b.Define(state, func([]ir.Index) *ir.Expr { return state.At(step.Plus(1)) }) })
 		},
+		"it reduces over [-1], which has a negative size": func(b *ir.Builder) {
+			b.Reduce("y", ir.Sum, nil, []int{-1}, func(_, _ []ir.Index) *ir.Expr { return ir.Num(1) })
+		},
 		"more than 2^40 elements": func(b *ir.Builder) {
 			b.Map("y", []int{1 << 30, 1 << 30}, func([]ir.Index) *ir.Expr { return ir.Num(0) })
 		},

@@ -79,6 +79,8 @@ func verifyForm(s *Stage) error {
 		return fmt.Errorf("%d subscripts for shape %v", len(s.Target), s.Out.shape)
 	case s.Kind != Scatter && !slices.Equal(Extents(s.Axes), s.Out.shape):
 		return fmt.Errorf("axes of sizes %v for shape %v", Extents(s.Axes), s.Out.shape)
+	case slices.ContainsFunc(s.Over, func(v *Var) bool { return v.extent < 0 }):
+		return fmt.Errorf("it reduces over %v, which has a negative size", Extents(s.Over))
 	case s.Kind != Reduce && s.Kind != Scatter && len(s.Over) > 0:
 		return errors.New("it has reduction variables, but does not reduce")
 	case (s.Kind == Scan || s.Kind == Sort) && (s.Along < 0 || s.Along >= len(s.Axes) || s.Loop != nil && s.Along == 0):

@@ -188,9 +188,5 @@ func (g *generation) depthParts(k *kernel.Kernel, t tiling) int {
 	if results*4 > g.cpu.L2/2 || depth < 2*max(ir.Volume(t.Rows), t.Column.Extent()) || t.right == whole && g.unit.ReadsConstants(t.Right[0]) {
 		return 1
 	}
-	parts := kernel.DivisorNear(k.Over[0].Extent(), wanted)
-	if parts == k.Over[0].Extent() && len(k.Over) == 1 {
-		return 1
-	}
-	return parts
+	return partsNear(k, wanted)
 }

@@ -123,7 +123,15 @@ func (g *generation) partsOf(n *nest, cycles float64) int {
 		terms /= n.lanes * n.vectors
 	}
 	wanted := max(terms/partTerms, min(g.tasksFor(k, cycles)/tiles, terms/64))
-	return kernel.DivisorNear(k.Over[0].Extent(), wanted)
+	return partsNear(k, wanted)
+}
+
+// partsNear returns a number of parts, near to wanted, that cuts k's reduction evenly and not into single terms.
+func partsNear(k *kernel.Kernel, wanted int) int {
+	if parts := kernel.DivisorNear(k.Over[0].Extent(), wanted); parts < ir.Volume(k.Over) {
+		return parts
+	}
+	return 1
 }
 
 // copyStrided gives each small operand that is strided along the vector a copy that is not.

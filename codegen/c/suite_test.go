@@ -128,3 +128,15 @@ func TestNEON(t *testing.T) {
 }
 
 func TestRandomPrograms(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Programs(0, 12)) }
+
+func TestCorners(t *testing.T) {
+	for name, backend := range map[string]compile.Backend{
+		"few threads":  c.Backend(target.Host(), 3),
+		"many threads": c.Backend(target.Host(), 64),
+		"pipelined":    c.Pipelined(target.Host(), 3, 2),
+	} {
+		m := host(t)
+		m.Backend = backend
+		t.Run(name, func(t *testing.T) { suite.Run(t, m, ir.F32, suite.Corners()) })
+	}
+}

@@ -56,30 +56,44 @@ func overwritesInput(kernels []*Kernel) bool {
 
 // follow extends the threads into the last of the kernels, and drops those that do not go on.
 func follow(kernels []*Kernel, threads []thread) (followed []thread) {
-	k, reads := kernels[len(kernels)-1], kernels[len(kernels)-1].Reads()
+	earlier, k := kernels[:len(kernels)-1], kernels[len(kernels)-1]
+	reads, selectors := k.Reads(), k.Selectors()
 	for _, t := range threads {
-		var next *ir.Var
-		broken := false
-		for n, earlier := range kernels[:len(kernels)-1] {
-			for _, s := range earlier.Stores {
-				d := slices.IndexFunc(s.At, t[n].Index().Equal)
-				for _, read := range reads {
-					if read.Tensor() != s.Tensor {
-						continue
-					}
-					v := slices.IndexFunc(k.Axes, func(v *ir.Var) bool { return d >= 0 && v.Index().Equal(read.Indices()[d]) })
-					if broken = broken || v < 0 || k.Axes[v].Extent() != t[n].Extent() || next != nil && next != k.Axes[v]; !broken {
-						next = k.Axes[v]
-					}
-				}
-			}
-		}
-		taken := slices.ContainsFunc(followed, func(other thread) bool { return other[len(t)] == next })
-		if next != nil && !broken && !taken && !slices.Contains(k.Selectors(), next) {
+		if next := t.next(earlier, k, reads); next != nil && !slices.Contains(selectors, next) {
 			followed = append(followed, append(slices.Clone(t), next))
 		}
 	}
 	return followed
+}
+
+// next returns the one axis of k that stands where t does in all its reads of what the earlier kernels store, or nil.
+func (t thread) next(earlier []*Kernel, k *Kernel, reads []*ir.Expr) (next *ir.Var) {
+	for n, source := range earlier {
+		for _, s := range source.Stores {
+			for _, read := range reads {
+				if read.Tensor() != s.Tensor {
+					continue
+				}
+				v := k.axisAt(read, slices.IndexFunc(s.At, t[n].Index().Equal))
+				if v == nil || v.Extent() != t[n].Extent() || next != nil && next != v {
+					return nil
+				}
+				next = v
+			}
+		}
+	}
+	return next
+}
+
+// axisAt returns the axis of k that is subscript d of a read, and no other subscript of it, or nil. d may be -1.
+func (k *Kernel) axisAt(read *ir.Expr, d int) *ir.Var {
+	at := read.Indices()
+	for _, v := range k.Axes {
+		if d >= 0 && slices.IndexFunc(at, v.Index().Equal) == d && !slices.ContainsFunc(at[d+1:], v.Index().Equal) {
+			return v
+		}
+	}
+	return nil
 }
 
 // bundle returns a chain for each set of threads that the same accesses use.
@@ -115,8 +129,8 @@ func bundle(base Chain, threads []thread) (chains []Chain) {
 func (c Chain) MayOverhang() bool {
 	for n, k := range c.Kernels {
 		for _, s := range k.Stores {
-			beyond := s.Substitute(map[*ir.Var]ir.Index{c.Axes[n][0]: ir.Fixed(c.Axes[n][0].Extent())})
-			if !beyond.Access().Inside().Is(0) {
+			beyond := s.Access().Substitute(map[*ir.Var]ir.Index{c.Axes[n][0]: ir.Fixed(c.Axes[n][0].Extent())})
+			if !beyond.Inside().Is(0) {
 				return false
 			}
 		}
@@ -174,6 +188,7 @@ func (u *Unit) Pipeline(c Chain, block int, private map[*ir.Tensor]bool) {
 				a := shrink(s.Access())
 				k.Stores[j].Tensor, k.Stores[j].At = a.Tensor, a.At
 			}
+			u.pipelined[k.Stores[j].Tensor] = loop
 		}
 		position := loop.Step.Index().Times(block).Add(within.Index())
 		k.Substitute(ir.Bind(c.Axes[n], ir.Unflatten(position, ir.Extents(c.Axes[n]))))

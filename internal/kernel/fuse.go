@@ -18,10 +18,7 @@ const (
 // a tensor that nothing reads; it is stored straight into its parameter where
 // nothing needs the old value any more.
 func Fuse(p *ir.Program, constant func(*ir.Tensor) bool) *Unit {
-	u := &Unit{
-		Parallel: map[*ir.Loop]bool{}, Local: map[*ir.Tensor]bool{},
-		layouts: map[*ir.Tensor]Layout{}, plain: map[*ir.Tensor]bool{}, constant: constant, derived: map[*ir.Tensor]bool{},
-	}
+	u := newUnit(constant)
 	f := &fuser{unit: u, home: map[*ir.Tensor]*group{}, readers: map[*ir.Tensor][]*group{}, targets: map[*ir.Tensor]*ir.Tensor{}}
 	for _, output := range p.Outputs {
 		u.plain[output.Tensor] = true

@@ -63,6 +63,15 @@ func (a Access) Uses(v *ir.Var) bool {
 // Inside returns whether the access is within its tensor.
 func (a Access) Inside() *ir.Expr { return ir.Inside(a.At, a.Tensor.Shape()) }
 
+// Substitute replaces variables in a.
+func (a Access) Substitute(values map[*ir.Var]ir.Index) Access {
+	at := make([]ir.Index, len(a.At))
+	for d, i := range a.At {
+		at[d] = i.Substitute(values)
+	}
+	return Access{a.Tensor, at}
+}
+
 // AccessOf returns the access of an ir.OpRead.
 func AccessOf(read *ir.Expr) Access { return Access{read.Tensor(), read.Indices()} }
 
@@ -71,11 +80,7 @@ func (s Store) Access() Access { return Access{s.Tensor, s.At} }
 
 // Substitute replaces variables in s.
 func (s Store) Substitute(values map[*ir.Var]ir.Index) Store {
-	at := make([]ir.Index, len(s.At))
-	for d, i := range s.At {
-		at[d] = i.Substitute(values)
-	}
-	return Store{s.Tensor, at, s.Value.Substitute(values)}
+	return Store{s.Tensor, s.Access().Substitute(values).At, s.Value.Substitute(values)}
 }
 
 // Clone returns a kernel that can be changed without changing k.

@@ -188,7 +188,7 @@ func (u *Unit) VariesByStep(k *Kernel, operand *ir.Expr) bool {
 		return false
 	}
 	varies := operand.Uses(k.Loop.Step) || k.Loop.Step.Extent() == 1
-	operand.Walk(func(e *ir.Expr) { varies = varies || u.Local[e.Tensor()] })
+	operand.Walk(func(e *ir.Expr) { varies = varies || u.Local[e.Tensor()] || u.pipelined[e.Tensor()] == k.Loop })
 	return varies
 }
 

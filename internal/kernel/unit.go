@@ -13,10 +13,18 @@ type Unit struct {
 	Parallel map[*ir.Loop]bool
 	Local    map[*ir.Tensor]bool
 
-	layouts  map[*ir.Tensor]Layout
-	plain    map[*ir.Tensor]bool // the program's outputs
-	constant func(*ir.Tensor) bool
-	derived  map[*ir.Tensor]bool // constants that a back end made
+	layouts   map[*ir.Tensor]Layout
+	plain     map[*ir.Tensor]bool // the program's outputs
+	constant  func(*ir.Tensor) bool
+	derived   map[*ir.Tensor]bool     // constants that a back end made
+	pipelined map[*ir.Tensor]*ir.Loop // the parallel loop that stores each a block at a time
+}
+
+func newUnit(constant func(*ir.Tensor) bool) *Unit {
+	return &Unit{
+		Parallel: map[*ir.Loop]bool{}, Local: map[*ir.Tensor]bool{}, layouts: map[*ir.Tensor]Layout{}, constant: constant,
+		plain: map[*ir.Tensor]bool{}, derived: map[*ir.Tensor]bool{}, pipelined: map[*ir.Tensor]*ir.Loop{},
+	}
 }
 
 // Layout returns the layout of t, which is row-major until SetLayout.

@@ -59,5 +59,5 @@ func neverEmpty(s *ir.Stage) bool {
 			return false
 		}
 	}
-	return true
+	return ir.Volume(s.Over) > 0
 }

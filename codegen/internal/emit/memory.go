@@ -188,11 +188,7 @@ func (e *Emitter) write(a kernel.Access, x cast.Expr, lane *ir.Var) {
 		statement = cast.Assign(e.refer(p, p.address).element(), "=", x)
 	case p.dtype == ir.Bool || len(p.clipped) > 0 || !kernel.Contiguous(p.address, lane):
 		for l := range lane.Extent() {
-			element := cast.Index(x, Number(l))
-			if p.dtype == ir.Bool {
-				element = cast.Unary("-", element)
-			}
-			e.write(kernel.Store{Tensor: a.Tensor, At: a.At, Value: p.guard}.Substitute(atLane(lane, l)).Access(), element, nil)
+			e.write(a.Substitute(atLane(lane, l)), laneValue(x, p.dtype, l), nil)
 		}
 		return
 	case p.private || lane.Extent() == e.Lanes:

@@ -78,7 +78,7 @@ func (e *Emitter) Sealed(build func()) cast.Stmt { return e.nested(len(e.scopes)
 
 // Loop emits a loop that gives v the values from first up to end.
 func (e *Emitter) Loop(v *ir.Var, first, end cast.Expr, unroll int, build func()) {
-	counter := e.Name(v.Name()[:1])
+	counter := e.Name(initial(v))
 	body := e.nested(e.scopes[e.depth()].floor, func() {
 		e.Bind(v, counter)
 		build()
@@ -87,6 +87,14 @@ func (e *Emitter) Loop(v *ir.Var, first, end cast.Expr, unroll int, build func()
 		e.Statement(cast.Pragma("GCC unroll " + strconv.Itoa(unroll)))
 	}
 	e.Statement(cast.For(counter, first, end, 1, body))
+}
+
+// initial returns the letter that starts the name of v's counter. The arguments have "a".
+func initial(v *ir.Var) string {
+	if name := v.Name(); name != "" && 'b' <= name[0] && name[0] <= 'z' {
+		return name[:1]
+	}
+	return "i"
 }
 
 // Loops emits a nest over all values of the variables.

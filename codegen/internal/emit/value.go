@@ -31,9 +31,17 @@ func (e *Emitter) Value(x *ir.Expr) Value {
 // registerValue reads an accumulator, or one lane of it.
 func registerValue(register Value, read *ir.Expr, lane *ir.Var) Value {
 	if lane == nil && read.Tensor().Rank() == 1 {
-		return Value{cast.Index(register.Expr, Number(read.Indices()[0].Offset())), register.depth}
+		return Value{laneValue(register.Expr, read.DType(), read.Indices()[0].Offset()), register.depth}
 	}
 	return register
+}
+
+// laneValue returns one lane of a vector as a scalar. True is -1 in a mask, and 1 by itself.
+func laneValue(vector cast.Expr, dtype ir.DType, l int) cast.Expr {
+	if dtype == ir.Bool {
+		return cast.Unary("-", cast.Index(vector, Number(l)))
+	}
+	return cast.Index(vector, Number(l))
 }
 
 // vector returns x as a vector, whether or not its lanes differ.

@@ -1,0 +1,88 @@
+package suite
+
+import (
+	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/ir"
+)
+
+// Corners returns programs that sit just outside what a pass or a schedule usually meets.
+func Corners() []Case {
+	return []Case{
+		{"slice of one piece", sliceOfOnePiece}, {"any and all", anyAndAll}, {"empty window", emptyWindow},
+		{"variable names", variableNames}, {"strided windows", stridedWindows}, {"prime length", primeLength},
+		{"broadcast factor", broadcastFactor}, {"diagonal", diagonal}, {"padded rows", paddedRows},
+	}
+}
+
+// sliceOfOnePiece makes a select collapse into a plain read when it is inlined.
+func sliceOfOnePiece(m *maker) {
+	joined := m.must(ops.Concat(m.Builder, 1, m.input(3, 5), m.input(3, 4)))
+	m.output(m.must(ops.Slice(m.Builder, joined, ops.Range{Axis: 1, Start: 5, Step: 1, Count: 3})))
+}
+
+// anyAndAll reduces bools across the lanes of a mask.
+func anyAndAll(m *maker) {
+	x := m.given(m.Float(), func(n int) float64 { return float64(n - 100) }, 3, 64)
+	positive := m.apply(x, ir.Num(0).Less)
+	for _, reducer := range []ir.Reducer{ir.Max, ir.Min} {
+		m.output(m.must(ops.Reduce(m.Builder, reducer, positive, []int{1}, false)))
+	}
+}
+
+// emptyWindow has a maximum of nothing, which no rectifier may raise.
+func emptyWindow(m *maker) {
+	x := m.apply(m.input(5), ops.ReLU)
+	m.output(m.Reduce("pooled", ir.Max, []int{5}, []int{0}, func(i, k []ir.Index) *ir.Expr { return x.At(i[0].Add(k[0])) }))
+}
+
+// variableNames has names that are no use in C.
+func variableNames(m *maker) {
+	for _, name := range []string{"", "$", "é", "axis"} {
+		x, v := m.input(40), ir.NewVar(name, 40)
+		m.output(m.Add("running", x.Shape(), ir.Stage{Kind: ir.Scan, Axes: []*ir.Var{v}, Body: x.At(v.Index())}))
+	}
+}
+
+// stridedWindows slides overlapping windows over data that is strided along the best vector.
+func stridedWindows(m *maker) {
+	x, w := m.input(32, 28), m.param(3, 32)
+	m.output(m.Reduce("windows", ir.Sum, []int{28, 32}, []int{3}, func(i, k []ir.Index) *ir.Expr {
+		return x.At(i[1], i[0].Add(k[0]).Plus(-1)).Mul(w.At(k[0], i[1])).Tanh()
+	}))
+}
+
+// primeLength has a long sum that can only be cut into single terms.
+func primeLength(m *maker) {
+	x := m.input(8191, 8)
+	m.output(m.Reduce("sum", ir.Sum, []int{8}, []int{8191}, func(i, k []ir.Index) *ir.Expr {
+		return x.At(k[0], i[0]).Tanh().Exp().Tanh().Exp()
+	}))
+}
+
+// broadcastFactor has a deep product with a factor that varies only along the outermost summed axis.
+func broadcastFactor(m *maker) {
+	a, x := m.input(2, 32), m.input(2, 2048, 12)
+	m.output(m.Reduce("product", ir.Sum, []int{12, 32}, []int{2, 2048}, func(i, k []ir.Index) *ir.Expr {
+		return x.At(k[0], k[1], i[0]).Mul(a.At(k[0], i[1]))
+	}))
+}
+
+// diagonal uses the axis that a pipeline would cut in two subscripts.
+func diagonal(m *maker) {
+	x, w := m.input(6, 9), m.param(9, 6)
+	square := m.must(ops.MatMul(m.Builder, x, w))
+	m.output(m.Map("diagonal", []int{6}, func(i []ir.Index) *ir.Expr { return square.At(i[0], i[0]) }))
+}
+
+// paddedRows has a padded product whose operand comes from the same pipeline, which runs along two axes.
+func paddedRows(m *maker) {
+	shape := []int{7, 31, 40}
+	x, w := m.input(append(shape, 3)...), m.param(9, 16)
+	rows := m.Reduce("rows", ir.Max, shape, []int{3}, func(i, k []ir.Index) *ir.Expr {
+		return x.At(i[0], i[1], i[2], k[0])
+	})
+	filtered := m.Reduce("filtered", ir.Sum, append(shape, 16), []int{9}, func(i, k []ir.Index) *ir.Expr {
+		return rows.At(i[0], i[1], i[2].Add(k[0]).Plus(-4)).Mul(w.At(k[0], i[3]))
+	})
+	m.output(filtered, m.Map("turned", []int{40, 31, 3}, func(i []ir.Index) *ir.Expr { return rows.At(i[2], i[1], i[0]) }))
+}
