@@ -9,6 +9,8 @@ import (
 	"github.com/latte/latte/internal/testenv"
 )
 
+func TestMain(m *testing.M) { testenv.Main(m) }
+
 func TestComparison(t *testing.T) {
 	s := settings{shapes: "5x19x7", dtypes: "f32,f64", library: "libopenblas.so.0", threads: 1, duration: time.Millisecond}
 	_, err := loadOpenBLAS(s.library, s.threads)

@@ -26,9 +26,8 @@ from string import Template
 import numpy as np
 import numpy.typing as npt
 import torch
-from safetensors.numpy import load_file
-
 from report import Row, chart, markdown, summary
+from safetensors.numpy import load_file
 from workloads import CASES, WORKLOADS
 
 Step = Callable[[], object]
@@ -100,8 +99,9 @@ def as_cuda_graph(step: Step) -> Step:
     return replay
 
 
-def peers(model: torch.nn.Module, x: torch.Tensor, labels: torch.Tensor, mode: str, onnx_file: Path,
-          args: argparse.Namespace) -> Iterator[tuple[str, Step]]:
+def peers(
+    model: torch.nn.Module, x: torch.Tensor, labels: torch.Tensor, mode: str, onnx_file: Path, args: argparse.Namespace
+) -> Iterator[tuple[str, Step]]:
     """Yield each peer's step. A name comes twice where both memory layouts are tried."""
     x, labels = x.to(args.device), labels.to(args.device)
     has_conv = any(isinstance(m, torch.nn.Conv2d) for m in model.modules())
@@ -134,16 +134,26 @@ def peers(model: torch.nn.Module, x: torch.Tensor, labels: torch.Tensor, mode: s
 def export(model: torch.nn.Module, x: torch.Tensor, mode: str, path: Path) -> None:
     """Write ONNX. For training, batch normalisation stays a node with training_mode=1."""
     training = torch.onnx.TrainingMode.TRAINING if mode == "train" else torch.onnx.TrainingMode.EVAL
-    torch.onnx.export(copy.deepcopy(model), (x,), str(path), input_names=["x"], output_names=["y"], opset_version=17,
-                      training=training, do_constant_folding=mode == "infer", dynamo=False)
+    torch.onnx.export(
+        copy.deepcopy(model),
+        (x,),
+        str(path),
+        input_names=["x"],
+        output_names=["y"],
+        opset_version=17,
+        training=training,
+        do_constant_folding=mode == "infer",
+        dynamo=False,
+    )
 
 
 def relative_error(got: npt.NDArray[np.float64], want: npt.NDArray[np.float64]) -> float:
     return float(np.linalg.norm(got - want) / np.linalg.norm(want))
 
 
-def time_lattec(model: torch.nn.Module, x: torch.Tensor, labels: torch.Tensor, mode: str, onnx_file: Path,
-                args: argparse.Namespace) -> float:
+def time_lattec(
+    model: torch.nn.Module, x: torch.Tensor, labels: torch.Tensor, mode: str, onnx_file: Path, args: argparse.Namespace
+) -> float:
     folder = onnx_file.parent
     net = folder / "net.yaml" if mode == "train" else onnx_file
 
@@ -171,8 +181,10 @@ def time_lattec(model: torch.nn.Module, x: torch.Tensor, labels: torch.Tensor, m
         lattec("train", "-o", str(folder / "trained.safetensors"))
         trained = load_file(folder / "trained.safetensors")
         torch.nn.functional.cross_entropy(y, labels.to(args.device)).backward()
-        errors = [relative_error((w.numpy(force=True) - trained[name]) / LEARNING_RATE, w.grad.numpy(force=True))
-                  for name, w in reference.named_parameters()]
+        errors = [
+            relative_error((w.numpy(force=True) - trained[name]) / LEARNING_RATE, w.grad.numpy(force=True))
+            for name, w in reference.named_parameters()
+        ]
     if not np.max(errors) < TOLERANCE[args.device, mode]:
         raise RuntimeError(f"wrong result: relative error {np.max(errors):.2g}")
     return float(json.loads(lattec("bench", "--mode", mode, "--json"))["median_ms"])
@@ -244,8 +256,11 @@ def main() -> int:
     names = chosen - modes
     if unknown := names - WORKLOADS.keys():
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
-    rows = [measure(name, mode, batch, args) for name, mode, batch in CASES[args.device]
-            if (not names or name in names) and (not modes or mode in modes)]
+    rows = [
+        measure(name, mode, batch, args)
+        for name, mode, batch in CASES[args.device]
+        if (not names or name in names) and (not modes or mode in modes)
+    ]
     if args.lattec:
         print(json.dumps(summary(rows)))
     for path, render in ((args.markdown, markdown), (args.svg, chart)):

@@ -71,10 +71,17 @@ def chart(rows: list[Row], setting: str) -> str:
     powers = [math.log2(row.speedup) for row in rows]
     low, high = math.floor(min([0.0, *powers])), math.ceil(max([1.0, *powers]))
     bottom = TOP + LINE * len(rows)
-    svg = ElementTree.Element("svg", {
-        "xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {WIDTH} {bottom + LINE}", "width": str(WIDTH),
-        "font-family": "sans-serif", "font-size": "13", "fill": "#222",
-    })
+    svg = ElementTree.Element(
+        "svg",
+        {
+            "xmlns": "http://www.w3.org/2000/svg",
+            "viewBox": f"0 0 {WIDTH} {bottom + LINE}",
+            "width": str(WIDTH),
+            "font-family": "sans-serif",
+            "font-size": "13",
+            "fill": "#222",
+        },
+    )
 
     def add(tag: str, text: str | None = None, **attributes: object) -> None:
         named = {name.replace("_", "-"): str(value) for name, value in attributes.items()}
@@ -88,7 +95,7 @@ def chart(rows: list[Row], setting: str) -> str:
     add("text", setting, x=10, y=41, font_size=11, fill="#666")
     for tick in range(low, high + 1):
         add("line", x1=x(tick), x2=x(tick), y1=TOP, y2=bottom, stroke="#ddd" if tick else "#222")
-        add("text", f"{2.0 ** tick:g}x", x=x(tick), y=bottom + 16, text_anchor="middle")
+        add("text", f"{2.0**tick:g}x", x=x(tick), y=bottom + 16, text_anchor="middle")
     for index, (row, power) in enumerate(zip(rows, powers, strict=True)):
         y, (left, right) = TOP + LINE * index, sorted((x(0), x(power)))
         add("text", f"{row.name}, {row.mode}, batch {row.batch}", x=LABELS - 8, y=y + 16, text_anchor="end")
