@@ -31,8 +31,8 @@ func TestOtherFoldersAreLeftAlone(t *testing.T) {
 func TestReplacing(t *testing.T) {
 	parent, net := t.TempDir(), load(t, hostile)
 	dir := filepath.Join(parent, "served")
-	ok(t, os.Mkdir(dir, 0o777))
-	must(net.WriteBundle(t.Context(), dir, latte.WithPrefix("old")))
+	ok(t, os.MkdirAll(filepath.Join(dir, ".killed.partial"), 0o777))
+	must(net.WriteBundle(t.Context(), dir, latte.WithPrefix("old"), latte.WithBatch(4)))
 	old, notes := closed(t, must(bundle.Open(dir))), testenv.Write(t, dir, "example/notes.txt", "mine")
 
 	before := inMemory(t, parent)

@@ -26,7 +26,9 @@ type Bundle struct {
 	// Weights holds the parameters and constants of every plan.
 	Weights *safetensors.File
 
-	files   fs.FS
+	files fs.FS
+	// code holds the plans and machine code as they were checked, since the folder may be replaced while it is open.
+	code    map[string][]byte
 	mapping *mapped.File // of the weights, if they are in a folder
 }
 
@@ -38,12 +40,8 @@ func Is(dir string) bool {
 
 // Open opens the bundle in a folder, and maps its weights.
 func Open(dir string) (*Bundle, error) {
-	dir, err := filepath.Abs(dir) // Plans are read later, perhaps from another working directory.
-	if err != nil {
-		return nil, err
-	}
 	b := &Bundle{files: os.DirFS(dir)}
-	err = b.open(func() (content []byte, err error) {
+	err := b.open(func() (content []byte, err error) {
 		if b.mapping, err = mapped.Open(filepath.Join(dir, WeightsFile)); err != nil {
 			return nil, err
 		}
@@ -85,12 +83,17 @@ func (b *Bundle) open(readWeights func() ([]byte, error)) error {
 	if b.Manifest, err = Decode(text); err != nil {
 		return err
 	}
+	b.code = map[string][]byte{}
 	for _, name := range slices.Sorted(maps.Keys(b.Files)) {
 		if name == WeightsFile {
 			continue
 		}
-		if _, err := b.read(name); err != nil {
+		content, err := b.verified(name, func() ([]byte, error) { return fs.ReadFile(b.files, name) })
+		if err != nil {
 			return err
+		}
+		if extension := filepath.Ext(name); extension != ".c" && extension != ".h" {
+			b.code[name] = content
 		}
 	}
 	weights, err := b.verified(WeightsFile, readWeights)
@@ -100,15 +103,17 @@ func (b *Bundle) open(readWeights func() ([]byte, error)) error {
 	return err
 }
 
-// read checks a file each time, since a folder may be replaced while it is open.
 func (b *Bundle) read(name string) ([]byte, error) {
-	return b.verified(name, func() ([]byte, error) { return fs.ReadFile(b.files, name) })
+	if len(b.code[name]) == 0 {
+		return nil, fmt.Errorf("%w: %s is missing", ErrDamaged, name)
+	}
+	return b.code[name], nil
 }
 
 func (b *Bundle) verified(name string, read func() ([]byte, error)) ([]byte, error) {
-	want, listed := b.Files[name]
+	want := b.Files[name]
 	switch info, err := fs.Stat(b.files, name); {
-	case !listed || errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w: %s is missing", ErrDamaged, name)
 	case err != nil:
 		return nil, err

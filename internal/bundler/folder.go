@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/atomicfile"
@@ -45,7 +47,7 @@ func inspect(dir string) (state, map[string]artifact.File, error) {
 		return missing, nil, nil
 	case err != nil:
 		return 0, nil, fmt.Errorf("cannot write a bundle: %w", err)
-	case len(entries) == 0:
+	case !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !isStaged(e.Name()) }):
 		return empty, nil, nil
 	}
 	var old map[string]artifact.File
@@ -57,6 +59,13 @@ func inspect(dir string) (state, map[string]artifact.File, error) {
 		return 0, nil, fmt.Errorf("%s is not empty, and is left as it is: %w", dir, err)
 	}
 	return bundled, old, nil
+}
+
+const stagedSuffix = ".partial"
+
+// isStaged tells what a build that was killed has left behind.
+func isStaged(name string) bool {
+	return strings.HasPrefix(name, ".") && strings.HasSuffix(name, stagedSuffix)
 }
 
 func stage(dir string) (f *folder, err error) {
@@ -74,7 +83,7 @@ func stage(dir string) (f *folder, err error) {
 	if f.state == empty {
 		parent = f.destination // It may be a mount point or someone's working directory, and so must stay.
 	}
-	f.staged = filepath.Join(parent, "."+rand.Text()+".partial")
+	f.staged = filepath.Join(parent, "."+rand.Text()+stagedSuffix)
 	if err := os.MkdirAll(f.staged, 0o777); err != nil {
 		return nil, fmt.Errorf("cannot write %s: %w", dir, errors.Unwrap(err))
 	}

@@ -103,8 +103,9 @@ func TestInstall(t *testing.T) {
 	for _, system := range []string{"linux", "darwin"} {
 		t.Run("for "+system+"/arm64", func(t *testing.T) {
 			s := shell{t, repository.dir, append([]string{"GOOS=" + system, "GOARCH=arm64"}, outside.env...)}
-			s.run("go", "build", "-o", filepath.Join(t.TempDir(), "lattec"), "./cmd/lattec")
-			s.run("go", "build", "./bundle", "./jit")
+			const quickly = "-gcflags=all=-N -l -dwarf=false"
+			s.run("go", "build", quickly, "-o", filepath.Join(t.TempDir(), "lattec"), "./cmd/lattec")
+			s.run("go", "build", quickly, "./bundle", "./jit")
 		})
 	}
 }
