@@ -29,9 +29,15 @@ type Net struct {
 // Load reads a model's file, of the kind that its extension names, such as .yaml, .onnx or .prototxt.
 // It also opens the folder of a bundle, which [Net.Compile], [Net.Evaluate] and [Net.Bench] then use as it is.
 func Load(path string, options ...Option) (*Net, error) {
-	net, err := engine.Open(path, settingsOf(options).Shapes)
+	s := settingsOf(options)
+	net, err := engine.Open(path, s.Shapes)
 	if err != nil {
 		return nil, err
+	}
+	if s.Warn != nil {
+		for _, warning := range net.Warnings {
+			s.Warn(warning)
+		}
 	}
 	return &Net{net, slices.Clone(options)}, nil
 }

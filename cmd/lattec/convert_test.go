@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/latte/latte/internal/testenv"
@@ -44,4 +45,14 @@ func TestCaffeNetsSayWhatTheyLack(t *testing.T) {
 		t.Error("a conversion that failed wrote something")
 	}
 	lattec(t, 2, "convert", net, "--train", "y.csv")
+}
+
+func TestBuildSaysWhereAShapeCameFrom(t *testing.T) {
+	dir := t.TempDir()
+	net := testenv.Write(t, dir, "net.prototxt", caffeNet)
+	_, stderr := lattec(t, exitFailure, "build", net)
+	wantText(t, stderr, "--shape data=1x?x?x?")
+	testenv.Write(t, dir, "deploy.prototxt", `input: "data" input_dim: [1, 1, 1, 2] `+strings.Split(caffeNet, "\n")[1])
+	_, stderr = lattec(t, 0, "build", net)
+	wantText(t, stderr, "warning:", "[1 1 2] from", "deploy.prototxt")
 }

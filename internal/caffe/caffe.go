@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -29,6 +30,8 @@ type Options struct {
 type Model struct {
 	// Notes say what the translation leaves for the user to do.
 	Notes []string
+	// Borrowed says which shapes were taken from another file. It is among the notes too.
+	Borrowed []string
 
 	path string // of the file that holds the net
 	tree *yaml.Node
@@ -57,15 +60,30 @@ func Read(path string, o Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Translate(file, solver, o)
+	n := newNet(file, solver, o)
+	if err := n.readLayers(); err != nil {
+		return nil, err
+	}
+	borrowed := n.borrowShapes()
+	model, err := n.model(solver)
+	if err == nil {
+		model.Borrowed, model.Notes = borrowed, slices.Concat(borrowed, model.Notes)
+	}
+	return model, err
 }
 
-// Translate translates a NetParameter with its SolverParameter, which may be nil.
+// Translate translates a NetParameter with its SolverParameter, which may be nil. It reads no other file.
 func Translate(file, solver *prototxt.Message, o Options) (*Model, error) {
 	n := newNet(file, solver, o)
 	if err := n.readLayers(); err != nil {
 		return nil, err
 	}
+	return n.model(solver)
+}
+
+// model puts together a net whose layers have been read.
+func (n *net) model(solver *prototxt.Message) (*Model, error) {
+	file := n.file
 	document := mapping{{"version", netfile.Version}}
 	setUnless(&document, "name", file.String("name"), "")
 	document = append(document, pair{"inputs", n.inputsSection()}, pair{"layers", n.layersSection()}, pair{"outputs", n.outputsSection()})

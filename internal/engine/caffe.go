@@ -18,8 +18,9 @@ import (
 )
 
 func readCaffe(path string, shapes map[string][]int) (*Net, error) {
-	_, net, err := translateCaffe(path, caffe.Options{Shapes: shapes})
+	model, net, err := translateCaffe(path, caffe.Options{Shapes: shapes})
 	if err == nil {
+		net.Warnings = model.Borrowed
 		net.Unreadable = "Caffe's databases are not read: name other data with lattec convert --train and --test, and use the net.yaml that it writes"
 	}
 	return net, err

@@ -27,6 +27,8 @@ type Net struct {
 	Train, Test map[string]dataset.Source
 	// Unreadable, if set, says why Train and Test serve only to prepare single inputs.
 	Unreadable string
+	// Warnings say what the reader assumed.
+	Warnings []string
 
 	mu     sync.Mutex
 	users  int

@@ -1,0 +1,46 @@
+package caffe_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/latte/latte/internal/caffe"
+	"github.com/latte/latte/internal/testenv"
+)
+
+func TestShapeComesFromTheDeployNet(t *testing.T) {
+	const (
+		product = `layer { name: "fc" type: "InnerProduct" bottom: "data" top: "fc" inner_product_param { num_output: %d %s } }`
+		data    = `layer { name: "in" type: "Data" top: "data" top: "label" transform_param { force_gray: true } }`
+		loss    = `layer { type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" }`
+	)
+	deploy := func(item string, units int) string {
+		return `input: "data" input_shape { dim: [10, ` + item + `] } ` + fmt.Sprintf(product, units, "")
+	}
+	for name, c := range map[string]struct {
+		beside []string
+		given  []int
+		want   string
+	}{
+		"alone":          {nil, nil, "[1, -1, -1]"},
+		"its deploy net": {[]string{"broken {", deploy("1, 5, 6", 2), deploy("1, 9, 9", 3)}, nil, "[1, 5, 6]"},
+		"another net":    {[]string{deploy("1, 5, 6", 3)}, nil, "[1, -1, -1]"},
+		"other channels": {[]string{deploy("3, 5, 6", 2)}, nil, "[1, -1, -1]"},
+		"two that vary":  {[]string{deploy("1, 5, 6", 2), deploy("1, 9, 9", 2)}, nil, "[1, -1, -1]"},
+		"a given shape":  {[]string{deploy("1, 5, 6", 2)}, []int{1, 1, 4, 4}, "[1, 4, 4]"},
+	} {
+		dir := t.TempDir()
+		for i, text := range c.beside {
+			testenv.Write(t, dir, fmt.Sprintf("deploy%d.prototxt", i), text)
+		}
+		path := testenv.Write(t, dir, "train.prototxt", data+fmt.Sprintf(product, 2, `weight_filler { type: "xavier" }`)+loss)
+		model := must(caffe.Read(path, caffe.Options{Shapes: map[string][]int{"data": c.given}}))(t)
+		if text := string(must(model.YAML())(t)); !strings.Contains(text, "data: "+c.want) {
+			t.Errorf("%s: want the shape %s in\n%s", name, c.want, text)
+		}
+		if said := strings.Contains(fmt.Sprint(model.Borrowed), "deploy1.prototxt"); said != (name == "its deploy net") {
+			t.Errorf("%s: the notes are %q", name, model.Borrowed)
+		}
+	}
+}
