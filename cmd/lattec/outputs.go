@@ -48,6 +48,9 @@ func (r *inference) print(net *latte.Net, outputs latte.Tensors) error {
 				printValues(p, outputs[name])
 			}
 			for item, classes := range best[name] {
+				if len(classes) == 0 {
+					p.row(fmt.Sprintf("  item %d", item), "(none)", "NaN")
+				}
 				for _, c := range classes {
 					p.row(fmt.Sprintf("  item %d", item), cmp.Or(c.Label, "class "+strconv.Itoa(c.Class)), fmt.Sprintf("%.5g", cmp.Or[any](c.Score, math.NaN())))
 				}
@@ -87,6 +90,10 @@ func (r *inference) classify(t latte.Tensor, namings [][]string) (best [][]class
 		return nil, nil
 	}
 	for scores := range slices.Chunk(t.Floats(), shape[1]) {
+		if slices.ContainsFunc(scores, math.IsNaN) {
+			best = append(best, []class{}) // No class is the best of these.
+			continue
+		}
 		classes := make([]class, len(scores))
 		for i, score := range scores {
 			classes[i] = class{i, labels[i], number(score)}

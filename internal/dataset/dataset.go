@@ -7,6 +7,7 @@ package dataset
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/array"
@@ -102,6 +103,12 @@ func (s *Set) Len() int { return s.len }
 // Dropped returns the number of rows left out for lack of a value.
 func (s *Set) Dropped() int { return s.dropped }
 
+// FirstDropped names the file and line of the first row that was left out. There must be one.
+func (s *Set) FirstDropped() string {
+	f := s.feeds[slices.IndexFunc(s.feeds, func(f *feed) bool { return len(f.dropped) > 0 })]
+	return f.place(f.dropped[0])
+}
+
 // Learned returns the label names, columns and scaling in use.
 func (s *Set) Learned() Learned {
 	learned := Learned{}
@@ -131,6 +138,28 @@ func (s *Set) All() ([]array.Array, error) {
 	}
 	arrays := s.newArrays(s.len)
 	return arrays, s.gather(arrays, rows)
+}
+
+// Aligned is All with an item for every row of the files: one that was left out is NaN throughout.
+func (s *Set) Aligned() ([]array.Array, error) {
+	kept, err := s.All()
+	if err != nil || s.dropped == 0 {
+		return kept, err
+	}
+	arrays := s.newArrays(s.len + s.dropped)
+	for i, f := range s.feeds {
+		if !f.DType.IsFloat() {
+			return nil, f.blame(fmt.Errorf("%s: the row lacks a value, and integers have no NaN to stand for it", s.FirstDropped()))
+		}
+		for element := range arrays[i].Len() {
+			arrays[i].Set(element, math.NaN())
+		}
+		size := f.itemLen * f.DType.Size()
+		for from, to := range s.rows {
+			copy(arrays[i].Data[to*size:], kept[i].Data[from*size:][:size])
+		}
+	}
+	return arrays, nil
 }
 
 func (s *Set) newArrays(rows int) []array.Array {

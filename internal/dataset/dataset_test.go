@@ -184,3 +184,16 @@ func TestFashionMNISTStaysBytes(t *testing.T) {
 		t.Errorf("%d rows took %d bytes: %v", s.Len(), bytes, err)
 	}
 }
+
+func TestGreyPicturesSettleAnOpenChannel(t *testing.T) {
+	arrays, err := open(t, nil, Input{"x", []int{-1, -1, -1}, ir.F32, inMemory(make([]uint8, 6), 1, 2, 3)}).All()
+	if err != nil || !reflect.DeepEqual(arrays[0].Shape, []int{1, 1, 2, 3}) {
+		t.Errorf("got %v, %v", arrays, err)
+	}
+}
+
+func TestIntegersCannotKeepADroppedRow(t *testing.T) {
+	table := testenv.Write(t, t.TempDir(), "t.csv", "kind,mass\ndog,30\nNA,10\n")
+	_, err := open(t, nil, tableInputs(table)[1]).Aligned()
+	testenv.WantError(t, err, "t.csv:3: the row lacks a value")
+}

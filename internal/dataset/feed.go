@@ -99,6 +99,8 @@ func (f *feed) fitShape() error {
 	for axis, size := range want {
 		if from := axis + len(have) - len(want); size < 0 && from >= 0 {
 			f.Shape[axis] = have[from]
+		} else if size < 0 && len(have) == 2 && len(want) == 3 {
+			f.Shape[axis] = 1 // Grey pictures are stored without their channel.
 		}
 	}
 	size := array.Array{Shape: f.Shape}.Len()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -42,6 +43,27 @@ func (j *Job) sources(split string) map[string]dataset.Source {
 		sources[name] = source
 	}
 	return sources
+}
+
+// isData reports whether the training or test data is read from a file.
+func (j *Job) isData(file os.FileInfo) bool {
+	for _, split := range []string{"train", "test"} {
+		for _, source := range j.sources(split) {
+			if info, err := os.Stat(source.File); err == nil && os.SameFile(info, file) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// warnUnscaled catches the scaling that was written for the training data and forgotten for the test data.
+func (j *Job) warnUnscaled(name string, test dataset.Source) {
+	train := j.Net.Train[name]
+	train.Standardize = false // That comes with the weights.
+	if test.Array == nil && scales(train) && !scales(test) {
+		j.warn("data.train scales input %q, but data.test does not: repeat its scale, mean and std there", name)
+	}
 }
 
 func (n *Net) noData(split string) error {
@@ -108,6 +130,7 @@ func (j *Job) openData(split string, g *graph.Graph, learned dataset.Learned) (*
 		case given:
 			inputs = append(inputs, dataset.Input{Name: t.Name(), Shape: t.Shape()[1:], DType: t.DType(), Source: source})
 			d.names = append(d.names, t.Name())
+			j.warnUnscaled(t.Name(), source)
 		case needed[t]:
 			return nil, j.Net.errorf("data.%s has nothing for input %q", split, t.Name())
 		}

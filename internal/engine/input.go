@@ -26,7 +26,7 @@ func (j *Job) ReadInput(name, path string, custom dataset.Source) (array.Array, 
 	if shape := j.Shapes[name]; shape != nil {
 		in.Shape = shape
 	}
-	a, kind, err := readArray(name, path)
+	a, kind, err := readArray(cmp.Or(j.ownSource(name).Key, name), path)
 	source := j.rawSource(name, kind, custom)
 	if (kind == format.Table || kind == format.Picture) && (err == nil || len(in.Shape) > 0) {
 		source.File = path
@@ -60,12 +60,13 @@ func flattened(shape []int, in graph.Input) bool {
 }
 
 // readArray reads a file with no options. One that fails may be a table that needs some.
-func readArray(name, path string) (array.Array, format.Kind, error) {
+// Of an archive with several arrays it reads the one named key.
+func readArray(key, path string) (array.Array, format.Kind, error) {
 	if strings.EqualFold(filepath.Ext(path), ".pb") {
 		a, err := onnx.ReadTensor(path)
 		return a, format.Plain, err
 	}
-	file, err := format.Open(path, format.Options{DefaultKey: name})
+	file, err := format.Open(path, format.Options{DefaultKey: key})
 	if err != nil {
 		return array.Array{}, format.Table, err
 	}
@@ -73,12 +74,17 @@ func readArray(name, path string) (array.Array, format.Kind, error) {
 	return a, file.Kind, file.Close()
 }
 
+// ownSource returns the net's own data for an input, if it has any.
+func (j *Job) ownSource(name string) dataset.Source {
+	if own, found := j.Net.Test[name]; found {
+		return own
+	}
+	return j.Net.Train[name]
+}
+
 // rawSource returns the options of the net's own data for an input, as far as they suit this kind of file.
 func (j *Job) rawSource(name string, kind format.Kind, custom dataset.Source) dataset.Source {
-	own, found := j.Net.Test[name]
-	if !found {
-		own = j.Net.Train[name]
-	}
+	own := j.ownSource(name)
 	source := dataset.Source{Scale: own.Scale, Mean: own.Mean, Std: own.Std, Standardize: own.Standardize}
 	if scales(custom) {
 		source = dataset.Source{Scale: custom.Scale, Mean: custom.Mean, Std: custom.Std}
@@ -110,9 +116,12 @@ func (j *Job) prepare(in graph.Input, source dataset.Source) (array.Array, error
 	if err != nil {
 		return array.Array{}, err
 	}
-	if set.Dropped() > 0 {
-		j.warn("%s: %d rows lack a value, and are left out", source.File, set.Dropped())
+	arrays, err := set.Aligned() // Leaving a row out would give each later one its neighbour's answer.
+	if err != nil {
+		return array.Array{}, errors.Join(err, set.Close())
 	}
-	arrays, err := set.All()
-	return arrays[0], errors.Join(err, set.Close())
+	if set.Dropped() > 0 {
+		j.warn("%d of %d rows lack a value, and are read as NaN; the first is %s", set.Dropped(), arrays[0].Shape[0], set.FirstDropped())
+	}
+	return arrays[0], set.Close()
 }

@@ -30,6 +30,8 @@ func (t *Trainer) canSave(path string) error {
 		return fmt.Errorf("cannot write %s: it is not a regular file", path)
 	case err == nil && !isONNX(path) && model != nil && os.SameFile(existing, model):
 		return fmt.Errorf("cannot write %s: it is the model's own file", path)
+	case err == nil && t.job.isData(existing):
+		return fmt.Errorf("cannot write %s: it holds the net's data", path)
 	}
 	probe, err := os.CreateTemp(filepath.Dir(path), ".lattec-*")
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format/scalar"
@@ -71,10 +72,21 @@ func Open(path string) (*File, error) {
 	return f, nil
 }
 
+// whatElse recognises the files that are most often given as weights by mistake.
+func whatElse(data []byte) string {
+	switch start := string(data[:min(len(data), 64)]); {
+	case strings.HasPrefix(start, "version https://git-lfs"):
+		return ", but a Git LFS pointer: run `git lfs pull`"
+	case strings.HasPrefix(start, "PK\x03\x04"):
+		return ", but a zip archive: if torch.save wrote it, use safetensors.torch.save_file(model.state_dict(), path)"
+	}
+	return ""
+}
+
 // Decode checks the header of a file held in memory, which its arrays will share.
 func Decode(data []byte) (*File, error) {
 	if !Is(data) {
-		return nil, errors.New("not a safetensors file")
+		return nil, errors.New("not a safetensors file" + whatElse(data))
 	}
 	size, data := int(binary.LittleEndian.Uint32(data)), data[8:]
 	if size > MaxHeader {

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/format/npy"
+	"github.com/latte/latte/internal/testenv"
+)
+
+func TestPenguinsExample(t *testing.T) {
+	example := filepath.Join(testenv.Root(t), "examples", "penguins")
+	weights, birds := filepath.Join(t.TempDir(), "w.safetensors"), filepath.Join(example, "birds.csv")
+	_, stderr := lattec(t, 0, "train", example, "--data-dir", testenv.Shared(t, "tables"), "-o", weights)
+	wantText(t, stderr, "11 of 344 rows lack a value")
+
+	// From here on the names and the scaling can come only from the weights.
+	stdout, _ := lattec(t, 0, "run", example, "--weights", weights, "--input", birds)
+	wantText(t, stdout, "item 0  Adelie", "item 1  Chinstrap", "item 2  Gentoo")
+
+	gap := testenv.Write(t, t.TempDir(), "gap.csv", strings.Replace(read(t, birds), "3950", "NA", 1))
+	stdout, stderr = lattec(t, 0, "run", example, "--weights", weights, "--input", gap)
+	wantText(t, stdout, "item 0  Adelie", "item 1  (none)", "item 2  Gentoo")
+	wantText(t, stderr, "1 of 3 rows lack a value", "gap.csv:3")
+}
+
+func TestTrainingSparesItsData(t *testing.T) {
+	writeTable(t)
+	for _, table := range []string{"fruit.csv", "melons.csv"} {
+		_, stderr := lattec(t, exitFailure, "train", "net.yaml", "-o", table)
+		wantText(t, stderr, "it holds the net's data")
+		wantText(t, read(t, table), "grams")
+	}
+}
+
+func TestForgottenScaleIsReported(t *testing.T) {
+	writeTable(t)
+	text := strings.Replace(read(t, "net.yaml"), "standardize: true", "scale: 0.001", 1)
+	testenv.Write(t, ".", "net.yaml", strings.Replace(text, ", standardize: true", "", 1))
+	_, stderr := lattec(t, 0, "eval", "net.yaml")
+	wantText(t, stderr, `data.train scales input "x", but data.test does not`)
+}
+
+func TestRunReadsTheArrayThatTheNetNames(t *testing.T) {
+	t.Chdir(t.TempDir())
+	var archive bytes.Buffer
+	members := zip.NewWriter(&archive)
+	for name, values := range map[string][]float32{"rows.npy": {3, -4}, "others.npy": {5, 6}} {
+		member, err := members.Create(name)
+		if err == nil {
+			err = npy.WriteFile(name, array.Of(values, 1, 2))
+		}
+		if err == nil {
+			_, err = member.Write([]byte(read(t, name)))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := members.Close(); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Write(t, ".", "data.npz", archive.Bytes())
+	testenv.Write(t, ".", "net.yaml", "inputs: {x: [2]}\nlayers: [relu]\ndata: {train: {x: {file: data.npz, key: rows}}}")
+	stdout, _ := lattec(t, 0, "run", "net.yaml", "--input", "data.npz")
+	wantText(t, stdout, "  3 0\n")
+	_, stderr := lattec(t, exitFailure, "run", "net.yaml", "--input", "rows.npy", "--weights", "data.npz")
+	wantText(t, stderr, "zip archive", "save_file")
+}
