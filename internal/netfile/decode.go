@@ -162,11 +162,22 @@ func decodeOptions(n *yaml.Node, options []boundOption) error {
 	return nil
 }
 
+// synonyms gives our words for those of PyTorch, Keras and Caffe that no spelling leads from.
+var synonyms = map[string]string{
+	"linear": "dense", "innerproduct": "dense", "crossentropy": "softmax_loss", "crossentropyloss": "softmax_loss",
+	"bcewithlogitsloss": "sigmoid_loss", "deconvolution": "conv_transpose", "upsample": "interpolate", "permute": "transpose",
+	"multiheadattention": "attention", "outchannels": "filters", "outfeatures": "units", "hiddensize": "units",
+	"learningrate": "lr", "optimizer": "solver",
+}
+
 // unknown refuses a word, with the nearest known one or else all of them.
 func unknown(word *yaml.Node, what string, known []string) error {
 	// Of equally near words, one that the user began to type is the likelier.
 	begun := slices.DeleteFunc(slices.Clone(known), func(k string) bool { return !strings.HasPrefix(k, word.Value) })
 	hint := cmp.Or(suggest.DidYouMean(word.Value, begun), suggest.DidYouMean(word.Value, known))
+	if ours := synonyms[strings.ToLower(strings.ReplaceAll(word.Value, "_", ""))]; slices.Contains(known, ours) {
+		hint = suggest.DidYouMean(ours, known)
+	}
 	if name, _, glued := strings.Cut(word.Value, ":"); glued && slices.Contains(known, name) {
 		hint = ": put a space after the colon"
 	}

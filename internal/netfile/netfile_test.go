@@ -137,6 +137,7 @@ func TestBadFiles(t *testing.T) {
 		"- a":                            "net.yaml:1: the file is a list, but must be a mapping",
 		"inputs: {x: [4]}":               "net.yaml:1: layers is required",
 		head:                             "net.yaml:2: layers must be a list",
+		head + "- {type: Linear}":        `unknown type "Linear" (did you mean "dense"?)`,
 		head + "- {name: a, type: rleu}": `net.yaml:3: layer "a": unknown type "rleu" (did you mean "relu"?)`,
 		head + "- name: a\n  type: dense\n  unit: 3":                       `net.yaml:5: layer "a" (dense): unknown key "unit" (did you mean "units"?)`,
 		head + "- {type: dense, units:3}":                                  "put a space after the colon",

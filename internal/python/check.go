@@ -23,6 +23,16 @@ func (s *source) checkSyntax(tree ast.Ast) {
 	})
 }
 
+// checkForgottenSelf refuses a forward that left self.value alone, if it set a local of that name.
+func (s *source) checkForgottenSelf(forward *ast.FunctionDef) {
+	ast.Walk(forward, func(node ast.Ast) bool {
+		if name, ok := node.(*ast.Name); ok && name.Id == "value" && name.Ctx == ast.Store {
+			s.fail(node, "this sets a local, and the neuron's output stays 0: write self.value")
+		}
+		return true
+	})
+}
+
 // refusal says why a node is outside the language, or returns "".
 func refusal(node ast.Ast) string {
 	switch n := node.(type) {

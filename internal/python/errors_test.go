@@ -188,3 +188,9 @@ func FuzzFormula(f *testing.F) {
 		wantNoFault(t, forward("for i in indices(self.x): self.value += self.x[i]"), e)
 	})
 }
+
+func TestForgottenSelf(t *testing.T) {
+	_, err := lower(forward("value = self.own"), "N", standard(), graph.Request{})
+	testenv.WantError(t, err, "neurons.py:", "output stays 0: write self.value")
+	build(t, forward("value = self.own", "self.value = value"), "N", standard())
+}
