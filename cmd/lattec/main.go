@@ -55,10 +55,12 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) (code
 	c := &cli{stdout: stdout, stderr: stderr}
 	defer func() {
 		if cause := recover(); cause != nil {
+			c.speakUp()
 			c.notef("lattec: internal error: %v\nThis is a bug in lattec. Please report it, with the model and this trace:\n%s", cause, debug.Stack())
 			code = exitFailure
 		}
 	}()
+	defer c.withdraw()
 	defer c.cleanUp()
 	if err := c.takePlace(); err != nil {
 		c.notef("lattec: %v", err)

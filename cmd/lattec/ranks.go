@@ -18,7 +18,9 @@ type place struct {
 	rank int
 	// ranks is set once a command has joined the others.
 	ranks *latte.Ranks
-	// hidden is the standard error of a rank that prints nothing, for a failure that rank 0 cannot know of.
+	// awaited says that the others may be waiting for this one to join.
+	awaited bool
+	// hidden is the standard error of a rank that prints nothing.
 	hidden io.Writer
 }
 
@@ -36,6 +38,13 @@ func (c *cli) takePlace() error {
 	return err
 }
 
+// speakUp lets any rank report a failure that rank 0 cannot know of.
+func (c *cli) speakUp() {
+	if c.hidden != nil {
+		c.stderr = c.hidden
+	}
+}
+
 // start is called once a command's arguments are accepted.
 func (c *cli) start(cmd *cobra.Command, _ []string) error {
 	if c.started = true; c.rank > 0 && cmd.Annotations["ranks"] == "" {
@@ -47,6 +56,7 @@ func (c *cli) start(cmd *cobra.Command, _ []string) error {
 // join meets the other ranks, if there are any, and returns the option that shares work with them.
 func (c *cli) join(cmd *cobra.Command) (_ latte.Option, err error) {
 	c.ranks, err = latte.JoinRanks(cmd.Context())
+	c.awaited = err != nil
 	return latte.WithRanks(c.ranks), err
 }
 
@@ -64,10 +74,19 @@ func (c *cli) leave(err error) error {
 	if err != nil && c.rank > 0 {
 		time.Sleep(headStart)
 		if c.ranks == nil && c.started && !errors.As(err, new(usageError)) {
-			_, _ = fmt.Fprintf(c.hidden, "lattec: rank %d: %v\n", c.rank, err)
+			c.speakUp()
+			err = fmt.Errorf("rank %d: %w", c.rank, err)
 		}
 	}
 	return err
+}
+
+// withdraw ends a job that this rank has failed to join, once the cause has been printed.
+func (c *cli) withdraw() {
+	if c.awaited {
+		time.Sleep(headStart / 5) // The launcher drops the output that it has not yet passed on.
+		mpi.Withdraw()
+	}
 }
 
 // syncFlags are the flags of train that say how processes keep in step.
@@ -84,14 +103,18 @@ func addSync(cmd *cobra.Command) *syncFlags {
 }
 
 // options joins the other ranks, unless the mode needs no MPI.
-func (s *syncFlags) options(c *cli, cmd *cobra.Command) ([]latte.Option, error) {
+func (s *syncFlags) options(t *training, cmd *cobra.Command) ([]latte.Option, error) {
 	options, hogwild := []latte.Option{latte.WithSync(s.mode.value), latte.WithSharedParams(s.params)}, s.mode.value == "hogwild"
-	if hogwild != (s.params != "") {
+	switch {
+	case hogwild != (s.params != ""):
 		return nil, usagef("--sync hogwild and --params FILE go together")
-	} else if hogwild {
+	case hogwild && t.rank > 0: // A launcher has started the workers, and the first writes the files.
+		t.output, t.logDir = "", ""
+		return append(options, latte.WithCheckpoints("", 0)), nil
+	case hogwild:
 		return options, nil
 	}
-	ranks, err := c.join(cmd)
+	ranks, err := t.join(cmd)
 	return append(options, ranks), err
 }
 

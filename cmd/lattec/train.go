@@ -50,7 +50,7 @@ func trainCommand(c *cli) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		sharing, err := sync.options(c, cmd)
+		sharing, err := sync.options(t, cmd)
 		if err != nil {
 			return err
 		}

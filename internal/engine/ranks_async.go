@@ -17,6 +17,8 @@ type asynchronous struct {
 	moved bool
 	// apart says that they last met because one of them stopped, and so may be at different points of the program.
 	apart bool
+	// resting says that they have all finished a run, and none has gone on.
+	resting bool
 }
 
 func (t *Trainer) joinAsync(ctx context.Context) error {
@@ -35,14 +37,14 @@ func (a *asynchronous) step(batch map[string]array.Array, _ func() [][]byte) (Sc
 	if err != nil {
 		return scores, err
 	}
-	a.moved = true
+	a.moved, a.resting = true, false
 	err = a.t.exchange(a.deltas.Exchange)
 	a.t.traffic.Bytes, a.deltas.Bytes = a.t.traffic.Bytes+a.deltas.Bytes, 0
 	return scores, err
 }
 
 func (a *asynchronous) decide(own Wishes) Wishes {
-	own.Stop = own.Stop || a.deltas.Stopping
+	own.Stop, a.resting = own.Stop || a.deltas.Stopping, false
 	return own
 }
 
@@ -74,7 +76,7 @@ func (a *asynchronous) finish(stopped bool) error {
 	if err := a.drain(stopped); err != nil {
 		return err
 	}
-	a.apart, a.deltas.Stopping = false, false
+	a.apart, a.deltas.Stopping, a.resting = false, false, true
 	steps, err := distribute.Gather(a.ranks, a.t.At.Step)
 	if err == nil {
 		a.t.At.Step = slices.Min(steps)
@@ -84,10 +86,14 @@ func (a *asynchronous) finish(stopped bool) error {
 
 func (a *asynchronous) replaced() { a.deltas.Reset() }
 
-// checkpoint stores the view of rank 0, and holds up no other rank.
+// checkpoint stores the view of rank 0, and during a run holds up no other rank.
 func (a *asynchronous) checkpoint(path string) error {
-	if !a.ranks.Root() {
-		return nil
+	write := func() error { return a.alone.checkpoint(path) }
+	switch {
+	case a.resting:
+		return a.ranks.OnRoot(write)
+	case a.ranks.Root():
+		return write()
 	}
-	return a.alone.checkpoint(path)
+	return nil
 }

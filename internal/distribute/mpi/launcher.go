@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"syscall"
 )
 
 // Launch is what a launcher such as mpiexec has told this process.
@@ -47,4 +48,13 @@ func Launched() (Launch, error) {
 		return Launch{Rank: rank, Size: size, Wanted: size > 1 || alone.Wanted}, nil
 	}
 	return alone, nil
+}
+
+// Withdraw tells the launcher that this process has failed and will never join. Without it
+// MPICH's would leave the others waiting. The message is that of PMI, on the launcher's own socket.
+func Withdraw() {
+	socket, err := strconv.Atoi(os.Getenv("PMI_FD"))
+	if launch, _ := Launched(); err == nil && launch.Wanted && !joined.Load() {
+		_, _ = syscall.Write(socket, []byte("cmd=abort exitcode=1\n")) // The process is about to fail anyway.
+	}
 }
