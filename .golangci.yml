@@ -22,6 +22,13 @@ linters:
   disable:
     - govet # `go vet` is a step of its own
   settings:
+    gocritic:
+      disabled-checks:
+        - appendAssign # shapes are returned as copies, and are extended in place
+        - argOrder # "is this one of these characters" has the constant first
+        - dupArg # x.Equal(x) is how an expression tests for NaN
+    staticcheck:
+      checks: [all, "-QF*"] # those are an editor's suggestions, not faults
     revive:
       rules:
         - name: context-as-argument
@@ -35,7 +42,16 @@ linters:
         - name: receiver-naming
         - name: superfluous-else
         - name: var-declaration
+  exclusions:
+    rules:
+      - path: _test\.go
+        linters: [unparam] # a test's helpers stay general
 
 issues:
   max-issues-per-linter: 0
-  max-same-issues: 0
+  max-same-  exclusions:
+    rules:
+      - path: _test\.go
+        linters: [unparam] # a test's helpers stay general
+
+issues: 0

@@ -34,22 +34,22 @@ func forScores(g *graph.Graph) {
 	g.Program.Outputs = outputs
 }
 
-// forTraining makes g take a whole step, and give its loss and metrics. It returns the solver's state.
+// forTraining makes g take a whole step, and give its loss and metrics.
 // If the net computes indices, the forward pass is a phase of its own, so that they are checked before any update.
-func forTraining(g *graph.Graph, config *solver.Config, float ir.DType) ([]*ir.Tensor, error) {
+func forTraining(g *graph.Graph, config *solver.Config, float ir.DType) error {
 	forScores(g)
 	forward := len(g.Program.Stages)
 	gradients, err := passes.Differentiate(g.Program, float, map[*ir.Tensor]*ir.Tensor{g.Loss: nil}, trained(g))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	state := config.Append(ir.NewBuilder(g.Program, float), g.Params, gradients)
+	config.Append(ir.NewBuilder(g.Program, float), g.Params, gradients)
 	if slices.ContainsFunc(g.Program.Checks, func(c ir.Check) bool { return c.Tensor.Role() == ir.Computed }) {
 		for _, s := range g.Program.Stages[forward:] {
 			s.Phase = 1
 		}
 	}
-	return state, nil
+	return nil
 }
 
 // ensureLoss gives a graph with no loss the mean square of its outputs, so that its gradients can be timed or checked.

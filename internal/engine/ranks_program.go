@@ -59,8 +59,7 @@ func forShare(g *graph.Graph, config *solver.Config, float ir.DType, share float
 		slowed.Rate *= share
 		g.Params[i] = &slowed
 	}
-	_, err := forTraining(g, config, float)
-	return err
+	return forTraining(g, config, float)
 }
 
 // slots says where the values that ranks add up lie in one array, by the names of their buffers.

@@ -41,7 +41,7 @@ func (j *Job) Step(ctx context.Context, training bool) (*Step, error) {
 		return nil, err
 	}
 	if training {
-		if _, err := forTraining(g, config, j.Target.Float()); err != nil {
+		if err := forTraining(g, config, j.Target.Float()); err != nil {
 			return nil, j.Net.errorf("%w", err)
 		}
 	}

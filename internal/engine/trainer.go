@@ -80,7 +80,7 @@ func (t *Trainer) open(ctx context.Context) (err error) {
 // openWhole makes the graph a whole step, and loads it.
 func (t *Trainer) openWhole(ctx context.Context) (err error) {
 	j := t.job
-	if _, err := forTraining(t.graph, t.Config, j.Target.Float()); err != nil {
+	if err := forTraining(t.graph, t.Config, j.Target.Float()); err != nil {
 		return j.Net.errorf("%w", err)
 	}
 	if err := t.openData(); err != nil {

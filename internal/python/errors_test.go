@@ -167,7 +167,8 @@ func FuzzNeuron(f *testing.F) {
 	}
 	parts := strings.Split(string(source), "\nclass ")
 	for _, part := range parts[1:] {
-		f.Add("class N" + part[strings.Index(part, "("):])
+		_, rest, _ := strings.Cut(part, "(")
+		f.Add("class N(" + rest)
 	}
 	for _, c := range refusedSources {
 		if len(c.source) < 200 {

@@ -73,7 +73,7 @@ func Finite(a array.Array) bool {
 
 func finite[T float32 | float64](values []T) bool {
 	for _, v := range values {
-		if math.IsNaN(float64(v - v)) {
+		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
 			return false
 		}
 	}

@@ -61,11 +61,11 @@ func attention(n *node) *ir.Tensor {
 		k.Dim(1) == v.Dim(1) && k.Dim(1) > 0 && q.Dim(1) > 0 && q.Dim(1)%k.Dim(1) == 0
 	n.require(fits, "queries %v, keys %v and values %v do not fit together", q.Shape(), k.Shape(), v.Shape())
 	sharing := q.Dim(1) / k.Dim(1)
-	products := n.reduce(ir.Sum, with(q.Shape(), 3, k.Dim(2)), []int{q.Dim(3)}, func(i, c []ir.Index) *ir.Expr {
+	products := n.sumOver(with(q.Shape(), 3, k.Dim(2)), []int{q.Dim(3)}, func(i, c []ir.Index) *ir.Expr {
 		return q.At(i[0], i[1], i[2], c[0]).Mul(k.At(i[0], i[1].Div(sharing), i[3], c[0]))
 	})
 	weights := n.attentionWeights(n.each(products, ir.Num(n.floatAttr("scale", 1/math.Sqrt(float64(q.Dim(3))))).Mul))
-	return n.joinHeads(n.reduce(ir.Sum, with(q.Shape(), 3, v.Dim(3)), []int{v.Dim(2)}, func(i, step []ir.Index) *ir.Expr {
+	return n.joinHeads(n.sumOver(with(q.Shape(), 3, v.Dim(3)), []int{v.Dim(2)}, func(i, step []ir.Index) *ir.Expr {
 		return weights.At(i[0], i[1], i[2], step[0]).Mul(v.At(i[0], i[1].Div(sharing), step[0], i[3]))
 	}))
 }

@@ -202,9 +202,9 @@ func (n *node) compute(shape []int, body func(i []ir.Index) *ir.Expr) *ir.Tensor
 	return n.b.Map(n.name, shape, body)
 }
 
-// reduce adds a Reduce, once its shapes are checked.
-func (n *node) reduce(reducer ir.Reducer, shape, over []int, body func(i, k []ir.Index) *ir.Expr) *ir.Tensor {
+// sumOver adds a sum, once its shapes are checked.
+func (n *node) sumOver(shape, over []int, body func(i, k []ir.Index) *ir.Expr) *ir.Tensor {
 	n.check(checkShape(shape))
 	n.check(checkShape(over))
-	return n.b.Reduce(n.name, reducer, shape, over, body)
+	return n.b.Reduce(n.name, ir.Sum, shape, over, body)
 }

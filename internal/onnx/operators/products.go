@@ -37,7 +37,7 @@ func gemm(n *node) *ir.Tensor {
 	rows, inner, a := n.matrix(0, "transA")
 	depth, columns, b := n.matrix(1, "transB")
 	n.require(inner == depth, "matrices of shapes [%d %d] and [%d %d] cannot be multiplied", rows, inner, depth, columns)
-	product := n.reduce(ir.Sum, []int{rows, columns}, []int{inner}, func(i, k []ir.Index) *ir.Expr { return a(i[0], k[0]).Mul(b(k[0], i[1])) })
+	product := n.sumOver([]int{rows, columns}, []int{inner}, func(i, k []ir.Index) *ir.Expr { return a(i[0], k[0]).Mul(b(k[0], i[1])) })
 	alpha, beta, c := n.floatAttr("alpha", 1), n.floatAttr("beta", 1), n.optional(2)
 	if c == nil && alpha == 1 {
 		return product

@@ -113,7 +113,7 @@ func roiAlign(n *node) *ir.Tensor {
 		shift, least = ir.Num(0.5), nil
 	}
 	item := n.subscripts(items, x.Dim(0))
-	sums := n.reduce(ir.Sum, []int{items.Len(), x.Dim(1), bins[0], bins[1]}, []int{samples, samples}, func(i, k []ir.Index) *ir.Expr {
+	sums := n.sumOver([]int{items.Len(), x.Dim(1), bins[0], bins[1]}, []int{samples, samples}, func(i, k []ir.Index) *ir.Expr {
 		inside, taps := ir.Const(ir.Bool, 1), make([][]tap, 2)
 		for d := range taps {
 			edge := func(at int) *ir.Expr { return boxes.At(i[0], ir.Fixed(at-d)).Mul(scale).Sub(shift) }

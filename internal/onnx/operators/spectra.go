@@ -44,7 +44,7 @@ func (n *node) transform(x *ir.Tensor, axis, length int, direction float64, ones
 	roots := n.compute([]int{bins, 2, samples, x.Dim(last)}, func(i []ir.Index) *ir.Expr {
 		return table.At(ir.Binary(ir.OpRem, ir.Value(i[0]).Mul(ir.Value(i[2])), ir.Num(float64(length))).Index(), i[1], i[3])
 	})
-	return n.reduce(ir.Sum, with(with(x.Shape(), axis, bins), last, 2), []int{samples, x.Dim(last)}, func(i, k []ir.Index) *ir.Expr {
+	return n.sumOver(with(with(x.Shape(), axis, bins), last, 2), []int{samples, x.Dim(last)}, func(i, k []ir.Index) *ir.Expr {
 		return x.At(with(with(i, axis, k[0]), last, k[1])...).Mul(roots.At(i[axis], i[last], k[0], k[1]))
 	})
 }
