@@ -122,4 +122,6 @@ func (n *nest) rank(w *writer, p emit.Point) {
 }
 
 // isBelow is a < b, with NaN as the largest.
-func isBelow(a, b *ir.Expr) *ir.Expr { return a.Less(b).Or(a.Equal(a).And(b.Equal(b).Not())) }
+func isBelow(a, b *ir.Expr) *ir.Expr {
+	return a.Less(b).Or(a.Equal(a).And(b.Equal(b).Not())) //nolint:gocritic // only NaN differs from itself
+}

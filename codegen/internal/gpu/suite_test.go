@@ -23,6 +23,8 @@ import (
 // underChecker is set for a run under Oclgrind or compute-sanitizer, which must see each buffer's bounds.
 const underChecker = "LATTE_TEST_CHECKER"
 
+func TestMain(m *testing.M) { testenv.Main(m) }
+
 func machine(t *testing.T, backend, precision string, choose kernel.Chooser) judge.Machine {
 	t.Helper()
 	checked := os.Getenv(underChecker) != ""
