@@ -92,7 +92,7 @@ type Timing struct {
 	Plan *plan.Plan
 	// Steps holds the time of each whole step, in rising order.
 	Steps []time.Duration
-	// Launches holds the mean time of each launch, if a profile was asked for.
+	// Launches holds the median time of each launch, if a profile was asked for.
 	Launches []time.Duration
 }
 
@@ -118,12 +118,30 @@ func (s *Step) Time(ctx context.Context, duration time.Duration, profile bool) (
 	if timing.Steps, err = repeat(ctx, 5, duration, run); err != nil || !profile {
 		return timing, err
 	}
-	timing.Launches = make([]time.Duration, len(u.Plan.Launches))
-	runs, err := repeat(ctx, 3, duration, func() error { return u.session.Profile(timing.Launches) })
-	for i := range timing.Launches {
-		timing.Launches[i] /= time.Duration(max(1, len(runs)))
-	}
+	timing.Launches, err = u.profile(ctx, duration)
 	return timing, err
+}
+
+// profile returns each launch's median time over the latest runs. In a mean, one interruption would outweigh a short launch.
+func (u *unit) profile(ctx context.Context, duration time.Duration) ([]time.Duration, error) {
+	const kept = 101
+	var runs [][]time.Duration
+	_, err := repeat(ctx, 3, duration, func() error {
+		runs = append(runs[max(0, len(runs)+1-kept):], make([]time.Duration, len(u.Plan.Launches)))
+		return u.session.Profile(runs[len(runs)-1])
+	})
+	if err != nil {
+		return nil, err
+	}
+	medians, samples := make([]time.Duration, len(u.Plan.Launches)), make([]time.Duration, len(runs))
+	for launch := range medians {
+		for i, run := range runs {
+			samples[i] = run[launch]
+		}
+		slices.Sort(samples)
+		medians[launch] = samples[len(samples)/2]
+	}
+	return medians, nil
 }
 
 // open returns the step ready to be fed, with a function that frees it.
