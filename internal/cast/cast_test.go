@@ -134,7 +134,7 @@ func TestErrors(t *testing.T) {
 
 func TestEmbeddedTemplatesParse(t *testing.T) {
 	for _, path := range must(fs.Glob(templates.FS, "*/*.c")) {
-		if strings.HasPrefix(path, "pool/") {
+		if strings.HasPrefix(path, "pool/") || strings.HasPrefix(path, "mpi/") {
 			continue // plain C, compiled as it is
 		}
 		if _, err := Load(path); err != nil {

@@ -124,7 +124,7 @@ func (m *member) own(batch map[string]array.Array) map[string]array.Array {
 	return m.inputs
 }
 
-func (m *member) order(o *dataset.Order) error {
+func (m *member) order(o *dataset.Order) error { //nolint:unparam // as a team must
 	o.Part = &dataset.Part{Lo: m.rows.Lo, Hi: m.rows.Hi}
 	return nil
 }
