@@ -1,9 +1,5 @@
 package ir
 
-import (
-	"strconv"
-)
-
 // SeedInput names the int64 scalar input that Builder.Random reads. Its value is below 1<<SeedBits.
 const (
 	SeedInput = "$seed"
@@ -44,14 +40,14 @@ func (b *Builder) Map(name string, shape []int, body func(i []Index) *Expr) *Ten
 
 // Reduce adds out[i...] = the reduction of body(i, k) for every k in an array of shape over.
 func (b *Builder) Reduce(name string, reducer Reducer, shape, over []int, body func(i, k []Index) *Expr) *Tensor {
-	axes, inner := b.axes(shape), newVars("k", over)
+	axes, inner := b.axes(shape), NewVars("k", over)
 	return b.Add(name, shape, Stage{Kind: Reduce, Reducer: reducer, Axes: axes, Over: inner, Body: body(Indices(axes), Indices(inner))})
 }
 
 // Scatter adds a tensor that gets one value, at its target, for every k in an
 // array of shape over. A sum with affine targets is as fast as the equivalent Reduce.
 func (b *Builder) Scatter(name string, reducer Reducer, shape, over []int, body func(k []Index) (target []Index, value *Expr)) *Tensor {
-	inner := newVars("k", over)
+	inner := NewVars("k", over)
 	target, value := body(Indices(inner))
 	return b.Add(name, shape, Stage{Kind: Scatter, Reducer: reducer, Over: inner, Target: target, Body: value})
 }
@@ -134,17 +130,9 @@ func (b *Builder) SetGradient(t *Tensor, rule Gradient) {
 }
 
 func (b *Builder) axes(shape []int) []*Var {
-	axes := newVars("i", shape)
+	axes := NewVars("i", shape)
 	if b.loop != nil && len(axes) > 0 {
 		axes[0] = b.loop.Step
 	}
 	return axes
-}
-
-func newVars(prefix string, extents []int) []*Var {
-	vars := make([]*Var, len(extents))
-	for d, extent := range extents {
-		vars[d] = NewVar(prefix+strconv.Itoa(d), extent)
-	}
-	return vars
 }

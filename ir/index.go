@@ -3,6 +3,7 @@ package ir
 import (
 	"cmp"
 	"slices"
+	"strconv"
 )
 
 // Var is a loop variable that runs from 0 up to its extent.
@@ -18,6 +19,15 @@ func NewVar(name string, extent int) *Var {
 	serial := serials.Add(1)
 	v.atom = Atom{kind: AtomVar, variable: v, high: extent - 1, serial: serial, key: Key{}.with(serial)}
 	return v
+}
+
+// NewVars returns a variable for each extent, named by the prefix and its position.
+func NewVars(prefix string, extents []int) []*Var {
+	vars := make([]*Var, len(extents))
+	for d, extent := range extents {
+		vars[d] = NewVar(prefix+strconv.Itoa(d), extent)
+	}
+	return vars
 }
 
 // Name returns the name given to NewVar.

@@ -75,7 +75,8 @@ func (p *printer) stage(s *Stage) string {
 	case Reduce:
 		head += fmt.Sprintf("%s(%s) ", s.Reducer, p.ranges(s.Over))
 	case Scatter:
-		head = fmt.Sprintf("%s %s%v = scatter %s(%s) to [%s] ", s.Out.dtype, p.tensor(s.Out), s.Out.shape, s.Reducer, p.ranges(s.Over), p.indices(s.Target))
+		head = fmt.Sprintf("%s %s%v = ", s.Out.dtype, p.tensor(s.Out), s.Out.shape)
+		head += fmt.Sprintf("scatter %s(%s) to [%s] ", s.Reducer, p.ranges(s.Over), p.indices(s.Target))
 	case Scan:
 		head += fmt.Sprintf("scan %s(axis %d) ", s.Reducer, s.Along)
 	case Sort:

@@ -22,6 +22,13 @@ func (e *Expr) Walk(visit func(*Expr)) {
 	walk(e)
 }
 
+// Contains reports whether a node that Walk visits passes the test.
+func (e *Expr) Contains(test func(*Expr) bool) bool {
+	found := false
+	e.Walk(func(node *Expr) { found = found || test(node) })
+	return found
+}
+
 func (i Index) eachData(visit func(*Expr)) {
 	for _, term := range i.terms {
 		if term.Atom.data != nil {

@@ -28,7 +28,8 @@ func (b *backend) Rewrite(p *ir.Program, constant func(*ir.Tensor) bool, choose 
 		fixed := !c.Gradient && constant(c.Filter())
 		var all []algorithm
 		for tile := 1; tile+c.Taps-1 <= passes.MaxWinogradPoints; tile++ {
-			all = keepBest(all, algorithm{tile, b.convolutionCycles(c, tile, fixed)}, passes.MaxWinogradPoints, func(a algorithm) float64 { return a.cycles })
+			candidate := algorithm{tile, b.convolutionCycles(c, tile, fixed)}
+			all = keepBest(all, candidate, passes.MaxWinogradPoints, func(a algorithm) float64 { return a.cycles })
 		}
 		best := all[0].cycles
 		all = slices.DeleteFunc(all, func(a algorithm) bool { return a.tile > 1 && a.cycles > 4*best })

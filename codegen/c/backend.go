@@ -89,11 +89,8 @@ func (g *generation) traceTensors() {
 
 // areWeights reports whether the operands read nothing but weights.
 func (g *generation) areWeights(operands []*ir.Expr) bool {
-	only := true
-	for _, operand := range operands {
-		operand.Walk(func(x *ir.Expr) { only = only && (x.Op() != ir.OpRead || g.weights[x.Tensor()]) })
-	}
-	return only
+	isData := func(x *ir.Expr) bool { return x.Op() == ir.OpRead && !g.weights[x.Tensor()] }
+	return !slices.ContainsFunc(operands, func(operand *ir.Expr) bool { return operand.Contains(isData) })
 }
 
 // arrange lays out what k stores, and schedules k if it is a contraction.

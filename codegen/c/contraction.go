@@ -13,7 +13,7 @@ const minUnguardedRun = 12
 
 // scheduleContraction picks one of the tilings, and returns k among the kernels that then serve it.
 func (g *generation) scheduleContraction(k *kernel.Kernel, tilings []tiling) []*kernel.Kernel {
-	t := kernel.Choose(kernel.Noting(g.choose, k), "tiling", k.Layers, func() string { return g.describe(k) }, tilings)
+	t := decide(g, k, "tiling", tilings)
 	g.layOut(k, t.Column, t.Groups)
 	g.offerChannelBlocks(k, t.Column)
 	k.Over = kernel.ByStride(k.Over, g.leadingAddress(t.Left))
@@ -23,7 +23,8 @@ func (g *generation) scheduleContraction(k *kernel.Kernel, tilings []tiling) []*
 		kernels = append(kernels, g.packWhole(k, t)...)
 	}
 	if parts := g.depthParts(k, t); parts > 1 {
-		first, second := g.unit.SplitReduction(k, k.Over[0], parts, slices.Concat(t.Groups, kernel.ByStride(t.Rows, g.leadingAddress(t.Left)), []*ir.Var{t.Column}))
+		order := slices.Concat(t.Groups, kernel.ByStride(t.Rows, g.leadingAddress(t.Left)), []*ir.Var{t.Column})
+		first, second := g.unit.SplitReduction(k, k.Over[0], parts, order)
 		k, after = first, []*kernel.Kernel{second}
 	}
 	k.Over = g.unit.Coalesce(k, k.Over)
@@ -34,7 +35,8 @@ func (g *generation) scheduleContraction(k *kernel.Kernel, tilings []tiling) []*
 	}
 	t.axis = slices.Index(k.Axes, t.Column)
 	s := &gemm{kernel: k, tiling: t, lanes: g.lanes(k), streams: g.streams(k, t)}
-	s.blocking = kernel.Choose(kernel.Noting(g.choose, k), "blocking", k.Layers, func() string { return g.describe(k) + t.String() }, g.blockings(s))
+	describe := func() string { return g.describe(k) + t.String() }
+	s.blocking = kernel.Choose(kernel.Noting(g.choose, k), "blocking", k.Layers, describe, g.blockings(s))
 	g.schedules[k] = s
 	return slices.Concat(kernels, []*kernel.Kernel{k}, after)
 }
@@ -52,11 +54,12 @@ func (v channelBlock) String() string {
 // offerChannelBlocks lets the tuner cut the channels of an image into blocks.
 // The model never does: unblocked, a tap of the next layer is one long run.
 func (g *generation) offerChannelBlocks(k *kernel.Kernel, column *ir.Var) {
-	options, s := []channelBlock{0}, k.Stores[len(k.Stores)-1]
-	if block := 2 * g.lanes(k); s.Tensor.Rank() == 4 && axisOf(s.Access(), column) == 1 && column.Extent()%block == 0 && column.Extent() > block && g.unit.IsFree(s.Tensor) {
-		options = append(options, channelBlock(block))
+	s, block := k.Stores[len(k.Stores)-1], 2*g.lanes(k)
+	isImage := s.Tensor.Rank() == 4 && axisOf(s.Access(), column) == 1
+	if !isImage || !g.unit.IsFree(s.Tensor) || column.Extent()%block != 0 || column.Extent() == block {
+		return
 	}
-	if v := kernel.Choose(kernel.Noting(g.choose, k), "layout", k.Layers, func() string { return g.describe(k) }, options); v > 0 {
+	if v := decide(g, k, "layout", []channelBlock{0, channelBlock(block)}); v > 0 {
 		g.unit.SetLayout(s.Tensor, kernel.Arrangement{Order: kernel.Innermost(s.Tensor, -1), Blocked: 1, Block: int(v)})
 	}
 }
@@ -75,6 +78,11 @@ func (g *generation) streams(k *kernel.Kernel, t tiling) (streams []stream) {
 		}
 	}
 	return streams
+}
+
+// decide picks one of the ways to run k, which are in the cost model's order.
+func decide[T fmt.Stringer](g *generation, k *kernel.Kernel, kind string, options []T) T {
+	return kernel.Choose(kernel.Noting(g.choose, k), kind, k.Layers, func() string { return g.describe(k) }, options)
 }
 
 // describe returns all that the best schedule of k depends on.
@@ -135,7 +143,9 @@ func (g *generation) padLeft(k *kernel.Kernel, left []*ir.Expr) (copies []*kerne
 // ignore, such as the batch, so that the tile can skip the padding.
 func (g *generation) rowOrder(t tiling) []*ir.Var {
 	rows := kernel.ByStride(t.Rows, g.leadingAddress(t.Left))
-	if left := t.Left[0]; left.Op() == ir.OpRead && coverage(left) < 0.65 && rows[0].Extent() >= 2*t.rows && !kernel.AccessOf(left).Inside().Uses(rows[0]) {
+	left := t.Left[0]
+	padded := left.Op() == ir.OpRead && coverage(left) < 0.65
+	if padded && rows[0].Extent() >= 2*t.rows && !kernel.AccessOf(left).Inside().Uses(rows[0]) {
 		return append(rows[1:], rows[0])
 	}
 	return rows
@@ -144,11 +154,13 @@ func (g *generation) rowOrder(t tiling) []*ir.Var {
 // isPackedAtSource reports whether the loop nest that computes an operand can store it packed, for k alone.
 func (g *generation) isPackedAtSource(k *kernel.Kernel, operand *ir.Expr) bool {
 	t := operand.Tensor()
-	if t == nil || !g.unit.IsFree(t) || g.readers[t] != 1 || g.writers[t] == nil || g.writers[t].Kind > ir.Reduce || g.schedules[g.writers[t]] != nil {
+	writer := g.writers[t]
+	if writer == nil || writer.Kind > ir.Reduce || g.schedules[writer] != nil || !g.unit.IsFree(t) || g.readers[t] != 1 {
 		return false
 	}
 	vars := kernel.UsedBy(operand, k.Vars())
-	return ir.Volume(vars) == t.Len() && !slices.ContainsFunc(vars, func(v *ir.Var) bool { return !slices.ContainsFunc(operand.Indices(), v.Index().Equal) })
+	isNoSubscript := func(v *ir.Var) bool { return !slices.ContainsFunc(operand.Indices(), v.Index().Equal) }
+	return ir.Volume(vars) == t.Len() && !slices.ContainsFunc(vars, isNoSubscript)
 }
 
 // packWhole lays out each right operand as [groups][panel][terms][columns of the panel], in a copy if need be.
@@ -188,5 +200,10 @@ func (g *generation) depthParts(k *kernel.Kernel, t tiling) int {
 	if results*4 > g.cpu.L2/2 || depth < 2*max(ir.Volume(t.Rows), t.Column.Extent()) || t.right == whole && g.unit.ReadsConstants(t.Right[0]) {
 		return 1
 	}
-	return partsNear(k, wanted)
+	parts := partsNear(k, wanted)
+	varies := func(x *ir.Expr) bool { return slices.ContainsFunc(k.Over[1:], x.Uses) }
+	if parts == k.Over[0].Extent() && (!slices.ContainsFunc(t.Left, varies) || !slices.ContainsFunc(t.Right, varies)) {
+		return 1 // a part would be no contraction
+	}
+	return parts
 }

@@ -165,14 +165,24 @@ func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
 		add("cpu/vector.c", vectorHoles(isa, dtype, lanes, lanes*dtype.Size() == vectorBytes))
 	}
 	add("cpu/math.c", nil)
-	add("cpu/random.c", cast.Holes{"unsigned": cast.Type("uint32_t"), "signed": cast.Type("int32_t"), "mix": cast.Name("mix"), "random_bits": cast.Name("random_bits")})
-	add("cpu/random.c", cast.Holes{"unsigned": cast.Type("vu32_t"), "signed": cast.Type("vi32_t"), "mix": cast.Name("mix_vector"), "random_bits": cast.Name("random_bits_vector")})
+	add("cpu/random.c", randomHoles("uint32_t", "int32_t", ""))
+	add("cpu/random.c", randomHoles("vu32_t", "vi32_t", "_vector"))
 	if failed != nil {
 		return nil, failed
 	}
 	file := cast.Join(files...)
 	preludes.Store(preludeKey{isa, lanes}, file)
 	return file, nil
+}
+
+func randomHoles(unsigned, signed cast.Type, suffix string) cast.Holes {
+	return cast.Holes{
+		"unsigned": unsigned, "signed": signed, "mix": cast.Name("mix" + suffix), "random_bits": cast.Name("random_bits" + suffix),
+	}
+}
+
+var vectorHelpers = []string{
+	"splat", "select", "load", "store", "load_part", "store_part", "load_clipped", "at_least", "at_most", "abs", "sqrt",
 }
 
 // vectorHoles fills the vector template for one type. native says that such a vector is exactly one register.
@@ -197,7 +207,7 @@ func vectorHoles(isa string, dtype ir.DType, lanes int, native bool) cast.Holes 
 	if avx512 {
 		holes["masked_load"] = cast.Name("__builtin_ia32_loadu" + precision + "512_mask")
 	}
-	for _, name := range []string{"splat", "select", "load", "store", "load_part", "store_part", "load_clipped", "at_least", "at_most", "abs", "sqrt"} {
+	for _, name := range vectorHelpers {
 		holes[name] = cast.Name(emit.HelperName(name, dtype))
 	}
 	return holes

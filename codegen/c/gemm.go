@@ -106,7 +106,8 @@ func (t *gemmTask) reserveScratch() {
 		for _, operand := range operands {
 			if operand.DType() == t.dtype() {
 				packed := t.Reserve(name, t.dtype(), shape...)
-				t.body, stores = kernel.Replace(t.body, operand, packed.At(at...)), append(stores, kernel.Store{Tensor: packed, At: at, Value: operand})
+				t.body = kernel.Replace(t.body, operand, packed.At(at...))
+				stores = append(stores, kernel.Store{Tensor: packed, At: at, Value: operand})
 			}
 		}
 		return stores

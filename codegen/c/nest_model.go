@@ -156,7 +156,8 @@ func axisOf(a kernel.Access, v *ir.Var) int {
 func (m *nestModel) dominant() ir.Index {
 	best, most := 0, 0
 	for n, access := range m.accesses {
-		if reach := min(access.Tensor.Len(), ir.Volume(kernel.UsedBy(access, m.kernel.Vars()))); reach > most && (n >= len(m.kernel.Stores) || m.unit.Layout(access.Tensor).Block <= 1) {
+		packedStore := n < len(m.kernel.Stores) && m.unit.Layout(access.Tensor).Block > 1
+		if reach := m.kernel.Reach(access); reach > most && !packedStore {
 			best, most = n, reach
 		}
 	}

@@ -28,16 +28,15 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 		k.Over = u.Coalesce(k, k.Over)
 		candidates = slices.Concat(k.Over, n.loops)
 	}
-	model := g.modelNest(u, k, false)
 	var cycles float64
-	n.vector, cycles = model.bestVector(candidates)
+	n.vector, cycles = g.modelNest(u, k, false).bestVector(candidates)
 	n.chooseTile()
 	g.shareWindows(n)
 	if parts := g.partsOf(n, cycles); mayCut && parts > 1 {
 		first, second := u.SplitReduction(k, k.Over[0], parts, slices.Concat(n.unrolled, n.loops))
 		return append(g.scheduleNest(first, false), g.scheduleNest(second, false)...)
 	}
-	copies := g.copyStrided(model, n)
+	copies := g.copyStrided(n)
 	n.distribute(g.tasksFor(k, cycles))
 	g.schedules[k] = n
 	return append(copies, k)
@@ -52,11 +51,16 @@ func tapsToUnroll(k *kernel.Kernel) (taps []*ir.Var) {
 	}
 	for _, v := range slices.Backward(k.Axes) {
 		slides := func(i ir.Index) bool { return i.Uses(v) && slices.ContainsFunc(k.Over, i.Uses) }
-		if ir.Volume(taps)*v.Extent() <= maxSums && slices.ContainsFunc(k.Reads(), func(read *ir.Expr) bool { return slices.ContainsFunc(read.Indices(), slides) }) {
+		if ir.Volume(taps)*v.Extent() <= maxSums && readsAt(k, slides) {
 			taps = append(taps, v)
 		}
 	}
 	return taps
+}
+
+// readsAt reports whether a subscript of one of k's reads passes the test.
+func readsAt(k *kernel.Kernel, test func(ir.Index) bool) bool {
+	return slices.ContainsFunc(k.Reads(), func(read *ir.Expr) bool { return slices.ContainsFunc(read.Indices(), test) })
 }
 
 // chooseTile decides how many vectors are in flight, and whether a short reduction is unrolled.
@@ -89,13 +93,14 @@ func (g *generation) shareWindows(n *nest) {
 	}
 	v, tap := n.loops[last-1], k.Over[len(k.Over)-1]
 	overlaps := func(i ir.Index) bool { return i.Scale(tap) != 0 && i.Scale(v) > 0 && i.Scale(v) < tap.Extent() }
-	if !slices.ContainsFunc(k.Reads(), func(read *ir.Expr) bool { return slices.ContainsFunc(read.Indices(), overlaps) }) {
+	if !readsAt(k, overlaps) {
 		return
 	}
 	options := slices.DeleteFunc([]neighbours{4, 7, 3, 5, 2, 1}, func(count neighbours) bool { return v.Extent()%int(count) != 0 })
-	if count := kernel.Choose(kernel.Noting(g.choose, k), "window", k.Layers, func() string { return g.describe(k) }, options); count > 1 {
+	if count := decide(g, k, "window", options); count > 1 {
 		high, low := k.Split(v, int(count))
-		if n.loops[last-1], n.unrolled, n.together = high, []*ir.Var{low}, true; high.Extent() == 1 {
+		n.loops[last-1], n.unrolled, n.together = high, []*ir.Var{low}, true
+		if high.Extent() == 1 {
 			n.loops = kernel.Without(n.loops, high)
 		}
 	}
@@ -135,27 +140,23 @@ func partsNear(k *kernel.Kernel, wanted int) int {
 }
 
 // copyStrided gives each small operand that is strided along the vector a copy that is not.
-func (g *generation) copyStrided(m *nestModel, n *nest) (copies []*kernel.Kernel) {
+func (g *generation) copyStrided(n *nest) []*kernel.Kernel {
+	if n.vector == nil {
+		return nil
+	}
 	k := n.kernel
+	m := g.modelNest(g.unit, k, false)
 	for i, read := range k.Reads() {
-		i += len(k.Stores)
-		if n.vector == nil || !read.Uses(n.vector) || m.isContiguous(i, n.vector) || !m.isWorthCopying(i) || slices.ContainsFunc(k.Reductions, func(r kernel.Reduction) bool { return holds(read, r.Result) }) {
+		access := len(k.Stores) + i
+		if !read.Uses(n.vector) || m.isContiguous(access, n.vector) || !m.isWorthCopying(access) || read.Contains(k.IsResult) {
 			continue
 		}
-		vars := append(kernel.Without(kernel.UsedBy(m.accesses[i], slices.Concat(n.loops, n.unrolled, k.Over)), n.vector), n.vector)
-		copier, copied := g.unit.Copy(k, read, vars)
+		others := kernel.Without(kernel.UsedBy(read, slices.Concat(n.loops, n.unrolled, k.Over)), n.vector)
+		copier, copied := g.unit.Copy(k, read, append(others, n.vector))
 		k.Replace(read, copied)
-		copies = append(copies, g.scheduleNest(copier, false)...)
-		return append(copies, g.copyStrided(g.modelNest(g.unit, k, false), n)...)
+		return slices.Concat(g.scheduleNest(copier, false), g.copyStrided(n))
 	}
 	return nil
-}
-
-// holds reports whether x reads t.
-func holds(x *ir.Expr, t *ir.Tensor) bool {
-	found := false
-	x.Walk(func(node *ir.Expr) { found = found || node.Tensor() == t })
-	return found
 }
 
 // distribute cuts the outer loops into about as many tasks as wanted.

@@ -55,7 +55,8 @@ func (g *generation) formPipelines() {
 		}
 		chain := options[0].chain
 		describe := func() string { return fmt.Sprint(g.cpu.Name, g.threads, chain.Kernels, ir.Extents(chain.Axes[0])) }
-		if p := kernel.Choose(kernel.Noting(g.choose, chain.Kernels...), "pipeline", chain.Kernels[0].Layers, describe, append(options, pipeline{})); p.block > 0 {
+		choose := kernel.Noting(g.choose, chain.Kernels...)
+		if p := kernel.Choose(choose, "pipeline", chain.Kernels[0].Layers, describe, append(options, pipeline{})); p.block > 0 {
 			u.Pipeline(chain, p.block, p.private)
 		}
 		first += len(chain.Kernels) - 1

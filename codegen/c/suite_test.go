@@ -129,6 +129,8 @@ func TestNEON(t *testing.T) {
 
 func TestRandomPrograms(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Programs(0, 12)) }
 
+func TestRandomSteps(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Steps(0, 4)) }
+
 func TestCorners(t *testing.T) {
 	for name, backend := range map[string]compile.Backend{
 		"few threads":  c.Backend(target.Host(), 3),

@@ -18,6 +18,10 @@ const (
 	whole                   // another kernel packs all of it, once if it is constant
 )
 
+func (p packing) String() string {
+	return [...]string{"in place", "packed by block", "packed whole"}[p]
+}
+
 // tiling is the choice of how a contraction uses the registers.
 type tiling struct {
 	kernel.Contraction
@@ -30,7 +34,7 @@ type tiling struct {
 }
 
 func (t tiling) String() string {
-	return fmt.Sprintf("column i%d, tile %dx%d, right %s", t.axis, t.rows, t.vectors, [...]string{"in place", "packed by block", "packed whole"}[t.right])
+	return fmt.Sprintf("column i%d, tile %dx%d, right %s", t.axis, t.rows, t.vectors, t.right)
 }
 
 // tilings returns the ways to run k as a contraction, best first, or none if a plain loop nest is better.
@@ -84,7 +88,8 @@ type contractionModel struct {
 
 func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, nest *nestModel) *contractionModel {
 	m := &contractionModel{
-		Contraction: c, lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes, epilogue: nest.outer / float64(ir.Volume(k.Axes)), packCycles: map[packing]float64{},
+		Contraction: c, lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes,
+		epilogue: nest.outer / float64(ir.Volume(k.Axes)), packCycles: map[packing]float64{},
 		groups: ir.Volume(c.Groups), rows: ir.Volume(c.Rows), columns: c.Column.Extent(), depth: ir.Volume(k.Over),
 	}
 	for n, access := range nest.accesses {
@@ -96,7 +101,8 @@ func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, ne
 			m.epilogue++
 		}
 	}
-	m.affineRows = len(c.Rows) == 1 && !slices.ContainsFunc(c.Left, func(x *ir.Expr) bool { return x.Op() != ir.OpRead || !kernel.AccessOf(x).Inside().Is(1) })
+	computedOrGuarded := func(x *ir.Expr) bool { return x.Op() != ir.OpRead || !kernel.AccessOf(x).Inside().Is(1) }
+	m.affineRows = len(c.Rows) == 1 && !slices.ContainsFunc(c.Left, computedOrGuarded)
 	g.modelPackings(k, m)
 	m.extra = g.readersCycles(k, c.Column)
 	m.leftMiss = g.leftMissCycles(k, c)
@@ -140,7 +146,7 @@ func reach(operands []*ir.Expr, k *kernel.Kernel) (elements int) {
 	for _, operand := range operands {
 		operand.Walk(func(x *ir.Expr) {
 			if x.Op() == ir.OpRead && x.Tensor().Role() != ir.Param {
-				elements += min(x.Tensor().Len(), ir.Volume(kernel.UsedBy(kernel.AccessOf(x), k.Vars())))
+				elements += k.Reach(kernel.AccessOf(x))
 			}
 		})
 	}

@@ -72,9 +72,7 @@ func AsContraction(k *Kernel, column *ir.Var) (c Contraction, ok bool) {
 
 // streams reports whether e holds a read that varies along the reduction but ignores the column.
 func streams(e *ir.Expr, column *ir.Var, varies func(*ir.Expr) bool) bool {
-	found := false
-	e.Walk(func(node *ir.Expr) { found = found || node.Op() == ir.OpRead && varies(node) && !node.Uses(column) })
-	return found
+	return e.Contains(func(node *ir.Expr) bool { return node.Op() == ir.OpRead && varies(node) && !node.Uses(column) })
 }
 
 // IsProduct reports whether k sums products of two reads, so that a zero read adds nothing.

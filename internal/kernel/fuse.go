@@ -150,20 +150,12 @@ func (k *Kernel) reduce(s *ir.Stage) *ir.Expr {
 
 // fill returns the kernel that starts a scatter's tensor at the identity.
 func fill(s *ir.Stage) *Kernel {
-	axes := varsFor(s.Out.Shape())
+	axes := ir.NewVars("i", s.Out.Shape())
 	if s.Loop != nil {
 		axes[0] = s.Loop.Step
 	}
 	store := Store{s.Out, ir.Indices(axes), s.Reducer.Identity(s.Out.DType())}
 	return &Kernel{Axes: loopVars(axes, s.Loop), Stores: []Store{store}, Loop: s.Loop, Phase: s.Phase, Layers: []string{s.Layer}}
-}
-
-func varsFor(shape []int) []*ir.Var {
-	vars := make([]*ir.Var, len(shape))
-	for d, size := range shape {
-		vars[d] = ir.NewVar("i", size)
-	}
-	return vars
 }
 
 // independent picks the variables of a scatter whose different values never meet at one target.
@@ -272,7 +264,7 @@ func (f *fuser) commit(update ir.Update, lastPhase int) {
 		g.Stores[n].Tensor = update.Target
 		return
 	}
-	axes := varsFor(update.Target.Shape())
+	axes := ir.NewVars("i", update.Target.Shape())
 	store := Store{update.Target, ir.Indices(axes), update.Value.At(ir.Indices(axes)...)}
 	f.add(&Kernel{Axes: loopVars(axes, nil), Stores: []Store{store}, Phase: lastPhase, Layers: g.Layers}, false)
 }

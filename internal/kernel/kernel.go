@@ -161,11 +161,16 @@ type walk struct{ roots, nodes []*ir.Expr }
 func (k *Kernel) Reads() []*ir.Expr {
 	var reads []*ir.Expr
 	k.Walk(func(e *ir.Expr) {
-		if e.Op() == ir.OpRead && !slices.ContainsFunc(k.Reductions, func(r Reduction) bool { return r.Result == e.Tensor() }) {
+		if e.Op() == ir.OpRead && !k.IsResult(e) {
 			reads = append(reads, e)
 		}
 	})
 	return reads
+}
+
+// IsResult reports whether e stands for the result of one of k's reductions.
+func (k *Kernel) IsResult(e *ir.Expr) bool {
+	return slices.ContainsFunc(k.Reductions, func(r Reduction) bool { return r.Result == e.Tensor() })
 }
 
 // Accesses returns k's stores, and then its reads.
@@ -236,12 +241,14 @@ func (k *Kernel) FLOPs() int64 {
 	return total
 }
 
+// Reach returns the most elements that one of k's accesses can touch.
+func (k *Kernel) Reach(a Access) int { return min(a.Tensor.Len(), ir.Volume(UsedBy(a, k.Vars()))) }
+
 // Traffic returns the bytes of the tensors that k touches, or of the part that one launch can reach.
 func (k *Kernel) Traffic() int64 {
 	touched := map[*ir.Tensor]int{}
 	for _, access := range k.Accesses() {
-		vars := slices.DeleteFunc(k.Vars(), func(v *ir.Var) bool { return !access.Uses(v) })
-		touched[access.Tensor] = min(access.Tensor.Len(), touched[access.Tensor]+min(ir.Volume(vars), access.Tensor.Len()))
+		touched[access.Tensor] = min(access.Tensor.Len(), touched[access.Tensor]+k.Reach(access))
 	}
 	var bytes int64
 	for t, elements := range touched {

@@ -187,9 +187,8 @@ func (u *Unit) VariesByStep(k *Kernel, operand *ir.Expr) bool {
 	if k.Loop == nil {
 		return false
 	}
-	varies := operand.Uses(k.Loop.Step) || k.Loop.Step.Extent() == 1
-	operand.Walk(func(e *ir.Expr) { varies = varies || u.Local[e.Tensor()] || u.pipelined[e.Tensor()] == k.Loop })
-	return varies
+	madeInStep := func(e *ir.Expr) bool { return u.Local[e.Tensor()] || u.pipelined[e.Tensor()] == k.Loop }
+	return operand.Uses(k.Loop.Step) || k.Loop.Step.Extent() == 1 || operand.Contains(madeInStep)
 }
 
 // Pad returns a kernel that copies the tensor of a guarded read into a larger

@@ -53,9 +53,7 @@ func (u *Unit) IsConstant(t *ir.Tensor) bool { return u.derived[t] || u.constant
 
 // ReadsConstants reports whether e reads nothing but constants.
 func (u *Unit) ReadsConstants(e *ir.Expr) bool {
-	constant := true
-	e.Walk(func(node *ir.Expr) { constant = constant && (node.Op() != ir.OpRead || u.IsConstant(node.Tensor())) })
-	return constant
+	return !e.Contains(func(node *ir.Expr) bool { return node.Op() == ir.OpRead && !u.IsConstant(node.Tensor()) })
 }
 
 // IsSetup reports whether k needs to run only once.

@@ -3,7 +3,6 @@ package neuron
 import (
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/latte/latte/ir"
 )
@@ -80,7 +79,7 @@ func (t *Trace) emit(b *ir.Builder, tensor *ir.Tensor) {
 
 // withOwnVars returns s over variables that no other stage has, but for its loop's step.
 func withOwnVars(s *ir.Stage) *ir.Stage {
-	axes, over := newVars("i", ir.Extents(s.Axes)), newVars("k", ir.Extents(s.Over))
+	axes, over := ir.NewVars("i", ir.Extents(s.Axes)), ir.NewVars("k", ir.Extents(s.Over))
 	if s.Loop != nil {
 		axes[0] = s.Loop.Step
 	}
@@ -89,14 +88,6 @@ func withOwnVars(s *ir.Stage) *ir.Stage {
 	s = s.Substitute(renamed)
 	s.Axes, s.Over = axes, over
 	return s
-}
-
-func newVars(prefix string, extents []int) []*ir.Var {
-	vars := make([]*ir.Var, len(extents))
-	for d, extent := range extents {
-		vars[d] = ir.NewVar(prefix+strconv.Itoa(d), extent)
-	}
-	return vars
 }
 
 // guarded masks a term where the code at hand does not run. Otherwise a stage

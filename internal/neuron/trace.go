@@ -31,7 +31,7 @@ type Trace struct {
 func NewTrace(b *ir.Builder, batch int, shape []int) *Trace {
 	return &Trace{
 		builder: b,
-		vars:    newVars("i", append([]int{batch}, shape...)),
+		vars:    ir.NewVars("i", append([]int{batch}, shape...)),
 		path:    ir.Const(ir.Bool, 1),
 		drafts:  map[*ir.Tensor]draft{},
 		unknown: map[*ir.Tensor][]*ir.Tensor{},

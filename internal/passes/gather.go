@@ -31,7 +31,7 @@ type system struct {
 }
 
 func solveScatter(s *ir.Stage) (ir.Stage, bool) {
-	axes := newVars("i", s.Out.Shape())
+	axes := ir.NewVars("i", s.Out.Shape())
 	if s.Loop != nil {
 		axes[0] = s.Loop.Step
 	}

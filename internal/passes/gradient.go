@@ -255,7 +255,7 @@ func (d *differentiator) backwardLoop(stages []*ir.Stage) error {
 		for _, t := range inside[s.Out] {
 			d.add(t)
 		}
-		axes := append([]*ir.Var{step}, newVars("i", s.Out.Shape()[1:])...)
+		axes := append([]*ir.Var{step}, ir.NewVars("i", s.Out.Shape()[1:])...)
 		d.b.Add("", nil, ir.Stage{Out: d.totals[s.Out], Axes: axes, Body: sumAt(s.Out, d.parts[s.Out], ir.Indices(axes)), Loop: loop})
 	}
 	for _, t := range outside {

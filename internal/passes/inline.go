@@ -88,9 +88,7 @@ func (in *inliner) pays(s *ir.Stage) bool {
 
 // choosesByIndex reports whether e is cheap only when its own axes are unrolled.
 func choosesByIndex(e *ir.Expr) bool {
-	found := false
-	e.Walk(func(node *ir.Expr) { found = found || node.Op() == ir.OpChoose })
-	return found
+	return e.Contains(func(node *ir.Expr) bool { return node.Op() == ir.OpChoose })
 }
 
 // measure returns the size of a stage's body and the elements of the tensors that it reads.

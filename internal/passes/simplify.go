@@ -17,7 +17,7 @@ func simplify(p *ir.Program) {
 		}
 		switch count := ir.Volume(s.Over); {
 		case s.Kind == ir.Scatter && count == 0:
-			s.Axes = newVars("i", s.Out.Shape())
+			s.Axes = ir.NewVars("i", s.Out.Shape())
 			if s.Loop != nil {
 				s.Axes[0] = s.Loop.Step
 			}
@@ -42,21 +42,23 @@ func simplifyNode(e *ir.Expr) *ir.Expr {
 	case ir.OpSelect:
 		return dropGuards(e, func(then *ir.Expr) []*ir.Expr { return []*ir.Expr{then} })
 	case ir.OpDiv:
-		// A reciprocal costs half a unit in the last place, and a division ten times a product.
-		if inverse := 1 / args[1].Number(); args[1].Op() == ir.OpConst && e.DType().IsFloat() && math.Abs(math.Log2(math.Abs(inverse))) < 100 {
-			if exact, _ := math.Frexp(inverse); math.Abs(exact) == 0.5 || !feedsOnIntegers(args[0]) && args[1].Number() != math.Trunc(args[1].Number()) {
-				return args[0].Mul(ir.Num(inverse))
-			}
+		if args[1].Op() == ir.OpConst && e.DType().IsFloat() && mayInvert(args[0], args[1].Number()) {
+			return args[0].Mul(ir.Num(1 / args[1].Number()))
 		}
 	}
 	return e
 }
 
-// feedsOnIntegers reports whether e holds a converted integer, as a coordinate does. Rounding may follow, so it must stay exact.
-func feedsOnIntegers(e *ir.Expr) bool {
-	found := false
-	e.Walk(func(node *ir.Expr) { found = found || !node.DType().IsFloat() })
-	return found
+// mayInvert reports whether a product, ten times cheaper, may stand for a division. It costs half a unit in
+// the last place unless the divisor is a power of two. Quotients of integers must stay exact, since rounding may follow.
+func mayInvert(dividend *ir.Expr, divisor float64) bool {
+	if inRange := math.Abs(math.Log2(math.Abs(divisor))) < 100; !inRange {
+		return false
+	}
+	if fraction, _ := math.Frexp(1 / divisor); math.Abs(fraction) == 0.5 {
+		return true
+	}
+	return divisor != math.Trunc(divisor) && !dividend.Contains(func(e *ir.Expr) bool { return !e.DType().IsFloat() })
 }
 
 // dropGuards removes from select(guard, then, constant) the range tests that

@@ -2,7 +2,6 @@ package passes
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/latte/latte/ir"
 )
@@ -40,20 +39,15 @@ func partial(b *ir.Builder, s *ir.Stage, suffix string, axes, over []*ir.Var, bo
 	}
 	out := ir.NewTensor(ir.Computed, s.Out.Name()+"."+suffix, dtype, ir.Extents(axes)...)
 	stage := ir.Stage{Kind: ir.Reduce, Out: out, Reducer: s.Reducer, Axes: axes, Over: over, Body: body, Loop: s.Loop}
+	if ir.Volume(over) == 1 && !s.Reducer.IsArg() {
+		stage = asMap(&stage, body)
+	}
 	return b.Add("", nil, stage).At(ir.Indices(axes)...)
 }
 
 // readsAt reports whether a read's subscripts are exactly the variables.
 func readsAt(read *ir.Expr, vars []*ir.Var) bool {
 	return slices.EqualFunc(read.Indices(), ir.Indices(vars), ir.Index.Equal)
-}
-
-func newVars(prefix string, extents []int) []*ir.Var {
-	vars := make([]*ir.Var, len(extents))
-	for d, extent := range extents {
-		vars[d] = ir.NewVar(prefix+strconv.Itoa(d), extent)
-	}
-	return vars
 }
 
 func usesAny(e *ir.Expr, vars []*ir.Var) bool { return slices.ContainsFunc(vars, e.Uses) }

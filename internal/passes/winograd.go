@@ -124,8 +124,8 @@ func (c *Convolution) count() bool {
 // rewrite adds four stages: the transforms of both operands, their products at each point, and the transform back.
 func (c *Convolution) rewrite(b *ir.Builder, size int) {
 	s, m := c.Stage, winogradMatrices(size, c.Taps)
-	points := newVars("point", []int{len(m.data), len(m.data)})
-	tiles := newVars("tile", []int{(c.Size[0] + size - 1) / size, (c.Size[1] + size - 1) / size})
+	points := ir.NewVars("point", []int{len(m.data), len(m.data)})
+	tiles := ir.NewVars("tile", []int{(c.Size[0] + size - 1) / size, (c.Size[1] + size - 1) / size})
 	// tiled returns vars with the tiles for the positions, and without the taps.
 	tiled := func(vars []*ir.Var) []*ir.Var {
 		vars = keep(vars, func(v *ir.Var) bool { return v.Extent() > 1 && !slices.Contains(c.tap[:], v) })

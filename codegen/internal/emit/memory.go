@@ -75,6 +75,12 @@ func (e *Emitter) isWhole(p place, lane *ir.Var) bool {
 	return lane.Extent() == e.Lanes || p.private || p.layout.Block%e.Lanes == 0 && p.layout.Block > 0 && p.isAligned(lane, e.Lanes)
 }
 
+// isRun reports whether the lanes are neighbours in memory, and can leave the tensor only at their ends.
+func (p place) isRun(at []ir.Index, lane *ir.Var) bool {
+	clippedAtEnds := len(p.clipped) == 0 || len(p.clipped) == 1 && kernel.Contiguous(at[p.clipped[0]], lane)
+	return clippedAtEnds && kernel.Contiguous(p.address, lane)
+}
+
 func (p place) isAligned(lane *ir.Var, lanes int) bool {
 	return p.address.Sub(lane.Index()).Mod(lanes).Equal(ir.Index{})
 }
@@ -132,7 +138,7 @@ func (e *Emitter) read(x *ir.Expr, lane *ir.Var) Value {
 	first := p.address.Substitute(atLane(lane, 0))
 	var loaded Value
 	switch whole := e.isWhole(p, lane); {
-	case x.DType() == ir.Bool || !kernel.Contiguous(p.address, lane) || len(p.clipped) > 1 || len(p.clipped) == 1 && !kernel.Contiguous(x.Indices()[p.clipped[0]], lane):
+	case x.DType() == ir.Bool || !p.isRun(x.Indices(), lane):
 		loaded = e.vectorOf(e.laneType(x.DType()), lane.Extent(), func(l int) Value { return e.Value(x.Substitute(atLane(lane, l))) })
 		if x.DType() == ir.Bool {
 			loaded.Expr = cast.Unary("-", loaded.Expr)

@@ -45,9 +45,9 @@ func variableNames(m *maker) {
 
 // stridedWindows slides overlapping windows over data that is strided along the best vector.
 func stridedWindows(m *maker) {
-	x, w := m.input(32, 28), m.param(3, 32)
+	x, w, b := m.input(32, 28), m.param(28, 3, 32), m.param(28, 3, 32)
 	m.output(m.Reduce("windows", ir.Sum, []int{28, 32}, []int{3}, func(i, k []ir.Index) *ir.Expr {
-		return x.At(i[1], i[0].Add(k[0]).Plus(-1)).Mul(w.At(k[0], i[1])).Tanh()
+		return x.At(i[1], i[0].Add(k[0]).Plus(-1)).Mul(w.At(i[0], k[0], i[1])).Add(b.At(i[0], k[0], i[1]))
 	}))
 }
 
@@ -61,9 +61,9 @@ func primeLength(m *maker) {
 
 // broadcastFactor has a deep product with a factor that varies only along the outermost summed axis.
 func broadcastFactor(m *maker) {
-	a, x := m.input(2, 32), m.input(2, 2048, 12)
+	x := m.input(2, 2048, 32)
 	m.output(m.Reduce("product", ir.Sum, []int{12, 32}, []int{2, 2048}, func(i, k []ir.Index) *ir.Expr {
-		return x.At(k[0], k[1], i[0]).Mul(a.At(k[0], i[1]))
+		return ir.Value(k[0].Add(i[0])).Mul(x.At(k[0], k[1], i[1]))
 	}))
 }
 

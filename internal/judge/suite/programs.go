@@ -15,10 +15,7 @@ func Programs(firstSeed, count int) []Case {
 	var cases []Case
 	for seed := firstSeed; seed < firstSeed+count; seed++ {
 		cases = append(cases, Case{fmt.Sprint("program ", seed), func(m *maker) {
-			p := &programMaker{netMaker: netMaker{m, rand.New(rand.NewPCG(uint64(seed), 11))}}
-			for range 4 {
-				p.sizes = append(p.sizes, p.pick(1, 2, 3, 4, 6, 7, 8, 12, 16, 19, 32))
-			}
+			p := newProgramMaker(m, seed)
 			for range 5 {
 				p.made = append(p.made, p.stage())
 			}
@@ -36,6 +33,14 @@ type programMaker struct {
 	netMaker
 	sizes []int // few, so that shapes often agree and stages fuse
 	made  []*ir.Tensor
+}
+
+func newProgramMaker(m *maker, seed int) *programMaker {
+	p := &programMaker{netMaker: netMaker{m, rand.New(rand.NewPCG(uint64(seed), 11))}}
+	for range 4 {
+		p.sizes = append(p.sizes, p.pick(1, 2, 3, 4, 6, 7, 8, 12, 16, 19, 32))
+	}
+	return p
 }
 
 func (p *programMaker) shape(rank int) []int {
@@ -59,9 +64,12 @@ func (p *programMaker) stage() *ir.Tensor {
 	if p.IntN(3) == 0 {
 		over = append(over, 3)
 	}
-	reduced := p.Reduce("reduce", reducer, shape, over, func(i, k []ir.Index) *ir.Expr { return p.body(slices.Concat(i, k)) })
-	// Squashed, so that errors do not grow from stage to stage.
-	return p.apply(reduced, func(x *ir.Expr) *ir.Expr { return x.Mul(ir.Num(0.2)).Tanh() })
+	return p.squash(p.Reduce("reduce", reducer, shape, over, func(i, k []ir.Index) *ir.Expr { return p.body(slices.Concat(i, k)) }))
+}
+
+// squash keeps errors from growing from stage to stage.
+func (p *programMaker) squash(t *ir.Tensor) *ir.Tensor {
+	return p.apply(t, func(x *ir.Expr) *ir.Expr { return x.Mul(ir.Num(0.2)).Tanh() })
 }
 
 func (p *programMaker) body(vars []ir.Index) *ir.Expr {
@@ -85,6 +93,12 @@ func (p *programMaker) read(vars []ir.Index, n int) *ir.Expr {
 	} else {
 		t = p.random([]ir.Role{ir.Input, ir.Param}[p.IntN(2)], p.shape(1+p.IntN(3))...)
 	}
+	at := p.subscripts(t, vars)
+	return t.AtOr([]float64{0, 0, 0.5}[p.IntN(3)], at...)
+}
+
+// subscripts mostly gives each axis of t a variable of its size.
+func (p *programMaker) subscripts(t *ir.Tensor, vars []ir.Index) []ir.Index {
 	at, unused := make([]ir.Index, t.Rank()), slices.Clone(vars)
 	if p.IntN(2) == 0 {
 		p.Shuffle(len(unused), func(i, j int) { unused[i], unused[j] = unused[j], unused[i] })
@@ -95,10 +109,13 @@ func (p *programMaker) read(vars []ir.Index, n int) *ir.Expr {
 			at[d], unused = unused[fits], slices.Delete(unused, fits, fits+1)
 		}
 	}
-	return t.AtOr([]float64{0, 0, 0.5}[p.IntN(3)], at...)
+	return at
 }
 
 func (p *programMaker) subscript(vars []ir.Index) ir.Index {
 	a, b, n := vars[p.IntN(len(vars))], vars[len(vars)-1], p.pick(2, 3, 4, 8)
-	return []ir.Index{a, a.Plus(p.IntN(7) - 3), a.Add(b).Plus(-1), a.Times(2).Add(b), a.Div(n), a.Mod(n), ir.Fixed(n).Sub(a), a.Plus(1).Div(n), ir.Fixed(0)}[p.IntN(9)]
+	return []ir.Index{
+		a, a.Plus(p.IntN(7) - 3), a.Add(b).Plus(-1), a.Times(2).Add(b),
+		a.Div(n), a.Mod(n), ir.Fixed(n).Sub(a), a.Plus(1).Div(n), ir.Fixed(0),
+	}[p.IntN(9)]
 }
