@@ -28,13 +28,15 @@ func TestPenguinsExample(t *testing.T) {
 	wantText(t, stderr, "1 of 3 rows lack a value", "gap.csv:3")
 }
 
-func TestTrainingSparesItsData(t *testing.T) {
+func TestTrainingSparesItsSources(t *testing.T) {
 	writeTable(t)
 	for _, table := range []string{"fruit.csv", "melons.csv"} {
 		_, stderr := lattec(t, exitFailure, "train", "net.yaml", "-o", table)
 		wantText(t, stderr, "it holds the net's data")
 		wantText(t, read(t, table), "grams")
 	}
+	_, stderr := lattec(t, exitFailure, "train", "net.yaml", "-o", testenv.Write(t, ".", "neurons.py", "# mine"))
+	wantText(t, stderr, "a file of another kind")
 }
 
 func TestForgottenScaleIsReported(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/latte/latte/internal/array"
@@ -12,6 +13,9 @@ import (
 	"github.com/latte/latte/internal/format/safetensors"
 	"github.com/latte/latte/internal/weights"
 )
+
+// modelParts holds the extensions of what models are made from, which a slip of -o must not cost.
+var modelParts = []string{".yaml", ".yml", ".py", ".prototxt", ".caffemodel"}
 
 func isONNX(path string) bool { return strings.EqualFold(filepath.Ext(path), ".onnx") }
 
@@ -32,6 +36,8 @@ func (t *Trainer) canSave(path string) error {
 		return fmt.Errorf("cannot write %s: it is the model's own file", path)
 	case err == nil && t.job.isData(existing):
 		return fmt.Errorf("cannot write %s: it holds the net's data", path)
+	case err == nil && slices.Contains(modelParts, strings.ToLower(filepath.Ext(path))):
+		return fmt.Errorf("cannot write %s: weights are safetensors, and would replace a file of another kind", path)
 	}
 	probe, err := os.CreateTemp(filepath.Dir(path), ".lattec-*")
 	if err != nil {
