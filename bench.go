@@ -49,7 +49,8 @@ func (n *Net) Bench(ctx context.Context, mode Mode, options ...Option) (*Benchma
 		}
 		steps := timing.Steps
 		return &Benchmark{
-			Summary: summarise(job, mode, step, timing.Plan), Runs: len(steps), Median: steps[len(steps)/2], Fastest: steps[0], Profile: profile(timing), Peak: Peak(peak),
+			Summary: summarise(job, mode, step, timing.Plan), Profile: profile(timing), Peak: Peak(peak),
+			Runs: len(steps), Median: steps[len(steps)/2], Fastest: steps[0],
 		}, nil
 	})
 }

@@ -64,7 +64,8 @@ func (s *Scope) Update(statistic, value *ir.Tensor) {
 	case !slices.ContainsFunc(s.own, func(p ownParam) bool { return p.Tensor == statistic && p.statistic }):
 		s.fail("Update: %q is not one of the layer's statistics", statistic.Name())
 	case statistic.DType() != value.DType() || !slices.Equal(statistic.Shape(), value.Shape()):
-		s.fail("Update: %q is %s %v, but its new value is %s %v", statistic.Name(), statistic.DType(), statistic.Shape(), value.DType(), value.Shape())
+		s.fail("Update: %q is %s %v, but its new value is %s %v",
+			statistic.Name(), statistic.DType(), statistic.Shape(), value.DType(), value.Shape())
 	case s.Training():
 		s.Program().Updates = append(s.Program().Updates, ir.Update{Target: statistic, Value: value})
 	}
@@ -109,7 +110,8 @@ func (s *Scope) tied(name string, shape []int) *ir.Tensor {
 		params := s.lowering.params
 		switch owner := cmp.Or(params[r.tie+"."+name], params[r.tie]); {
 		case owner == nil:
-			s.fail("tie: no earlier layer has a parameter %q or %q%s", r.tie, r.tie+"."+name, suggest.DidYouMean(r.tie, slices.Collect(maps.Keys(params))))
+			s.fail("tie: no earlier layer has a parameter %q or %q%s",
+				r.tie, r.tie+"."+name, suggest.DidYouMean(r.tie, slices.Collect(maps.Keys(params))))
 		case !slices.Equal(owner.Tensor.Shape(), shape):
 			s.fail("tie: %s has shape %v, but %s has shape %v", name, shape, owner.Tensor.Name(), owner.Tensor.Shape())
 		default:

@@ -2,10 +2,11 @@ package ir
 
 import "math"
 
-// Op is the operation at the root of an expression.
+// Op is the operation at the root of an expression. Use the names: their numbers may change between releases.
 type Op uint8
 
 // The operations. Those without a comment are C's functions and operators of that name.
+// The compiler tells their classes by range, so a new one goes beside its kin.
 const (
 	OpConst   Op = iota
 	OpRead       // an element of a tensor

@@ -93,7 +93,8 @@ func Im2col[T Float](columns, image []T, w Windows) error {
 }
 
 func newIm2col(w Windows) (*Kernel, error) {
-	if !inRange(1, w.Channels, w.Height, w.Width, w.Kernel[0], w.Kernel[1], w.Stride[0], w.Stride[1], w.Dilation[0], w.Dilation[1]) || !inRange(0, w.Pad[:]...) {
+	sizes := []int{w.Channels, w.Height, w.Width, w.Kernel[0], w.Kernel[1], w.Stride[0], w.Stride[1], w.Dilation[0], w.Dilation[1]}
+	if !inRange(1, sizes...) || !inRange(0, w.Pad[:]...) {
 		return nil, fmt.Errorf("calling im2col: a size is out of range in %+v", w)
 	}
 	height, width := w.Output()

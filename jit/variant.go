@@ -44,7 +44,8 @@ func (k *Kernel) specialise(args []argument) (*variant, error) {
 		}
 		for _, axis := range p.axes {
 			if _, constant := cast.IntValue(axis.size); !constant && axis.parameter < 0 {
-				return nil, p.errorf("has the size %s, which cannot be checked: use integers and holes, or one integer parameter", cast.String(axis.size))
+				return nil, p.errorf("has the size %s, which cannot be checked: use integers and holes, or one integer parameter",
+					cast.String(axis.size))
 			}
 		}
 		for j, q := range v.parameters[:i] {

@@ -116,7 +116,8 @@ func printBench(p *page, b *latte.Benchmark) {
 	if b.Peak.GFLOPS > 0 {
 		printPeak(p, b.Peak)
 	}
-	p.linef("%.4g ms a step (median of %d; fastest %.4g), %.1f GFLOP/s", milliseconds(b.Median), b.Runs, milliseconds(b.Fastest), giga(b.Summary.FLOPs, b.Median))
+	p.linef("%.4g ms a step (median of %d; fastest %.4g), %.1f GFLOP/s",
+		milliseconds(b.Median), b.Runs, milliseconds(b.Fastest), giga(b.Summary.FLOPs, b.Median))
 }
 
 // layersText keeps a long list from pushing the schedules off the screen.

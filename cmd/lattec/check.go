@@ -28,7 +28,8 @@ func checkCommand(c *cli) *cobra.Command {
 		}
 		err = c.report(object{"passed": len(failed) == 0, "findings": rows}, func(p *page) { printFindings(p, findings) })
 		if len(failed) > 0 {
-			return fmt.Errorf("%d of %d checks failed, first the %s against %s", len(failed), len(findings), printable(failed[0].Subject), failed[0].Against)
+			return fmt.Errorf("%d of %d checks failed, first the %s against %s",
+				len(failed), len(findings), printable(failed[0].Subject), failed[0].Against)
 		}
 		return err
 	}

@@ -34,7 +34,8 @@ func initCommand(c *cli) *cobra.Command {
 			}
 			model := filepath.Join(dir, "net.yaml")
 			return c.report(object{"model": model, "files": names}, func(p *page) {
-				p.linef("Wrote %s to %s. Train it with:\n\n  lattec train %s -o %s", strings.Join(names, ", "), dir, model, filepath.Join(dir, "weights.safetensors"))
+				p.linef("Wrote %s to %s. Train it with:\n\n  lattec train %s -o %s",
+					strings.Join(names, ", "), dir, model, filepath.Join(dir, "weights.safetensors"))
 			})
 		},
 	}

@@ -44,7 +44,8 @@ func (m *meter) update(p latte.Progress) {
 	speed := float64(p.Trained) / max(p.Elapsed.Seconds(), 1e-9)
 	left := time.Duration(float64(p.Steps-p.Step) * float64(p.Items) / speed * float64(time.Second))
 	epoch := func(step int) int { return (step + p.StepsPerEpoch - 1) / p.StepsPerEpoch }
-	text := fmt.Sprintf("epoch %d/%d  loss %.4f  %.0f items/s  %s left", epoch(p.Step), epoch(p.Steps), m.loss/float64(m.steps), speed, left.Round(time.Second))
+	text := fmt.Sprintf("epoch %d/%d  loss %.4f  %.0f items/s  %s left",
+		epoch(p.Step), epoch(p.Steps), m.loss/float64(m.steps), speed, left.Round(time.Second))
 	text += trafficText(p)
 	m.shown, m.loss, m.steps = time.Now(), 0, 0
 	if !m.terminal {

@@ -66,7 +66,8 @@ func (c *cli) tuningMeter(began time.Time, budget time.Duration) func(latte.Tuni
 	return func(p latte.TuningProgress) {
 		if time.Since(shown) >= min(budget/20, lineInterval) {
 			shown = time.Now()
-			c.notef("%s of %s  %d schedules tried, %d in use, about %.2fx", time.Since(began).Round(time.Second), budget, p.Tried, p.Changed, p.Speedup)
+			c.notef("%s of %s  %d schedules tried, %d in use, about %.2fx",
+				time.Since(began).Round(time.Second), budget, p.Tried, p.Changed, p.Speedup)
 		}
 	}
 }

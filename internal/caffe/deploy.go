@@ -25,7 +25,8 @@ func (n *net) borrowShapes() (notes []string) {
 		}
 		if shape, path := agreedShape(in, twins); shape != nil {
 			in.shape = shape
-			notes = append(notes, fmt.Sprintf("input %q takes its shape %v from %s, which has the same layers; --shape gives another", in.name, shape, path))
+			notes = append(notes, fmt.Sprintf("input %q takes its shape %v from %s, which has the same layers; --shape gives another",
+				in.name, shape, path))
 		}
 	}
 	return notes

@@ -61,7 +61,8 @@ func (n *net) declareInputs() {
 	case len(dims) == 4*len(names) && len(shapes) == 0:
 		shapes = slices.Collect(slices.Chunk(dims, 4))
 	default:
-		n.file.Failf("input", "each of the %d inputs needs one input_shape or four input_dim, but there are %d and %d", len(names), len(shapes), len(dims))
+		n.file.Failf("input", "each of the %d inputs needs one input_shape or four input_dim, but there are %d and %d",
+			len(names), len(shapes), len(dims))
 		return
 	}
 	for i, name := range names {
@@ -217,7 +218,8 @@ func (n *net) dataSection() (section mapping) {
 		files := [...]map[string]string{train: n.Train, test: n.Test}[p]
 		for _, name := range slices.Sorted(maps.Keys(files)) {
 			if n.fed[name] == nil {
-				n.file.Failf("", "there is %s data for %q, which is no input%s", split, name, suggest.DidYouMean(name, slices.Collect(maps.Keys(n.fed))))
+				n.file.Failf("", "there is %s data for %q, which is no input%s",
+					split, name, suggest.DidYouMean(name, slices.Collect(maps.Keys(n.fed))))
 			}
 		}
 		if len(files) == 0 && len(n.Train)+len(n.Test) > 0 {

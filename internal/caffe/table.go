@@ -132,7 +132,8 @@ func checkTypes(path string, layers []*source) error {
 	known := Types()
 	var list strings.Builder
 	for _, l := range firsts {
-		fmt.Fprintf(&list, "\n  %.60q%s: %d of them, first %.60q on line %d", l.typeName, suggest.DidYouMean(l.typeName, known), counts[l.typeName], l.name, l.Line())
+		fmt.Fprintf(&list, "\n  %.60q%s: %d of them, first %.60q on line %d",
+			l.typeName, suggest.DidYouMean(l.typeName, known), counts[l.typeName], l.name, l.Line())
 	}
 	return fmt.Errorf("%s: the net has layer types that are not supported:%s", path, list.String())
 }

@@ -144,7 +144,8 @@ func (c *converter) checkLengths() error {
 			branches++
 		}
 		if run > maxRun || branches > maxBranches {
-			return fmt.Errorf("%s:%d: a template may have at most %d tokens in a statement, and %d branches and loops", c.file, t.line, maxRun, maxBranches)
+			return fmt.Errorf("%s:%d: a template may have at most %d tokens in a statement, and %d branches and loops",
+				c.file, t.line, maxRun, maxBranches)
 		}
 	}
 	return nil

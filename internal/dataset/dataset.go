@@ -69,7 +69,8 @@ func (s *Set) chooseRows() error {
 	var dropped []int
 	for _, f := range s.feeds {
 		if f.rows != first.rows {
-			return fmt.Errorf("input %q has %d rows in %s, but input %q has %d in %s", first.Name, first.rows, first.origin(), f.Name, f.rows, f.origin())
+			return fmt.Errorf("input %q has %d rows in %s, but input %q has %d in %s",
+				first.Name, first.rows, first.origin(), f.Name, f.rows, f.origin())
 		}
 		dropped = append(dropped, f.dropped...)
 	}

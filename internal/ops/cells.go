@@ -40,7 +40,7 @@ func (l *recurrentLoop) activation(position int, usual Activation) Activation {
 
 // gate adds the stage f(input + rest) of one gate.
 func (l *recurrentLoop) gate(name string, gate int, f Activation, rest gatePart) element {
-	return elementsOf(l.b.Map(name, l.shape, func(i []ir.Index) *ir.Expr {
+	return ElementsOf(l.b.Map(name, l.shape, func(i []ir.Index) *ir.Expr {
 		sum := l.input(gate, i).Add(rest(gate, i))
 		if l.Clip > 0 {
 			sum = sum.Max(ir.Num(-l.Clip)).Min(ir.Num(l.Clip))
@@ -72,7 +72,7 @@ func (l *recurrentLoop) lstm(hidden, cell state) {
 	}
 	candidate := l.gate("candidate", 2, l.activation(1, (*ir.Expr).Tanh), feedback)
 	l.advance(cell, c, func(i []ir.Index) *ir.Expr { return forget(i).Mul(c(i)).Add(input(i).Mul(candidate(i))) })
-	output := l.gate("output_gate", 3, squash, peeping(1, elementsOf(cell.steps)))
+	output := l.gate("output_gate", 3, squash, peeping(1, ElementsOf(cell.steps)))
 	l.advance(hidden, h, func(i []ir.Index) *ir.Expr {
 		return output(i).Mul(l.activation(2, (*ir.Expr).Tanh)(cell.steps.At(i...)))
 	})
@@ -92,7 +92,7 @@ func (l *recurrentLoop) gru(hidden state) {
 		reset := l.gate("reset_gate", resetGate, squash, l.feedback(h, l.firstRow(resetGate), 1))
 		update = l.gate("update_gate", updateGate, squash, l.feedback(h, l.firstRow(updateGate), 1))
 		kept := l.b.Map("reset_hidden", l.shape, func(i []ir.Index) *ir.Expr { return reset(i).Mul(h(i)) })
-		recalled = l.feedback(elementsOf(kept), l.firstRow(candidateGate), 1)
+		recalled = l.feedback(ElementsOf(kept), l.firstRow(candidateGate), 1)
 	}
 	candidate := l.gate("candidate", candidateGate, l.activation(1, (*ir.Expr).Tanh), recalled)
 	l.advance(hidden, h, func(i []ir.Index) *ir.Expr { return candidate(i).Add(update(i).Mul(h(i).Sub(candidate(i)))) })

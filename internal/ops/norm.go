@@ -93,7 +93,7 @@ func BlendBy(b *ir.Builder, running, batch *ir.Tensor, keep, take *ir.Expr) *ir.
 
 // standardise returns (x - mean) / deviation over a reduction, with the mean and 1/deviation.
 func (n Norm) standardise(b *ir.Builder, r Reduction, x *ir.Tensor) (y func([]ir.Index) *ir.Expr, mean, inverse *ir.Tensor) {
-	mean = r.Mean(b, "mean", elementsOf(x))
+	mean = r.Mean(b, "mean", ElementsOf(x))
 	centred := func(i []ir.Index) *ir.Expr { return x.At(i...).Sub(r.Read(mean, i)) }
 	variance := r.Mean(b, "variance", func(i []ir.Index) *ir.Expr { return Square(centred(i)) })
 	inverse = Apply(b, "inverse_deviation", variance, n.inverseDeviation)

@@ -88,7 +88,7 @@ func (w Window) divisor(b *ir.Builder, x *ir.Tensor, divisor Divisor) func([]ir.
 	if whole || divisor == CountKernel {
 		return func([]ir.Index) *ir.Expr { return ir.Num(float64(product(w.Kernel))) }
 	}
-	return elementsOf(b.Reduce("pool_count", ir.Sum, w.Output, w.Kernel, func(i, k []ir.Index) *ir.Expr {
+	return ElementsOf(b.Reduce("pool_count", ir.Sum, w.Output, w.Kernel, func(i, k []ir.Index) *ir.Expr {
 		return ir.Inside(w.at(i, k), counted).Cast(x.DType())
 	}))
 }

@@ -61,7 +61,8 @@ type States struct {
 // Recur runs a recurrence over x. The number of stages does not depend on the number of steps.
 func Recur(b *ir.Builder, x *ir.Tensor, r Recurrence) (States, error) {
 	if x.Rank() != 3 || x.Len() == 0 || r.HiddenWeight.Rank() != 2 {
-		return States{}, fmt.Errorf("an input of shape %v and hidden weights of shape %v are not sequences of vectors and a matrix", x.Shape(), r.HiddenWeight.Shape())
+		return States{}, fmt.Errorf("an input of shape %v and hidden weights of shape %v are not sequences of vectors and a matrix",
+			x.Shape(), r.HiddenWeight.Shape())
 	}
 	if r.BatchFirst {
 		x = swapLeading(b, x)
@@ -136,7 +137,7 @@ func (l *recurrentLoop) previous(s state) element {
 	if s.initial == nil {
 		return before
 	}
-	return elementsOf(l.b.Map("previous_"+s.steps.Name(), l.shape, func(i []ir.Index) *ir.Expr {
+	return ElementsOf(l.b.Map("previous_"+s.steps.Name(), l.shape, func(i []ir.Index) *ir.Expr {
 		return ir.Select(ir.InRange(i[0].Plus(lag), l.shape[0]), before(i), s.initial.At(i[1:]...))
 	}))
 }

@@ -118,7 +118,7 @@ func Reduce(b *ir.Builder, reducer ir.Reducer, x *ir.Tensor, axes []int, keep bo
 	if err != nil {
 		return nil, err
 	}
-	return r.Apply(b, reducer.String(), reducer, elementsOf(x)), nil
+	return r.Apply(b, reducer.String(), reducer, ElementsOf(x)), nil
 }
 
 // Mean averages x over axes. With keep, they stay with size 1. The mean of integers is rounded towards zero.
@@ -127,7 +127,7 @@ func Mean(b *ir.Builder, x *ir.Tensor, axes []int, keep bool) (*ir.Tensor, error
 	if err != nil {
 		return nil, err
 	}
-	return r.Mean(b, "mean", elementsOf(x)), nil
+	return r.Mean(b, "mean", ElementsOf(x)), nil
 }
 
 // MeanOfAll returns the mean of all of x as a floating-point scalar.
@@ -136,7 +136,7 @@ func MeanOfAll(b *ir.Builder, x *ir.Tensor) *ir.Tensor {
 	if x.Rank() == 0 {
 		return x
 	}
-	return over(x.Shape(), Span(0, x.Rank()), false).Mean(b, "mean", elementsOf(x))
+	return over(x.Shape(), Span(0, x.Rank()), false).Mean(b, "mean", ElementsOf(x))
 }
 
 // Floating returns x, converted to the builder's float type unless it is a float already.
@@ -147,7 +147,8 @@ func Floating(b *ir.Builder, x *ir.Tensor) *ir.Tensor {
 	return Apply(b, "float", x, func(e *ir.Expr) *ir.Expr { return e.Cast(b.Float()) })
 }
 
-func elementsOf(x *ir.Tensor) func([]ir.Index) *ir.Expr {
+// ElementsOf returns the body of a stage that reads x as it is.
+func ElementsOf(x *ir.Tensor) func([]ir.Index) *ir.Expr {
 	return func(at []ir.Index) *ir.Expr { return x.At(at...) }
 }
 

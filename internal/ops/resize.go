@@ -61,7 +61,8 @@ func Resize(b *ir.Builder, x *ir.Tensor, r Resampling) (*ir.Tensor, error) {
 
 func (r Resampling) check(x *ir.Tensor) error {
 	switch rank := x.Rank(); {
-	case len(r.Shape) != rank || len(r.Scales) != 0 && len(r.Scales) != rank || x.Len() == 0 || slices.ContainsFunc(r.Shape, func(size int) bool { return size < 1 }):
+	case len(r.Shape) != rank || len(r.Scales) != 0 && len(r.Scales) != rank,
+		x.Len() == 0 || slices.ContainsFunc(r.Shape, func(size int) bool { return size < 1 }):
 		return fmt.Errorf("shape %v cannot be resized to %v", x.Shape(), r.Shape)
 	case slices.ContainsFunc(r.Scales, func(scale float64) bool { return !(scale > 0) }):
 		return fmt.Errorf("scales %v must be positive", r.Scales)

@@ -15,7 +15,7 @@ func Softmax(b *ir.Builder, x *ir.Tensor, axes ...int) (*ir.Tensor, error) {
 	}
 	shifted := belowMaximum(b, r, x)
 	exp := b.Map("exp", x.Shape(), func(i []ir.Index) *ir.Expr { return shifted(i).Exp() })
-	sum := r.Apply(b, "exp_sum", ir.Sum, elementsOf(exp))
+	sum := r.Apply(b, "exp_sum", ir.Sum, ElementsOf(exp))
 	return b.Map("softmax", x.Shape(), func(i []ir.Index) *ir.Expr { return exp.At(i...).Div(r.Read(sum, i)) }), nil
 }
 
@@ -33,7 +33,7 @@ func LogSoftmax(b *ir.Builder, x *ir.Tensor, axes ...int) (*ir.Tensor, error) {
 
 // belowMaximum returns x less its maximum, whose exponential cannot overflow.
 func belowMaximum(b *ir.Builder, r Reduction, x *ir.Tensor) func([]ir.Index) *ir.Expr {
-	peak := r.Apply(b, "max", ir.Max, elementsOf(x))
+	peak := r.Apply(b, "max", ir.Max, ElementsOf(x))
 	return func(i []ir.Index) *ir.Expr { return x.At(i...).Sub(r.Read(peak, i).StopGradient()) }
 }
 

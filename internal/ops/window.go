@@ -85,7 +85,8 @@ func (w Window) settle(x *ir.Tensor) (Window, error) {
 			w.Output[d] = w.count(d, size)
 		}
 		if w.Output[d] < 1 {
-			return w, fmt.Errorf("a window of %v (dilation %v) does not fit an input of shape %v with pad %v", w.Kernel, w.Dilation, x.Shape(), w.PadBefore)
+			return w, fmt.Errorf("a window of %v (dilation %v) does not fit an input of shape %v with pad %v",
+				w.Kernel, w.Dilation, x.Shape(), w.PadBefore)
 		}
 	}
 	return w, nil

@@ -209,7 +209,8 @@ func (r *reader) value(cell cellAt) (float64, error) {
 	case missing:
 		return 0, r.cellError(cell, "missing value %q: set `missing` to drop, mean or a number", cell.text)
 	case c.Categories != nil && !r.isClassNumber(cell):
-		return 0, r.cellError(cell, "%.40q is none of the %d known categories%s", cell.text, len(c.Categories), suggest.DidYouMean(cell.text, c.Categories))
+		return 0, r.cellError(cell, "%.40q is none of the %d known categories%s",
+			cell.text, len(c.Categories), suggest.DidYouMean(cell.text, c.Categories))
 	}
 	if v, ok := parseNumber(cell.text, r.mark); ok {
 		return v, nil

@@ -101,7 +101,8 @@ func (r *reader) checkDistinct(c *column) error {
 	for _, name := range c.Categories {
 		key := strings.ToLower(squeeze(strings.TrimSuffix(name, ".")))
 		if other, ok := seen[key]; ok && utf8.RuneCountInString(key) > 1 {
-			return fmt.Errorf("%s: %s has both %.40q and %.40q: spell them alike or, if they are two classes, list all in `labels`", r.name, c, other, name)
+			return fmt.Errorf("%s: %s has both %.40q and %.40q: spell them alike or, if they are two classes, list all in `labels`",
+				r.name, c, other, name)
 		}
 		seen[key] = name
 	}

@@ -95,7 +95,8 @@ func (n *node) masked(scores *ir.Tensor) *ir.Tensor {
 		earlier = n.in(pastKeys).Dim(2)
 	}
 	if mask != nil {
-		n.require(mask.Rank() > 0 && mask.Dim(-1) <= scores.Dim(3), "a mask of shape %v does not suit scores of shape %v", mask.Shape(), scores.Shape())
+		n.require(mask.Rank() > 0 && mask.Dim(-1) <= scores.Dim(3), "a mask of shape %v does not suit scores of shape %v",
+			mask.Shape(), scores.Shape())
 		n.broadcastsTo(mask, with(scores.Shape(), 3, mask.Dim(-1)))
 	}
 	return n.compute(scores.Shape(), func(i []ir.Index) *ir.Expr {

@@ -27,7 +27,8 @@ func einsum(n *node) *ir.Tensor {
 		n.sameType(n.numbers(0), operand.tensor)
 		for d, l := range operand.labels {
 			if size, seen := sizes[l]; seen && size != 1 {
-				n.require(operand.tensor.Dim(d) == size || operand.tensor.Dim(d) == 1, "axis %d of shape %v must have size %d", d, operand.tensor.Shape(), size)
+				n.require(operand.tensor.Dim(d) == size || operand.tensor.Dim(d) == 1, "axis %d of shape %v must have size %d",
+					d, operand.tensor.Shape(), size)
 			} else {
 				sizes[l] = operand.tensor.Dim(d)
 			}
@@ -94,7 +95,8 @@ func (n *node) parseEquation(equation string) (operands []labelled, result []lab
 	}
 	result = n.parseTerm(right, unnamed)
 	for d, l := range result {
-		n.require(slices.Contains(used, l) && slices.Index(result, l) == d, "in equation %q, the result's %q must occur in an input, and only once in the result", equation, l)
+		n.require(slices.Contains(used, l) && slices.Index(result, l) == d, "in equation %q, the result's %q must occur in an input, and only once in the result",
+			equation, l)
 	}
 	return operands, result
 }

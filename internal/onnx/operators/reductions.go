@@ -74,11 +74,7 @@ func reduceMean(n *node) *ir.Tensor {
 	if !x.DType().IsFloat() {
 		wide = n.cast(x, ir.I64)
 	}
-	return n.cast(n.reduction().Mean(n.b, n.name, elementsOf(wide)), x.DType())
-}
-
-func elementsOf(x *ir.Tensor) func([]ir.Index) *ir.Expr {
-	return func(at []ir.Index) *ir.Expr { return x.At(at...) }
+	return n.cast(n.reduction().Mean(n.b, n.name, ops.ElementsOf(wide)), x.DType())
 }
 
 func reduceLogSumExp(n *node) *ir.Tensor {

@@ -90,7 +90,8 @@ func (n *node) scaleBy(r *ops.Resampling, x *ir.Tensor, axes []int, scales []flo
 		n.require(size >= 0 && size <= maxSize, "scales %v are out of range", scales)
 		// Runtimes disagree on whether the corners then follow the size before or after rounding.
 		corners := r.Coordinates == "align_corners" || r.Coordinates == "tf_crop_and_resize"
-		n.require(!corners || size == math.Floor(size), "with %s, scale %g does not give axis %d a whole size: give sizes instead", r.Coordinates, float32(scales[k]), d)
+		n.require(!corners || size == math.Floor(size), "with %s, scale %g does not give axis %d a whole size: give sizes instead",
+			r.Coordinates, float32(scales[k]), d)
 		r.Shape[d], r.Scales[d] = int(size), scales[k]
 	}
 }
