@@ -27,7 +27,7 @@ import (
 )
 
 func TestAnyBatchWithNoCompiler(t *testing.T) {
-	dir, want, nothing := write(t, hostile, latte.WithBatch(4)), compiled(t, 11), t.TempDir()
+	dir, want, nothing := write(t, latte.WithBatch(4)), compiled(t, 11), t.TempDir()
 	for _, setting := range []string{"PATH", "LATTE_CACHE_DIR", "HOME"} {
 		t.Setenv(setting, nothing)
 	}
@@ -51,7 +51,7 @@ func TestAnyBatchWithNoCompiler(t *testing.T) {
 }
 
 func TestCalls(t *testing.T) {
-	model := must(bundle.Open(write(t, hostile)))
+	model := must(bundle.Open(write(t)))
 	inputs, outputs := items(2), bundle.Tensors{}
 	if n := testing.AllocsPerRun(10, func() { ok(t, model.RunInto(t.Context(), inputs, outputs)) }); n > 0 && !racing {
 		t.Errorf("a call allocates %v times", n)
@@ -97,7 +97,7 @@ func inMemory(t *testing.T, dir string) fstest.MapFS {
 }
 
 func TestDamageIsRefused(t *testing.T) {
-	whole := inMemory(t, write(t, hostile))
+	whole := inMemory(t, write(t))
 	near(t, outputOf(closed(t, must(bundle.OpenFS(whole, "m"))), 3), compiled(t, 3))
 	for name, file := range whole {
 		flipped := bytes.Clone(file.Data)
@@ -117,7 +117,7 @@ func TestDamageIsRefused(t *testing.T) {
 }
 
 func TestTheBestTargetIsPicked(t *testing.T) {
-	dir, want := write(t, hostile, latte.WithTargets("portable", "host")), compiled(t, 2)
+	dir, want := write(t, latte.WithTargets("portable", "host")), compiled(t, 2)
 	for _, name := range []string{target.Host().Name, "portable"} {
 		t.Setenv("LATTE_TARGET", name)
 		model := closed(t, must(bundle.Open(dir)))
@@ -144,7 +144,7 @@ func TestAnOldCPUGetsAnError(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("only amd64 has targets that its CPUs may lack")
 	}
-	emulator, dir := []string{testenv.Tool(t, "qemu-x86_64"), "-cpu", "Nehalem"}, write(t, hostile, latte.WithTargets("avx2"))
+	emulator, dir := []string{testenv.Tool(t, "qemu-x86_64"), "-cpu", "Nehalem"}, write(t, latte.WithTargets("avx2"))
 	_, err := example(t, dir, emulator, 1, "gcc")
 	testenv.WantError(t, err, "exit status 1", "this CPU can run none of the bundle's targets: avx2")
 	if racing {
@@ -160,7 +160,7 @@ func TestAnOldCPUGetsAnError(t *testing.T) {
 func TestCUDA(t *testing.T) {
 	_, err := nvrtc.Version()
 	testenv.Require(t, err)
-	dir := write(t, hostile, latte.WithTargets("host", "sm_90"), latte.WithPrecision("fp32"))
+	dir := write(t, latte.WithTargets("host", "sm_90"), latte.WithPrecision("fp32"))
 	if kernels := must(filepath.Glob(filepath.Join(dir, "cuda", "sm_90", "*.cubin"))); len(kernels) == 0 {
 		t.Error("there is no CUBIN")
 	}

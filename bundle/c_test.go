@@ -18,7 +18,7 @@ import (
 func cc(t *testing.T, compiler, main string, dirs ...string) string {
 	t.Helper()
 	program, words := filepath.Join(t.TempDir(), "program"), strings.Fields(compiler)
-	args := append(words[1:], "-Wall", "-Wextra", "-o", program, main)
+	args := slices.Concat(words[1:], []string{"-Wall", "-Wextra", "-o", program, main})
 	for _, dir := range dirs {
 		args = append(append(args, "-I", dir), must(filepath.Glob(filepath.Join(dir, "*.c")))...)
 	}
@@ -59,7 +59,7 @@ func TestTheExampleInC(t *testing.T) {
 	if runtime.GOARCH == "amd64" {
 		targets = append(targets, "avx512")
 	}
-	dir, want := write(t, hostile, latte.WithBatch(4), latte.WithTargets(targets...)), compiled(t, 4)
+	dir, want := write(t, latte.WithBatch(4), latte.WithTargets(targets...)), compiled(t, 4)
 	for _, compiler := range []string{"gcc", "gcc -O2 -std=c11 -fsanitize=address,undefined", "clang", "clang -O2"} {
 		t.Run(compiler, func(t *testing.T) { near(t, must(example(t, dir, nil, 4, compiler)), want) })
 	}
@@ -67,12 +67,12 @@ func TestTheExampleInC(t *testing.T) {
 
 func TestCForAnotherArchitecture(t *testing.T) {
 	testenv.Tool(t, "aarch64-linux-gnu-gcc")
-	dir := write(t, hostile, latte.WithTargets("neon", "host"))
+	dir := write(t, latte.WithTargets("neon", "host"))
 	near(t, must(example(t, dir, []string{testenv.Tool(t, "qemu-aarch64")}, 1, "aarch64-linux-gnu-gcc -static")), compiled(t, 1))
 }
 
 func TestCRefusesBadInput(t *testing.T) {
-	dir, other := write(t, hostile), write(t, hostile, latte.WithSeed(1))
+	dir, other := write(t), write(t, latte.WithSeed(1))
 	program, files := cc(t, "cc", filepath.Join(dir, "example", "main.c"), dir), arguments(t, dir, 1)
 	_, err := numbers(program, filepath.Join(other, "weights.safetensors"), files[1], files[2])
 	testenv.WantError(t, err, "the weights are damaged")
@@ -83,7 +83,7 @@ func TestCRefusesBadInput(t *testing.T) {
 }
 
 func TestTwoBundlesOnManyThreads(t *testing.T) {
-	first, second := write(t, hostile, latte.WithBatch(4)), write(t, hostile, latte.WithBatch(4), latte.WithSeed(7), latte.WithPrefix("other"))
+	first, second := write(t, latte.WithBatch(4)), write(t, latte.WithBatch(4), latte.WithSeed(7), latte.WithPrefix("other"))
 	program := cc(t, "cc -O2", filepath.Join("testdata", "two.c"), first, second)
 	got := must(numbers(slices.Concat([]string{program, filepath.Join(second, "weights.safetensors")}, arguments(t, first, 4))...))
 	near(t, got, append(compiled(t, 4), compiled(t, 4, latte.WithSeed(7))...))

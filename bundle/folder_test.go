@@ -13,7 +13,7 @@ import (
 )
 
 func TestOtherFoldersAreLeftAlone(t *testing.T) {
-	net := load(t, hostile)
+	net := load(t)
 	for name, content := range map[string]string{"notes.txt": "mine", "manifest.json": `{"name": "a web app"}`} {
 		dir := t.TempDir()
 		file := testenv.Write(t, dir, name, content)
@@ -29,7 +29,7 @@ func TestOtherFoldersAreLeftAlone(t *testing.T) {
 }
 
 func TestReplacing(t *testing.T) {
-	parent, net := t.TempDir(), load(t, hostile)
+	parent, net := t.TempDir(), load(t)
 	dir := filepath.Join(parent, "served")
 	ok(t, os.MkdirAll(filepath.Join(dir, ".killed.partial"), 0o777))
 	must(net.WriteBundle(t.Context(), dir, latte.WithPrefix("old"), latte.WithBatch(4)))
@@ -59,7 +59,7 @@ func TestReplacing(t *testing.T) {
 }
 
 func TestWritingIsRepeatable(t *testing.T) {
-	if !reflect.DeepEqual(inMemory(t, write(t, hostile)), inMemory(t, write(t, hostile))) {
+	if !reflect.DeepEqual(inMemory(t, write(t)), inMemory(t, write(t))) {
 		t.Error("two bundles of one net differ")
 	}
 }
@@ -72,7 +72,7 @@ func TestBadChoices(t *testing.T) {
 		"install no-such-gcc, or set CC_A":               latte.WithTargets("neon", "avx2"),
 		`"my-net" cannot start the names of C functions`: latte.WithPrefix("my-net"),
 	} {
-		_, err := load(t, hostile, option).WriteBundle(t.Context(), t.TempDir())
+		_, err := load(t, option).WriteBundle(t.Context(), t.TempDir())
 		testenv.WantError(t, err, want)
 	}
 }

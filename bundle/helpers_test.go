@@ -58,15 +58,15 @@ func closed[T interface{ Close() error }](t *testing.T, c T) T {
 	return c
 }
 
-func load(t *testing.T, yaml string, options ...latte.Option) *latte.Net {
-	return closed(t, must(latte.Load(testenv.Write(t, t.TempDir(), "net.yaml", yaml), options...)))
+func load(t *testing.T, options ...latte.Option) *latte.Net {
+	return closed(t, must(latte.Load(testenv.Write(t, t.TempDir(), "net.yaml", hostile), options...)))
 }
 
-// write returns the folder of a new bundle.
-func write(t *testing.T, yaml string, options ...latte.Option) string {
+// write returns the folder of a new bundle of the hostile net.
+func write(t *testing.T, options ...latte.Option) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "bundle")
-	_, err := load(t, yaml, options...).WriteBundle(t.Context(), dir)
+	_, err := load(t, options...).WriteBundle(t.Context(), dir)
 	ok(t, err)
 	return dir
 }
@@ -82,7 +82,7 @@ func items(n int) bundle.Tensors {
 
 // compiled returns what the hostile net gives for n items when it is compiled as usual.
 func compiled(t *testing.T, n int, options ...latte.Option) []float64 {
-	return outputOf(closed(t, must(load(t, hostile, options...).Compile(t.Context()))), n)
+	return outputOf(closed(t, must(load(t, options...).Compile(t.Context()))), n)
 }
 
 func outputOf(model interface {

@@ -95,7 +95,8 @@ func TestInstall(t *testing.T) {
 			t.Fatal(err)
 		}
 		testenv.Write(t, s.dir, "main.go", program)
-		testenv.Write(t, s.dir, "go.mod", "module user\n\nrequire "+module+" "+version+"\n")
+		s.run("go", "mod", "init", "user")
+		s.run("go", "mod", "edit", "-require", module+"@"+version)
 		if got := s.run("go", "run", "-mod=mod", "."); got != "they agree" {
 			t.Errorf("the program printed %q", got)
 		}
