@@ -27,9 +27,11 @@ type schedule interface {
 
 // dialect needs no header but stdint.h, which keeps the C compiler quick.
 // GCC's replacement of temporaries moves the sums of an unrolled loop down to their last use, and then spills them.
+// Where a tile lies wholly in padding, folding leaves operands and sums unused.
 var dialect = cast.Dialect{
-	Prelude: "#ifndef __clang__\n#pragma GCC optimize(\"no-tree-ter\")\n#endif\n",
-	Words:   map[string]string{"INFINITY": "__builtin_inff()", "NAN": `__builtin_nanf("")`},
+	Prelude: "#ifndef __clang__\n#pragma GCC optimize(\"no-tree-ter\")\n#endif\n" +
+		"#pragma GCC diagnostic ignored \"-Wunused-variable\"\n#pragma GCC diagnostic ignored \"-Wunused-but-set-variable\"\n",
+	Words: map[string]string{"INFINITY": "__builtin_inff()", "NAN": `__builtin_nanf("")`},
 }
 
 // unnamed stands for a kernel's symbol until its source, which the symbol is a digest of, is known.

@@ -17,7 +17,10 @@ func (e *Emitter) Value(x *ir.Expr) Value {
 	}
 	return e.once(x.Key(), func() Value {
 		lane := e.LaneAmong(x.Vars())
-		if simpler := expand(x, lane != nil); simpler != nil {
+		switch simpler := expand(x, lane != nil); {
+		case simpler != nil && lane != nil: // it may have lost its lanes
+			return e.vector(simpler)
+		case simpler != nil:
 			return e.Value(simpler)
 		}
 		if register, ok := e.registers[x.Tensor()]; ok {
