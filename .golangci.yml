@@ -50,9 +50,4 @@ linters:
 
 issues:
   max-issues-per-linter: 0
-  max-same-  exclusions:
-    rules:
-      - path: _test\.go
-        linters: [unparam] # a test's helpers stay general
-
-issues: 0
+  max-same-issues: 0
