@@ -123,5 +123,5 @@ func (n *nest) rank(w *writer, p emit.Point) {
 
 // isBelow is a < b, with NaN as the largest.
 func isBelow(a, b *ir.Expr) *ir.Expr {
-	return a.Less(b).Or(a.Equal(a).And(b.Equal(b).Not())) //nolint:gocritic // only NaN differs from itself
+	return a.Less(b).Or(a.Equal(a).And(b.Equal(b).Not())) // only NaN differs from itself
 }
