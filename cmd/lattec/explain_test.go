@@ -47,6 +47,9 @@ func TestExplainIsSelfContained(t *testing.T) {
 	}
 	_, stderr := lattec(t, 1, "explain", "digits", "-o", filepath.Join(t.TempDir(), "absent", "page.html"))
 	wantText(t, stderr, "cannot write", "page.html")
+	net := testenv.Write(t, t.TempDir(), "net.yaml", marked)
+	_, stderr = lattec(t, 2, "explain", net, "-o", net)
+	wantText(t, stderr, "net.yaml exists and is not a page")
 }
 
 func TestExplainInABrowser(t *testing.T) {

@@ -125,7 +125,11 @@ func (r *recorder) typeParameters(list *types.TypeParamList) string {
 func (r *recorder) object(o types.Object) {
 	switch o := o.(type) {
 	case *types.Const:
-		r.add("const", o.Name(), r.spell(o.Type()), "=", o.Val().ExactString())
+		if kind := r.spell(o.Type()); kind == "ir.Op" { // Their numbers are not promised.
+			r.add("const", o.Name(), kind)
+		} else {
+			r.add("const", o.Name(), kind, "=", o.Val().ExactString())
+		}
 	case *types.Var:
 		r.add("var", o.Name(), r.spell(o.Type()))
 	case *types.Func:
