@@ -48,6 +48,9 @@ func (g *generation) generateAll() ([]plan.Kernel, error) {
 		tensors, _ := k.Arguments()
 		for _, t := range tensors {
 			signature += fmt.Sprint(g.unit.Layout(t))
+			if t.Role() == ir.Constant {
+				signature += fmt.Sprintf("%p", t) // its elements may be written into the code
+			}
 		}
 		if k.Loop != nil {
 			signature += fmt.Sprint(k.Loop.Step.Extent())
