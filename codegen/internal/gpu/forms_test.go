@@ -112,6 +112,16 @@ func TestLargeForms(t *testing.T) {
 	}
 }
 
+// Only the first axis of a CUDA grid goes beyond 65,535.
+func TestABatchOf65536(t *testing.T) {
+	m, p := machine(t, "cuda", "tf32", atRandom(0)), newProgram(t)
+	y := p.must(ops.MatMul(p.Builder, p.integers(ir.Input, 3, 1<<16, 8, 8), p.integers(ir.Input, 3, 1<<16, 8, 8)))
+	p.output(y, p.must(ops.Reduce(p.Builder, ir.Max, y, []int{1, 2}, false)))
+	if err := m.Agree(p.Program(), p.values, 0); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestNormalisationsOfOneRowShareALaunch(t *testing.T) {
 	p := newProgram(t)
 	normalisation(p)
