@@ -10,7 +10,7 @@ import (
 func TestLiveBuffersNeverOverlap(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
-		p := &plan.Plan{Loops: []plan.Loop{{Range: plan.Range{First: 5, End: 9}, Count: 2}}}
+		p := &plan.Plan{Kernels: []plan.Kernel{{}}, Loops: []plan.Loop{{Range: plan.Range{First: 5, End: 9}, Count: 2}}}
 		for n := range 20 {
 			p.Buffers = append(p.Buffers, plan.Buffer{Space: plan.Arena, Bytes: 1 + r.Int64N(1000)})
 			p.Launches = append(p.Launches, plan.Launch{Args: []int{n, max(0, n-1-r.IntN(4))}})
@@ -47,7 +47,7 @@ func needed(p *plan.Plan, buffer, at int) bool {
 }
 
 func TestAChainNeedsTwoBuffers(t *testing.T) {
-	p := &plan.Plan{}
+	p := &plan.Plan{Kernels: []plan.Kernel{{}}}
 	for n := range 50 {
 		p.Buffers = append(p.Buffers, plan.Buffer{Space: plan.Arena, Bytes: 640})
 		p.Launches = append(p.Launches, plan.Launch{Args: []int{n, max(0, n-1)}})
