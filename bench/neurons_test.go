@@ -8,7 +8,7 @@ import (
 	"github.com/latte/latte"
 )
 
-func loadNeuronNet(tb testing.TB, name string) *latte.Net {
+func loadNet(tb testing.TB, name string) *latte.Net {
 	tb.Helper()
 	net, err := latte.Load(filepath.Join("nets", name+".yaml"))
 	if err != nil {
@@ -22,7 +22,7 @@ func loadNeuronNet(tb testing.TB, name string) *latte.Net {
 func BenchmarkNeurons(b *testing.B) {
 	for _, name := range []string{"conv", "weighted", "distance", "dense_distance"} {
 		b.Run(name, func(b *testing.B) {
-			net := loadNeuronNet(b, name)
+			net := loadNet(b, name)
 			for b.Loop() {
 				timed, err := net.Bench(b.Context(), latte.Train, latte.WithDuration(2*time.Second))
 				if err != nil {
@@ -38,7 +38,7 @@ func BenchmarkNeurons(b *testing.B) {
 func TestDistanceNeverHoldsItsDifferences(t *testing.T) {
 	const differences = 64 * 256 * 784 // bytes, were each a single one
 	for _, name := range []string{"distance", "dense_distance"} {
-		summary, err := loadNeuronNet(t, name).Build(t.Context(), latte.Train)
+		summary, err := loadNet(t, name).Build(t.Context(), latte.Train)
 		if err != nil {
 			t.Fatal(err)
 		}

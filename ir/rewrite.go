@@ -78,6 +78,9 @@ func (r *rewriter) expr(e *Expr) *Expr {
 		at[d] = r.index(i)
 		changed = changed || !at[d].Equal(i)
 	}
+	if e.op == OpChoose && at[0].IsFixed() { // the other options may be large, and are not needed
+		return r.expr(e.args[chosen(at[0].offset, len(e.args))])
+	}
 	for k, arg := range e.args {
 		args[k] = r.expr(arg)
 		changed = changed || args[k].key != arg.key
