@@ -56,6 +56,7 @@ func (d *device) Describe() (target.GPU, error) { return d.gpu, nil }
 func (d *device) Compiler() (kind string, identity []string) { return "opencl", d.identity }
 
 func (d *device) Compile(source string) (_ []byte, err error) {
+	defer d.takeTurn()()
 	text := native.String(source)
 	program, err := clCreateProgramWithSource.create(d.context, 1, uintptr(unsafe.Pointer(&text)), 0)
 	if err != nil {
@@ -77,14 +78,19 @@ func (d *device) Compile(source string) (_ []byte, err error) {
 	return binary, clGetProgramInfo.call(program, programBinaries, word, uintptr(unsafe.Pointer(&first)), 0)
 }
 
-// building keeps apart the builds of drivers for the host. They run LLVM in this process, and Oclgrind does so with no lock.
+// building keeps apart the making and freeing of programs by drivers for the host. They run LLVM in this process, and Oclgrind does so with no lock.
 var building sync.Mutex
 
-func (d *device) build(program uintptr) error {
-	if d.gpu.HostCPU {
-		building.Lock()
-		defer building.Unlock()
+// takeTurn holds building, for a driver that needs it, until the function that it returns is called.
+func (d *device) takeTurn() (done func()) {
+	if !d.gpu.HostCPU {
+		return func() {}
 	}
+	building.Lock()
+	return building.Unlock
+}
+
+func (d *device) build(program uintptr) error {
 	err := clBuildProgram.call(program, 1, uintptr(unsafe.Pointer(&d.id)), uintptr(unsafe.Pointer(native.String(d.flags))), 0, 0)
 	if err == nil {
 		return nil
@@ -95,17 +101,21 @@ func (d *device) build(program uintptr) error {
 
 // Load returns the program as the handle. A kernel object holds its arguments, so each launch makes its own.
 func (d *device) Load(k *plan.Kernel, binary []byte) (offload.Function, error) {
+	defer d.takeTurn()()
 	first, size := &binary[0], len(binary)
 	program, err := clCreateProgramWithBinary.create(d.context, 1, uintptr(unsafe.Pointer(&d.id)), uintptr(unsafe.Pointer(&size)), uintptr(unsafe.Pointer(&first)), 0)
 	if err != nil {
 		return offload.Function{}, err
 	}
-	loaded := offload.Function{Handle: program, Unload: func() error { return clReleaseProgram.call(program) }}
+	loaded := offload.Function{Handle: program, Unload: func() error {
+		defer d.takeTurn()()
+		return clReleaseProgram.call(program)
+	}}
 	if err = d.build(program); err == nil {
 		err = checkKernel(program, k.Symbol)
 	}
 	if err != nil {
-		return offload.Function{}, errors.Join(err, loaded.Unload())
+		return offload.Function{}, errors.Join(err, clReleaseProgram.call(program))
 	}
 	return loaded, nil
 }
