@@ -14,11 +14,11 @@ func cube(factor float64) ensemble.LayerFunc {
 	return func(s *ensemble.Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		x := in[0]
 		y := s.Map("cube", x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Pow(ir.Num(3)) })
-		s.SetGradient(y, ir.Gradient{Inputs: in, Build: func(b *ir.Builder, grad *ir.Tensor) []*ir.Tensor {
+		s.SetGradient(y, in, func(b *ir.Builder, grad *ir.Tensor) []*ir.Tensor {
 			return []*ir.Tensor{b.Map("slope", x.Shape(), func(i []ir.Index) *ir.Expr {
 				return grad.At(i...).Mul(ir.Num(factor)).Mul(x.At(i...).Pow(ir.Num(2)))
 			})}
-		}})
+		})
 		return y, nil
 	}
 }

@@ -10,7 +10,7 @@ func activate(s *Scope, in []*ir.Tensor, name string, f func(*ir.Expr) *ir.Expr)
 	if len(in) != 1 {
 		return nil, takes(in, "one source")
 	}
-	return ops.Apply(s.Builder, name, ops.Floating(s.Builder, in[0]), f), nil
+	return ops.Apply(s.builder, name, ops.Floating(s.builder, in[0]), f), nil
 }
 
 // ReLU is y = max(0, x), or Slope * x where x is negative. NaN comes through.
@@ -93,7 +93,7 @@ func (l Softmax) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ops.Softmax(s.Builder, x, axis)
+	return ops.Softmax(s.builder, x, axis)
 }
 
 // LogSoftmax is y = x - log(sum of exp(x)) along an Axis of the item.
@@ -107,7 +107,7 @@ func (l LogSoftmax) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ops.LogSoftmax(s.Builder, x, axis)
+	return ops.LogSoftmax(s.builder, x, axis)
 }
 
 // soleAlong is sole, and itemAxis of its result.
@@ -130,7 +130,7 @@ type Dropout struct {
 func (l Dropout) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	x, err := sole(s, in)
 	if rate := orDefault(l.Rate, 0.5); err == nil && s.Training() && rate > 0 {
-		x, _ = ops.Dropout(s.Builder, x, rate)
+		x, _ = ops.Dropout(s.builder, x, rate)
 	}
 	return x, err
 }

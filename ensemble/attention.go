@@ -33,20 +33,20 @@ func (l Attention) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	weight, bias := s.Param("in_proj_weight", Xavier(), 3*width, width), optionalParam(s, l.Bias, "in_proj_bias", nil, 3*width)
 	var projected [3]*ir.Tensor
 	for part, x := range sources {
-		projected[part] = l.project(s, ops.Floating(s.Builder, x), weight, bias, part*width)
+		projected[part] = l.project(s, ops.Floating(s.builder, x), weight, bias, part*width)
 	}
 	shares, err := l.shares(s, projected[0], projected[1])
 	if err != nil {
 		return nil, err
 	}
-	mixed, err := ops.MatMul(s.Builder, shares, projected[2])
+	mixed, err := ops.MatMul(s.builder, shares, projected[2])
 	if err != nil {
 		return nil, err
 	}
 	joined := s.Map("heads", in[0].Shape(), func(i []ir.Index) *ir.Expr {
 		return mixed.At(i[0], i[2].Div(mixed.Dim(3)), i[1], i[2].Mod(mixed.Dim(3)))
 	})
-	return ops.Linear(s.Builder, joined, s.Param("out_proj.weight", FanIn(width), width, width), optionalParam(s, l.Bias, "out_proj.bias", nil, width))
+	return ops.Linear(s.builder, joined, s.Param("out_proj.weight", FanIn(width), width, width), optionalParam(s, l.Bias, "out_proj.bias", nil, width))
 }
 
 // sources returns the queries, keys and values.
@@ -99,7 +99,7 @@ func (l Attention) shares(s *Scope, q, k *ir.Tensor) (*ir.Tensor, error) {
 		}
 		return ir.Select(ir.InRange(i[2].Sub(i[3]), q.Dim(2)), score, ir.Num(math.Inf(-1)))
 	})
-	shares, err := ops.Softmax(s.Builder, scores, -1)
+	shares, err := ops.Softmax(s.builder, scores, -1)
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func sole(s *Scope, in []*ir.Tensor, axes ...string) (*ir.Tensor, error) {
 	if len(item(in[0])) < len(axes) {
 		return nil, misshapen(in[0], axes...)
 	}
-	return ops.Floating(s.Builder, in[0]), nil
+	return ops.Floating(s.builder, in[0]), nil
 }
 
 func misshapen(x *ir.Tensor, axes ...string) error {
@@ -75,7 +75,7 @@ func itemAxis(x *ir.Tensor, axis int) (int, error) {
 
 // flatten makes each item a vector.
 func flatten(s *Scope, x *ir.Tensor) (*ir.Tensor, error) {
-	return ops.Reshape(s.Builder, x, []int{x.Dim(0), -1})
+	return ops.Reshape(s.builder, x, []int{x.Dim(0), -1})
 }
 
 // optionalParam declares a weight unless it is switched off, and then returns nil.

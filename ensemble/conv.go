@@ -30,7 +30,7 @@ func (l Conv) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	weight, bias := l.params(s, l.Filters, x.Dim(1)/groups, w)
-	return ops.Conv(s.Builder, x, weight, bias, w, groups)
+	return ops.Conv(s.builder, x, weight, bias, w, groups)
 }
 
 func (l Conv) window(s *Scope, in []*ir.Tensor) (x *ir.Tensor, w ops.Window, groups int, err error) {
@@ -87,5 +87,5 @@ func (l ConvTranspose) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		w.PadAfter[d] -= extra[d]
 	}
 	weight, bias := conv.params(s, x.Dim(1), l.Filters/groups, w)
-	return ops.ConvTranspose(s.Builder, x, weight, bias, w, groups)
+	return ops.ConvTranspose(s.builder, x, weight, bias, w, groups)
 }

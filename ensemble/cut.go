@@ -29,7 +29,7 @@ func (l Chunk) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, fmt.Errorf("axis %d of items of shape %v cannot be cut into %d equal parts", l.Axis, item(in[0]), l.Count)
 	}
 	size := in[0].Dim(axis) / l.Count
-	return ops.Slice(s.Builder, in[0], ops.Range{Axis: axis, Start: l.Index * size, Step: 1, Count: size})
+	return ops.Slice(s.builder, in[0], ops.Range{Axis: axis, Start: l.Index * size, Step: 1, Count: size})
 }
 
 // Crop cuts the item's axes from Axis (1) on to the sizes that a second source
@@ -61,5 +61,5 @@ func (l Crop) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		}
 		ranges = append(ranges, ops.Range{Axis: axis, Start: offset, Step: 1, Count: like.Dim(axis)})
 	}
-	return ops.Slice(s.Builder, x, ranges...)
+	return ops.Slice(s.builder, x, ranges...)
 }

@@ -28,7 +28,7 @@ func (l Dense) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	init := FanIn(x.Dim(-1))
-	return ops.Linear(s.Builder, x, s.Param("weight", init, l.Units, x.Dim(-1)), optionalParam(s, l.Bias, "bias", init, l.Units))
+	return ops.Linear(s.builder, x, s.Param("weight", init, l.Units, x.Dim(-1)), optionalParam(s, l.Bias, "bias", init, l.Units))
 }
 
 // MatMul multiplies the items of two sources: [N, ..., M, K] by [N, ..., K, P] gives [N, ..., M, P].
@@ -46,7 +46,7 @@ func (MatMul) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ops.MatMul(s.Builder, ops.Floating(s.Builder, in[0]), ops.Floating(s.Builder, in[1]))
+	return ops.MatMul(s.builder, ops.Floating(s.builder, in[0]), ops.Floating(s.builder, in[1]))
 }
 
 // Embedding looks up integers [N, ...] in a weight [Count, Units], and gives [N, ..., Units]:

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/ops"
-	"github.com/latte/latte/ir"
 )
 
 // Add is the sum of two or more sources, each times its number in Weights if
@@ -21,7 +21,7 @@ func (l Add) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	}
 	terms := slices.Clone(in)
 	for k, weight := range l.Weights {
-		terms[k] = ops.Apply(s.Builder, "weighted", ops.Floating(s.Builder, in[k]), func(x *ir.Expr) *ir.Expr { return x.Mul(ir.Num(weight)) })
+		terms[k] = ops.Apply(s.builder, "weighted", ops.Floating(s.builder, in[k]), func(x *ir.Expr) *ir.Expr { return x.Mul(ir.Num(weight)) })
 	}
 	return combine(s, terms, "add", ir.OpAdd)
 }
@@ -51,9 +51,9 @@ func combine(s *Scope, in []*ir.Tensor, name string, op ir.Op) (*ir.Tensor, erro
 		return nil, err
 	}
 	for k, x := range in {
-		in[k] = ops.Floating(s.Builder, x)
+		in[k] = ops.Floating(s.builder, x)
 	}
-	return ops.Fold(s.Builder, name, op, in...)
+	return ops.Fold(s.builder, name, op, in...)
 }
 
 // alignItems adds axes of size 1 after the batch, so that broadcasting matches batch with batch.
@@ -68,7 +68,7 @@ func alignItems(s *Scope, in []*ir.Tensor) ([]*ir.Tensor, error) {
 			continue
 		}
 		var err error
-		if aligned[k], err = ops.Reshape(s.Builder, x, slices.Insert(x.Shape(), 1, slices.Repeat([]int{1}, rank-x.Rank())...)); err != nil {
+		if aligned[k], err = ops.Reshape(s.builder, x, slices.Insert(x.Shape(), 1, slices.Repeat([]int{1}, rank-x.Rank())...)); err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +88,7 @@ func (l Scale) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	}
 	weight := s.Param("weight", Constant(1), x.Dim(1))
 	y := s.Map("scale", x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Mul(weight.At(i[1])) })
-	return ops.AddBias(s.Builder, y, optionalParam(s, l.Bias, "bias", nil, x.Dim(1)), 1)
+	return ops.AddBias(s.builder, y, optionalParam(s, l.Bias, "bias", nil, x.Dim(1)), 1)
 }
 
 // Identity is y = x. It gives a value another name, at no cost.

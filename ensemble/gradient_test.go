@@ -7,9 +7,9 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/cpu"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/option"
-	"github.com/latte/latte/ir"
 )
 
 // everyLayer returns a small net for each built-in layer and its main options.

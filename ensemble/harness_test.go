@@ -6,9 +6,9 @@ import (
 
 	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/netfile"
 	"github.com/latte/latte/internal/passes"
-	"github.com/latte/latte/ir"
 )
 
 // feed gives inputs and parameters their values, by name.

@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx"
 	"github.com/latte/latte/internal/suggest"
-	"github.com/latte/latte/ir"
 )
 
 // Import is the ONNX model in File. Its sources feed the model's inputs in
@@ -42,7 +42,7 @@ func (l Import) open() (Layer, io.Closer, error) {
 		if slices.ContainsFunc(s.node.rules, func(r rule) bool { return r.key == ruleTie }) {
 			return nil, errors.New("tie: an imported model keeps its own weights, but later layers may tie to them")
 		}
-		outputs, params, err := model.Import(s.Builder, in, s.Training())
+		outputs, params, err := model.Import(s.builder, in, s.Training())
 		if err != nil {
 			return nil, err
 		}

@@ -27,12 +27,12 @@ func (l SoftmaxLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	losses, err := ops.CrossEntropy(s.Builder, logits, labels, 1)
+	losses, err := ops.CrossEntropy(s.builder, logits, labels, 1)
 	if err != nil {
 		return nil, err
 	}
 	s.MarkLoss()
-	return ops.MeanOfAll(s.Builder, losses), nil
+	return ops.MeanOfAll(s.builder, losses), nil
 }
 
 // Accuracy is the fraction of labels [N, ...] whose score in [N, C, ...] is among
@@ -47,7 +47,7 @@ func (l Accuracy) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	picked, err := ops.Pick(s.Builder, scores, labels, 1)
+	picked, err := ops.Pick(s.builder, scores, labels, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (l Accuracy) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return ir.Select(earlier, other.Less(own), other.LessEq(own)).Not().Cast(s.Float())
 	})
 	s.MarkMetric()
-	return ops.MeanOfAll(s.Builder, ops.Apply(s.Builder, "correct", ahead, func(count *ir.Expr) *ir.Expr {
+	return ops.MeanOfAll(s.builder, ops.Apply(s.builder, "correct", ahead, func(count *ir.Expr) *ir.Expr {
 		return count.Less(ir.Num(float64(cmp.Or(l.TopK, 1))))
 	})), nil
 }
@@ -87,7 +87,7 @@ func targets(s *Scope, prediction, target *ir.Tensor, want []int) (*ir.Tensor, e
 	if !slices.Equal(slices.DeleteFunc(item(target), isOne), slices.DeleteFunc(slices.Clone(want[1:]), isOne)) {
 		return nil, fmt.Errorf("a prediction of shape %v needs a target of shape %v, not %v", item(prediction), want[1:], item(target))
 	}
-	return ops.Reshape(s.Builder, target, want)
+	return ops.Reshape(s.builder, target, want)
 }
 
 // MSELoss is the mean over all elements of (prediction - target)².
@@ -98,13 +98,13 @@ func (MSELoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err := takes(in, "prediction", "target"); err != nil {
 		return nil, err
 	}
-	prediction := ops.Floating(s.Builder, in[0])
+	prediction := ops.Floating(s.builder, in[0])
 	target, err := targets(s, prediction, in[1], prediction.Shape())
 	if err != nil {
 		return nil, err
 	}
 	s.MarkLoss()
-	return ops.MeanOfAll(s.Builder, s.Map("squared_error", target.Shape(), func(i []ir.Index) *ir.Expr {
+	return ops.MeanOfAll(s.builder, s.Map("squared_error", target.Shape(), func(i []ir.Index) *ir.Expr {
 		return ops.Square(prediction.At(i...).Sub(target.At(i...)))
 	})), nil
 }
@@ -128,7 +128,7 @@ func (l TripletLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err := takes(in, "features", "label"); err != nil {
 		return nil, err
 	}
-	x, err := flatten(s, ops.Floating(s.Builder, in[0]))
+	x, err := flatten(s, ops.Floating(s.builder, in[0]))
 	if err != nil {
 		return nil, err
 	}

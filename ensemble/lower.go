@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/ops"
-	"github.com/latte/latte/ir"
 )
 
 // lowering is the state of one call of Lower.
@@ -107,7 +107,7 @@ func checkShape(shape []int) error {
 
 func (l *lowering) layer(node *Node) error {
 	l.builder.SetLayer(node.name)
-	s := &Scope{Builder: l.builder, lowering: l, node: node}
+	s := newScope(l, node)
 	value, err := s.build()
 	if err != nil {
 		return err
@@ -141,7 +141,7 @@ func (s *Scope) build() (value *ir.Tensor, err error) {
 	for i, name := range s.node.from {
 		in[i] = s.lowering.values[name]
 	}
-	first := len(s.Program().Stages)
+	first := len(s.builder.Program().Stages)
 	value, err = s.node.layer.Build(s, in)
 	if err = cmp.Or(s.err, err); err != nil {
 		return nil, err
@@ -149,8 +149,8 @@ func (s *Scope) build() (value *ir.Tensor, err error) {
 	if value == nil {
 		return nil, errors.New("its Build returned no value")
 	}
-	if !slices.ContainsFunc(s.Program().Stages[first:], func(stage *ir.Stage) bool { return stage.Out == value }) {
-		value = ops.Apply(s.Builder, "copy", value, func(x *ir.Expr) *ir.Expr { return x })
+	if !slices.ContainsFunc(s.builder.Program().Stages[first:], func(stage *ir.Stage) bool { return stage.Out == value }) {
+		value = ops.Apply(s.builder, "copy", value, func(x *ir.Expr) *ir.Expr { return x })
 	}
 	return value, checkShape(value.Shape())
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/latte/latte/internal/format/npy"
 	"github.com/latte/latte/internal/format/safetensors"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/netfile"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 // neuronCase is a folder with a net of neurons, its weights, an input, and the output that PyTorch gives.

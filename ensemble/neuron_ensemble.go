@@ -157,10 +157,10 @@ func (e Ensemble) Build(s *Scope, in []*ir.Tensor) (out *ir.Tensor, err error) {
 		}
 		c.check(c.checkUsed(w))
 		if c.backward == nil {
-			out = c.trace.Finish(s.Layer(), value)
+			out = c.trace.Finish(s.builder.Layer(), value)
 			return
 		}
-		out = c.trace.Store(s.Layer(), value)
+		out = c.trace.Store(s.builder.Layer(), value)
 		c.check(c.trace.SetBackward(out, c.backward))
 	})
 	return out, err
@@ -189,7 +189,7 @@ func (c *Cell) wire(w wiring, in []*ir.Tensor) error {
 	if err := checkShape(append([]int{in[0].Dim(0)}, c.shape...)); err != nil {
 		return err
 	}
-	c.trace = neuron.NewTrace(c.scope.Builder, in[0].Dim(0), c.shape)
+	c.trace = neuron.NewTrace(c.scope.builder, in[0].Dim(0), c.shape)
 	for d, i := range c.trace.Position() {
 		scope.Axes[e.Shape[d].Name] = i
 	}

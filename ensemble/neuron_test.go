@@ -10,10 +10,10 @@ import (
 
 	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/netfile"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 const neuronFile = `

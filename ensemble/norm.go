@@ -47,19 +47,19 @@ func (l BatchNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	running := ops.Moments{Mean: s.Statistic("running_mean", nil, channels), Variance: s.Statistic("running_var", Constant(1), channels)}
 	fraction := l.fraction(s)
 	if !s.Training() && !l.BatchMoments {
-		return ops.BatchNorm(s.Builder, x, norm, running)
+		return ops.BatchNorm(s.builder, x, norm, running)
 	}
 	count := float64(x.Len() / channels)
 	if count < 2 && s.Training() {
 		return nil, fmt.Errorf("training needs more than one value for each channel, but the batch has shape %v", x.Shape())
 	}
-	y, batch, err := ops.BatchNormTraining(s.Builder, x, norm)
+	y, batch, err := ops.BatchNormTraining(s.builder, x, norm)
 	if err != nil || !s.Training() {
 		return y, err
 	}
 	keep := ir.Num(1).Sub(fraction)
-	s.Update(running.Mean, ops.BlendBy(s.Builder, running.Mean, batch.Mean, keep, fraction))
-	s.Update(running.Variance, ops.BlendBy(s.Builder, running.Variance, batch.Variance, keep, fraction.Mul(ir.Num(count/(count-1)))))
+	s.Update(running.Mean, ops.BlendBy(s.builder, running.Mean, batch.Mean, keep, fraction))
+	s.Update(running.Variance, ops.BlendBy(s.builder, running.Variance, batch.Variance, keep, fraction.Mul(ir.Num(count/(count-1)))))
 	return y, nil
 }
 
@@ -70,7 +70,7 @@ func (l BatchNorm) fraction(s *Scope) *ir.Expr {
 		return ir.Num(momentum)
 	}
 	count := s.Statistic("running_count", nil, 1)
-	next := ops.Apply(s.Builder, "count", count, func(n *ir.Expr) *ir.Expr { return n.Mul(ir.Num(1 - momentum)).Add(ir.Num(1)) })
+	next := ops.Apply(s.builder, "count", count, func(n *ir.Expr) *ir.Expr { return n.Mul(ir.Num(1 - momentum)).Add(ir.Num(1)) })
 	s.Update(count, next)
 	return ir.Num(1).Div(next.At(ir.Index{}))
 }
@@ -91,7 +91,7 @@ func (l LayerNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	y, _, _, err := ops.LayerNorm(s.Builder, x, newNorm(s, l.Eps, l.Affine, x.Dim(-1)), -1)
+	y, _, _, err := ops.LayerNorm(s.builder, x, newNorm(s, l.Eps, l.Affine, x.Dim(-1)), -1)
 	return y, err
 }
 
@@ -109,7 +109,7 @@ func (l GroupNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ops.GroupNorm(s.Builder, x, newNorm(s, l.Eps, l.Affine, x.Dim(1)), l.Groups)
+	return ops.GroupNorm(s.builder, x, newNorm(s, l.Eps, l.Affine, x.Dim(1)), l.Groups)
 }
 
 // LRN is local response normalisation across the channels of [N, C, ...]:
@@ -131,7 +131,7 @@ func (l LRN) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	size := cmp.Or(l.Size, 5)
-	return ops.LRN(s.Builder, x, ops.Response{
+	return ops.LRN(s.builder, x, ops.Response{
 		Size: size, Before: size / 2, Alpha: orDefault(l.Alpha, 1e-4), Beta: orDefault(l.Beta, 0.75), K: orDefault(l.K, 1),
 	})
 }

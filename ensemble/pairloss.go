@@ -19,7 +19,7 @@ func (EuclideanLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	s.MarkLoss()
-	return ops.MeanOfAll(s.Builder, halves), nil
+	return ops.MeanOfAll(s.builder, halves), nil
 }
 
 // SigmoidLoss is the cross-entropy of logits x and targets t from 0 to 1:
@@ -47,7 +47,7 @@ func (l SigmoidLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	s.MarkLoss()
-	return ops.MeanOfAll(s.Builder, losses), nil
+	return ops.MeanOfAll(s.builder, losses), nil
 }
 
 // ContrastiveLoss draws two items' features together where their label [N] is not 0, and
@@ -76,7 +76,7 @@ func (l ContrastiveLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	}
 	margin, zero := ir.Num(orDefault(l.Margin, 1)), ir.Num(0)
 	s.MarkLoss()
-	return ops.MeanOfAll(s.Builder, s.Map("contrast", squares.Shape(), func(i []ir.Index) *ir.Expr {
+	return ops.MeanOfAll(s.builder, s.Map("contrast", squares.Shape(), func(i []ir.Index) *ir.Expr {
 		square := squares.At(i...)
 		apart := ops.ReLU(margin.Sub(square))
 		if !l.Squared { // The root has no gradient at 0, where the features are equal.
@@ -88,11 +88,11 @@ func (l ContrastiveLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 
 // sumOverItem returns [N]: the sum of a term over the elements of each item of x, paired with those of y.
 func sumOverItem(s *Scope, name string, x, y *ir.Tensor, term func(x, y *ir.Expr) *ir.Expr) (*ir.Tensor, error) {
-	left, err := flatten(s, ops.Floating(s.Builder, x))
+	left, err := flatten(s, ops.Floating(s.builder, x))
 	if err != nil {
 		return nil, err
 	}
-	right, err := flatten(s, ops.Floating(s.Builder, y))
+	right, err := flatten(s, ops.Floating(s.builder, y))
 	if err == nil {
 		right, err = targets(s, x, right, left.Shape())
 	}
@@ -107,14 +107,14 @@ func sumOverItem(s *Scope, name string, x, y *ir.Tensor, term func(x, y *ir.Expr
 // ignoring is [SoftmaxLoss] over only the labels that differ from its Ignore.
 func (l SoftmaxLoss) ignoring(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	given, ignored := in[1], ir.Num(float64(*l.Ignore))
-	usable := ops.Apply(s.Builder, "label", given, func(label *ir.Expr) *ir.Expr { return ir.Select(label.Equal(ignored), ir.Num(0), label) })
+	usable := ops.Apply(s.builder, "label", given, func(label *ir.Expr) *ir.Expr { return ir.Select(label.Equal(ignored), ir.Num(0), label) })
 	logits, labels, err := classified(s, []*ir.Tensor{in[0], usable})
 	if err != nil {
 		return nil, err
 	}
-	losses, err := ops.CrossEntropy(s.Builder, logits, labels, 1)
+	losses, err := ops.CrossEntropy(s.builder, logits, labels, 1)
 	if err == nil {
-		given, err = ops.Reshape(s.Builder, given, labels.Shape())
+		given, err = ops.Reshape(s.builder, given, labels.Shape())
 	}
 	if err != nil {
 		return nil, err

@@ -69,7 +69,7 @@ func (Gate) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err := takes(in, "values", "gate"); err != nil {
 		return nil, err
 	}
-	x, gate := ops.Floating(s.Builder, in[0]), in[1]
+	x, gate := ops.Floating(s.builder, in[0]), in[1]
 	if gate.Rank() > x.Rank() || !slices.Equal(gate.Shape(), x.Shape()[:gate.Rank()]) {
 		return nil, fmt.Errorf("the gate's items have shape %v, which is not the start of the values' %v", item(gate), item(x))
 	}

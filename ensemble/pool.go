@@ -33,9 +33,9 @@ func (l MaxPool) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	y, err := ops.MaxPool(s.Builder, x, w)
+	y, err := ops.MaxPool(s.builder, x, w)
 	if err == nil && l.KeepEmpty {
-		y = ops.Apply(s.Builder, "finite", y, func(e *ir.Expr) *ir.Expr { return e.Max(ir.Num(-math.MaxFloat32)) })
+		y = ops.Apply(s.builder, "finite", y, func(e *ir.Expr) *ir.Expr { return e.Max(ir.Num(-math.MaxFloat32)) })
 	}
 	return y, err
 }
@@ -90,7 +90,7 @@ func (l AvgPool) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	if orDefault(l.CountPad, true) {
-		return ops.AvgPool(s.Builder, x, w, ops.CountPadded)
+		return ops.AvgPool(s.builder, x, w, ops.CountPadded)
 	}
-	return ops.AvgPool(s.Builder, x, w, ops.CountInput)
+	return ops.AvgPool(s.builder, x, w, ops.CountInput)
 }

@@ -59,13 +59,13 @@ func (l RNN) build(s *Scope, in []*ir.Tensor, cell ops.Cell) (*ir.Tensor, error)
 	if err != nil {
 		return nil, err
 	}
-	return ops.Concat(s.Builder, -1, forward, backward)
+	return ops.Concat(s.builder, -1, forward, backward)
 }
 
 // pass runs in one direction: backwards if its parameters have a suffix.
 func (l RNN) pass(s *Scope, x *ir.Tensor, cell ops.Cell, suffix string) (*ir.Tensor, error) {
 	rows, init := cell.Gates()*l.Units, FanIn(l.Units)
-	states, err := ops.Recur(s.Builder, x, ops.Recurrence{
+	states, err := ops.Recur(s.builder, x, ops.Recurrence{
 		Cell: cell, BatchFirst: true, LinearBeforeReset: true, Reverse: suffix != "",
 		InputWeight:  s.Param("weight_ih"+suffix, init, rows, x.Dim(2)),
 		HiddenWeight: s.Param("weight_hh"+suffix, init, rows, l.Units),

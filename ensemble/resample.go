@@ -45,7 +45,7 @@ func (l Interpolate) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		}
 		r.Coordinates = "align_corners"
 	}
-	return ops.Resize(s.Builder, x, r)
+	return ops.Resize(s.builder, x, r)
 }
 
 func (l Interpolate) target(x *ir.Tensor) (r ops.Resampling, err error) {
@@ -78,7 +78,7 @@ func (l FlowWarp) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err := takes(in, "image", "flow"); err != nil {
 		return nil, err
 	}
-	image, flow := ops.Floating(s.Builder, in[0]), ops.Floating(s.Builder, in[1])
+	image, flow := ops.Floating(s.builder, in[0]), ops.Floating(s.builder, in[1])
 	if image.Rank() != 4 {
 		return nil, misshapen(image, "channels", "height", "width")
 	}

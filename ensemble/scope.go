@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/graph"
+	internalir "github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/suggest"
 	"github.com/latte/latte/ir"
 )
@@ -14,6 +15,7 @@ import (
 // Scope is what a layer is built in. Its Builder takes the layer's stages.
 type Scope struct {
 	*ir.Builder
+	builder  *internalir.Builder // the same builder, as the compiler sees it
 	lowering *lowering
 	node     *Node
 	own      []ownParam
@@ -21,6 +23,10 @@ type Scope struct {
 	loss     bool
 	metric   bool
 	err      error // the first mistake in a call that returns none
+}
+
+func newScope(l *lowering, node *Node) *Scope {
+	return &Scope{Builder: (*ir.Builder)(l.builder), builder: l.builder, lowering: l, node: node}
 }
 
 // ownParam is a parameter under its name within the layer.
@@ -67,7 +73,7 @@ func (s *Scope) Update(statistic, value *ir.Tensor) {
 		s.fail("Update: %q is %s %v, but its new value is %s %v",
 			statistic.Name(), statistic.DType(), statistic.Shape(), value.DType(), value.Shape())
 	case s.Training():
-		s.Program().Updates = append(s.Program().Updates, ir.Update{Target: statistic, Value: value})
+		s.builder.Program().Updates = append(s.builder.Program().Updates, internalir.Update{Target: statistic, Value: value})
 	}
 }
 
@@ -82,7 +88,7 @@ func (s *Scope) fail(format string, args ...any) {
 }
 
 func (s *Scope) declare(name string, init Init, shape []int, trained bool) *ir.Tensor {
-	t := ir.NewTensor(ir.Param, s.node.name+"."+name, s.Float(), shape...)
+	t := internalir.NewTensor(internalir.Param, s.node.name+"."+name, s.Float(), shape...)
 	if slices.ContainsFunc(shape, func(size int) bool { return size < 1 }) {
 		s.fail("parameter %q cannot have shape %v", name, shape)
 	}
@@ -93,7 +99,7 @@ func (s *Scope) declare(name string, init Init, shape []int, trained bool) *ir.T
 // adopt makes p a parameter of the layer, which the net's rules know by name.
 func (s *Scope) adopt(name string, p *graph.Param) {
 	stored := p.Tensor.Name()
-	if input := s.lowering.values[stored]; s.lowering.params[stored] != nil || input != nil && input.Role() == ir.Input {
+	if input := s.lowering.values[stored]; s.lowering.params[stored] != nil || input != nil && input.Role() == internalir.Input {
 		s.fail("the name %q of its parameter is taken", stored)
 	}
 	s.lowering.params[stored] = p

@@ -24,7 +24,7 @@ func (l Concat) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ops.Concat(s.Builder, axis, in...)
+	return ops.Concat(s.builder, axis, in...)
 }
 
 // Reshape gives each item another Shape, with its elements in the same order. One size
@@ -46,7 +46,7 @@ func (l Reshape) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ops.Reshape(s.Builder, in[0], append([]int{in[0].Dim(0)}, shape...))
+	return ops.Reshape(s.builder, in[0], append([]int{in[0].Dim(0)}, shape...))
 }
 
 // Flatten makes each item a vector.
@@ -80,7 +80,7 @@ func (l Transpose) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	for d, axis := range l.Order {
 		order[d+1] = axis + 1
 	}
-	return ops.Transpose(s.Builder, x, order)
+	return ops.Transpose(s.builder, x, order)
 }
 
 // Slice takes what Python writes Start:End:Step along an Axis of the item.
@@ -109,5 +109,5 @@ func (l Slice) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if taken.Count == 0 {
 		return nil, fmt.Errorf("it takes nothing from axis %d of items of shape %v", l.Axis, item(in[0]))
 	}
-	return ops.Slice(s.Builder, in[0], taken)
+	return ops.Slice(s.builder, in[0], taken)
 }

@@ -26,7 +26,7 @@ func (l SpatialLRN) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	}
 	size := cmp.Or(l.Size, 5)
 	around := ops.Window{Kernel: []int{size}, PadBefore: []int{size / 2}, PadAfter: []int{(size - 1) / 2}}
-	power, err := ops.AvgPool(s.Builder, ops.Apply(s.Builder, "squares", x, ops.Square), around, ops.CountKernel)
+	power, err := ops.AvgPool(s.builder, ops.Apply(s.builder, "squares", x, ops.Square), around, ops.CountKernel)
 	if err != nil {
 		return nil, err
 	}

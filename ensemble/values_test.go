@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 var notANumber, infinity = math.NaN(), math.Inf(1)

@@ -1,138 +1,70 @@
 package ir
 
-// SeedInput names the int64 scalar input that Builder.Random reads. Its value is below 1<<SeedBits.
-const (
-	SeedInput = "$seed"
-	SeedBits  = 36
-)
+import "github.com/latte/latte/internal/ir"
 
-// Builder adds stages to a program. Its methods call the body function once,
-// with the stage's variables as subscripts. Program.Verify reports mistakes.
-type Builder struct {
-	program *Program
-	float   DType
-	layer   string
-	loop    *Loop
-	seed    *Tensor
-	streams int
-}
+// Builder takes a layer's stages. A layer finds one in its scope. The methods call their body function once,
+// with the stage's variables as subscripts. Mistakes are reported when the net is compiled.
+type Builder ir.Builder
 
-// NewBuilder returns a builder that appends to p. Untyped bodies get the given float type.
-func NewBuilder(p *Program, float DType) *Builder { return &Builder{program: p, float: float} }
+func (b *Builder) stages() *ir.Builder { return (*ir.Builder)(b) }
 
-// Program returns the program being built.
-func (b *Builder) Program() *Program { return b.program }
-
-// Float returns the floating-point type that the program computes in.
-func (b *Builder) Float() DType { return b.float }
-
-// Layer returns the name that SetLayer gave.
-func (b *Builder) Layer() string { return b.layer }
-
-// SetLayer names the layer that the next stages belong to.
-func (b *Builder) SetLayer(name string) { b.layer = name }
+// Float returns the floating-point type that the net computes in.
+func (b *Builder) Float() DType { return b.stages().Float() }
 
 // Map adds out[i...] = body(i).
 func (b *Builder) Map(name string, shape []int, body func(i []Index) *Expr) *Tensor {
-	axes := b.axes(shape)
-	return b.Add(name, shape, Stage{Kind: Map, Axes: axes, Body: body(Indices(axes))})
+	return b.stages().Map(name, shape, body)
 }
 
 // Reduce adds out[i...] = the reduction of body(i, k) for every k in an array of shape over.
 func (b *Builder) Reduce(name string, reducer Reducer, shape, over []int, body func(i, k []Index) *Expr) *Tensor {
-	axes, inner := b.axes(shape), NewVars("k", over)
-	return b.Add(name, shape, Stage{Kind: Reduce, Reducer: reducer, Axes: axes, Over: inner, Body: body(Indices(axes), Indices(inner))})
+	return b.stages().Reduce(name, reducer, shape, over, body)
 }
 
-// Scatter adds a tensor that gets one value, at its target, for every k in an
-// array of shape over. A sum with affine targets is as fast as the equivalent Reduce.
+// Scatter adds a tensor that gets one value, at its target, for every k in an array of shape over.
+// A target outside the tensor is dropped. A sum with affine targets is as fast as the equivalent Reduce.
 func (b *Builder) Scatter(name string, reducer Reducer, shape, over []int, body func(k []Index) (target []Index, value *Expr)) *Tensor {
-	inner := NewVars("k", over)
-	target, value := body(Indices(inner))
-	return b.Add(name, shape, Stage{Kind: Scatter, Reducer: reducer, Over: inner, Target: target, Body: value})
+	return b.stages().Scatter(name, reducer, shape, over, body)
 }
 
-// Scan adds the running reduction of body along an axis.
+// Scan adds the running reduction of body along an axis, up to and including each position.
 func (b *Builder) Scan(name string, reducer Reducer, shape []int, along int, body func(i []Index) *Expr) *Tensor {
-	axes := b.axes(shape)
-	return b.Add(name, shape, Stage{Kind: Scan, Reducer: reducer, Axes: axes, Along: along, Body: body(Indices(axes))})
+	return b.stages().Scan(name, reducer, shape, along, body)
 }
 
 // Sort adds the int64 positions that put body in order along an axis: rising for ArgMin, falling for ArgMax.
+// Equal elements keep their order, and NaN counts as the largest.
 func (b *Builder) Sort(name string, order Reducer, shape []int, along int, body func(i []Index) *Expr) *Tensor {
-	axes := b.axes(shape)
-	return b.Add(name, shape, Stage{Kind: Sort, Reducer: order, Axes: axes, Along: along, Body: body(Indices(axes))})
+	return b.stages().Sort(name, order, shape, along, body)
 }
 
-// Add adds a stage over variables of the caller's, and returns its tensor. If
-// s.Out is nil it makes one, of the body's type; positions are int64.
-func (b *Builder) Add(name string, shape []int, s Stage) *Tensor {
-	if s.Body.weak {
-		s.Body = s.Body.Cast(b.float)
-	}
-	if s.Body.dtype == Bool && s.Kind != Map && s.Reducer == Sum {
-		s.Body = s.Body.Cast(I64)
-	}
-	switch {
-	case s.Out != nil:
-	case s.Reducer.IsArg():
-		s.Out = NewTensor(Computed, name, I64, shape...)
-	default:
-		s.Out = NewTensor(Computed, name, s.Body.dtype, shape...)
-	}
-	if s.Loop == nil {
-		s.Loop = b.loop
-	}
-	if s.Layer == "" {
-		s.Layer = b.layer
-	}
-	b.program.Stages = append(b.program.Stages, &s)
-	return s.Out
-}
-
-// Loop makes the stages that build adds into a Loop. Each has the step as axis
-// 0, so its i[0] is the step. State that is read before its stage is added is
-// made by NewTensor, and then given its stage by Define. Loops do not nest.
+// Loop runs the stages that build adds once for each step, counting down if reverse is set. Each has the step as axis
+// 0, so its i[0] is the step. It may read the loop's earlier stages at this step, and any of them at a step that has
+// run, a constant distance away. Loops do not nest.
 func (b *Builder) Loop(steps int, reverse bool, build func(step Index)) {
-	b.loop = &Loop{Step: NewVar("t", steps), Reverse: reverse}
-	build(b.loop.Step.Index())
-	b.loop = nil
+	b.stages().Loop(steps, reverse, build)
 }
 
-// Define is Map for a computed tensor that exists already.
-func (b *Builder) Define(t *Tensor, body func(i []Index) *Expr) {
-	axes := b.axes(t.shape)
-	b.Add(t.name, t.shape, Stage{Kind: Map, Out: t, Axes: axes, Body: body(Indices(axes)).Cast(t.dtype)})
+// Declare returns a tensor that a Loop can read, at earlier steps, before Define gives it its stage.
+func (b *Builder) Declare(name string, dtype DType, shape ...int) *Tensor {
+	return ir.NewTensor(ir.Computed, name, dtype, shape...)
 }
+
+// Define is Map for a tensor from Declare.
+func (b *Builder) Define(t *Tensor, body func(i []Index) *Expr) { b.stages().Define(t, body) }
 
 // Random returns a number that is uniform in [0, 1). It depends on the run's
 // seed and on the counter, and is independent of those from other calls of Random.
-func (b *Builder) Random(counter Index) *Expr {
-	if b.seed == nil {
-		b.seed = NewTensor(Input, SeedInput, I64)
-	}
-	b.streams++
-	key := b.seed.At().Add(Num(float64(b.streams << SeedBits)))
-	return operation(OpRandom, b.float, false, key, Value(counter))
-}
+func (b *Builder) Random(counter Index) *Expr { return b.stages().Random(counter) }
 
-// Check adds a Check, where what names an element of t in the error.
-func (b *Builder) Check(t *Tensor, low, high int, what string) {
-	b.program.Checks = append(b.program.Checks, Check{Tensor: t, Low: low, High: high, What: what, Layer: b.layer})
-}
+// Check makes a run fail unless each element of an integer tensor lies from low to high, both included.
+// The error calls such an element what, as in "label".
+func (b *Builder) Check(t *Tensor, low, high int, what string) { b.stages().Check(t, low, high, what) }
 
-// SetGradient replaces the derived gradient of t.
-func (b *Builder) SetGradient(t *Tensor, rule Gradient) {
-	if b.program.Gradients == nil {
-		b.program.Gradients = map[*Tensor]Gradient{}
-	}
-	b.program.Gradients[t] = rule
-}
-
-func (b *Builder) axes(shape []int) []*Var {
-	axes := NewVars("i", shape)
-	if b.loop != nil && len(axes) > 0 {
-		axes[0] = b.loop.Step
-	}
-	return axes
+// SetGradient replaces the derived gradient of t. The rule adds the stages that
+// turn the gradient of t into one for each of the inputs. A nil gradient is zero.
+func (b *Builder) SetGradient(t *Tensor, inputs []*Tensor, rule func(b *Builder, grad *Tensor) []*Tensor) {
+	b.stages().SetGradient(t, ir.Gradient{Inputs: inputs, Build: func(backward *ir.Builder, grad *Tensor) []*Tensor {
+		return rule((*Builder)(backward), grad)
+	}})
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cpu"
 	"github.com/latte/latte/internal/cpu/executor"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // Product describes the product of an M×K matrix and a K×N one.

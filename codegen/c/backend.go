@@ -9,10 +9,10 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/ir"
 )
 
 // Backend returns the code generator for a CPU. It is how package latte

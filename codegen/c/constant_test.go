@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/ir"
 )
 
 func TestKernelsThatDifferOnlyInConstantsAreNotShared(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
-	"github.com/latte/latte/ir"
 )
 
 const (

@@ -11,12 +11,12 @@ import (
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cpu"
 	"github.com/latte/latte/internal/cpu/standalone"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/target"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 func host(t *testing.T) judge.Machine {

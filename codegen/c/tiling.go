@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
-	"github.com/latte/latte/ir"
 )
 
 // packing says how the right operand of a contraction reaches its tiles.

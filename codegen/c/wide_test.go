@@ -9,10 +9,10 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/ops"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 // The last row of a table of this shape starts after element 2^31.

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/records"
 	"github.com/latte/latte/internal/turns"
-	"github.com/latte/latte/ir"
 )
 
 // Problem is a step to tune.

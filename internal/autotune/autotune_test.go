@@ -12,11 +12,11 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/records"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 func TestMain(m *testing.M) {

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // labelled returns p with each stage's number in front of its layer's name. Every pass carries those

@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // standard is what a candidate's results must match: all of the reference plan's, and the evaluator's points.

@@ -8,10 +8,10 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/cpu/executor"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/internal/toolchain"
-	"github.com/latte/latte/ir"
 	"github.com/latte/latte/templates"
 )
 

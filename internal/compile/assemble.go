@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 type assembler struct {

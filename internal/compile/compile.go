@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // Backend generates the code for one kind of device.

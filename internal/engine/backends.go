@@ -12,8 +12,8 @@ import (
 	"github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 	"github.com/latte/latte/runtime"
 )
 

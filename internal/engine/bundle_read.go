@@ -13,10 +13,10 @@ import (
 	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/internal/weights"
-	"github.com/latte/latte/ir"
 )
 
 // bundledData is a manifest's Data.

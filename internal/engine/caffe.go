@@ -12,9 +12,9 @@ import (
 	"github.com/latte/latte/internal/caffe"
 	"github.com/latte/latte/internal/format/safetensors"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/netfile"
 	"github.com/latte/latte/internal/weights"
-	"github.com/latte/latte/ir"
 )
 
 func readCaffe(path string, shapes map[string][]int) (*Net, error) {

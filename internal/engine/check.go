@@ -13,10 +13,10 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/ir"
 )
 
 // Finding is a latte.Finding.

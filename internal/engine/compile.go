@@ -9,11 +9,11 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/records"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/ir"
 )
 
 // plan compiles a finished program as far as its kernels' source.

@@ -13,8 +13,8 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/passes"
-	"github.com/latte/latte/ir"
 )
 
 // data is an open data set with the names of its inputs.

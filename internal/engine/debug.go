@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // debugLevel is LATTE_DEBUG. Each level prints to standard error what those below it do, and more.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/explain"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Explain compiles the step, and times it and its launches for about the given time each.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // GEMM returns the net c[m, n] = a[m, k] b[k, n]. Both are inputs, so each step packs them.

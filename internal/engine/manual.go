@@ -9,10 +9,10 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/ir"
 )
 
 // The phases of a step that is taken by hand.

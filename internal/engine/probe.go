@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/solver"
 	"github.com/latte/latte/internal/suggest"
-	"github.com/latte/latte/ir"
 )
 
 // These start the names of a layer's value, and of a running statistic after the step.

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/ir"
 )
 
 // The functions here finish a freshly lowered graph's program for one use. Their

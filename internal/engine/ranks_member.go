@@ -11,7 +11,7 @@ import (
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/distribute"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // firstRowInput names the scalar that says where a rank's rows start in the whole batch.

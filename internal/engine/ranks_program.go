@@ -5,11 +5,11 @@ import (
 
 	"github.com/latte/latte/internal/distribute"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/solver"
 	"github.com/latte/latte/internal/weights"
-	"github.com/latte/latte/ir"
 )
 
 // forSums makes g a step of two phases, between which the ranks add up their values. The first gives a

@@ -11,9 +11,9 @@ import (
 	"github.com/latte/latte/internal/distribute"
 	"github.com/latte/latte/internal/distribute/mpi"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/solver"
 	"github.com/latte/latte/internal/weights"
-	"github.com/latte/latte/ir"
 )
 
 // piecePrefix starts the name of the part of a parameter that one rank updates.

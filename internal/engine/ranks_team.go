@@ -9,9 +9,9 @@ import (
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/distribute"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/internal/weights"
-	"github.com/latte/latte/ir"
 )
 
 // team is what a trainer does otherwise when it shares its parameters with other processes.

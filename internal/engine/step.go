@@ -10,9 +10,9 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/ir"
 )
 
 // Step is one step of inference or training at the model's own batch size, with no data attached.

@@ -12,12 +12,12 @@ import (
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/distribute"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/internal/solver"
 	"github.com/latte/latte/internal/suggest"
 	"github.com/latte/latte/internal/target"
 	"github.com/latte/latte/internal/weights"
-	"github.com/latte/latte/ir"
 )
 
 // ErrDiverged is in the error of a step whose loss is NaN or infinite.

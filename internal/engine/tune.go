@@ -9,13 +9,13 @@ import (
 	"github.com/latte/latte/internal/autotune"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/roofline"
 	"github.com/latte/latte/internal/solver"
 	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/ir"
 )
 
 // Any program that can tune can thus be its own worker, before its main function starts.

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/ir"
 )
 
 // unit is a loaded program with one session, which owns its outputs and its scalars.

@@ -11,11 +11,11 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/itemwise"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/ir"
 )
 
 // ladder holds the batch sizes that are compiled to serve all others.

@@ -4,7 +4,7 @@ package graph
 
 import (
 	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Source is a model as it was read, before its shapes are settled.

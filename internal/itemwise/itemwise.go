@@ -13,7 +13,7 @@ import (
 	"hash"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Signature identifies what a program computes for one item, among those that one Prover has seen.

@@ -3,7 +3,7 @@ package itemwise
 import (
 	"testing"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 type (

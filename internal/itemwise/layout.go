@@ -3,7 +3,7 @@ package itemwise
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // layout says where a tensor keeps its items: a position p on the axis belongs to

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/passes"
-	"github.com/latte/latte/ir"
 )
 
 // GradientName is the name of the output that WithGradients adds for t.

@@ -13,8 +13,8 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // Values holds inputs and parameters, or results, by name.

@@ -3,7 +3,7 @@ package kernel
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Chain is a run of kernels that can be taken through block by block: at each

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // String describes k with no name of the user's in it, so equal kernels read the same.

@@ -3,7 +3,7 @@ package kernel
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Extend replaces the variable v of Over by a longer one, whose further terms change nothing.

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 const (

@@ -6,7 +6,7 @@ package kernel
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Kernel is a loop nest. The points of Axes are independent of one another.

@@ -3,7 +3,7 @@ package kernel
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Layout maps a tensor's subscripts to a position in memory.

@@ -3,7 +3,7 @@ package kernel
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Split replaces v by two variables, high*factor + low, and returns them. If

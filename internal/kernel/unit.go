@@ -3,7 +3,7 @@ package kernel
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Unit is a program as kernels, with the layouts of its tensors.

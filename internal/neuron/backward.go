@@ -3,7 +3,7 @@ package neuron
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // gradientAdd is one place in a backward method that adds to a gradient.

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // draft is a stage that is not in the program yet. Its variables are the trace's.

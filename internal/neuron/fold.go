@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 const (

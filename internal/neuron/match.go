@@ -3,7 +3,7 @@ package neuron
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // tie says which operand of a min or max wins when the two are equal.

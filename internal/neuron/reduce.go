@@ -3,7 +3,7 @@ package neuron
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // probe is one symbolic run of a loop's body, in which nothing is known about the carried values.

@@ -12,7 +12,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Trace records what the code of one ensemble's neuron computes.

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Border says what a read outside a source gives.

@@ -9,9 +9,9 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx"
 	"github.com/latte/latte/internal/onnx/pb"
-	"github.com/latte/latte/ir"
 )
 
 // This file encodes small models. Each function returns one or more fields of a message.

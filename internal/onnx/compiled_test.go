@@ -11,9 +11,9 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format/npy"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 // compiled runs trials on the CPU, many to a program, which saves starting the C compiler for each.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 var testData = flag.String("testdata", "/usr/share/libonnx-testdata/data", "the folder of ONNX's back-end tests")

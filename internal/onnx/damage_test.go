@@ -12,11 +12,11 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx"
 	"github.com/latte/latte/internal/onnx/operators"
 	"github.com/latte/latte/internal/onnx/pb"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 var damages = flag.Int("damages", 20, "how many damaged copies to make of each of ONNX's test models")

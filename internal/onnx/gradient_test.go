@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 // TestOperatorsAreDifferentiable holds the gradient of each small test model against finite differences.

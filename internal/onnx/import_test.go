@@ -8,10 +8,10 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx"
 	"github.com/latte/latte/internal/onnx/pb"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 func tryImport(m *onnx.Model, x array.Array, training bool) (*trial, error) {

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/operators"
 	"github.com/latte/latte/internal/onnx/pb"
-	"github.com/latte/latte/ir"
 )
 
 // Lower builds the model as ONNX defines it: a node that the file puts in training

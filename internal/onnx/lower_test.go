@@ -7,8 +7,8 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/pb"
-	"github.com/latte/latte/ir"
 )
 
 func counting(shape ...int) array.Array {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/mapped"
 	"github.com/latte/latte/internal/onnx/operators"
 	"github.com/latte/latte/internal/onnx/pb"
-	"github.com/latte/latte/ir"
 )
 
 // Model is a mapped ONNX file. Its methods, apart from Close, may be called at once.

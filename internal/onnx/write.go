@@ -9,8 +9,8 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/atomicfile"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/pb"
-	"github.com/latte/latte/ir"
 )
 
 // maxFileSize is the largest message that protocol buffer libraries read.

@@ -1,6 +1,6 @@
 package ops
 
-import "github.com/latte/latte/ir"
+import "github.com/latte/latte/internal/ir"
 
 // gatePart gives one summand of a gate, which is numbered in PyTorch's order.
 type gatePart func(gate int, i []ir.Index) *ir.Expr

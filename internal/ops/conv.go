@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Conv correlates x [N, C, spatial...] with weight [F, C/groups, kernel...], and adds bias [F] unless it is nil.

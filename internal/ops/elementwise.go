@@ -11,7 +11,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Apply adds y[i...] = f(x[i...]).

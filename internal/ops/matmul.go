@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // MatMul multiplies as NumPy's matmul does: [..., M, K] by [..., K, N], with the

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Norm holds what every normalisation takes: y = weight * (x - mean) / sqrt(variance + Eps) + bias.

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/ops"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 // The tests of package ensemble compare the layers with PyTorch. These cover what only the importers use.

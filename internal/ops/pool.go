@@ -3,7 +3,7 @@ package ops
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Divisor says which positions of a window an average counts.

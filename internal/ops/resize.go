@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Resampling describes a Resize in ONNX's terms. An empty string is the first of its choices.

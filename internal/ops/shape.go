@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Reshape gives x's elements, in row-major order, another shape. One size may be -1, for whatever is left.

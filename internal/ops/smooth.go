@@ -1,6 +1,6 @@
 package ops
 
-import "github.com/latte/latte/ir"
+import "github.com/latte/latte/internal/ir"
 
 // ELU returns x where it is positive, and otherwise alpha * (exp(x) - 1).
 func ELU(x, alpha *ir.Expr) *ir.Expr {

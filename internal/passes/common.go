@@ -3,7 +3,7 @@ package passes
 import (
 	"fmt"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // shareCommon makes readers of stages that compute the same read the first of them.

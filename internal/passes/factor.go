@@ -1,6 +1,6 @@
 package passes
 
-import "github.com/latte/latte/ir"
+import "github.com/latte/latte/internal/ir"
 
 // factorReductions moves out of each reduction what does not belong in it.
 // Afterwards a sum has no factor that is the same in all its terms, and a

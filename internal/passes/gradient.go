@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Differentiate appends to p the stages that carry gradients from the seeds

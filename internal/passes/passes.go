@@ -5,7 +5,7 @@ package passes
 import (
 	"fmt"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Options steers Optimise.

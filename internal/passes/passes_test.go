@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
 	"github.com/latte/latte/internal/passes"
-	"github.com/latte/latte/ir"
 )
 
 // optimised returns p after the passes, having checked that its outputs stay the same.

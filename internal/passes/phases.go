@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 const (

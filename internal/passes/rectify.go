@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // rectifyAfterPooling turns the maximum of max(c, x) into max(c, the maximum of x).

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // simplify rewrites each stage by itself. Afterwards there is no StopGradient,

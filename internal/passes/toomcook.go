@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // interpolationPoints are where Winograd's algorithm evaluates its polynomials, besides infinity.

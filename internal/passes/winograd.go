@@ -3,7 +3,7 @@ package passes
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Convolution is a sum of products in which a square window slides, one

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -61,8 +62,28 @@ func presentAPI(t *testing.T) (lines []string) {
 		}
 		lines = append(lines, features(p)...)
 	}
+	lines = withoutCompilersMethods(t, lines)
 	slices.Sort(lines)
 	return lines
+}
+
+// withoutCompilersMethods drops the methods of package ir's aliases that their comments do not list.
+func withoutCompilersMethods(t *testing.T, lines []string) []string {
+	file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(testenv.Root(t), "ir", "ir.go"), nil, parser.ParseComments)
+	if err != nil {
+		t.Fatal(err)
+	}
+	comments := map[string]string{}
+	for _, declaration := range file.Decls {
+		if d, ok := declaration.(*ast.GenDecl); ok && d.Tok == token.TYPE {
+			comments[d.Specs[0].(*ast.TypeSpec).Name.Name] = d.Doc.Text()
+		}
+	}
+	method := regexp.MustCompile(`^ir: method \*?(\w+)(\.\w+\()`)
+	return slices.DeleteFunc(lines, func(line string) bool {
+		m := method.FindStringSubmatch(line)
+		return m != nil && comments[m[1]] != "" && !strings.Contains(comments[m[1]], m[2])
+	})
 }
 
 // recorder lists what a package promises, a line for each thing that a program could depend on.
@@ -87,6 +108,9 @@ func (r *recorder) add(words ...string) {
 
 func (*recorder) path(p *types.Package) string {
 	if p.Path() == module {
+		return p.Name()
+	}
+	if p.Path() == module+"/internal/ir" { // Package ir has aliases of the same names.
 		return p.Name()
 	}
 	return strings.TrimPrefix(p.Path(), module+"/")
@@ -125,11 +149,7 @@ func (r *recorder) typeParameters(list *types.TypeParamList) string {
 func (r *recorder) object(o types.Object) {
 	switch o := o.(type) {
 	case *types.Const:
-		if kind := r.spell(o.Type()); kind == "ir.Op" { // Their numbers are not promised.
-			r.add("const", o.Name(), kind)
-		} else {
-			r.add("const", o.Name(), kind, "=", o.Val().ExactString())
-		}
+		r.add("const", o.Name(), r.spell(o.Type()), "=", o.Val().ExactString())
 	case *types.Var:
 		r.add("var", o.Name(), r.spell(o.Type()))
 	case *types.Func:
@@ -138,7 +158,7 @@ func (r *recorder) object(o types.Object) {
 		t := types.Unalias(o.Type())
 		named, _ := t.(*types.Named)
 		// The members of an internal type are promised through its alias.
-		if o.IsAlias() && (named == nil || !strings.Contains(r.spell(t), "internal/")) {
+		if o.IsAlias() && (named == nil || !strings.Contains(t.String(), "internal/")) {
 			r.add("type", o.Name(), "=", r.spell(t))
 			return
 		}

@@ -18,7 +18,7 @@ const module = "github.com/latte/latte"
 var layers = []struct {
 	name, above, packages string
 }{
-	{"basics", "", `ir tensor templates internal/array internal/plan internal/graph internal/target internal/native
+	{"basics", "", `ir internal/ir tensor templates internal/array internal/plan internal/graph internal/target internal/native
 		internal/atomicfile internal/mapped internal/cache internal/suggest internal/option internal/human internal/turns internal/testenv`},
 	{"files", "basics", "internal/format internal/dataset internal/trainlog"},
 	{"execution", "files", "internal/cpu/executor internal/offload internal/cuda internal/opencl internal/serve internal/artifact bundle"},

@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-python/gpython/ast"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 var constants = map[string]float64{"inf": math.Inf(1), "nan": math.NaN(), "pi": math.Pi}

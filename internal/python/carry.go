@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-python/gpython/ast"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 const carryAdvice = "set it to a number, or to a tuple of a fixed length, before the loop"

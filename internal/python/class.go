@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-python/gpython/ast"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/neuron"
-	"github.com/latte/latte/ir"
 )
 
 const gradientPrefix = "grad_"

@@ -11,8 +11,8 @@ import (
 	"github.com/go-python/gpython/ast"
 	"github.com/go-python/gpython/py"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/neuron"
-	"github.com/latte/latte/ir"
 )
 
 // Formula is an ensemble's size, such as x.shape[1] // 2, or a connection, such as x[:, y-1:y+2].

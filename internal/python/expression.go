@@ -9,8 +9,8 @@ import (
 	"github.com/go-python/gpython/ast"
 	"github.com/go-python/gpython/py"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/suggest"
-	"github.com/latte/latte/ir"
 )
 
 func (in *interpreter) number(e ast.Expr) *ir.Expr { return in.asNumber(e, in.eval(e)) }

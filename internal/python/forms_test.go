@@ -8,7 +8,7 @@ import (
 
 	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // outline describes each reduction by its axes and the operation at the root of its body.

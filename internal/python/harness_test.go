@@ -8,8 +8,8 @@ import (
 
 	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/passes"
-	"github.com/latte/latte/ir"
 )
 
 const batch = 3

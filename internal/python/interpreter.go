@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-python/gpython/ast"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/neuron"
-	"github.com/latte/latte/ir"
 )
 
 // maxWork limits how many steps one method may take to interpret, and so the size of its kernels.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/go-python/gpython/ast"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/neuron"
-	"github.com/latte/latte/ir"
 )
 
 // loop is a for statement, or the loop inside a call such as sum(...).

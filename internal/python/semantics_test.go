@@ -11,9 +11,9 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 const tour = "testdata/neurons.py"

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-python/gpython/ast"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // longestTuple limits a sequence that is unpacked, or searched with in.

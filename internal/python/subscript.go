@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-python/gpython/ast"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 func (in *interpreter) subscript(e *ast.Subscript) value {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/go-python/gpython/ast"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/neuron"
-	"github.com/latte/latte/ir"
 )
 
 // value is what an expression gives: a number as an *ir.Expr, which is a bool, an

@@ -10,10 +10,10 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/records"
 	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/ir"
 	"github.com/latte/latte/jit"
 	"github.com/latte/latte/templates"
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/cpu"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 func TestThePeakIsMeasuredOnce(t *testing.T) {

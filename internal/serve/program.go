@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // Program is a plan with the checks on its values. It is plain data.

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 	"github.com/latte/latte/tensor"
 )
 

@@ -3,8 +3,8 @@ package serve
 import (
 	"sync/atomic"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // runner is a loaded variant with its idle sessions.

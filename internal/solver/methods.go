@@ -1,6 +1,6 @@
 package solver
 
-import "github.com/latte/latte/ir"
+import "github.com/latte/latte/internal/ir"
 
 // method is one type of solver, with its defaults.
 type method struct {

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // The update's scalar inputs. They change with each step, so the host computes them.

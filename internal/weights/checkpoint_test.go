@@ -9,9 +9,9 @@ import (
 	"unsafe"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 const sample = "testdata/v1.checkpoint"

@@ -4,9 +4,9 @@ import (
 	"math"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/native"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // Flat holds tensors one after another, each aligned, in one block outside the Go heap.

@@ -15,8 +15,8 @@ import (
 	"github.com/latte/latte/internal/caffe/caffemodel"
 	"github.com/latte/latte/internal/format/safetensors"
 	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/suggest"
-	"github.com/latte/latte/ir"
 )
 
 // File is a file of named arrays, which stay valid until Close.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // fillTable is a constant array that stands in for memory outside a tensor.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // indexKey and vectorIndexKey keep indices apart from expressions in a scope.

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // memory is how a kernel reaches a tensor.

@@ -3,7 +3,7 @@ package emit
 import (
 	"maps"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Point gives variables their values.

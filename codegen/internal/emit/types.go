@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // cTypes gives each element type its C type, the suffix of its helpers, and the integer type of its size.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 type splatKey ir.Key

@@ -14,10 +14,10 @@ import (
 
 	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/ir"
 )
 
 // Precision says how far the factors in a sum of float32 products may be rounded.

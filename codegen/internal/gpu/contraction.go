@@ -3,8 +3,8 @@ package gpu
 import (
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
-	"github.com/latte/latte/ir"
 )
 
 // tiledSchedule is a schedule of a matrix.

@@ -9,13 +9,13 @@ import (
 	"github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cuda/nvrtc"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge/suite"
 	"github.com/latte/latte/internal/ops"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/target"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 // convolution is also a matrix product, with a window of 1.

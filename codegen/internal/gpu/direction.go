@@ -2,7 +2,7 @@ package gpu
 
 import (
 	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // largeBytes is the size from which a tensor does not stay in the L2 cache from one launch to the next.

@@ -10,13 +10,13 @@ import (
 	"github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/offload/devicetest"
 	"github.com/latte/latte/internal/ops"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/target"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 // program builds a test's program, with values for its inputs.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/ir"
 )
 
 // Dialect is what sets a GPU language apart.

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
-	"github.com/latte/latte/ir"
 )
 
 // The formats of the copies that tensor cores read.

@@ -1,8 +1,8 @@
 package gpu
 
 import (
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
-	"github.com/latte/latte/ir"
 )
 
 // radix is the most values that a thread combines in one round through shared memory.

@@ -11,13 +11,13 @@ import (
 	"github.com/latte/latte/codegen/cl"
 	"github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/internal/offload/devicetest"
 	"github.com/latte/latte/internal/testenv"
-	"github.com/latte/latte/ir"
 )
 
 // underChecker is set for a run under Oclgrind or compute-sanitizer, which must see each buffer's bounds.

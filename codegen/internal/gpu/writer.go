@@ -5,7 +5,7 @@ import (
 
 	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // writer emits one kernel.

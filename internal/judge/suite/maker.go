@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/ir"
 )
 
 // maker builds a case.

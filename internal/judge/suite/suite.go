@@ -4,8 +4,8 @@ package suite
 import (
 	"testing"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/ir"
 )
 
 // Case is a program with values for its inputs and parameters.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/pb"
-	"github.com/latte/latte/ir"
 )
 
 // maxUnrolled limits the turns of a loop and the items of a sequence, since each adds stages.

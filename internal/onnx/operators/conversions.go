@@ -3,9 +3,9 @@ package operators
 import (
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/pb"
 	"github.com/latte/latte/internal/ops"
-	"github.com/latte/latte/ir"
 )
 
 const inWideIntegers = "Computed in int32."

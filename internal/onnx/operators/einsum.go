@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/ops"
-	"github.com/latte/latte/ir"
 )
 
 // A label names an axis in an equation: a letter, or for the axes

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // This file evaluates integer stages in int64. Shape arithmetic

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/pb"
-	"github.com/latte/latte/ir"
 )
 
 // Limits on folding, in elements read and computed.

@@ -1,8 +1,8 @@
 package operators
 
 import (
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/ops"
-	"github.com/latte/latte/ir"
 )
 
 var lossOperators = []operator{

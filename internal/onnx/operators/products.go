@@ -3,8 +3,8 @@ package operators
 import (
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/ops"
-	"github.com/latte/latte/ir"
 )
 
 var productOperators = []operator{

@@ -3,8 +3,8 @@ package operators
 import (
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/pb"
-	"github.com/latte/latte/ir"
 )
 
 // rebatching lets a model run on another batch size than exporters wrote into its Reshape nodes.

@@ -3,9 +3,9 @@ package operators
 import (
 	"strings"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/pb"
 	"github.com/latte/latte/internal/ops"
-	"github.com/latte/latte/ir"
 )
 
 var recurrentOperators = []operator{

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/ops"
-	"github.com/latte/latte/ir"
 )
 
 var resamplingOperators = []operator{

@@ -3,7 +3,7 @@ package operators
 import (
 	"slices"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // A tap is one whole position on an axis, as a float, and its share of a sample.

@@ -3,8 +3,8 @@ package operators
 import (
 	"slices"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/pb"
-	"github.com/latte/latte/ir"
 )
 
 const knownPosition = "The position must be known when the model is compiled."

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 const asProduct = "A matrix product, so its work grows with the square of the length."

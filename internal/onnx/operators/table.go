@@ -10,8 +10,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/pb"
-	"github.com/latte/latte/ir"
 )
 
 // newestOpset is the last version of the default operator set whose rules are known.

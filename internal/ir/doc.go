@@ -15,4 +15,6 @@
 //
 // Tensors, expressions and indices never change once made. The [Evaluator]
 // gives a program its meaning, in float64.
+//
+// The public package ir has aliases of DType, Reducer, Tensor, Index and Expr. The methods that it lists are promised.
 package ir

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 func ExampleBuilder() {

@@ -137,6 +137,9 @@ func (e *Expr) Mul(x *Expr) *Expr { return Binary(OpMul, e, x) }
 // Div returns e / x.
 func (e *Expr) Div(x *Expr) *Expr { return Binary(OpDiv, e, x) }
 
+// Rem returns the remainder of e / x, with the sign of e.
+func (e *Expr) Rem(x *Expr) *Expr { return Binary(OpRem, e, x) }
+
 // Pow returns e to the power of x.
 func (e *Expr) Pow(x *Expr) *Expr { return Binary(OpPow, e, x) }
 
@@ -170,8 +173,17 @@ func (e *Expr) Neg() *Expr { return Unary(OpNeg, e) }
 // Abs returns |e|. Its gradient at 0 is 0.
 func (e *Expr) Abs() *Expr { return Unary(OpAbs, e) }
 
+// Sign returns -1, 0 or 1, and 0 for NaN.
+func (e *Expr) Sign() *Expr { return Unary(OpSign, e) }
+
 // Floor returns e rounded down. Its gradient is 0.
 func (e *Expr) Floor() *Expr { return Unary(OpFloor, e) }
+
+// Ceil returns e rounded up.
+func (e *Expr) Ceil() *Expr { return Unary(OpCeil, e) }
+
+// Round returns the integer nearest to e, and the even one in a tie.
+func (e *Expr) Round() *Expr { return Unary(OpRound, e) }
 
 // Sqrt returns the square root of e.
 func (e *Expr) Sqrt() *Expr { return Unary(OpSqrt, e) }
@@ -179,8 +191,26 @@ func (e *Expr) Sqrt() *Expr { return Unary(OpSqrt, e) }
 // Exp returns the exponential of e.
 func (e *Expr) Exp() *Expr { return Unary(OpExp, e) }
 
+// Expm1 returns exp(e) - 1.
+func (e *Expr) Expm1() *Expr { return Unary(OpExpm1, e) }
+
 // Log returns the natural logarithm of e.
 func (e *Expr) Log() *Expr { return Unary(OpLog, e) }
+
+// Log1p returns log(1 + e).
+func (e *Expr) Log1p() *Expr { return Unary(OpLog1p, e) }
+
+// Erf returns the error function of e.
+func (e *Expr) Erf() *Expr { return Unary(OpErf, e) }
+
+// Sin returns the sine of e.
+func (e *Expr) Sin() *Expr { return Unary(OpSin, e) }
+
+// Cos returns the cosine of e.
+func (e *Expr) Cos() *Expr { return Unary(OpCos, e) }
+
+// Atan returns the arctangent of e.
+func (e *Expr) Atan() *Expr { return Unary(OpAtan, e) }
 
 // Tanh returns the hyperbolic tangent of e.
 func (e *Expr) Tanh() *Expr { return Unary(OpTanh, e) }

@@ -2,7 +2,7 @@ package ir
 
 import "math"
 
-// Op is the operation at the root of an expression. Use the names: their numbers may change between releases.
+// Op is the operation at the root of an expression.
 type Op uint8
 
 // The operations. Those without a comment are C's functions and operators of that name.
