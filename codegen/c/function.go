@@ -34,9 +34,6 @@ var dialect = cast.Dialect{
 	Words: map[string]string{"INFINITY": "__builtin_inff()", "NAN": `__builtin_nanf("")`},
 }
 
-// unnamed stands for a kernel's symbol until its source, which the symbol is a digest of, is known.
-const unnamed = "latte_unnamed_kernel"
-
 // generateAll returns the code of each kernel. It writes equal kernels once, and different ones in parallel.
 func (g *generation) generateAll() ([]plan.Kernel, error) {
 	kernels := g.unit.Kernels
@@ -82,18 +79,17 @@ func (b *backend) generate(u *kernel.Unit, k *kernel.Kernel, s schedule, descrip
 		declareArguments(e, k)
 		task = e.Sealed(func() { s.emit(e) })
 	})
-	function, err := fill("cpu/kernel.c", cast.Holes{
-		"name": cast.Name(unnamed), "description": cast.Comment(abridge(description) + "\n" + s.String()),
+	function, err := emit.Fill("cpu/kernel.c", cast.Holes{
+		"name": cast.Name(emit.Unnamed), "description": cast.Comment(abridge(description) + "\n" + s.String()),
 		"tables": e.Tables(), "arguments": arguments, "task": task,
 	})
 	helpers, helpersErr := prelude(b.cpu.Name, b.cpu.VectorBytes, e.Lanes)
 	if err := errors.Join(e.Err, err, helpersErr); err != nil {
 		return plan.Kernel{}, err
 	}
-	source, err := cast.Print(cast.Join(helpers, function).Prune(unnamed), dialect)
-	symbol := s.form() + "_" + kernel.Digest(source)
+	symbol, source, err := emit.Source(cast.Join(helpers, function), dialect, s.form())
 	return plan.Kernel{
-		Symbol: symbol, Source: strings.Replace(source, unnamed, symbol, 1),
+		Symbol: symbol, Source: source,
 		Tasks: s.tasks(), Scratch: int64(e.Scratch), Key: kernel.Digest(description), Schedule: s.String(),
 	}, err
 }
@@ -138,14 +134,6 @@ func widest(k *kernel.Kernel) ir.DType {
 
 func (b *backend) lanes(k *kernel.Kernel) int { return b.cpu.VectorBytes / widest(k).Size() }
 
-func fill(path string, holes cast.Holes) (*cast.File, error) {
-	template, err := cast.Load(path)
-	if err != nil {
-		return nil, err
-	}
-	return template.Fill(holes)
-}
-
 type preludeKey struct {
 	isa   string
 	lanes int
@@ -161,7 +149,7 @@ func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
 	var files []*cast.File
 	var failed error
 	add := func(path string, holes cast.Holes) {
-		file, err := fill(path, holes)
+		file, err := emit.Fill(path, holes)
 		files, failed = append(files, file), errors.Join(failed, err)
 	}
 	add("cpu/scalar.c", nil)

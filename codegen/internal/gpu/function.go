@@ -51,9 +51,6 @@ type schedule interface {
 	emit(w *writer, task ir.Index)
 }
 
-// unnamed stands for a kernel's symbol until its source, which the symbol is a digest of, is known.
-const unnamed = "latte_unnamed_kernel"
-
 // generate returns the function that runs k by the schedule.
 func (g *generation) generate(k *kernel.Kernel, s schedule) (plan.Kernel, error) {
 	if !g.device.F64 && usesF64(k) {
@@ -70,21 +67,20 @@ func (g *generation) generate(k *kernel.Kernel, s schedule) (plan.Kernel, error)
 	})
 	helpers, helpersErr := helpers()
 	for _, path := range w.templates {
-		file, err := fill(path, nil)
+		file, err := emit.Fill(path, nil)
 		helpers, helpersErr = cast.Join(helpers, file), errors.Join(helpersErr, err)
 	}
 	description := k.String()
-	file, err := fill(g.dialect.Template, cast.Holes{
-		"helpers": helpers, "name": cast.Name(unnamed), "parameters": cast.ParameterList(parameters...),
+	file, err := emit.Fill(g.dialect.Template, cast.Holes{
+		"helpers": helpers, "name": cast.Name(emit.Unnamed), "parameters": cast.ParameterList(parameters...),
 		"description": cast.Comment(description + "\n" + s.String()), "shared_bytes": emit.Number(w.Scratch), "body": body,
 	})
 	if err := errors.Join(w.Err, helpersErr, err); err != nil {
 		return plan.Kernel{}, err
 	}
-	source, err := cast.Print(file.Prune(unnamed), g.spelling(k, geometry))
-	symbol := s.form() + "_" + kernel.Digest(source)
+	symbol, source, err := emit.Source(file, g.spelling(k, geometry), s.form())
 	return plan.Kernel{
-		Symbol: symbol, Source: strings.Replace(source, unnamed, symbol, 1), Key: kernel.Digest(description), Schedule: s.String(),
+		Symbol: symbol, Source: source, Key: kernel.Digest(description), Schedule: s.String(),
 		Tasks: geometry.Tasks, Threads: geometry.Threads, Scratch: int64(w.Scratch), Early: early,
 	}, err
 }
@@ -137,20 +133,12 @@ func (g *generation) spelling(k *kernel.Kernel, geometry Geometry) cast.Dialect 
 
 var mathFunctions = strings.Fields("fabs floor ceil rint sqrt exp expm1 log log1p tanh erf sin cos tan asin acos atan sinh cosh asinh acosh atanh fmod pow")
 
-func fill(path string, holes cast.Holes) (*cast.File, error) {
-	template, err := cast.Load(path)
-	if err != nil {
-		return nil, err
-	}
-	return template.Fill(holes)
-}
-
 // helpers returns every function that a kernel may call. The scalar ones are the CPU's.
 var helpers = sync.OnceValues(func() (*cast.File, error) {
-	scalar, scalarErr := fill("cpu/scalar.c", nil)
-	random, randomErr := fill("cpu/random.c", cast.Holes{
+	scalar, scalarErr := emit.Fill("cpu/scalar.c", nil)
+	random, randomErr := emit.Fill("cpu/random.c", cast.Holes{
 		"unsigned": cast.Type("uint32_t"), "signed": cast.Type("int32_t"), "mix": cast.Name("mix_bits"), "random_bits": cast.Name("random_bits"),
 	})
-	cores, coresErr := fill("gpu/cores.c", nil)
+	cores, coresErr := emit.Fill("gpu/cores.c", nil)
 	return cast.Join(scalar, random, cores), errors.Join(scalarErr, randomErr, coresErr)
 })
