@@ -2,7 +2,6 @@ package latte
 
 import (
 	"context"
-	"errors"
 
 	"github.com/latte/latte/internal/serve"
 )
@@ -34,21 +33,14 @@ func newModel(model *serve.Model, err error) (*Model, error) {
 // Run computes the net's outputs. It needs only the inputs that they depend on.
 // An input of another element type is converted, unless that would change an integer.
 func (m *Model) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
-	outputs := Tensors{}
-	if err := m.model.Run(ctx, inputs, outputs); err != nil {
-		return nil, err
-	}
-	return outputs, nil
+	return m.model.Run(ctx, inputs)
 }
 
 // RunInto is Run into the caller's tensors, which must have the outputs' types and shapes and must not overlap
 // the inputs. It adds those that the map lacks. Once the model has seen the shapes, it allocates nothing else.
 // After an error the outputs' values mean nothing.
 func (m *Model) RunInto(ctx context.Context, inputs, outputs Tensors) error {
-	if outputs == nil {
-		return errors.New("RunInto needs a map for the outputs, even an empty one")
-	}
-	return m.model.Run(ctx, inputs, outputs)
+	return m.model.RunInto(ctx, inputs, outputs)
 }
 
 // Close waits for the calls in progress, and frees the model. Later calls return [ErrClosed].

@@ -1,6 +1,7 @@
 package latte_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
@@ -25,28 +26,62 @@ func first(x latte.Tensor, n int) latte.Tensors {
 	return latte.Tensors{"x": latte.NewTensor(latte.Values[float32](x)[:3*n], n, 3)}
 }
 
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
 func TestManyGoroutinesWithMixedBatches(t *testing.T) {
 	tr := trainer(t, classifier)
 	model, x := closed(t, must(tr.Model(t.Context()))), rows(100)["x"]
 	want := classify(tr, x)
-	var callers sync.WaitGroup
-	for caller := range 64 {
-		callers.Go(func() {
-			for call := range 1600 {
-				n := (caller+call*7)%100 + 1
-				outputs, err := model.Run(t.Context(), first(x, n))
-				if err != nil || t.Failed() {
-					t.Error(err)
-					return
+	serve := func(callsEach int) {
+		var callers sync.WaitGroup
+		for caller := range 64 {
+			callers.Go(func() {
+				for call := 0; call < callsEach && !t.Failed(); call++ {
+					n := (caller+call*7)%100 + 1
+					outputs, err := model.Run(t.Context(), first(x, n))
+					if err != nil {
+						t.Error(err)
+						return
+					}
+					near(t, strconv.Itoa(n), outputs["y"].Floats(), want[:2*n])
 				}
-				near(t, strconv.Itoa(n), outputs["y"].Floats(), want[:2*n])
+			})
+		}
+		callers.Wait()
+	}
+	serve(30)
+	before := liveHeap()
+	serve(1570)
+	if grown := liveHeap() - before; grown > 500_000 {
+		t.Errorf("100,000 calls grew the heap by %d bytes", grown)
+	}
+	if threads := pprof.Lookup("threadcreate").Count(); threads > 20+3*runtime.NumCPU() {
+		t.Errorf("the process has made %d threads", threads)
+	}
+}
+
+// Alone a call has every thread, and in a crowd only its own.
+func TestManyGoroutinesGetTheBitsThatOneDoes(t *testing.T) {
+	const long = "inputs: {x: [3000]}\nlayers: [{type: dense, units: 200}, {name: y, type: softmax}]"
+	model := closed(t, must(load(t, long).Compile(t.Context(), latte.WithBatch(4), latte.WithThreads(4))))
+	inputs := latte.Tensors{"x": latte.NewTensor(latte.Values[float32](rows(4000)["x"]), 4, 3000)}
+	want := must(model.Run(t.Context(), inputs))["y"].Bytes()
+	var callers sync.WaitGroup
+	for range 16 {
+		callers.Go(func() {
+			for range 10 {
+				if !bytes.Equal(must(model.Run(t.Context(), inputs))["y"].Bytes(), want) {
+					t.Error("a call among others gave other bits")
+				}
 			}
 		})
 	}
 	callers.Wait()
-	if threads := pprof.Lookup("threadcreate").Count(); threads > 20+3*runtime.NumCPU() {
-		t.Errorf("the process has made %d threads", threads)
-	}
 }
 
 func TestCloseDuringRun(t *testing.T) {
@@ -139,6 +174,8 @@ func TestBadCalls(t *testing.T) {
 	testenv.WantError(t, run(latte.Tensors{"x": latte.NewTensor(make([]float32, 4), 1, 4)}), `"x"`, "[1 4]")
 	testenv.WantError(t, run(latte.Tensors{"x": {}}), `"x"`)
 	testenv.WantError(t, model.RunInto(t.Context(), x, latte.Tensors{"y": x["x"]}), `output "y" is float32[1 2]`)
+	testenv.WantError(t, model.RunInto(t.Context(), x, latte.Tensors{"Y": x["x"]}), `no output "Y"`, `["y"]`)
+	testenv.WantError(t, model.RunInto(t.Context(), x, nil), "a map for the outputs")
 	ok(t, run(latte.Tensors{"x": latte.NewTensor([]float64{1, 2, 3}, 1, 3)}))
 
 	cancelled, cancel := context.WithCancel(t.Context())

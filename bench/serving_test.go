@@ -33,17 +33,18 @@ func BenchmarkServing(b *testing.B) {
 			}
 		}
 	}
-	var left atomic.Int64
-	left.Store(int64(len(sizes)))
-	serve(b, &left) // compiles every size
-	for _, callers := range []int{1, 64} {
-		b.Run(fmt.Sprint("callers=", callers), func(b *testing.B) {
-			left.Store(int64(b.N))
-			var group sync.WaitGroup
-			for range callers {
-				group.Go(func() { serve(b, &left) })
-			}
-			group.Wait()
-		})
+	// together has goroutines make that many calls in all.
+	together := func(b *testing.B, callers, calls int) {
+		var left atomic.Int64
+		left.Store(int64(calls))
+		var group sync.WaitGroup
+		for range callers {
+			group.Go(func() { serve(b, &left) })
+		}
+		group.Wait()
+	}
+	together(b, 64, 2000) // compiles every size, and touches every work area
+	for _, callers := range []int{1, 4, 64} {
+		b.Run(fmt.Sprint("callers=", callers), func(b *testing.B) { together(b, callers, b.N) })
 	}
 }

@@ -137,20 +137,13 @@ func (m *Model) Labels(input string) []string { return slices.Clone(m.manifest.L
 
 // Run computes the outputs. An input of another element type is converted, unless that would change an integer.
 func (m *Model) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
-	outputs := Tensors{}
-	if err := m.RunInto(ctx, inputs, outputs); err != nil {
-		return nil, err
-	}
-	return outputs, nil
+	return m.model.Run(ctx, inputs)
 }
 
 // RunInto is Run into the caller's tensors, which must have the outputs' types and shapes and must not overlap
 // the inputs. It adds those that the map lacks. Once the model has seen the shapes, it allocates nothing else.
 func (m *Model) RunInto(ctx context.Context, inputs, outputs Tensors) error {
-	if outputs == nil {
-		return errors.New("RunInto needs a map for the outputs, even an empty one")
-	}
-	return m.model.Run(ctx, inputs, outputs)
+	return m.model.RunInto(ctx, inputs, outputs)
 }
 
 // Close waits for the calls in progress, and frees the model. Later calls return [ErrClosed].

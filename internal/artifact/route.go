@@ -48,10 +48,7 @@ func (v *Variant) accepts(inputs serve.Tensors) error {
 
 // items checks the names of a call's inputs, and returns its batch size.
 func (m *Manifest) items(v *Variant, inputs serve.Tensors) (int, error) {
-	var names []string
-	for _, spec := range m.Inputs {
-		names = append(names, spec.Name)
-	}
+	names := serve.Names(m.Inputs)
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
 		if !slices.Contains(names, name) {
 			return 0, fmt.Errorf("the bundle has no input %q%s; its inputs are %q", name, suggest.DidYouMean(name, names), names)

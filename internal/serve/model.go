@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/latte/latte/internal/plan"
 )
@@ -34,34 +33,46 @@ const (
 type Model struct {
 	source  Source
 	seed    uint64
-	slots   chan struct{} // one for each run in progress
+	seats   *seats
 	loading chan struct{} // a lock that a context can give up on; it guards source and runners
 	runners map[string]*runner
 	closing context.Context
 	cancel  context.CancelFunc
-	clock   atomic.Int64
 
 	mu     sync.RWMutex // runs hold it to read, so that nothing is freed under them
 	routes map[uint64][]*Route
-	count  int
+	count  int   // of routes
+	clock  int64 // advances with each new route
 	closed bool
 }
 
 // NewModel returns a model that runs at most instances calls at once. It owns source.
 func NewModel(source Source, instances int, seed uint64) *Model {
 	m := &Model{
-		source: source, seed: seed, slots: make(chan struct{}, instances), loading: make(chan struct{}, 1),
+		source: source, seed: seed, seats: newSeats(instances), loading: make(chan struct{}, 1),
 		runners: map[string]*runner{}, routes: map[uint64][]*Route{},
 	}
 	m.closing, m.cancel = context.WithCancel(context.Background())
 	return m
 }
 
-// Run computes the outputs into their tensors, and adds those that the map lacks.
+// Run computes the outputs into new tensors.
+func (m *Model) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
+	outputs := Tensors{}
+	if err := m.RunInto(ctx, inputs, outputs); err != nil {
+		return nil, err
+	}
+	return outputs, nil
+}
+
+// RunInto computes the outputs into their tensors, and adds those that the map lacks.
 // Once it has seen the inputs' shapes, it allocates nothing else.
-func (m *Model) Run(ctx context.Context, inputs, outputs Tensors) error {
+func (m *Model) RunInto(ctx context.Context, inputs, outputs Tensors) error {
+	if outputs == nil {
+		return errors.New("RunInto needs a map for the outputs, even an empty one")
+	}
 	for {
-		if served, err := m.tryRun(ctx, inputs, outputs); served {
+		if routed, err := m.tryRun(ctx, inputs, outputs); routed || err != nil {
 			return err
 		}
 		if err := m.Prepare(ctx, inputs); err != nil {
@@ -70,7 +81,14 @@ func (m *Model) Run(ctx context.Context, inputs, outputs Tensors) error {
 	}
 }
 
-func (m *Model) tryRun(ctx context.Context, inputs, outputs Tensors) (served bool, err error) {
+// tryRun serves a call if there is a route for it. It waits for a seat
+// before it takes the lock, so that neither Prepare nor Close waits for the queue.
+func (m *Model) tryRun(ctx context.Context, inputs, outputs Tensors) (routed bool, err error) {
+	seat, err := m.seats.take(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer m.seats.leave(seat)
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	route := m.find(inputs)
@@ -80,33 +98,28 @@ func (m *Model) tryRun(ctx context.Context, inputs, outputs Tensors) (served boo
 	if inputs, err = route.fit(inputs, outputs); err != nil {
 		return true, err
 	}
-	if err := acquire(ctx, m.slots); err != nil {
-		return true, err
-	}
-	defer func() { <-m.slots }()
-	for i := 0; i < len(route.Parts) && err == nil; i++ {
-		if part := &route.Parts[i]; ctx.Err() != nil {
-			err = ctx.Err()
-		} else {
-			part.runner.used.Store(m.clock.Load())
-			err = part.runner.run(part, inputs, outputs)
+	for i := range route.Parts {
+		if err := ctx.Err(); err != nil {
+			return true, err
+		}
+		if err := m.runPart(&route.Parts[i], seat, inputs, outputs); err != nil {
+			return true, err
 		}
 	}
-	return true, err
+	return true, nil
 }
 
-func acquire(ctx context.Context, lock chan<- struct{}) error {
-	select {
-	case lock <- struct{}{}:
-		return nil
-	default: // Asking for Done can allocate, so only a call that must wait does.
+func (m *Model) runPart(part *Part, seat int, inputs, outputs Tensors) error {
+	part.runner.touch(m.clock)
+	s, err := part.runner.session(seat)
+	if err != nil {
+		return err
 	}
-	select {
-	case lock <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := part.bind(s, inputs, outputs); err != nil {
+		return err
 	}
+	s.shareCores(m.seats.rivals())
+	return s.Step()
 }
 
 func (m *Model) find(inputs Tensors) *Route {
@@ -162,7 +175,7 @@ func (m *Model) route(ctx context.Context, inputs Tensors) (*Route, error) {
 				return nil, err
 			}
 			m.runners[part.Variant] = &runner{
-				program: program, executable: executable, ports: program.ports(), seed: m.seed, idle: make(chan *Session, cap(m.slots)),
+				program: program, executable: executable, ports: program.ports(), seed: m.seed, sessions: make([]*Session, m.seats.count()),
 			}
 		}
 		part.runner = m.runners[part.Variant]
@@ -172,9 +185,9 @@ func (m *Model) route(ctx context.Context, inputs Tensors) (*Route, error) {
 
 // evict closes the variants that have been idle longest, but none of keep's, until few enough are left.
 func (m *Model) evict(keep *Route) (err error) {
-	now := m.clock.Add(2)
+	m.clock += 2
 	for _, part := range keep.Parts {
-		part.runner.used.Store(now + 1)
+		part.runner.touch(m.clock + 1)
 	}
 	if len(m.runners) <= maxVariants && m.count < maxRoutes {
 		return nil

@@ -64,7 +64,7 @@ func (loaded) Run(plan.Range) error                      { return nil }
 func (loaded) Profile(plan.Range, []time.Duration) error { return nil }
 
 func call(ctx context.Context, m *Model, length int) error {
-	return m.Run(ctx, Tensors{"x": tensor.New(make([]float32, length), length)}, Tensors{})
+	return m.RunInto(ctx, Tensors{"x": tensor.New(make([]float32, length), length)}, Tensors{})
 }
 
 func TestEndlessShapesKeepFewVariants(t *testing.T) {

@@ -122,6 +122,15 @@ type Spec struct {
 	Shape []int    `json:"shape"`
 }
 
+// Names returns those of specs, in order.
+func Names(specs []Spec) []string {
+	names := make([]string, len(specs))
+	for i, spec := range specs {
+		names[i] = spec.Name
+	}
+	return names
+}
+
 // Fit returns a in the spec's type, converting it only if no integer changes.
 func (s *Spec) Fit(a array.Array) (array.Array, error) {
 	if !slices.Equal(a.Shape, s.Shape) || len(a.Data) != a.Len()*a.DType.Size() {

@@ -103,15 +103,34 @@ func shapeKey(inputs Tensors) (key uint64) {
 	return key
 }
 
-// fit checks a call's arrays, and returns its inputs in the types that the plan reads.
+// fit checks a call's arrays, adds the outputs that it lacks, and returns its inputs in the types that the plan reads.
 func (r *Route) fit(inputs, outputs Tensors) (Tensors, error) {
-	for _, spec := range r.Outputs {
-		if t, given := outputs[spec.Name]; !given {
-			outputs[spec.Name] = Tensor(array.New(spec.DType, spec.Shape...))
-		} else if t.DType() != spec.DType || !slices.Equal(t.Shape(), spec.Shape) || t.Len() != Array(t).Len() {
-			return nil, fmt.Errorf("output %q is %s%v, but its buffer is %s", spec.Name, spec.DType, spec.Shape, t)
+	inputs, err := r.fitInputs(inputs)
+	if err != nil {
+		return nil, err
+	}
+	return inputs, r.fitOutputs(outputs)
+}
+
+func (r *Route) fitOutputs(outputs Tensors) error {
+	for name, t := range outputs {
+		i := slices.IndexFunc(r.Outputs, func(s Spec) bool { return s.Name == name })
+		if i < 0 {
+			return fmt.Errorf("there is no output %q; the outputs are %q", name, Names(r.Outputs))
+		}
+		if spec := &r.Outputs[i]; t.DType() != spec.DType || !slices.Equal(t.Shape(), spec.Shape) || t.Len() != Array(t).Len() {
+			return fmt.Errorf("output %q is %s%v, but its buffer is %s", name, spec.DType, spec.Shape, t)
 		}
 	}
+	for _, spec := range r.Outputs {
+		if _, given := outputs[spec.Name]; !given {
+			outputs[spec.Name] = Tensor(array.New(spec.DType, spec.Shape...))
+		}
+	}
+	return nil
+}
+
+func (r *Route) fitInputs(inputs Tensors) (Tensors, error) {
 	var converted Tensors
 	for i := range r.Inputs {
 		spec := &r.Inputs[i]

@@ -1,48 +1,62 @@
 package serve
 
 import (
+	"errors"
 	"sync/atomic"
 
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 )
 
-// runner is a loaded variant with its idle sessions.
+// runner is a loaded variant.
 type runner struct {
 	program    *Program
 	executable plan.Executable
 	ports      []int
 	seed       uint64
-	idle       chan *Session
+	sessions   []*Session   // one for each seat that has used it
 	used       atomic.Int64 // the model's clock at the last call
 }
 
-// run computes one part of a call. The caller holds one of the model's slots, so idle has room.
-func (r *runner) run(part *Part, inputs, outputs Tensors) error {
-	s, err := r.session()
-	if err != nil {
-		return err
+// touch notes a use. It seldom writes, so that cores do not fight over the runner's cache line.
+func (r *runner) touch(now int64) {
+	if r.used.Load() != now {
+		r.used.Store(now)
 	}
-	defer func() { r.idle <- s }()
-	if err := part.bind(s, inputs, outputs); err != nil {
-		return err
-	}
-	return s.Step()
 }
 
-func (r *runner) session() (*Session, error) {
-	select {
-	case s := <-r.idle:
+// session returns that of a seat which the caller has.
+func (r *runner) session(seat int) (*Session, error) {
+	if s := r.sessions[seat]; s != nil {
 		return s, nil
-	default:
 	}
 	s, err := NewSession(r.program, r.executable)
-	if index := r.program.Plan.Find(plan.Input, ir.SeedInput); err == nil && index >= 0 {
-		seed, failure := s.Own(index)
-		seed.Set(0, StepSeed(r.seed, 0))
-		err = failure
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	if index := r.program.Plan.Find(plan.Input, ir.SeedInput); index >= 0 {
+		seed, err := s.Own(index)
+		if err != nil {
+			return nil, errors.Join(err, s.instance.Close())
+		}
+		seed.Set(0, StepSeed(r.seed, 0))
+	}
+	r.sessions[seat] = s
+	return s, nil
+}
+
+// threaded is an instance that spreads a run over cores.
+type threaded interface {
+	// LeaveCores has later runs use that many fewer threads, but at least one.
+	LeaveCores(count int)
+}
+
+// shareCores leaves a core to each other call. Calls side by side get more done than
+// the same calls one after another on all threads, which wait for each other after every kernel.
+func (s *Session) shareCores(rivals int) {
+	if instance, is := s.instance.(threaded); is {
+		instance.LeaveCores(rivals)
+	}
 }
 
 // StepSeed returns the value of ir.SeedInput at one step of a run.

@@ -17,6 +17,7 @@ type instance struct {
 	private   *region   // the arena, and each thread's locals and scratch
 	addresses []address // of every buffer, which keeps the bound memory alive; nil once closed
 	unbound   int       // inputs and outputs that have no address yet
+	spared    int       // threads that runs do without
 	call      call
 }
 
@@ -92,6 +93,13 @@ func (in *instance) Bind(buffer int, memory []byte) error {
 	return nil
 }
 
+// LeaveCores has later runs use that many fewer threads, but at least one. It does not change their results.
+func (in *instance) LeaveCores(count int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.spared = count
+}
+
 func (in *instance) Run(launches plan.Range) error { return in.run(launches, nil) }
 
 func (in *instance) Profile(launches plan.Range, times []time.Duration) error {
@@ -128,7 +136,7 @@ func (in *instance) execute(launches plan.Range, times *time.Duration) error {
 		in.private.poison()
 	}
 	in.call.first, in.call.end, in.call.times = int64(launches.First), int64(launches.End), times
-	in.call.run(e.options.Threads, e.code.OpenMP)
+	in.call.run(max(1, e.options.Threads-in.spared), e.code.OpenMP)
 	return errors.Join(in.private.checkGuards(), e.shared.checkGuards())
 }
 
