@@ -71,9 +71,3 @@ int latte_test(MPI_Request *request, int *done, int yield) {
     if (yield && !*done) sched_yield();
     return status;
 }
-
-/* A library moves data only while it is being called. */
-int latte_progress(void) {
-    int found;
-    return MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, farewell, &found, MPI_STATUS_IGNORE);
-}

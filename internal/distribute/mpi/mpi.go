@@ -57,18 +57,27 @@ func Join(ctx context.Context, launch Launch) (*World, error) {
 // tick is the time between calls that keep data moving while the rank computes.
 const tick = 500 * time.Microsecond
 
-// keepMoving calls the library now and then while any request is under way.
+// keepMoving calls the library now and then while any request is under way, since it
+// moves data only while it is being called. Each call takes time from the rank's work.
 func (w *World) keepMoving() {
 	for range w.posted {
-		for busy := true; busy; {
+		time.Sleep(tick)
+		for w.stillPending() {
 			time.Sleep(tick)
-			w.mu.Lock()
-			if busy = len(w.pending) > 0 && !w.closed; busy {
-				progress.Call() // A failure shows in the request that it concerns.
-			}
-			w.mu.Unlock()
 		}
 	}
+}
+
+// stillPending tests requests until it meets one that has not ended, and reports whether it did.
+func (w *World) stillPending() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for r := range w.pending {
+		if r.test(0); r.done == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Close ends MPI. Every rank must call it.

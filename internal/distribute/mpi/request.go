@@ -46,12 +46,19 @@ func (r *Request) poll(yield uintptr) (bool, error) {
 	if r == nil {
 		return true, nil
 	}
-	if r.done != 0 {
-		return true, r.err
+	if r.world != nil {
+		r.world.mu.Lock()
+		defer r.world.mu.Unlock()
 	}
+	if r.done == 0 {
+		r.test(yield)
+	}
+	return r.done != 0, r.err
+}
+
+// test asks the library about a pending request, which also lets it move data. The caller holds the world's lock.
+func (r *Request) test(yield uintptr) {
 	w := r.world
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if r.err = errClosed; !w.closed {
 		r.err = check(test.Quick(uintptr(unsafe.Pointer(&r.handle)), uintptr(unsafe.Pointer(&r.done)), yield))
 	}
@@ -61,7 +68,6 @@ func (r *Request) poll(yield uintptr) (bool, error) {
 	if r.done != 0 {
 		delete(w.pending, r)
 	}
-	return r.done != 0, r.err
 }
 
 // A wait polls without pause at first. After that it naps for a fraction of

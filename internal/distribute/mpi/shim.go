@@ -38,7 +38,6 @@ var (
 	receive       = declare("receive")
 	farewell      = declare("farewell")
 	test          = declare("test")
-	progress      = declare("progress")
 )
 
 // keepSignals holds the settings that stop MPI's transports from taking over
