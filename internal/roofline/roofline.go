@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -59,12 +60,11 @@ func (m Machine) Peak(ctx context.Context) (p Peak, err error) {
 	return p, table.Update(map[string]string{key: fmt.Sprint(p.GFLOPS, p.GBPerSecond)})
 }
 
-// best returns the highest rate of some bursts, each of which counts the things that it did.
+// best returns the highest rate of some bursts, in things a nanosecond.
 func best(ctx context.Context, burst func() (float64, error)) (rate float64, err error) {
 	for n, begin := 0, time.Now(); n < 3 || time.Since(begin) < burstsFor; n++ {
-		start := time.Now()
-		things, err := burst()
-		rate = max(rate, things/float64(time.Since(start)))
+		latest, err := burst()
+		rate = max(rate, latest)
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return 0, err
 		}
@@ -89,8 +89,9 @@ func multiplyAdds[T jit.Float](ctx context.Context, threads int) (float64, error
 	if err != nil {
 		return 0, err
 	}
-	return best(ctx, func() (operations float64, _ error) {
+	return best(ctx, func() (float64, error) {
 		var running sync.WaitGroup
+		start, operations := time.Now(), 0.0
 		counts, failures := make([]T, threads), make([]error, threads)
 		for n := range threads {
 			running.Go(func() { failures[n] = kernel.Call(counts[n:n+1], 1, rounds) })
@@ -99,7 +100,7 @@ func multiplyAdds[T jit.Float](ctx context.Context, threads int) (float64, error
 		for _, count := range counts {
 			operations += 2 * float64(count)
 		}
-		return operations, errors.Join(failures...)
+		return operations / float64(time.Since(start)), errors.Join(failures...)
 	})
 }
 
@@ -162,7 +163,12 @@ func (m Machine) rate(ctx context.Context, p *ir.Program, result *ir.Tensor, thi
 	if err != nil {
 		return 0, err
 	}
-	return best(ctx, func() (float64, error) { return things, instance.Run(planned.Step()) })
+	return best(ctx, func() (float64, error) {
+		// Only the longest launch counts: any others prepare its operands.
+		times := make([]time.Duration, len(planned.Launches))
+		err := instance.Profile(planned.Step(), times)
+		return things / float64(slices.Max(times)), err
+	})
 }
 
 // ones fills a buffer's memory, since pages that were never written are all one page.
