@@ -76,8 +76,11 @@ func (b *backend) Generate(u *kernel.Unit, choose kernel.Chooser) ([]plan.Kernel
 	g.dropTwinned()
 	g.formChains()
 	u.Rebuild(func(k *kernel.Kernel) []*kernel.Kernel {
-		if g.schedules[k] != nil {
+		switch {
+		case g.schedules[k] != nil:
 			return []*kernel.Kernel{k}
+		case k.Kind == ir.Sort:
+			return g.scheduleSort(k)
 		}
 		return g.scheduleNest(k, true)
 	})

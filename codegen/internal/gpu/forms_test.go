@@ -75,6 +75,12 @@ var largeForms = map[string]func(p *program){
 		x := p.integers(ir.Input, 9, 3, 1001)
 		p.output(p.Scan("running", ir.Sum, x.Shape(), 1, func(i []ir.Index) *ir.Expr { return x.At(i...) }))
 	},
+	"sort": func(p *program) {
+		for order, x := range []*ir.Tensor{p.integers(ir.Input, 900, 1, 4100), p.integers(ir.Param, 20, 300, 2)} {
+			p.values[x.Name()].Set(290, math.NaN())
+			p.output(p.Sort("order", []ir.Reducer{ir.ArgMax, ir.ArgMin}[order], x.Shape(), 1-order, func(i []ir.Index) *ir.Expr { return x.At(i...) }))
+		}
+	},
 	"scatter": func(p *program) {
 		x, rows := p.integers(ir.Input, 9, 300, 6), p.integers(ir.Input, 40, 300)
 		p.output(p.Scatter("table", ir.Sum, []int{31, 6}, x.Shape(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {

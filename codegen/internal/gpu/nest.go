@@ -20,6 +20,7 @@ type nest struct {
 	// apart is the factor of a thread's points that are not neighbours in memory.
 	apart int
 	owner *ir.Var // in a scatter, one of spread
+	merge merge   // in a sort
 	teams
 }
 
@@ -85,7 +86,7 @@ func (n *nest) emitTask(w *writer, task ir.Index) {
 	case ir.Scan:
 		n.scan(w, member, atPoints)
 	case ir.Sort:
-		atPoints(func(points []emit.Point) { n.rank(w, points[0]) })
+		atPoints(func(points []emit.Point) { n.merge.emit(w, n.kernel, points[0]) })
 	default:
 		atPoints(func(points []emit.Point) { n.store(w, points, make([][]*ir.Expr, len(points))) })
 	}

@@ -102,26 +102,3 @@ func (n *nest) scatter(w *writer, p emit.Point) {
 		w.Branch(w.Value(owned).Expr, func() { w.Scatter(single, []emit.Point{p}) }, nil)
 	})
 }
-
-// rank sorts by having each element count those that come before it.
-func (n *nest) rank(w *writer, p emit.Point) {
-	k, along := n.kernel, n.kernel.Over[0]
-	own := k.Stores[0].Value.Substitute(p)
-	count := w.NewAccumulator(kernel.Reduction{Reducer: ir.Sum, Body: ir.Const(ir.I64, 0)}, ir.Index{})
-	w.repeat(along.Extent(), loadsInFlight, func(position ir.Index) {
-		first, second := k.Stores[0].Value.Substitute(emit.With(p, along, position)), own
-		if k.Reducer == ir.ArgMax {
-			first, second = second, first
-		}
-		earlier := ir.Value(position).Less(ir.Value(p[along]))
-		w.Accumulate(count, isBelow(first, second).Or(earlier.And(isBelow(second, first).Not())).Cast(ir.I64), ir.Index{})
-	})
-	s := k.Stores[0].Substitute(emit.With(p, along, w.Result(count).Index()))
-	s.Value = ir.Value(p[along]).Cast(s.Tensor.DType())
-	w.Store(s)
-}
-
-// isBelow is a < b, with NaN as the largest.
-func isBelow(a, b *ir.Expr) *ir.Expr {
-	return a.Less(b).Or(a.Equal(a).And(b.Equal(b).Not())) // only NaN differs from itself
-}

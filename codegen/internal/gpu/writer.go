@@ -51,11 +51,14 @@ func (w *writer) within(i ir.Index, extent int, build func(i ir.Index)) {
 		build(i)
 		return
 	}
-	w.Branch(w.Value(ir.InRange(i, extent)).Expr, func() {
-		name := w.Name("i")
-		w.Statement(cast.Declare("const long", name, w.Index(i).Expr))
-		build(w.Counter(name, extent))
-	}, nil)
+	w.Branch(w.Value(ir.InRange(i, extent)).Expr, func() { build(w.named(i, extent)) }, nil)
+}
+
+// named returns a new variable with the value of i, which must be below the extent.
+func (w *writer) named(i ir.Index, extent int) ir.Index {
+	name := w.Name("i")
+	w.Statement(cast.Declare("const long", name, w.Index(i).Expr))
+	return w.Counter(name, extent)
 }
 
 // repeat emits a loop of count rounds, unless there is only one.
