@@ -71,7 +71,7 @@ func (a *assembler) mark(k *kernel.Kernel, previous *ir.Loop) {
 
 func (a *assembler) launch(k *kernel.Kernel, code plan.Kernel, setup bool) error {
 	if _, ok := a.kernels[code.Source]; !ok {
-		code.FLOPs, code.Traffic = k.FLOPs(), k.Traffic()
+		code.FLOPs, code.Traffic = k.FLOPs(), a.unit.Traffic(k)
 		a.kernels[code.Source], a.plan.Kernels = len(a.plan.Kernels), append(a.plan.Kernels, code)
 	}
 	tensors, writes := k.Arguments()

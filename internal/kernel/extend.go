@@ -38,8 +38,11 @@ func Union(parts []*Kernel) *Kernel {
 func (u *Unit) Halve(t, like *ir.Tensor) {
 	l := u.Layout(like)
 	l.Size = CeilDiv(l.Size, 2)
-	u.layouts[t] = l
+	u.layouts[t], u.halved[t] = l, true
 }
+
+// Traffic is k.Traffic, with the tensors that have been halved at their true size.
+func (u *Unit) Traffic(k *Kernel) int64 { return k.traffic(u.halved) }
 
 // LargestIndex returns a bound on the size of every index that k computes.
 func (u *Unit) LargestIndex(k *Kernel) int {

@@ -245,14 +245,20 @@ func (k *Kernel) FLOPs() int64 {
 func (k *Kernel) Reach(a Access) int { return min(a.Tensor.Len(), ir.Volume(UsedBy(a, k.Vars()))) }
 
 // Traffic returns the bytes of the tensors that k touches, or of the part that one launch can reach.
-func (k *Kernel) Traffic() int64 {
+func (k *Kernel) Traffic() int64 { return k.traffic(nil) }
+
+func (k *Kernel) traffic(halved map[*ir.Tensor]bool) int64 {
 	touched := map[*ir.Tensor]int{}
 	for _, access := range k.Accesses() {
 		touched[access.Tensor] = min(access.Tensor.Len(), touched[access.Tensor]+k.Reach(access))
 	}
 	var bytes int64
 	for t, elements := range touched {
-		bytes += int64(elements) * int64(t.DType().Size())
+		size := t.DType().Size()
+		if halved[t] {
+			size /= 2
+		}
+		bytes += int64(elements) * int64(size)
 	}
 	return bytes
 }

@@ -14,6 +14,7 @@ type Unit struct {
 	Local    map[*ir.Tensor]bool
 
 	layouts   map[*ir.Tensor]Layout
+	halved    map[*ir.Tensor]bool
 	plain     map[*ir.Tensor]bool // the program's outputs
 	constant  func(*ir.Tensor) bool
 	derived   map[*ir.Tensor]bool     // constants that a back end made
@@ -23,7 +24,7 @@ type Unit struct {
 func newUnit(constant func(*ir.Tensor) bool) *Unit {
 	return &Unit{
 		Parallel: map[*ir.Loop]bool{}, Local: map[*ir.Tensor]bool{}, layouts: map[*ir.Tensor]Layout{}, constant: constant,
-		plain: map[*ir.Tensor]bool{}, derived: map[*ir.Tensor]bool{}, pipelined: map[*ir.Tensor]*ir.Loop{},
+		halved: map[*ir.Tensor]bool{}, plain: map[*ir.Tensor]bool{}, derived: map[*ir.Tensor]bool{}, pipelined: map[*ir.Tensor]*ir.Loop{},
 	}
 }
 

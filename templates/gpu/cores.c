@@ -1,6 +1,7 @@
-// A tile of an operand in shared memory lies one of two ways. Along the depth, each line is 128
-// bytes, whose 16-byte pieces are permuted so that eight lines never meet in a bank. Across it,
-// each term is a padded row that has an element for every line.
+// A tile of an operand in shared memory lies one of three ways. Along the depth, each line is 128
+// bytes, whose 16-byte pieces are permuted so that eight lines never meet in a bank. Across it, for
+// mma.sync, each term is a padded row that has an element for every line. Across it for wgmma,
+// which transposes only bf16, it is as along the depth, with each square of 64 lines transposed.
 static inline uint32_t swizzle(uint32_t line_of_eight, uint32_t byte) { return byte ^ (line_of_eight * 16); }
 
 static inline uint32_t shared_address(const void *p) { return (uint32_t)__cvta_generic_to_shared(p); }
@@ -58,9 +59,11 @@ static inline void mma(int bf16, float *sums, const uint32_t *a, uint32_t b0, ui
     }
 }
 
-// Tells wgmma of a tile that lies along the depth: its address, 1024 bytes for eight lines, and the permutation.
-static inline uint64_t describe_tile(const char *tile) {
-    return (shared_address(tile) & 0x3ffff) >> 4 | (uint64_t)1 << 16 | (uint64_t)64 << 32 | (uint64_t)1 << 62;
+// Tells wgmma of a quarter of a tile's depth. The fields count 16 bytes: its address, the size
+// of a square, and that of eight rows. The last says that the rows are permuted.
+static inline uint64_t describe_slice(const char *tile, int across, int slice) {
+    const uint64_t fields = (uint64_t)(across ? 512 : 1) << 16 | (uint64_t)64 << 32 | (uint64_t)1 << 62;
+    return ((shared_address(tile) & 0x3ffff) >> 4 | fields) + slice * (across ? 128 : 2);
 }
 
 static inline void synchronise_cluster(void) {

@@ -80,11 +80,11 @@ void multiply_by_warp_groups(void) {
     asm volatile("wgmma.fence.sync.aligned;" : : : "memory");
 #pragma unroll
     for (int slice = 0; slice < 4; slice++) {
-        uint64_t a = describe_tile(left + warp / 4 * 64 * 128) + slice * 2, b = describe_tile(right) + slice * 2;
+        uint64_t a = describe_slice(left + warp / 4 * 64 * 128, $left_across, slice), b = describe_slice(right, $right_across, slice);
         if ($bf16) {
-            WGMMA($warp_columns, "k16.f32.bf16.bf16", ", 0, 0", sums, a, b);
+            WGMMA_BF16($warp_columns, $left_across, $right_across, sums, a, b);
         } else {
-            WGMMA($warp_columns, "k8.f32.tf32.tf32", "", sums, a, b);
+            WGMMA_TF32($warp_columns, sums, a, b);
         }
     }
     asm volatile("wgmma.commit_group.sync.aligned;" : : : "memory");

@@ -16,3 +16,5 @@
 #define SUMS_256(s) SUMS_128(s), SUMS_128(s + 64)
 #define WGMMA(n, types, flags, s, a, b) \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" NAMES_##n "}, %0, %1, 1, 1, 1" flags ";" : "+l"(a), "+l"(b), SUMS_##n(s))
+#define WGMMA_TF32(n, s, a, b) WGMMA(n, "k8.f32.tf32.tf32", "", s, a, b)
+#define WGMMA_BF16(n, transpose_a, transpose_b, s, a, b) WGMMA(n, "k16.f32.bf16.bf16", ", " #transpose_a ", " #transpose_b, s, a, b)

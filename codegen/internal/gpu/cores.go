@@ -40,9 +40,9 @@ func (c *coreTiles) ahead() int {
 	return c.stages - 1
 }
 
-// pitch returns the elements from term to term of a stage that lies across its lines, or else 0.
+// pitch returns the elements from term to term of a stage that has padded rows, or else 0.
 func (c *coreTiles) pitch(side int) int {
-	if c.feeds[side].across {
+	if c.feeds[side].across && !c.warpGroups {
 		return c.size[side] + rowPadding
 	}
 	return 0
@@ -113,6 +113,7 @@ func (c *coreTiles) emit(w *writer, task ir.Index) {
 	holes := cast.Holes{
 		"copy_constant": copyAt("first", constant), "copy_early": copyAt("early", varying), "copy_next": copyAt("next", []int{0, 1}),
 		"has_constant": cast.Bool(constant != nil), "await": await, "warp_groups": cast.Bool(c.warpGroups), "bf16": cast.Bool(c.narrow),
+		"left_across": cast.Bool(c.feeds[0].across), "right_across": cast.Bool(c.feeds[1].across),
 	}
 	for name, value := range map[string]int{
 		"warp_rows": c.warpSize[0], "warp_columns": c.warpSize[1], "warps_across": c.size[1] / c.warpSize[1],
@@ -149,15 +150,24 @@ func (c *coreTiles) copySlab(w *writer, sides []int, of tile, share, slab ir.Ind
 			from := kernel.Store{Tensor: s.operands[0].Tensor(), At: s.operands[0].Indices(), Value: always}.
 				Substitute(emit.Point{c.group: of.group, s.line: line, c.depth: depth}).Access()
 			inside := ir.InRange(line, s.line.Extent()).And(from.Inside()).And(ir.InRange(depth, depthLimit))
-			to := w.Index(stage.Add(start[1].Times(c.pitch(n)).Add(start[0]).Times(elementBytes))).Expr
-			if !c.feeds[n].across {
-				within := cast.Call("swizzle", w.Index(start[0].Mod(8)).Expr, w.Index(start[1].Times(elementBytes)).Expr)
-				to = cast.Binary("+", within, w.Index(stage.Add(start[0].Times(lineBytes))).Expr)
-			}
-			to = cast.Binary("+", cast.Call("shared_address", cast.Name("scratch")), to)
+			to := cast.Binary("+", cast.Call("shared_address", cast.Name("scratch")), c.offset(w, n, stage, start[0], start[1]))
 			w.Statement(cast.Do(cast.Call(function, to, w.Pointer(from), w.Value(inside).Expr)))
 		}
 	}
+}
+
+// offset returns the byte in shared memory of an element of a side's stage. templates/gpu/cores.c describes the layouts.
+func (c *coreTiles) offset(w *writer, side int, stage, line, term ir.Index) cast.Expr {
+	elementBytes := lineBytes / c.slab
+	if pitch := c.pitch(side); pitch > 0 {
+		return w.Index(stage.Add(term.Times(pitch).Add(line).Times(elementBytes))).Expr
+	}
+	row, element := line, term
+	if c.feeds[side].across {
+		row, element = line.Div(c.slab).Times(c.slab).Add(term), line.Mod(c.slab)
+	}
+	within := cast.Call("swizzle", w.Index(row.Mod(8)).Expr, w.Index(element.Times(elementBytes)).Expr)
+	return cast.Binary("+", within, w.Index(stage.Add(row.Times(lineBytes))).Expr)
 }
 
 // epilogue takes the sums from shared memory through the kernel's stores.

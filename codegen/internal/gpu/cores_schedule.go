@@ -41,22 +41,33 @@ func (g *generation) coreOptions(m *matrix) (options []option) {
 			shapes = warpGroupShapes
 		}
 		for _, shape := range shapes {
-			c.size, c.warpSize = shape[0], shape[1]
-			options = append(options, g.splitOptions(c)...)
+			if c.size, c.warpSize = shape[0], shape[1]; c.hasWholeSquares() {
+				options = append(options, g.splitOptions(c)...)
+			}
 		}
 	}
 	return options
 }
 
+// hasWholeSquares reports whether the stages that wgmma must transpose are made of the squares that it takes.
+func (c *coreTiles) hasWholeSquares() bool {
+	for n, f := range c.feeds {
+		if c.warpGroups && f.across && c.size[n]%c.slab != 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // feedCores returns a schedule with its feeds, if both factors have one.
 func (g *generation) feedCores(m *matrix, warpGroups, narrow bool) (c coreTiles, ok bool) {
 	c = coreTiles{tiling: tiling{matrix: m, slab: lineBytes / 4}, warpGroups: warpGroups, narrow: narrow}
-	feedOf := g.feedOf
+	feedOf := func(s side) (feed, bool) { return g.feedOf(m, s, warpGroups) }
 	if narrow {
-		c.slab, feedOf = lineBytes/2, g.narrowFeedOf
+		c.slab, feedOf = lineBytes/2, func(s side) (feed, bool) { return g.narrowFeedOf(m, s) }
 	}
 	for n, s := range m.sides {
-		if c.feeds[n], ok = feedOf(m, s, warpGroups); !ok {
+		if c.feeds[n], ok = feedOf(s); !ok {
 			break
 		}
 	}

@@ -89,6 +89,16 @@ func TestFormsCompileWithNVRTC(t *testing.T) {
 	}
 }
 
+func TestTrafficCountsBF16AtTwoBytes(t *testing.T) {
+	const side = 1024
+	p := newProgram(t)
+	p.output(p.must(ops.MatMul(p.Builder, ir.NewTensor(ir.Input, "a", ir.F32, side, side), ir.NewTensor(ir.Input, "b", ir.F32, side, side))))
+	planned := compileForCard(t, p.Program(), target.H100(), "bf16")
+	if product := planned.Kernels[planned.Launches[len(planned.Launches)-1].Kernel]; product.Traffic != (2+2+4)*side*side {
+		t.Errorf("%s moves %d bytes", product.Schedule, product.Traffic)
+	}
+}
+
 func TestEachCardGetsItsOwnInstructions(t *testing.T) {
 	for _, c := range []struct {
 		capability, sharedBytes int

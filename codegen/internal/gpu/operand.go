@@ -129,8 +129,8 @@ func (g *generation) feedOf(m *matrix, s side, alongDepth bool) (f feed, ok bool
 	}
 }
 
-// narrowFeedOf is feedOf for bf16, which always needs a twin or a copy.
-func (g *generation) narrowFeedOf(m *matrix, s side, alongDepth bool) (f feed, ok bool) {
+// narrowFeedOf is feedOf for bf16, which always needs a twin or a copy, and may lie either way.
+func (g *generation) narrowFeedOf(m *matrix, s side) (f feed, ok bool) {
 	operand, copyable := s.operands[0], m.isCopyable(s, s.operands[0])
 	if operand.Op() != ir.OpRead || operand.Number() != 0 || m.kernel.Loop != nil || copyable && g.isConstantRead(m.kernel, operand) {
 		return denseCopy, copyable
@@ -138,7 +138,7 @@ func (g *generation) narrowFeedOf(m *matrix, s side, alongDepth bool) (f feed, o
 	switch access := kernel.AccessOf(operand); {
 	case g.isRun(access, m.depth, depthAlignment):
 		return feed{copy: ofTensor, quads: true}, true
-	case !alongDepth && g.isRun(access, s.line, depthAlignment):
+	case g.isRun(access, s.line, depthAlignment):
 		return feed{copy: ofTensor, quads: true, across: true}, true
 	}
 	return denseCopy, copyable
