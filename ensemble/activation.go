@@ -82,55 +82,42 @@ func (l GELU) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	return activate(s, in, "gelu", ops.GELU)
 }
 
-// Softmax is y = exp(x) / sum of exp(x) along an Axis of the item.
-type Softmax struct {
-	Axis int `yaml:"axis"`
+// ELU is y = x, or Alpha * (exp(x) - 1) where x is not positive. Alpha is 1.
+type ELU struct {
+	Alpha *float64 `yaml:"alpha"`
 }
 
 // Build implements [Layer].
-func (l Softmax) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
-	x, axis, err := soleAlong(s, in, l.Axis)
-	if err != nil {
-		return nil, err
-	}
-	return ops.Softmax(s.builder, x, axis)
+func (l ELU) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	return activate(s, in, "elu", func(x *ir.Expr) *ir.Expr { return ops.ELU(x, ir.Num(orDefault(l.Alpha, 1))) })
 }
 
-// LogSoftmax is y = x - log(sum of exp(x)) along an Axis of the item.
-type LogSoftmax struct {
-	Axis int `yaml:"axis"`
+// Softplus is y = log(1 + exp(x)).
+type Softplus struct{}
+
+// Build implements [Layer].
+func (Softplus) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	return activate(s, in, "softplus", ops.Softplus)
+}
+
+// Abs is y = |x|.
+type Abs struct{}
+
+// Build implements [Layer].
+func (Abs) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	return activate(s, in, "abs", (*ir.Expr).Abs)
+}
+
+// Power is y = (Scale * x + Shift)^Exponent. Scale and Exponent are 1.
+type Power struct {
+	Exponent *float64 `yaml:"exponent"`
+	Scale    *float64 `yaml:"scale"`
+	Shift    float64  `yaml:"shift"`
 }
 
 // Build implements [Layer].
-func (l LogSoftmax) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
-	x, axis, err := soleAlong(s, in, l.Axis)
-	if err != nil {
-		return nil, err
-	}
-	return ops.LogSoftmax(s.builder, x, axis)
-}
-
-// soleAlong is sole, and itemAxis of its result.
-func soleAlong(s *Scope, in []*ir.Tensor, axis int) (*ir.Tensor, int, error) {
-	x, err := sole(s, in)
-	if err != nil {
-		return nil, 0, err
-	}
-	axis, err = itemAxis(x, axis)
-	return x, axis, err
-}
-
-// Dropout zeroes each element with probability Rate (0.5) in training, and
-// divides the others by 1 - Rate. In inference it changes nothing.
-type Dropout struct {
-	Rate *float64 `yaml:"rate" option:"min=0,max=1"`
-}
-
-// Build implements [Layer].
-func (l Dropout) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
-	x, err := sole(s, in)
-	if rate := orDefault(l.Rate, 0.5); err == nil && s.Training() && rate > 0 {
-		x, _ = ops.Dropout(s.builder, x, rate)
-	}
-	return x, err
+func (l Power) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	return activate(s, in, "power", func(x *ir.Expr) *ir.Expr {
+		return x.Mul(ir.Num(orDefault(l.Scale, 1))).Add(ir.Num(l.Shift)).Pow(ir.Num(orDefault(l.Exponent, 1)))
+	})
 }

@@ -30,7 +30,7 @@ func (l Attention) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	width := in[0].Dim(2)
-	weight, bias := s.Param("in_proj_weight", Xavier(), 3*width, width), optionalParam(s, l.Bias, "in_proj_bias", nil, 3*width)
+	weight, bias := s.Param("in_proj_weight", Xavier(FanMean), 3*width, width), optionalParam(s, l.Bias, "in_proj_bias", nil, 3*width)
 	var projected [3]*ir.Tensor
 	for part, x := range sources {
 		projected[part] = l.project(s, ops.Floating(s.builder, x), weight, bias, part*width)
@@ -46,7 +46,7 @@ func (l Attention) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	joined := s.Map("heads", in[0].Shape(), func(i []ir.Index) *ir.Expr {
 		return mixed.At(i[0], i[2].Div(mixed.Dim(3)), i[1], i[2].Mod(mixed.Dim(3)))
 	})
-	return ops.Linear(s.builder, joined, s.Param("out_proj.weight", FanIn(width), width, width), optionalParam(s, l.Bias, "out_proj.bias", nil, width))
+	return ops.Linear(s.builder, joined, s.Param("out_proj.weight", ByInputs(width), width, width), optionalParam(s, l.Bias, "out_proj.bias", nil, width))
 }
 
 // sources returns the queries, keys and values.

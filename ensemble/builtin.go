@@ -1,81 +1,31 @@
 package ensemble
 
-import (
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
-
-	"github.com/latte/latte/internal/ops"
-	"github.com/latte/latte/ir"
-)
+import "github.com/latte/latte/ir"
 
 func init() {
 	for name, layer := range map[string]Layer{
-		"conv": Conv{}, "conv_transpose": ConvTranspose{}, "max_pool": MaxPool{}, "avg_pool": AvgPool{},
-		"dense": Dense{}, "matmul": MatMul{}, "embedding": Embedding{}, "attention": Attention{},
-		"batch_norm": BatchNorm{}, "layer_norm": LayerNorm{}, "group_norm": GroupNorm{}, "lrn": LRN{},
-		"relu": ReLU{}, "prelu": PReLU{}, "tanh": Tanh{}, "sigmoid": Sigmoid{}, "gelu": GELU{}, "silu": SiLU{},
-		"softmax": Softmax{}, "log_softmax": LogSoftmax{}, "dropout": Dropout{},
-		"add": Add{}, "mul": Mul{}, "max": Max{}, "scale": Scale{}, "identity": Identity{},
-		"concat": Concat{}, "reshape": Reshape{}, "flatten": Flatten{}, "transpose": Transpose{}, "slice": Slice{},
-		"interpolate": Interpolate{}, "flow_warp": FlowWarp{},
-		"rnn": RNN{}, "lstm": LSTM{}, "gru": GRU{},
-		"softmax_loss": SoftmaxLoss{}, "mse_loss": MSELoss{}, "triplet_loss": TripletLoss{}, "accuracy": Accuracy{},
-		"elu": ELU{}, "softplus": Softplus{}, "abs": Abs{}, "power": Power{}, "stop_gradient": StopGradient{}, "gate": Gate{},
-		"chunk": Chunk{}, "crop": Crop{}, "spatial_lrn": SpatialLRN{},
-		"euclidean_loss": EuclideanLoss{}, "sigmoid_loss": SigmoidLoss{}, "contrastive_loss": ContrastiveLoss{},
+		"conv": Conv{}, "conv_transpose": ConvTranspose{}, "dense": Dense{}, "matmul": MatMul{}, "embedding": Embedding{},
+		"attention": Attention{}, "rnn": RNN{}, "lstm": LSTM{}, "gru": GRU{},
+
+		"max_pool": MaxPool{}, "avg_pool": AvgPool{}, "interpolate": Interpolate{}, "flow_warp": FlowWarp{},
+
+		"batch_norm": BatchNorm{}, "layer_norm": LayerNorm{}, "group_norm": GroupNorm{}, "lrn": LRN{}, "spatial_lrn": SpatialLRN{},
+
+		"relu": ReLU{}, "prelu": PReLU{}, "elu": ELU{}, "gelu": GELU{}, "silu": SiLU{}, "tanh": Tanh{}, "sigmoid": Sigmoid{},
+		"softplus": Softplus{}, "abs": Abs{}, "power": Power{}, "softmax": Softmax{}, "log_softmax": LogSoftmax{},
+		"add": Add{}, "mul": Mul{}, "max": Max{}, "gate": Gate{}, "scale": Scale{},
+		"dropout": Dropout{}, "identity": Identity{}, "stop_gradient": StopGradient{},
+
+		"concat": Concat{}, "reshape": Reshape{}, "flatten": Flatten{}, "transpose": Transpose{},
+		"slice": Slice{}, "chunk": Chunk{}, "crop": Crop{},
+
+		"softmax_loss": SoftmaxLoss{}, "sigmoid_loss": SigmoidLoss{}, "mse_loss": MSELoss{}, "euclidean_loss": EuclideanLoss{},
+		"triplet_loss": TripletLoss{}, "contrastive_loss": ContrastiveLoss{}, "accuracy": Accuracy{},
+
 		"import": Import{},
 	} {
 		Register(name, layer)
 	}
-}
-
-// takes checks that a layer has a source for each role, and that each has a batch axis.
-func takes(in []*ir.Tensor, roles ...string) error {
-	if len(in) != len(roles) {
-		return fmt.Errorf("it takes from: [%s], but is given %d", strings.Join(roles, ", "), len(in))
-	}
-	return batched(in)
-}
-
-func batched(in []*ir.Tensor) error {
-	if slices.ContainsFunc(in, func(x *ir.Tensor) bool { return x.Rank() == 0 }) {
-		return errors.New("it reads a single number, such as a loss, where it needs a batch of items")
-	}
-	return nil
-}
-
-// sole returns the only source of a layer as floats. Its items must have at least the given axes.
-func sole(s *Scope, in []*ir.Tensor, axes ...string) (*ir.Tensor, error) {
-	if err := takes(in, "one source"); err != nil {
-		return nil, err
-	}
-	if len(item(in[0])) < len(axes) {
-		return nil, misshapen(in[0], axes...)
-	}
-	return ops.Floating(s.builder, in[0]), nil
-}
-
-func misshapen(x *ir.Tensor, axes ...string) error {
-	return fmt.Errorf("it needs items of shape [%s], but they have shape %v", strings.Join(axes, ", "), item(x))
-}
-
-// item returns the shape of one item of a batch.
-func item(x *ir.Tensor) []int { return x.Shape()[1:] }
-
-// itemAxis returns the axis of x that an axis of its items is.
-func itemAxis(x *ir.Tensor, axis int) (int, error) {
-	counted, err := ops.Axis(axis, x.Rank()-1)
-	if err != nil {
-		return 0, fmt.Errorf("items of shape %v have no axis %d", item(x), axis)
-	}
-	return counted + 1, nil
-}
-
-// flatten makes each item a vector.
-func flatten(s *Scope, x *ir.Tensor) (*ir.Tensor, error) {
-	return ops.Reshape(s.builder, x, []int{x.Dim(0), -1})
 }
 
 // optionalParam declares a weight unless it is switched off, and then returns nil.
@@ -91,13 +41,4 @@ func orDefault[T any](option *T, otherwise T) T {
 		return otherwise
 	}
 	return *option
-}
-
-// checkIndices demands that x holds integers from 0 up to count.
-func checkIndices(s *Scope, x *ir.Tensor, count int, what string) error {
-	if x.DType().IsFloat() {
-		return fmt.Errorf("each %s must be an integer, but %q is %s: give the input dtype: int64", what, x.Name(), x.DType())
-	}
-	s.Check(x, 0, count-1, what)
-	return nil
 }

@@ -49,7 +49,7 @@ func (l Conv) window(s *Scope, in []*ir.Tensor) (x *ir.Tensor, w ops.Window, gro
 func (l Conv) params(s *Scope, rows, columns int, w ops.Window) (weight, bias *ir.Tensor) {
 	shape := append([]int{rows, columns}, w.Kernel...)
 	inputs, _ := fans(shape)
-	init := FanIn(int(inputs))
+	init := ByInputs(int(inputs))
 	return s.Param("weight", init, shape...), optionalParam(s, l.Bias, "bias", init, l.Filters)
 }
 

@@ -27,7 +27,7 @@ func (l Dense) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	init := FanIn(x.Dim(-1))
+	init := ByInputs(x.Dim(-1))
 	return ops.Linear(s.builder, x, s.Param("weight", init, l.Units, x.Dim(-1)), optionalParam(s, l.Bias, "bias", init, l.Units))
 }
 

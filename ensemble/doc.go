@@ -17,5 +17,6 @@
 // Shapes in this package's comments start with the batch axis N. Options that
 // name an axis count within one item, without the batch; a negative axis counts
 // from the last. A list of sizes has one for each spatial axis, or one for all.
-// An option that is zero or nil has its default, which is PyTorch's.
+// An option that is zero or nil has its default, which is PyTorch's. Layers may
+// gain options, so name the fields in their literals, and do not compare them with ==.
 package ensemble

@@ -101,3 +101,46 @@ func (Identity) Build(_ *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	}
 	return in[0], nil
 }
+
+// Dropout zeroes each element with probability Rate (0.5) in training, and
+// divides the others by 1 - Rate. In inference it changes nothing.
+type Dropout struct {
+	Rate *float64 `yaml:"rate" option:"min=0,max=1"`
+}
+
+// Build implements [Layer].
+func (l Dropout) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, err := sole(s, in)
+	if rate := orDefault(l.Rate, 0.5); err == nil && s.Training() && rate > 0 {
+		x, _ = ops.Dropout(s.builder, x, rate)
+	}
+	return x, err
+}
+
+// StopGradient is y = x, through which no gradient goes back.
+type StopGradient struct{}
+
+// Build implements [Layer].
+func (StopGradient) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	if len(in) == 1 && !in[0].DType().IsFloat() {
+		return in[0], nil
+	}
+	return activate(s, in, "stop_gradient", (*ir.Expr).StopGradient)
+}
+
+// Gate multiplies x by a second source that has only its first axes, as squeeze-and-excitation does:
+//
+//	y[n, c, ...] = x[n, c, ...] * gate[n, c]
+type Gate struct{}
+
+// Build implements [Layer].
+func (Gate) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	if err := takes(in, "values", "gate"); err != nil {
+		return nil, err
+	}
+	x, gate := ops.Floating(s.builder, in[0]), in[1]
+	if gate.Rank() > x.Rank() || !slices.Equal(gate.Shape(), x.Shape()[:gate.Rank()]) {
+		return nil, fmt.Errorf("the gate's items have shape %v, which is not the start of the values' %v", item(gate), item(x))
+	}
+	return s.Map("gate", x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Mul(gate.At(i[:gate.Rank()]...)) }), nil
+}

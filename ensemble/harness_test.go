@@ -23,7 +23,7 @@ type lowered struct {
 
 func tryNet(t *testing.T, net *ensemble.Net, request graph.Request) (lowered, error) {
 	t.Helper()
-	source, err := net.Source()
+	source, err := graph.OfNet(net)
 	if err != nil {
 		return lowered{}, err
 	}

@@ -22,12 +22,6 @@ type Import struct {
 	FS fs.FS `yaml:"-"`
 }
 
-// Load implements [Loader].
-func (l *Import) Load(origin Origin) error {
-	l.File, l.FS = origin.Resolve(l.File), origin.FS
-	return nil
-}
-
 // Build implements [Layer]. It fails, since only a [Net] can keep the file open for as long as its weights are needed.
 func (Import) Build(*Scope, []*ir.Tensor) (*ir.Tensor, error) {
 	return nil, errors.New("an Import must be added to a Net, not built by another layer")

@@ -34,29 +34,42 @@ func Normal(mean, deviation float64) Init {
 	}
 }
 
-// FanIn draws evenly from ±1/sqrt(inputs), as PyTorch does for a neuron with that many inputs.
-func FanIn(inputs int) Init {
+// ByInputs draws evenly from ±1/sqrt(inputs), as PyTorch does for a neuron with that many inputs.
+func ByInputs(inputs int) Init {
 	bound := 1 / math.Sqrt(float64(max(inputs, 1)))
 	return Uniform(-bound, bound)
 }
 
-// Xavier draws evenly from ±sqrt(6 / (fan in + fan out)), for weights of shape [out, in, kernel...].
-func Xavier() Init { return FanMean.Xavier() }
-
-// Kaiming draws normally with a variance of 2 / fan in, for weights of shape [out, in, kernel...].
-func Kaiming() Init { return FanInputs.Kaiming() }
-
-func fans(shape []int) (in, out float64) {
-	in, out = 1, 1
-	for d, size := range shape {
-		if d != 0 {
-			in *= float64(size)
+// Sparse keeps only so many of the draws of init that each input of a weight
+// [out, in...] reaches count outputs on average. The others are zeros.
+func Sparse(init Init, count int) Init {
+	return func(shape []int, random *rand.Rand) func() float64 {
+		next, outputs := init(shape, random), 1
+		if len(shape) > 0 {
+			outputs = shape[0]
 		}
-		if d != 1 {
-			out *= float64(size)
+		return func() float64 {
+			if random.IntN(outputs) >= count {
+				return 0
+			}
+			return next()
 		}
 	}
-	return in, out
+}
+
+// Bilinear fills each kernel, the last two axes of a weight, with one that makes [ConvTranspose] interpolate linearly.
+func Bilinear() Init {
+	tent := func(at, size int) float64 {
+		return 1 - math.Abs(float64(at)-float64(size-1)/2)/float64((size+1)/2)
+	}
+	return func(shape []int, _ *rand.Rand) func() float64 {
+		padded := append([]int{1, 1}, shape...)
+		height, width, i := padded[len(shape)], padded[len(shape)+1], -1
+		return func() float64 {
+			i++
+			return tent(i/width%height, height) * tent(i%width, width)
+		}
+	}
 }
 
 // initial returns the function for graph.Param.Initial.

@@ -1,10 +1,6 @@
 package ensemble
 
 import (
-	"io/fs"
-	"path"
-	"path/filepath"
-
 	"github.com/latte/latte/internal/option"
 	"github.com/latte/latte/ir"
 )
@@ -23,43 +19,6 @@ type LayerFunc func(s *Scope, in []*ir.Tensor) (*ir.Tensor, error)
 
 // Build calls f.
 func (f LayerFunc) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) { return f(s, in) }
-
-// Connector is a Layer whose own options name what it reads, in place of [Node.From].
-type Connector interface {
-	Layer
-	// Sources names the inputs and layers whose values Build gets, in that order.
-	Sources() []string
-}
-
-// Loader is a Layer whose options in net.yaml refer to other files.
-type Loader interface {
-	Layer
-	// Load is called once, when the options have been decoded.
-	Load(Origin) error
-}
-
-// Origin describes the net.yaml that a layer was read from.
-type Origin struct {
-	// FS holds the file. It is nil for the operating system's files.
-	FS fs.FS
-	// Path is the file's path.
-	Path string
-	// Neurons is the path of the file that its neurons key names, or empty.
-	Neurons string
-	// NeuronSource is the text of that file.
-	NeuronSource []byte
-}
-
-// Resolve returns the path of a file that the net.yaml names.
-func (o Origin) Resolve(name string) string {
-	switch {
-	case o.FS != nil:
-		return path.Join(path.Dir(o.Path), name)
-	case filepath.IsAbs(name):
-		return name
-	}
-	return filepath.Join(filepath.Dir(o.Path), name)
-}
 
 // Register makes the type of example, a struct or a pointer to one, a layer
 // type of net.yaml. A layer's options are decoded into a zero struct, by the

@@ -1,94 +1,12 @@
 package ensemble
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/latte/latte/internal/ops"
 	"github.com/latte/latte/ir"
 )
-
-// SoftmaxLoss is the cross-entropy of logits [N, C, ...] and integer labels [N, ...]:
-//
-//	the mean over the labels of -log(softmax(logits)[label])
-//
-// A label outside 0 to C-1 fails the run, unless it is Ignore, which the mean leaves out.
-type SoftmaxLoss struct {
-	Ignore *int `yaml:"ignore"`
-}
-
-// Build implements [Layer].
-func (l SoftmaxLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
-	if l.Ignore != nil && len(in) == 2 {
-		return l.ignoring(s, in)
-	}
-	logits, labels, err := classified(s, in)
-	if err != nil {
-		return nil, err
-	}
-	losses, err := ops.CrossEntropy(s.builder, logits, labels, 1)
-	if err != nil {
-		return nil, err
-	}
-	s.MarkLoss()
-	return ops.MeanOfAll(s.builder, losses), nil
-}
-
-// Accuracy is the fraction of labels [N, ...] whose score in [N, C, ...] is among
-// the TopK (1) largest. Of equal scores, the first ranks highest. It is a metric, not a loss.
-type Accuracy struct {
-	TopK int `yaml:"top_k" option:"min=1"`
-}
-
-// Build implements [Layer].
-func (l Accuracy) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
-	scores, labels, err := classified(s, in)
-	if err != nil {
-		return nil, err
-	}
-	picked, err := ops.Pick(s.builder, scores, labels, 1)
-	if err != nil {
-		return nil, err
-	}
-	ahead := s.Reduce("ahead", ir.Sum, labels.Shape(), []int{scores.Dim(1)}, func(i, k []ir.Index) *ir.Expr {
-		own, other := picked.At(i...), scores.At(slices.Insert(slices.Clone(i), 1, k[0])...)
-		earlier := ir.Value(k[0]).Less(labels.At(i...))
-		// Written with Not, so that a NaN on either side counts against the label.
-		return ir.Select(earlier, other.Less(own), other.LessEq(own)).Not().Cast(s.Float())
-	})
-	s.MarkMetric()
-	return ops.MeanOfAll(s.builder, ops.Apply(s.builder, "correct", ahead, func(count *ir.Expr) *ir.Expr {
-		return count.Less(ir.Num(float64(cmp.Or(l.TopK, 1))))
-	})), nil
-}
-
-// classified returns scores [N, C, ...] and their checked labels [N, ...].
-func classified(s *Scope, in []*ir.Tensor) (scores, labels *ir.Tensor, err error) {
-	if err := takes(in, "prediction", "label"); err != nil {
-		return nil, nil, err
-	}
-	if scores, err = sole(s, in[:1], "classes..."); err != nil {
-		return nil, nil, err
-	}
-	if err := checkIndices(s, in[1], scores.Dim(1), "label"); err != nil {
-		return nil, nil, err
-	}
-	labels, err = targets(s, scores, in[1], slices.Delete(scores.Shape(), 1, 2))
-	return scores, labels, err
-}
-
-// targets gives target the wanted shape, from which it may differ only by axes of size 1.
-func targets(s *Scope, prediction, target *ir.Tensor, want []int) (*ir.Tensor, error) {
-	isOne := func(size int) bool { return size == 1 }
-	if target.Dim(0) != want[0] {
-		return nil, fmt.Errorf("a batch of %d predictions has %d targets", want[0], target.Dim(0))
-	}
-	if !slices.Equal(slices.DeleteFunc(item(target), isOne), slices.DeleteFunc(slices.Clone(want[1:]), isOne)) {
-		return nil, fmt.Errorf("a prediction of shape %v needs a target of shape %v, not %v", item(prediction), want[1:], item(target))
-	}
-	return ops.Reshape(s.builder, target, want)
-}
 
 // MSELoss is the mean over all elements of (prediction - target)².
 type MSELoss struct{}
@@ -109,52 +27,79 @@ func (MSELoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	})), nil
 }
 
-// TripletLoss draws features [N, ...] of equal label [N] together, and others apart.
-// D is the squared distance of two items, and P holds the pairs i ≠ j of equal
-// label. With each k of another label, a pair has h = Margin + D[i,j] - D[i,k].
-// S holds the triplets with h > 0, and with Sample only those where D[i,k] > D[i,j]:
+// EuclideanLoss is half the squared distance of a prediction from its target, as a mean over
+// the batch. Each item is flattened first, so that only their counts of elements must agree.
+type EuclideanLoss struct{}
+
+// Build implements [Layer].
+func (EuclideanLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	if err := takes(in, "prediction", "target"); err != nil {
+		return nil, err
+	}
+	halves, err := sumOverItem(s, "distance", in[0], in[1], func(x, y *ir.Expr) *ir.Expr { return ops.Square(x.Sub(y)).Mul(ir.Num(0.5)) })
+	if err != nil {
+		return nil, err
+	}
+	s.MarkLoss()
+	return ops.MeanOfAll(s.builder, halves), nil
+}
+
+// SigmoidLoss is the cross-entropy of logits x and targets t from 0 to 1:
 //
-//	Mu * mean(h over S) + (1 - Mu) * mean(D over P)
+//	the mean over all elements of -t * log(sigmoid(x)) - (1 - t) * log(1 - sigmoid(x))
 //
-// An empty mean is 0. Margin and Mu are 1 by default.
-type TripletLoss struct {
-	Margin *float64 `yaml:"margin" option:"min=0"`
-	Mu     *float64 `yaml:"mu" option:"min=0,max=1"`
-	Sample bool     `yaml:"sample"`
+// With Sum it adds up the elements of each item, and is a mean only over the batch.
+type SigmoidLoss struct {
+	Sum bool `yaml:"sum"`
 }
 
 // Build implements [Layer].
-func (l TripletLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
-	if err := takes(in, "features", "label"); err != nil {
+func (l SigmoidLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	if err := takes(in, "prediction", "target"); err != nil {
 		return nil, err
 	}
-	x, err := flatten(s, ops.Floating(s.builder, in[0]))
+	share := 1.0
+	if !l.Sum {
+		share = float64(in[0].Dim(0)) / float64(in[0].Len())
+	}
+	losses, err := sumOverItem(s, "cross_entropy", in[0], in[1], func(x, t *ir.Expr) *ir.Expr {
+		return ops.Softplus(x).Sub(x.Mul(t)).Mul(ir.Num(share))
+	})
 	if err != nil {
 		return nil, err
 	}
-	n := x.Dim(0)
-	labels, err := targets(s, in[0], in[1], []int{n})
-	if err != nil {
-		return nil, err
-	}
-	distance := s.Reduce("distance", ir.Sum, []int{n, n}, []int{x.Dim(1)}, func(i, k []ir.Index) *ir.Expr {
-		return ops.Square(x.At(i[0], k[0]).Sub(x.At(i[1], k[0])))
-	})
-	alike := func(i, j ir.Index) *ir.Expr { return labels.At(i).Equal(labels.At(j)) }
-	paired := func(i, j ir.Index) *ir.Expr { return alike(i, j).And(ir.InRange(i.Sub(j), 1).Not()) }
-	pairs := meanWhere(s, "pairs", []int{n, n}, func(i []ir.Index) (chosen, value *ir.Expr) { return paired(i[0], i[1]), distance.At(i...) })
-	triplets := meanWhere(s, "triplets", []int{n, n, n}, func(i []ir.Index) (chosen, value *ir.Expr) {
-		near, far := distance.At(i[0], i[1]), distance.At(i[0], i[2])
-		h := ir.Num(orDefault(l.Margin, 1)).Add(near).Sub(far)
-		chosen = paired(i[0], i[1]).And(alike(i[0], i[2]).Not()).And(h.LessEq(ir.Num(0)).Not()) // NaN is chosen, and so shows.
-		if l.Sample {
-			chosen = chosen.And(far.LessEq(near).Not())
-		}
-		return chosen, h
-	})
-	mu := orDefault(l.Mu, 1)
 	s.MarkLoss()
-	return s.Map("triplet_loss", nil, func([]ir.Index) *ir.Expr { return triplets.Mul(ir.Num(mu)).Add(pairs.Mul(ir.Num(1 - mu))) }), nil
+	return ops.MeanOfAll(s.builder, losses), nil
+}
+
+// sumOverItem returns [N]: the sum of a term over the elements of each item of x, paired with those of y.
+func sumOverItem(s *Scope, name string, x, y *ir.Tensor, term func(x, y *ir.Expr) *ir.Expr) (*ir.Tensor, error) {
+	left, err := flatten(s, ops.Floating(s.builder, x))
+	if err != nil {
+		return nil, err
+	}
+	right, err := flatten(s, ops.Floating(s.builder, y))
+	if err == nil {
+		right, err = targets(s, x, right, left.Shape())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.Reduce(name, ir.Sum, left.Shape()[:1], item(left), func(i, k []ir.Index) *ir.Expr {
+		return term(left.At(i[0], k[0]), right.At(i[0], k[0]))
+	}), nil
+}
+
+// targets gives target the wanted shape, from which it may differ only by axes of size 1.
+func targets(s *Scope, prediction, target *ir.Tensor, want []int) (*ir.Tensor, error) {
+	isOne := func(size int) bool { return size == 1 }
+	if target.Dim(0) != want[0] {
+		return nil, fmt.Errorf("a batch of %d predictions has %d targets", want[0], target.Dim(0))
+	}
+	if !slices.Equal(slices.DeleteFunc(item(target), isOne), slices.DeleteFunc(slices.Clone(want[1:]), isOne)) {
+		return nil, fmt.Errorf("a prediction of shape %v needs a target of shape %v, not %v", item(prediction), want[1:], item(target))
+	}
+	return ops.Reshape(s.builder, target, want)
 }
 
 // meanWhere returns the mean of the chosen terms of an array, or 0 if there are none.

@@ -56,7 +56,15 @@ func (n *Net) Add(name string, layer Layer) *Node {
 	if layer == nil {
 		layer = LayerFunc(func(*Scope, []*ir.Tensor) (*ir.Tensor, error) { return nil, errNilLayer })
 	}
-	return n.add(&Node{name: name, kind: cmp.Or(option.Layers.Name(layer), "layer"), layer: layer})
+	return n.add(&Node{name: name, kind: kindOf(layer), layer: layer})
+}
+
+// kindOf returns a layer's type as net.yaml names it.
+func kindOf(layer Layer) string {
+	if _, ok := asEnsemble(layer); ok {
+		return "ensemble"
+	}
+	return cmp.Or(option.Layers.Name(layer), "layer")
 }
 
 // Output names values that inference gives. With no outputs, it gives the last
@@ -103,7 +111,7 @@ func (n *Net) makeName(node *Node) {
 // Name returns the node's name. One that Add made up changes if a later node claims it.
 func (n *Node) Name() string { return n.name }
 
-// From names the inputs and layers that the layer reads. For a [Connector] they stand in for its Sources.
+// From names the inputs and layers that the layer reads. For an [Ensemble] they stand in for its Sources.
 func (n *Node) From(names ...string) *Node {
 	n.from = slices.Clone(names)
 	return n

@@ -51,7 +51,7 @@ func (c neuronCase) weight(file, name string) array.Array {
 func (c neuronCase) evaluate() []float64 {
 	file, err := netfile.Read(filepath.Join(c.dir, "net.yaml"))
 	c.check(err)
-	source, err := file.Net.Source()
+	source, err := graph.OfNet(file.Net)
 	c.check(err)
 	x := c.array("in/x.npy")
 	g, err := source.Lower(graph.Request{Batch: x.Shape[0]})

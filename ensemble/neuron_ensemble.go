@@ -129,7 +129,15 @@ func (e Ensemble) checkNames() error {
 	return nil
 }
 
-// Sources implements [Connector]: they come in the order that Connect, and then Shape, first mention them.
+func asEnsemble(layer Layer) (Ensemble, bool) {
+	if e, ok := layer.(*Ensemble); ok && e != nil {
+		return *e, true
+	}
+	e, ok := layer.(Ensemble)
+	return e, ok
+}
+
+// Sources names the inputs and layers whose values Build takes, in the order that Connect, and then Shape, first mention them.
 func (e Ensemble) Sources() []string {
 	w, _ := e.parse() // Build reports the mistake.
 	return w.sources

@@ -69,7 +69,7 @@ func signNeuron(c *ensemble.Cell) *ir.Expr {
 }
 
 func lowerNeuronNet(net *ensemble.Net) (*graph.Graph, error) {
-	source, err := net.Source()
+	source, err := graph.OfNet(net)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package ensemble
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/latte/latte/internal/ops"
@@ -110,28 +109,4 @@ func (l GroupNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	return ops.GroupNorm(s.builder, x, newNorm(s, l.Eps, l.Affine, x.Dim(1)), l.Groups)
-}
-
-// LRN is local response normalisation across the channels of [N, C, ...]:
-//
-//	y = x / (K + Alpha/Size * sum of x² over Size channels around c)^Beta
-//
-// The defaults are Size 5, Alpha 1e-4, Beta 0.75 and K 1.
-type LRN struct {
-	Size  int      `yaml:"size" option:"min=1"`
-	Alpha *float64 `yaml:"alpha" option:"min=0"`
-	Beta  *float64 `yaml:"beta" option:"min=0"`
-	K     *float64 `yaml:"k" option:"min=0"`
-}
-
-// Build implements [Layer].
-func (l LRN) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
-	x, err := sole(s, in, "channels...")
-	if err != nil {
-		return nil, err
-	}
-	size := cmp.Or(l.Size, 5)
-	return ops.LRN(s.builder, x, ops.Response{
-		Size: size, Before: size / 2, Alpha: orDefault(l.Alpha, 1e-4), Beta: orDefault(l.Beta, 0.75), K: orDefault(l.K, 1),
-	})
 }

@@ -64,7 +64,7 @@ func (l RNN) build(s *Scope, in []*ir.Tensor, cell ops.Cell) (*ir.Tensor, error)
 
 // pass runs in one direction: backwards if its parameters have a suffix.
 func (l RNN) pass(s *Scope, x *ir.Tensor, cell ops.Cell, suffix string) (*ir.Tensor, error) {
-	rows, init := cell.Gates()*l.Units, FanIn(l.Units)
+	rows, init := cell.Gates()*l.Units, ByInputs(l.Units)
 	states, err := ops.Recur(s.builder, x, ops.Recurrence{
 		Cell: cell, BatchFirst: true, LinearBeforeReset: true, Reverse: suffix != "",
 		InputWeight:  s.Param("weight_ih"+suffix, init, rows, x.Dim(2)),

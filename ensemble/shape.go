@@ -3,7 +3,6 @@ package ensemble
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/ops"
@@ -81,33 +80,4 @@ func (l Transpose) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		order[d+1] = axis + 1
 	}
 	return ops.Transpose(s.builder, x, order)
-}
-
-// Slice takes what Python writes Start:End:Step along an Axis of the item.
-// Negative bounds count from the end, and a negative Step runs backwards.
-type Slice struct {
-	Axis  int  `yaml:"axis"`
-	Start *int `yaml:"start"`
-	End   *int `yaml:"end"`
-	Step  int  `yaml:"step"`
-}
-
-// Build implements [Layer].
-func (l Slice) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
-	if err := takes(in, "one source"); err != nil {
-		return nil, err
-	}
-	axis, err := itemAxis(in[0], l.Axis)
-	if err != nil {
-		return nil, err
-	}
-	start, end := math.MinInt, math.MaxInt
-	if l.Step < 0 {
-		start, end = end, start
-	}
-	taken := ops.Between(axis, in[0].Dim(axis), orDefault(l.Start, start), orDefault(l.End, end), cmp.Or(l.Step, 1))
-	if taken.Count == 0 {
-		return nil, fmt.Errorf("it takes nothing from axis %d of items of shape %v", l.Axis, item(in[0]))
-	}
-	return ops.Slice(s.builder, in[0], taken)
 }

@@ -30,10 +30,12 @@ type opener interface {
 	open() (Layer, io.Closer, error)
 }
 
-// Source checks the net's names, connections and options, and returns it in the
-// form that package latte compiles. Programs have no need to call it, and the
-// result's methods are not part of the API. Later changes to the net do not affect it.
-func (n *Net) Source() (graph.Source, error) {
+func init() {
+	graph.OfNet = func(net any) (graph.Source, error) { return net.(*Net).source() }
+}
+
+// source checks the net's names, connections and options. Later changes to the net do not affect the result.
+func (n *Net) source() (graph.Source, error) {
 	s := &source{outputs: slices.Clone(n.outputs), named: map[string]*Node{}}
 	for _, original := range n.nodes {
 		node := *original
@@ -116,16 +118,19 @@ func (s *source) checkOutputs() error {
 	return nil
 }
 
-func (n *Node) connect(previous *Node) (err error) {
-	defer recovered(&err, "Sources")
-	connector, ok := n.layer.(Connector)
-	switch {
-	case ok && len(n.from) == 0:
-		n.from = connector.Sources()
-	case ok && len(n.from) != len(connector.Sources()):
-		return fmt.Errorf("from has %d names, but its connections have %d sources", len(n.from), len(connector.Sources()))
-	case len(n.from) == 0:
-		n.from = []string{previous.name}
+func (n *Node) connect(previous *Node) error {
+	sources := []string{previous.name}
+	if e, ok := asEnsemble(n.layer); ok {
+		w, err := e.parse()
+		if err != nil {
+			return err
+		}
+		if sources = w.sources; len(n.from) > 0 && len(n.from) != len(sources) {
+			return fmt.Errorf("from has %d names, but its connections have %d sources", len(n.from), len(sources))
+		}
+	}
+	if len(n.from) == 0 {
+		n.from = sources
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func lower(file *netfile.File, err error) (*graph.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	source, err := file.Net.Source()
+	source, err := graph.OfNet(file.Net)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/artifact"
+	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/netfile"
 	"github.com/latte/latte/internal/onnx"
 )
@@ -65,7 +66,7 @@ func fromFile(file *netfile.File) (*Net, error) {
 
 // FromEnsemble checks a net that was built in Go.
 func FromEnsemble(net *ensemble.Net) (*Net, error) {
-	source, err := net.Source()
+	source, err := graph.OfNet(net)
 	return &Net{Source: source}, err
 }
 

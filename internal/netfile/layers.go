@@ -117,18 +117,16 @@ func (r *reader) layer(n *yaml.Node, options reflect.Value, s *scope, index int)
 	if err := decodeOptions(n, append(optionsOf(reflect.ValueOf(&e).Elem()), optionsOf(options.Elem())...)); err != nil {
 		return err
 	}
-	layer := options.Interface().(ensemble.Layer) // Register takes only layers.
-	if loader, ok := layer.(ensemble.Loader); ok {
-		if err := loader.Load(r.origin); err != nil {
-			return errorAt(n, "%w", err)
-		}
+	layer, err := r.origin.layerOf(options.Interface())
+	if err != nil {
+		return errorAt(n, "%w", err)
 	}
 	sources := s.sources(e.From)
-	if connector, ok := layer.(ensemble.Connector); ok {
+	if wired, ok := layer.(ensemble.Ensemble); ok {
 		if e.From != nil {
 			return errorAt(child(n, "from"), "it takes no from: its own options name what it reads")
 		}
-		sources = s.lookUpAll(connector.Sources())
+		sources = s.lookUpAll(wired.Sources())
 	}
 	if e.Name == "" && s.prefix != "" {
 		e.Name = strconv.Itoa(index)

@@ -85,11 +85,11 @@ func ReadFS(fsys fs.FS, path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parse(ensemble.Origin{FS: fsys, Path: path}, data)
+	return parse(origin{fsys: fsys, path: path}, data)
 }
 
 // Parse reads a net.yaml from memory, as if it were the file at path.
-func Parse(path string, data []byte) (*File, error) { return parse(ensemble.Origin{Path: path}, data) }
+func Parse(path string, data []byte) (*File, error) { return parse(origin{path: path}, data) }
 
 // readBytes stops just past the limit on a file's size.
 func readBytes(fsys fs.FS, path string) (data []byte, err error) {
@@ -119,7 +119,7 @@ func decodeText(path string, data []byte) ([]byte, error) {
 
 // reader builds the net of one file.
 type reader struct {
-	origin ensemble.Origin
+	origin origin
 	net    *ensemble.Net
 	inputs []string // in the file's order
 	blocks map[string]*block
@@ -128,27 +128,27 @@ type reader struct {
 	budget      budget
 }
 
-func parse(origin ensemble.Origin, data []byte) (*File, error) {
-	data, err := decodeText(origin.Path, data)
+func parse(from origin, data []byte) (*File, error) {
+	data, err := decodeText(from.path, data)
 	if err != nil {
 		return nil, err
 	}
 	root, err := parseTree(data)
 	if err != nil {
-		return nil, inFile(origin.Path, err)
+		return nil, inFile(from.path, err)
 	}
-	return fromTree(origin, root)
+	return fromTree(from, root)
 }
 
 // FromTree reads a net.yaml that was translated from the file at path, whose lines its nodes have.
 func FromTree(path string, root *yaml.Node) (*File, error) {
-	return fromTree(ensemble.Origin{Path: path}, root)
+	return fromTree(origin{path: path}, root)
 }
 
-func fromTree(origin ensemble.Origin, root *yaml.Node) (*File, error) {
-	r := &reader{origin: origin, net: &ensemble.Net{}, blocks: map[string]*block{}}
+func fromTree(from origin, root *yaml.Node) (*File, error) {
+	r := &reader{origin: from, net: &ensemble.Net{}, blocks: map[string]*block{}}
 	file, err := r.file(root)
-	return file, inFile(origin.Path, err)
+	return file, inFile(from.path, err)
 }
 
 // inFile starts a lineError with its file and line.
@@ -159,7 +159,7 @@ func inFile(path string, err error) error {
 	return err
 }
 
-func (r *reader) position(n *yaml.Node) string { return fmt.Sprintf("%s:%d", r.origin.Path, n.Line) }
+func (r *reader) position(n *yaml.Node) string { return fmt.Sprintf("%s:%d", r.origin.path, n.Line) }
 
 func (r *reader) file(root *yaml.Node) (*File, error) {
 	// A later version may have keys that this one lacks, so it is looked at first.
@@ -175,7 +175,7 @@ func (r *reader) file(root *yaml.Node) (*File, error) {
 			return nil, err
 		}
 	}
-	file := &File{Name: doc.Name, Net: r.net, Solver: doc.Solver, Train: doc.Data.Train, Test: doc.Data.Test, Dir: r.origin.Resolve(".")}
+	file := &File{Name: doc.Name, Net: r.net, Solver: doc.Solver, Train: doc.Data.Train, Test: doc.Data.Test, Dir: r.origin.resolve(".")}
 	if doc.Solver != nil {
 		file.SolverPosition = r.position(child(root, "solver"))
 	}
@@ -189,10 +189,10 @@ func (r *reader) readNeurons(root *yaml.Node, doc *document) error {
 	if doc.Neurons == "" {
 		return nil
 	}
-	r.origin.Neurons = r.origin.Resolve(doc.Neurons)
-	source, err := readBytes(r.origin.FS, r.origin.Neurons)
+	r.origin.neurons = r.origin.resolve(doc.Neurons)
+	source, err := readBytes(r.origin.fsys, r.origin.neurons)
 	if err == nil {
-		r.origin.NeuronSource, err = decodeText(r.origin.Neurons, source)
+		r.origin.neuronSource, err = decodeText(r.origin.neurons, source)
 	}
 	if err != nil {
 		return errorAt(child(root, "neurons"), "neurons: %w", err)

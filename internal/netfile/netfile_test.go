@@ -35,7 +35,7 @@ func outline(text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	source, err := file.Net.Source()
+	source, err := graph.OfNet(file.Net)
 	if err != nil {
 		return "", err
 	}

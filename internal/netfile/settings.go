@@ -114,7 +114,7 @@ var initKeys = map[string][]string{
 	"constant": {"value"}, "uniform": {"low", "high"}, "normal": {"mean", "std", "sparse"}, "xavier": {"fan"}, "kaiming": {"fan"},
 }
 
-var fans = map[string]ensemble.Fan{"in": ensemble.FanInputs, "out": ensemble.FanOutputs, "mean": ensemble.FanMean}
+var fans = map[string]ensemble.Fan{"in": ensemble.FanIn, "out": ensemble.FanOut, "mean": ensemble.FanMean}
 
 // decodeInit reads a number, the name of a type, or an initSpec.
 func decodeInit(n *yaml.Node, key string) (ensemble.Init, error) {
@@ -135,7 +135,8 @@ func decodeInit(n *yaml.Node, key string) (ensemble.Init, error) {
 	init := map[string]ensemble.Init{
 		"constant": ensemble.Constant(spec.Value), "zeros": ensemble.Constant(0), "ones": ensemble.Constant(1),
 		"uniform": ensemble.Uniform(spec.Low, spec.High), "normal": ensemble.Normal(spec.Mean, spec.Std),
-		"xavier": fans[cmp.Or(spec.Fan, "mean")].Xavier(), "kaiming": fans[cmp.Or(spec.Fan, "in")].Kaiming(), "bilinear": ensemble.Bilinear(),
+		"xavier": ensemble.Xavier(fans[cmp.Or(spec.Fan, "mean")]), "kaiming": ensemble.Kaiming(fans[cmp.Or(spec.Fan, "in")]),
+		"bilinear": ensemble.Bilinear(),
 	}[spec.Type]
 	if spec.Sparse != nil {
 		init = ensemble.Sparse(init, *spec.Sparse)

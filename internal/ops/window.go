@@ -37,12 +37,12 @@ type Window struct {
 const maxExtent = 1 << 30
 
 // PerAxis returns one number for each of n axes, from a list of n, of one for all, or of none.
-func PerAxis(name string, list []int, n, otherwise int) ([]int, error) {
+func PerAxis[T int | float64](name string, list []T, n int, otherwise T) ([]T, error) {
 	switch len(list) {
 	case n:
 		return slices.Clone(list), nil
 	case 0:
-		return slices.Repeat([]int{otherwise}, n), nil
+		return slices.Repeat([]T{otherwise}, n), nil
 	case 1:
 		return slices.Repeat(list, n), nil
 	}

@@ -34,7 +34,7 @@ func lower(source, class string, e ensemble.Ensemble, request graph.Request) (_ 
 	net.Input("grid", ir.F32, 3, 4)
 	net.Input("label", ir.U8)
 	net.Add("y", e)
-	model, err := net.Source()
+	model, err := graph.OfNet(&net)
 	if err != nil {
 		return nil, err
 	}

@@ -41,15 +41,15 @@ var activations = map[string]func(c coefficient) ops.Activation{
 	"Relu":     plain(ops.ReLU),
 	"Sigmoid":  plain((*ir.Expr).Sigmoid),
 	"Tanh":     plain((*ir.Expr).Tanh),
-	"Softplus": plain(softplus),
+	"Softplus": plain(ops.Softplus),
 	"Softsign": plain(func(x *ir.Expr) *ir.Expr { return x.Div(one.Add(x.Abs())) }),
-	"Mish":     plain(func(x *ir.Expr) *ir.Expr { return x.Mul(softplus(x).Tanh()) }),
+	"Mish":     plain(func(x *ir.Expr) *ir.Expr { return x.Mul(ops.Softplus(x).Tanh()) }),
 	"HardSwish": plain(func(x *ir.Expr) *ir.Expr {
 		return x.Mul(hardSigmoid(x, ir.Num(1.0/6), ir.Num(0.5)))
 	}),
 
 	"LeakyRelu":       withAlpha(0.01, ops.LeakyReLU),
-	"Elu":             withAlpha(1, elu),
+	"Elu":             withAlpha(1, ops.ELU),
 	"Celu":            withAlpha(1, func(x, alpha *ir.Expr) *ir.Expr { return ir.Select(zero.Less(x), x, alpha.Mul(expm1(x.Div(alpha)))) }),
 	"Swish":           withAlpha(1, func(x, alpha *ir.Expr) *ir.Expr { return x.Mul(x.Mul(alpha).Sigmoid()) }),
 	"ThresholdedRelu": withAlpha(1, func(x, alpha *ir.Expr) *ir.Expr { return ir.Select(x.LessEq(alpha), zero, x) }),
@@ -58,7 +58,7 @@ var activations = map[string]func(c coefficient) ops.Activation{
 	"Affine":      withTwo("alpha", 1, "beta", 0, func(x, alpha, beta *ir.Expr) *ir.Expr { return x.Mul(alpha).Add(beta) }),
 	"ScaledTanh":  withTwo("alpha", 1, "beta", 1, func(x, alpha, beta *ir.Expr) *ir.Expr { return alpha.Mul(x.Mul(beta).Tanh()) }),
 	"Selu": withTwo("alpha", 1.67326319217681884765625, "gamma", 1.05070102214813232421875, func(x, alpha, gamma *ir.Expr) *ir.Expr {
-		return gamma.Mul(elu(x, alpha))
+		return gamma.Mul(ops.ELU(x, alpha))
 	}),
 	"Shrink": withTwo("lambd", 0.5, "bias", 0, func(x, limit, bias *ir.Expr) *ir.Expr {
 		return ir.Select(x.Less(limit.Neg()), x.Add(bias), ir.Select(limit.Less(x), x.Sub(bias), zero))
@@ -85,15 +85,7 @@ func withTwo(first string, a float64, second string, b float64, f func(x, a, b *
 
 func expm1(x *ir.Expr) *ir.Expr { return ir.Unary(ir.OpExpm1, x) }
 
-func elu(x, alpha *ir.Expr) *ir.Expr { return ir.Select(zero.Less(x), x, alpha.Mul(expm1(x))) }
-
 func hardSigmoid(x, alpha, beta *ir.Expr) *ir.Expr { return one.Min(zero.Max(x.Mul(alpha).Add(beta))) }
-
-// softplus never overflows. It chooses by Select, not Abs, so that its gradient at 0 is a half.
-func softplus(x *ir.Expr) *ir.Expr {
-	positive := zero.Less(x)
-	return ir.Select(positive, x, zero).Add(ir.Unary(ir.OpLog1p, ir.Select(positive, x.Neg(), x).Exp()))
-}
 
 func activate(n *node) *ir.Tensor {
 	x := n.numbers(0)

@@ -7,6 +7,30 @@ import (
 	"github.com/latte/latte/ir"
 )
 
+// LRN is local response normalisation across the channels of [N, C, ...]:
+//
+//	y = x / (K + Alpha/Size * sum of x² over Size channels around c)^Beta
+//
+// The defaults are Size 5, Alpha 1e-4, Beta 0.75 and K 1.
+type LRN struct {
+	Size  int      `yaml:"size" option:"min=1"`
+	Alpha *float64 `yaml:"alpha" option:"min=0"`
+	Beta  *float64 `yaml:"beta" option:"min=0"`
+	K     *float64 `yaml:"k" option:"min=0"`
+}
+
+// Build implements [Layer].
+func (l LRN) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, err := sole(s, in, "channels...")
+	if err != nil {
+		return nil, err
+	}
+	size := cmp.Or(l.Size, 5)
+	return ops.LRN(s.builder, x, ops.Response{
+		Size: size, Before: size / 2, Alpha: orDefault(l.Alpha, 1e-4), Beta: orDefault(l.Beta, 0.75), K: orDefault(l.K, 1),
+	})
+}
+
 // SpatialLRN is local response normalisation within each channel of [N, C, spatial...]:
 //
 //	y = x / (1 + Alpha * mean of x² over Size positions along each spatial axis)^Beta

@@ -1,7 +1,6 @@
 package ensemble
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -9,59 +8,6 @@ import (
 	"github.com/latte/latte/internal/ops"
 	"github.com/latte/latte/ir"
 )
-
-// Interpolate resamples the spatial axes of [N, C, spatial...] to a Size, or by a factor Scale.
-//
-// Mode "nearest", the default, reads position floor(o * in/out). The others
-// sample at (o + 0.5) * in/out - 0.5, or with AlignCorners at o * (in-1)/(out-1).
-type Interpolate struct {
-	Size         []int   `yaml:"size" option:"min=1"`
-	Scale        float64 `yaml:"scale" option:"min=0,max=65536"`
-	Mode         string  `yaml:"mode" option:"oneof=nearest|linear|bilinear|trilinear|bicubic"`
-	AlignCorners bool    `yaml:"align_corners"`
-}
-
-// Build implements [Layer].
-func (l Interpolate) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
-	x, err := sole(s, in, "channels", "spatial...")
-	if err != nil {
-		return nil, err
-	}
-	r, err := l.target(x)
-	if err != nil {
-		return nil, err
-	}
-	switch l.Mode {
-	case "", "nearest":
-		r.Coordinates, r.Nearest = "asymmetric", "floor"
-	case "bicubic":
-		r.Mode = "cubic"
-	default:
-		r.Mode = "linear"
-	}
-	if l.AlignCorners {
-		if r.Mode == "" {
-			return nil, errors.New("align_corners does not apply to mode nearest")
-		}
-		r.Coordinates = "align_corners"
-	}
-	return ops.Resize(s.builder, x, r)
-}
-
-func (l Interpolate) target(x *ir.Tensor) (r ops.Resampling, err error) {
-	if (len(l.Size) == 0) == (l.Scale == 0) {
-		return r, errors.New("give either size or scale")
-	}
-	sizes, err := ops.PerAxis("size", l.Size, x.Rank()-2, 0)
-	if l.Scale != 0 {
-		r.Scales = append([]float64{1, 1}, slices.Repeat([]float64{l.Scale}, len(sizes))...)
-		for d := range sizes {
-			sizes[d] = int(float64(x.Dim(d+2)) * l.Scale)
-		}
-	}
-	r.Shape = append(x.Shape()[:2], sizes...)
-	return r, err
-}
 
 // FlowWarp samples an image [N, C, H, W] bilinearly where a flow [N, 2, H, W] points:
 //
@@ -105,6 +51,10 @@ type neighbours struct {
 	fraction, inside *ir.Expr
 }
 
+func (n neighbours) mix(read func(ir.Index) *ir.Expr) *ir.Expr {
+	return read(n.low).Mul(ir.Num(1).Sub(n.fraction)).Add(read(n.high).Mul(n.fraction))
+}
+
 func between(position ir.Index, shift *ir.Expr, size int) neighbours {
 	x := ir.Value(position).Add(shift)
 	inside := ir.Num(0).LessEq(x).And(x.Less(ir.Num(float64(size))))
@@ -112,8 +62,4 @@ func between(position ir.Index, shift *ir.Expr, size int) neighbours {
 	low := x.Floor().Cast(ir.I64)
 	high := low.Add(ir.Num(1)).Min(ir.Num(float64(size - 1)))
 	return neighbours{low: low.Index(), high: high.Index(), fraction: x.Sub(x.Floor()), inside: inside}
-}
-
-func (n neighbours) mix(read func(ir.Index) *ir.Expr) *ir.Expr {
-	return read(n.low).Mul(ir.Num(1).Sub(n.fraction)).Add(read(n.high).Mul(n.fraction))
 }

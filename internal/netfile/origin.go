@@ -1,0 +1,40 @@
+package netfile
+
+import (
+	"io/fs"
+	"path"
+	"path/filepath"
+
+	"github.com/latte/latte/ensemble"
+)
+
+// origin says where a net.yaml was read from.
+type origin struct {
+	fsys fs.FS // nil for the operating system's files
+	path string
+
+	neurons      string // the path of the file that the key neurons names, or empty
+	neuronSource []byte
+}
+
+// resolve returns the path of a file that the net.yaml names.
+func (o origin) resolve(name string) string {
+	switch {
+	case o.fsys != nil:
+		return path.Join(path.Dir(o.path), name)
+	case filepath.IsAbs(name):
+		return name
+	}
+	return filepath.Join(filepath.Dir(o.path), name)
+}
+
+// layerOf returns the layer that decoded options stand for. Two types refer to other files.
+func (o origin) layerOf(options any) (ensemble.Layer, error) {
+	switch options := options.(type) {
+	case *ensembleOptions:
+		return options.layer(o)
+	case *ensemble.Import:
+		options.File, options.FS = o.resolve(options.File), o.fsys
+	}
+	return options.(ensemble.Layer), nil // Register takes only layers.
+}
