@@ -84,12 +84,12 @@ func summarise(job *engine.Job, mode Mode, step *engine.Step, p *plan.Plan) *Sum
 	g, target := step.Graph, job.Target
 	s := &Summary{
 		Name: job.Net.Name, Mode: mode.String(), Backend: target.Name, Precision: target.Precision, Hardware: target.Hardware,
-		Batch: engine.Items(g), FLOPs: step.FLOPs, Kernels: len(p.Kernels), Launches: len(p.Launches) - p.Setup, Memory: memory(p, target.Threads),
+		Batch: g.Items(), FLOPs: step.FLOPs, Kernels: len(p.Kernels), Launches: len(p.Launches) - p.Setup, Memory: memory(p, target.Threads),
 	}
 	for _, t := range g.Inputs {
 		s.Inputs = append(s.Inputs, Input{t.Name(), t.DType(), t.Shape()})
 	}
-	owned := step.LayerParams()
+	owned := g.LayerParams()
 	for _, l := range g.Layers {
 		layer := Layer{Name: l.Name, Type: l.Type, Parameters: owned[l.Name], FLOPs: step.LayerFLOPs[l.Name]}
 		if l.Value != nil {

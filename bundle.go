@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/export"
 )
 
 // Bundle describes a bundle that has been written.
@@ -24,10 +25,10 @@ type Bundle struct {
 // dir must be missing, empty or a bundle already, and is replaced whole or not at all. The bundle has the
 // shapes that [WithBatch] and [WithShape] settle, and serves any batch size if its items are provably independent.
 func (n *Net) WriteBundle(ctx context.Context, dir string, options ...Option) (*Bundle, error) {
-	var targets engine.BundleTargets
-	aim := func(s *settings) { targets = s.AimAt(s.targets) }
+	var targets export.Targets
+	aim := func(s *settings) { targets = export.Aim(&s.Settings, s.targets) }
 	return withJob(n, append(slices.Clip(options), aim), func(job *engine.Job, s *settings) (*Bundle, error) {
-		written, err := job.WriteBundle(ctx, dir, s.prefix, targets)
+		written, err := export.Write(ctx, job, dir, s.prefix, targets)
 		if err != nil {
 			return nil, err
 		}
@@ -38,7 +39,7 @@ func (n *Net) WriteBundle(ctx context.Context, dir string, options ...Option) (*
 }
 
 // Targets lists the names that [WithTargets] takes besides "host", the best first.
-func Targets() []string { return engine.TargetNames() }
+func Targets() []string { return export.TargetNames() }
 
 // WithTargets has [Net.WriteBundle] build for each of these instruction sets. The default is "host": the back end's own device.
 func WithTargets(names ...string) Option {

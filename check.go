@@ -3,6 +3,7 @@ package latte
 import (
 	"context"
 
+	"github.com/latte/latte/internal/check"
 	"github.com/latte/latte/internal/engine"
 )
 
@@ -22,7 +23,7 @@ func (f Finding) Passed() bool { return f.Error <= f.Tolerance }
 // A mismatch is a finding that has not passed; an error means that the check could not be made.
 func (n *Net) Check(ctx context.Context, options ...Option) ([]Finding, error) {
 	return withJob(n, options, func(job *engine.Job, _ *settings) (findings []Finding, err error) {
-		found, err := job.Check(ctx)
+		found, err := check.Run(ctx, job)
 		for _, f := range found {
 			findings = append(findings, Finding(f))
 		}

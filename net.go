@@ -129,14 +129,7 @@ func (n *Net) ReadInput(input, path string, p Preparation, options ...Option) (T
 // Labels returns the names of the classes of each input that has them, as they are stored with the weights.
 func (n *Net) Labels(options ...Option) (map[string][]string, error) {
 	return withJob(n, options, func(job *engine.Job, _ *settings) (map[string][]string, error) {
-		learned, err := job.Learned()
-		labels := map[string][]string{}
-		for input, encoding := range learned {
-			if encoding.Labels != nil {
-				labels[input] = encoding.Labels
-			}
-		}
-		return labels, err
+		return job.Labels()
 	})
 }
 

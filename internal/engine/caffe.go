@@ -94,14 +94,5 @@ func (j *Job) givenWeights() (map[string]array.Array, error) {
 	if err != nil || j.Weights == "" {
 		return nil, err
 	}
-	if err := j.match(g, func(*graph.Param) bool { return true }, false); err != nil {
-		return nil, err
-	}
-	arrays := map[string]array.Array{}
-	for _, p := range g.Params {
-		if arrays[p.Tensor.Name()], err = j.store.Read(p); err != nil {
-			return nil, err
-		}
-	}
-	return arrays, nil
+	return j.values(g, everyParam, false)
 }

@@ -7,9 +7,13 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/backend"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/finish"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/offload"
+	"github.com/latte/latte/internal/packing"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/records"
@@ -22,13 +26,13 @@ func (j *Job) plan(p *ir.Program, o compile.Options) (*serve.Program, error) {
 		return nil, j.bundle.refusal()
 	}
 	defer j.debug.time("planning", time.Now())
-	dropIdleChecks(p, passes.Needed(p))
+	finish.DropIdleChecks(p, passes.Needed(p))
 	checks := slices.Clone(p.Checks)
 	if o.Trace == nil {
 		o.Trace = j.debug.trace()
 	}
 	if o.Choose == nil {
-		o.Choose = records.Chooser(j.Target.identity())
+		o.Choose = records.Chooser(j.Target.Identity())
 	}
 	planned, err := compile.Compile(p, j.Target.Backend, o)
 	if err != nil {
@@ -86,8 +90,22 @@ func (j *Job) loadFixed(ctx context.Context, g *graph.Graph, wantTrained bool) (
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := j.setUp(program.Plan, executable, g.Params); err != nil {
+	defer j.debug.time("setting up the weights", time.Now())
+	if err := packing.SetUp(program.Plan, executable, g.Params, j.store, j.release); err != nil {
 		return nil, nil, errors.Join(err, executable.Close())
 	}
 	return program, executable, nil
+}
+
+// fallBack moves a job that left the choice open to the CPU, if err says that its device is too small.
+func (j *Job) fallBack(err error) bool {
+	if j.Backend != "auto" || !errors.Is(err, offload.ErrMemory) {
+		return false
+	}
+	host, failure := backend.Open(backend.Options{Backend: "c", Precision: backend.OnCPU(j.Precision), Threads: j.Threads})
+	if failure == nil {
+		j.warn("not using %s: %v", j.Target.Name, err)
+		j.Target = host
+	}
+	return failure == nil
 }

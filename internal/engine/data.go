@@ -12,6 +12,7 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/dataset"
+	"github.com/latte/latte/internal/finish"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/passes"
@@ -81,7 +82,7 @@ func (j *Job) settle(ctx context.Context, split string, batch int) error {
 	}
 	var inputs []dataset.Input
 	for _, in := range j.Net.Source.Inputs() {
-		if source, given := sources[in.Name]; given && batched(in) {
+		if source, given := sources[in.Name]; given && in.Batched() {
 			inputs = append(inputs, dataset.Input{Name: in.Name, Shape: slices.Clone(in.Shape[1:]), DType: in.DType, Source: source})
 		}
 	}
@@ -139,7 +140,7 @@ func (j *Job) openData(split string, g *graph.Graph, learned dataset.Learned) (*
 	if d.Set, err = dataset.Open(inputs, learned); err != nil {
 		return nil, err
 	}
-	dropIdleChecks(g.Program, needed)
+	finish.DropIdleChecks(g.Program, needed)
 	for _, c := range g.Program.Checks {
 		if c.Tensor.Role() != ir.Input {
 			continue

@@ -7,6 +7,7 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/dataset"
+	"github.com/latte/latte/internal/finish"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/solver"
 )
@@ -44,7 +45,7 @@ func (j *Job) scoring(batch int) (*graph.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	if forScores(g); len(g.Program.Outputs) == 0 {
+	if finish.ForScores(g); len(g.Program.Outputs) == 0 {
 		return nil, j.Net.errorf("has no loss or accuracy layer to evaluate")
 	}
 	return g, nil
@@ -170,6 +171,6 @@ func (s *scorer) load(ctx context.Context, rows int) error {
 	if err != nil {
 		return err
 	}
-	s.unit, s.rows, s.accuracy = newUnit(program, executable), rows, accuracyMetric(g)
+	s.unit, s.rows, s.accuracy = newUnit(program, executable), rows, g.Accuracy()
 	return s.unit.start()
 }

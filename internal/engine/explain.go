@@ -14,7 +14,7 @@ func (s *Step) Explain(ctx context.Context, duration time.Duration) (*explain.Re
 	j := s.job
 	r := &explain.Report{
 		Name: j.Net.Name, Backend: j.Target.Name, Precision: j.Target.Precision, Hardware: j.Target.Hardware, Threads: j.Target.Threads,
-		Batch: Items(s.Graph), Graph: s.Graph, FLOPs: s.LayerFLOPs, Params: s.LayerParams(),
+		Batch: s.Graph.Items(), Graph: s.Graph, FLOPs: s.LayerFLOPs, Params: s.Graph.LayerParams(),
 	}
 	trace := func(pass string, p *ir.Program) {
 		r.Passes = append(r.Passes, explain.Pass{Name: pass, IR: p.String(), Stages: len(p.Stages)})

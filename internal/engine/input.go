@@ -56,7 +56,7 @@ func scales(s dataset.Source) bool { return len(s.Scale)+len(s.Mean)+len(s.Std) 
 // flattened reports whether an array differs from an input only by axes of size 1 within each item, as IDX images do.
 func flattened(shape []int, in graph.Input) bool {
 	squeeze := func(s []int) []int { return slices.DeleteFunc(slices.Clone(s[1:]), func(n int) bool { return n == 1 }) }
-	return batched(in) && len(shape) > 0 && len(shape) != len(in.Shape) && slices.Equal(squeeze(shape), squeeze(in.Shape))
+	return in.Batched() && len(shape) > 0 && len(shape) != len(in.Shape) && slices.Equal(squeeze(shape), squeeze(in.Shape))
 }
 
 // readArray reads a file with no options. One that fails may be a table that needs some.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/backend"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/solver"
 	"github.com/latte/latte/internal/weights"
@@ -46,7 +47,7 @@ func (s *Settings) warn(format string, args ...any) {
 type Job struct {
 	Settings
 	Net    *Net
-	Target *Target
+	Target *backend.Target
 
 	store   *weights.Store
 	bundle  *bundleJob // nil unless the net is a bundle
@@ -69,7 +70,7 @@ func NewJob(net *Net, s Settings) (j *Job, err error) {
 	if j.debug, err = readDebugLevel(); err != nil {
 		return nil, err
 	}
-	if j.Target, err = OpenTarget(s); err != nil {
+	if j.Target, err = backend.Open(backend.Options{Backend: s.Backend, Precision: s.Precision, Threads: s.Threads, Device: s.Device, Warn: s.Warn}); err != nil {
 		return nil, err
 	}
 	if err := net.Retain(); err != nil {
@@ -83,7 +84,7 @@ func NewJob(net *Net, s Settings) (j *Job, err error) {
 	}
 	j.store.Partial = s.PartialWeights
 	for _, in := range net.Source.Inputs() {
-		if shape := s.Shapes[in.Name]; j.Batch == 0 && batched(in) && len(shape) > 0 {
+		if shape := s.Shapes[in.Name]; j.Batch == 0 && in.Batched() && len(shape) > 0 {
 			j.Batch = shape[0]
 		}
 	}
@@ -97,6 +98,13 @@ func (j *Job) unsettled(in graph.Input) bool {
 
 // Close lets go of the weights and the net.
 func (j *Job) Close() error { return errors.Join(j.bundle.close(), j.store.Close(), j.Net.Drop()) }
+
+// On returns j with another target. It shares j's weights, and is not to be closed.
+func (j *Job) On(target *backend.Target) *Job {
+	other := *j
+	other.Target = target
+	return &other
+}
 
 // withWeights returns a job like j whose parameters have the given values. It must be closed.
 func (j *Job) withWeights(arrays map[string]array.Array) *Job {
@@ -149,19 +157,11 @@ func (j *Job) lower(r graph.Request) (*graph.Graph, error) {
 
 // checkBatch refuses a batch size that the model's file leaves no room for.
 func (j *Job) checkBatch(g *graph.Graph) error {
-	free := slices.ContainsFunc(j.Net.Source.Inputs(), batched)
-	if j.Batch == 0 || free || len(g.Inputs) == 0 || Items(g) == j.Batch {
+	free := slices.ContainsFunc(j.Net.Source.Inputs(), graph.Input.Batched)
+	if j.Batch == 0 || free || len(g.Inputs) == 0 || g.Items() == j.Batch {
 		return nil
 	}
 	return j.Net.errorf("input %q has the fixed shape %v, so the batch cannot be %d", g.Inputs[0].Name(), g.Inputs[0].Shape(), j.Batch)
-}
-
-// Items returns the size of a graph's batch.
-func Items(g *graph.Graph) int {
-	if len(g.Inputs) == 0 || g.Inputs[0].Rank() == 0 {
-		return 1
-	}
-	return g.Inputs[0].Dim(0)
 }
 
 // match compares the weights with the parameters of g, and warns once of what they leave over.
@@ -179,4 +179,44 @@ func (j *Job) match(g *graph.Graph, needed func(*graph.Param) bool, wantTrained 
 		j.warn("no weights were given for %s, so they are random", weights.List(drawn))
 	}
 	return nil
+}
+
+// release lets the pages of mapped weights leave memory.
+func (j *Job) release() {
+	j.store.Release()
+	for _, model := range j.Net.onnxModels() {
+		model.Release()
+	}
+}
+
+func everyParam(*graph.Param) bool { return true }
+
+// values returns the weights of the parameters that are needed, after matching them. They are not to be written.
+func (j *Job) values(g *graph.Graph, needed func(*graph.Param) bool, wantTrained bool) (map[string]array.Array, error) {
+	err := j.match(g, needed, wantTrained)
+	if err != nil {
+		return nil, err
+	}
+	values := map[string]array.Array{}
+	for _, p := range g.Params {
+		if !needed(p) {
+			continue
+		}
+		if values[p.Tensor.Name()], err = j.store.Read(p); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// Labels returns the names of the classes of each input that has them, as they are stored with the weights.
+func (j *Job) Labels() (map[string][]string, error) {
+	learned, err := j.Learned()
+	labels := map[string][]string{}
+	for input, encoding := range learned {
+		if encoding.Labels != nil {
+			labels[input] = encoding.Labels
+		}
+	}
+	return labels, err
 }

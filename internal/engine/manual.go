@@ -9,6 +9,7 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/finish"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
@@ -71,7 +72,7 @@ func (t *Trainer) Backward(ctx context.Context) error {
 	if err := t.manual.need(forwardDone); err != nil {
 		return err
 	}
-	if t.graph.Loss == nil && !slices.ContainsFunc(t.manual.extraInputs(t), isGradient) {
+	if t.graph.Loss == nil && !slices.ContainsFunc(t.manual.extraInputs(t), finish.IsGradient) {
 		return t.job.Net.errorf("has no loss layer, so set the gradient of a layer before Backward")
 	}
 	t.manual.reached = backwardDone
@@ -146,7 +147,7 @@ func (t *Trainer) manualUnit(ctx context.Context) (*unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := forManual(g, t.job.Target.Float(), extra, slices.Sorted(maps.Keys(m.watched))); err != nil {
+	if err := finish.ForParts(g, t.job.Target.Float(), extra, slices.Sorted(maps.Keys(m.watched))); err != nil {
 		return nil, t.job.Net.errorf("%w", err)
 	}
 	u, err := t.load(ctx, g.Program, compile.Options{MutableParams: true})
@@ -181,10 +182,10 @@ func (t *Trainer) watch(output string) error {
 // Watch says that the values and gradients of these layers will be read, so that one compilation serves them all.
 func (t *Trainer) Watch(layers []string) error {
 	for _, layer := range layers {
-		if _, err := find(t.graph, layer); err != nil {
+		if _, err := t.graph.Find(layer); err != nil {
 			return t.job.Net.errorf("%w", err)
 		}
-		if err := errors.Join(t.watch(valuePrefix+layer), t.watch(solver.GradientName(layer))); err != nil {
+		if err := errors.Join(t.watch(finish.ValuePrefix+layer), t.watch(solver.GradientName(layer))); err != nil {
 			return err
 		}
 	}
@@ -193,7 +194,7 @@ func (t *Trainer) Watch(layers []string) error {
 
 // Value returns a copy of a layer's value in the current step.
 func (t *Trainer) Value(ctx context.Context, layer string) (array.Array, error) {
-	return t.read(ctx, layer, valuePrefix+layer, forwardDone)
+	return t.read(ctx, layer, finish.ValuePrefix+layer, forwardDone)
 }
 
 // Gradient returns a copy of the gradient of a parameter, a layer or an input in the current step.
@@ -205,11 +206,11 @@ func (t *Trainer) Gradient(ctx context.Context, name string) (array.Array, error
 }
 
 func (t *Trainer) read(ctx context.Context, name, output string, phase int) (array.Array, error) {
-	tensor, err := find(t.graph, name)
+	tensor, err := t.graph.Find(name)
 	if err != nil {
 		return array.Array{}, t.job.Net.errorf("%w", err)
 	}
-	always := isGradient(output) && slices.Contains(trained(t.graph), tensor)
+	always := finish.IsGradient(output) && slices.Contains(t.graph.Trained(), tensor)
 	if err = t.manual.need(phase); err == nil && !always {
 		err = t.watch(output)
 	}
@@ -239,7 +240,7 @@ func (t *Trainer) SetValue(layer string, values array.Array) error {
 	if tensor.Role() != ir.Computed {
 		return t.job.Net.errorf("%q is an input or a parameter, not a value that a layer computes", layer)
 	}
-	t.manual.inputs[valuePrefix+layer], t.manual.ran = values, 0
+	t.manual.inputs[finish.ValuePrefix+layer], t.manual.ran = values, 0
 	return nil
 }
 
@@ -261,7 +262,7 @@ func (t *Trainer) SetGradient(name string, values array.Array) error {
 
 // fit returns the tensor of that name, and a copy of values that suits it.
 func (t *Trainer) fit(name string, values array.Array) (*ir.Tensor, array.Array, error) {
-	tensor, err := find(t.graph, name)
+	tensor, err := t.graph.Find(name)
 	if err != nil {
 		return nil, values, t.job.Net.errorf("%w", err)
 	}
@@ -285,7 +286,7 @@ func (t *Trainer) Update(ctx context.Context) (err error) {
 		}
 	}
 	gradients, outputs, loss := map[string]array.Array{}, t.active.outputs, t.active.scores("").Loss
-	for _, tensor := range trained(t.graph) {
+	for _, tensor := range t.graph.Trained() {
 		name := solver.GradientName(tensor.Name())
 		gradients[name] = t.output(name, tensor)
 	}
@@ -302,7 +303,7 @@ func (t *Trainer) Update(ctx context.Context) (err error) {
 	}
 	err = errors.Join(m.update.session.Step(), t.withdraw())
 	for name, a := range t.params.Arrays {
-		copy(a.Data, outputs[nextPrefix+name].Data)
+		copy(a.Data, outputs[finish.NextPrefix+name].Data)
 	}
 	return err
 }

@@ -94,8 +94,6 @@ func knows[T any](n *Net, byInput map[string]T) error {
 	return nil
 }
 
-func batched(input graph.Input) bool { return len(input.Shape) > 0 && input.Shape[0] < 0 }
-
 // errorf returns an error that starts with the model's file.
 func (n *Net) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", cmp.Or(n.Path, n.Name, "the net"), fmt.Errorf(format, args...))

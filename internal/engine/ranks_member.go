@@ -75,7 +75,7 @@ func (m *member) lower() (err error) {
 	if t.graph, err = j.lower(j.requestRows(true, m.rows.Len())); err != nil {
 		return err
 	}
-	if Items(t.graph) != m.rows.Len() {
+	if t.graph.Items() != m.rows.Len() {
 		return j.Net.errorf("has a fixed batch of %d items, which cannot be split over ranks", t.At.Batch)
 	}
 	offsetRandom(t.graph.Program, m.rows.Len())

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/finish"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/passes"
@@ -18,20 +19,20 @@ import (
 func forSums(g *graph.Graph, config *solver.Config, float ir.DType, share float64, solved []*graph.Param) error {
 	p := g.Program
 	b, weight := ir.NewBuilder(p, float), ir.Const(float, share)
-	forScores(g)
+	finish.ForScores(g)
 	seed := b.Map("share", nil, func([]ir.Index) *ir.Expr { return weight })
-	gradients, err := passes.Differentiate(p, float, map[*ir.Tensor]*ir.Tensor{g.Loss: seed}, trained(g))
+	gradients, err := passes.Differentiate(p, float, map[*ir.Tensor]*ir.Tensor{g.Loss: seed}, g.Trained())
 	if err != nil {
 		return err
 	}
-	for _, t := range trained(g) {
+	for _, t := range g.Trained() {
 		if gradients[t] != nil {
 			p.Outputs = append(p.Outputs, ir.Output{Name: solver.GradientName(t.Name()), Tensor: gradients[t]})
 		}
 	}
 	second, _ := config.Program(solved, float)
 	for _, u := range p.Updates {
-		name, shape := nextPrefix+u.Target.Name(), u.Target.Shape()
+		name, shape := finish.NextPrefix+u.Target.Name(), u.Target.Shape()
 		own := b.Map(name, shape, func(i []ir.Index) *ir.Expr { return u.Value.At(i...).Mul(weight) })
 		p.Outputs = append(p.Outputs, ir.Output{Name: name, Tensor: own})
 		sum := ir.NewTensor(ir.Input, name, float, shape...)
@@ -50,7 +51,7 @@ func forSums(g *graph.Graph, config *solver.Config, float ir.DType, share float6
 func forShare(g *graph.Graph, config *solver.Config, float ir.DType, share float64) error {
 	b := ir.NewBuilder(g.Program, float)
 	for i, u := range g.Program.Updates {
-		g.Program.Updates[i].Value = b.Map(nextPrefix+u.Target.Name(), u.Target.Shape(), func(i []ir.Index) *ir.Expr {
+		g.Program.Updates[i].Value = b.Map(finish.NextPrefix+u.Target.Name(), u.Target.Shape(), func(i []ir.Index) *ir.Expr {
 			return u.Target.At(i...).Mul(ir.Num(1 - share)).Add(u.Value.At(i...).Mul(ir.Num(share)))
 		})
 	}
@@ -59,7 +60,7 @@ func forShare(g *graph.Graph, config *solver.Config, float ir.DType, share float
 		slowed.Rate *= share
 		g.Params[i] = &slowed
 	}
-	return forTraining(g, config, float)
+	return finish.ForTraining(g, config, float)
 }
 
 // slots says where the values that ranks add up lie in one array, by the names of their buffers.

@@ -9,6 +9,7 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/finish"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/solver"
@@ -69,7 +70,7 @@ func (s *synchronous) finishProgram() error {
 	t, config := s.t, *s.t.Config
 	learning, statistics, _ := layout(t.graph)
 	s.slots = slots{spans: map[string]distribute.Span{}, end: headLength(t.graph)}
-	s.slots.add(nextPrefix, statistics)
+	s.slots.add(finish.NextPrefix, statistics)
 	s.changingBytes = weights.FlatBytes(tensorsOf(learning, statistics))
 	s.common, t.solved = s.slots.end, learning
 	s.slots.add(solver.GradientName(""), learning)

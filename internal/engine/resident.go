@@ -44,7 +44,7 @@ func (r *Resident) open(ctx context.Context) error {
 		return err
 	}
 	for _, output := range g.Outputs {
-		r.Outputs = append(r.Outputs, spec(output.Name, output.Tensor))
+		r.Outputs = append(r.Outputs, serve.SpecOf(output.Name, output.Tensor))
 	}
 	program, executable, err := j.loadFixed(ctx, g, true)
 	if err != nil {

@@ -52,7 +52,7 @@ func (t *Trainer) sound(path string) (metadata map[string]string, err error) {
 		return nil, err
 	}
 	arrays := t.arrays()
-	changed := trained(t.graph)
+	changed := t.graph.Trained()
 	for _, update := range t.graph.Program.Updates {
 		changed = append(changed, update.Target)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/finish"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/serve"
@@ -66,8 +67,8 @@ func (t *Trainer) open(ctx context.Context) (err error) {
 	if t.graph, err = t.lower(); err != nil {
 		return err
 	}
-	t.At = weights.Position{Seed: j.Seed, Run: weights.Run{Solver: t.Config.Kind(), Batch: Items(t.graph), Shuffle: t.Config.Shuffled()}}
-	t.Total, t.accuracy = t.Config.Steps, accuracyMetric(t.graph)
+	t.At = weights.Position{Seed: j.Seed, Run: weights.Run{Solver: t.Config.Kind(), Batch: t.graph.Items(), Shuffle: t.Config.Shuffled()}}
+	t.Total, t.accuracy = t.Config.Steps, t.graph.Accuracy()
 	switch {
 	case j.Ranks != nil || j.Params != "":
 		return t.join(ctx)
@@ -80,7 +81,7 @@ func (t *Trainer) open(ctx context.Context) (err error) {
 // openWhole makes the graph a whole step, and loads it.
 func (t *Trainer) openWhole(ctx context.Context) (err error) {
 	j := t.job
-	if err := forTraining(t.graph, t.Config, j.Target.Float()); err != nil {
+	if err := finish.ForTraining(t.graph, t.Config, j.Target.Float()); err != nil {
 		return j.Net.errorf("%w", err)
 	}
 	if err := t.openData(); err != nil {
@@ -120,7 +121,7 @@ func (t *Trainer) allocate() (err error) {
 	if err := target.CheckMemory("training", weights.FlatBytes(all)); err != nil {
 		return j.Net.errorf("%w", err)
 	}
-	if err := j.match(t.graph, func(*graph.Param) bool { return true }, false); err != nil {
+	if err := j.match(t.graph, everyParam, false); err != nil {
 		return err
 	}
 	if t.params, err = j.store.Fill(params, j.release); err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/finish"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
@@ -108,13 +109,13 @@ type Scores struct {
 	Metrics map[string]float64
 }
 
-// scores reads the outputs that forScores asked for. accuracy names a metric, or is empty.
+// scores reads the outputs that finish.ForScores asked for. accuracy names a metric, or is empty.
 func (u *unit) scores(accuracy string) Scores {
 	s := Scores{Metrics: map[string]float64{}}
 	for name, value := range u.outputs {
-		if metric, is := strings.CutPrefix(name, metricPrefix); is {
+		if metric, is := strings.CutPrefix(name, finish.MetricPrefix); is {
 			s.Metrics[metric] = value.At(0)
-		} else if name == lossOutput {
+		} else if name == finish.LossOutput {
 			s.Loss = value.At(0)
 		}
 	}

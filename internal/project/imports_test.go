@@ -28,8 +28,10 @@ var layers = []struct {
 	{"code generators", "passes", "codegen internal/cast"},
 	{"compilation", "code generators, execution", "runtime jit internal/toolchain internal/cpu internal/bundler internal/distribute"},
 	{"measurement", "compilation", "tune internal/autotune internal/roofline internal/explain"},
-	{"engine", "measurement, front ends", "internal/engine internal/judge"},
-	{"API", "engine", "."},
+	{"engine's parts", "measurement, front ends", "internal/backend internal/finish internal/packing internal/sample internal/variants internal/judge"},
+	{"engine", "engine's parts", "internal/engine"},
+	{"tasks", "engine", "internal/check internal/export"},
+	{"API", "tasks", "."},
 	{"programs", "API", "cmd examples bench internal/project"},
 }
 

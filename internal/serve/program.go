@@ -122,6 +122,9 @@ type Spec struct {
 	Shape []int    `json:"shape"`
 }
 
+// SpecOf describes a tensor under a name.
+func SpecOf(name string, t *ir.Tensor) Spec { return Spec{name, t.DType(), t.Shape()} }
+
 // Names returns those of specs, in order.
 func Names(specs []Spec) []string {
 	names := make([]string, len(specs))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/artifact"
+	"github.com/latte/latte/internal/backend"
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/ir"
@@ -97,7 +98,7 @@ func newBundleJob(net *Net, source *bundleSource, s Settings) (*Job, error) {
 	s.Seed, s.DataDir = source.Seed, cmp.Or(s.DataDir, filepath.Join(source.dir, source.data.Dir))
 	j := &Job{
 		Settings: s, Net: net, store: weights.Of(nil, 0), bundle: &bundleJob{source, m, map[*graph.Graph]*artifact.Variant{}},
-		Target: &Target{Name: m.Target.Backend, Precision: m.Target.Precision, Hardware: m.Hardware, Threads: m.Threads, Instances: m.Instances},
+		Target: &backend.Target{Name: m.Target.Backend, Precision: m.Target.Precision, Hardware: m.Hardware, Threads: m.Threads, Instances: m.Instances},
 	}
 	j.store.Metadata = source.Weights.Metadata
 	return j, net.Retain()
@@ -109,14 +110,6 @@ func (b *bundleJob) close() error {
 	}
 	return b.machine.Close()
 }
-
-// servedBundle is the serve.Source that owns a bundle's job.
-type servedBundle struct {
-	*artifact.Machine
-	job *Job
-}
-
-func (s servedBundle) Close() error { return s.job.Close() }
 
 // variant returns the one for a batch size, or with 0 the largest.
 func (b *bundleJob) variant(purpose artifact.Purpose, batch int) (*artifact.Variant, error) {

@@ -1,13 +1,15 @@
-package engine
+// Package packing sets up a plan with its weights. It brings each weight that only the setup reads into memory
+// just before it is packed, and lets it go just after. So the plain and the packed weights are never both whole in memory.
+package packing
 
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/native"
 	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/weights"
 )
 
 // stepwise is an executable that reports each step of its setup before it takes it.
@@ -15,11 +17,11 @@ type stepwise interface {
 	SetupInSteps(params map[string][]byte, before func(plan.Range) error) error
 }
 
-// packing brings each weight that only the setup reads into memory just before it is packed, and
-// lets it go just after. So the plain and the packed weights are never both whole in memory.
-type packing struct {
-	job    *Job
-	params []*passing
+// packer is the state of one SetUp.
+type packer struct {
+	store   *weights.Store
+	release func()
+	params  []*passing
 }
 
 // passing is a parameter that only the setup reads.
@@ -33,11 +35,11 @@ type passing struct {
 // releaseBytes is the size from which a weight is worth the system calls of letting it go.
 const releaseBytes = 1 << 18
 
-// setUp binds the job's weights to a plan that changes none of them.
-func (j *Job) setUp(p *plan.Plan, executable plan.Executable, params []*graph.Param) (err error) {
-	defer j.debug.time("setting up the weights", time.Now())
-	defer j.release()
-	pack := &packing{job: j}
+// SetUp binds the store's weights to a plan that changes none of them.
+// It calls release whenever the pages of mapped weights may leave memory.
+func SetUp(p *plan.Plan, executable plan.Executable, params []*graph.Param, store *weights.Store, release func()) (err error) {
+	defer release()
+	pack := &packer{store: store, release: release}
 	defer func() { err = errors.Join(err, pack.before(p.Step())) }()
 	memory, reads := map[string][]byte{}, paramReads(p)
 	for _, param := range params {
@@ -77,8 +79,8 @@ func paramReads(p *plan.Plan) map[string]plan.Range {
 }
 
 // memory returns where kernels will find a parameter.
-func (pk *packing) memory(param *graph.Param, reads plan.Range, setupOnly bool) (_ []byte, err error) {
-	store, t := pk.job.store, param.Tensor
+func (pk *packer) memory(param *graph.Param, reads plan.Range, setupOnly bool) (_ []byte, err error) {
+	store, t := pk.store, param.Tensor
 	p, bytes := &passing{Param: param, reads: reads}, int64(t.Len())*int64(t.DType().Size())
 	if setupOnly = setupOnly && reads.End > 0 && bytes >= releaseBytes; setupOnly {
 		pk.params = append(pk.params, p)
@@ -94,7 +96,7 @@ func (pk *packing) memory(param *graph.Param, reads plan.Range, setupOnly bool) 
 }
 
 // before frees what the launches before next were the last to read, and fills what those in it are the first to.
-func (pk *packing) before(next plan.Range) (err error) {
+func (pk *packer) before(next plan.Range) (err error) {
 	spent := false
 	pk.params = slices.DeleteFunc(pk.params, func(p *passing) bool {
 		done := p.reads.End <= next.First
@@ -104,23 +106,15 @@ func (pk *packing) before(next plan.Range) (err error) {
 		return done
 	})
 	if spent {
-		pk.job.release()
+		pk.release()
 	}
 	for _, p := range pk.params {
 		if err == nil && p.copied != nil && next.First <= p.reads.First && p.reads.First < next.End {
-			values, failure := pk.job.store.Read(p.Param)
+			values, failure := pk.store.Read(p.Param)
 			if err = failure; err == nil {
 				copy(p.copied.Bytes, values.Data)
 			}
 		}
 	}
 	return err
-}
-
-// release lets the pages of mapped weights leave memory.
-func (j *Job) release() {
-	j.store.Release()
-	for _, model := range j.Net.onnxModels() {
-		model.Release()
-	}
 }

@@ -1,7 +1,6 @@
-package engine
+package finish
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -9,60 +8,30 @@ import (
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/internal/suggest"
 )
-
-// These start the names of a layer's value, and of a running statistic after the step.
-const (
-	valuePrefix = "$value/"
-	nextPrefix  = "$next/"
-)
-
-func isGradient(name string) bool { return strings.HasPrefix(name, solver.GradientName("")) }
-
-// find returns the tensor of the layer, parameter or input with that name.
-func find(g *graph.Graph, name string) (*ir.Tensor, error) {
-	var names []string
-	var tensors []*ir.Tensor
-	for _, p := range g.Params {
-		names, tensors = append(names, p.Tensor.Name()), append(tensors, p.Tensor)
-	}
-	for _, layer := range g.Layers {
-		if layer.Value != nil {
-			names, tensors = append(names, layer.Name), append(tensors, layer.Value)
-		}
-	}
-	for _, input := range g.Inputs {
-		names, tensors = append(names, input.Name()), append(tensors, input)
-	}
-	if i := slices.Index(names, name); i >= 0 {
-		return tensors[i], nil
-	}
-	return nil, fmt.Errorf("has no layer, parameter or input %q%s", name, suggest.DidYouMean(name, names))
-}
 
 // subject returns the tensor that the name of a value or gradient speaks of, which exists.
 func subject(g *graph.Graph, name string) *ir.Tensor {
 	_, name, _ = strings.Cut(name, "/")
-	t, _ := find(g, name)
+	t, _ := g.Find(name)
 	return t
 }
 
-// forManual makes g a forward phase and a backward phase that change no parameter. They give the scores, the
+// ForParts makes g a forward phase and a backward phase that change no parameter. They give the scores, the
 // next running statistics, the gradients of the trained parameters, and the values and gradients named in outputs.
 // Those named in inputs come from the caller; such gradients take the place of the loss.
-func forManual(g *graph.Graph, float ir.DType, inputs, outputs []string) error {
+func ForParts(g *graph.Graph, float ir.DType, inputs, outputs []string) error {
 	p := g.Program
-	forScores(g)
+	ForScores(g)
 	for _, update := range p.Updates {
-		p.Outputs = append(p.Outputs, ir.Output{Name: nextPrefix + update.Target.Name(), Tensor: update.Value})
+		p.Outputs = append(p.Outputs, ir.Output{Name: NextPrefix + update.Target.Name(), Tensor: update.Value})
 	}
 	p.Updates = nil
 	seeds := map[*ir.Tensor]*ir.Tensor{}
 	for _, name := range inputs {
 		t := subject(g, name)
 		given := ir.NewTensor(ir.Input, name, t.DType(), t.Shape()...)
-		if isGradient(name) {
+		if IsGradient(name) {
 			seeds[t] = given
 		} else {
 			redefine(p, t, given)
@@ -71,7 +40,7 @@ func forManual(g *graph.Graph, float ir.DType, inputs, outputs []string) error {
 	if len(seeds) == 0 && g.Loss != nil {
 		seeds[g.Loss] = nil
 	}
-	for _, t := range trained(g) {
+	for _, t := range g.Trained() {
 		outputs = append(outputs, solver.GradientName(t.Name()))
 	}
 	slices.Sort(outputs)
@@ -83,7 +52,7 @@ func addOutputs(g *graph.Graph, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor,
 	p, forward := g.Program, len(g.Program.Stages)
 	var wrt []*ir.Tensor
 	for _, name := range outputs {
-		if t := subject(g, name); isGradient(name) && t.DType().IsFloat() {
+		if t := subject(g, name); IsGradient(name) && t.DType().IsFloat() {
 			wrt = append(wrt, t)
 		}
 	}
@@ -96,7 +65,7 @@ func addOutputs(g *graph.Graph, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor,
 	}
 	for _, name := range outputs {
 		t := subject(g, name)
-		if isGradient(name) {
+		if IsGradient(name) {
 			t = gradients[t]
 		}
 		if t != nil {

@@ -1,4 +1,4 @@
-package engine
+package backend
 
 import (
 	"context"
@@ -11,30 +11,31 @@ import (
 	"github.com/latte/latte/internal/cuda/nvrtc"
 	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/internal/opencl"
+	"github.com/latte/latte/internal/target"
 )
 
 // gpuInstances lets one call's copies overlap another's kernels. More would only wait for the device.
 const gpuInstances = 2
 
-func openCUDA(s *Settings) (*Target, error) {
-	device, err := cuda.Open(offload.Options{Index: s.Device})
+func openCUDA(o Options) (*Target, error) {
+	device, err := cuda.Open(offload.Options{Index: o.Device})
 	if err != nil {
 		return nil, err
 	}
 	gpu := device.GPU()
-	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cudagen.Backend(gpu, s.Precision), Device: device}, nil
+	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cudagen.Backend(gpu, o.Precision), Device: device}, nil
 }
 
-func openOpenCL(s *Settings) (*Target, error) {
-	device, err := opencl.Open(offload.Options{Index: s.Device})
+func openOpenCL(o Options) (*Target, error) {
+	device, err := opencl.Open(offload.Options{Index: o.Device})
 	if err != nil {
 		return nil, err
 	}
 	gpu := device.GPU()
 	switch {
-	case gpu.HostCPU && s.Backend == "auto":
+	case gpu.HostCPU && o.Backend == "auto":
 		return nil, fmt.Errorf("%s is the CPU, which the c back end uses better", gpu.Name)
-	case s.Precision == "fp64" && !gpu.F64:
+	case o.Precision == "fp64" && !gpu.F64:
 		return nil, fmt.Errorf("%s has no float64: use the precision fp32", gpu.Name)
 	}
 	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cl.Backend(gpu), Device: device}, nil
@@ -70,19 +71,7 @@ func findOpenCL(context.Context) (devices []Device, _ error) {
 	return devices, err
 }
 
-// fallBack moves a job that left the choice open to the CPU, if err says that its device is too small.
-func (j *Job) fallBack(err error) bool {
-	if j.Backend != "auto" || !errors.Is(err, offload.ErrMemory) {
-		return false
-	}
-	s := j.Settings
-	if s.Backend = "c"; s.Precision != "fp64" {
-		s.Precision = ""
-	}
-	host, failure := OpenTarget(s)
-	if failure == nil {
-		j.warn("not using %s: %v", j.Target.Name, err)
-		j.Target = host
-	}
-	return failure == nil
+// ForCard returns a target that only generates code, for a card that need not be at hand.
+func ForCard(card target.GPU, precision string) *Target {
+	return &Target{Name: "cuda", Precision: precision, Hardware: card.Name, Backend: cudagen.Backend(card, precision)}
 }

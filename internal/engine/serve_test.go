@@ -24,7 +24,7 @@ func TestAllBatchSizesTakeAHandfulOfVariants(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		source, used := &variants{job: job}, map[string]bool{}
+		source, used := job.source(), map[string]bool{}
 		for items := 1; items <= 100; items++ {
 			route, err := source.Route(t.Context(), serve.Tensors{"x": serve.Tensor(array.New(ir.F32, items, 4, 8))})
 			if err != nil {
@@ -34,8 +34,8 @@ func TestAllBatchSizesTakeAHandfulOfVariants(t *testing.T) {
 				used[part.Variant] = true
 			}
 		}
-		if len(used) != len(ladder) {
-			t.Errorf("%s: %d variants, want %d", name, len(used), len(ladder))
+		if len(used) != 4 {
+			t.Errorf("%s: %d variants, want those for 64, 16, 4 and 1", name, len(used))
 		}
 	}
 }

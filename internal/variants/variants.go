@@ -1,9 +1,10 @@
-package engine
+// Package variants compiles a net for the shapes that it is called with. Where the items of a batch are
+// provably independent it serves the batch in parts, so that all batch sizes share a handful of compilations.
+package variants
 
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,42 +22,41 @@ import (
 // ladder holds the batch sizes that are compiled to serve all others.
 var ladder = []int{64, 16, 4, 1}
 
-// variants is the serve.Source that compiles a job's net for the shapes that it is called with.
-type variants struct {
-	job *Job
+// Net is what variants are made of.
+type Net interface {
+	Inputs() []graph.Input
+	// Lower returns the net finished for inference.
+	Lower(graph.Request) (*graph.Graph, error)
+	// Load compiles a graph from Lower, and sets up its weights.
+	Load(context.Context, *graph.Graph) (*serve.Program, plan.Executable, error)
+	Close() error
+}
+
+// source is the serve.Source of a Net.
+type source struct {
+	net Net
+	// base settles the shapes of a call with no inputs.
+	base graph.Request
 	// own is one more batch size to compile: the one that the caller named, or else the first that came.
 	own    int
 	graphs map[string]*graph.Graph // those of the last route
 }
 
-// Serve returns a model that owns the job. It compiles for example, or without
-// one for the job's own shapes, unless those leave a size open.
-func (j *Job) Serve(ctx context.Context, example serve.Tensors) (*serve.Model, error) {
-	var source serve.Source = &variants{job: j, own: j.Batch}
-	if j.bundle != nil {
-		source = servedBundle{j.bundle.machine, j}
-	}
-	model := serve.NewModel(source, j.Target.Instances, j.Seed)
-	if example == nil && slices.ContainsFunc(j.Net.Source.Inputs(), j.unsettled) {
-		return model, nil
-	}
-	if err := model.Prepare(ctx, example); err != nil {
-		return nil, errors.Join(err, model.Close())
-	}
-	return model, nil
+// New returns a source that owns net. Base has the type of floats, and any batch size and shapes that the caller named.
+func New(net Net, base graph.Request) serve.Source { return newSource(net, base) }
+
+func newSource(net Net, base graph.Request) *source {
+	return &source{net: net, base: base, own: base.Batch, graphs: map[string]*graph.Graph{}}
 }
 
-func (v *variants) Close() error { return v.job.Close() }
+func (v *source) Close() error { return v.net.Close() }
 
-func (v *variants) Load(ctx context.Context, variant string) (*serve.Program, plan.Executable, error) {
-	return v.job.loadFixed(ctx, v.graphs[variant], true)
+func (v *source) Load(ctx context.Context, variant string) (*serve.Program, plan.Executable, error) {
+	return v.net.Load(ctx, v.graphs[variant])
 }
 
-func (v *variants) Route(_ context.Context, inputs serve.Tensors) (*serve.Route, error) {
-	if err := knows(v.job.Net, inputs); err != nil {
-		return nil, err
-	}
-	v.graphs = map[string]*graph.Graph{}
+func (v *source) Route(_ context.Context, inputs serve.Tensors) (*serve.Route, error) {
+	clear(v.graphs)
 	request := v.request(inputs)
 	g, key, err := v.lower(request)
 	if err != nil {
@@ -67,11 +67,11 @@ func (v *variants) Route(_ context.Context, inputs serve.Tensors) (*serve.Route,
 		if _, given := inputs[t.Name()]; needed[t] && !given && inputs != nil {
 			return nil, serve.MissingInput(t.Name())
 		} else if needed[t] {
-			route.Inputs = append(route.Inputs, spec(t.Name(), t))
+			route.Inputs = append(route.Inputs, serve.SpecOf(t.Name(), t))
 		}
 	}
 	for _, output := range g.Outputs {
-		route.Outputs = append(route.Outputs, spec(output.Name, output.Tensor))
+		route.Outputs = append(route.Outputs, serve.SpecOf(output.Name, output.Tensor))
 	}
 	if v.own == 0 && request.Batch <= ladder[0] {
 		v.own = request.Batch
@@ -82,22 +82,18 @@ func (v *variants) Route(_ context.Context, inputs serve.Tensors) (*serve.Route,
 	return route, nil
 }
 
-func spec(name string, t *ir.Tensor) serve.Spec {
-	return serve.Spec{Name: name, DType: t.DType(), Shape: t.Shape()}
-}
-
 // request asks for the net with the shapes and values of a call.
-func (v *variants) request(inputs serve.Tensors) graph.Request {
-	r := v.job.request(false, v.job.Batch)
+func (v *source) request(inputs serve.Tensors) graph.Request {
+	r := v.base
 	r.Shapes, r.Values = map[string][]int{}, map[string]array.Array{}
 	if len(inputs) == 0 {
-		maps.Copy(r.Shapes, v.job.Shapes)
+		maps.Copy(r.Shapes, v.base.Shapes)
 	}
 	for name, t := range inputs {
 		r.Shapes[name], r.Values[name] = t.Shape(), serve.Array(t)
 	}
-	for _, in := range slices.Backward(v.job.Net.Source.Inputs()) {
-		if shape := r.Shapes[in.Name]; batched(in) && len(shape) > 0 {
+	for _, in := range slices.Backward(v.net.Inputs()) {
+		if shape := r.Shapes[in.Name]; in.Batched() && len(shape) > 0 {
 			r.Batch = shape[0]
 		}
 	}
@@ -105,15 +101,11 @@ func (v *variants) request(inputs serve.Tensors) graph.Request {
 }
 
 // lower returns the program for inference, and a key that tells it from those for other requests.
-func (v *variants) lower(r graph.Request) (*graph.Graph, string, error) {
-	g, err := v.job.lower(r)
+func (v *source) lower(r graph.Request) (*graph.Graph, string, error) {
+	g, err := v.net.Lower(r)
 	if err != nil {
 		return nil, "", err
 	}
-	if len(g.Outputs) == 0 {
-		return nil, "", v.job.Net.errorf("has no outputs")
-	}
-	forInference(g)
 	var key strings.Builder
 	for _, t := range g.Inputs {
 		fmt.Fprint(&key, t.Shape())
@@ -127,7 +119,7 @@ func (v *variants) lower(r graph.Request) (*graph.Graph, string, error) {
 
 // split covers a batch with the sizes that provably compute the same for each item. It returns nil if
 // the batch is to be compiled as it is.
-func (v *variants) split(r graph.Request, whole *graph.Graph) (parts []serve.Part) {
+func (v *source) split(r graph.Request, whole *graph.Graph) (parts []serve.Part) {
 	items := r.Batch
 	if items <= 1 || items == v.own || slices.Contains(ladder, items) {
 		return nil
@@ -160,10 +152,11 @@ func (v *variants) split(r graph.Request, whole *graph.Graph) (parts []serve.Par
 	return parts
 }
 
-func (v *variants) prove(prover *itemwise.Prover, g *graph.Graph, items int) (itemwise.Signature, bool) {
+func (v *source) prove(prover *itemwise.Prover, g *graph.Graph, items int) (itemwise.Signature, bool) {
 	var inputs []*ir.Tensor
+	declared := v.net.Inputs()
 	for _, t := range g.Inputs {
-		if in, _ := v.job.Net.Input(t.Name()); batched(in) {
+		if slices.ContainsFunc(declared, func(in graph.Input) bool { return in.Name == t.Name() && in.Batched() }) {
 			if slices.Contains(g.Specialised, t.Name()) {
 				return itemwise.Signature{}, false
 			}
@@ -174,10 +167,10 @@ func (v *variants) prove(prover *itemwise.Prover, g *graph.Graph, items int) (it
 }
 
 // resize returns r for another batch size.
-func (v *variants) resize(r graph.Request, items int) graph.Request {
+func (v *source) resize(r graph.Request, items int) graph.Request {
 	r.Batch, r.Shapes, r.Values = items, maps.Clone(r.Shapes), maps.Clone(r.Values)
-	for _, in := range v.job.Net.Source.Inputs() {
-		if shape := r.Shapes[in.Name]; batched(in) && len(shape) > 0 {
+	for _, in := range v.net.Inputs() {
+		if shape := r.Shapes[in.Name]; in.Batched() && len(shape) > 0 {
 			r.Shapes[in.Name] = append([]int{items}, shape[1:]...)
 			delete(r.Values, in.Name)
 		}

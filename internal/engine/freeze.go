@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/artifact"
+	"github.com/latte/latte/internal/backend"
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/dataset"
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/passes"
+	"github.com/latte/latte/internal/serve"
+	"github.com/latte/latte/internal/variants"
+)
+
+// Frozen is all of a net that a bundle holds, before it is planned for a target.
+type Frozen struct {
+	// Step is inference at the job's own shapes, and is the first of the Programs.
+	Step     *Step
+	Programs []FrozenProgram
+	// Params holds the weights that they need, and Metadata what is stored with those.
+	Params   map[string]array.Array
+	Metadata map[string]string
+	// Labels and Data are for the manifest.
+	Labels map[string][]string
+	Data   json.RawMessage
+}
+
+// FrozenProgram is a graph, with its program finished, that goes into a bundle.
+type FrozenProgram struct {
+	Purpose  artifact.Purpose
+	Graph    *graph.Graph
+	Itemwise bool
+}
+
+// Freeze gathers what a bundle in dir needs.
+func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
+	if j.bundle != nil {
+		return nil, j.bundle.refusal()
+	}
+	f = &Frozen{Params: map[string]array.Array{}, Metadata: map[string]string{dataset.MetadataKey: j.store.Metadata[dataset.MetadataKey]}}
+	if f.Step, err = j.Step(ctx, false); err != nil {
+		return nil, err
+	}
+	if f.Programs, err = j.frozenPrograms(f.Step); err != nil {
+		return nil, err
+	}
+	for _, p := range f.Programs {
+		needed := passes.Needed(p.Graph.Program)
+		lacking := func(param *graph.Param) bool {
+			_, has := f.Params[param.Tensor.Name()]
+			return needed[param.Tensor] && !has
+		}
+		values, err := j.values(p.Graph, lacking, true)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(f.Params, values)
+	}
+	if f.Labels, err = j.Labels(); err != nil {
+		return nil, err
+	}
+	f.Data, err = json.Marshal(j.bundledData(dir, f.Programs[len(f.Programs)-1]))
+	return f, err
+}
+
+// Plan plans each program for a target.
+func (f *Frozen) Plan(ctx context.Context, target *backend.Target) (planned []*serve.Program, _ error) {
+	job := f.Step.job.On(target)
+	for _, p := range f.Programs {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		program, err := job.plan(p.Graph.Program, compile.Options{})
+		if err != nil {
+			return nil, err
+		}
+		planned = append(planned, program)
+	}
+	return planned, nil
+}
+
+// bundledData records what a bundle needs to read files as the net does.
+func (j *Job) bundledData(dir string, last FrozenProgram) bundledData {
+	data := bundledData{Train: j.Net.Train, Test: j.Net.Test, Unreadable: j.Net.Unreadable}
+	if last.Purpose == artifact.Score {
+		data.Accuracy = last.Graph.Accuracy()
+		from, _ := filepath.Abs(dir)
+		to, _ := filepath.Abs(cmp.Or(j.DataDir, filepath.Dir(j.Net.Path)))
+		data.Dir, _ = filepath.Rel(from, to)
+	}
+	return data
+}
+
+// frozenPrograms returns the step, the smaller batches that let a bundle serve any size, and the programs that score it.
+func (j *Job) frozenPrograms(step *Step) ([]FrozenProgram, error) {
+	g := step.Graph
+	switch {
+	case len(g.Outputs) == 0:
+		return nil, j.Net.errorf("has no outputs")
+	case len(g.Specialised) > 0:
+		return nil, j.Net.errorf("the values of input %q decide a shape, so it cannot be a bundle", g.Specialised[0])
+	}
+	smaller, independent := variants.Smaller(servedNet{j}, j.request(false, j.Batch), g)
+	programs := []FrozenProgram{{artifact.Infer, g, independent}}
+	for _, g := range smaller {
+		programs = append(programs, FrozenProgram{artifact.Infer, g, true})
+	}
+	if !j.Has("test") || g.Loss == nil && len(g.Metrics) == 0 {
+		return programs, nil
+	}
+	sizes, err := j.scoringSizes()
+	if err != nil {
+		return nil, err
+	}
+	for _, size := range sizes {
+		g, err := j.scoring(size)
+		if err != nil {
+			return nil, err
+		}
+		programs = append(programs, FrozenProgram{artifact.Score, g, size == 1})
+	}
+	return programs, nil
+}
+
+// scoringSizes returns the solver's batch, and a size for the last, short one. That is 1 unless the
+// scores compare items, as a triplet loss does: then it is what the test data leaves over.
+func (j *Job) scoringSizes() ([]int, error) {
+	config, err := j.Config()
+	if err != nil {
+		return nil, err
+	}
+	var work [3]int64
+	for i := range work {
+		g, err := j.scoring(2 * (i + 1))
+		if err != nil {
+			return []int{config.BatchSize()}, nil // The net takes no other size.
+		}
+		work[i], _ = passes.FLOPs(g.Program)
+	}
+	last := 1
+	if linear := work[2]-work[1] == work[1]-work[0]; !linear {
+		if last, err = j.testRows(); err != nil {
+			j.warn("the bundle can evaluate only whole batches of %d: %v", config.BatchSize(), err)
+		}
+		last %= config.BatchSize()
+	}
+	return slices.DeleteFunc(slices.Compact([]int{config.BatchSize(), last}), func(size int) bool { return size == 0 }), nil
+}
+
+func (j *Job) testRows() (int, error) {
+	learned, err := j.Learned()
+	if err != nil {
+		return 0, err
+	}
+	test, err := j.openTest(learned)
+	if err != nil {
+		return 0, err
+	}
+	return test.Len(), test.Close()
+}

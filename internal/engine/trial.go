@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/finish"
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/sample"
+	"github.com/latte/latte/internal/solver"
+)
+
+// Trial is a net that has run once, on random inputs and on parameters of its own. Package check judges it.
+type Trial struct {
+	Job   *Job
+	Graph *graph.Graph
+	// Values holds the inputs and parameters, which a CPU reads in place, and Outputs the results of the latest run.
+	Values, Outputs map[string]array.Array
+
+	unit *unit
+}
+
+// NewTrial runs inference, or for training the loss and its gradients. The trial must be closed.
+func (j *Job) NewTrial(ctx context.Context, training bool) (*Trial, error) {
+	g, err := j.forward(ctx, training)
+	if err != nil {
+		return nil, err
+	}
+	if training {
+		if err := forGradients(g, j.Target.Float()); err != nil {
+			return nil, j.Net.errorf("%w", err)
+		}
+	}
+	if err := j.match(g, everyParam, false); err != nil {
+		return nil, err
+	}
+	program, executable, err := j.load(ctx, g.Program, compile.Options{MutableParams: training, Verify: true})
+	if err != nil {
+		return nil, err
+	}
+	t := &Trial{Job: j, Graph: g, Values: sample.Inputs(g, j.Seed), unit: newUnit(program, executable)}
+	if err := t.start(); err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+// forGradients makes g give its loss, and the gradient of each trained parameter and each input that holds no labels.
+func forGradients(g *graph.Graph, float ir.DType) error {
+	var outputs []string
+	bounds := sample.Bounds(g.Program)
+	for _, t := range g.Inputs {
+		if _, labels := bounds[t]; !labels {
+			outputs = append(outputs, solver.GradientName(t.Name()))
+		}
+	}
+	g.Metrics = nil // Rounding may rightly change which class wins.
+	err := finish.ForParts(g, float, nil, outputs)
+	for _, s := range g.Program.Stages {
+		s.Phase = 0 // Fuse as training does.
+	}
+	return err
+}
+
+func (t *Trial) start() error {
+	params, err := t.Job.values(t.Graph, everyParam, false)
+	if err != nil {
+		return err
+	}
+	memory := map[string][]byte{}
+	for name, a := range params {
+		t.Values[name] = clone(a)
+		memory[name] = t.Values[name].Data
+	}
+	if err := t.unit.executable.Setup(memory); err != nil {
+		return err
+	}
+	if err := t.unit.start(); err != nil {
+		return err
+	}
+	t.Outputs = t.unit.outputs
+	t.unit.setStep(&solver.Config{}, t.Job.Seed, 0, 0)
+	maps.Copy(t.Values, t.unit.scalars)
+	if err := t.unit.feed(t.Values); err != nil {
+		return err
+	}
+	return t.Run()
+}
+
+// Run computes the outputs again.
+func (t *Trial) Run() error { return t.unit.session.Run(t.unit.Plan.Step()) }
+
+// Close frees the trial, and leaves its job open.
+func (t *Trial) Close() error { return t.unit.close() }

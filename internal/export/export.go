@@ -1,0 +1,92 @@
+// Package export makes a bundle of a net: it plans the net's programs for each target, and has package bundler write them.
+package export
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/latte/latte/internal/artifact"
+	"github.com/latte/latte/internal/backend"
+	"github.com/latte/latte/internal/bundler"
+	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/passes"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/serve"
+)
+
+// Written describes a bundle that has been written. Step and Plan are of its first program on the Best target.
+type Written struct {
+	Step    *engine.Step
+	Plan    *plan.Plan
+	Best    *backend.Target
+	Prefix  string
+	Targets []string
+}
+
+// Write compiles the job's net for the targets, and makes dir a bundle. An empty prefix comes from the net's name.
+func Write(ctx context.Context, job *engine.Job, dir, prefix string, targets Targets) (*Written, error) {
+	if prefix != "" && prefix != bundler.Identifier(prefix) {
+		return nil, fmt.Errorf("%q cannot start the names of C functions: try %s", prefix, bundler.Identifier(prefix))
+	}
+	if err := bundler.CheckDestination(dir); err != nil {
+		return nil, err
+	}
+	frozen, err := job.Freeze(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	builds, err := targets.builds(job)
+	if err != nil {
+		return nil, err
+	}
+	contents := describe(job, frozen, nameOf(job.Net, dir))
+	contents.Prefix = cmp.Or(prefix, bundler.Identifier(contents.Manifest.Name))
+	written := &Written{Step: frozen.Step, Prefix: contents.Prefix, Best: builds[0].target}
+	for _, b := range builds {
+		if b.Programs, err = frozen.Plan(ctx, b.target); err != nil {
+			return nil, err
+		}
+		contents.Builds = append(contents.Builds, b.Build)
+		written.Targets = append(written.Targets, b.Name())
+	}
+	written.Plan = contents.Builds[0].Programs[0].Plan
+	return written, bundler.Write(ctx, dir, contents)
+}
+
+// nameOf returns the net's name, or the folder's where too many files have that name for it to tell bundles apart.
+func nameOf(net *engine.Net, dir string) string {
+	if path, err := filepath.Abs(dir); err == nil && slices.Contains([]string{"", "net", "model"}, net.Name) {
+		return filepath.Base(path)
+	}
+	return net.Name
+}
+
+// describe returns the contents that are the same for every target.
+func describe(job *engine.Job, frozen *engine.Frozen, name string) bundler.Contents {
+	m := artifact.Manifest{Name: name, Seed: job.Seed, Labels: frozen.Labels, Data: frozen.Data}
+	for _, in := range job.Net.Source.Inputs() {
+		m.Inputs = append(m.Inputs, serve.Spec(in))
+	}
+	for _, p := range frozen.Programs {
+		m.Variants = append(m.Variants, variantOf(p))
+	}
+	return bundler.Contents{Manifest: m, Params: frozen.Params, Metadata: frozen.Metadata}
+}
+
+func variantOf(p engine.FrozenProgram) artifact.Variant {
+	g, needed := p.Graph, passes.Needed(p.Graph.Program)
+	v := artifact.Variant{Purpose: p.Purpose, Batch: g.Items(), Itemwise: p.Itemwise}
+	v.FLOPs, _ = passes.FLOPs(g.Program)
+	for _, t := range g.Inputs {
+		if needed[t] {
+			v.Inputs = append(v.Inputs, serve.SpecOf(t.Name(), t))
+		}
+	}
+	for _, output := range g.Program.Outputs {
+		v.Outputs = append(v.Outputs, serve.SpecOf(output.Name, output.Tensor))
+	}
+	return v
+}

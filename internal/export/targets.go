@@ -1,0 +1,93 @@
+package export
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/latte/latte/internal/artifact"
+	"github.com/latte/latte/internal/backend"
+	"github.com/latte/latte/internal/bundler"
+	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/offload"
+	"github.com/latte/latte/internal/target"
+)
+
+// TargetNames lists the targets that a bundle can be built for with no such device at hand, the best first.
+func TargetNames() []string {
+	return append([]string{artifact.CardName(target.H100())}, target.Names()...)
+}
+
+// Targets is what a bundle is to be built for.
+type Targets struct {
+	names         []string
+	cardPrecision string
+}
+
+// Aim returns the named targets; "host", the default, is the back end's own device. Where a
+// card is named, s is moved to the CPU, since the machine that builds need not have one.
+func Aim(s *engine.Settings, names []string) Targets {
+	targets := Targets{names, cmp.Or(s.Precision, "tf32")}
+	if len(names) == 0 {
+		targets.names = []string{"host"}
+	}
+	if slices.Contains(names, artifact.CardName(target.H100())) {
+		s.Backend = "c"
+		if s.Precision == "tf32" || s.Precision == "bf16" {
+			s.Precision = ""
+		}
+	}
+	return targets
+}
+
+// build is one target of a bundle, with the back end that plans for it.
+type build struct {
+	bundler.Build
+	target *backend.Target
+}
+
+// builds returns each distinct target, the best first.
+func (t Targets) builds(job *engine.Job) (builds []build, _ error) {
+	for _, name := range t.names {
+		b, err := t.build(job, name)
+		if err != nil {
+			return nil, err
+		}
+		b.Precision = b.target.Precision
+		if !slices.ContainsFunc(builds, func(other build) bool { return other.Name() == b.Name() }) {
+			builds = append(builds, b)
+		}
+	}
+	// A card is not among the CPUs' names, and so comes first.
+	slices.SortStableFunc(builds, func(a, b build) int {
+		return slices.Index(target.Names(), a.Name()) - slices.Index(target.Names(), b.Name())
+	})
+	return builds, nil
+}
+
+func (t Targets) build(job *engine.Job, name string) (b build, err error) {
+	b.target = job.Target
+	switch card := target.H100(); {
+	case name == artifact.CardName(card):
+		b.Card, b.target = &card, backend.ForCard(card, t.cardPrecision)
+	case name != "host":
+		return typicalCPU(job, name)
+	case job.Target.Name == "c":
+		b.CPU, err = target.Default()
+	case job.Target.Name == "cuda":
+		b.Card = new(job.Target.Device.(*offload.Device).GPU())
+	default:
+		err = fmt.Errorf("a bundle cannot hold code for the %s back end: use c or cuda", job.Target.Name)
+	}
+	return b, err
+}
+
+func typicalCPU(job *engine.Job, name string) (b build, err error) {
+	if b.CPU, err = target.Named(name); err != nil {
+		return b, fmt.Errorf("unknown target %q: use host, %s", name, strings.Join(TargetNames(), ", "))
+	}
+	threads, err := target.Threads()
+	b.target = backend.ForCPU(b.CPU, cmp.Or(job.Threads, threads), job.Target.Precision)
+	return b, err
+}

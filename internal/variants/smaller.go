@@ -1,0 +1,36 @@
+package variants
+
+import (
+	"slices"
+
+	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/itemwise"
+)
+
+// witness is a batch size that shows whether items depend on each other, which a batch of one cannot.
+const witness = 3
+
+// Smaller returns the net at the sizes that serve any batch together with own, which is the net as base
+// settles it. If they do not all provably compute the same for each item, it returns false.
+func Smaller(net Net, base graph.Request, own *graph.Graph) (smaller []*graph.Graph, independent bool) {
+	if !slices.ContainsFunc(net.Inputs(), graph.Input.Batched) {
+		return nil, false
+	}
+	v, prover := newSource(net, base), itemwise.NewProver()
+	want, independent := v.prove(prover, own, own.Items())
+	if !independent {
+		return nil, false
+	}
+	sizes := slices.DeleteFunc(slices.Clone(ladder), func(size int) bool { return size >= own.Items() })
+	for _, size := range append(sizes, witness) {
+		g, _, err := v.lower(v.resize(v.request(nil), size))
+		if err != nil {
+			return nil, false
+		}
+		if got, proved := v.prove(prover, g, size); !proved || got != want {
+			return nil, false
+		}
+		smaller = append(smaller, g)
+	}
+	return smaller[:len(sizes)], true
+}
