@@ -43,6 +43,7 @@ type Batches struct {
 	ctx        context.Context
 	stop       context.CancelFunc
 	full, free chan *Batch
+	fromDisk   bool // rows are likely to be scattered over a disk
 	lent       *Batch
 	err        error
 }
@@ -79,11 +80,12 @@ func (s *Set) batches(ctx context.Context, o Order, endless bool) (*Batches, err
 	for range buffers {
 		b.free <- &Batch{Arrays: s.newArrays(part.Hi - part.Lo)}
 	}
-	go b.prefetch(&sampler{set: s, order: o, part: part, endless: endless, epoch: -1})
+	b.fromDisk = o.Shuffle && s.outgrowsMemory()
+	go b.gatherAhead(&sampler{set: s, order: o, part: part, endless: endless, epoch: -1})
 	return b, nil
 }
 
-func (b *Batches) prefetch(s *sampler) {
+func (b *Batches) gatherAhead(s *sampler) {
 	defer close(b.full)
 	for step, ok := s.next(s.order.Start); ok; step, ok = s.next(step + 1) {
 		select {
@@ -92,6 +94,9 @@ func (b *Batches) prefetch(s *sampler) {
 		case batch := <-b.free:
 			rows := s.rowsOf(step)
 			batch.Step, batch.Epoch, batch.Valid = step, s.epoch, len(rows)
+			if b.fromDisk {
+				s.set.prefetch(rows)
+			}
 			batch.err = s.set.gather(batch.Arrays, rows)
 			b.full <- batch
 		}
@@ -136,9 +141,10 @@ type sampler struct {
 	part    Part
 	endless bool
 
-	epoch  int
-	rows   []int // of the files, in this epoch's order
-	random rand.PCG
+	epoch    int
+	shuffled []int // the set's rows in this epoch's order
+	random   rand.PCG
+	rows     []int // of the files, for the latest step
 }
 
 // next returns the step to gather when counting has come to step, and whether there is one.
@@ -155,25 +161,30 @@ func (s *sampler) rowsOf(step int) []int {
 		steps := s.set.StepsPerEpoch(s.order.Batch)
 		epoch, step = step/steps, step%steps
 	}
-	if epoch != s.epoch {
-		s.startEpoch(epoch)
+	if epoch != s.epoch && s.order.Shuffle {
+		s.shuffle(epoch)
 	}
+	s.epoch, s.rows = epoch, s.rows[:0]
 	start := step * s.order.Batch
-	return s.rows[min(start+s.part.Lo, len(s.rows)):min(start+s.part.Hi, len(s.rows))]
+	for i := start + s.part.Lo; i < min(start+s.part.Hi, s.set.len); i++ {
+		row := i
+		if s.order.Shuffle {
+			row = s.shuffled[i]
+		}
+		s.rows = append(s.rows, s.set.row(row))
+	}
+	return s.rows
 }
 
-// startEpoch shuffles by hand, since checkpoints rely on an order that no release of Go may change.
-func (s *sampler) startEpoch(epoch int) {
-	if s.epoch = epoch; s.rows == nil {
-		s.rows = make([]int, s.set.len)
+// shuffle is written out, since checkpoints rely on an order that no release of Go may change.
+func (s *sampler) shuffle(epoch int) {
+	if s.shuffled == nil {
+		s.shuffled = make([]int, s.set.len)
 	}
 	s.random.Seed(s.order.Seed, uint64(epoch))
-	for i := range s.rows {
-		j := i
-		if s.order.Shuffle {
-			j = int(s.random.Uint64() % uint64(i+1))
-		}
-		s.rows[i] = s.rows[j]
-		s.rows[j] = s.set.row(i)
+	for i := range s.shuffled {
+		j := s.random.Uint64() % uint64(i+1)
+		s.shuffled[i] = s.shuffled[j]
+		s.shuffled[j] = i
 	}
 }

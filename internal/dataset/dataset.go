@@ -1,6 +1,6 @@
 // Package dataset feeds a net's inputs from files, a batch at a time.
 //
-// Values stay in the type that their file has, mapped where it allows,
+// Values stay in the type that their file has, mapped or spilled to disk if they are many,
 // and are converted and scaled as each batch is gathered.
 package dataset
 
@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/target"
 	"github.com/latte/latte/ir"
 )
 
@@ -26,9 +28,8 @@ type Input struct {
 // Set is the rows of data for some inputs. It may be read by several goroutines.
 type Set struct {
 	feeds   []*feed
-	rows    []int // the rows of the files that are used, or nil for all
 	len     int
-	dropped int
+	dropped []int // the rows of the files that are left out, in order
 }
 
 // Open opens and checks the data of every input. For training data learned is nil;
@@ -75,39 +76,41 @@ func (s *Set) chooseRows() error {
 		dropped = append(dropped, f.dropped...)
 	}
 	slices.Sort(dropped)
-	dropped = slices.Compact(dropped)
-	s.len, s.dropped = first.rows-len(dropped), len(dropped)
+	s.dropped = slices.Compact(dropped)
+	s.len = first.rows - len(s.dropped)
 	if s.len == 0 {
 		return fmt.Errorf("%s: every row lacks a value, so none is left", first.origin())
-	}
-	if s.dropped > 0 {
-		for row := range first.rows {
-			if _, drop := slices.BinarySearch(dropped, row); !drop {
-				s.rows = append(s.rows, row)
-			}
-		}
 	}
 	return nil
 }
 
 // row returns the row of the files that is the set's ith.
 func (s *Set) row(i int) int {
-	if s.rows == nil {
-		return i
+	// dropped[k]-k rows are kept before dropped[k].
+	return i + sort.Search(len(s.dropped), func(k int) bool { return s.dropped[k]-k > i })
+}
+
+// outgrowsMemory reports whether the mapped data is too large to count on its staying in memory.
+func (s *Set) outgrowsMemory() bool {
+	size := 0
+	for _, f := range s.feeds {
+		if f.mapped {
+			size += len(f.stored.Data)
+		}
 	}
-	return s.rows[i]
+	return size > 0 && int64(size) > target.AvailableMemory()/2
 }
 
 // Len returns the number of rows.
 func (s *Set) Len() int { return s.len }
 
 // Dropped returns the number of rows left out for lack of a value.
-func (s *Set) Dropped() int { return s.dropped }
+func (s *Set) Dropped() int { return len(s.dropped) }
 
 // FirstDropped names the file and line of the first row that was left out. There must be one.
 func (s *Set) FirstDropped() string {
-	f := s.feeds[slices.IndexFunc(s.feeds, func(f *feed) bool { return len(f.dropped) > 0 })]
-	return f.place(f.dropped[0])
+	lacksIt := func(f *feed) bool { return len(f.dropped) > 0 && f.dropped[0] == s.dropped[0] }
+	return s.feeds[slices.IndexFunc(s.feeds, lacksIt)].place(s.dropped[0])
 }
 
 // Learned returns the label names, columns and scaling in use.
@@ -144,10 +147,10 @@ func (s *Set) All() ([]array.Array, error) {
 // Aligned is All with an item for every row of the files: one that was left out is NaN throughout.
 func (s *Set) Aligned() ([]array.Array, error) {
 	kept, err := s.All()
-	if err != nil || s.dropped == 0 {
+	if err != nil || s.Dropped() == 0 {
 		return kept, err
 	}
-	arrays := s.newArrays(s.len + s.dropped)
+	arrays := s.newArrays(s.len + s.Dropped())
 	for i, f := range s.feeds {
 		if !f.DType.IsFloat() {
 			return nil, f.blame(fmt.Errorf("%s: the row lacks a value, and integers have no NaN to stand for it", s.FirstDropped()))
@@ -156,8 +159,8 @@ func (s *Set) Aligned() ([]array.Array, error) {
 			arrays[i].Set(element, math.NaN())
 		}
 		size := f.itemLen * f.DType.Size()
-		for from, to := range s.rows {
-			copy(arrays[i].Data[to*size:], kept[i].Data[from*size:][:size])
+		for from := range s.len {
+			copy(arrays[i].Data[s.row(from)*size:], kept[i].Data[from*size:][:size])
 		}
 	}
 	return arrays, nil
@@ -169,6 +172,12 @@ func (s *Set) newArrays(rows int) []array.Array {
 		arrays[i] = array.New(f.DType, append([]int{rows}, f.Shape...)...)
 	}
 	return arrays
+}
+
+func (s *Set) prefetch(rows []int) {
+	for _, f := range s.feeds {
+		f.prefetch(rows)
+	}
 }
 
 // gather fills the start of each array with the given rows of the files, and the rest with zeros.
@@ -186,10 +195,7 @@ func (s *Set) gather(arrays []array.Array, rows []int) error {
 func (s *Set) Close() error {
 	var err error
 	for _, f := range s.feeds {
-		if f.file != nil {
-			err = errors.Join(err, f.file.Close())
-		}
-		f.stored = array.Array{}
+		err = errors.Join(err, f.close())
 	}
 	return err
 }

@@ -136,6 +136,7 @@ func writePicture(t *testing.T, dir, name string, side int, shade uint8) {
 }
 
 func TestFolderOfPictures(t *testing.T) {
+	spillPast(t, 0)
 	defer func(kept int) { keptPictures = kept }(keptPictures)
 	for _, keptPictures = range []int{0, 1000} {
 		dir := t.TempDir()

@@ -11,6 +11,7 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format"
 	"github.com/latte/latte/internal/format/scalar"
+	"github.com/latte/latte/internal/mapped"
 	"github.com/latte/latte/ir"
 )
 
@@ -23,6 +24,7 @@ type feed struct {
 	file    *format.File // nil for a folder, or an array in memory
 	folder  *folder
 	stored  array.Array // every row; it has no Data if pictures are decoded on demand
+	mapped  bool        // stored is read from a disk as it is used
 	rows    int
 	itemLen int
 	dropped []int
@@ -38,7 +40,7 @@ func (f *feed) place(row int) string {
 	case f.folder != nil:
 		return f.folder.paths[row]
 	case f.kind == format.Table:
-		return fmt.Sprintf("%s:%d", f.origin(), f.file.Table.Lines[row])
+		return fmt.Sprintf("%s:%d", f.origin(), f.file.Table.Line(row))
 	}
 	return fmt.Sprintf("%s: row %d", f.origin(), row)
 }
@@ -77,12 +79,23 @@ func (f *feed) load(all []Input) (err error) {
 	if f.file, err = format.Open(f.Source.File, f.formatOptions(all, f.encoding)); err != nil {
 		return err
 	}
-	f.kind, f.stored = f.file.Kind, f.file.Array
+	f.kind, f.stored, f.mapped = f.file.Kind, f.file.Array, f.file.Mapped()
 	if table := f.file.Table; table != nil {
 		f.dropped, f.encoding.Columns = table.Dropped, table.Schema
 		if first := table.Schema[0]; len(table.Schema) == 1 && first.Categories != nil && !first.OneHot {
 			f.encoding.Labels = first.Categories
 		}
+	}
+	return nil
+}
+
+func (f *feed) close() error {
+	f.stored = array.Array{}
+	switch {
+	case f.file != nil:
+		return f.file.Close()
+	case f.folder != nil:
+		return f.folder.store.Close()
 	}
 	return nil
 }
@@ -162,8 +175,22 @@ func (f *feed) item(row int) (array.Array, error) {
 	if f.stored.Data == nil {
 		return f.folder.picture(row)
 	}
+	return array.Array{DType: f.stored.DType, Data: f.storedRow(row)}, nil
+}
+
+func (f *feed) storedRow(row int) []byte {
 	size := f.itemLen * f.stored.DType.Size()
-	return array.Array{DType: f.stored.DType, Data: f.stored.Data[row*size:][:size]}, nil
+	return f.stored.Data[row*size:][:size]
+}
+
+// prefetch asks the disk for all of rows at once.
+func (f *feed) prefetch(rows []int) {
+	if !f.mapped {
+		return
+	}
+	for _, row := range rows {
+		mapped.Prefetch(f.storedRow(row))
+	}
 }
 
 func (f *feed) eachItem(s *Set, visit func(row int, item array.Array) error) error {
@@ -180,13 +207,17 @@ func (f *feed) eachItem(s *Set, visit func(row int, item array.Array) error) err
 }
 
 func (f *feed) gather(to array.Array, rows []int) error {
-	size := f.itemLen * f.DType.Size()
+	if f.stored.Data == nil {
+		return f.gatherPictures(to, rows)
+	}
 	for i, row := range rows {
-		item, err := f.item(row)
-		if err != nil {
-			return err
-		}
-		convert(array.Array{DType: f.DType, Data: to.Data[i*size:][:size]}, item, f.scaling)
+		f.put(to, i, array.Array{DType: f.stored.DType, Data: f.storedRow(row)})
 	}
 	return nil
+}
+
+// put makes item the ith of a batch.
+func (f *feed) put(batch array.Array, i int, item array.Array) {
+	size := f.itemLen * f.DType.Size()
+	convert(array.Array{DType: f.DType, Data: batch.Data[i*size:][:size]}, item, f.scaling)
 }

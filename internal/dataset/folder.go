@@ -14,6 +14,7 @@ import (
 	"github.com/latte/latte/internal/format"
 	"github.com/latte/latte/internal/format/image"
 	"github.com/latte/latte/internal/mapped"
+	"github.com/latte/latte/internal/spill"
 	"github.com/latte/latte/internal/suggest"
 	"github.com/latte/latte/ir"
 )
@@ -33,6 +34,7 @@ type folder struct {
 	classes []string // for each path
 	options image.Options
 	shape   []int // of every picture
+	store   spill.Store
 }
 
 // loadFolder gives class numbers to an integer input with items of one value, and pictures to any other.
@@ -54,8 +56,9 @@ func (f *feed) loadFolder() (err error) {
 	if f.stored.Len() > keptPictures {
 		return nil
 	}
-	f.stored = array.New(ir.U8, f.stored.Shape...)
-	return f.folder.decodeAll(f.stored.Data)
+	f.stored.Data, err = f.folder.decodeAll(len(first.Data))
+	f.mapped = f.folder.store.Holds(f.stored.Data)
+	return err
 }
 
 func (f *feed) loadClasses() error {
@@ -138,17 +141,46 @@ func (d *folder) picture(row int) (array.Array, error) {
 	return pixels, nil
 }
 
-// decodeAll decodes every picture into pixels, in parallel.
-func (d *folder) decodeAll(pixels []byte) error {
-	size := len(pixels) / len(d.paths)
+// decodeAll returns the pixels of every picture, each of which has size bytes.
+func (d *folder) decodeAll(size int) ([]byte, error) {
+	const chunkSize = 16 << 20
+	w := d.store.Create(len(d.paths) * size)
+	perChunk := min(len(d.paths), max(chunkSize/size, runtime.GOMAXPROCS(0)))
+	chunk := make([]byte, perChunk*size)
+	for start := 0; start < len(d.paths) && w.Err() == nil; start += perChunk {
+		count := min(perChunk, len(d.paths)-start)
+		err := inParallel(count, func(i int) error {
+			picture, err := d.picture(start + i)
+			copy(chunk[i*size:], picture.Data)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		_, _ = w.Write(chunk[:count*size])
+	}
+	return w.Finish()
+}
+
+// gatherPictures is gather for pictures that are not kept.
+func (f *feed) gatherPictures(to array.Array, rows []int) error {
+	return inParallel(len(rows), func(i int) error {
+		picture, err := f.folder.picture(rows[i])
+		if err == nil {
+			f.put(to, i, picture)
+		}
+		return err
+	})
+}
+
+// inParallel calls work for 0 to count-1, and returns the error of the least that failed.
+func inParallel(count int, work func(i int) error) error {
 	errs := make([]error, runtime.GOMAXPROCS(0))
 	var workers sync.WaitGroup
 	for w := range errs {
 		workers.Go(func() {
-			for row := w * len(d.paths) / len(errs); row < (w+1)*len(d.paths)/len(errs) && errs[w] == nil; row++ {
-				var picture array.Array
-				picture, errs[w] = d.picture(row)
-				copy(pixels[row*size:], picture.Data)
+			for i := w * count / len(errs); i < (w+1)*count/len(errs) && errs[w] == nil; i++ {
+				errs[w] = work(i)
 			}
 		})
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/latte/latte/internal/format/npy"
 	"github.com/latte/latte/internal/format/safetensors"
 	"github.com/latte/latte/internal/mapped"
+	"github.com/latte/latte/internal/spill"
 	"github.com/latte/latte/internal/suggest"
 )
 
@@ -48,10 +49,11 @@ type File struct {
 	Table *csv.Table
 
 	mapping *mapped.File
+	store   spill.Store
 }
 
-// Open reads a file, gzipped or not, in the format that its content shows.
-// Elements that need no conversion are mapped, not copied. Errors name the file.
+// Open reads a file, gzipped or not, in the format that its content shows. Elements that need no
+// conversion are mapped, and others spill to disk if there are many. Errors name the file.
 func Open(path string, options Options) (*File, error) {
 	mapping, err := mapped.Open(path)
 	if err != nil {
@@ -65,79 +67,120 @@ func Open(path string, options Options) (*File, error) {
 	return f, nil
 }
 
-// Close unmaps the file.
+// Close lets go of the file and of what was decoded from it.
 func (f *File) Close() error {
-	f.Array = array.Array{}
-	return f.mapping.Close()
+	f.Array, f.Table = array.Array{}, nil
+	return errors.Join(f.mapping.Close(), f.store.Close())
+}
+
+// Mapped reports whether the array is read from a disk as it is used.
+func (f *File) Mapped() bool { return f.mapping != nil || f.store.Holds(f.Array.Data) }
+
+// KindOf returns the kind that Open would find, from a file's first bytes.
+func KindOf(path string) (Kind, error) {
+	mapping, err := mapped.Open(path)
+	if err != nil {
+		return "", err
+	}
+	data := mapping.Bytes()
+	if inflate.IsGzip(data) {
+		data = inflate.Peek(data, longestSignature)
+	}
+	return kindOf(data), mapping.Close()
+}
+
+const longestSignature = 16
+
+func kindOf(data []byte) Kind {
+	switch {
+	case npy.Is(data):
+		return Plain
+	case npy.IsArchive(data), safetensors.Is(data):
+		return Archive
+	case idx.Is(data):
+		return Plain
+	case image.Is(data):
+		return Picture
+	}
+	return Table
 }
 
 // Decode is Open for a file held in memory, which the array may share.
 func Decode(name string, data []byte, options Options) (*File, error) {
-	var err error
-	if inflate.IsGzip(data) {
-		if data, err = inflate.Gzip(data); err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
+	f := &File{}
+	if err := f.decode(name, data, options); err != nil {
+		return nil, errors.Join(err, f.Close())
 	}
-	f, err := decodeBinary(data, options)
-	if err == nil && f == nil {
-		err = checkMayBeTable(name, data)
+	if f.Table != nil {
+		return f, f.store.Retain(f.Table.Memory()...)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	if f != nil {
-		return f, nil
-	}
-	table, err := csv.Decode(name, data, options.CSV)
-	if err != nil {
-		return nil, err
-	}
-	return &File{Kind: Table, Array: table.Values, Table: table}, nil
+	return f, f.store.Retain(f.Array.Data)
 }
 
-// decodeBinary returns nil if data has none of the binary formats.
-func decodeBinary(data []byte, options Options) (*File, error) {
-	f := &File{Kind: Plain}
-	var err error
-	switch {
-	case npy.Is(data):
-		f.Array, err = npy.Decode(data)
-	case npy.IsArchive(data):
-		return decodeArchive(npy.DecodeArchive, data, options)
-	case safetensors.Is(data):
-		return decodeArchive(safetensors.Decode, data, options)
-	case idx.Is(data):
-		f.Array, err = idx.Decode(data)
-	case image.Is(data):
-		f.Kind = Picture
+func (f *File) decode(name string, data []byte, options Options) (err error) {
+	if inflate.IsGzip(data) {
+		if data, err = inflate.Gzip(&f.store, data); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	switch f.Kind = kindOf(data); f.Kind {
+	case Plain:
+		f.Array, err = decodePlain(&f.store, data)
+	case Archive:
+		f.Array, err = decodeArchive(&f.store, data, options)
+	case Picture:
 		f.Array, err = image.Decode(data, options.Image)
 		f.Array.Shape = slices.Insert(f.Array.Shape, 0, 1)
-	default:
-		return nil, nil
+	case Table:
+		if err = checkMayBeTable(name, data); err == nil {
+			return f.decodeTable(name, data, options.CSV)
+		}
 	}
-	return f, err
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func (f *File) decodeTable(name string, data []byte, options csv.Options) (err error) {
+	if f.Table, err = csv.Decode(&f.store, name, data, options); err == nil {
+		f.Array = f.Table.Values
+	}
+	return err
+}
+
+func decodePlain(store *spill.Store, data []byte) (array.Array, error) {
+	if npy.Is(data) {
+		return npy.DecodeIn(store, data)
+	}
+	return idx.Decode(store, data)
 }
 
 type archive interface {
 	Names() []string
-	Array(name string) (array.Array, error)
+	ArrayIn(store *spill.Store, name string) (array.Array, error)
 }
 
-func decodeArchive[A archive](decode func([]byte) (A, error), data []byte, options Options) (*File, error) {
-	z, err := decode(data)
+func openArchive(data []byte) (archive, error) {
+	if npy.IsArchive(data) {
+		return npy.DecodeArchive(data)
+	}
+	return safetensors.Decode(data)
+}
+
+func decodeArchive(store *spill.Store, data []byte, options Options) (array.Array, error) {
+	z, err := openArchive(data)
 	if err != nil {
-		return nil, err
+		return array.Array{}, err
 	}
 	names, key := z.Names(), cmp.Or(options.Key, options.DefaultKey)
 	if options.Key == "" && len(names) == 1 {
 		key = names[0]
 	}
 	if !slices.Contains(names, key) {
-		return nil, fmt.Errorf("no array %q%s: set `key` to one of: %.300s", key, suggest.DidYouMean(key, names), strings.Join(names, ", "))
+		return array.Array{}, fmt.Errorf("no array %q%s: set `key` to one of: %.300s", key, suggest.DidYouMean(key, names), strings.Join(names, ", "))
 	}
-	a, err := z.Array(key)
-	return &File{Kind: Archive, Array: a}, err
+	return z.ArrayIn(store, key)
 }
 
 var binaryExtensions = []string{".npy", ".npz", ".idx", ".safetensors", ".png", ".jpg", ".jpeg"}

@@ -27,6 +27,11 @@ func Open(path string) (*File, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
+	return Map(f)
+}
+
+// Map maps all of an open file, which may then be closed.
+func Map(f *os.File) (*File, error) {
 	info, err := f.Stat()
 	if err != nil {
 		return nil, err
@@ -36,7 +41,7 @@ func Open(path string) (*File, error) {
 	}
 	data, err := unix.Mmap(int(f.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE)
 	if err != nil {
-		return nil, &os.PathError{Op: "map", Path: path, Err: err}
+		return nil, &os.PathError{Op: "map", Path: f.Name(), Err: err}
 	}
 	return &File{data: data}, nil
 }
@@ -62,6 +67,14 @@ func (f *File) Release(part []byte) {
 	}
 	start := int(f.offset(part))
 	_ = unix.Madvise(f.data[start-start%os.Getpagesize():start+len(part)], unix.MADV_DONTNEED) // Only a hint.
+}
+
+// Prefetch starts to read the pages under part, which lies in a mapped file, and no others.
+// A fault on a page that was not asked for reads far around it, which random access wastes.
+func Prefetch(part []byte) {
+	start := unsafe.Pointer(unsafe.SliceData(part))
+	skew := int(uintptr(start) % uintptr(os.Getpagesize()))
+	_ = unix.Madvise(unsafe.Slice((*byte)(unsafe.Add(start, -skew)), skew+len(part)), unix.MADV_WILLNEED) // Only a hint.
 }
 
 // Close unmaps the file. It may be called again, and on a nil File.

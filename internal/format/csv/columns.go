@@ -135,8 +135,8 @@ func (r *reader) resolve(choices []string) (fields []int, err error) {
 		for field := ends[0]; field <= ends[1]; field++ {
 			fields = append(fields, field)
 		}
-		if len(fields) > MaxColumns {
-			return nil, fmt.Errorf("more than the limit of %d columns are chosen", MaxColumns)
+		if len(fields) > maxColumns {
+			return nil, fmt.Errorf("more than the limit of %d columns are chosen", maxColumns)
 		}
 	}
 	return fields, nil

@@ -7,36 +7,45 @@ package csv
 import (
 	"fmt"
 	"slices"
-	"strconv"
+	"sort"
 	"unsafe"
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format/text"
-	"github.com/latte/latte/internal/suggest"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/spill"
 )
 
 // Limits on a table.
 const (
-	MaxSize       = 1<<31 - 1 // bytes
-	MaxColumns    = 1 << 20
-	MaxCategories = 1 << 16 // in one column
-	// One-hot columns may make MaxExpansion values for each byte of the file, or MaxSmallTable in all.
-	MaxExpansion  = 8
-	MaxSmallTable = 1 << 24
+	maxColumns    = 1 << 20
+	maxCategories = 1 << 16 // in one column
+	// One-hot columns may make maxExpansion values for each byte of the file, or maxSmallTable in all.
+	maxExpansion  = 8
+	maxSmallTable = 1 << 24
 )
 
 // Table is the chosen columns of a file.
 type Table struct {
 	// Values has a row for each of the file's. It is uint8 if that holds them all, or else float64.
 	Values array.Array
-	// Lines gives the line on which each row starts.
-	Lines []int32
 	// Dropped lists the rows that lack a value and must not be used, in order.
 	Dropped []int
 	// Schema describes the chosen columns.
 	Schema []Column
+
+	// jumps holds a row and its line for each row that is not on the line after the last one's.
+	jumps array.Array
 }
+
+// Line returns the line on which a row starts.
+func (t *Table) Line(row int) int {
+	jumps := array.View[int64](t.jumps)
+	last := 2 * (sort.Search(len(jumps)/2, func(i int) bool { return int(jumps[2*i]) > row }) - 1)
+	return int(jumps[last+1]) + row - int(jumps[last])
+}
+
+// Memory returns the parts of the store that the table needs.
+func (t *Table) Memory() [][]byte { return [][]byte{t.Values.Data, t.jumps.Data} }
 
 type reader struct {
 	name    string
@@ -50,12 +59,13 @@ type reader struct {
 	hasNumericLabel bool
 }
 
-// Decode reads a table, which shares no memory with data. Errors start with name and the line.
-func Decode(name string, data []byte, options Options) (*Table, error) {
+// Decode reads a table in two or three passes, with little on the heap. The table
+// is kept in store, and shares no memory with data. Errors start with name and the line.
+func Decode(store *spill.Store, name string, data []byte, options Options) (*Table, error) {
 	r := &reader{name: name, options: options, hasNumericLabel: slices.ContainsFunc(options.Labels, isNumber)}
-	content, err := r.decodeText(data)
+	content, err := r.decodeText(store, data)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, r.named(err)
 	}
 	if err := r.findLayout(content); err != nil {
 		return nil, err
@@ -64,7 +74,7 @@ func Decode(name string, data []byte, options Options) (*Table, error) {
 		return nil, fmt.Errorf("%s: the table has no rows", name)
 	}
 	if err := r.chooseColumns(); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, r.named(err)
 	}
 	rows, err := r.surveyRows()
 	if err != nil {
@@ -74,24 +84,21 @@ func Decode(name string, data []byte, options Options) (*Table, error) {
 	for i := range r.columns {
 		width += r.columns[i].width()
 	}
-	if limit := max(MaxSmallTable, MaxExpansion*len(content)); rows*width > limit {
+	if limit := max(maxSmallTable, maxExpansion*len(content)); rows*width > limit {
 		return nil, fmt.Errorf("%s: %d rows of %d values are past the limit of %d for a file of this size: "+
 			"give a column of many categories to an integer input", name, rows, width, limit)
 	}
 	if err := r.settleFills(); err != nil {
 		return nil, err
 	}
-	return r.convert(rows, width)
+	return r.convert(store, rows, width)
 }
 
-func (r *reader) decodeText(data []byte) (string, error) {
+func (r *reader) decodeText(store *spill.Store, data []byte) (string, error) {
 	if err := r.options.check(); err != nil {
 		return "", err
 	}
-	if len(data) > MaxSize {
-		return "", fmt.Errorf("the table is past the limit of %d bytes: save it as .npy, which has none", MaxSize)
-	}
-	data, err := text.Decode(data)
+	data, err := text.DecodeIn(store, data)
 	// Not copied, as it may be large: whatever outlives Decode is cloned.
 	return unsafe.String(unsafe.SliceData(data), len(data)), err
 }
@@ -113,119 +120,12 @@ func (r *reader) eachRow(visit func(record) error) error {
 	return nil
 }
 
-// settleFills gives each column of numbers the value for its gaps, if the policy has one.
-func (r *reader) settleFills() error {
-	fill, isConstant := parseNumber(r.options.Missing, '.')
-	var unfilled []runningMean
-	for i := range r.columns {
-		switch c := &r.columns[i]; {
-		case c.Categories != nil:
-		case isConstant:
-			c.Fill = &fill
-		case r.options.Missing == MissingMean && c.Fill == nil:
-			unfilled = append(unfilled, runningMean{column: c})
-		case r.options.Missing == MissingError || r.options.Missing == MissingDrop:
-			c.Fill = nil
-		}
-	}
-	if len(unfilled) == 0 {
+// named puts the file's name before an error that has no line.
+func (r *reader) named(err error) error {
+	if err == nil {
 		return nil
 	}
-	return r.eachRow(func(row record) error {
-		for i, m := range unfilled {
-			if v, ok := parseNumber(row.fields[m.column.field], r.mark); ok {
-				unfilled[i].add(v)
-			}
-		}
-		return nil
-	})
-}
-
-// runningMean keeps a column's fill at the mean of the values added.
-type runningMean struct {
-	column      *column
-	count, mean float64
-}
-
-func (m *runningMean) add(v float64) {
-	m.count++
-	m.mean += v/m.count - m.mean/m.count
-	m.column.Fill = &m.mean
-}
-
-func (r *reader) convert(rows, width int) (*Table, error) {
-	t := &Table{Values: array.New(ir.U8, rows, width), Lines: make([]int32, 0, rows)}
-	for _, c := range r.columns {
-		t.Schema = append(t.Schema, c.Column)
-	}
-	err := r.eachRow(func(row record) error {
-		at, complete := len(t.Lines)*width, true
-		for i := range r.columns {
-			c := &r.columns[i]
-			cell := cellAt{row.fields[c.field], row.line, c}
-			if r.options.Missing == MissingDrop && isMissing(cell.text) {
-				complete = false
-			} else if v, err := r.value(cell); err != nil {
-				return err
-			} else if c.OneHot {
-				t.set(at+int(v), 1)
-			} else {
-				t.set(at, v)
-			}
-			at += c.width()
-		}
-		if !complete {
-			t.Dropped = append(t.Dropped, len(t.Lines))
-		}
-		t.Lines = append(t.Lines, int32(row.line))
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return t, nil
-}
-
-func (t *Table) set(at int, v float64) {
-	if t.Values.DType == ir.U8 && float64(uint8(v)) != v {
-		t.Values = t.Values.Convert(ir.F64)
-	}
-	t.Values.Set(at, v)
-}
-
-// value returns a cell's number, or its category's.
-func (r *reader) value(cell cellAt) (float64, error) {
-	c := cell.column
-	if c.classes != nil {
-		if class, ok := c.classes[canonical(cell.text)]; ok {
-			return float64(class), nil
-		}
-	}
-	switch missing := isMissing(cell.text); {
-	case missing && c.Fill != nil && c.Categories == nil:
-		return *c.Fill, nil
-	case missing && (c.Categories != nil || r.options.Missing == MissingMean):
-		return 0, r.cellError(cell, "missing value %q: set `missing: drop` to leave such rows out", cell.text)
-	case missing:
-		return 0, r.cellError(cell, "missing value %q: set `missing` to drop, mean or a number", cell.text)
-	case c.Categories != nil && !r.isClassNumber(cell):
-		return 0, r.cellError(cell, "%.40q is none of the %d known categories%s",
-			cell.text, len(c.Categories), suggest.DidYouMean(cell.text, c.Categories))
-	}
-	if v, ok := parseNumber(cell.text, r.mark); ok {
-		return v, nil
-	}
-	if isNumber(cell.text) {
-		return 0, r.cellError(cell, "%.40q is not a number in this file, whose decimal mark is %q", cell.text, string(r.mark))
-	}
-	return 0, r.cellError(cell, "%.40q is not a finite number: correct it, leave the column out of `columns`, or name it in `one_hot`", cell.text)
-}
-
-// isClassNumber reports whether a cell gives one of the user's labels by its number.
-func (r *reader) isClassNumber(cell cellAt) bool {
-	labels := r.options.Labels
-	class, err := strconv.Atoi(cell.text)
-	return err == nil && 0 <= class && class < len(labels) && !r.hasNumericLabel
+	return fmt.Errorf("%s: %w", r.name, err)
 }
 
 func (r *reader) errorf(line int, format string, args ...any) error {

@@ -12,7 +12,7 @@ import (
 
 func decode(t *testing.T, content string, options Options) *Table {
 	t.Helper()
-	table, err := Decode("t.csv", []byte(content), options)
+	table, err := Decode(nil, "t.csv", []byte(content), options)
 	if err != nil {
 		t.Fatalf("%q: %v", content, err)
 	}
@@ -84,7 +84,7 @@ func TestSchemaCarriesOver(t *testing.T) {
 			t.Errorf("%q: got %v", content, got)
 		}
 	}
-	_, err := Decode("t.csv", []byte("kind,mass\ndogs,1\n"), Options{Schema: schema})
+	_, err := Decode(nil, "t.csv", []byte("kind,mass\ndogs,1\n"), Options{Schema: schema})
 	testenv.WantError(t, err, `t.csv:2: column 1 (kind): "dogs" is none of the 2 known categories (did you mean "dog"?)`)
 }
 
@@ -127,10 +127,33 @@ func TestErrors(t *testing.T) {
 		{"y\n1\nl\n2\n3\n", Options{Classes: true}, `t.csv:3: column 1 (y): "l" is text, but line 2 has the number 1`},
 		{"y\ncat\nCat\n", Options{Classes: true}, `has both "Cat" and "cat"`},
 		{identifiers.String(), Options{OneHot: []string{"1"}}, "past the limit of 16777216"},
-		{strings.Repeat(",", MaxColumns), Options{Delimiter: ","}, "limit of 1048576 columns"},
+		{strings.Repeat(",", maxColumns), Options{Delimiter: ","}, "limit of 1048576 columns"},
 	} {
-		_, err := Decode("t.csv", []byte(c.content), c.options)
+		_, err := Decode(nil, "t.csv", []byte(c.content), c.options)
 		testenv.WantError(t, err, c.want)
+	}
+}
+
+func TestLines(t *testing.T) {
+	table := decode(t, "a,b\n1,2\n3,4\n\n# note\n5,\"6\n\"\n7,8\n9,0\n", Options{})
+	for row, want := range []int{2, 3, 6, 8, 9} {
+		if got := table.Line(row); got != want {
+			t.Errorf("row %d is on line %d, want %d", row, got, want)
+		}
+	}
+}
+
+func BenchmarkDecode(b *testing.B) {
+	for name, row := range map[string]string{"points": "-1.2345,0.5,1234.56,7\n", "commas": "-1,2345;0,5;1234,56;7\n", "bytes": "0,0,128,255\n"} {
+		content := []byte(strings.Repeat(row, 100_000))
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(int64(len(content)))
+			for b.Loop() {
+				if _, err := Decode(nil, "t.csv", content, Options{}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
 
@@ -144,8 +167,8 @@ func FuzzDecode(f *testing.F) {
 		if oneHot {
 			options.OneHot = []string{"1"}
 		}
-		if table, err := Decode("t.csv", []byte(content), options); err == nil && (len(table.Lines) != table.Values.Shape[0] || table.Values.Len() == 0) {
-			t.Errorf("%d lines gave shape %v", len(table.Lines), table.Values.Shape)
+		if table, err := Decode(nil, "t.csv", []byte(content), options); err == nil && (table.Values.Len() == 0 || table.Line(table.Values.Shape[0]-1) > 1+len(content)) {
+			t.Errorf("got shape %v", table.Values.Shape)
 		}
 	})
 }

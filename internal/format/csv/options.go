@@ -8,9 +8,9 @@ import (
 
 // Policies for missing values. A number, as text, is a policy too: it fills the gaps.
 const (
-	MissingError = "error" // the default
-	MissingDrop  = "drop"  // mark the row in Table.Dropped
-	MissingMean  = "mean"  // fill with the column's mean
+	missingError = "error" // the default
+	missingDrop  = "drop"  // mark the row in Table.Dropped
+	missingMean  = "mean"  // fill with the column's mean
 )
 
 // Options says what to take from a table. The zero value takes every column as numbers.
@@ -43,7 +43,7 @@ func (o *Options) check() error {
 	if !slices.Contains([]string{"", ".", ","}, o.Decimal) {
 		return fmt.Errorf(`decimal is %q: use "." or ","`, o.Decimal)
 	}
-	if _, fills := parseNumber(o.Missing, '.'); !fills && !slices.Contains([]string{"", MissingError, MissingDrop, MissingMean}, o.Missing) {
+	if _, fills := parseNumber(o.Missing, '.'); !fills && !slices.Contains([]string{"", missingError, missingDrop, missingMean}, o.Missing) {
 		return fmt.Errorf("missing is %q: use error, drop, mean or a number", o.Missing)
 	}
 	return nil

@@ -38,8 +38,8 @@ func (s *scanner) next() bool {
 		s.record = record{s.record.fields[:0], s.linesRead + 1}
 		for s.err == nil {
 			s.record.fields = append(s.record.fields, s.field())
-			if len(s.record.fields) > MaxColumns {
-				s.err = fmt.Errorf("more than the limit of %d columns", MaxColumns)
+			if len(s.record.fields) > maxColumns {
+				s.err = fmt.Errorf("more than the limit of %d columns", maxColumns)
 			}
 			if !s.skipDelimiter() {
 				break

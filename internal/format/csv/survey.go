@@ -52,8 +52,8 @@ func (r *reader) surveyRows() (int, error) {
 		s.rows++
 		for i := range r.columns {
 			cell := cellAt{row.fields[r.columns[i].field], row.line, &r.columns[i]}
-			if s.see(cell, &s.found[i]); len(s.found[i].values) > MaxCategories {
-				return r.cellError(cell, "the column has more than the limit of %d different values", MaxCategories)
+			if s.see(cell, &s.found[i]); len(s.found[i].values) > maxCategories {
+				return r.cellError(cell, "the column has more than the limit of %d different values", maxCategories)
 			}
 		}
 		return nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format/scalar"
+	"github.com/latte/latte/internal/spill"
 )
 
 var types = map[byte]scalar.Type{
@@ -22,8 +23,8 @@ func Is(data []byte) bool {
 	return data[0] == 0 && data[1] == 0 && known
 }
 
-// Decode returns the array in an IDX file. An array of bytes shares data's memory.
-func Decode(data []byte) (array.Array, error) {
+// Decode returns the array in an IDX file. An array of bytes shares data's memory, and any other is kept in store.
+func Decode(store *spill.Store, data []byte) (array.Array, error) {
 	if !Is(data) {
 		return array.Array{}, errors.New("not an IDX file")
 	}
@@ -34,5 +35,5 @@ func Decode(data []byte) (array.Array, error) {
 	for axis := range shape {
 		shape[axis], rest = int(binary.BigEndian.Uint32(rest)), rest[4:]
 	}
-	return scalar.Decode(types[data[2]], binary.BigEndian, shape, rest)
+	return scalar.DecodeIn(store, types[data[2]], binary.BigEndian, shape, rest)
 }

@@ -10,11 +10,11 @@ import (
 var sample = []byte{0, 0, 0x0b, 2, 0, 0, 0, 2, 0, 0, 0, 1, 1, 2, 0xff, 0xfe}
 
 func TestDecode(t *testing.T) {
-	if a, err := Decode(sample); err != nil || !slices.Equal(a.Shape, []int{2, 1}) || !slices.Equal(a.Floats(), []float64{258, -2}) {
+	if a, err := Decode(nil, sample); err != nil || !slices.Equal(a.Shape, []int{2, 1}) || !slices.Equal(a.Floats(), []float64{258, -2}) {
 		t.Errorf("got %v, %v", a, err)
 	}
 	for size := 4; size < len(sample); size++ {
-		_, err := Decode(sample[:size])
+		_, err := Decode(nil, sample[:size])
 		testenv.WantError(t, err, "truncated")
 	}
 }
@@ -22,7 +22,7 @@ func TestDecode(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add(sample)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if a, err := Decode(data); err == nil && len(a.Floats()) > len(data) {
+		if a, err := Decode(nil, data); err == nil && len(a.Floats()) > len(data) {
 			t.Errorf("%d bytes gave shape %v", len(data), a.Shape)
 		}
 	})

@@ -1,4 +1,4 @@
-// Package inflate unpacks compressed data within limits that refuse a bomb before it is unpacked.
+// Package inflate unpacks compressed data within limits that stop a bomb early.
 package inflate
 
 import (
@@ -9,72 +9,102 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/spill"
 )
 
-// Data may unpack to MaxRatio times its size or to Allowance bytes, whichever is more,
-// and never to more than MaxSize.
+// Data may unpack to maxRatio times its size or to allowance bytes, whichever is more.
 const (
-	MaxRatio  = 100
-	Allowance = 128 << 20
-	MaxSize   = 1<<32 - 1
+	maxRatio  = 100
+	allowance = 128 << 20
 )
 
 // deflateRatio is the most that the deflate algorithm can expand anything.
 const deflateRatio = 1032
 
+func limit(packed int) uint64 { return max(uint64(packed)*maxRatio, allowance) }
+
+// plausible reports whether packed bytes can and may unpack to size.
+func plausible(size uint64, packed int) bool {
+	return size <= min(limit(packed), uint64(packed)*deflateRatio)
+}
+
 // IsGzip reports whether data starts as a gzip file does.
 func IsGzip(data []byte) bool { return bytes.HasPrefix(data, []byte{0x1f, 0x8b, 8}) }
 
-// Gzip returns the content of a gzip file.
-func Gzip(data []byte) ([]byte, error) {
+// Peek returns the first size bytes of a gzip file's content, or as many as can be read.
+func Peek(data []byte, size int) []byte {
 	r, err := gzip.NewReader(bytes.NewReader(data))
 	if err != nil {
-		return nil, damaged(err)
+		return nil
 	}
-	// The trailer gives the size, unless the file is cut short or has several members.
-	// Then the content is measured first, which takes no memory.
-	size := uint64(binary.LittleEndian.Uint32(data[len(data)-4:]))
-	if content, err := Read(r, size, len(data)); err == nil {
-		return content, nil
-	}
-	if err := r.Reset(bytes.NewReader(data)); err != nil {
-		return nil, damaged(err)
-	}
-	measured, err := io.Copy(io.Discard, io.LimitReader(r, int64(limit(len(data)))+1))
+	start, _ := io.ReadAll(io.LimitReader(r, int64(size)))
+	return start
+}
+
+// Gzip returns the content of a gzip file. The limit holds for the part read
+// so far too, so a bomb of any size is refused once it has used the allowance.
+func Gzip(store *spill.Store, data []byte) ([]byte, error) {
+	packed := bytes.NewReader(data)
+	r, err := gzip.NewReader(packed)
 	if err != nil {
 		return nil, damaged(err)
 	}
-	if err := r.Reset(bytes.NewReader(data)); err != nil {
-		return nil, damaged(err)
+	// The trailer gives the size, unless the file is cut short, has several members or passes 4 GiB.
+	expected := uint64(binary.LittleEndian.Uint32(data[len(data)-4:]))
+	if !plausible(expected, len(data)) {
+		expected = 0
 	}
-	return Read(r, uint64(measured), len(data))
+	return unpack(store.Create(int(expected)), r, func(size uint64) error {
+		if used := len(data) - packed.Len(); size > limit(used) {
+			return tooLarge(used)
+		}
+		return nil
+	})
 }
 
 // Read returns all that r unpacks from packed bytes, which must come to exactly size bytes.
-// The result is aligned for any element type.
-func Read(r io.Reader, size uint64, packed int) ([]byte, error) {
-	if most := limit(packed); size > most {
-		return nil, fmt.Errorf("%d compressed bytes unpack to more than the limit of %d: "+
-			"if the file is sound, store it uncompressed", packed, most)
+func Read(store *spill.Store, r io.Reader, size uint64, packed int) ([]byte, error) {
+	if size > limit(packed) {
+		return nil, tooLarge(packed)
 	}
-	content := array.New(ir.U8, int(size)).Data
-	if _, err := io.ReadFull(r, content); err != nil {
-		return nil, damaged(err)
+	wrongSize := damaged(errors.New("it does not have the size that it declares"))
+	if !plausible(size, packed) {
+		return nil, wrongSize
 	}
-	// Reading on to the end also verifies the checksum.
-	if n, err := io.CopyN(io.Discard, r, 1); n > 0 {
-		return nil, damaged(errors.New("it is longer than it declares"))
-	} else if !errors.Is(err, io.EOF) {
-		return nil, damaged(err)
+	content, err := unpack(store.Create(int(size)), r, func(soFar uint64) error {
+		if soFar > size {
+			return wrongSize
+		}
+		return nil
+	})
+	if err == nil && uint64(len(content)) != size {
+		return nil, wrongSize
 	}
-	return content, nil
+	return content, err
 }
 
-func limit(packed int) uint64 {
-	n := uint64(packed)
-	return min(max(n*MaxRatio, Allowance), n*deflateRatio, MaxSize)
+// unpack reads r to its end, which verifies the checksum, and calls check with the size as it grows.
+func unpack(w *spill.Writer, r io.Reader, check func(size uint64) error) ([]byte, error) {
+	chunk, size := make([]byte, 1<<15), uint64(0)
+	for w.Err() == nil {
+		n, err := r.Read(chunk)
+		size += uint64(n)
+		if err := check(size); err != nil {
+			return nil, err
+		}
+		_, _ = w.Write(chunk[:n])
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, damaged(err)
+		}
+	}
+	return w.Finish()
+}
+
+func tooLarge(packed int) error {
+	return fmt.Errorf("%d compressed bytes unpack to more than the limit of %d: "+
+		"if the file is sound, store it uncompressed", packed, limit(packed))
 }
 
 func damaged(err error) error {

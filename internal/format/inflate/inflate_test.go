@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
+	"github.com/latte/latte/internal/spill"
 	"github.com/latte/latte/internal/testenv"
 )
 
@@ -20,7 +22,7 @@ func pack(t testing.TB, content []byte) []byte {
 }
 
 func TestMembersAreJoined(t *testing.T) {
-	if got, err := Gzip(append(pack(t, []byte("first ")), pack(t, []byte("last"))...)); string(got) != "first last" {
+	if got, err := Gzip(nil, append(pack(t, []byte("first ")), pack(t, []byte("last"))...)); string(got) != "first last" {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
@@ -28,23 +30,28 @@ func TestMembersAreJoined(t *testing.T) {
 func TestDamage(t *testing.T) {
 	packed := pack(t, []byte("some content"))
 	for size := range packed {
-		_, err := Gzip(packed[:size])
+		_, err := Gzip(nil, packed[:size])
 		testenv.WantError(t, err, "truncated")
 	}
 	packed[len(packed)-5]++
-	_, err := Gzip(packed)
+	_, err := Gzip(nil, packed)
 	testenv.WantError(t, err, "damaged", "checksum")
 }
 
-func TestBomb(t *testing.T) {
-	_, err := Gzip(slices.Repeat(pack(t, make([]byte, 1<<20)), 1000))
+// A bomb whose tail does not compress has a ratio that the limit allows, taken as a whole.
+func TestBombStopsAtTheAllowance(t *testing.T) {
+	noise := make([]byte, 2<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	var store spill.Store
+	defer func() { _ = store.Close() }()
+	_, err := Gzip(&store, append(slices.Repeat(pack(t, make([]byte, 1<<20)), 150), pack(t, noise)...))
 	testenv.WantError(t, err, "more than the limit of 134217728")
 }
 
 func FuzzGzip(f *testing.F) {
 	f.Add(pack(f, []byte("some content")))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if content, _ := Gzip(data); len(content) > deflateRatio*len(data) {
+		if content, _ := Gzip(nil, data); len(content) > deflateRatio*len(data) {
 			t.Errorf("%d bytes gave %d", len(data), len(content))
 		}
 	})

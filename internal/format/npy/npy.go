@@ -12,10 +12,11 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format/scalar"
+	"github.com/latte/latte/internal/spill"
 )
 
-// MaxHeader is the limit on the bytes of a header.
-const MaxHeader = 1 << 16
+// maxHeader is the limit on the bytes of a header.
+const maxHeader = 1 << 16
 
 const magic = "\x93NUMPY"
 
@@ -37,7 +38,10 @@ func Is(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
 
 // Decode returns the array in a .npy file. It shares data's memory unless the elements
 // have to be converted or reordered.
-func Decode(data []byte) (array.Array, error) {
+func Decode(data []byte) (array.Array, error) { return DecodeIn(nil, data) }
+
+// DecodeIn is Decode with converted or reordered elements kept in store.
+func DecodeIn(store *spill.Store, data []byte) (array.Array, error) {
 	header, body, err := split(data)
 	if err != nil {
 		return array.Array{}, err
@@ -58,9 +62,9 @@ func Decode(data []byte) (array.Array, error) {
 	if descr[1] == ">" {
 		order = binary.BigEndian
 	}
-	a, err := scalar.Decode(stored, order, shape, body)
-	if err == nil && fortran[1] == "True" {
-		a = toRowMajor(a)
+	a, err := scalar.DecodeIn(store, stored, order, shape, body)
+	if err == nil && fortran[1] == "True" && len(shape) > 1 {
+		a.Data, err = toRowMajor(store, a)
 	}
 	return a, err
 }
@@ -82,8 +86,8 @@ func split(data []byte) (header string, body []byte, err error) {
 	default:
 		return "", nil, fmt.Errorf("npy version %d is not supported", version)
 	}
-	if size > MaxHeader {
-		return "", nil, fmt.Errorf("the npy header has %d bytes, and the limit is %d", size, MaxHeader)
+	if size > maxHeader {
+		return "", nil, fmt.Errorf("the npy header has %d bytes, and the limit is %d", size, maxHeader)
 	}
 	if size > len(data) {
 		return "", nil, truncated
@@ -117,19 +121,16 @@ func parseShape(tuple string) ([]int, error) {
 	return shape, nil
 }
 
-// toRowMajor reorders an array whose first axis varies fastest.
-func toRowMajor(a array.Array) array.Array {
-	if len(a.Shape) < 2 {
-		return a
-	}
-	result, size := array.New(a.DType, a.Shape...), a.DType.Size()
+// toRowMajor reorders the elements of an array whose first axis varies fastest.
+func toRowMajor(store *spill.Store, a array.Array) ([]byte, error) {
+	w, size := store.Create(len(a.Data)), a.DType.Size()
 	index, strides := make([]int, len(a.Shape)), make([]int, len(a.Shape))
 	stride := size
 	for axis, n := range a.Shape {
 		strides[axis], stride = stride, stride*n
 	}
-	for to, from := 0, 0; to < len(result.Data); to += size {
-		copy(result.Data[to:to+size], a.Data[from:])
+	for to, from := 0, 0; to < len(a.Data) && w.Err() == nil; to += size {
+		_, _ = w.Write(a.Data[from : from+size])
 		for axis := len(index) - 1; axis >= 0; axis-- {
 			index[axis]++
 			from += strides[axis]
@@ -140,5 +141,5 @@ func toRowMajor(a array.Array) array.Array {
 			index[axis] = 0
 		}
 	}
-	return result
+	return w.Finish()
 }

@@ -100,7 +100,7 @@ func firstArray(data []byte) (array.Array, error) {
 	if err != nil {
 		return array.Array{}, err
 	}
-	return z.Array(z.Names()[0])
+	return z.ArrayIn(nil, z.Names()[0])
 }
 
 func TestArchive(t *testing.T) {

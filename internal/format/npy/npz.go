@@ -12,6 +12,7 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format/inflate"
+	"github.com/latte/latte/internal/spill"
 )
 
 // Archive is a .npz file: a zip file of named arrays.
@@ -46,16 +47,16 @@ func DecodeArchive(data []byte) (*Archive, error) {
 // Names returns the names of the arrays, sorted.
 func (z *Archive) Names() []string { return slices.Sorted(maps.Keys(z.members)) }
 
-// Array returns the array with the given name. One that is not compressed may share the file's memory.
-func (z *Archive) Array(name string) (array.Array, error) {
+// ArrayIn returns the array with the given name. It shares the file's memory, or is kept in store.
+func (z *Archive) ArrayIn(store *spill.Store, name string) (array.Array, error) {
 	member, ok := z.members[name]
 	if !ok {
 		return array.Array{}, fmt.Errorf("no array %q", name)
 	}
 	var a array.Array
-	content, err := z.content(member)
+	content, err := z.content(store, member)
 	if err == nil {
-		a, err = Decode(content)
+		a, err = DecodeIn(store, content)
 	}
 	if err != nil {
 		return array.Array{}, fmt.Errorf("array %q: %w", name, err)
@@ -63,7 +64,7 @@ func (z *Archive) Array(name string) (array.Array, error) {
 	return a, nil
 }
 
-func (z *Archive) content(member *zip.File) ([]byte, error) {
+func (z *Archive) content(store *spill.Store, member *zip.File) ([]byte, error) {
 	offset, err := member.DataOffset()
 	if err != nil {
 		return nil, err
@@ -83,5 +84,5 @@ func (z *Archive) content(member *zip.File) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = r.Close() }()
-	return inflate.Read(r, member.UncompressedSize64, len(packed))
+	return inflate.Read(store, r, member.UncompressedSize64, len(packed))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format/scalar"
 	"github.com/latte/latte/internal/mapped"
+	"github.com/latte/latte/internal/spill"
 	"github.com/latte/latte/internal/suggest"
 )
 
@@ -181,12 +182,15 @@ func (f *File) Has(name string) bool {
 
 // Array returns a tensor, which is read-only and valid until Close.
 // F16 and BF16 become float32, and narrow integers are widened.
-func (f *File) Array(name string) (array.Array, error) {
+func (f *File) Array(name string) (array.Array, error) { return f.ArrayIn(nil, name) }
+
+// ArrayIn is Array with converted elements kept in store.
+func (f *File) ArrayIn(store *spill.Store, name string) (array.Array, error) {
 	e, ok := f.entries[name]
 	if !ok {
 		return array.Array{}, fmt.Errorf("no tensor %q%s", name, suggest.DidYouMean(name, f.Names()))
 	}
-	a, err := scalar.Decode(types[e.DType], binary.LittleEndian, slices.Clone(e.Shape), f.body[e.Offsets[0]:e.Offsets[1]])
+	a, err := scalar.DecodeIn(store, types[e.DType], binary.LittleEndian, slices.Clone(e.Shape), f.body[e.Offsets[0]:e.Offsets[1]])
 	if err != nil {
 		return array.Array{}, fmt.Errorf("tensor %q: %w", name, err)
 	}

@@ -5,9 +5,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/spill"
 	"github.com/latte/latte/ir"
 )
 
@@ -78,6 +80,11 @@ func (t Type) Bytes(shape []int) (int, error) {
 // Decode returns the array whose elements are exactly data. It shares data's memory when
 // that needs no conversion and is aligned. Like every target, the host is little-endian.
 func Decode(t Type, order binary.ByteOrder, shape []int, data []byte) (array.Array, error) {
+	return DecodeIn(nil, t, order, shape, data)
+}
+
+// DecodeIn is Decode with converted elements kept in store.
+func DecodeIn(store *spill.Store, t Type, order binary.ByteOrder, shape []int, data []byte) (array.Array, error) {
 	size, err := t.Bytes(shape)
 	if err != nil {
 		return array.Array{}, err
@@ -88,16 +95,23 @@ func Decode(t Type, order binary.ByteOrder, shape []int, data []byte) (array.Arr
 	if t == Of(t.DType()) && (order == binary.LittleEndian || t.Size() == 1) && usable(t, data) {
 		return array.Array{DType: t.DType(), Shape: shape, Data: data[:size:size]}, nil
 	}
-	a := array.New(t.DType(), shape...)
-	convert(a, t, order, data)
-	if t == U64 {
-		for i, v := range array.View[int64](a) {
-			if v < 0 {
-				return array.Array{}, fmt.Errorf("element %d is %d, which is too large for int64", i, uint64(v))
+	a := array.Array{DType: t.DType(), Shape: shape}
+	w := store.Create(a.Len() * a.DType.Size())
+	const chunkLen = 1 << 12
+	chunk := array.New(a.DType, min(a.Len(), chunkLen))
+	for start := 0; start < a.Len() && w.Err() == nil; start += chunkLen {
+		chunk.Data = chunk.Data[:min(a.Len()-start, chunkLen)*a.DType.Size()]
+		convert(chunk, t, order, data[start*t.Size():])
+		if t == U64 {
+			values := array.View[int64](chunk)
+			if i := slices.IndexFunc(values, func(v int64) bool { return v < 0 }); i >= 0 {
+				return array.Array{}, fmt.Errorf("element %d is %d, which is too large for int64", start+i, uint64(values[i]))
 			}
 		}
+		_, _ = w.Write(chunk.Data)
 	}
-	return a, nil
+	a.Data, err = w.Finish()
+	return a, err
 }
 
 // CheckSize returns an error unless an array of the given shape has the bytes that it needs.

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/latte/latte/internal/spill"
 )
 
 // ReadFile returns the decoded content of a file of at most limit bytes. Errors name the file.
@@ -37,13 +39,23 @@ func ReadFile(path string, limit int) ([]byte, error) {
 // Decode returns data as UTF-8 with no byte order mark and "\n" ending its lines.
 // It reads UTF-8 and UTF-16, takes anything else for Windows-1252, and refuses binary data.
 // The result shares data's memory when nothing has to change.
-func Decode(data []byte) ([]byte, error) {
-	if from := encodingOf(data); from != nil {
-		decoded, err := from.NewDecoder().Bytes(data)
+func Decode(data []byte) ([]byte, error) { return DecodeIn(nil, data) }
+
+// DecodeIn is Decode with changed text kept in store.
+func DecodeIn(store *spill.Store, data []byte) ([]byte, error) {
+	if from := encodingOf(data); from != nil || bytes.IndexByte(data, '\r') >= 0 {
+		var source io.Reader = bytes.NewReader(data)
+		if from != nil {
+			source = from.NewDecoder().Reader(source)
+		}
+		w := store.Create(len(data))
+		_, err := io.Copy(&lineEnds{to: w}, source)
+		if err == nil {
+			data, err = w.Finish()
+		}
 		if err != nil {
 			return nil, err
 		}
-		data = decoded
 	}
 	if bytes.IndexByte(data, 0) >= 0 {
 		return nil, errors.New("not a text file in UTF-8 or UTF-16: it holds zero bytes")
@@ -51,13 +63,30 @@ func Decode(data []byte) ([]byte, error) {
 	for bytes.HasPrefix(data, byteOrderMark) {
 		data = data[len(byteOrderMark):]
 	}
-	data = bytes.TrimSuffix(data, []byte{dosEndOfFile})
-	for _, lineEnd := range []string{"\r\n", "\r"} {
-		if bytes.Contains(data, []byte(lineEnd)) {
-			data = bytes.ReplaceAll(data, []byte(lineEnd), []byte("\n"))
+	return bytes.TrimSuffix(data, []byte{dosEndOfFile}), nil
+}
+
+// lineEnds writes "\n" in place of "\r\n" and of "\r".
+type lineEnds struct {
+	to          *spill.Writer
+	afterReturn bool
+}
+
+var newline = []byte("\n")
+
+func (l *lineEnds) Write(data []byte) (int, error) {
+	for rest := data; len(rest) > 0 && l.to.Err() == nil; {
+		if l.afterReturn {
+			rest = bytes.TrimPrefix(rest, newline)
+		}
+		var line []byte
+		line, rest, l.afterReturn = bytes.Cut(rest, []byte("\r"))
+		_, _ = l.to.Write(line)
+		if l.afterReturn {
+			_, _ = l.to.Write(newline)
 		}
 	}
-	return data, nil
+	return len(data), l.to.Err()
 }
 
 var byteOrderMark = []byte("\ufeff")

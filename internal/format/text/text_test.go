@@ -2,6 +2,7 @@ package text
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -20,6 +21,16 @@ func TestSpellings(t *testing.T) {
 	for name, spelling := range spellings {
 		if got, err := ReadFile(testenv.Write(t, t.TempDir(), "f", spelling), 100); string(got) != "ab\né\n" {
 			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestLineEndAcrossChunks(t *testing.T) {
+	for pad := range 3 {
+		start := strings.Repeat("a", pad)
+		got, err := Decode([]byte(start + strings.Repeat("\xe9\r\n", 20000) + "\r\r\n"))
+		if string(got) != start+strings.Repeat("é\n", 20000)+"\n\n" {
+			t.Errorf("padded by %d: got %d bytes, %v", pad, len(got), err)
 		}
 	}
 }
