@@ -60,6 +60,15 @@ func TestAnotherReaderAgrees(t *testing.T) {
 	}
 }
 
+func TestTypesAreSpelledAsNumPyDoes(t *testing.T) {
+	for dtype, want := range map[ir.DType]string{ir.U8: "'|u1'", ir.Bool: "'|b1'", ir.I32: "'<i4'"} {
+		var encoded bytes.Buffer
+		if err := Write(&encoded, array.New(dtype, 1)); err != nil || !bytes.Contains(encoded.Bytes(), []byte(want)) {
+			t.Errorf("%v: wrote %q, %v", dtype, encoded.Bytes(), err)
+		}
+	}
+}
+
 func TestErrors(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"pickled":        file("'|O'", "False", "(1,)", ""),

@@ -26,7 +26,11 @@ func Write(w io.Writer, a array.Array) error {
 	for _, size := range a.Shape {
 		fmt.Fprintf(&sizes, "%d, ", size)
 	}
-	header := fmt.Sprintf("{'descr': '<%s', 'fortran_order': False, 'shape': (%s), }", typeCode(stored), sizes.String())
+	order := '<'
+	if stored.Size() == 1 {
+		order = '|' // As NumPy writes it: one byte has no order.
+	}
+	header := fmt.Sprintf("{'descr': '%c%s', 'fortran_order': False, 'shape': (%s), }", order, typeCode(stored), sizes.String())
 	const prefix, alignment = len(magic) + 4, 64
 	header += strings.Repeat(" ", alignment-1-(prefix+len(header))%alignment) + "\n"
 	start := binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(header)))
