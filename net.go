@@ -105,7 +105,7 @@ func withJob[T any](n *Net, options []Option, work func(*engine.Job, *settings) 
 	return work(job, s)
 }
 
-// Preparation says how raw values become an input. A zero field keeps what the net's data section says.
+// Preparation says how raw values become an input. A zero field keeps what the training data had.
 type Preparation struct {
 	// Each value becomes (x*Scale - Mean) / Std. Each has one number, or one for each channel.
 	// Giving any of them replaces all three.
@@ -119,7 +119,7 @@ type Preparation struct {
 
 // ReadInput reads an input from a .npy, .npz, .pb, IDX, CSV, PNG or JPEG file. Tables, pictures and
 // arrays of integers are prepared as the training data was, with the label names and scaling that are stored
-// with the weights. An array of floats is taken to be ready, unless the net standardizes that input.
+// with the weights. An array of floats is taken to be ready, unless the training data was one too or was standardized.
 func (n *Net) ReadInput(input, path string, p Preparation, options ...Option) (Tensor, error) {
 	return withJob(n, options, func(job *engine.Job, _ *settings) (Tensor, error) {
 		return fromArray(job.ReadInput(input, path, dataset.Source{Scale: p.Scale, Mean: p.Mean, Std: p.Std, Resize: p.Resize, BGR: p.BGR}))

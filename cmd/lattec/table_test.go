@@ -39,12 +39,37 @@ func TestTrainingSparesItsSources(t *testing.T) {
 	wantText(t, stderr, "a file of another kind")
 }
 
-func TestForgottenScaleIsReported(t *testing.T) {
-	writeTable(t)
-	text := strings.Replace(read(t, "net.yaml"), "standardize: true", "scale: 0.001", 1)
-	testenv.Write(t, ".", "net.yaml", strings.Replace(text, ", standardize: true", "", 1))
-	_, stderr := lattec(t, 0, "eval", "net.yaml")
-	wantText(t, stderr, `data.train scales input "x", but data.test does not`)
+func TestScalingFollowsTheWeights(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeNet := func(scaling string) {
+		testenv.Write(t, ".", "net.yaml", `
+inputs: {x: [1], y: [1]}
+layers: [{name: seen, type: relu}, {type: dense, units: 1}, {name: loss, type: mse_loss, from: [seen, y]}]
+outputs: [seen]
+solver: {batch: 1}
+data:
+  train: {x: {file: t.csv, columns: x`+scaling+`}, y: {file: t.csv, columns: y}}
+  test: {x: {file: t.csv, columns: x}, y: {file: t.csv, columns: y}}`)
+	}
+	testenv.Write(t, ".", "t.csv", "x,y\n30,14\n")
+	wantScaled := func(model ...string) (warnings string) {
+		t.Helper()
+		stdout, _ := lattec(t, 0, append([]string{"eval", "--json"}, model...)...)
+		wantText(t, stdout, `"loss":0,`)
+		stdout, warnings = lattec(t, 0, append([]string{"run", "--input", "t.csv"}, model...)...)
+		wantText(t, stdout, "  14\n")
+		return warnings
+	}
+	writeNet(", scale: 0.5, mean: 1")
+	wantScaled("net.yaml")
+	lattec(t, 0, "train", "net.yaml", "-o", "w.safetensors")
+
+	writeNet("")
+	wantText(t, wantScaled("net.yaml", "--weights", "w.safetensors"), "the weights were trained with another")
+	lattec(t, 0, "build", "net.yaml", "--weights", "w.safetensors", "-o", "bundle")
+	wantScaled("bundle")
+	stdout, _ := lattec(t, 0, "run", "bundle", "--input", "t.csv", "--scale", "2")
+	wantText(t, stdout, "  60\n")
 }
 
 func TestRunReadsTheArrayThatTheNetNames(t *testing.T) {

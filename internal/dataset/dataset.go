@@ -117,11 +117,21 @@ func (s *Set) FirstDropped() string {
 func (s *Set) Learned() Learned {
 	learned := Learned{}
 	for _, f := range s.feeds {
-		if e := f.encoding; e.Labels != nil || e.Columns != nil || e.Mean != nil {
-			learned[f.Name] = e
+		if !f.encoding.isEmpty() {
+			learned[f.Name] = f.encoding
 		}
 	}
 	return learned
+}
+
+// Warnings says where data was not prepared as the user might expect.
+func (s *Set) Warnings() (warnings []string) {
+	for _, f := range s.feeds {
+		if f.DType.IsFloat() && f.encoding.Scales() && f.scaling == nil {
+			warnings = append(warnings, fmt.Sprintf("%s holds floats, so input %q takes it as it is, without the scaling of the training data", f.origin(), f.Name))
+		}
+	}
+	return warnings
 }
 
 // CheckRange returns an error, naming the file, row and value, unless

@@ -78,7 +78,7 @@ func tableInputs(path string) []Input {
 	}
 }
 
-const learnedVersion1 = `{"version":1,"inputs":{"x":{"columns":[{"name":"mass"}],"mean":[20],"std":[10]},` +
+const learnedVersion1 = `{"version":1,"inputs":{"x":{"columns":[{"name":"mass"}],"mean":[20],"std":[10],"scales_floats":true},` +
 	`"y":{"labels":["cat","dog"],"columns":[{"name":"kind","categories":["cat","dog"]}]}}}`
 
 func TestTableIsLearnedAndReused(t *testing.T) {
@@ -97,8 +97,65 @@ func TestTableIsLearnedAndReused(t *testing.T) {
 	test := testenv.Write(t, dir, "test.csv", "mass;id;kind\n25,0;7;dog\n")
 	wantAll(t, open(t, learned, tableInputs(test)...), []float64{0.5}, []float64{1})
 	wantAll(t, open(t, learned, Input{"x", []int{1}, ir.F32, Source{File: test}}), []float64{0.5})
-	_, err = DecodeLearned(`{"version":2}`)
-	testenv.WantError(t, err, "version 2")
+	for encoded, want := range map[string]string{
+		`{"version":2,"inputs":[]}`: "version 2", `{"inputs":{}}`: "damaged", `{"version":1,"inputs":{"x":{"std":[0]}}}`: `input "x" is damaged`,
+	} {
+		_, err = DecodeLearned(encoded)
+		testenv.WantError(t, err, want)
+	}
+}
+
+func TestOtherDataIsScaledAsTheTrainingDataWas(t *testing.T) {
+	pixels, floats := inMemory([]uint8{4, 8}, 2), inMemory([]float32{4, 8}, 2)
+	scaled := func(s Source, scale, mean List[float64]) Source {
+		s.Scale, s.Mean = scale, mean
+		return s
+	}
+	half, one := List[float64]{0.5}, List[float64]{1}
+	for _, c := range []struct {
+		train, test Source
+		want        []float64
+		warnings    int
+	}{
+		{scaled(pixels, half, one), pixels, []float64{1, 3}, 0},
+		{scaled(floats, half, one), floats, []float64{1, 3}, 0},
+		{scaled(pixels, half, one), floats, []float64{4, 8}, 1},
+		{scaled(pixels, half, one), scaled(floats, one, nil), []float64{3, 7}, 0},
+	} {
+		encoded, err := open(t, nil, Input{"x", nil, ir.F32, c.train}).Learned().Encode()
+		if err != nil {
+			t.Fatal(err)
+		}
+		learned, err := DecodeLearned(encoded)
+		if err != nil {
+			t.Fatal(err)
+		}
+		test := open(t, learned, Input{"x", nil, ir.F32, c.test})
+		if wantAll(t, test, c.want); len(test.Warnings()) != c.warnings {
+			t.Errorf("%s: the warnings are %q", encoded, test.Warnings())
+		}
+	}
+}
+
+const learnedPicturesVersion1 = `{"version":1,"inputs":{"x":{"scale":[0.5],"mean":[0,1,2],"channels_last":true,"resize":4,"bgr":true}}}`
+
+func TestPictureOptionsAreLearned(t *testing.T) {
+	dir, shape := t.TempDir(), []int{2, 1, 3}
+	writePicture(t, dir, "cat/a.png", 5, 30)
+	train := open(t, nil, Input{"x", shape, ir.F32, Source{File: dir, Scale: []float64{0.5}, Mean: []float64{0, 1, 2}, Resize: 4, BGR: true}})
+	if encoded, err := train.Learned().Encode(); encoded != learnedPicturesVersion1 {
+		t.Errorf("learned %s, %v", encoded, err)
+	}
+	learned, err := DecodeLearned(learnedPicturesVersion1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, source := range []Source{{File: dir}, inMemory(bytes.Repeat([]byte{30}, 6), 1, 2, 1, 3)} {
+		test := open(t, learned, Input{"x", shape, ir.F32, source})
+		if wantAll(t, test, []float64{15, 14, 13, 15, 14, 13}); !reflect.DeepEqual(test.Learned(), learned) {
+			t.Errorf("read with %+v", test.Learned())
+		}
+	}
 }
 
 func TestErrors(t *testing.T) {

@@ -62,6 +62,10 @@ func (f *feed) open(all []Input) error {
 	if err := f.load(all); err != nil {
 		return err
 	}
+	if f.kind == format.Picture {
+		options := f.imageOptions()
+		f.encoding.Resize, f.encoding.BGR = options.Resize, options.BGR
+	}
 	if err := cmp.Or(f.Source.checkKind(f.kind), f.fitShape()); err != nil {
 		return fmt.Errorf("%s: %w", f.origin(), err)
 	}
@@ -76,7 +80,7 @@ func (f *feed) load(all []Input) (err error) {
 	if info, err := os.Stat(f.Source.File); err == nil && info.IsDir() {
 		return f.loadFolder()
 	}
-	if f.file, err = format.Open(f.Source.File, f.formatOptions(all, f.encoding)); err != nil {
+	if f.file, err = format.Open(f.Source.File, f.formatOptions(all)); err != nil {
 		return err
 	}
 	f.kind, f.stored, f.mapped = f.file.Kind, f.file.Array, f.file.Mapped()

@@ -2,7 +2,9 @@ package dataset
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/format/csv"
@@ -22,9 +24,59 @@ type Encoding struct {
 	Labels []string `json:"labels,omitempty"`
 	// Columns describes the columns taken from a table.
 	Columns []csv.Column `json:"columns,omitempty"`
-	// Mean and Std are those that standardize found for each channel, after scaling.
-	Mean []float64 `json:"mean,omitempty"`
-	Std  []float64 `json:"std,omitempty"`
+
+	// A value x became (x*Scale - Mean) / Std, whether the user gave these or standardize found them.
+	// Each has no number, one, or one for each channel: an item's first axis, unless ChannelsLast.
+	Scale        []float64 `json:"scale,omitempty"`
+	Mean         []float64 `json:"mean,omitempty"`
+	Std          []float64 `json:"std,omitempty"`
+	ChannelsLast bool      `json:"channels_last,omitempty"`
+	// ScalesFloats says that arrays of floats are raw data too, because the training
+	// data was one or was standardized. Otherwise they are taken to be scaled already.
+	ScalesFloats bool `json:"scales_floats,omitempty"`
+
+	// These are for pictures: see image.Options.
+	Resize int  `json:"resize,omitempty"`
+	BGR    bool `json:"bgr,omitempty"`
+}
+
+// Scales reports whether values were scaled.
+func (e *Encoding) Scales() bool { return len(e.Scale)+len(e.Mean)+len(e.Std) > 0 }
+
+// Adopt takes each of scale, mean and std that s gives, and keeps the others.
+func (e *Encoding) Adopt(s Source) {
+	if len(s.Scale) > 0 {
+		e.Scale = s.Scale
+	}
+	if len(s.Mean) > 0 {
+		e.Mean = s.Mean
+	}
+	if len(s.Std) > 0 {
+		e.Std = s.Std
+	}
+}
+
+// Matches reports whether training on s could have given e's scaling.
+func (e *Encoding) Matches(s Source) bool {
+	if s.Standardize {
+		return slices.Equal(e.Scale, s.Scale) && e.Mean != nil
+	}
+	return slices.Equal(e.Scale, s.Scale) && slices.Equal(e.Mean, s.Mean) && slices.Equal(e.Std, s.Std)
+}
+
+func (e *Encoding) checkScaling() error {
+	notFinite := func(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }
+	switch {
+	case slices.ContainsFunc(slices.Concat(e.Scale, e.Mean, e.Std), notFinite):
+		return errors.New("scale, mean and std must be finite")
+	case slices.Contains(e.Std, 0) || slices.Contains(e.Scale, 0):
+		return errors.New("scale and std cannot be 0")
+	}
+	return nil
+}
+
+func (e *Encoding) isEmpty() bool {
+	return e.Labels == nil && e.Columns == nil && !e.Scales() && e.Resize == 0 && !e.BGR
 }
 
 type storedLearned struct {
@@ -44,14 +96,16 @@ func DecodeLearned(encoded string) (Learned, error) {
 		return nil, nil
 	}
 	var stored storedLearned
-	if err := json.Unmarshal([]byte(encoded), &stored); err != nil {
-		return nil, fmt.Errorf("the record of label names and scaling is damaged: %w", err)
+	// The version is judged first, since a later one may have another form.
+	err := json.Unmarshal([]byte(encoded), &stored)
+	if stored.Version > learnedVersion {
+		return nil, fmt.Errorf("the record of label names and scaling has version %d, and this lattec reads up to %d", stored.Version, learnedVersion)
 	}
-	if stored.Version != learnedVersion {
-		return nil, fmt.Errorf("the record of label names and scaling has version %d, and this lattec reads %d", stored.Version, learnedVersion)
+	if err != nil || stored.Version < 1 {
+		return nil, errors.New("the record of label names and scaling is damaged")
 	}
 	for name, e := range stored.Inputs {
-		if len(e.Mean) != len(e.Std) || slices.Contains(e.Std, 0) {
+		if e.checkScaling() != nil {
 			return nil, fmt.Errorf("the record of the scaling of input %q is damaged", name)
 		}
 	}

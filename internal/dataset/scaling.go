@@ -7,7 +7,6 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format"
-	"github.com/latte/latte/ir"
 )
 
 // scaling maps x to x*gain + offset, with a pair for each channel.
@@ -22,8 +21,8 @@ func (f *feed) channels() (count, run int) {
 	switch {
 	case len(f.Shape) == 0:
 		return 1, 1
-	case f.kind == format.Picture && f.imageOptions().ChannelsLast:
-		return f.Shape[2], 1
+	case f.encoding.ChannelsLast:
+		return f.Shape[len(f.Shape)-1], 1
 	case f.kind == format.Picture:
 		count = f.stored.Shape[1]
 	default:
@@ -32,29 +31,35 @@ func (f *feed) channels() (count, run int) {
 	return count, f.itemLen / count
 }
 
+// prepareScaling scales as the source says, and in what it leaves out as the training data was.
 func (f *feed) prepareScaling(s *Set) error {
-	source := &f.Source
-	if !source.scales() && f.encoding.Mean == nil {
+	source, e := &f.Source, &f.encoding
+	floats := f.kind != format.Table && f.stored.DType.IsFloat()
+	if !source.Scales() && (!e.Scales() || floats && !e.ScalesFloats) {
 		return nil
 	}
+	e.Adopt(*source)
+	if err := e.checkScaling(); err != nil {
+		return err
+	}
+	e.ScalesFloats = e.ScalesFloats || floats || source.Standardize
+	e.ChannelsLast = e.ChannelsLast || f.kind == format.Picture && f.imageOptions().ChannelsLast
 	count, run := f.channels()
-	scale, err := perChannel("scale", source.Scale, 1, count)
+	scale, err := perChannel("scale", e.Scale, 1, count)
 	if err != nil {
 		return err
 	}
-	if source.Standardize && f.encoding.Mean == nil {
+	if source.Standardize && e.Mean == nil {
 		if err := f.standardize(s, scale, run); err != nil {
 			return err
 		}
 	}
-	mean, std := []float64(source.Mean), []float64(source.Std)
-	if f.encoding.Mean != nil {
-		mean, std = f.encoding.Mean, f.encoding.Std
-	}
-	if mean, err = perChannel("mean", mean, 0, count); err != nil {
+	mean, err := perChannel("mean", e.Mean, 0, count)
+	if err != nil {
 		return err
 	}
-	if std, err = perChannel("std", std, 1, count); err != nil {
+	std, err := perChannel("std", e.Std, 1, count)
+	if err != nil {
 		return err
 	}
 	f.scaling = newScaling(scale, mean, std, run)
@@ -110,64 +115,4 @@ func (f *feed) standardize(s *Set, scale []float64, run int) error {
 	}
 	f.encoding.Mean, f.encoding.Std = mean, std
 	return err
-}
-
-type number interface {
-	float32 | float64 | int32 | int64 | uint8
-}
-
-// convert copies an item to another type, scaled unless s is nil.
-func convert(to, from array.Array, s *scaling) {
-	if to.DType == from.DType && s == nil {
-		copy(to.Data, from.Data)
-		return
-	}
-	switch to.DType {
-	case ir.F32:
-		convertTo(array.View[float32](to), from, s)
-	case ir.F64:
-		convertTo(array.View[float64](to), from, s)
-	case ir.I32:
-		convertTo(array.View[int32](to), from, s)
-	case ir.I64:
-		convertTo(array.View[int64](to), from, s)
-	case ir.U8, ir.Bool:
-		convertTo(to.Data, from, s)
-	}
-}
-
-func convertTo[To number](to []To, from array.Array, s *scaling) {
-	switch from.DType {
-	case ir.F32:
-		convertValues(to, array.View[float32](from), s)
-	case ir.F64:
-		convertValues(to, array.View[float64](from), s)
-	case ir.I32:
-		convertValues(to, array.View[int32](from), s)
-	case ir.I64:
-		convertValues(to, array.View[int64](from), s)
-	case ir.U8, ir.Bool:
-		convertValues(to, from.Data, s)
-	}
-}
-
-func convertValues[To, From number](to []To, from []From, s *scaling) {
-	if s == nil {
-		to = to[:len(from)]
-		for i, v := range from {
-			to[i] = To(v)
-		}
-		return
-	}
-	for c := 0; len(from) > 0; c++ {
-		if c == len(s.gain) {
-			c = 0
-		}
-		n, gain, offset := min(s.run, len(from)), s.gain[c], s.offset[c]
-		run := to[:n]
-		for i, v := range from[:n] {
-			run[i] = To(float64(float64(v)*gain) + offset) // Rounded twice, so that no CPU fuses it.
-		}
-		to, from = to[n:], from[n:]
-	}
 }

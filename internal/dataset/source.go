@@ -1,9 +1,9 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/array"
@@ -17,6 +17,7 @@ import (
 //
 // A float input gets (x*Scale - Mean) / Std. Each of the three has one number,
 // or one for each channel: the first axis of an item, or the last of a picture stored so.
+// Those that are not given, and Resize and BGR, are the training data's.
 type Source struct {
 	// File is a file, or a folder with a folder of pictures for each class.
 	File string `yaml:"file" json:"file,omitempty"`
@@ -67,17 +68,17 @@ func (s *Source) UnmarshalYAML(decode func(any) error) error {
 	return decode((*source)(s))
 }
 
-func (s *Source) scales() bool {
+// Scales reports whether the source asks for any scaling.
+func (s *Source) Scales() bool {
 	return len(s.Scale)+len(s.Mean)+len(s.Std) > 0 || s.Standardize
 }
 
 // check finds the mistakes that show without opening the file.
 func (s *Source) check(dtype ir.DType) error {
-	notFinite := func(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }
 	switch {
 	case s.File == "" && s.Array == nil:
 		return errors.New("no file is given")
-	case s.scales() && !dtype.IsFloat():
+	case s.Scales() && !dtype.IsFloat():
 		return fmt.Errorf("scale, mean, std and standardize are for float inputs, and this one is %s", dtype)
 	case len(s.Labels) > 0 && dtype.IsFloat():
 		return fmt.Errorf("labels are for integer inputs, and this one is %s", dtype)
@@ -85,10 +86,6 @@ func (s *Source) check(dtype ir.DType) error {
 		return errors.New("labels has the same name twice")
 	case s.Standardize && len(s.Mean)+len(s.Std) > 0:
 		return errors.New("standardize works out mean and std: give it or them, not both")
-	case slices.ContainsFunc(slices.Concat(s.Scale, s.Mean, s.Std), notFinite):
-		return errors.New("scale, mean and std must be finite")
-	case slices.Contains(s.Std, 0) || slices.Contains(s.Scale, 0):
-		return errors.New("scale and std cannot be 0")
 	}
 	return nil
 }
@@ -117,36 +114,36 @@ func (s *Source) checkKind(kind format.Kind) error {
 	return nil
 }
 
-// formatOptions returns how to read in's file. Columns that other inputs take from it are not in's by default.
-func (in *Input) formatOptions(all []Input, learned Encoding) format.Options {
-	s := &in.Source
+// formatOptions returns how to read f's file. Columns that other inputs take from it are not f's by default.
+func (f *feed) formatOptions(all []Input) format.Options {
+	s, learned := &f.Source, &f.encoding
 	table := csv.Options{
-		Columns: s.Columns, OneHot: s.OneHot, Classes: !in.DType.IsFloat(), Labels: s.Labels, Missing: s.Missing,
+		Columns: s.Columns, OneHot: s.OneHot, Classes: !f.DType.IsFloat(), Labels: s.Labels, Missing: s.Missing,
 		Header: s.Header, Delimiter: s.Delimiter, Decimal: s.Decimal, Schema: learned.Columns,
 	}
 	if learned.Labels != nil && learned.Columns == nil {
 		table.Labels = learned.Labels
 	}
 	for _, other := range all {
-		if other.Name != in.Name && other.Source.File == s.File {
+		if other.Name != f.Name && other.Source.File == s.File {
 			table.Exclude = append(table.Exclude, other.Source.Columns...)
 		}
 	}
-	return format.Options{Key: s.Key, DefaultKey: in.Name, CSV: table, Image: in.imageOptions()}
+	return format.Options{Key: s.Key, DefaultKey: f.Name, CSV: table, Image: f.imageOptions()}
 }
 
 // imageOptions reads the size and layout of a picture from the shape of an item.
-func (in *Input) imageOptions() image.Options {
-	o := image.Options{Resize: in.Source.Resize, BGR: in.Source.BGR}
+func (f *feed) imageOptions() image.Options {
+	o := image.Options{Resize: cmp.Or(f.Source.Resize, f.encoding.Resize), BGR: f.Source.BGR || f.encoding.BGR}
 	isChannels := func(n int) bool { return n == 1 || n == 3 || n == 4 }
 	var size [3]int
-	for axis, n := range in.Shape[:min(len(in.Shape), len(size))] {
+	for axis, n := range f.Shape[:min(len(f.Shape), len(size))] {
 		size[axis] = max(n, 0)
 	}
 	switch {
-	case len(in.Shape) == 2:
+	case len(f.Shape) == 2:
 		o.Channels, o.Height, o.Width = 1, size[0], size[1]
-	case len(in.Shape) != 3: // The picture keeps its size, which has to fit.
+	case len(f.Shape) != 3: // The picture keeps its size, which has to fit.
 	case !isChannels(size[0]) && isChannels(size[2]):
 		o.Height, o.Width, o.Channels, o.ChannelsLast = size[0], size[1], size[2], true
 	default:

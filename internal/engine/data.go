@@ -58,13 +58,26 @@ func (j *Job) isData(file os.FileInfo) bool {
 	return false
 }
 
-// warnUnscaled catches the scaling that was written for the training data and forgotten for the test data.
-func (j *Job) warnUnscaled(name string, test dataset.Source) {
-	train := j.Net.Train[name]
-	train.Standardize = false // That comes with the weights.
-	if test.Array == nil && scales(train) && !scales(test) {
-		j.warn("data.train scales input %q, but data.test does not: repeat its scale, mean and std there", name)
+// warnRescaled catches scaling that was changed in the net after its weights were trained.
+func (j *Job) warnRescaled(name string, trained dataset.Encoding) {
+	if source, given := j.Net.Train[name]; given && trained.Scales() && !trained.Matches(source) {
+		j.warn("data.train scales input %q in one way, but the weights were trained with another", name)
 	}
+}
+
+// needsTraining reports whether test data, opened with nothing learned, depends on what the training data shows.
+func (j *Job) needsTraining(test *data) bool {
+	learned, sources := test.Learned(), j.sources("test")
+	for name, train := range j.sources("train") {
+		own, given := sources[name]
+		e := learned[name]
+		leftOut := len(e.Scale) < len(train.Scale) || len(e.Mean) < len(train.Mean) || len(e.Std) < len(train.Std) ||
+			e.Resize == 0 && train.Resize != 0 || !e.BGR && train.BGR
+		if given && (e.Labels != nil || e.Columns != nil || own.Standardize || train.Standardize || leftOut) {
+			return true
+		}
+	}
+	return false
 }
 
 func (n *Net) noData(split string) error {
@@ -131,7 +144,7 @@ func (j *Job) openData(split string, g *graph.Graph, learned dataset.Learned) (*
 		case given:
 			inputs = append(inputs, dataset.Input{Name: t.Name(), Shape: t.Shape()[1:], DType: t.DType(), Source: source})
 			d.names = append(d.names, t.Name())
-			j.warnUnscaled(t.Name(), source)
+			j.warnRescaled(t.Name(), learned[t.Name()])
 		case needed[t]:
 			return nil, j.Net.errorf("data.%s has nothing for input %q", split, t.Name())
 		}
@@ -149,10 +162,17 @@ func (j *Job) openData(split string, g *graph.Graph, learned dataset.Learned) (*
 			return nil, errors.Join(j.layerError(g, c.Layer, err), d.Close())
 		}
 	}
+	j.warnAll(d.Warnings())
 	if d.Dropped() > 0 {
 		j.warn("data.%s: %d of %d rows lack a value, and are left out", split, d.Dropped(), d.Dropped()+d.Len())
 	}
 	return d, nil
+}
+
+func (j *Job) warnAll(warnings []string) {
+	for _, warning := range warnings {
+		j.warn("%s", warning)
+	}
 }
 
 // layerError adds a layer's name and position to err.

@@ -63,7 +63,7 @@ func (j *Job) openTest(learned dataset.Learned) (*data, error) {
 		return nil, err
 	}
 	test, err := j.openData("test", g, learned)
-	if err != nil || learned != nil || len(test.Learned()) == 0 || !j.Has("train") {
+	if err != nil || learned != nil || !j.needsTraining(test) {
 		return test, err
 	}
 	if err := test.Close(); err != nil {

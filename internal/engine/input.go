@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,13 +10,13 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/format"
+	"github.com/latte/latte/internal/format/csv"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/onnx"
 )
 
-// ReadInput reads the values of an input from a file. Tables, pictures and arrays of integers are raw
-// data, and are prepared as the training data was. An array of floats is taken to be ready, unless
-// the net standardizes it. The scaling and picture options of custom replace the net's.
+// ReadInput reads the values of an input from a file, and prepares them as the training data was.
+// The scaling and picture options of custom replace that data's.
 func (j *Job) ReadInput(name, path string, custom dataset.Source) (array.Array, error) {
 	in, err := j.Net.Input(name)
 	if err != nil {
@@ -26,32 +25,53 @@ func (j *Job) ReadInput(name, path string, custom dataset.Source) (array.Array, 
 	if shape := j.Shapes[name]; shape != nil {
 		in.Shape = shape
 	}
-	a, kind, err := readArray(cmp.Or(j.ownSource(name).Key, name), path)
-	source := j.rawSource(name, kind, custom)
-	if (kind == format.Table || kind == format.Picture) && (err == nil || len(in.Shape) > 0) {
-		source.File = path
-		return j.prepare(in, source)
+	encoding, err := j.encoding(in, custom)
+	if err != nil {
+		return array.Array{}, err
 	}
-	switch {
-	case err != nil || !in.DType.IsFloat() && !flattened(a.Shape, in):
-		return a, err
-	case a.DType.IsFloat() && scales(source) && !scales(custom) && !source.Standardize:
-		j.warn("%s holds floats, so it is used as it is, without the scaling of the net's data section", path)
-		source = dataset.Source{}
+	kind, err := kindOf(path)
+	if err != nil {
+		return array.Array{}, err
 	}
-	if !scales(source) && !flattened(a.Shape, in) {
-		return a, nil
+	source := dataset.Source{File: path}
+	switch kind {
+	case format.Table:
+		source = j.tableSource(name, path, encoding.Columns)
+	case format.Picture: // The encoding has its options.
+	default:
+		a, err := readArray(cmp.Or(j.ownSource(name).Key, name), path)
+		if err != nil || !encoding.Scales() && !flattened(a.Shape, in) {
+			return a, err
+		}
+		source.Array = &a
 	}
-	source.Array = &a
-	if a, err = j.prepare(in, source); err != nil {
-		return a, fmt.Errorf("%s: %w", path, err)
-	}
-	return a, nil
+	return j.prepare(in, source, encoding)
 }
 
-func isRange(columns string) bool { return strings.Contains(columns, "..") }
-
-func scales(s dataset.Source) bool { return len(s.Scale)+len(s.Mean)+len(s.Std) > 0 || s.Standardize }
+// encoding returns how an input's raw values are prepared: as custom says, or
+// else as is stored with the weights, or else as the net's data section says.
+func (j *Job) encoding(in graph.Input, custom dataset.Source) (dataset.Encoding, error) {
+	learned, err := j.Learned()
+	if err != nil {
+		return dataset.Encoding{}, err
+	}
+	e, train, test := learned[in.Name], j.Net.Train[in.Name], j.Net.Test[in.Name]
+	e.Resize = cmp.Or(custom.Resize, e.Resize, test.Resize, train.Resize)
+	e.BGR = custom.BGR || e.BGR || test.BGR || train.BGR
+	switch {
+	case !in.DType.IsFloat():
+	case custom.Scales():
+		e.Scale, e.Mean, e.Std, e.ScalesFloats = custom.Scale, custom.Mean, custom.Std, true
+	case (train.Standardize || test.Standardize) && e.Mean == nil:
+		return e, j.Net.errorf("input %q is standardized, but no weights with its mean and deviation were given", in.Name)
+	case e.Scales():
+		j.warnRescaled(in.Name, e)
+	default:
+		e.Adopt(train)
+		e.Adopt(test)
+	}
+	return e, nil
+}
 
 // flattened reports whether an array differs from an input only by axes of size 1 within each item, as IDX images do.
 func flattened(shape []int, in graph.Input) bool {
@@ -59,19 +79,26 @@ func flattened(shape []int, in graph.Input) bool {
 	return in.Batched() && len(shape) > 0 && len(shape) != len(in.Shape) && slices.Equal(squeeze(shape), squeeze(in.Shape))
 }
 
-// readArray reads a file with no options. One that fails may be a table that needs some.
-// Of an archive with several arrays it reads the one named key.
-func readArray(key, path string) (array.Array, format.Kind, error) {
-	if strings.EqualFold(filepath.Ext(path), ".pb") {
-		a, err := onnx.ReadTensor(path)
-		return a, format.Plain, err
+func isTensorProto(path string) bool { return strings.EqualFold(filepath.Ext(path), ".pb") }
+
+func kindOf(path string) (format.Kind, error) {
+	if isTensorProto(path) {
+		return format.Plain, nil
+	}
+	return format.KindOf(path)
+}
+
+// readArray reads a file of one array or, of an archive with several, the one named key.
+func readArray(key, path string) (array.Array, error) {
+	if isTensorProto(path) {
+		return onnx.ReadTensor(path)
 	}
 	file, err := format.Open(path, format.Options{DefaultKey: key})
 	if err != nil {
-		return array.Array{}, format.Table, err
+		return array.Array{}, err
 	}
 	a := clone(file.Array)
-	return a, file.Kind, file.Close()
+	return a, file.Close()
 }
 
 // ownSource returns the net's own data for an input, if it has any.
@@ -82,40 +109,29 @@ func (j *Job) ownSource(name string) dataset.Source {
 	return j.Net.Train[name]
 }
 
-// rawSource returns the options of the net's own data for an input, as far as they suit this kind of file.
-func (j *Job) rawSource(name string, kind format.Kind, custom dataset.Source) dataset.Source {
+// tableSource returns the options for a table like the net's own, whose columns in training were learned.
+func (j *Job) tableSource(name, path string, learned []csv.Column) dataset.Source {
 	own := j.ownSource(name)
-	source := dataset.Source{Scale: own.Scale, Mean: own.Mean, Std: own.Std, Standardize: own.Standardize}
-	if scales(custom) {
-		source = dataset.Source{Scale: custom.Scale, Mean: custom.Mean, Std: custom.Std}
+	isRange := func(columns string) bool { return strings.Contains(columns, "..") }
+	if len(learned) > 0 && learned[0].Name != "" && slices.ContainsFunc(own.Columns, isRange) {
+		own.Columns = nil // The stored names say what the range meant, whatever this table's order.
 	}
-	switch kind {
-	case format.Table:
-		source.Columns, source.OneHot, source.Labels, source.Missing = own.Columns, own.OneHot, own.Labels, own.Missing
-		source.Header, source.Delimiter, source.Decimal = own.Header, own.Delimiter, own.Decimal
-	case format.Picture:
-		source.Resize, source.BGR = cmp.Or(custom.Resize, own.Resize), custom.BGR || own.BGR
+	return dataset.Source{
+		File: path, Columns: own.Columns, OneHot: own.OneHot, Labels: own.Labels, Missing: own.Missing,
+		Header: own.Header, Delimiter: own.Delimiter, Decimal: own.Decimal,
 	}
-	return source
 }
 
-func (j *Job) prepare(in graph.Input, source dataset.Source) (array.Array, error) {
-	learned, err := j.Learned()
-	switch {
-	case err != nil:
-		return array.Array{}, err
-	case len(in.Shape) == 0:
+func (j *Job) prepare(in graph.Input, source dataset.Source, encoding dataset.Encoding) (array.Array, error) {
+	if len(in.Shape) == 0 {
 		return array.Array{}, j.Net.errorf("input %q has no batch axis or no known shape, so give it an array that needs no preparing", in.Name)
-	case source.Standardize && learned[in.Name].Mean == nil:
-		return array.Array{}, j.Net.errorf("input %q is standardized, but no weights with its mean and deviation were given", in.Name)
 	}
-	if columns := learned[in.Name].Columns; len(columns) > 0 && columns[0].Name != "" && slices.ContainsFunc(source.Columns, isRange) {
-		source.Columns = nil // The stored names say what the range meant, whatever this table's order.
-	}
-	set, err := dataset.Open([]dataset.Input{{Name: in.Name, Shape: in.Shape[1:], DType: in.DType, Source: source}}, learned)
+	input := dataset.Input{Name: in.Name, Shape: in.Shape[1:], DType: in.DType, Source: source}
+	set, err := dataset.Open([]dataset.Input{input}, dataset.Learned{in.Name: encoding})
 	if err != nil {
 		return array.Array{}, err
 	}
+	j.warnAll(set.Warnings())
 	arrays, err := set.Aligned() // Leaving a row out would give each later one its neighbour's answer.
 	if err != nil {
 		return array.Array{}, errors.Join(err, set.Close())

@@ -94,6 +94,9 @@ func (t *Trainer) save(path string) error {
 	if len(others) > 0 {
 		t.job.warn("%s has no place for %s, which are not the imported model's", path, weights.List(others))
 	}
+	if learned, _ := t.learned(); len(learned) > 0 {
+		t.job.warn("%s has no place for the label names, columns and scaling of the training data", path)
+	}
 	return t.job.Net.onnxModels()[0].WriteWeights(path, t.params.Arrays)
 }
 
