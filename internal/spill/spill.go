@@ -23,7 +23,7 @@ type Store struct{ writers []*Writer }
 
 // Create starts a result that is expected to have size bytes. It may turn out to have more or fewer.
 func (s *Store) Create(size int) *Writer {
-	w := &Writer{expected: size, mayMove: s != nil}
+	w := &Writer{expected: size, mayMove: s != nil, heap: []byte{}}
 	if s != nil {
 		s.writers = append(s.writers, w)
 	}
