@@ -1,6 +1,7 @@
 package offload
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/latte/latte/internal/plan"
@@ -39,19 +40,31 @@ func unroll(p *plan.Plan, r plan.Range) (calls []Call) {
 	return calls
 }
 
-// aliases lists, for each buffer, those that share memory with it, itself included.
-func aliases(p *plan.Plan) [][]int {
-	shared := make([][]int, len(p.Buffers))
-	for i := range p.Buffers {
-		shared[i] = append(shared[i], i)
-		a := &p.Buffers[i]
-		for j := i + 1; j < len(p.Buffers) && a.Space >= plan.Derived; j++ {
-			if b := &p.Buffers[j]; b.Space == a.Space && a.Offset < b.Offset+b.Bytes && b.Offset < a.Offset+a.Bytes {
-				shared[i], shared[j] = append(shared[i], j), append(shared[j], i)
-			}
+// stretch is the pieces of memory from first up to end.
+type stretch struct{ first, end int }
+
+// stretches cuts all memory into pieces, at both ends of every buffer. It returns each buffer's, and their number.
+func stretches(p *plan.Plan) (all []stretch, pieces int) {
+	type place struct {
+		block  int
+		offset int64
+	}
+	compare := func(a, b place) int { return cmp.Or(cmp.Compare(a.block, b.block), cmp.Compare(a.offset, b.offset)) }
+	var ends []place
+	for i, b := range p.Buffers {
+		if b.Space >= plan.Derived {
+			ends = append(ends, place{-int(b.Space), b.Offset}, place{-int(b.Space), b.Offset + b.Bytes})
+		} else {
+			ends = append(ends, place{i, 0}, place{i, 1})
 		}
 	}
-	return shared
+	cuts := slices.Compact(slices.SortedFunc(slices.Values(ends), compare))
+	for pair := range slices.Chunk(ends, 2) {
+		first, _ := slices.BinarySearchFunc(cuts, pair[0], compare)
+		end, _ := slices.BinarySearchFunc(cuts, pair[1], compare)
+		all = append(all, stretch{first, end})
+	}
+	return all, len(cuts)
 }
 
 // clock stands for a set of calls with all that they wait for. Calls are dealt to lanes, each of
@@ -66,8 +79,8 @@ func (c *clock) join(other clock) {
 
 // order fills in each call's After, so that any run gives what a serial one does, with at most that many lanes.
 func order(p *plan.Plan, calls []Call, lanes int) {
-	shared := aliases(p)
-	written, used := make([]clock, len(p.Buffers)), make([]clock, len(p.Buffers))
+	memory, pieces := stretches(p)
+	written, used := make([]clock, pieces), make([]clock, pieces)
 	clocks := make([]clock, len(calls))
 	var tails clock
 	for i := range calls {
@@ -78,8 +91,8 @@ func order(p *plan.Plan, calls []Call, lanes int) {
 			if n < launch.Writes {
 				conflicts = used
 			}
-			for _, alias := range shared[arg] {
-				needs.join(conflicts[alias])
+			for _, earlier := range conflicts[memory[arg].first:memory[arg].end] {
+				needs.join(earlier)
 			}
 		}
 		lane := chooseLane(needs, tails, lanes)
@@ -90,8 +103,10 @@ func order(p *plan.Plan, calls []Call, lanes int) {
 		needs[lane], tails[lane] = i+1, i+1
 		clocks[i] = needs
 		for n, arg := range launch.Args {
-			if used[arg].join(needs); n < launch.Writes {
-				written[arg] = needs
+			for piece := memory[arg].first; piece < memory[arg].end; piece++ {
+				if used[piece].join(needs); n < launch.Writes {
+					written[piece] = needs
+				}
 			}
 		}
 	}
