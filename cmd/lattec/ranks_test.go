@@ -100,11 +100,12 @@ func TestRanksOnADevice(t *testing.T) {
 			}
 			train(2, "allreduce")
 			train(2, "sharded")
+			train(2, "tree")
 			train(1, "hogwild", "--params", "params")
 			if backend == "cuda" {
-				train(2, "tree")
-				train(1, "async")
-				train(1, "allreduce") // through NCCL, if it is installed
+				for _, mode := range []string{"async", "allreduce", "tree", "sharded"} {
+					train(1, mode) // through NCCL, if it is installed
+				}
 			}
 		})
 	}

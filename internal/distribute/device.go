@@ -44,32 +44,68 @@ func (g *Group) ConnectGPUs(card string, stream nccl.Stream) (*nccl.Comm, error)
 	return nccl.Connect(stream, ids[0], g.Rank, g.Size)
 }
 
-// NewDeviceSync returns AllReduce for sums that lie on the GPUs from pointer on. Only the
-// first of them, which the host writes and reads, lie in head instead, and go through MPI.
-func (g *Group) NewDeviceSync(comm *nccl.Comm, head array.Array, pointer uintptr) Sync {
-	return &onDevice{group: g, comm: comm, head: head, pointer: pointer}
+// DeviceArrays is Arrays for values that lie on the GPUs.
+type DeviceArrays struct {
+	// Head stands for the first of the sums, which the host writes and reads. It goes through MPI.
+	Head array.Array
+	// Sums points to Length values, of which every rank needs the first Common.
+	Sums           uintptr
+	Common, Length int
+	// Updates lists the parameters, or their pieces, that one rank updates for all.
+	Updates []nccl.Transfer
+}
+
+// NewDeviceSync returns AllReduce, Tree or Sharded over NCCL.
+func (g *Group) NewDeviceSync(mode string, comm *nccl.Comm, a DeviceArrays) Sync {
+	d := &onDevice{group: g, comm: comm, DeviceArrays: a}
+	d.parts = []part{{Span{Whole(a.Head).Hi, a.Common}, nccl.Everyone}}
+	switch gradients := (Span{a.Common, a.Length}); mode {
+	case Tree:
+		d.parts = append(d.parts, part{gradients, 0})
+	case Sharded:
+		for rank := range g.Size {
+			d.parts = append(d.parts, part{gradients.Part(rank, g.Size), rank})
+		}
+	default:
+		d.parts[0].Hi = a.Length
+	}
+	return d
+}
+
+// part is some of the sums, with the rank that needs them.
+type part struct {
+	Span
+	root int
 }
 
 type onDevice struct {
-	group   *Group
-	comm    *nccl.Comm
-	head    array.Array
-	pointer uintptr
-	err     error
+	group *Group
+	comm  *nccl.Comm
+	DeviceArrays
+	parts []part
+	err   error
 }
 
 func (d *onDevice) Offer(bucket Span) {
-	bucket.Lo = max(bucket.Lo, Whole(d.head).Hi)
-	if dtype := d.head.DType; bucket.Len() > 0 {
-		d.err = cmp.Or(d.err, d.comm.AllReduce(d.pointer+uintptr(bucket.Lo*dtype.Size()), bucket.Len(), dtype))
+	var transfers []nccl.Transfer
+	for _, p := range d.parts {
+		shared := p.Within(bucket)
+		at := d.Sums + uintptr((bucket.Lo+shared.Lo)*d.Head.DType.Size())
+		transfers = append(transfers, nccl.Transfer{From: at, To: at, Count: shared.Len(), Root: p.root})
 	}
+	d.err = cmp.Or(d.err, d.comm.Sum(d.Head.DType, transfers))
 }
 
 func (d *onDevice) Collect() error {
 	if d.err != nil {
 		return d.err
 	}
-	return errors.Join(d.group.AllReduce(d.head).Wait(), d.comm.Wait())
+	return errors.Join(d.group.AllReduce(d.Head).Wait(), d.comm.Wait())
 }
 
-func (*onDevice) Publish() error { return nil }
+func (d *onDevice) Publish() error {
+	if len(d.Updates) == 0 {
+		return nil
+	}
+	return errors.Join(d.comm.Broadcast(d.Head.DType, d.Updates), d.comm.Wait())
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/distribute/mpitest"
+	"github.com/latte/latte/internal/distribute/nccl"
 	"github.com/latte/latte/internal/native"
 	"github.com/latte/latte/internal/testenv"
 	"github.com/latte/latte/ir"
@@ -28,6 +29,15 @@ func (s *standIn) Wait() error {
 	return nil
 }
 
+func (s *standIn) want(t *testing.T, want string) {
+	t.Helper()
+	var calls [1024]byte
+	s.calls.Call(uintptr(unsafe.Pointer(&calls)))
+	if got := unix.ByteSliceToString(calls[:]); got != want {
+		t.Errorf("the calls were\n%s, want\n%s", got, want)
+	}
+}
+
 func TestNCCLCallsComeInOrderAndSum(t *testing.T) {
 	path := os.Getenv("LATTE_TEST_NCCL")
 	if path == "" {
@@ -41,37 +51,48 @@ func TestNCCLCallsComeInOrderAndSum(t *testing.T) {
 		ok(t, err)
 		stream := &standIn{native.Function{Name: "stand_in_wait"}, native.Function{Name: "stand_in_calls"}}
 		ok(t, library.Find(&stream.wait, &stream.calls))
-		sumOnDevices(t, g, stream)
-		var calls [1024]byte
-		stream.calls.Call(uintptr(unsafe.Pointer(&calls)))
-		step := "sum 3 on 0x51;sum 2 on 0x51;wait;"
-		want := []string{"id;", ""}[g.Rank] + fmt.Sprintf("init %d of 2;", g.Rank) + step + step + "wait;destroy;"
-		if got := unix.ByteSliceToString(calls[:]); got != want {
-			t.Errorf("rank %d called\n%s, want\n%s", g.Rank, got, want)
+		comm, err := g.ConnectGPUs(fmt.Sprint("card ", g.Rank), stream)
+		ok(t, err)
+		stream.want(t, []string{"id;", ""}[g.Rank]+fmt.Sprintf("init %d of 2;", g.Rank))
+		for _, c := range [][2]string{
+			{AllReduce, "(sum 3;)(sum 4;)wait;"},
+			{Tree, "(sum 3 to 0;)(sum 1;sum 3 to 0;)wait;(copy 6 from 0;)wait;"},
+			{Sharded, "(sum 3 to 1;)(sum 1;sum 3 to 0;)wait;(copy 3 from 0;copy 3 from 1;)wait;"},
+		} {
+			stepOnDevices(t, g, c[0], comm)
+			stream.want(t, c[1])
 		}
+		testenv.WantError(t, comm.Sum(ir.F64, []nccl.Transfer{{Count: 1}}), "NCCL: invalid argument")
+		ok(t, comm.Close())
+		stream.want(t, "(sum 1 to 0;)wait;destroy;")
 	}, "LATTE_NCCL="+path, "LATTE_TEST_NCCL="+path)
 }
 
-func sumOnDevices(t *testing.T, g *Group, stream *standIn) {
-	comm, err := g.ConnectGPUs(fmt.Sprint("card ", g.Rank), stream)
-	ok(t, err)
-	memory, err := native.Allocate("the device", 7*4)
+// stepOnDevices sums a head of 2 values, a statistic and 6 gradients. An update makes a parameter its gradient's sum.
+func stepOnDevices(t *testing.T, g *Group, mode string, comm *nccl.Comm) {
+	const common, length, params = 3, 9, 6
+	memory, err := native.Allocate("the device", (length+params)*4)
 	ok(t, err)
 	device, head := array.View[float32](array.Array{DType: ir.F32, Data: memory.Bytes}), []float32{1, float32(g.Rank)}
-	for i := range device {
+	for i := range length {
 		device[i] = float32(i + 10*g.Rank)
 	}
-	sync := g.NewDeviceSync(comm, array.Of(head, 2), native.Address(memory.Bytes))
-	for range 2 {
-		sync.Offer(Span{4, 7})
-		sync.Offer(Span{0, 4})
-		ok(t, errors.Join(sync.Collect(), sync.Publish()))
+	pointer := func(element int) uintptr { return native.Address(memory.Bytes[4*element:]) }
+	arrays := DeviceArrays{Head: array.Of(head, 2), Sums: pointer(0), Common: common, Length: length}
+	for root, own := range map[string][]Span{Tree: {{0, params}}, Sharded: {{0, 3}, {3, params}}}[mode] {
+		arrays.Updates = append(arrays.Updates, nccl.Transfer{From: pointer(common + own.Lo), To: pointer(length + own.Lo), Count: own.Len(), Root: root})
 	}
-	if !slices.Equal(head, []float32{4, 2}) || !slices.Equal(device[2:], []float32{28, 32, 36, 40, 44}) {
-		t.Errorf("rank %d has %v and %v", g.Rank, head, device)
+	sync := g.NewDeviceSync(mode, comm, arrays)
+	sync.Offer(Span{6, length})
+	sync.Offer(Span{0, 6})
+	ok(t, errors.Join(sync.Collect(), sync.Publish()))
+	if mode == AllReduce {
+		copy(device[length:], device[common:])
 	}
-	testenv.WantError(t, comm.AllReduce(0, 1, ir.F64), "NCCL: invalid argument")
-	ok(t, errors.Join(comm.Close(), memory.Free()))
+	if got := slices.Concat(head, device[2:common], device[length:]); !slices.Equal(got, []float32{2, 1, 14, 16, 18, 20, 22, 24, 26}) {
+		t.Errorf("%s leaves rank %d with %v", mode, g.Rank, got)
+	}
+	ok(t, memory.Free())
 }
 
 func TestGradientsFallBackToTheHost(t *testing.T) {

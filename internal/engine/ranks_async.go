@@ -32,8 +32,8 @@ func (t *Trainer) joinAsync(ctx context.Context) error {
 	return nil
 }
 
-func (a *asynchronous) step(batch map[string]array.Array, _ func() [][]byte) (Scores, error) {
-	scores, err := a.t.stepWhole(a.own(batch), nil)
+func (a *asynchronous) step(batch map[string]array.Array, next func() [][]byte) (Scores, error) {
+	scores, err := a.t.stepWhole(a.own(batch), next)
 	if err != nil {
 		return scores, err
 	}

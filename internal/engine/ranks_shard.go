@@ -63,9 +63,6 @@ func (s *shard) attach(t *Trainer) {
 
 // clip bounds the norm of the gradients, which no rank's solver can do from its slice.
 func (s *shard) clip(gradients array.Array) error {
-	if s.config.ClipNorm == 0 {
-		return nil
-	}
 	own, limit := distribute.Shard(s.length, s.ranks.Rank, s.ranks.Size).Of(gradients), cmp.Or(s.config.ClipValue, math.Inf(1))
 	bounded := func(i int) float64 { return min(max(own.At(i), -limit), limit) }
 	squares, n := []float64{0}, own.Len()

@@ -7,7 +7,6 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/cuda"
 	"github.com/latte/latte/internal/distribute"
-	"github.com/latte/latte/internal/distribute/nccl"
 	"github.com/latte/latte/internal/native"
 	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/internal/plan"
@@ -25,13 +24,10 @@ func (m sumsMemory) free() (err error) {
 
 // connect puts the sums on the GPUs if NCCL can add them there, and otherwise on the host.
 func (s *synchronous) connect() error {
-	if !s.updatesAll() {
-		return s.connectHosts()
-	}
 	j, card := s.t.job, ""
 	var stream *cuda.Stream
 	var err error
-	if j.Target.Name == "cuda" {
+	if j.Target.Name == "cuda" && !s.needsHost() {
 		if stream, err = cuda.NewStream(j.Device); err == nil {
 			card, s.memory = stream.Card, append(s.memory, stream.Close)
 		}
@@ -83,34 +79,8 @@ func (s *synchronous) connectHosts() error {
 		s.head, s.memory = array.Array{DType: float, Data: block.Bytes}, append(s.memory, block.Free)
 	}
 	s.sync = s.ranks.NewSync(t.job.Sync, distribute.Arrays{Sums: s.head, Common: s.common, Params: t.params.Bytes[:s.changingBytes]})
+	s.publish = func() error { return t.exchange(s.sync.Publish) }
 	return s.bindSlots(func(buffer int, slot distribute.Span) error {
 		return t.whole.session.Bind(buffer, slot.Of(s.head).Data)
-	})
-}
-
-func (s *synchronous) connectDevices(comm *nccl.Comm) error {
-	t, float := s.t, s.t.job.Target.Float()
-	device, instance := t.job.Target.Device.(*offload.Device), t.whole.session.Instance().(offload.Instance)
-	sums, err := device.NewBuffer(float, s.slots.end)
-	if err != nil {
-		return err
-	}
-	s.memory = append(s.memory, sums.Close)
-	address, err := sums.Device(offload.Read)
-	if err != nil {
-		return err
-	}
-	pointer := address.Base + uintptr(address.Offset)
-	s.head = array.New(float, headLength(t.graph))
-	s.sync = s.ranks.NewDeviceSync(comm, s.head, pointer)
-	return s.bindSlots(func(buffer int, slot distribute.Span) error {
-		if slot.Len() == 0 {
-			return nil
-		}
-		view, err := device.Adopt(pointer+uintptr(slot.Lo*float.Size()), float, t.whole.Plan.Buffers[buffer].Shape...)
-		if err != nil {
-			return err
-		}
-		return instance.BindBuffer(buffer, view)
 	})
 }

@@ -34,7 +34,8 @@ type synchronous struct {
 	changingBytes int64
 	memory        sumsMemory
 	sync          distribute.Sync
-	shard         *shard // nil unless the update is sharded
+	publish       func() error // calls sync.Publish, with the parameters where that needs them
+	shard         *shard       // nil unless the update is sharded
 
 	legs   []leg
 	update plan.Range
@@ -85,9 +86,9 @@ func (s *synchronous) finishProgram() error {
 }
 
 // step exchanges all its sums even after a failure of its own, so that every rank learns of it, and none updates.
-func (s *synchronous) step(batch map[string]array.Array, _ func() [][]byte) (Scores, error) {
+func (s *synchronous) step(batch map[string]array.Array, next func() [][]byte) (Scores, error) {
 	t := s.t
-	scores, failure := s.compute(s.own(batch))
+	scores, failure := s.compute(s.own(batch), next)
 	if err := s.collect(); err != nil {
 		return Scores{}, err
 	}
@@ -103,16 +104,21 @@ func (s *synchronous) step(batch map[string]array.Array, _ func() [][]byte) (Sco
 }
 
 // compute runs forward and backward, and offers each bucket as soon as it is complete.
-func (s *synchronous) compute(inputs map[string]array.Array) (scores Scores, failure error) {
+func (s *synchronous) compute(inputs map[string]array.Array, next func() [][]byte) (scores Scores, failure error) {
 	t, u := s.t, s.t.whole
 	if failure = cmp.Or(t.activate(u), u.feed(inputs)); failure == nil {
 		failure = u.session.Check(plan.Input)
 	}
 	for i, leg := range s.legs {
+		last := i == len(s.legs)-1
 		if failure == nil && leg.launches.First < leg.launches.End {
+			if last { // Only then is this batch no longer needed.
+				u.session.Ahead(next)
+			}
 			failure = u.session.Run(leg.launches)
+			u.session.Ahead(nil)
 		}
-		if i == len(s.legs)-1 {
+		if last {
 			scores, failure = u.scores(t.accuracy), cmp.Or(failure, u.session.Check(plan.Output))
 			s.fillHead(scores, failure != nil)
 		}
@@ -138,7 +144,7 @@ func (s *synchronous) fillHead(scores Scores, failed bool) {
 func (s *synchronous) collect() error {
 	defer s.t.communicating(time.Now())
 	s.t.traffic.Bytes += int64(s.slots.end * s.head.DType.Size())
-	if err := s.sync.Collect(); err != nil || s.shard == nil {
+	if err := s.sync.Collect(); err != nil || s.shard == nil || s.t.Config.ClipNorm == 0 {
 		return err
 	}
 	return s.shard.clip(distribute.Span{Lo: s.common, Hi: s.slots.end}.Of(s.head))
@@ -152,15 +158,10 @@ func (s *synchronous) apply() error {
 			return err
 		}
 	}
-	if s.updatesAll() {
+	if cmp.Or(t.job.Sync, distribute.AllReduce) == distribute.AllReduce {
 		return nil
 	}
-	return t.exchange(s.sync.Publish)
-}
-
-// updatesAll reports whether every rank updates every parameter.
-func (s *synchronous) updatesAll() bool {
-	return cmp.Or(s.t.job.Sync, distribute.AllReduce) == distribute.AllReduce
+	return s.publish()
 }
 
 func (s *synchronous) decide(own Wishes) (now Wishes) {

@@ -10,7 +10,6 @@ import (
 	"github.com/latte/latte/internal/distribute"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/internal/weights"
 )
 
@@ -108,23 +107,6 @@ func (t *Trainer) onRoot(work func() error) error {
 		return work()
 	}
 	return nil
-}
-
-// remote reports whether the kernels work on a copy of the parameters.
-func (t *Trainer) remote() bool {
-	_, is := t.job.Target.Device.(*offload.Device)
-	return is
-}
-
-// exchange calls change, which may read and write the host's parameters, between two steps.
-func (t *Trainer) exchange(change func() error) error {
-	defer t.communicating(time.Now())
-	if t.remote() {
-		if err := t.withdraw(); err != nil {
-			return err
-		}
-	}
-	return change()
 }
 
 // layout sorts g's parameters as they lie in the flat array: the trained ones, the running statistics, and the rest.

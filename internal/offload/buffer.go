@@ -129,6 +129,12 @@ func (b *Buffer) Device(access Access) (_ Address, err error) {
 	return b.memory.Address, nil
 }
 
+// Pointer is Device for CUDA, where an address is one number.
+func (b *Buffer) Pointer(access Access) (uintptr, error) {
+	address, err := b.Device(access)
+	return address.Base + uintptr(address.Offset), err
+}
+
 func (b *Buffer) send(q Queue) error {
 	if b.current == 0 {
 		return q.Fill(b.memory.Address, b.spec.Bytes, 0)

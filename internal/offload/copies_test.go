@@ -91,6 +91,20 @@ func TestTheNextBatchIsCopiedAhead(t *testing.T) {
 	})
 }
 
+func TestAStepInPartsCopiesEachInputOnce(t *testing.T) {
+	onGPUs(t, func(r *rig) {
+		e, x, y := r.squarer(large)
+		batch, got := filled(large, 0), filled(large, 0)
+		in := r.instance(e, map[int][]float32{x: batch, y: got})
+		for _, value := range []float32{2, 3} {
+			copy(batch, filled(large, value))
+			r.copies("the first part", 1, 0, func() { r.must(in.Run(plan.Range{End: 1})) })
+			r.copies("the second", 0, 1, func() { r.must(in.Run(plan.Range{First: 1, End: 2})) })
+			r.want("y", got, value*value+value)
+		}
+	})
+}
+
 func (r *rig) host(b *offload.Buffer, access offload.Access) []float32 {
 	r.Helper()
 	memory, err := b.Host(access)

@@ -9,6 +9,14 @@ import (
 	"github.com/latte/latte/internal/plan"
 )
 
+// Executable is what a Device loads.
+type Executable interface {
+	plan.Executable
+	// Param returns a parameter as Setup has placed it, or nil if the step does not
+	// take it. Between runs the caller may change it, but must leave it on the device.
+	Param(name string) *Buffer
+}
+
 type executable struct {
 	device    *Device
 	plan      *plan.Plan
@@ -16,7 +24,8 @@ type executable struct {
 
 	// mu is held for reading by runs, and for writing by whatever changes the fields below.
 	mu        sync.RWMutex
-	values    []*Buffer // of the Param and Constant buffers that are on the device
+	values    []*Buffer      // of the Param and Constant buffers that are on the device
+	params    map[string]int // their indices
 	derived   space
 	instances map[*instance]bool
 	ready     bool // Setup has succeeded
@@ -24,7 +33,22 @@ type executable struct {
 }
 
 func newExecutable(d *Device, p *plan.Plan) *executable {
-	return &executable{device: d, plan: p, values: make([]*Buffer, len(p.Buffers)), instances: map[*instance]bool{}}
+	e := &executable{device: d, plan: p, values: make([]*Buffer, len(p.Buffers)), params: map[string]int{}, instances: map[*instance]bool{}}
+	for i, b := range p.Buffers {
+		if b.Space == plan.Param {
+			e.params[b.Name] = i
+		}
+	}
+	return e
+}
+
+func (e *executable) Param(name string) *Buffer {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if index, found := e.params[name]; found {
+		return e.values[index]
+	}
+	return nil
 }
 
 // Setup copies at once, since the caller may drop memory that only the setup launches read.

@@ -139,9 +139,8 @@ func (in *instance) execute(launches plan.Range, times []time.Duration, next fun
 	if err := pass.checkBound(); err != nil {
 		return err
 	}
-	guarded := in.owner.device.options.Guard
-	if guarded && launches.First == in.owner.plan.Setup {
-		err = in.poison()
+	if launches.First == in.owner.plan.Setup {
+		err = in.beginStep()
 	}
 	if err == nil {
 		err = in.start(pass, next)
@@ -152,10 +151,23 @@ func (in *instance) execute(launches plan.Range, times []time.Duration, next fun
 	if err = in.receive(pass.outputs); err == nil && times != nil {
 		err = pass.recording.AddTimes(times)
 	}
-	if err == nil && guarded {
+	if err == nil && in.owner.device.options.Guard {
 		err = in.checkGuards()
 	}
 	return err
+}
+
+// beginStep has the inputs copied anew, unless they are held.
+func (in *instance) beginStep() error {
+	for _, p := range in.ports {
+		if p != nil && !in.held {
+			p.sent = false
+		}
+	}
+	if in.owner.device.options.Guard {
+		return in.poison()
+	}
+	return nil
 }
 
 // start queues a pass, and does the host's part of it while the device works.

@@ -81,6 +81,15 @@ func (b *block) checkGuards(q Queue) error {
 	return nil
 }
 
+// Pin allocates zeroed host memory that the device copies to and from at full speed.
+func (d *Device) Pin(bytes int64) (*Pinned, error) {
+	pinned, err := d.driver.Pin(bytes)
+	if err == nil {
+		clear(pinned.Bytes)
+	}
+	return pinned, err
+}
+
 func (p *Pinned) release() error {
 	if p == nil {
 		return nil

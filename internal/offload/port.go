@@ -27,7 +27,7 @@ type port struct {
 	bound  bool
 	host   []byte  // what is bound, unless buffer is
 	buffer *Buffer // what is bound, if not nil
-	sent   bool    // the device has had an input since it was bound
+	sent   bool    // the device has had an input since it was bound, and since the step began
 
 	mirror   []byte // a small port's part of a packet
 	mirrored bool   // the device has what mirror holds, once the packet is sent
@@ -94,7 +94,7 @@ func (in *instance) openPorts(launches plan.Range) (err error) {
 // send queues the copies that bring the inputs up to date.
 func (in *instance) send(inputs []*port) error {
 	for _, p := range inputs {
-		if p.buffer != nil || p.Bytes == 0 || p.sent && in.held {
+		if p.buffer != nil || p.Bytes == 0 || p.sent {
 			continue
 		}
 		if p.mirror == nil {

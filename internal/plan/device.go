@@ -42,6 +42,7 @@ type Instance interface {
 
 // Remote is an Instance on a device with memory of its own. Its Run copies the
 // bound inputs there and the outputs back; these methods spare or hide the copies.
+// If a step takes several runs, only the first to read an input copies it, unless it is bound again.
 type Remote interface {
 	Instance
 	// Hold says whether data stays on the device. While it does, a run copies

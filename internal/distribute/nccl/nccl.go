@@ -1,4 +1,4 @@
-// Package nccl sums arrays in the memory of several GPUs with NVIDIA's library, which it loads when first asked.
+// Package nccl sums and copies arrays in the memory of several GPUs with NVIDIA's library, which it loads when first asked.
 package nccl
 
 import (
@@ -23,6 +23,10 @@ var (
 	getErrorString = &native.Function{Name: "ncclGetErrorString"}
 	getUniqueID    = &native.Function{Name: "ncclGetUniqueId"}
 	allReduce      = &native.Function{Name: "ncclAllReduce"}
+	reduce         = &native.Function{Name: "ncclReduce"}
+	broadcast      = &native.Function{Name: "ncclBroadcast"}
+	groupStart     = &native.Function{Name: "ncclGroupStart"}
+	groupEnd       = &native.Function{Name: "ncclGroupEnd"}
 	commDestroy    = &native.Function{Name: "ncclCommDestroy"}
 	// commInitRank takes the ID by value, which needs more than a list of words.
 	commInitRank func(comm *uintptr, size int32, id ID, rank int32) int32
@@ -41,7 +45,7 @@ var load = sync.OnceValue(func() error {
 		return err
 	}
 	purego.RegisterFunc(&commInitRank, address)
-	return library.Find(getErrorString, getUniqueID, allReduce, commDestroy)
+	return library.Find(getErrorString, getUniqueID, allReduce, reduce, broadcast, groupStart, groupEnd, commDestroy)
 })
 
 func check(status uintptr) error {
@@ -60,7 +64,7 @@ func NewID() (id ID, err error) {
 
 // Stream is a queue of work on a GPU.
 type Stream interface {
-	// Use calls work with the stream's handle, and its GPU as the current one.
+	// Use calls work on one thread, with the stream's handle, and its GPU as the current one.
 	Use(work func(handle uintptr) error) error
 	Wait() error
 }
@@ -80,16 +84,56 @@ func Connect(stream Stream, id ID, rank, size int) (*Comm, error) {
 	return c, nil
 }
 
-// AllReduce queues the replacement of count floats at a device pointer by their sums over the ranks.
-func (c *Comm) AllReduce(pointer uintptr, count int, dtype ir.DType) error {
-	const sum, float32Code, float64Code = 0, 7, 8
-	code := uintptr(float32Code)
-	if dtype == ir.F64 {
-		code = float64Code
-	}
-	return c.Use(func(stream uintptr) error {
-		return check(allReduce.Quick(pointer, pointer, uintptr(count), code, sum, c.handle, stream))
+// Everyone is the Root of a sum that every rank gets.
+const Everyone = -1
+
+// Transfer is Count floats, which go from one device pointer to another. The two may be the same.
+type Transfer struct {
+	From, To uintptr
+	Count    int
+	Root     int
+}
+
+// Sum queues, for each transfer, the sum of all ranks' floats. Only its root stores it.
+func (c *Comm) Sum(dtype ir.DType, transfers []Transfer) error {
+	const sum = 0
+	return c.group(transfers, func(t Transfer, stream uintptr) uintptr {
+		if t.Root == Everyone {
+			return allReduce.Quick(t.From, t.To, uintptr(t.Count), typeCode(dtype), sum, c.handle, stream)
+		}
+		return reduce.Quick(t.From, t.To, uintptr(t.Count), typeCode(dtype), sum, uintptr(t.Root), c.handle, stream)
 	})
+}
+
+// Broadcast queues, for each transfer, a copy of its root's floats to every rank.
+func (c *Comm) Broadcast(dtype ir.DType, transfers []Transfer) error {
+	return c.group(transfers, func(t Transfer, stream uintptr) uintptr {
+		return broadcast.Quick(t.From, t.To, uintptr(t.Count), typeCode(dtype), uintptr(t.Root), c.handle, stream)
+	})
+}
+
+// group queues transfers so that NCCL can do them in one launch.
+func (c *Comm) group(transfers []Transfer, queue func(t Transfer, stream uintptr) (status uintptr)) error {
+	return c.Use(func(stream uintptr) error {
+		err := check(groupStart.Quick())
+		if err != nil {
+			return err
+		}
+		for _, t := range transfers {
+			if t.Count > 0 && err == nil {
+				err = check(queue(t, stream))
+			}
+		}
+		return cmp.Or(err, check(groupEnd.Quick()))
+	})
+}
+
+func typeCode(dtype ir.DType) uintptr {
+	const float32Code, float64Code = 7, 8
+	if dtype == ir.F64 {
+		return float64Code
+	}
+	return float32Code
 }
 
 // Close waits for the stream, and frees the communicator.
