@@ -9,11 +9,12 @@ import (
 	"sync"
 	"unsafe"
 
-	codegen "github.com/latte/latte/codegen/c"
+	_ "github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cpu"
 	"github.com/latte/latte/internal/cpu/executor"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 )
@@ -125,7 +126,7 @@ func newGEMM(f gemmForm) (*gemm, error) {
 		return nil, err
 	}
 	options := device.Options()
-	p, err := compile.Compile(f.program(), codegen.Backend(options.Target, options.Threads), compile.Options{})
+	p, err := compile.Compile(f.program(), generator.C(options.Target, options.Threads), compile.Options{})
 	if err != nil {
 		return nil, err
 	}

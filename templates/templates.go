@@ -4,17 +4,8 @@ package templates
 
 import "embed"
 
-// FS holds every sub-folder's files, by paths such as "cpu/gemm.c".
+// FS holds every sub-folder's files, by paths such as "cpu/gemm.c". They are there to be read:
+// their names and contents may change in any release.
 //
 //go:embed */*
 var FS embed.FS
-
-// Pool is the source of the plan interpreter and its thread pool, in plain C.
-//
-//go:embed pool/pool.c
-var Pool string
-
-// MPI is the source of the shim that gives every MPI library one binary interface.
-//
-//go:embed mpi/shim.c
-var MPI string

@@ -9,22 +9,20 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/target"
 )
 
-// Backend returns the code generator for a CPU. It is how package latte
-// reaches this package; other programs have no use for it.
-func Backend(cpu target.CPU, threads int) compile.Backend {
-	return &backend{cpu: cpu, threads: max(threads, 1)}
+func init() {
+	generator.C = func(cpu target.CPU, threads int) compile.Backend { return newBackend(cpu, threads, 0) }
+	generator.PipelinedC = newBackend
 }
 
-// Pipelined is Backend for the pipeline strategy: it takes blocks of so many
-// images through as many layers as it can, and not only where that is sure to pay.
-func Pipelined(cpu target.CPU, threads, images int) compile.Backend {
-	return &backend{cpu: cpu, threads: max(threads, 1), imageBlock: images}
+func newBackend(cpu target.CPU, threads, imageBlock int) compile.Backend {
+	return &backend{cpu: cpu, threads: max(threads, 1), imageBlock: imageBlock}
 }
 
 type backend struct {

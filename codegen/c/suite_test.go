@@ -7,10 +7,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cpu"
 	"github.com/latte/latte/internal/cpu/standalone"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
@@ -37,7 +37,7 @@ func separate(t *testing.T, targetName string, runner []string, compiler ...stri
 	}
 	compiler[0] = testenv.Tool(t, compiler[0])
 	device := standalone.Device{Compiler: compiler, Runner: runner, Target: processor}
-	return judge.Machine{Backend: c.Backend(processor, 3), Device: device, Options: compile.Options{Verify: true}}
+	return judge.Machine{Backend: generator.C(processor, 3), Device: device, Options: compile.Options{Verify: true}}
 }
 
 func forms(names ...string) []suite.Case {
@@ -93,7 +93,7 @@ func TestChannelBlocks(t *testing.T) {
 }
 
 func TestPipelines(t *testing.T) {
-	for _, backend := range []compile.Backend{c.Backend(target.Host(), 3), c.Pipelined(target.Host(), 3, 2)} {
+	for _, backend := range []compile.Backend{generator.C(target.Host(), 3), generator.PipelinedC(target.Host(), 3, 2)} {
 		m := host(t)
 		m.Backend = backend
 		suite.Run(t, m, ir.F32, suite.Stacks())
@@ -133,9 +133,9 @@ func TestRandomSteps(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Steps(0
 
 func TestCorners(t *testing.T) {
 	for name, backend := range map[string]compile.Backend{
-		"few threads":  c.Backend(target.Host(), 3),
-		"many threads": c.Backend(target.Host(), 64),
-		"pipelined":    c.Pipelined(target.Host(), 3, 2),
+		"few threads":  generator.C(target.Host(), 3),
+		"many threads": generator.C(target.Host(), 64),
+		"pipelined":    generator.PipelinedC(target.Host(), 3, 2),
 	} {
 		m := host(t)
 		m.Backend = backend

@@ -7,12 +7,13 @@ import (
 	"github.com/latte/latte/codegen/internal/gpu"
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/target"
 )
 
-// Backend returns the code generator for a device. It is how package latte
-// reaches this package; other programs have no use for it.
-func Backend(device target.GPU) compile.Backend {
+func init() { generator.OpenCL = newBackend }
+
+func newBackend(device target.GPU) compile.Backend {
 	d := dialect
 	if device.F64 {
 		d.Prelude = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable"

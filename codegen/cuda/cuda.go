@@ -7,13 +7,13 @@ import (
 	"github.com/latte/latte/codegen/internal/gpu"
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/target"
 )
 
-// Backend returns the code generator for a card. With the precision "tf32" or
-// "bf16", sums of float32 products may use tensor cores. It is how package
-// latte reaches this package; other programs have no use for it.
-func Backend(card target.GPU, precision string) compile.Backend {
+func init() { generator.CUDA = newBackend }
+
+func newBackend(card target.GPU, precision string) compile.Backend {
 	return gpu.Backend(card, dialect, map[string]gpu.Precision{"tf32": gpu.TF32, "bf16": gpu.BF16}[precision])
 }
 

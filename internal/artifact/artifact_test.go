@@ -13,8 +13,8 @@ import (
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/toolchain"
 	"github.com/latte/latte/ir"
-	"github.com/latte/latte/templates"
 )
 
 // sample returns a file of a bundle of version 1: tanh of an embedding of 3 words.
@@ -69,7 +69,7 @@ func TestPlanOfVersion1(t *testing.T) {
 // The executor passes these structures to the pool in a stored library, so a change to them needs a new Version.
 func TestJobOfVersion1(t *testing.T) {
 	tokens := func(source string) string { return regexp.MustCompile(`(?s)/\*.*?\*/|\s`).ReplaceAllString(source, "") }
-	if !strings.Contains(tokens(templates.Pool), tokens(string(sample(t, "job.h")))) {
+	if !strings.Contains(tokens(toolchain.PoolSource()), tokens(string(sample(t, "job.h")))) {
 		t.Error("the pool's structures are not those of version 1")
 	}
 }

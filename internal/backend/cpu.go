@@ -8,8 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/latte/latte/codegen/c"
+	_ "github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/target"
 	"github.com/latte/latte/runtime"
 )
@@ -20,17 +21,17 @@ func openCPU(o Options) (*Target, error) {
 		return nil, err
 	}
 	resolved := device.Options()
-	generator := c.Backend(resolved.Target, resolved.Threads)
+	code := generator.C(resolved.Target, resolved.Threads)
 	if resolved.Strategy == cpu.Pipeline {
 		images, err := pipelineBlock()
 		if err != nil {
 			return nil, err
 		}
-		generator = c.Pipelined(resolved.Target, resolved.Threads, images)
+		code = generator.PipelinedC(resolved.Target, resolved.Threads, images)
 	}
 	return &Target{
 		Hardware: fmt.Sprintf("%s, %d threads", resolved.Target.Name, resolved.Threads), Threads: resolved.Threads, Instances: resolved.Threads,
-		Backend: generator, Device: device,
+		Backend: code, Device: device,
 	}, nil
 }
 
@@ -66,5 +67,5 @@ func OnCPU(precision string) string {
 // ForCPU returns a target that only generates code, for a kind of CPU. Its hardware
 // has a name of its own, so that no tuning record of this machine's applies to it.
 func ForCPU(kind target.CPU, threads int, precision string) *Target {
-	return &Target{Name: "c", Precision: OnCPU(precision), Hardware: "any " + kind.Name, Backend: c.Backend(kind, threads)}
+	return &Target{Name: "c", Precision: OnCPU(precision), Hardware: "any " + kind.Name, Backend: generator.C(kind, threads)}
 }

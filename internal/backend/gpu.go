@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/latte/latte/codegen/cl"
-	cudagen "github.com/latte/latte/codegen/cuda"
+	_ "github.com/latte/latte/codegen/cl"
+	_ "github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/cuda"
 	"github.com/latte/latte/internal/cuda/nvrtc"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/internal/opencl"
 	"github.com/latte/latte/internal/target"
@@ -23,7 +24,7 @@ func openCUDA(o Options) (*Target, error) {
 		return nil, err
 	}
 	gpu := device.GPU()
-	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cudagen.Backend(gpu, o.Precision), Device: device}, nil
+	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: generator.CUDA(gpu, o.Precision), Device: device}, nil
 }
 
 func openOpenCL(o Options) (*Target, error) {
@@ -38,7 +39,7 @@ func openOpenCL(o Options) (*Target, error) {
 	case o.Precision == "fp64" && !gpu.F64:
 		return nil, fmt.Errorf("%s has no float64: use the precision fp32", gpu.Name)
 	}
-	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cl.Backend(gpu), Device: device}, nil
+	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: generator.OpenCL(gpu), Device: device}, nil
 }
 
 // findCUDA names the compiler too if both it and the driver are missing.
@@ -73,5 +74,5 @@ func findOpenCL(context.Context) (devices []Device, _ error) {
 
 // ForCard returns a target that only generates code, for a card that need not be at hand.
 func ForCard(card target.GPU, precision string) *Target {
-	return &Target{Name: "cuda", Precision: precision, Hardware: card.Name, Backend: cudagen.Backend(card, precision)}
+	return &Target{Name: "cuda", Precision: precision, Hardware: card.Name, Backend: generator.CUDA(card, precision)}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/internal/toolchain"
-	"github.com/latte/latte/templates"
 )
 
 // element is how C and NumPy spell a type, and how many digits print it exactly.
@@ -85,9 +84,9 @@ func (w *writer) writeInterface(builds []*Build, weights *weightsFile) toolchain
 		m.Plans = append(m.Plans, m.translate(describe(b.CPU), b.Programs[0]))
 	}
 	pool, header := w.Prefix+"_pool.h", w.Prefix+".h"
-	w.folder.add(pool, []byte(templates.Pool))
+	w.folder.add(pool, []byte(toolchain.PoolSource()))
 	w.folder.render("example/main.c", "main.c", m)
-	included := strings.NewReplacer("\n#include \""+pool+"\"\n", "\n"+templates.Pool, "\n#include \""+header+"\"\n", "\n"+w.folder.render(header, "model.h", m))
+	included := strings.NewReplacer("\n#include \""+pool+"\"\n", "\n"+toolchain.PoolSource(), "\n#include \""+header+"\"\n", "\n"+w.folder.render(header, "model.h", m))
 	return toolchain.Unit{Name: w.Prefix + ".c", Source: included.Replace(w.folder.render(w.Prefix+".c", "model.c", m))}
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/target"
 	"github.com/latte/latte/internal/toolchain"
-	"github.com/latte/latte/templates"
 )
 
 // Strategy is a way of spreading a plan over threads.
@@ -123,7 +122,7 @@ func (d *Device) loadCode(ctx context.Context, kernels []plan.Kernel) (executor.
 }
 
 func loadPool(ctx context.Context, compiler *toolchain.Compiler, openMP bool) (uintptr, error) {
-	entry, unit := &pools.own, toolchain.Unit{Name: "the thread pool", Source: templates.Pool, Flags: []string{"-pthread"}}
+	entry, unit := &pools.own, toolchain.Unit{Name: "the thread pool", Source: toolchain.PoolSource(), Flags: []string{"-pthread"}}
 	if openMP {
 		entry, unit.Flags = &pools.openMP, []string{"-pthread", "-fopenmp", "-DLATTE_OPENMP"}
 		unit.Name = "the openmp strategy (install the compiler's OpenMP library, or use the pool strategy)"

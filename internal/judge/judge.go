@@ -9,10 +9,11 @@ import (
 	"math"
 	"slices"
 
-	"github.com/latte/latte/codegen/c"
+	_ "github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 )
@@ -35,7 +36,7 @@ func CPU(options cpu.Options) (Machine, error) {
 		return Machine{}, err
 	}
 	options = device.Options()
-	return Machine{c.Backend(options.Target, options.Threads), device, compile.Options{Verify: true}}, nil
+	return Machine{generator.C(options.Target, options.Threads), device, compile.Options{Verify: true}}, nil
 }
 
 // Run is Machine.Run on the Chosen machine.

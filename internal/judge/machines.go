@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/latte/latte/codegen/cl"
-	cudagen "github.com/latte/latte/codegen/cuda"
+	_ "github.com/latte/latte/codegen/cl"
+	_ "github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cpu"
 	"github.com/latte/latte/internal/cuda"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/internal/opencl"
 )
@@ -25,13 +26,13 @@ func Chosen() (Machine, error) {
 		if err != nil {
 			return Machine{}, err
 		}
-		return Machine{cudagen.Backend(device.GPU(), "fp32"), device, verified}, nil
+		return Machine{generator.CUDA(device.GPU(), "fp32"), device, verified}, nil
 	case "opencl":
 		device, err := opencl.Open(guarded)
 		if err != nil {
 			return Machine{}, err
 		}
-		return Machine{cl.Backend(device.GPU()), device, verified}, nil
+		return Machine{generator.OpenCL(device.GPU()), device, verified}, nil
 	default:
 		return Machine{}, fmt.Errorf("LATTE_TEST_BACKEND is %q: use c, cuda or opencl", name)
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/latte/latte/internal/cpu/executor"
@@ -19,9 +18,8 @@ type Instance interface {
 }
 
 type instance struct {
-	owner *executable
-	// mu is taken after owner.mu, so that holding that for writing is enough to change an instance.
-	mu                 sync.Mutex
+	owner              *executable
+	mu                 executor.InstanceLock
 	queue, side        Queue // the second copies ahead
 	arena, locals      space
 	ports              []*port // by buffer; nil once closed
@@ -32,6 +30,7 @@ type instance struct {
 
 func (e *executable) newInstance() (*instance, error) {
 	in := &instance{owner: e, ports: make([]*port, len(e.plan.Buffers)), passes: map[passKey]*pass{}}
+	in.mu.Owner = &e.mu
 	for i := range e.plan.Buffers {
 		if b := &e.plan.Buffers[i]; b.Space <= plan.Output {
 			in.ports[i] = &port{Buffer: b}
@@ -58,16 +57,6 @@ func (in *instance) allocate() (err error) {
 	return in.openPorts(p.Step())
 }
 
-func (in *instance) lock() {
-	in.owner.mu.RLock()
-	in.mu.Lock()
-}
-
-func (in *instance) unlock() {
-	in.mu.Unlock()
-	in.owner.mu.RUnlock()
-}
-
 func (in *instance) Bind(buffer int, memory []byte) error {
 	if err := executor.CheckBinding(in.owner.plan, buffer, memory); err != nil {
 		return err
@@ -90,8 +79,8 @@ func (in *instance) BindBuffer(buffer int, value *Buffer) error {
 }
 
 func (in *instance) bind(buffer int, memory []byte, value *Buffer) error {
-	in.lock()
-	defer in.unlock()
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	if in.ports == nil {
 		return executor.ErrClosed
 	}
@@ -101,8 +90,8 @@ func (in *instance) bind(buffer int, memory []byte, value *Buffer) error {
 }
 
 func (in *instance) Hold(held bool) {
-	in.lock()
-	defer in.unlock()
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	in.held = held
 }
 
@@ -120,8 +109,8 @@ func (in *instance) Profile(launches plan.Range, times []time.Duration) error {
 }
 
 func (in *instance) run(launches plan.Range, times []time.Duration, next func() [][]byte) error {
-	in.lock()
-	defer in.unlock()
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	switch {
 	case in.ports == nil:
 		return executor.ErrClosed

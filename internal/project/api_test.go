@@ -6,9 +6,9 @@ import (
 	"go/importer"
 	"go/parser"
 	"go/token"
-	"go/types"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -20,22 +20,67 @@ import (
 
 var update = flag.Bool("update", false, "record the present API in api/latte.txt")
 
-// TestAPI fails if a recorded line no longer holds. Additions are compatible.
+const record = "api/latte.txt"
+
+// TestAPI holds the code to the record, and the record to that of the latest release.
 func TestAPI(t *testing.T) {
-	path, present := filepath.Join(testenv.Root(t), "api", "latte.txt"), presentAPI(t)
+	root, present := testenv.Root(t), presentAPI(t)
 	if *update {
-		testenv.Write(t, filepath.Dir(path), filepath.Base(path), strings.Join(present, "\n")+"\n")
+		testenv.Write(t, root, record, strings.Join(present, "\n")+"\n")
 	}
-	text, err := os.ReadFile(path)
+	text, err := os.ReadFile(filepath.Join(root, record))
 	if err != nil {
 		t.Fatal(err)
 	}
-	recorded := strings.Split(strings.TrimSpace(string(text)), "\n")
-	for _, line := range without(recorded, present) {
-		t.Errorf("incompatible change to %s", line)
+	for _, problem := range apiProblems(present, splitLines(text), releasedAPI(t, root)) {
+		t.Error(problem)
 	}
-	if added := without(present, recorded); len(added) > 0 {
-		t.Logf("not yet promised; record with go test ./internal/project -run API -update:\n%s", strings.Join(added, "\n"))
+}
+
+func splitLines(text []byte) []string { return strings.Split(strings.TrimSpace(string(text)), "\n") }
+
+// releasedAPI returns the record at the latest tag of a version, if the folder has one.
+func releasedAPI(t *testing.T, root string) []string {
+	git := testenv.Tool(t, "git")
+	tag, err := exec.Command(git, "-C", root, "describe", "--tags", "--abbrev=0", "--match=v[0-9]*").Output()
+	if err != nil {
+		return nil
+	}
+	return splitLines(output(t, exec.Command(git, "-C", root, "show", splitLines(tag)[0]+":./"+record)))
+}
+
+func apiProblems(present, recorded, released []string) (problems []string) {
+	for _, line := range without(slices.Concat(recorded, without(released, recorded)), present) {
+		problems = append(problems, "incompatible change to "+line)
+	}
+	for _, line := range without(present, recorded) {
+		problems = append(problems, "not yet recorded (go test ./internal/project -run API -update): "+line)
+	}
+	for _, line := range present {
+		if strings.Contains(line, "internal/") {
+			problems = append(problems, "names an internal type: "+line)
+		}
+	}
+	return problems
+}
+
+func TestRecordingAgainDoesNotHideABrokenPromise(t *testing.T) {
+	repository := t.TempDir()
+	git := func(args ...string) {
+		identity := []string{"-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.invalid"}
+		output(t, exec.Command(testenv.Tool(t, "git"), append(identity, args...)...))
+	}
+	testenv.Write(t, repository, record, "p: func F()\np: func G()\n")
+	git("init", "-q")
+	git("add", ".")
+	git("commit", "-qm", "Record")
+	now := []string{"p: func F()"}
+	if problems := apiProblems(now, now, releasedAPI(t, repository)); problems != nil {
+		t.Errorf("before a release: %q", problems)
+	}
+	git("tag", "v1.0.0")
+	if problems := apiProblems(now, now, releasedAPI(t, repository)); !slices.Equal(problems, []string{"incompatible change to p: func G()"}) {
+		t.Errorf("after a release: %q", problems)
 	}
 }
 
@@ -84,154 +129,4 @@ func withoutCompilersMethods(t *testing.T, lines []string) []string {
 		m := method.FindStringSubmatch(line)
 		return m != nil && comments[m[1]] != "" && !strings.Contains(comments[m[1]], m[2])
 	})
-}
-
-// recorder lists what a package promises, a line for each thing that a program could depend on.
-type recorder struct {
-	pkg   *types.Package
-	lines []string
-}
-
-func features(p *types.Package) []string {
-	r := &recorder{pkg: p}
-	for _, name := range p.Scope().Names() {
-		if token.IsExported(name) {
-			r.object(p.Scope().Lookup(name))
-		}
-	}
-	return r.lines
-}
-
-func (r *recorder) add(words ...string) {
-	r.lines = append(r.lines, r.path(r.pkg)+": "+strings.Join(words, " "))
-}
-
-func (*recorder) path(p *types.Package) string {
-	if p.Path() == module {
-		return p.Name()
-	}
-	if p.Path() == module+"/internal/ir" { // Package ir has aliases of the same names.
-		return p.Name()
-	}
-	return strings.TrimPrefix(p.Path(), module+"/")
-}
-
-// spell leaves out the names of parameters, which are free to change.
-func (r *recorder) spell(t types.Type) string {
-	s, isFunction := t.(*types.Signature)
-	if !isFunction {
-		return types.TypeString(t, r.path)
-	}
-	tuple := func(vars *types.Tuple, variadic bool) string {
-		var parts []string
-		for v := range vars.Variables() {
-			parts = append(parts, r.spell(v.Type()))
-		}
-		if last := len(parts) - 1; variadic {
-			parts[last] = "..." + strings.TrimPrefix(parts[last], "[]")
-		}
-		return "(" + strings.Join(parts, ", ") + ")"
-	}
-	return "func" + r.typeParameters(s.TypeParams()) + tuple(s.Params(), s.Variadic()) + strings.TrimSuffix(" "+tuple(s.Results(), false), " ()")
-}
-
-func (r *recorder) typeParameters(list *types.TypeParamList) string {
-	var parts []string
-	for p := range list.TypeParams() {
-		parts = append(parts, p.Obj().Name()+" "+r.spell(p.Constraint()))
-	}
-	if parts == nil {
-		return ""
-	}
-	return "[" + strings.Join(parts, ", ") + "]"
-}
-
-func (r *recorder) object(o types.Object) {
-	switch o := o.(type) {
-	case *types.Const:
-		r.add("const", o.Name(), r.spell(o.Type()), "=", o.Val().ExactString())
-	case *types.Var:
-		r.add("var", o.Name(), r.spell(o.Type()))
-	case *types.Func:
-		r.add("func", o.Name()+strings.TrimPrefix(r.spell(o.Type()), "func"))
-	case *types.TypeName:
-		t := types.Unalias(o.Type())
-		named, _ := t.(*types.Named)
-		// The members of an internal type are promised through its alias.
-		if o.IsAlias() && (named == nil || !strings.Contains(t.String(), "internal/")) {
-			r.add("type", o.Name(), "=", r.spell(t))
-			return
-		}
-		r.members(o.Name()+r.typeParameters(named.TypeParams()), named)
-	}
-}
-
-func (r *recorder) members(name string, t *types.Named) {
-	switch underlying := t.Underlying().(type) {
-	case *types.Struct:
-		r.add("type", name, "struct")
-		for field := range underlying.Fields() {
-			if field.Exported() {
-				r.add("field", name+"."+field.Name(), r.spell(field.Type()))
-			}
-		}
-		if types.Comparable(t) {
-			r.add("type", name, "is comparable")
-		}
-	case *types.Interface:
-		r.add("type", name, "interface", r.demands(underlying))
-	default:
-		r.add("type", name, r.spell(underlying))
-	}
-	for _, receiver := range []types.Type{t, types.NewPointer(t)} {
-		for method := range types.NewMethodSet(receiver).Methods() {
-			m, onValue := method.Obj(), receiver == types.Type(t)
-			if m.Exported() && (onValue || types.NewMethodSet(t).Lookup(m.Pkg(), m.Name()) == nil) {
-				r.add("method", map[bool]string{false: "*"}[onValue]+name+"."+m.Name()+strings.TrimPrefix(r.spell(m.Type()), "func"))
-			}
-		}
-	}
-}
-
-// demands lists an interface's methods in one line, since a new one breaks the types that implement it.
-func (r *recorder) demands(t *types.Interface) string {
-	if !t.IsMethodSet() {
-		return strings.TrimPrefix(r.spell(t), "interface")
-	}
-	var names []string
-	for m := range t.Methods() {
-		if !m.Exported() {
-			return "that no other package can implement"
-		}
-		names = append(names, m.Name())
-	}
-	return "{" + strings.Join(names, ", ") + "}"
-}
-
-func TestWhatCountsAsIncompatible(t *testing.T) {
-	const before = "type T struct{ A int }; func (T) M(x int) {}; type I interface{ F() }; const C = 1; func G(...int) {}"
-	api := func(source string) []string {
-		files := token.NewFileSet()
-		file, err := parser.ParseFile(files, "", "package p; "+source, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		p, err := new(types.Config).Check("p", files, []*ast.File{file}, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return features(p)
-	}
-	for _, change := range []struct {
-		from, to string
-		breaks   bool
-	}{
-		{"x int", "renamed int", false}, {"A int", "A, B, c int", false}, {"const C", "func H() {}; const C", false},
-		{"x int", "x int64", true}, {"A int", "B int", true}, {"A int", "A int; b []int", true}, {"(T) M", "(*T) M", true},
-		{"F()", "F(); E()", true}, {"C = 1", "C = 2", true}, {"...int", "[]int", true}, {"func G", "func g", true},
-	} {
-		if lost := without(api(before), api(strings.Replace(before, change.from, change.to, 1))); len(lost) > 0 != change.breaks {
-			t.Errorf("%s to %s loses %q", change.from, change.to, lost)
-		}
-	}
 }

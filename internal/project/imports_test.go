@@ -25,7 +25,7 @@ var layers = []struct {
 	{"front ends", "files", `ensemble internal/ops internal/neuron internal/python internal/onnx internal/netfile
 		internal/caffe internal/solver internal/weights`},
 	{"passes", "basics", "internal/passes internal/kernel internal/compile internal/itemwise internal/records"},
-	{"code generators", "passes", "codegen internal/cast"},
+	{"code generators", "passes", "codegen internal/cast internal/generator"},
 	{"compilation", "code generators, execution", "runtime jit internal/toolchain internal/cpu internal/bundler internal/distribute"},
 	{"measurement", "compilation", "tune internal/autotune internal/roofline internal/explain"},
 	{"engine's parts", "measurement, front ends", "internal/backend internal/finish internal/packing internal/sample internal/variants internal/judge"},

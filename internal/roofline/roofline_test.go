@@ -3,8 +3,9 @@ package roofline
 import (
 	"testing"
 
-	"github.com/latte/latte/codegen/c"
+	_ "github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -15,7 +16,7 @@ func TestThePeakIsMeasuredOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	for hardware, threads := range map[string]int{"cores": 1, "another device": 0} {
-		m := Machine{hardware, c.Backend(device.Options().Target, 1), device, ir.F64, threads}
+		m := Machine{hardware, generator.C(device.Options().Target, 1), device, ir.F64, threads}
 		measured, err := m.Peak(t.Context())
 		if err != nil || !(measured.GFLOPS > 0 && measured.GBPerSecond > 0) {
 			t.Fatal(hardware, measured, err)

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/cuda/nvrtc"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge/suite"
 	"github.com/latte/latte/internal/ops"
@@ -67,7 +67,7 @@ func compileForCard(t *testing.T, p *ir.Program, card target.GPU, precision stri
 	t.Helper()
 	_, err := nvrtc.Version()
 	testenv.Require(t, err)
-	planned, err := compile.Compile(p, cuda.Backend(card, precision), compile.Options{})
+	planned, err := compile.Compile(p, generator.CUDA(card, precision), compile.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/codegen/cl"
-	"github.com/latte/latte/codegen/cuda"
+	_ "github.com/latte/latte/codegen/cl"
+	_ "github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
@@ -29,9 +30,9 @@ func machine(t *testing.T, backend, precision string, choose kernel.Chooser) jud
 	t.Helper()
 	checked := os.Getenv(underChecker) != ""
 	device := devicetest.Open(t, backend, offload.Options{Guard: !checked, Apart: checked})
-	m := judge.Machine{Backend: cl.Backend(device.GPU()), Device: device, Options: compile.Options{Verify: true, Choose: choose}}
+	m := judge.Machine{Backend: generator.OpenCL(device.GPU()), Device: device, Options: compile.Options{Verify: true, Choose: choose}}
 	if backend == "cuda" {
-		m.Backend = cuda.Backend(device.GPU(), precision)
+		m.Backend = generator.CUDA(device.GPU(), precision)
 	}
 	return m
 }

@@ -3,7 +3,6 @@ package executor
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 	"unsafe"
 
@@ -11,9 +10,8 @@ import (
 )
 
 type instance struct {
-	owner *executable
-	// mu is taken after owner.mu, so that holding that for writing is enough to change an instance.
-	mu        sync.Mutex
+	owner     *executable
+	mu        InstanceLock
 	private   *region   // the arena, and each thread's locals and scratch
 	addresses []address // of every buffer, which keeps the bound memory alive; nil once closed
 	unbound   int       // inputs and outputs that have no address yet
@@ -30,6 +28,7 @@ func (e *executable) allocateInstance() (*instance, error) {
 		return nil, err
 	}
 	in := &instance{owner: e, private: r, addresses: make([]address, len(p.Buffers))}
+	in.mu.Owner = &e.mu
 	for i, b := range p.Buffers {
 		switch b.Space {
 		case plan.Arena:
@@ -56,16 +55,6 @@ func (in *instance) adoptShared() {
 	}
 }
 
-func (in *instance) lock() {
-	in.owner.mu.RLock()
-	in.mu.Lock()
-}
-
-func (in *instance) unlock() {
-	in.mu.Unlock()
-	in.owner.mu.RUnlock()
-}
-
 // CheckBinding returns an error unless memory can be bound to the plan's buffer.
 func CheckBinding(p *plan.Plan, buffer int, memory []byte) error {
 	if buffer < 0 || buffer >= len(p.Buffers) || p.Buffers[buffer].Space > plan.Output {
@@ -75,8 +64,8 @@ func CheckBinding(p *plan.Plan, buffer int, memory []byte) error {
 }
 
 func (in *instance) Bind(buffer int, memory []byte) error {
-	in.lock()
-	defer in.unlock()
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	if in.addresses == nil {
 		return ErrClosed
 	}
@@ -110,8 +99,8 @@ func (in *instance) Profile(launches plan.Range, times []time.Duration) error {
 }
 
 func (in *instance) run(launches plan.Range, times *time.Duration) error {
-	in.lock()
-	defer in.unlock()
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	switch {
 	case in.addresses == nil:
 		return ErrClosed

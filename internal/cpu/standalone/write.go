@@ -10,7 +10,7 @@ import (
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/cpu/executor"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/templates"
+	"github.com/latte/latte/internal/toolchain"
 )
 
 // Write puts the program's sources in dir, and returns the paths of those to
@@ -23,7 +23,7 @@ func Write(dir string, p *plan.Plan) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := [][2]string{{"pool.h", templates.Pool}, {"main.c", main}}
+	files := [][2]string{{"pool.h", toolchain.PoolSource()}, {"main.c", main}}
 	for i, k := range p.Kernels {
 		// Kernels that were meant for separate libraries may have the same symbol.
 		files = append(files, [2]string{symbol(i) + ".c", fmt.Sprintf("#define %s %s\n%s", k.Symbol, symbol(i), k.Source)})

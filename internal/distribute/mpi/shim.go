@@ -72,9 +72,13 @@ func load(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
+	shim, err := templates.FS.ReadFile("mpi/shim.c")
+	if err != nil {
+		return "", err
+	}
 	// A wrapper reports only the C compiler's version, so its date stands for the library's in the cache.
 	installed := fmt.Sprintf("-DLATTE_MPI_INSTALLED=%d", info.ModTime().Unix())
-	libraries, err := compiler.Load(ctx, portable, toolchain.Unit{Name: "the interface to MPI", Source: templates.MPI, Flags: []string{installed}})
+	libraries, err := compiler.Load(ctx, portable, toolchain.Unit{Name: "the interface to MPI", Source: string(shim), Flags: []string{installed}})
 	if err != nil {
 		return "", err
 	}

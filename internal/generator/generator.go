@@ -1,0 +1,26 @@
+// Package generator holds the entry points of the code generators. They take and return the compiler's own types, so
+// the packages under codegen, which any program may import, export none. Each sets its own here when it is imported:
+//
+//	import _ "github.com/latte/latte/codegen/cuda"
+package generator
+
+import (
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/target"
+)
+
+// Package codegen/c sets these.
+var (
+	// C returns the code generator for a CPU.
+	C func(cpu target.CPU, threads int) compile.Backend
+	// PipelinedC is C for the pipeline strategy: it takes blocks of so many images
+	// through as many layers as it can, and not only where that is sure to pay.
+	PipelinedC func(cpu target.CPU, threads, images int) compile.Backend
+)
+
+// CUDA, which package codegen/cuda sets, returns the code generator for a card.
+// With the precision "tf32" or "bf16", sums of float32 products may use tensor cores.
+var CUDA func(card target.GPU, precision string) compile.Backend
+
+// OpenCL, which package codegen/cl sets, returns the code generator for a device.
+var OpenCL func(device target.GPU) compile.Backend
