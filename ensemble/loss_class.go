@@ -37,7 +37,7 @@ func (l SoftmaxLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 // ignoring is [SoftmaxLoss] over only the labels that differ from its Ignore.
 func (l SoftmaxLoss) ignoring(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	given, ignored := in[1], ir.Num(float64(*l.Ignore))
-	usable := ops.Apply(s.builder, "label", given, func(label *ir.Expr) *ir.Expr { return ir.Select(label.Equal(ignored), ir.Num(0), label) })
+	usable := ops.Apply(s.builder, given.Name(), given, func(label *ir.Expr) *ir.Expr { return ir.Select(label.Equal(ignored), ir.Num(0), label) })
 	logits, labels, err := classified(s, []*ir.Tensor{in[0], usable})
 	if err != nil {
 		return nil, err

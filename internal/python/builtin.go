@@ -4,11 +4,15 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/go-python/gpython/ast"
 
 	"github.com/latte/latte/internal/ir"
 )
+
+// mathModule may stand before the name of a built-in function or constant, as it must in Python.
+const mathModule = "math"
 
 var constants = map[string]float64{"inf": math.Inf(1), "nan": math.NaN(), "pi": math.Pi}
 
@@ -41,6 +45,17 @@ func builtinNames() []string {
 func isBuiltin(name string) bool { return slices.Contains(allBuiltins, name) }
 
 var allBuiltins = builtinNames()
+
+// builtinValue returns the constant or the function of a name, or nil.
+func (in *interpreter) builtinValue(name string) value {
+	if x, ok := constants[name]; ok {
+		return ir.Const(in.trace.Float(), x)
+	}
+	if isBuiltin(name) {
+		return builtin(name)
+	}
+	return nil
+}
 
 // call is a call of a built-in function, with its arguments evaluated.
 type call struct {
@@ -82,11 +97,19 @@ func (in *interpreter) callBuiltin(e *ast.Call, name string) value {
 	numbers := make([]*ir.Expr, len(c.values))
 	for n, v := range c.values {
 		if word, ok := v.(string); ok && name == "float" {
-			in.fail(e, "write inf, -inf or nan in place of float(%q)", word)
+			v = in.parseFloat(e, word)
 		}
 		numbers[n] = numeric(in.asNumber(e.Args[n], v))
 	}
 	return in.callNumeric(e, name, numbers)
+}
+
+func (in *interpreter) parseFloat(at ast.Ast, text string) *ir.Expr {
+	x, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		in.fail(at, "%q is not a number", text)
+	}
+	return ir.Const(in.trace.Float(), x)
 }
 
 // callReduction returns nil unless the call combines the items of one sequence.

@@ -1,13 +1,9 @@
 package python
 
 import (
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/go-python/gpython/ast"
-
-	"github.com/latte/latte/internal/suggest"
 )
 
 // maxLoopDepth limits how loops nest, since a loop's body is interpreted more than once.
@@ -23,14 +19,23 @@ func (s *source) checkSyntax(tree ast.Ast) {
 	})
 }
 
-// checkForgottenSelf refuses a forward that left self.value alone, if it set a local of that name.
-func (s *source) checkForgottenSelf(forward *ast.FunctionDef) {
-	ast.Walk(forward, func(node ast.Ast) bool {
-		if name, ok := node.(*ast.Name); ok && name.Id == "value" && name.Ctx == ast.Store {
-			s.fail(node, "this sets a local, and the neuron's output stays 0: write self.value")
+// checkSetsValue refuses a class whose forward computes something, but in which nothing sets self.value.
+func (c *Class) checkSetsValue() {
+	for _, method := range c.methods {
+		if assigned(method.Body)["self.value"] {
+			return
 		}
-		return true
+	}
+	var last ast.Ast
+	walk(c.methods["forward"].Body, func(node ast.Ast) {
+		switch node.(type) {
+		case *ast.Assign, *ast.AugAssign:
+			last = node
+		}
 	})
+	if last != nil {
+		c.module.fail(last, "nothing sets self.value, so the neuron's output stays 0: write self.value for the result")
+	}
 }
 
 // refusal says why a node is outside the language, or returns "".
@@ -39,7 +44,9 @@ func refusal(node ast.Ast) string {
 	case *ast.While:
 		return "a while loop cannot be compiled: write for _ in range(LIMIT), and leave it with break"
 	case *ast.Import, *ast.ImportFrom:
-		return "a neuron imports nothing: delete this line, and call exp, sqrt and the rest by their own names"
+		if !importsMath(n) {
+			return "a neuron imports nothing but math: delete this line, and call exp, sqrt and the rest by their own names"
+		}
 	case *ast.Try, *ast.Raise, *ast.Assert, *ast.With:
 		return "a kernel has no exceptions: test with if, and give the neuron a value for that case"
 	case *ast.Global, *ast.Nonlocal:
@@ -66,6 +73,17 @@ func refusal(node ast.Ast) string {
 		return functionRefusal(n)
 	}
 	return ""
+}
+
+// importsMath reports whether a node imports math or its names, which the language has anyway.
+func importsMath(node ast.Ast) bool {
+	switch n := node.(type) {
+	case *ast.Import:
+		return len(n.Names) == 1 && n.Names[0].Name == mathModule && n.Names[0].AsName == ""
+	case *ast.ImportFrom:
+		return n.Module == mathModule && !slices.ContainsFunc(n.Names, func(a *ast.Alias) bool { return a.AsName != "" })
+	}
+	return false
 }
 
 func functionRefusal(f *ast.FunctionDef) string {
@@ -106,43 +124,6 @@ func (m *module) checkFunctions(body []ast.Stmt) {
 				m.liveBefore(f.Body, names{}, names{}, true)
 			}
 		}
-	}
-}
-
-func (m *module) checkNames(f *ast.FunctionDef, globals names) {
-	locals := assigned(f.Body)
-	for _, arg := range f.Args.Args {
-		locals[string(arg.Arg)] = true
-	}
-	walk(f.Body, func(node ast.Ast) {
-		for _, generator := range generatorsOf(node) {
-			locals.addTargets(generator.Target)
-		}
-	})
-	walk(f.Body, func(node ast.Ast) {
-		switch n := node.(type) {
-		case *ast.FunctionDef, *ast.ClassDef:
-			m.fail(n, "definitions do not nest: move this to the top of the file")
-		case *ast.Name:
-			if name := string(n.Id); !locals[name] && !globals[name] && !isBuiltin(name) {
-				m.unknownName(n, slices.Concat(slices.Collect(maps.Keys(locals)), slices.Collect(maps.Keys(globals))))
-			}
-		}
-	})
-}
-
-func (s *source) unknownName(n *ast.Name, known []string) {
-	switch name := string(n.Id); name {
-	case "math", "np", "numpy", "torch":
-		s.fail(n, "unknown name %q: call the function by its own name, as in exp(x)", name)
-	case "print":
-		s.fail(n, "a kernel cannot print: make the value an output of the net")
-	default:
-		known = slices.DeleteFunc(slices.Concat(known, builtinNames()), func(k string) bool { return strings.ContainsAny(k, ".$") })
-		if near := suggest.DidYouMean(name, known); near != "" || s.path == "" {
-			s.fail(n, "unknown name %q%s", name, near)
-		}
-		s.fail(n, "unknown name %q: assign it first, or write self.%s for a field, parameter, axis or constant", name, name)
 	}
 }
 

@@ -38,14 +38,11 @@ func (c *Class) Build(e Ensemble) (value *ir.Expr, backward neuron.Backward, err
 	err = catch(func() {
 		in.declareGlobals()
 		in.declareMembers(e)
-		zero := ir.Const(e.Trace.Float(), 0)
-		in.running, in.variables = true, variables{"self.value": zero}
+		in.running, in.variables = true, variables{"self.value": ir.Const(e.Trace.Float(), 0)}
 		forward := c.methods["forward"]
 		in.invoke(forward, function{forward, true}, newVariables())
 		value = in.asNumber(forward, in.variables["self.value"])
-		if value == zero {
-			c.module.checkForgottenSelf(forward)
-		}
+		c.checkSetsValue()
 	})
 	if c.methods["backward"] != nil {
 		backward = in.backward

@@ -40,17 +40,22 @@ func (in *interpreter) eval(expression ast.Expr) value {
 	case *ast.UnaryOp:
 		return in.unary(e)
 	case *ast.BinOp:
+		if _, ok := e.Left.(*ast.List); ok {
+			in.fail(e, "a list cannot be repeated, joined or changed: build it in one step, as [f(k) for k in range(n)]")
+		}
 		return in.arithmetic(e, e.Op, in.number(e.Left), in.number(e.Right))
 	case *ast.BoolOp:
 		return in.logic(e.Op, e.Values)
 	case *ast.Compare:
 		return in.compare(e.Left, in.eval(e.Left), e.Ops, e.Comparators)
+	case *ast.ListComp:
+		return in.comprehend(e, e.Generators)
 	case *ast.IfExp:
 		return in.choose(e, in.condition(e.Test), func() value { return in.eval(e.Body) }, func() value { return in.eval(e.Orelse) })
 	}
 	elements, ok := elementsOf(expression)
 	if !ok {
-		in.fail(expression, "this gives no number: a comprehension can go only straight into sum, min, max, any or all")
+		in.fail(expression, "this gives no number: a generator goes straight into sum, min, max, any or all; for a list, write [... for ...]")
 	}
 	return in.evalAll(elements)
 }
@@ -85,12 +90,10 @@ func (in *interpreter) lookup(e *ast.Name) value {
 	if v, ok := in.globals[name]; ok {
 		return v
 	}
-	if x, ok := constants[name]; ok {
-		return ir.Const(in.trace.Float(), x)
+	if v := in.builtinValue(name); v != nil {
+		return v
 	}
 	switch {
-	case isBuiltin(name):
-		return builtin(name)
 	case name == "self":
 		in.fail(e, "self is not a value: use self.NAME in a method, and pass that")
 	case len(in.calls) > 0:
@@ -111,6 +114,13 @@ func (in *interpreter) attribute(e *ast.Attribute) value {
 			in.unknownMember(e, string(e.Attr))
 		}
 		return in.settle(v)
+	}
+	if nameOf(e.Value) == mathModule {
+		v := in.builtinValue(string(e.Attr))
+		if v == nil {
+			in.fail(e, "the language has no %s%s: define it with def", name, suggest.DidYouMean(string(e.Attr), allBuiltins))
+		}
+		return v
 	}
 	if e.Attr != "shape" {
 		in.fail(e, "unknown attribute %q: a field has only .shape, and functions are called by name, as in exp(x)", e.Attr)

@@ -54,7 +54,7 @@ func TestLoopsBecomeReductions(t *testing.T) {
 		"a maximum written with if": {
 			[]string{"for v in self.long:", "  if v > self.value: self.value = v"}, []string{"max [3] [20] select"},
 		},
-		"an unused sum": {[]string{"s = sum(self.long)"}, nil},
+		"an unused sum": {[]string{"s = sum(self.long)", "self.value = 0"}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := build(t, forward(c.body...), "N", standard())

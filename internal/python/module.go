@@ -83,7 +83,7 @@ func (m *module) declare(statement ast.Stmt) {
 	case *ast.Assign:
 		m.constants = append(m.constants, s)
 	default:
-		if !doesNothing(s) {
+		if !doesNothing(s) && !importsMath(s) {
 			m.fail(s, "this file is never run: it may hold only neurons, functions and constants")
 		}
 	}

@@ -84,6 +84,9 @@ func (in *interpreter) rangeOf(c call) value {
 		}
 	}
 	first, distance, stride := start.Index(), stop.Index().Sub(start.Index()), max(step, -step)
+	if low, high := distance.Bounds(); max(-low, high) > largestIndex {
+		distance = bounded(stop).Sub(bounded(start))
+	}
 	if step < 0 {
 		distance = distance.Times(-1)
 	}

@@ -4,9 +4,7 @@
 package python
 
 import (
-	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -122,38 +120,4 @@ func (s *source) checkDepth(node ast.Ast, depth int) {
 		}
 		return child == node
 	})
-}
-
-// newerSyntax lists what Python has gained since the parser's grammar, with what to write instead.
-var newerSyntax = []struct {
-	pattern *regexp.Regexp
-	advice  string
-}{
-	{regexp.MustCompile(`\b\d+_\d`), "write numbers without underscores"},
-	{regexp.MustCompile(`^\s*[\w.]+\s*:\s*\w[\w.\[\], ]*=[^=]`), "leave out the variable's annotation"},
-	{regexp.MustCompile(`:=`), "assign in a statement of its own, without :="},
-	{regexp.MustCompile(`\S\s*@`), "there is no @: sum the products in a for loop"},
-	{regexp.MustCompile(`^\s*match\s.*:`), "write if and elif in place of match"},
-}
-
-func (s *source) syntaxError(err error) error {
-	var exception *py.Exception
-	if !errors.As(err, &exception) {
-		return s.errorAt(1, 0, "invalid syntax")
-	}
-	line, _ := exception.Dict["lineno"].(py.Int)
-	offset, _ := exception.Dict["offset"].(py.Int)
-	failure := s.errorAt(int(line), int(offset)-1, "invalid syntax")
-	if args, _ := exception.Args.(py.Tuple); len(args) > 0 && exception.Base == py.SyntaxError {
-		if detail := fmt.Sprint(args[0]); detail != failure.message {
-			failure.message += ": " + detail
-		}
-	}
-	for _, newer := range newerSyntax {
-		if at := newer.pattern.FindStringIndex(s.lines[failure.line-1]); at != nil {
-			failure.message = "invalid syntax: " + newer.advice
-			break
-		}
-	}
-	return failure
 }

@@ -89,6 +89,10 @@ func (in *interpreter) asNumber(at ast.Ast, v value) *ir.Expr {
 			in.fail(at, "%s cannot be read: add to it with += or -=", v.name)
 		}
 		in.fail(at, "%s is an array of shape %v, and a neuron computes with numbers: loop over indices(%[1]s), and subscript it", v.name, v.shape())
+	case tuple:
+		if len(v) == 1 {
+			in.fail(at, "expected a number, found a tuple of one, such as indices(...) gives: subscript it with [0], or loop over range(len(...))")
+		}
 	}
 	in.fail(at, "expected a number, found %s", describe(v))
 	return nil

@@ -1,5 +1,7 @@
 """Neurons whose compiled values must equal Python's own. Each has the axis o of 5, and the fields x, long, grid and own."""
 
+import math
+
 SOBEL = ((1, 0, -1), (2, 0, -2), (1, 0, -1))
 SCALE = 2 * 0.25
 
@@ -287,3 +289,26 @@ class Gather(Neuron):
     def forward(self):
         at = 2 + 1.9 * self.own
         self.value = self.x[floor(at)] * (1 - at % 1) + self.x[floor(at) + 1] * (at % 1)
+
+
+class Lists(Neuron):
+    def forward(self):
+        k = 7
+        hidden = [tanh(v * k + self.own) for k, v in enumerate(self.x) if k != 2]
+        pairs = [(a, b) for a in range(3) for b in range(a)]
+        self.value = hidden[self.o % 4] * hidden[-1] + k
+        for a, b in pairs:
+            self.value += hidden[a] * self.x[b]
+
+
+class Math(Neuron):
+    def forward(self):
+        self.value = max(float("-inf"), math.exp(self.own)) * math.pi
+
+
+class RangesOverFloats(Neuron):
+    def forward(self):
+        for i in range(int(4 * sigmoid(3 * self.own)) + 1):
+            self.value += self.x[i]
+        for i in range(int(min(max(self.own * 9, 0), 5)), int(abs(self.x[0]) * 50) % 20):
+            self.value += self.long[i]
