@@ -3,13 +3,9 @@ package caffe
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/latte/latte/internal/caffe/prototxt"
-	"github.com/latte/latte/internal/suggest"
 )
 
 // open is a size that the net's file does not give.
@@ -29,6 +25,7 @@ type input struct {
 type feed struct {
 	database string
 	prepare  mapping
+	meanFile string
 }
 
 // input defines a top as an input, whose shape starts with the batch.
@@ -140,7 +137,7 @@ func pictures(s *source) {
 		cmp.Or(side, o.Int("new_height", 0), o.Int("height", 0), open), cmp.Or(side, o.Int("new_width", 0), o.Int("width", 0), open),
 	}
 	o.IgnoreRest() // It says how Caffe reads its database.
-	s.feeds(s.net.input(s.Message, s.tops[0], shape, s.in), &feed{database, prepare})
+	s.feeds(s.net.input(s.Message, s.tops[0], shape, s.in), &feed{database, prepare, transform.String("mean_file")})
 	if len(s.tops) > 1 {
 		label := s.net.input(s.Message, s.tops[1], []int{batch}, s.in)
 		label.labels = s.typeName != "MemoryData"
@@ -184,64 +181,4 @@ func (s *source) feeds(in *input, f *feed) {
 			in.feeds[p] = f
 		}
 	}
-}
-
-func (n *net) inputsSection() *yaml.Node {
-	var section mapping
-	for _, in := range n.inputs {
-		shape := in.shape
-		switch given := n.Shapes[in.name]; {
-		case len(given) > 0:
-			shape = given[1:]
-		case shape == nil && !in.labels:
-			shape = []int{open}
-		}
-		if slices.Contains(shape, open) {
-			n.note("the net does not give the whole shape of input %q: replace each -1 in %v, or pass --shape", in.name, shape)
-		}
-		var value any = shape
-		if in.labels {
-			value = mapping{{"shape", shape}, {"dtype", "int64"}}
-		}
-		section.set(in.name, nodeOf(value, in.line))
-	}
-	node := block(section, n.file.Line())
-	for i, in := range n.inputs {
-		node.Content[2*i].Line = in.line
-	}
-	return node
-}
-
-// dataSection keeps the names of Caffe's databases, if no files were given, for the user to replace.
-func (n *net) dataSection() (section mapping) {
-	for p, split := range []string{train: "train", test: "test"} {
-		files := [...]map[string]string{train: n.Train, test: n.Test}[p]
-		for _, name := range slices.Sorted(maps.Keys(files)) {
-			if n.fed[name] == nil {
-				n.file.Failf("", "there is %s data for %q, which is no input%s",
-					split, name, suggest.DidYouMean(name, slices.Collect(maps.Keys(n.fed))))
-			}
-		}
-		if len(files) == 0 && len(n.Train)+len(n.Test) > 0 {
-			continue // A database here would keep the other split from being used.
-		}
-		var entries mapping
-		var unread []string
-		for _, in := range n.inputs {
-			f := cmp.Or(in.feeds[p], &feed{})
-			if file := cmp.Or(files[in.name], f.database); file != "" {
-				entries.set(in.name, append(mapping{{"file", file}}, f.prepare...))
-			}
-			if files[in.name] == "" && f.database != "" {
-				unread = append(unread, in.name)
-			}
-		}
-		if len(unread) > 0 {
-			n.note("data.%s names Caffe's own databases, which lattec does not read: name other files for %q", split, unread)
-		}
-		if len(entries) > 0 {
-			section.set(split, block(entries, n.file.Line()))
-		}
-	}
-	return section
 }

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/latte/latte/internal/caffe/prototxt"
 	"github.com/latte/latte/internal/suggest"
 )
@@ -143,44 +141,4 @@ func (n *net) bottom(s *source, name string) *blob {
 		return cmp.Or(trained, tested)
 	}
 	return cmp.Or(tested, trained)
-}
-
-func (n *net) layersSection() *yaml.Node {
-	var entries []any
-	previous := ""
-	for _, l := range n.layers {
-		entry := mapping{{"name", l.name}, {"type", l.kind}}
-		if !slices.Equal(l.from, []string{previous}) {
-			entry.set("from", short(l.from))
-		}
-		entries, previous = append(entries, nodeOf(slices.Concat(entry, l.mapping, l.settings()), l.line)), l.name
-	}
-	return block(entries, n.file.Line())
-}
-
-// outputsSection names the blobs of the test net that nothing reads. Where
-// those are only losses and metrics, it names the predictions that they score.
-func (n *net) outputsSection() []any {
-	loose := func(b *blob) bool { return b.in[test] && !b.read && !b.score }
-	for _, wanted := range []func(*blob) bool{
-		func(b *blob) bool { return loose(b) && !b.scored },
-		loose,
-		func(b *blob) bool { return b.scored },
-		func(*blob) bool { return true },
-	} {
-		var outputs []any
-		for _, b := range n.tops {
-			switch current := cmp.Or(n.blobs[test][b.name], n.blobs[train][b.name]); {
-			case b != current || n.fed[b.value] != nil || !wanted(b):
-			case b.name == b.value || n.fed[b.name] != nil:
-				outputs = append(outputs, b.value)
-			default:
-				outputs = append(outputs, mapping{{"name", b.name}, {"from", b.value}})
-			}
-		}
-		if len(outputs) > 0 {
-			return outputs
-		}
-	}
-	return nil
 }

@@ -164,3 +164,21 @@ func statistics(blobs []array.Array) (map[string]array.Array, error) {
 	}
 	return map[string]array.Array{"running_mean": blobs[0], "running_var": blobs[1], "running_count": blobs[2]}, nil
 }
+
+// MeanShape returns the shape of one picture in a mean file, which holds a BlobProto.
+func MeanShape(path string) (shape []int, err error) {
+	mapping, err := mapped.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, mapping.Close()) }()
+	d := newDecoder()
+	shape = d.blob(mapping.Bytes()).shape
+	if err := d.Err(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if len(shape) < 3 || slices.Min(shape) < 1 {
+		return nil, fmt.Errorf("%s: its shape %v is not a picture's", path, shape)
+	}
+	return shape[len(shape)-3:], nil
+}

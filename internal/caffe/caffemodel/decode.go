@@ -40,9 +40,13 @@ const v1InnerProduct = 14
 
 type decoder struct{ wire.Decoder }
 
+func newDecoder() *decoder {
+	return &decoder{wire.Decoder{Format: "a Caffe model", Limit: MaxEntries, Entries: "layers, blobs, names and axes"}}
+}
+
 // decode returns the layers of a NetParameter that have blobs.
 func decode(message []byte) (layers []layer, err error) {
-	d := decoder{wire.Decoder{Format: "a Caffe model", Limit: MaxEntries, Entries: "layers, blobs, names and axes"}}
+	d := newDecoder()
 	for f := range d.Fields(message) {
 		var l layer
 		switch f.Number {

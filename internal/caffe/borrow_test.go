@@ -44,3 +44,19 @@ func TestShapeComesFromTheDeployNet(t *testing.T) {
 		}
 	}
 }
+
+func TestShapeComesFromTheMeanFile(t *testing.T) {
+	const mean = "\x08\x01\x10\x03\x18\x08\x20\x09" // a BlobProto of shape 1 x 3 x 8 x 9
+	for _, c := range []struct{ content, crop, want string }{
+		{mean, "", "[3, 8, 9]"}, {mean, "crop_size: 5", "[3, 5, 5]"}, {mean[:5], "", "[-1, -1, -1]"}, {"", "", "[-1, -1, -1]"},
+	} {
+		dir := t.TempDir()
+		testenv.Write(t, dir, "mean.binaryproto", c.content)
+		path := testenv.Write(t, dir, "train.prototxt", `
+			layer { type: "Data" top: "data" transform_param { mean_file: "examples/cifar10/mean.binaryproto" `+c.crop+` } }
+			layer { type: "ReLU" bottom: "data" top: "y" }`)
+		if text := string(must(must(caffe.Read(path, caffe.Options{}))(t).YAML())(t)); !strings.Contains(text, "data: "+c.want) {
+			t.Errorf("want the shape %s in\n%s", c.want, text)
+		}
+	}
+}

@@ -1,35 +1,58 @@
 package caffe
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
+	"github.com/latte/latte/internal/caffe/caffemodel"
 	"github.com/latte/latte/internal/caffe/prototxt"
 )
 
 // maxSiblings bounds the files that are read in search of a deploy net.
 const maxSiblings = 32
 
-// borrowShapes completes the shapes that data layers leave open from the net's deploy version,
-// which Caffe's users keep beside it. It returns a note for each shape that it took.
+// borrowShapes completes the shapes that data layers leave open from files that Caffe's users keep
+// beside a net: its mean picture, or else its deploy version. It returns a note for each shape that it took.
 func (n *net) borrowShapes() (notes []string) {
-	var twins []*net
+	twins := sync.OnceValue(n.twins)
 	for _, in := range n.inputs {
 		if in.labels || in.settled() || len(n.Shapes[in.name]) > 0 {
 			continue
 		}
-		if twins == nil {
-			twins = n.twins()
+		shape, path := n.meanShape(in)
+		if shape == nil {
+			shape, path = agreedShape(in, twins())
 		}
-		if shape, path := agreedShape(in, twins); shape != nil {
+		if shape != nil {
 			in.shape = shape
-			notes = append(notes, fmt.Sprintf("input %q takes its shape %v from %s, which has the same layers; --shape gives another",
-				in.name, shape, path))
+			notes = append(notes, fmt.Sprintf("input %q takes its shape %v from %s; --shape gives another", in.name, shape, path))
 		}
 	}
 	return notes
+}
+
+// meanShape returns the input's shape with its open sizes taken from its mean file, which Caffe requires
+// to have the shape of the database's pictures. It returns nil if no such file can be read.
+func (n *net) meanShape(in *input) (shape []int, path string) {
+	f := cmp.Or(in.feeds[train], in.feeds[test], &feed{})
+	path, found := locate(f.meanFile, filepath.Dir(n.file.Path()))
+	if !found {
+		return nil, ""
+	}
+	shape, err := caffemodel.MeanShape(path)
+	if err != nil || len(shape) != len(in.shape) {
+		return nil, ""
+	}
+	for d, size := range in.shape {
+		if size != open {
+			shape[d] = size
+		}
+	}
+	return shape, path
 }
 
 func (in *input) settled() bool { return in.shape != nil && !slices.Contains(in.shape, open) }
@@ -54,13 +77,12 @@ func agreedShape(in *input, nets []*net) (shape []int, path string) {
 }
 
 // twins returns the nets in this one's folder that are part of it. A file that cannot be read is none of them.
-func (n *net) twins() []*net {
+func (n *net) twins() (twins []*net) {
 	dir := filepath.Dir(n.file.Path())
 	entries, _ := os.ReadDir(dir)
 	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) != ".prototxt" })
-	twins := []*net{}
 	if len(entries) > maxSiblings {
-		return twins
+		return nil
 	}
 	own := n.learning()
 	for _, entry := range entries {
