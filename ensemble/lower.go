@@ -71,8 +71,8 @@ func (n *Node) inputTensor(request graph.Request) (*ir.Tensor, error) {
 	}
 	switch {
 	case !given && slices.Contains(n.shape, -1):
-		return nil, fmt.Errorf("its items' shape %v has a free size, and nothing settles it: give its whole shape, batch first, as with --shape %s=1%s",
-			n.shape, n.name, shapePattern(n.shape))
+		return nil, fmt.Errorf("the file leaves sizes of its items open, %v, and no data settles them: give the whole shape, batch first, as in %s",
+			n.shape, graph.ShapeFlag(n.name, shape))
 	case len(shape) == 0 || !slices.EqualFunc(shape[1:], n.shape, func(size, want int) bool { return size == want || want == -1 }):
 		return nil, fmt.Errorf("shape %v is not a batch of items of shape %v", shape, n.shape)
 	}
@@ -171,16 +171,4 @@ func (l *lowering) addLoss(value *ir.Tensor, weight float64) error {
 		return earlier.At().Add(weighted)
 	})
 	return nil
-}
-
-// shapePattern writes an item's sizes as they follow the batch in a flag, with ? for a free one.
-func shapePattern(shape []int) (pattern string) {
-	for _, size := range shape {
-		if size < 0 {
-			pattern += "x?"
-		} else {
-			pattern += fmt.Sprint("x", size)
-		}
-	}
-	return pattern
 }

@@ -145,7 +145,7 @@ func TestShapesThatDoNotFit(t *testing.T) {
 func TestInputShapes(t *testing.T) {
 	net := oneLayer("a: [-1, 2]", "relu")
 	_, err := tryYAML(t, net, graph.Request{})
-	testenv.WantError(t, err, `net.yaml:1: input "a"`, "free size")
+	testenv.WantError(t, err, `net.yaml:1: input "a"`, "sizes of its items open")
 	_, err = tryYAML(t, net, graph.Request{Shapes: map[string][]int{"a": {5, 3}}})
 	testenv.WantError(t, err, "shape [5 3] is not a batch of items of shape [-1 2]")
 	l := lowerYAML(t, net, graph.Request{Shapes: map[string][]int{"a": {5, 3, 2}}})

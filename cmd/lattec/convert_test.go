@@ -51,7 +51,7 @@ func TestBuildSaysWhereAShapeCameFrom(t *testing.T) {
 	dir := t.TempDir()
 	net := testenv.Write(t, dir, "net.prototxt", caffeNet)
 	_, stderr := lattec(t, exitFailure, "build", net)
-	wantText(t, stderr, "--shape data=1x?x?x?")
+	wantText(t, stderr, "--shape data=1xCxHxW")
 	testenv.Write(t, dir, "deploy.prototxt", `input: "data" input_dim: [1, 1, 1, 2] `+strings.Split(caffeNet, "\n")[1])
 	_, stderr = lattec(t, 0, "build", net)
 	wantText(t, stderr, "warning:", "[1 1 2] from", "deploy.prototxt")

@@ -3,6 +3,10 @@
 package graph
 
 import (
+	"cmp"
+	"strconv"
+	"strings"
+
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/ir"
 )
@@ -78,4 +82,16 @@ type Layer struct {
 	From       []string
 	Value      *ir.Tensor
 	Position   string // such as "net.yaml:12", or empty
+}
+
+// ShapeFlag returns the flag that would settle an input's shape, whose free sizes are -1, with a letter for each of those.
+func ShapeFlag(name string, shape []int) string {
+	letters := map[int]string{2: "1 N", 3: "1 T N", 4: "1 C H W", 5: "1 C D H W"}
+	sizes := strings.Fields(cmp.Or(letters[len(shape)], "1"+strings.Repeat(" N", max(len(shape)-1, 0))))
+	for d, size := range shape {
+		if size >= 0 {
+			sizes[d] = strconv.Itoa(size)
+		}
+	}
+	return "--shape " + name + "=" + strings.Join(sizes, "x")
 }

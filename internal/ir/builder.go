@@ -116,6 +116,11 @@ func (b *Builder) Random(counter Index) *Expr {
 	return operation(OpRandom, b.float, false, key, Value(counter))
 }
 
+// WithCounter returns the number that the stream of e, which Random made, has for another counter.
+func (e *Expr) WithCounter(counter Index) *Expr {
+	return operation(OpRandom, e.dtype, false, e.args[0], Value(counter))
+}
+
 // Check adds a Check, where what names an element of t in the error.
 func (b *Builder) Check(t *Tensor, low, high int, what string) {
 	b.program.Checks = append(b.program.Checks, Check{Tensor: t, Low: low, High: high, What: what, Layer: b.layer})

@@ -9,10 +9,10 @@ package neuron
 
 import (
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/ops"
 )
 
 // Trace records what the code of one ensemble's neuron computes.
@@ -75,15 +75,14 @@ func (t *Trace) Holds(condition *ir.Expr) bool {
 }
 
 // Uniform draws from [0, 1), anew for each item, neuron and iteration.
-func (t *Trace) Uniform() *ir.Expr {
-	vars := slices.Concat(t.vars, t.loops)
-	return t.builder.Random(ir.Flatten(ir.Indices(vars), ir.Extents(vars)))
-}
+func (t *Trace) Uniform() *ir.Expr { return t.builder.Random(t.counter()) }
 
-// Normal draws from the standard normal distribution, by Box and Muller's method.
-func (t *Trace) Normal() *ir.Expr {
-	radius := ir.Num(1).Sub(t.Uniform()).Log().Mul(ir.Num(-2)).Sqrt()
-	return radius.Mul(ir.Unary(ir.OpCos, t.Uniform().Mul(ir.Num(2*math.Pi))))
+// Normal draws likewise from the standard normal distribution.
+func (t *Trace) Normal() *ir.Expr { return ops.Normal(t.builder, t.counter()) }
+
+func (t *Trace) counter() ir.Index {
+	vars := slices.Concat(t.vars, t.loops)
+	return ir.Flatten(ir.Indices(vars), ir.Extents(vars))
 }
 
 // Finish adds the stages that give every neuron the value, and returns the ensemble's tensor.

@@ -104,7 +104,7 @@ func badModels() map[string]struct {
 			`tensor "w": truncated: shape [1048576 1048576] needs 4398046511104 bytes of data, but there are 4`,
 		},
 		"string input":        {model(17, input("x", pb.String, 1), outputs("x")), `input "x": element type string is not supported`},
-		"open shape":          {model(17, input("x", pb.Float, -1, 3, -2), outputs("x")), `input "x" has the open shape [n 3 ?]: settle it, as with --shape x=`},
+		"open shape":          {model(17, input("x", pb.Float, -1, 3, -2), outputs("x")), `input "x" has the open shape [n 3 ?]: settle it, as in --shape x=1x3xN`},
 		"values not given":    {xToY(17, input("k", pb.Int64, 2), node("y = Reshape x k")), `it depends on the values of input "k", which were not given`},
 		"uint64 arithmetic":   {model(17, input("x", pb.Uint64, 1), outputs("y"), node("y = Sub x x")), "a uint64 result is not supported"},
 		"external, in memory": {xToY(17, initializer("y", pb.Float, nil, external("location", "w.bin"))), "it has external data"},

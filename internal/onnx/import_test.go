@@ -2,7 +2,6 @@ package onnx_test
 
 import (
 	"maps"
-	"math"
 	"slices"
 	"testing"
 
@@ -99,35 +98,6 @@ func TestWhichInitializersAreTrained(t *testing.T) {
 	tr := imported(t, content, array.Of([]float32{1}, 1, 1), true)
 	tr.wantOutputs(t, []float64{36, 36})
 	tr.wantParams(t, map[string]bool{"w": true})
-}
-
-func TestImportAtAnotherBatch(t *testing.T) {
-	for _, target := range [][]int{{1, -1}, {1, 4}, {-1, 4}, {0, 4}} {
-		content := model(17, input("x", pb.Float, 1, 2, 2), outputs("y"), ints("target", target...), node("y = Reshape x target"))
-		if shape := imported(t, content, counting(3, 2, 2), false).graph.Outputs[0].Tensor.Shape(); !slices.Equal(shape, []int{3, 4}) {
-			t.Errorf("reshaping to %v gives %v", target, shape)
-		}
-	}
-	mixing := parse(t, model(17, input("x", pb.Float, 2, 2), outputs("y"), ints("target", 4), node("y = Reshape x target")))
-	_, err := tryImport(mixing, counting(3, 2), false)
-	testenv.WantError(t, err, "do not fit shape [4]", "made for a batch of 2, not 3")
-}
-
-func TestImportedDropout(t *testing.T) {
-	content := model(17, input("x", pb.Float, 1, 1000), outputs("y"), initializer("on", pb.Bool, nil, raw(true)), node("y = Dropout x _ on"))
-	ones := slices.Repeat([]float64{1}, 1000)
-	imported(t, content, array.FromFloats(ir.F32, ones, 1, 1000), false).wantOutputs(t, ones)
-	tr := imported(t, content, array.FromFloats(ir.F32, ones, 1, 1000), true)
-	values, err := ir.NewEvaluator(tr.graph.Program, func(t *ir.Tensor) []float64 {
-		if t.Name() == ir.SeedInput {
-			return []float64{1}
-		}
-		return tr.values[t]
-	}).Values(tr.graph.Outputs[0].Tensor)
-	kept := slices.DeleteFunc(values, func(v float64) bool { return v == 0 })
-	if err != nil || math.Abs(float64(len(kept))-500) > 60 || slices.Min(kept) != 2 || slices.Max(kept) != 2 {
-		t.Errorf("%d of 1000 are kept, with error %v", len(kept), err)
-	}
 }
 
 func TestImportErrors(t *testing.T) {

@@ -112,8 +112,8 @@ func defaultShape(input pb.Value, named map[string]int, batch int) ([]int, error
 		}
 	}
 	if shape == nil || slices.Contains(shape, -1) {
-		return nil, fmt.Errorf("input %q has the open shape %s: settle it, as with --shape %s=1x3x224x224",
-			input.Name, describe(input.Dims), input.Name)
+		return nil, fmt.Errorf("input %q has the open shape %s: settle it, as in %s",
+			input.Name, describe(input.Dims), graph.ShapeFlag(input.Name, shape))
 	}
 	return shape, nil
 }

@@ -128,3 +128,8 @@ func TestEinsumOfThree(t *testing.T) {
 		node("cube = Einsum x x x", stringAttr("equation", "ij,jk,kl")), node("trace = Einsum x", stringAttr("equation", "ii"))))
 	wantOutputs(t, m, inputs{"x": counting(2, 2)}, []float64{6, 11, 22, 39}, []float64{3})
 }
+
+func TestSTFTOfASignalWithoutParts(t *testing.T) {
+	content := model(17, input("x", pb.Float, 1, 4), outputs("y"), ints("two", 2), node("y = STFT x two _ two"))
+	imported(t, content, array.Of([]float32{1, 2, 5, 3}, 1, 4), false).wantOutputs(t, []float64{3, 0, -1, 0, 8, 0, 2, 0})
+}

@@ -110,16 +110,3 @@ func readOr(t *ir.Tensor, otherwise float64, at ...ir.Index) *ir.Expr {
 	}
 	return Broadcast(t, at)
 }
-
-// Dropout zeroes each element with probability rate, and divides the others by
-// 1 - rate. It also returns the bool mask of those kept.
-func Dropout(b *ir.Builder, x *ir.Tensor, rate float64) (y, kept *ir.Tensor) {
-	shape, scale := x.Shape(), 0.0
-	if rate < 1 {
-		scale = 1 / (1 - rate)
-	}
-	kept = b.Map("kept", shape, func(i []ir.Index) *ir.Expr { return ir.Num(rate).LessEq(b.Random(ir.Flatten(i, shape))) })
-	return b.Map("dropout", shape, func(i []ir.Index) *ir.Expr {
-		return ir.Select(kept.At(i...), x.At(i...).Mul(ir.Num(scale)), ir.Num(0))
-	}), kept
-}

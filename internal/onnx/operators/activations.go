@@ -9,7 +9,7 @@ import (
 
 var activationOperators = []operator{
 	{"Celu", 12, 1, 1, activate, ""},
-	{"Dropout", 1, 1, 3, dropout, "The run's seed is used, not the node's."},
+	{"Dropout", 1, 1, 3, dropout, runsSeed},
 	{"Elu", 1, 1, 1, activate, ""},
 	{"Gelu", 20, 1, 1, gelu, ""},
 	{"HardSigmoid", 1, 1, 1, activate, ""},

@@ -51,12 +51,10 @@ func fail(err error) { panic(failure{err}) }
 
 // Lower adds the model's stages to b.
 func Lower(b *ir.Builder, m *pb.Model, r Request) (*graph.Graph, error) {
-	batch := newRebatching(b.Float(), m, r)
-	g, err := lower(b, m, r, batch)
-	if err != nil && batch != nil {
-		err = fmt.Errorf("%w (the file was made for a batch of %d, not %d)", err, batch.from, batch.to)
+	if from, to, differ := r.fileBatch(); differ {
+		return lowerRebatched(b, m, r, from, to)
 	}
-	return g, err
+	return lower(b, m, r, nil)
 }
 
 func lower(b *ir.Builder, m *pb.Model, r Request, batch *rebatching) (g *graph.Graph, err error) {

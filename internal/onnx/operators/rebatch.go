@@ -1,8 +1,10 @@
 package operators
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/onnx/pb"
 )
@@ -17,21 +19,65 @@ type rebatching struct {
 
 type itemReshape struct{ before, after []int }
 
-// newRebatching returns nil if the batch is the file's own.
-func newRebatching(float ir.DType, m *pb.Model, r Request) *rebatching {
-	var batch *rebatching
-	r.Inputs = slices.Clone(r.Inputs)
-	for i, t := range r.Inputs {
-		if dims := r.Declared[i].Dims; len(dims) > 0 && dims[0].Size > 0 && dims[0].Size != t.Dim(0) {
-			batch = &rebatching{from: dims[0].Size, to: t.Dim(0), recording: true, itemwise: map[*pb.Node][]itemReshape{}}
-			r.Inputs[i] = ir.NewTensor(ir.Input, t.Name(), t.DType(), with(t.Shape(), 0, batch.from)...)
+// lowerRebatched lowers a model for another batch than the file's. Where changing its Reshape nodes
+// is not enough, the model is run on each part of the batch that has the file's size.
+func lowerRebatched(b *ir.Builder, m *pb.Model, r Request, from, to int) (*graph.Graph, error) {
+	batch := &rebatching{from: from, to: to, recording: true, itemwise: map[*pb.Node][]itemReshape{}}
+	scratch := func() *ir.Builder { return ir.NewBuilder(&ir.Program{}, b.Float()) }
+	original, err := lower(scratch(), m, r.withBatch(from), batch)
+	if err != nil {
+		return nil, err
+	}
+	batch.recording = false
+	trial, err := lower(scratch(), m, r, batch)
+	if err == nil {
+		if err = batch.checkOutputs(original.Outputs, trial.Outputs); err == nil {
+			return lower(b, m, r, batch)
 		}
 	}
-	if batch != nil {
-		_, _ = lower(ir.NewBuilder(&ir.Program{}, float), m, r, batch) // The real lowering reports what is wrong.
-		batch.recording = false
+	// Statistics of the batch would become those of a part.
+	if len(original.Program.Updates) == 0 && batch.areItemwise(r.Inputs, original.Outputs) {
+		return lowerInParts(b, m, r, from)
 	}
-	return batch
+	return nil, fmt.Errorf("%w (the file was made for a batch of %d, not %d: export it with a dynamic first axis)", err, from, to)
+}
+
+// fileBatch returns the batch that the file was made for, and the inputs' own. It reports whether they differ.
+func (r Request) fileBatch() (from, to int, differ bool) {
+	for i, t := range r.Inputs {
+		if dims := r.Declared[i].Dims; len(dims) > 0 && dims[0].Size > 0 && dims[0].Size != t.Dim(0) {
+			return dims[0].Size, t.Dim(0), true
+		}
+	}
+	return 0, 0, false
+}
+
+// withBatch returns the request with new inputs, of another batch.
+func (r Request) withBatch(size int) Request {
+	r.Inputs = slices.Clone(r.Inputs)
+	for i, t := range r.Inputs {
+		if t.Rank() > 0 {
+			r.Inputs[i] = ir.NewTensor(ir.Input, t.Name(), t.DType(), with(t.Shape(), 0, size)...)
+		}
+	}
+	return r
+}
+
+// checkOutputs refuses an output whose items have changed their shape, as they do if a Reshape moved the batch into them.
+func (r *rebatching) checkOutputs(original, rebatched []ir.Output) error {
+	for i, o := range original {
+		before, after := o.Tensor.Shape(), rebatched[i].Tensor.Shape()
+		if len(before) > 0 && before[0] == r.from && !slices.Equal(after, with(before, 0, r.to)) {
+			return fmt.Errorf("output %q would have shape %v in place of %v", o.Name, after, before)
+		}
+	}
+	return nil
+}
+
+// areItemwise reports whether every input, and every output of the original, starts with its batch.
+func (r *rebatching) areItemwise(inputs []*ir.Tensor, original []ir.Output) bool {
+	return !slices.ContainsFunc(inputs, func(t *ir.Tensor) bool { return t.Rank() == 0 || t.Dim(0) != r.to }) &&
+		!slices.ContainsFunc(original, func(o ir.Output) bool { return o.Tensor.Rank() == 0 || o.Tensor.Dim(0) != r.from })
 }
 
 // reshape returns the shape that a Reshape gives a tensor. asked works out the one that the file asks for.

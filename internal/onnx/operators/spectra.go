@@ -70,7 +70,12 @@ func fourier(n *node) *ir.Tensor {
 }
 
 func shortTimeFourier(n *node) *ir.Tensor {
-	x, step, taper := n.signal(), n.knownInt(1), n.like(2)
+	x, step, taper := n.floats(0, 2), n.knownInt(1), n.like(2)
+	if x.Rank() == 2 { // PyTorch leaves out the last axis of a real signal.
+		x = n.reshape(x, append(x.Shape(), 1))
+	} else {
+		n.signal()
+	}
 	n.require(x.Rank() == 3, "its input has shape %v, but needs 3 axes", x.Shape())
 	length := x.Dim(1)
 	if n.has(3) {

@@ -51,6 +51,7 @@ func families() []family {
 		{"Spectra", spectralOperators},
 		{"Losses", lossOperators},
 		{"Constants", constantOperators},
+		{"Random numbers", randomOperators},
 		{"Shapes", shapeOperators},
 		{"Slicing and joining", slicingOperators},
 		{"Indexing", indexingOperators},

@@ -1,0 +1,69 @@
+package onnx_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/onnx/pb"
+	"github.com/latte/latte/internal/testenv"
+)
+
+func TestImportAtAnotherBatch(t *testing.T) {
+	for _, target := range [][]int{{1, -1}, {1, 4}, {-1, 4}, {0, 4}} {
+		content := model(17, input("x", pb.Float, 1, 2, 2), outputs("y"), ints("target", target...), node("y = Reshape x target"))
+		if shape := imported(t, content, counting(3, 2, 2), false).graph.Outputs[0].Tensor.Shape(); !slices.Equal(shape, []int{3, 4}) {
+			t.Errorf("reshaping to %v gives %v", target, shape)
+		}
+	}
+	mixing := parse(t, model(17, input("x", pb.Float, 2, 2), outputs("y"), ints("target", 4), node("y = Reshape x target")))
+	_, err := tryImport(mixing, counting(3, 2), false)
+	testenv.WantError(t, err, "do not fit shape [4]", "made for a batch of 2, not 3")
+}
+
+// Each model has the file's batch in its nodes, and must give an item what it gives it in a batch of that size.
+func TestImportInParts(t *testing.T) {
+	for _, size := range []int{1, 2} {
+		for name, nodes := range map[string][][]byte{
+			"token": {initializer("token", pb.Float, []int{size, 1, 2}, raw(slices.Repeat([]float32{7, 8}, size)...)),
+				node("y = Concat token h", intAttr("axis", 1))},
+			"ordered": {ints("axis", 0), ints("k", 2), node("sums = CumSum rows axis"), node("top at = TopK sums k", intAttr("axis", 1)),
+				node("y = Reshape top back")},
+			"padded": {ints("pads", 1, 0, -1, 0), floats("fill", 9), node("moved = Pad rows pads fill"), node("y = Reshape moved back")},
+			"scattered": {node("at = ArgMax h", intAttr("axis", 1)), node("top = ReduceMin h", intsAttr("axes", 1)),
+				node("y = ScatterElements h at top", intAttr("axis", 1))},
+			"recurrent": {initializer("w", pb.Float, []int{1, 2, 2}, raw[float32](0.1, -0.2, 0.3, 0.4)),
+				node("steps = Transpose h", intsAttr("perm", 1, 0, 2)), node("_ last = RNN steps w w"), node("y = Transpose last", intsAttr("perm", 1, 0, 2))},
+			"scalar": {node("total = ReduceSum h", intAttr("keepdims", 0)), node("y = Mul h total")},
+		} {
+			content := model(17, input("x", pb.Float, size, 3, 2), outputs("y"), ints("flat", 3*size, 2), ints("back", size, 3, 2),
+				node("waves = Sin x"), node("rows = Reshape waves flat"), node("h = Reshape rows back"), slices.Concat(nodes...))
+			x := counting(5, 3, 2)
+			var want []float64
+			filled := slices.Concat(x.Floats(), x.Floats()[:6*(size-1)])
+			for part := range slices.Chunk(filled, 6*size) {
+				got, err := imported(t, content, array.FromFloats(ir.F32, part, size, 3, 2), false).evaluate()
+				if err != nil {
+					t.Fatal(err)
+				}
+				want = append(want, got[0]...)
+			}
+			t.Run(fmt.Sprint(name, size), func(t *testing.T) {
+				imported(t, content, x, false).wantOutputs(t, want[:len(want)/(len(filled)/6)*5])
+			})
+		}
+	}
+}
+
+func TestStatisticsAreNotTakenFromParts(t *testing.T) {
+	m := parse(t, model(17, input("x", pb.Float, 8, 1), outputs("y"), floats("scale", 2), floats("bias", 1), floats("mean", 10), floats("var", 4),
+		node("h = BatchNormalization x scale bias mean var", intAttr("training_mode", 1)),
+		initializer("rows", pb.Float, []int{8, 1}, raw(make([]float32, 8)...)), node("y = Add h rows")))
+	_, err := tryImport(m, counting(16, 1), true)
+	testenv.WantError(t, err, "made for a batch of 8, not 16", "dynamic first axis")
+	if _, err := tryImport(m, counting(16, 1), false); err != nil {
+		t.Error(err)
+	}
+}
