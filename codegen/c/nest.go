@@ -104,7 +104,7 @@ func (n *nest) spans() (spans []span) {
 		access.Inside().Walk(cut)
 	}
 	slices.Sort(cuts)
-	if cuts = slices.Compact(cuts); len(cuts) > maxSpans || len(n.unrolled) > 0 {
+	if cuts = slices.Compact(cuts); len(cuts)-1 > maxSpans || len(n.unrolled) > 0 {
 		return []span{{0, v.Extent()}}
 	}
 	for i, end := range cuts[1:] {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -40,7 +41,9 @@ func Print(file *File, dialect Dialect) (string, error) {
 	if p.err != nil {
 		return "", p.err
 	}
-	return strings.TrimRight(string(p.out), "\n") + "\n", nil
+	p.trim("\n")
+	p.text("\n")
+	return string(p.out), nil
 }
 
 // String returns an expression as C. Equal trees give equal strings.
@@ -58,7 +61,7 @@ type printer struct {
 	Dialect
 	out     []byte
 	depth   int
-	mention func(identifier string) // if set, hears of each one printed
+	mention func(identifier string) // if set, hears of each one, and the text is not kept
 	err     error
 }
 
@@ -68,7 +71,15 @@ func (p *printer) fail(format string, args ...any) {
 	}
 }
 
-func (p *printer) text(s string) { p.out = append(p.out, s...) }
+func (p *printer) text(s string) {
+	if p.mention != nil {
+		return
+	}
+	if len(p.out)+len(s) > cap(p.out) { // append would grow a long text by only a quarter
+		p.out = slices.Grow(p.out, len(p.out)+len(s))
+	}
+	p.out = append(p.out, s...)
+}
 
 func (p *printer) endsWith(s string) bool { return bytes.HasSuffix(p.out, []byte(s)) }
 
@@ -88,18 +99,26 @@ func (p *printer) words(text string) {
 	}
 	for text != "" {
 		n := tokenLength(text)
-		spelling, respelt := p.Words[text[:n]]
-		if p.mention != nil {
-			p.mention(text[:n])
-		}
-		if !respelt {
-			spelling = text[:n]
+		spelling := text[:n]
+		if isIdentifier(spelling) {
+			spelling = p.identifier(spelling)
 		}
 		p.text(spelling)
 		if text = text[n:]; spelling == "" {
 			text = strings.TrimPrefix(text, " ")
 		}
 	}
+}
+
+// identifier returns the spelling of one that is about to be printed.
+func (p *printer) identifier(text string) string {
+	if p.mention != nil {
+		p.mention(text)
+	}
+	if spelling, respelt := p.Words[text]; respelt {
+		return spelling
+	}
+	return text
 }
 
 // body prints statements in braces, and leaves the line open.

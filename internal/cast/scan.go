@@ -41,6 +41,8 @@ func tokenLength(text string) int {
 		return n
 	case isDigit(c) || c == '.' && len(text) > 1 && isDigit(text[1]):
 		return len(numberPattern.FindString(text))
+	case c == ' ':
+		return 1
 	case c == '"' || c == '\'':
 		return max(1, len(quotedPattern.FindString(text)))
 	}

@@ -54,26 +54,19 @@ func LiveRanges(p *plan.Plan) []plan.Range {
 // pack places the buffers of a space, largest first, each in the lowest gap
 // that is free throughout its life. It returns the size of the space.
 func pack(p *plan.Plan, space plan.Space, lives []plan.Range) (size int64) {
-	var waiting, placed []int // placed is in order of offset
+	var waiting []int
 	for n, buffer := range p.Buffers {
 		if buffer.Space == space {
 			waiting = append(waiting, n)
 		}
 	}
 	slices.SortStableFunc(waiting, func(a, b int) int { return cmp.Compare(p.Buffers[b].Bytes, p.Buffers[a].Bytes) })
+	taken := &occupancy{launches: plan.Range{End: len(p.Launches)}}
 	for _, n := range waiting {
-		buffer, life := &p.Buffers[n], lives[n]
-		for _, other := range placed {
-			if lives[other].First >= life.End || lives[other].End <= life.First {
-				continue
-			}
-			if buffer.Offset+buffer.Bytes <= p.Buffers[other].Offset {
-				break
-			}
-			buffer.Offset = max(buffer.Offset, p.Buffers[other].Offset+aligned(p.Buffers[other].Bytes))
-		}
-		at, _ := slices.BinarySearchFunc(placed, buffer.Offset, func(other int, offset int64) int { return cmp.Compare(p.Buffers[other].Offset, offset) })
-		placed, size = slices.Insert(placed, at, n), max(size, buffer.Offset+aligned(buffer.Bytes))
+		buffer, bytes := &p.Buffers[n], aligned(p.Buffers[n].Bytes)
+		buffer.Offset = taken.lowestGap(lives[n], bytes)
+		taken.add(lives[n], span{buffer.Offset, buffer.Offset + bytes})
+		size = max(size, buffer.Offset+bytes)
 	}
 	return size
 }

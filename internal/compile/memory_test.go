@@ -2,6 +2,8 @@ package compile
 
 import (
 	"math/rand/v2"
+	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/latte/latte/internal/plan"
@@ -54,5 +56,56 @@ func TestAChainNeedsTwoBuffers(t *testing.T) {
 	}
 	if planMemory(p); p.ArenaBytes != 2*640 {
 		t.Errorf("the arena has %d bytes, want %d", p.ArenaBytes, 2*640)
+	}
+}
+
+func TestTheLowestGapIsFound(t *testing.T) {
+	const launches, room = 23, 4000
+	r := rand.New(rand.NewPCG(3, 4))
+	for range 50 {
+		var bytes [launches][room]bool
+		taken := &occupancy{launches: plan.Range{End: launches}}
+		for range 60 {
+			first, size := r.IntN(launches), 1+r.IntN(9)
+			life := plan.Range{First: first, End: first + 1 + r.IntN(1+r.IntN(launches-first))}
+			want := 0
+			for at := 0; at < want+size; at++ {
+				for launch := life.First; launch < life.End; launch++ {
+					if bytes[launch][at] {
+						want = at + 1
+					}
+				}
+			}
+			if got := taken.lowestGap(life, int64(size)); got != int64(want) {
+				t.Fatalf("%d bytes for launches %v go at %d, want %d", size, life, got, want)
+			}
+			taken.add(life, span{int64(want), int64(want + size)})
+			for launch := life.First; launch < life.End; launch++ {
+				copy(bytes[launch][want:], slices.Repeat([]bool{true}, size))
+			}
+		}
+	}
+}
+
+// trainingPlan has the lives of a step of training: each layer's value is kept until the backward pass returns to it.
+func trainingPlan(layers int) *plan.Plan {
+	p := &plan.Plan{Kernels: []plan.Kernel{{}}, Launches: make([]plan.Launch, 2*layers)}
+	for n := range 2 * layers {
+		p.Buffers = append(p.Buffers, plan.Buffer{Space: plan.Arena, Bytes: int64(640 << (n % 3))})
+		p.Launches[n].Args = []int{n, max(0, n-1), min(n, 2*layers-1-n)}
+	}
+	return p
+}
+
+// BenchmarkPlanMemory's ns/layer should grow with no more than the logarithm of the layers.
+func BenchmarkPlanMemory(b *testing.B) {
+	for _, layers := range []int{1000, 10_000, 100_000} {
+		b.Run(strconv.Itoa(layers), func(b *testing.B) {
+			p := trainingPlan(layers)
+			for b.Loop() {
+				planMemory(p)
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*layers), "ns/layer")
+		})
 	}
 }

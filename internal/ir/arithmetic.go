@@ -25,7 +25,8 @@ func Unary(op Op, e *Expr) *Expr {
 
 // Binary applies an operation of two operands.
 func Binary(op Op, a, b *Expr) *Expr {
-	operands, dtype, weak := promote(a, b)
+	operands := []*Expr{a, b}
+	dtype, weak := promote(operands)
 	a, b = operands[0], operands[1]
 	switch {
 	case op >= OpLess:
@@ -46,9 +47,7 @@ func Binary(op Op, a, b *Expr) *Expr {
 // operation makes a node, or a constant if its operands are.
 func operation(op Op, dtype DType, weak bool, args ...*Expr) *Expr {
 	if first, last := args[0], args[len(args)-1]; first.op == OpConst && last.op == OpConst {
-		folded := Const(dtype, op.apply(dtype, first.number, last.number))
-		folded.weak = weak
-		return folded
+		return newConst(dtype, weak, op.apply(dtype, first.number, last.number))
 	}
 	return (&Expr{op: op, dtype: dtype, weak: weak, args: args}).seal()
 }

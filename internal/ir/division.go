@@ -33,11 +33,11 @@ func (i Index) Mod(n int) Index {
 		return rest.Plus(-quotient * n)
 	}
 	if factor, high, low := rest.digits(n); factor > 1 {
-		return high.Mod(n / factor).Times(factor).merge(low)
+		return high.Mod(n/factor).Times(factor).merge(low, 1)
 	}
 	for _, term := range rest.terms {
 		if a := term.Atom; a.kind == AtomMod && a.divisor%n == 0 {
-			return rest.merge(a.inner.merge(a.Index().Times(-1)).Times(term.Scale)).Mod(n)
+			return rest.merge(a.inner.merge(a.Index(), -1), term.Scale).Mod(n)
 		}
 	}
 	return division(AtomMod, rest, n, 0, n-1)
@@ -45,7 +45,7 @@ func (i Index) Mod(n int) Index {
 
 func division(kind AtomKind, dividend Index, divisor, low, high int) Index {
 	key := dividend.Key().with(uint64(kind)).with(uint64(divisor))
-	return (&Atom{kind: kind, inner: dividend, divisor: divisor, low: low, high: high, key: key}).Index()
+	return (&Atom{kind: kind, inner: dividend, divisor: divisor, low: low, high: high, key: key}).seal(dividend.Vars()).Index()
 }
 
 // divide returns whole and rest with i = n*whole + rest, where no scale of rest is a multiple of n.
@@ -115,7 +115,7 @@ func (i Index) recombine() Index {
 				continue // Mod splits it again
 			}
 			rest := slices.DeleteFunc(slices.Clone(i.terms), func(t Term) bool { return t == term || t == other })
-			return Index{rest, i.offset}.Add(joined.Times(term.Scale))
+			return Index{rest, i.offset}.AddTimes(joined, term.Scale)
 		}
 	}
 	return i

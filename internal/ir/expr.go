@@ -3,6 +3,7 @@ package ir
 import (
 	"math"
 	"slices"
+	"sync/atomic"
 )
 
 // Expr is a scalar expression. Operands of different types are promoted in the
@@ -17,6 +18,7 @@ type Expr struct {
 	number float64
 	vars   []*Var
 	key    Key
+	nodes  atomic.Pointer[[]*Expr] // see allNodes
 }
 
 // seal computes what is derived from e's other fields.
@@ -26,8 +28,9 @@ func (e *Expr) seal() *Expr {
 		e.key = e.key.with(e.tensor.serial)
 	}
 	for _, i := range e.at {
-		e.key, e.vars = e.key.withKey(i.Key()), unite(e.vars, i.Vars())
+		e.key = e.key.withKey(i.Key())
 	}
+	e.vars = varsOf(e.at...)
 	for _, arg := range e.args {
 		e.key, e.vars = e.key.withKey(arg.key), unite(e.vars, arg.vars)
 	}
@@ -67,16 +70,27 @@ func (e *Expr) Is(x float64) bool { return e.op == OpConst && e.number == x }
 
 // Const returns a constant of the given type.
 func Const(dtype DType, x float64) *Expr {
-	return (&Expr{op: OpConst, dtype: dtype, number: convert(x, dtype)}).seal()
+	if x = convert(x, dtype); x == 1 || math.Float64bits(x) == 0 {
+		return zerosAndOnes[dtype][int(x)]
+	}
+	return newConst(dtype, false, x)
+}
+
+// zerosAndOnes holds the constants that guards and sums make all the time.
+var zerosAndOnes = func() (table [len(dtypes)][2]*Expr) {
+	for dtype := range table {
+		table[dtype] = [2]*Expr{newConst(DType(dtype), false, 0), newConst(DType(dtype), false, 1)}
+	}
+	return table
+}()
+
+func newConst(dtype DType, weak bool, x float64) *Expr {
+	return (&Expr{op: OpConst, dtype: dtype, weak: weak, number: x}).seal()
 }
 
 // Num returns an untyped number, like a constant in Go: it takes the type of
 // what it is combined with. With an integer, a fraction gives an untyped float.
-func Num(x float64) *Expr {
-	e := Const(F64, x)
-	e.weak = true
-	return e
-}
+func Num(x float64) *Expr { return newConst(F64, true, x) }
 
 // Value returns the number that an index stands for, as an int64.
 func Value(i Index) *Expr {
@@ -96,7 +110,8 @@ func InRange(i Index, n int) *Expr {
 
 // Choose returns options[i], or the last option if i is outside them.
 func Choose(i Index, options ...*Expr) *Expr {
-	options, dtype, weak := promote(options...)
+	options = slices.Clone(options)
+	dtype, weak := promote(options)
 	if !slices.ContainsFunc(options, func(o *Expr) bool { return o.key != options[0].key }) {
 		return options[0]
 	}
@@ -117,7 +132,8 @@ func chosen(i, options int) int {
 // Nothing comes from the side not taken, not even a NaN in the gradient.
 func Select(condition, then, otherwise *Expr) *Expr {
 	condition = condition.Cast(Bool)
-	sides, dtype, weak := promote(then, otherwise)
+	sides := []*Expr{then, otherwise}
+	dtype, weak := promote(sides)
 	switch {
 	case condition.Is(1) || sides[0].key == sides[1].key:
 		return sides[0]
@@ -170,8 +186,8 @@ func (e *Expr) weakFloat() *Expr {
 
 var promotionRank = [...]int{Bool: 1, U8: 2, I32: 3, I64: 4, F32: 5, F64: 6}
 
-// promote converts operands to their common type.
-func promote(operands ...*Expr) (promoted []*Expr, dtype DType, weak bool) {
+// promote converts the operands, in place, to their common type.
+func promote(operands []*Expr) (dtype DType, weak bool) {
 	rank, fraction, untyped := 0, false, false
 	for _, e := range operands {
 		if e.weak {
@@ -185,15 +201,14 @@ func promote(operands ...*Expr) (promoted []*Expr, dtype DType, weak bool) {
 	if weak {
 		dtype = F64
 	}
-	promoted = make([]*Expr, len(operands))
 	for k, e := range operands {
 		if weak {
-			promoted[k] = e.weakFloat()
+			operands[k] = e.weakFloat()
 		} else {
-			promoted[k] = e.Cast(dtype)
+			operands[k] = e.Cast(dtype)
 		}
 	}
-	return promoted, dtype, weak
+	return dtype, weak
 }
 
 // Index returns e, truncated to an integer, as a subscript.
@@ -206,7 +221,8 @@ func (e *Expr) Index() Index {
 		return e.at[0]
 	}
 	low, high := e.bounds()
-	return (&Atom{kind: AtomData, data: e, low: low, high: high, serial: serials.Add(1), key: e.key.with(uint64(AtomData))}).Index()
+	atom := &Atom{kind: AtomData, data: e, low: low, high: high, serial: serials.Add(1), key: e.key.with(uint64(AtomData))}
+	return atom.seal(e.vars).Index()
 }
 
 // bounds sees through the clamping of an int64 expression.

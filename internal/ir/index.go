@@ -18,6 +18,7 @@ func NewVar(name string, extent int) *Var {
 	v := &Var{name: name, extent: extent}
 	serial := serials.Add(1)
 	v.atom = Atom{kind: AtomVar, variable: v, high: extent - 1, serial: serial, key: Key{}.with(serial)}
+	v.atom.seal([]*Var{v})
 	return v
 }
 
@@ -65,6 +66,13 @@ type Atom struct {
 	low, high int
 	serial    uint64
 	key       Key
+	vars      []*Var // that occur in it, oldest first
+	alone     [1]Term
+}
+
+func (a *Atom) seal(vars []*Var) *Atom {
+	a.vars, a.alone[0] = vars, Term{1, a}
+	return a
 }
 
 // Kind says which of the accessors below apply.
@@ -80,7 +88,7 @@ func (a *Atom) Division() (dividend Index, divisor int) { return a.inner, a.divi
 func (a *Atom) Data() *Expr { return a.data }
 
 // Index returns a on its own as a subscript.
-func (a *Atom) Index() Index { return Index{terms: []Term{{1, a}}} }
+func (a *Atom) Index() Index { return Index{terms: a.alone[:]} }
 
 func compareAtoms(a, b *Atom) int {
 	if a.key == b.key {
@@ -154,27 +162,48 @@ func (i Index) Times(n int) Index {
 }
 
 // Add returns i + j.
-func (i Index) Add(j Index) Index { return i.merge(j).recombine() }
+func (i Index) Add(j Index) Index { return i.AddTimes(j, 1) }
 
 // Sub returns i - j.
-func (i Index) Sub(j Index) Index { return i.Add(j.Times(-1)) }
+func (i Index) Sub(j Index) Index { return i.AddTimes(j, -1) }
 
-func (i Index) merge(j Index) Index {
-	if i.IsFixed() {
-		return j.Plus(i.offset)
+// AddTimes returns i + j*n.
+func (i Index) AddTimes(j Index, n int) Index { return i.merge(j, n).recombine() }
+
+// merge is AddTimes that leaves digits as they are.
+func (i Index) merge(j Index, n int) Index {
+	switch {
+	case i.IsFixed():
+		return j.Times(n).Plus(i.offset)
+	case j.IsFixed():
+		return i.Plus(j.offset * n)
 	}
-	terms := slices.Clone(i.terms)
-	for _, term := range j.terms {
-		at := slices.IndexFunc(terms, func(t Term) bool { return t.Atom.key == term.Atom.key })
-		if at < 0 {
-			terms = append(terms, term)
+	var room [8]Term
+	return Index{normalised(addTerms(append(room[:0], i.terms...), j.terms, n)), i.offset + j.offset*n}
+}
+
+// addTerms adds n times the terms to a sum, in place and in no order.
+func addTerms(sum, terms []Term, n int) []Term {
+	for _, term := range terms {
+		if at := slices.IndexFunc(sum, func(t Term) bool { return t.Atom.key == term.Atom.key }); at >= 0 {
+			sum[at].Scale += n * term.Scale
 		} else {
-			terms[at].Scale += term.Scale
+			sum = append(sum, Term{n * term.Scale, term.Atom})
 		}
 	}
-	terms = slices.DeleteFunc(terms, func(t Term) bool { return t.Scale == 0 })
+	return sum
+}
+
+// normalised returns a copy of a sum in normal form.
+func normalised(sum []Term) []Term {
+	terms := make([]Term, 0, len(sum))
+	for _, term := range sum {
+		if term.Scale != 0 {
+			terms = append(terms, term)
+		}
+	}
 	slices.SortFunc(terms, func(s, t Term) int { return compareAtoms(s.Atom, t.Atom) })
-	return Index{terms, i.offset + j.offset}
+	return terms
 }
 
 // unbounded stands for the bounds of an index that depends on data.
@@ -212,8 +241,7 @@ func (i Index) Scale(v *Var) int {
 // Uses reports whether v occurs anywhere in i.
 func (i Index) Uses(v *Var) bool {
 	for _, term := range i.terms {
-		a := term.Atom
-		if a.variable == v || a.inner.Uses(v) || a.data != nil && a.data.Uses(v) {
+		if slices.Contains(term.Atom.vars, v) {
 			return true
 		}
 	}
@@ -221,33 +249,42 @@ func (i Index) Uses(v *Var) bool {
 }
 
 // Vars returns the variables that occur in i, oldest first.
-func (i Index) Vars() []*Var {
-	var vars []*Var
-	for _, term := range i.terms {
-		switch a := term.Atom; a.kind {
-		case AtomVar:
-			vars = unite(vars, []*Var{a.variable})
-		case AtomData:
-			vars = unite(vars, a.data.vars)
-		default:
-			vars = unite(vars, a.inner.Vars())
+func (i Index) Vars() []*Var { return varsOf(i) }
+
+func varsOf(indices ...Index) []*Var {
+	var room [16]*Var
+	vars := room[:0]
+	for _, i := range indices {
+		for _, term := range i.terms {
+			vars = insertVars(vars, term.Atom.vars)
 		}
 	}
-	return vars
+	return append([]*Var(nil), vars...)
 }
 
-// unite merges two sorted sets, and shares memory with the first where it can.
-func unite(a, b []*Var) []*Var {
-	if len(a) == 0 {
-		return b
-	}
-	for _, v := range b {
-		at, found := slices.BinarySearchFunc(a, v, func(x, y *Var) int { return cmp.Compare(x.atom.serial, y.atom.serial) })
-		if !found {
-			a = slices.Insert(slices.Clip(a), at, v)
+// insertVars adds variables to a sorted set, in place.
+func insertVars(set, vars []*Var) []*Var {
+	for _, v := range vars {
+		at := len(set)
+		for at > 0 && set[at-1].atom.serial > v.atom.serial {
+			at--
+		}
+		if at == 0 || set[at-1] != v {
+			set = slices.Insert(set, at, v)
 		}
 	}
-	return a
+	return set
+}
+
+// unite merges two sorted sets, and returns one of them if it holds the other.
+func unite(a, b []*Var) []*Var {
+	if len(a) < len(b) {
+		a, b = b, a
+	}
+	if !slices.ContainsFunc(b, func(v *Var) bool { return !slices.Contains(a, v) }) {
+		return a
+	}
+	return insertVars(append(make([]*Var, 0, len(a)+len(b)), a...), b)
 }
 
 // Indices returns each variable as a subscript.

@@ -26,3 +26,51 @@ func scramble(x uint64) uint64 {
 
 // serials orders things by creation, which keeps generated code the same from run to run.
 var serials atomic.Uint64
+
+// exprTable maps keys to expressions. Keys are hashes already, and most tables are
+// small and short-lived, so this is several times faster than a Go map. The zero table is empty.
+type exprTable struct {
+	small [16]exprEntry
+	large []exprEntry // replaces small; its length is a power of two
+	count int
+}
+
+type exprEntry struct {
+	key   Key
+	value *Expr // nil in a free slot
+}
+
+func (t *exprTable) entries() []exprEntry {
+	if t.large != nil {
+		return t.large
+	}
+	return t.small[:]
+}
+
+// slot returns the entry of a key, or the free one where it belongs.
+func (t *exprTable) slot(key Key) *exprEntry {
+	entries := t.entries()
+	for at := key.b; ; at++ {
+		if entry := &entries[at&uint64(len(entries)-1)]; entry.value == nil || entry.key == key {
+			return entry
+		}
+	}
+}
+
+func (t *exprTable) get(key Key) *Expr { return t.slot(key).value }
+
+func (t *exprTable) set(key Key, value *Expr) {
+	if old := t.entries(); 4*t.count >= 3*len(old) {
+		t.large = make([]exprEntry, 4*len(old))
+		for _, entry := range old {
+			if entry.value != nil {
+				*t.slot(entry.key) = entry
+			}
+		}
+	}
+	entry := t.slot(key)
+	if entry.value == nil {
+		t.count++
+	}
+	*entry = exprEntry{key, value}
+}

@@ -23,15 +23,11 @@ func (ev *Evaluator) machine(s *Stage) (*machine, error) {
 	}
 	vars := s.Vars()
 	m := &machine{stage: s, extents: Extents(vars), vars: make([]int, len(vars)), slots: map[Key]int{}}
-	add := func(e *Expr) {
-		if _, ok := m.slots[e.key]; !ok {
-			m.slots[e.key] = len(m.code)
-			m.code = append(m.code, m.instruction(e, ev.values[e.tensor]))
-		}
+	for _, e := range s.nodes() {
+		m.slots[e.key] = len(m.code)
+		m.code = append(m.code, m.instruction(e, ev.values[e.tensor]))
 	}
-	s.Body.Walk(add)
 	for _, i := range s.Target {
-		i.eachData(func(e *Expr) { e.Walk(add) })
 		m.target = append(m.target, m.index(i))
 	}
 	m.result, m.registers = m.slots[s.Body.key], make([]float64, len(m.code))

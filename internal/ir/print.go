@@ -2,7 +2,6 @@ package ir
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -51,25 +50,31 @@ type printer struct {
 	where         []string
 }
 
-func newPrinter() *printer { return &printer{tensors: namer{}, vars: namer{}} }
+func newPrinter() *printer { return &printer{tensors: newNamer(), vars: newNamer()} }
 
-// namer lists the things that have each name.
-type namer map[string][]any
+// namer tells apart the things that have one name.
+type namer struct {
+	given  map[any]string
+	counts map[string]int
+}
+
+func newNamer() namer { return namer{map[any]string{}, map[string]int{}} }
 
 func (n namer) name(name string, thing any) string {
-	if !slices.Contains(n[name], thing) {
-		n[name] = append(n[name], thing)
+	if given, ok := n.given[thing]; ok {
+		return given
 	}
-	if at := slices.Index(n[name], thing); at > 0 {
-		return name + "#" + strconv.Itoa(at+1)
+	if n.counts[name]++; n.counts[name] > 1 {
+		name += "#" + strconv.Itoa(n.counts[name])
 	}
+	n.given[thing] = name
 	return name
 }
 
 func (p *printer) tensor(t *Tensor) string { return p.tensors.name(t.name, t) }
 
 func (p *printer) stage(s *Stage) string {
-	p.vars = namer{}
+	p.vars = newNamer()
 	head := fmt.Sprintf("%s %s[%s] = ", s.Out.dtype, p.tensor(s.Out), p.ranges(s.Axes))
 	switch s.Kind {
 	case Reduce:

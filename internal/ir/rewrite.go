@@ -2,62 +2,26 @@ package ir
 
 import "slices"
 
-// Walk visits each distinct node of e once, operands first, those inside subscripts too.
-func (e *Expr) Walk(visit func(*Expr)) {
-	seen := map[Key]bool{}
-	var walk func(*Expr)
-	walk = func(e *Expr) {
-		if seen[e.key] {
-			return
-		}
-		seen[e.key] = true
-		for _, i := range e.at {
-			i.eachData(walk)
-		}
-		for _, arg := range e.args {
-			walk(arg)
-		}
-		visit(e)
-	}
-	walk(e)
-}
-
-// Contains reports whether a node that Walk visits passes the test.
-func (e *Expr) Contains(test func(*Expr) bool) bool {
-	found := false
-	e.Walk(func(node *Expr) { found = found || test(node) })
-	return found
-}
-
-func (i Index) eachData(visit func(*Expr)) {
-	for _, term := range i.terms {
-		if term.Atom.data != nil {
-			visit(term.Atom.data)
-		}
-		term.Atom.inner.eachData(visit)
-	}
-}
-
 // Rewrite rebuilds e from the leaves up. Each node, with its operands already
 // rewritten, is replaced by what the rule returns: the node itself to keep it.
 func (e *Expr) Rewrite(rule func(*Expr) *Expr) *Expr {
-	return (&rewriter{rule: rule, done: map[Key]*Expr{}}).expr(e)
+	return (&rewriter{rule: rule}).expr(e)
 }
 
 // Substitute replaces variables by indices, all at once.
 func (e *Expr) Substitute(values map[*Var]Index) *Expr {
-	return (&rewriter{values: values, done: map[Key]*Expr{}}).expr(e)
+	return (&rewriter{values: values}).expr(e)
 }
 
 // Substitute replaces variables by indices, all at once.
 func (i Index) Substitute(values map[*Var]Index) Index {
-	return (&rewriter{values: values, done: map[Key]*Expr{}}).index(i)
+	return (&rewriter{values: values}).index(i)
 }
 
 type rewriter struct {
 	values map[*Var]Index
 	rule   func(*Expr) *Expr
-	done   map[Key]*Expr
+	done   exprTable
 }
 
 func (r *rewriter) replaces(v *Var) bool {
@@ -69,39 +33,54 @@ func (r *rewriter) expr(e *Expr) *Expr {
 	if e.op == OpConst || r.rule == nil && !slices.ContainsFunc(e.vars, r.replaces) {
 		return e
 	}
-	if result := r.done[e.key]; result != nil && result.weak == e.weak {
+	if result := r.done.get(e.key); result != nil && result.weak == e.weak {
 		return result
 	}
-	changed := false
-	at, args := make([]Index, len(e.at)), make([]*Expr, len(e.args))
-	for d, i := range e.at {
-		at[d] = r.index(i)
-		changed = changed || !at[d].Equal(i)
-	}
+	at, moved := mapped(e.at, r.index, Index.Equal)
 	if e.op == OpChoose && at[0].IsFixed() { // the other options may be large, and are not needed
 		return r.expr(e.args[chosen(at[0].offset, len(e.args))])
 	}
-	for k, arg := range e.args {
-		args[k] = r.expr(arg)
-		changed = changed || args[k].key != arg.key
-	}
+	args, changed := mapped(e.args, r.expr, func(a, b *Expr) bool { return a.key == b.key })
 	result := e
-	if changed {
+	if moved || changed {
 		result = e.rebuild(at, args)
 	}
 	if r.rule != nil {
 		result = r.rule(result)
 	}
-	r.done[e.key] = result
+	r.done.set(e.key, result)
 	return result
 }
 
-func (r *rewriter) index(i Index) Index {
-	sum := Fixed(i.offset)
-	for _, term := range i.terms {
-		sum = sum.merge(r.atom(term.Atom).Times(term.Scale))
+// mapped applies f to each item. It returns items itself, and false, if none changes.
+func mapped[T any](items []T, f func(T) T, equal func(a, b T) bool) (results []T, changed bool) {
+	results = items
+	for n, item := range items {
+		result := f(item)
+		if !changed && !equal(result, item) {
+			results, changed = slices.Clone(items), true
+		}
+		if changed {
+			results[n] = result
+		}
 	}
-	return sum.recombine()
+	return results, changed
+}
+
+func (r *rewriter) index(i Index) Index {
+	if len(i.terms) == 1 {
+		return r.atom(i.terms[0].Atom).Times(i.terms[0].Scale).Plus(i.offset).recombine()
+	}
+	var room [8]Term
+	terms, offset := room[:0], i.offset
+	for _, term := range i.terms {
+		value := r.atom(term.Atom)
+		terms, offset = addTerms(terms, value.terms, term.Scale), offset+term.Scale*value.offset
+	}
+	if slices.Equal(terms, i.terms) {
+		return Index{i.terms, offset}.recombine()
+	}
+	return Index{normalised(terms), offset}.recombine()
 }
 
 func (r *rewriter) atom(a *Atom) Index {
@@ -129,7 +108,7 @@ func (r *rewriter) atom(a *Atom) Index {
 func (e *Expr) rebuild(at []Index, args []*Expr) *Expr {
 	switch e.op {
 	case OpRead:
-		return e.tensor.AtOr(e.number, at...)
+		return e.tensor.read(e.number, at)
 	case OpValue:
 		return Value(at[0])
 	case OpInRange:
@@ -156,7 +135,9 @@ func (e *Expr) rebuild(at []Index, args []*Expr) *Expr {
 func Inside(at []Index, shape []int) *Expr {
 	inside := Const(Bool, 1)
 	for d, i := range at {
-		inside = inside.And(InRange(i, shape[d]))
+		if !i.Within(shape[d]) {
+			inside = inside.And(InRange(i, shape[d]))
+		}
 	}
 	return inside
 }

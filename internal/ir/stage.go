@@ -84,12 +84,12 @@ type Stage struct {
 
 // Rewrite returns a copy of s with Expr.Rewrite applied to its body and target.
 func (s *Stage) Rewrite(rule func(*Expr) *Expr) *Stage {
-	return s.rewrite(&rewriter{rule: rule, done: map[Key]*Expr{}})
+	return s.rewrite(&rewriter{rule: rule})
 }
 
 // Substitute returns a copy of s with variables replaced in its body and target.
 func (s *Stage) Substitute(values map[*Var]Index) *Stage {
-	return s.rewrite(&rewriter{values: values, done: map[Key]*Expr{}})
+	return s.rewrite(&rewriter{values: values})
 }
 
 func (s *Stage) rewrite(r *rewriter) *Stage {
@@ -101,15 +101,27 @@ func (s *Stage) rewrite(r *rewriter) *Stage {
 	return &rewritten
 }
 
+// nodes returns the Nodes of the target's data and of the body.
+func (s *Stage) nodes() []*Expr {
+	var w walker
+	for _, i := range s.Target {
+		w.index(i)
+	}
+	if w.nodes == nil {
+		return s.Body.allNodes()
+	}
+	w.expr(s.Body)
+	return w.nodes
+}
+
 // Reads returns the distinct reads in s, those inside subscripts too.
 func (s *Stage) Reads() []*Expr {
-	var reads []*Expr
-	root := Expr{op: OpSelect, at: s.Target, args: []*Expr{s.Body}}
-	root.Walk(func(e *Expr) {
+	reads := make([]*Expr, 0, 4)
+	for _, e := range s.nodes() {
 		if e.op == OpRead {
 			reads = append(reads, e)
 		}
-	})
+	}
 	return reads
 }
 

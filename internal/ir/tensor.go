@@ -69,6 +69,9 @@ func (t *Tensor) Len() int {
 	return n
 }
 
+// Inside returns whether every subscript is within its axis.
+func (t *Tensor) Inside(at []Index) *Expr { return Inside(at, t.shape) }
+
 // Role returns the tensor's role.
 func (t *Tensor) Role() Role { return t.role }
 
@@ -79,8 +82,11 @@ func (t *Tensor) Data() []byte { return t.data }
 func (t *Tensor) At(at ...Index) *Expr { return t.AtOr(0, at...) }
 
 // AtOr reads one element. If any subscript is outside its axis it gives fill, and takes no gradient.
-func (t *Tensor) AtOr(fill float64, at ...Index) *Expr {
-	read := &Expr{op: OpRead, dtype: t.dtype, tensor: t, at: slices.Clone(at), number: convert(fill, t.dtype)}
+func (t *Tensor) AtOr(fill float64, at ...Index) *Expr { return t.read(fill, slices.Clone(at)) }
+
+// read is AtOr for subscripts that nothing will change.
+func (t *Tensor) read(fill float64, at []Index) *Expr {
+	read := &Expr{op: OpRead, dtype: t.dtype, tensor: t, at: at, number: convert(fill, t.dtype)}
 	if len(at) != len(t.shape) {
 		return read.seal() // for Verify to report
 	}

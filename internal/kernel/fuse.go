@@ -8,8 +8,13 @@ import (
 )
 
 const (
-	maxSiblings    = 4  // reductions in one kernel
-	maxGroupStages = 32 // bounds the time that a C compiler takes
+	maxSiblings = 4 // reductions in one kernel
+	// maxSiblingDistance is how far back among the readers of a tensor a reduction looks for a sibling.
+	maxSiblingDistance = 64
+	// A kernel takes no more stages once it has so many, or reads so many tensors.
+	// That bounds the time that a C compiler takes, and the arguments of a launch.
+	maxGroupStages   = 32
+	maxGroupOperands = 48
 )
 
 // Fuse groups the stages of p into kernels. An element-wise stage joins the
@@ -26,10 +31,12 @@ func Fuse(p *ir.Program, constant func(*ir.Tensor) bool) *Unit {
 	for _, update := range p.Updates {
 		f.targets[update.Value] = update.Target
 	}
-	stages := slices.DeleteFunc(slices.Clone(p.Stages), func(s *ir.Stage) bool { return s.Out.Len() == 0 })
-	slices.SortStableFunc(stages, func(a, b *ir.Stage) int { return rank(constant(a.Out)) - rank(constant(b.Out)) })
-	for _, s := range stages {
-		f.place(s)
+	for _, setup := range []bool{true, false} {
+		for _, s := range p.Stages {
+			if s.Out.Len() > 0 && constant(s.Out) == setup {
+				f.place(s)
+			}
+		}
 	}
 	for _, update := range p.Updates {
 		f.commit(update, p.Stages[len(p.Stages)-1].Phase)
@@ -42,13 +49,6 @@ func Fuse(p *ir.Program, constant func(*ir.Tensor) bool) *Unit {
 		}
 	}
 	return u
-}
-
-func rank(first bool) int {
-	if first {
-		return 0
-	}
-	return 1
 }
 
 func readBy(groups []*group) map[*ir.Tensor]bool {
@@ -65,6 +65,7 @@ func readBy(groups []*group) map[*ir.Tensor]bool {
 type group struct {
 	*Kernel
 	position int
+	operands map[*ir.Tensor]bool // what it reads from outside
 	constant bool
 }
 
@@ -99,7 +100,9 @@ func (f *fuser) place(s *ir.Stage) {
 		g.Layers = append(g.Layers, s.Layer)
 	}
 	for _, read := range s.Reads() {
-		f.readers[read.Tensor()] = append(f.readers[read.Tensor()], g)
+		if t := read.Tensor(); !g.operands[t] && f.home[t] != g {
+			g.operands[t], f.readers[t] = true, append(f.readers[t], g)
+		}
 	}
 }
 
@@ -115,7 +118,7 @@ func loopVars(vars []*ir.Var, loop *ir.Loop) []*ir.Var {
 }
 
 func (f *fuser) add(k *Kernel, constant bool) *group {
-	f.groups = append(f.groups, &group{k, len(f.groups), constant})
+	f.groups = append(f.groups, &group{k, len(f.groups), map[*ir.Tensor]bool{}, constant})
 	return f.groups[len(f.groups)-1]
 }
 
@@ -172,7 +175,7 @@ func independent(vars []*ir.Var, target []ir.Index) (axes, over []*ir.Var) {
 
 func (f *fuser) admits(g *group, s *ir.Stage) bool {
 	return g != nil && g.Kind <= ir.Reduce && g.Loop == s.Loop && g.Phase == s.Phase &&
-		g.constant == f.unit.constant(s.Out) && len(g.Stores) < maxGroupStages
+		g.constant == f.unit.constant(s.Out) && len(g.Stores) < maxGroupStages && len(g.operands) < maxGroupOperands
 }
 
 // joinEpilogue adds s to g, if each of its points needs only one point of g.
@@ -231,7 +234,8 @@ func (f *fuser) joinSibling(s *ir.Stage, reads []*ir.Expr, last *group) *group {
 		if slices.ContainsFunc(vars, func(v *ir.Var) bool { return !read.Uses(v) }) {
 			continue
 		}
-		for _, g := range f.readers[read.Tensor()] {
+		readers := f.readers[read.Tensor()]
+		for _, g := range readers[max(0, len(readers)-maxSiblingDistance):] {
 			if !f.admits(g, s) || last != nil && g.position <= last.position || len(g.Reductions) >= maxSiblings ||
 				!slices.Equal(ir.Extents(g.Axes), ir.Extents(axes)) || !slices.Equal(ir.Extents(g.Over), ir.Extents(over)) {
 				continue

@@ -61,7 +61,7 @@ func (a Access) Uses(v *ir.Var) bool {
 }
 
 // Inside returns whether the access is within its tensor.
-func (a Access) Inside() *ir.Expr { return ir.Inside(a.At, a.Tensor.Shape()) }
+func (a Access) Inside() *ir.Expr { return a.Tensor.Inside(a.At) }
 
 // Substitute replaces variables in a.
 func (a Access) Substitute(values map[*ir.Var]ir.Index) Access {
@@ -127,7 +127,14 @@ func replacing(old, replacement *ir.Expr) func(*ir.Expr) *ir.Expr {
 
 // Walk visits each distinct node of k's expressions once.
 func (k *Kernel) Walk(visit func(*ir.Expr)) {
-	var roots []*ir.Expr
+	for _, e := range k.walk().nodes {
+		visit(e)
+	}
+}
+
+// walk returns what is under k's expressions as they are now.
+func (k *Kernel) walk() *walk {
+	roots := make([]*ir.Expr, 0, 8)
 	for _, r := range k.Reductions {
 		roots = append(roots, r.Body)
 	}
@@ -138,35 +145,22 @@ func (k *Kernel) Walk(visit func(*ir.Expr)) {
 			}
 		}
 	}
-	if !slices.Equal(roots, k.walked.roots) {
-		k.walked = walk{roots: roots}
-		seen := map[ir.Key]bool{}
-		for _, root := range roots {
-			root.Walk(func(e *ir.Expr) {
-				if !seen[e.Key()] {
-					seen[e.Key()], k.walked.nodes = true, append(k.walked.nodes, e)
-				}
-			})
+	if !slices.EqualFunc(roots, k.walked.roots, func(a, b *ir.Expr) bool { return a.Key() == b.Key() }) {
+		k.walked = walk{roots: slices.Clone(roots), nodes: ir.Nodes(roots...)}
+		for _, e := range k.walked.nodes {
+			if e.Op() == ir.OpRead && !k.IsResult(e) {
+				k.walked.reads = append(k.walked.reads, e)
+			}
 		}
 	}
-	for _, e := range k.walked.nodes {
-		visit(e)
-	}
+	return &k.walked
 }
 
 // walk remembers the nodes under some expressions: schedulers ask for them again and again.
-type walk struct{ roots, nodes []*ir.Expr }
+type walk struct{ roots, nodes, reads []*ir.Expr }
 
-// Reads returns k's distinct reads of memory.
-func (k *Kernel) Reads() []*ir.Expr {
-	var reads []*ir.Expr
-	k.Walk(func(e *ir.Expr) {
-		if e.Op() == ir.OpRead && !k.IsResult(e) {
-			reads = append(reads, e)
-		}
-	})
-	return reads
-}
+// Reads returns k's distinct reads of memory, which the caller must not change.
+func (k *Kernel) Reads() []*ir.Expr { return slices.Clip(k.walk().reads) }
 
 // IsResult reports whether e stands for the result of one of k's reductions.
 func (k *Kernel) IsResult(e *ir.Expr) bool {
@@ -175,11 +169,12 @@ func (k *Kernel) IsResult(e *ir.Expr) bool {
 
 // Accesses returns k's stores, and then its reads.
 func (k *Kernel) Accesses() []Access {
-	var accesses []Access
+	reads := k.Reads()
+	accesses := make([]Access, 0, len(k.Stores)+len(reads))
 	for _, s := range k.Stores {
 		accesses = append(accesses, s.Access())
 	}
-	for _, read := range k.Reads() {
+	for _, read := range reads {
 		accesses = append(accesses, AccessOf(read))
 	}
 	return accesses
@@ -187,9 +182,10 @@ func (k *Kernel) Accesses() []Access {
 
 // Arguments returns the tensors that k touches, each once. It writes the first few.
 func (k *Kernel) Arguments() (tensors []*ir.Tensor, writes int) {
+	seen := map[*ir.Tensor]bool{}
 	for n, access := range k.Accesses() {
-		if !slices.Contains(tensors, access.Tensor) {
-			tensors = append(tensors, access.Tensor)
+		if !seen[access.Tensor] {
+			seen[access.Tensor], tensors = true, append(tensors, access.Tensor)
 		}
 		if n < len(k.Stores) {
 			writes = len(tensors)
@@ -223,11 +219,11 @@ func (k *Kernel) Selectors() []*ir.Var {
 // Evaluations returns how often k computes something, if what it shares across
 // the unrolled axes is computed once. uses says which variables that thing depends on.
 func (k *Kernel) Evaluations(uses func(*ir.Var) bool, unrolled []*ir.Var) int {
-	vars := k.Axes
+	vars := append(make([]*ir.Var, 0, 16), k.Axes...)
 	if slices.ContainsFunc(k.Over, uses) {
-		vars = k.Vars()
+		vars = append(vars, k.Over...)
 	}
-	return ir.Volume(slices.DeleteFunc(slices.Clone(vars), func(v *ir.Var) bool { return slices.Contains(unrolled, v) && !uses(v) }))
+	return ir.Volume(slices.DeleteFunc(vars, func(v *ir.Var) bool { return slices.Contains(unrolled, v) && !uses(v) }))
 }
 
 // FLOPs estimates k's floating-point operations. A transcendental function counts as one.

@@ -66,7 +66,7 @@ func (l Layout) Address(at []ir.Index) ir.Index {
 		if l.Block > 1 && d == l.Blocked {
 			address, i = address.Add(i.Mod(l.Block)), i.Div(l.Block)
 		}
-		address = address.Add(i.Times(l.Strides[d]))
+		address = address.AddTimes(i, l.Strides[d])
 	}
 	return address
 }

@@ -37,7 +37,13 @@ func ByStride(vars []*ir.Var, address ir.Index) []*ir.Var {
 func (k *Kernel) AxesToUnroll() []*ir.Var {
 	var unrolled []*ir.Var
 	k.Walk(func(x *ir.Expr) {
-		limit := map[ir.Op]int{ir.OpChoose: 8, ir.OpValue: 3, ir.OpInRange: 3}[x.Op()]
+		limit := 0
+		switch x.Op() {
+		case ir.OpChoose:
+			limit = 8
+		case ir.OpValue, ir.OpInRange:
+			limit = 3
+		}
 		for _, v := range k.Axes {
 			if v.Extent() <= limit && k.Kind <= ir.Reduce && x.Indices()[0].Uses(v) && !slices.Contains(unrolled, v) && ir.Volume(unrolled)*v.Extent() <= maxUnrolledPoints {
 				unrolled = append(unrolled, v)

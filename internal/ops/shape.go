@@ -127,14 +127,31 @@ func Concat(b *ir.Builder, axis int, parts ...*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	others, total := replaced(parts[0].Shape(), axis, 0), 0
+	others := replaced(parts[0].Shape(), axis, 0)
 	for _, part := range parts {
 		if part.Rank() != len(others) || !slices.Equal(replaced(part.Shape(), axis, 0), others) {
 			return nil, fmt.Errorf("shapes %v and %v differ outside the axis that joins them", parts[0].Shape(), part.Shape())
 		}
+	}
+	return concat(b, axis, parts), nil
+}
+
+// maxJoined is the most tensors that one stage joins, since each of its elements may have to choose among them all.
+const maxJoined = 48
+
+func concat(b *ir.Builder, axis int, parts []*ir.Tensor) *ir.Tensor {
+	if len(parts) > maxJoined {
+		var groups []*ir.Tensor
+		for group := range slices.Chunk(parts, maxJoined) {
+			groups = append(groups, concat(b, axis, group))
+		}
+		return concat(b, axis, groups)
+	}
+	total := 0
+	for _, part := range parts {
 		total += part.Dim(axis)
 	}
-	return b.Map("concat", replaced(others, axis, total), func(i []ir.Index) *ir.Expr {
+	return b.Map("concat", replaced(parts[0].Shape(), axis, total), func(i []ir.Index) *ir.Expr {
 		var joined *ir.Expr
 		start := total
 		for _, part := range slices.Backward(parts) {
@@ -147,5 +164,5 @@ func Concat(b *ir.Builder, axis int, parts ...*ir.Tensor) (*ir.Tensor, error) {
 			}
 		}
 		return joined
-	}), nil
+	})
 }

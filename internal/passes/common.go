@@ -2,6 +2,7 @@ package passes
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/latte/latte/internal/ir"
 )
@@ -14,13 +15,16 @@ func shareCommon(p *ir.Program) {
 	}
 	first, replaced, kept := map[signature]*ir.Tensor{}, map[*ir.Tensor]*ir.Tensor{}, setOf(results(p))
 	canonical := map[[2]int]*ir.Var{} // by position and extent
+	redirect := func(e *ir.Expr) *ir.Expr {
+		if t := replaced[e.Tensor()]; t != nil {
+			return t.AtOr(e.Number(), e.Indices()...)
+		}
+		return e
+	}
 	for k, s := range p.Stages {
-		s = s.Rewrite(func(e *ir.Expr) *ir.Expr {
-			if t := replaced[e.Tensor()]; t != nil {
-				return t.AtOr(e.Number(), e.Indices()...)
-			}
-			return e
-		})
+		if slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool { return replaced[read.Tensor()] != nil }) {
+			s = s.Rewrite(redirect)
+		}
 		if p.Stages[k] = s; s.Loop != nil || s.Kind > ir.Reduce || kept[s.Out] {
 			continue
 		}

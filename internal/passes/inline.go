@@ -93,12 +93,8 @@ func choosesByIndex(e *ir.Expr) bool {
 
 // measure returns the size of a stage's body and the elements of the tensors that it reads.
 func measure(s *ir.Stage) (nodes, inputs int) {
-	seen := map[*ir.Tensor]bool{}
-	s.Body.Walk(func(e *ir.Expr) {
-		nodes++
-		if t := e.Tensor(); t != nil && !seen[t] {
-			seen[t], inputs = true, inputs+t.Len()
-		}
-	})
-	return nodes, inputs
+	for t := range tensorsRead(s) {
+		inputs += t.Len()
+	}
+	return len(ir.Nodes(s.Body)), inputs
 }

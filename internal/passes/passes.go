@@ -4,6 +4,7 @@ package passes
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/latte/latte/internal/ir"
 )
@@ -37,14 +38,17 @@ func Optimise(p *ir.Program, o Options) error {
 		{"algorithms", o.Algorithms},
 		{"share", shareCommon},
 		{"inline", func(p *ir.Program) { inline(p, o.Fixed) }},
+		{"narrow", narrow},
 	}
 	removeDead(p)
 	for _, pass := range table {
 		if pass.run == nil {
 			continue
 		}
-		pass.run(p)
-		removeDead(p)
+		before := slices.Clone(p.Stages)
+		if pass.run(p); !slices.Equal(before, p.Stages) {
+			removeDead(p)
+		}
 		if o.Trace != nil {
 			o.Trace(pass.name, p)
 		}

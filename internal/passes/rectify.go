@@ -12,13 +12,13 @@ import (
 // and the backward pass no longer needs the large tensor. A rectifier whose own
 // gradient is wanted stays where it is.
 func rectifyAfterPooling(p *ir.Program, wanted []*ir.Tensor) {
-	definitions := p.Definitions()
+	definitions, stays := p.Definitions(), setOf(wanted)
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
 		if s.Kind != ir.Reduce || s.Reducer != ir.Max || s.Body.Op() != ir.OpRead || !isPlain(p, s) {
 			return false
 		}
 		source := definitions[s.Body.Tensor()]
-		if source == nil || !isPlain(p, source) || slices.Contains(wanted, source.Out) || !isRectifier(source) || !neverEmpty(s) {
+		if source == nil || !isPlain(p, source) || stays[source.Out] || !isRectifier(source) || !neverEmpty(s) {
 			return false
 		}
 		floor, x := source.Body.Args()[0], source.Body.Args()[1].Tensor()

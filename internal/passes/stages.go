@@ -97,13 +97,18 @@ func setOf(tensors []*ir.Tensor) map[*ir.Tensor]bool { return reachable(tensors,
 
 // Needed returns the tensors, of any role, that p's outputs and updates depend on.
 func Needed(p *ir.Program) map[*ir.Tensor]bool {
-	sources := map[*ir.Tensor][]*ir.Tensor{}
-	for _, s := range p.Stages {
-		for _, read := range s.Reads() {
-			sources[s.Out] = append(sources[s.Out], read.Tensor())
+	needed, definitions := make(map[*ir.Tensor]bool, len(p.Stages)), p.Definitions()
+	for pending := results(p); len(pending) > 0; {
+		t := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		if s := definitions[t]; s != nil && !needed[t] {
+			for _, read := range s.Reads() {
+				pending = append(pending, read.Tensor())
+			}
 		}
+		needed[t] = true
 	}
-	return reachable(results(p), sources)
+	return needed
 }
 
 // Fixed tells whether a parameter keeps its value from one run to the next.

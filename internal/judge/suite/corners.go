@@ -11,6 +11,7 @@ func Corners() []Case {
 		{"slice of one piece", sliceOfOnePiece}, {"any and all", anyAndAll}, {"empty window", emptyWindow},
 		{"variable names", variableNames}, {"strided windows", stridedWindows}, {"prime length", primeLength},
 		{"broadcast factor", broadcastFactor}, {"diagonal", diagonal}, {"padded rows", paddedRows},
+		{"many operands", manyOperands},
 	}
 }
 
@@ -85,4 +86,24 @@ func paddedRows(m *maker) {
 		return rows.At(i[0], i[1], i[2].Add(k[0]).Plus(-4)).Mul(w.At(k[0], i[3]))
 	})
 	m.output(filtered, m.Map("turned", []int{40, 31, 3}, func(i []ir.Index) *ir.Expr { return rows.At(i[2], i[1], i[0]) }))
+}
+
+// manyOperands reads more tensors than one kernel takes: in a sum, in a sum within a loop, and in a concatenation.
+func manyOperands(m *maker) {
+	var parts []*ir.Tensor
+	for range 70 {
+		parts = append(parts, m.input(3, 5))
+	}
+	sum := func(total *ir.Expr, i []ir.Index) *ir.Expr {
+		for _, part := range parts {
+			total = total.Add(part.At(i...))
+		}
+		return total
+	}
+	state := ir.NewTensor(ir.Computed, "state", m.Float(), 3, 5)
+	m.Loop(3, false, func(step ir.Index) {
+		m.Define(state, func(i []ir.Index) *ir.Expr { return sum(state.At(step.Plus(-1), i[1]), i) })
+	})
+	m.output(state, m.Map("sum", []int{2, 3, 5}, func(i []ir.Index) *ir.Expr { return sum(ir.Num(1), i[1:]) }))
+	m.output(m.must(ops.Concat(m.Builder, 1, parts...)))
 }

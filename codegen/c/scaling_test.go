@@ -1,0 +1,58 @@
+package c_test
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+
+	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/judge"
+	"github.com/latte/latte/internal/ops"
+)
+
+type joiner func(b *ir.Builder, branches []*ir.Tensor) (*ir.Tensor, error)
+
+// wideNet returns the gradients of so many products of one input, joined.
+func wideNet(t *testing.T, count int, join joiner) *ir.Program {
+	b, x := ir.NewBuilder(&ir.Program{}, ir.F32), ir.NewTensor(ir.Input, "x", ir.F32, 2, 8)
+	sources, branches := []*ir.Tensor{x}, []*ir.Tensor{}
+	for n := range count {
+		w := ir.NewTensor(ir.Param, fmt.Sprint("w", n), ir.F32, 8, 8)
+		branch, err := ops.MatMul(b, x, w)
+		succeed(t, err)
+		sources, branches = append(sources, w), append(branches, branch)
+	}
+	y, err := join(b, branches)
+	succeed(t, err)
+	p, err := judge.WithGradients(b.Program(), y, sources)
+	succeed(t, err)
+	return p
+}
+
+func TestCostIsLinearInBranches(t *testing.T) {
+	for name, join := range map[string]joiner{
+		"concat": func(b *ir.Builder, all []*ir.Tensor) (*ir.Tensor, error) { return ops.Concat(b, 1, all...) },
+		"sum":    func(b *ir.Builder, all []*ir.Tensor) (*ir.Tensor, error) { return ops.Fold(b, "sum", ir.OpAdd, all...) },
+	} {
+		cost := func(count int) (allocated uint64, mostArguments int) {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			planned, err := compile.Compile(wideNet(t, count, join), host(t).Backend, compile.Options{})
+			succeed(t, err)
+			runtime.ReadMemStats(&after)
+			for _, launch := range planned.Launches {
+				mostArguments = max(mostArguments, len(launch.Args))
+			}
+			return after.TotalAlloc - before.TotalAlloc, mostArguments
+		}
+		small, _ := cost(60)
+		large, arguments := cost(600)
+		if large > 11*small {
+			t.Errorf("%s: ten times the branches allocate %.1f times the bytes", name, float64(large)/float64(small))
+		}
+		if arguments > 100 {
+			t.Errorf("%s: one kernel takes %d arguments", name, arguments)
+		}
+	}
+}

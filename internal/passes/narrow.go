@@ -1,0 +1,60 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/latte/latte/internal/ir"
+)
+
+// maxOperands is how many tensors one part of a wide sum reads. C compilers take more
+// than linear time over one huge function, and a GPU's launch has room for few arguments.
+const maxOperands = 32
+
+// narrow stores partial results of element-wise stages that read very many tensors, as the gradient of
+// a value with very many readers does. Afterwards no run of arithmetic reads more than about maxOperands.
+// The order of the operations stays the same.
+func narrow(p *ir.Program) {
+	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
+		if s.Kind != ir.Map || len(tensorsRead(s)) <= maxOperands {
+			return false
+		}
+		operands := map[ir.Key][]*ir.Tensor{}
+		b.Add("", nil, *s.Rewrite(func(e *ir.Expr) *ir.Expr {
+			tensors := operandsOf(e, operands)
+			if len(tensors) > maxOperands && isArithmetic(e) && e.DType() == s.Out.DType() {
+				axes := keep(s.Axes, func(v *ir.Var) bool { return e.Uses(v) || s.Loop != nil && v == s.Loop.Step })
+				part := b.Add(s.Out.Name()+".part", ir.Extents(axes), ir.Stage{Axes: axes, Body: e.Cast(e.DType()), Loop: s.Loop})
+				e, tensors = part.At(ir.Indices(axes)...), []*ir.Tensor{part}
+			}
+			operands[e.Key()] = tensors
+			return e
+		}))
+		return true
+	})
+}
+
+func tensorsRead(s *ir.Stage) map[*ir.Tensor]bool {
+	tensors := map[*ir.Tensor]bool{}
+	for _, read := range s.Reads() {
+		tensors[read.Tensor()] = true
+	}
+	return tensors
+}
+
+// operandsOf returns the tensors that e reads, given those of its arguments. It stops counting past maxOperands.
+func operandsOf(e *ir.Expr, known map[ir.Key][]*ir.Tensor) (tensors []*ir.Tensor) {
+	if e.Op() == ir.OpRead {
+		return []*ir.Tensor{e.Tensor()}
+	}
+	for _, arg := range e.Args() {
+		for _, t := range known[arg.Key()] {
+			if len(tensors) <= maxOperands && !slices.Contains(tensors, t) {
+				tensors = append(tensors, t)
+			}
+		}
+	}
+	return tensors
+}
+
+// isArithmetic tells a sum or the like, all of whose operands count at each point, from a choice among operands.
+func isArithmetic(e *ir.Expr) bool { return e.Op() >= ir.OpAdd && e.Op() <= ir.OpMax }
