@@ -72,6 +72,31 @@ data:
 	wantText(t, stdout, "  60\n")
 }
 
+func TestRunFindsItsColumns(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, c := range []struct {
+		training, columns string
+		tables            []string
+	}{
+		{"9,1,2\n", "", []string{"9,3,5\n", "3,5\n"}},
+		{"9,1,2\n", ", columns: 2..3", []string{"9,3,5\n", "3,5\n"}},
+		{"y,a,b\n9,1,2\n", ", columns: [2, 3]", []string{"b,y,a\n5,9,3\n", "a,b\n3,5\n", "3,5\n"}},
+	} {
+		testenv.Write(t, ".", "t.csv", c.training)
+		testenv.Write(t, ".", "net.yaml", `
+inputs: {x: [2], y: [1]}
+layers: [{name: seen, type: relu}, {name: z, type: dense, units: 1}, {type: mse_loss, from: [z, y]}]
+outputs: [seen]
+solver: {batch: 1}
+data: {train: {x: {file: t.csv`+c.columns+`}, y: {file: t.csv, columns: 1}}}`)
+		lattec(t, 0, "train", "net.yaml", "-o", "w.safetensors")
+		for _, table := range c.tables {
+			stdout, _ := lattec(t, 0, "run", "net.yaml", "--weights", "w.safetensors", "--input", testenv.Write(t, ".", "in.csv", table))
+			wantText(t, stdout, "  3 5\n")
+		}
+	}
+}
+
 func TestRunReadsTheArrayThatTheNetNames(t *testing.T) {
 	t.Chdir(t.TempDir())
 	var archive bytes.Buffer

@@ -79,7 +79,7 @@ func (s *Set) chooseRows() error {
 	s.dropped = slices.Compact(dropped)
 	s.len = first.rows - len(s.dropped)
 	if s.len == 0 {
-		return fmt.Errorf("%s: every row lacks a value, so none is left", first.origin())
+		return fmt.Errorf("%s: this row and every other lacks a value, so none is left", s.FirstDropped())
 	}
 	return nil
 }

@@ -88,7 +88,7 @@ func TestTableIsLearnedAndReused(t *testing.T) {
 	if encoded, err := train.Learned().Encode(); encoded != learnedVersion1 || train.Dropped() != 2 {
 		t.Errorf("dropped %d and learned %s, %v", train.Dropped(), encoded, err)
 	}
-	testenv.WantError(t, train.CheckRange("y", 0, 1), `train.csv:2: class 1 ("dog") is out of range`)
+	testenv.WantError(t, train.CheckRange("y", 0, 1), `train.csv:2: class 1 ("dog") of "cat", "dog" is out of range`)
 
 	learned, err := DecodeLearned(learnedVersion1)
 	if err != nil {
@@ -167,6 +167,7 @@ func TestErrors(t *testing.T) {
 		"transpose":                            {{"x", []int{3, 2, 2}, ir.F32, cube}},
 		"no rows":                              {{"x", nil, ir.F32, inMemory([]float32{}, 0)}},
 		"each row gives 2 values":              {{"x", []int{3}, ir.F32, Source{File: table}}},
+		`; a gives 2: "1", "2.5"`:              {{"x", []int{2}, ir.F32, Source{File: table, OneHot: []string{"a"}}}},
 		"t.csv:3: 2.5 is not a whole number":   {{"x", []int{2}, ir.I64, Source{File: table}}},
 		"t.csv:3: value 300 is out of range":   {{"x", nil, ir.U8, Source{File: table, Columns: []string{"b"}}}},
 		"are for float inputs":                 {{"x", nil, ir.I64, Source{File: table, Standardize: true}}},

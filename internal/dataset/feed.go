@@ -12,6 +12,7 @@ import (
 	"github.com/latte/latte/internal/format"
 	"github.com/latte/latte/internal/format/scalar"
 	"github.com/latte/latte/internal/mapped"
+	"github.com/latte/latte/internal/suggest"
 	"github.com/latte/latte/ir"
 )
 
@@ -123,13 +124,23 @@ func (f *feed) fitShape() error {
 	size := array.Array{Shape: f.Shape}.Len()
 	switch a, b := squeeze(have), squeeze(f.Shape); {
 	case size != f.itemLen && f.kind == format.Table:
-		return fmt.Errorf("each row gives %d values, but an item of shape %v needs %d: check `columns`", f.itemLen, want, size)
+		return fmt.Errorf("each row gives %d values, but an item of shape %v needs %d: check `columns`%s", f.itemLen, want, size, f.oneHots())
 	case size != f.itemLen || slices.ContainsFunc(f.Shape, func(n int) bool { return n < 0 }):
 		return fmt.Errorf("its shape is %v, so an item is %v, but the input's is %v; the first axis counts rows", f.stored.Shape, have, want)
 	case len(a) > 1 && len(b) > 1 && !slices.Equal(a, b):
 		return fmt.Errorf("an item is %v, but the input's is %v: transpose or reshape the array", have, want)
 	}
 	return nil
+}
+
+// oneHots lists the categories that widen a row, among which a misspelt one shows.
+func (f *feed) oneHots() (list string) {
+	for _, c := range f.encoding.Columns {
+		if c.OneHot {
+			list += fmt.Sprintf("; %s gives %d: %s", cmp.Or(c.Name, "a column"), len(c.Categories), suggest.List(c.Categories))
+		}
+	}
+	return list
 }
 
 func squeeze(shape []int) []int {
@@ -169,7 +180,7 @@ func (f *feed) checkRange(s *Set, lo, hi float64) error {
 func (f *feed) describe(v float64) string {
 	number := strconv.FormatFloat(v, 'f', -1, 64)
 	if labels := f.encoding.Labels; v >= 0 && v < float64(len(labels)) {
-		return fmt.Sprintf("class %s (%q)", number, labels[int(v)])
+		return fmt.Sprintf("class %s (%q) of %s", number, labels[int(v)], suggest.List(labels))
 	}
 	return "value " + number
 }

@@ -41,6 +41,8 @@ type Source struct {
 	Header    *bool        `yaml:"header,omitempty" json:"header,omitempty"`
 	Delimiter string       `yaml:"delimiter,omitempty" json:"delimiter,omitempty"`
 	Decimal   string       `yaml:"decimal,omitempty" json:"decimal,omitempty"`
+	// Exclude lists more columns to leave out by default, beside those of the set's other inputs.
+	Exclude []string `yaml:"-" json:"-"`
 
 	// These are for pictures: see image.Options.
 	Resize int  `yaml:"resize,omitempty" json:"resize,omitempty"`
@@ -118,7 +120,7 @@ func (s *Source) checkKind(kind format.Kind) error {
 func (f *feed) formatOptions(all []Input) format.Options {
 	s, learned := &f.Source, &f.encoding
 	table := csv.Options{
-		Columns: s.Columns, OneHot: s.OneHot, Classes: !f.DType.IsFloat(), Labels: s.Labels, Missing: s.Missing,
+		Columns: s.Columns, Exclude: slices.Clone(s.Exclude), OneHot: s.OneHot, Classes: !f.DType.IsFloat(), Labels: s.Labels, Missing: s.Missing,
 		Header: s.Header, Delimiter: s.Delimiter, Decimal: s.Decimal, Schema: learned.Columns,
 	}
 	if learned.Labels != nil && learned.Columns == nil {

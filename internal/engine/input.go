@@ -10,7 +10,6 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/format"
-	"github.com/latte/latte/internal/format/csv"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/onnx"
 )
@@ -36,7 +35,7 @@ func (j *Job) ReadInput(name, path string, custom dataset.Source) (array.Array, 
 	source := dataset.Source{File: path}
 	switch kind {
 	case format.Table:
-		source = j.tableSource(name, path, encoding.Columns)
+		return j.readTable(in, path, encoding)
 	case format.Picture: // The encoding has its options.
 	default:
 		a, err := readArray(cmp.Or(j.ownSource(name).Key, name), path)
@@ -109,17 +108,39 @@ func (j *Job) ownSource(name string) dataset.Source {
 	return j.Net.Train[name]
 }
 
-// tableSource returns the options for a table like the net's own, whose columns in training were learned.
-func (j *Job) tableSource(name, path string, learned []csv.Column) dataset.Source {
-	own := j.ownSource(name)
-	isRange := func(columns string) bool { return strings.Contains(columns, "..") }
-	if len(learned) > 0 && learned[0].Name != "" && slices.ContainsFunc(own.Columns, isRange) {
-		own.Columns = nil // The stored names say what the range meant, whatever this table's order.
-	}
-	return dataset.Source{
-		File: path, Columns: own.Columns, OneHot: own.OneHot, Labels: own.Labels, Missing: own.Missing,
+// readTable reads a table that has the input's columns by name, is laid out as the net's own, or holds nothing else.
+func (j *Job) readTable(in graph.Input, path string, encoding dataset.Encoding) (array.Array, error) {
+	own := j.ownSource(in.Name)
+	first := dataset.Source{
+		File: path, OneHot: own.OneHot, Labels: own.Labels, Missing: own.Missing,
 		Header: own.Header, Delimiter: own.Delimiter, Decimal: own.Decimal,
 	}
+	second := first
+	switch named := len(encoding.Columns) > 0 && encoding.Columns[0].Name != ""; {
+	case named && slices.Equal(own.Columns, j.Net.Train[in.Name].Columns):
+		return j.prepare(in, first, encoding) // The stored names say what was meant, whatever this table's order.
+	case len(own.Columns) > 0:
+		first.Columns = own.Columns
+	default:
+		second.Exclude = j.othersColumns(in.Name, own.File)
+	}
+	a, err := j.prepare(in, first, encoding)
+	if err != nil && len(first.Columns)+len(second.Exclude) > 0 {
+		if a, again := j.prepare(in, second, encoding); again == nil {
+			return a, nil
+		}
+	}
+	return a, err
+}
+
+// othersColumns returns the columns that the net's other inputs take from a file.
+func (j *Job) othersColumns(name, file string) (columns []string) {
+	for _, other := range j.Net.Source.Inputs() {
+		if source := j.ownSource(other.Name); other.Name != name && source.File == file {
+			columns = append(columns, source.Columns...)
+		}
+	}
+	return columns
 }
 
 func (j *Job) prepare(in graph.Input, source dataset.Source, encoding dataset.Encoding) (array.Array, error) {

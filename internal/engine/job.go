@@ -10,6 +10,7 @@ import (
 	"github.com/latte/latte/internal/backend"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/solver"
+	"github.com/latte/latte/internal/suggest"
 	"github.com/latte/latte/internal/weights"
 )
 
@@ -173,10 +174,10 @@ func (j *Job) match(g *graph.Graph, needed func(*graph.Param) bool, wantTrained 
 	}
 	j.matched = true
 	if len(unused) > 0 {
-		j.warn("%s: the model has no use for %s", j.Weights, weights.List(unused))
+		j.warn("%s: the model has no use for %s", j.Weights, suggest.List(unused))
 	}
 	if len(drawn) > 0 && (wantTrained || j.Weights != "") {
-		j.warn("no weights were given for %s, so they are random", weights.List(drawn))
+		j.warn("no weights were given for %s, so they are random", suggest.List(drawn))
 	}
 	return nil
 }

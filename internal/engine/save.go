@@ -11,6 +11,7 @@ import (
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/format/safetensors"
+	"github.com/latte/latte/internal/suggest"
 	"github.com/latte/latte/internal/weights"
 )
 
@@ -92,7 +93,7 @@ func (t *Trainer) save(path string) error {
 		}
 	}
 	if len(others) > 0 {
-		t.job.warn("%s has no place for %s, which are not the imported model's", path, weights.List(others))
+		t.job.warn("%s has no place for %s, which are not the imported model's", path, suggest.List(others))
 	}
 	if learned, _ := t.learned(); len(learned) > 0 {
 		t.job.warn("%s has no place for the label names, columns and scaling of the training data", path)

@@ -19,7 +19,8 @@ var layers = []struct {
 	name, above, packages string
 }{
 	{"basics", "", `ir internal/ir tensor templates internal/array internal/plan internal/graph internal/target internal/native
-		internal/atomicfile internal/mapped internal/spill internal/cache internal/suggest internal/option internal/human internal/turns internal/testenv`},
+		internal/atomicfile internal/mapped internal/spill internal/format/text
+		internal/cache internal/suggest internal/option internal/human internal/turns internal/testenv`},
 	{"files", "basics", "internal/format internal/dataset internal/trainlog"},
 	{"execution", "files", "internal/cpu/executor internal/offload internal/cuda internal/opencl internal/serve internal/artifact bundle"},
 	{"front ends", "files", `ensemble internal/ops internal/neuron internal/python internal/onnx internal/netfile

@@ -17,10 +17,14 @@ import (
 
 	"github.com/latte/latte/internal/atomicfile"
 	"github.com/latte/latte/internal/cache"
+	"github.com/latte/latte/internal/format/text"
 	"github.com/latte/latte/internal/kernel"
 )
 
 const version = 1
+
+// maxBytes is the limit on a file that is imported.
+const maxBytes = 64 << 20
 
 // The kinds of table.
 const (
@@ -134,15 +138,16 @@ func Export(path string) (count int, err error) {
 
 // Import adds the winners in a file to the cache, in place of any with the same keys, and counts them.
 func Import(path string) (count int, err error) {
-	data, err := os.ReadFile(path)
+	data, err := text.ReadFile(path, maxBytes)
 	if err != nil {
 		return 0, err
 	}
-	f, err := decode(bytes.TrimPrefix(data, []byte("\ufeff")))
+	f, err := decode(data)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", path, err)
 	}
 	for hardware, winners := range f.Hardware {
+		maps.DeleteFunc(winners, func(_, option string) bool { return option == "" }) // To Update it would mean "remove".
 		if err := (Table{Winners, hardware}).Update(winners); err != nil {
 			return count, err
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -34,6 +35,19 @@ func TestVersion1IsImportedAndExported(t *testing.T) {
 	got, _ := os.ReadFile(path)
 	if want, _ := os.ReadFile(sample); count != 3 || err != nil || !bytes.Equal(got, want) {
 		t.Errorf("%d, %v:\n%s", count, err, got)
+	}
+}
+
+func TestImportRemovesNothing(t *testing.T) {
+	t.Setenv("LATTE_CACHE_DIR", t.TempDir())
+	table := Table{Winners, "any"}
+	if err := table.Update(map[string]string{"key": "won"}); err != nil {
+		t.Fatal(err)
+	}
+	// As PowerShell saves what it pipes.
+	utf16 := "\xff\xfe" + strings.Join(strings.Split(`{"version": 1, "hardware": {"any": {"key": null}}}`, ""), "\x00") + "\x00"
+	if count, err := Import(testenv.Write(t, t.TempDir(), "r.json", utf16)); count != 0 || err != nil || table.Read()["key"] != "won" {
+		t.Error(count, err, table.Read())
 	}
 }
 

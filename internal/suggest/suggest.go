@@ -1,8 +1,9 @@
-// Package suggest finds the word that a user probably meant.
+// Package suggest finds the word that a user probably meant, and words it for a message.
 package suggest
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -43,6 +44,20 @@ func DidYouMean(word string, known []string) string {
 		return fmt.Sprintf(" (did you mean %q?)", nearest)
 	}
 	return ""
+}
+
+// List quotes the first few of some names, for a message.
+func List(names []string) string {
+	const shown = 4
+	var quoted []string
+	for _, name := range names[:min(shown, len(names))] {
+		quoted = append(quoted, strconv.Quote(name))
+	}
+	text := strings.Join(quoted, ", ")
+	if len(names) > shown {
+		text += fmt.Sprintf(" and %d more", len(names)-shown)
+	}
+	return text
 }
 
 func fold(word string) []rune { return []rune(separators.Replace(strings.ToLower(word))) }

@@ -99,21 +99,11 @@ func (s *Store) Match(params []*graph.Param, needed func(*graph.Param) bool) (dr
 	unused = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return known[name] || strings.HasPrefix(name, "$") })
 	switch {
 	case len(drawn) > 0 && !s.Partial:
-		err = fmt.Errorf("%s: has no weights for %s%s", s.path, List(drawn), suggest.DidYouMean(drawn[0], unused))
+		err = fmt.Errorf("%s: has no weights for %s%s", s.path, suggest.List(drawn), suggest.DidYouMean(drawn[0], unused))
 	case len(params) > 0 && len(unused) == len(names):
 		err = fmt.Errorf("%s: holds none of the model's parameters, such as %q", s.path, params[0].Tensor.Name())
 	}
 	return drawn, unused, err
-}
-
-// List quotes the first few names, for a message.
-func List(names []string) string {
-	const shown = 4
-	text := strings.ReplaceAll(strings.Trim(fmt.Sprintf("%q", names[:min(shown, len(names))]), "[]"), `" "`, `", "`)
-	if len(names) > shown {
-		text += fmt.Sprintf(" and %d more", len(names)-shown)
-	}
-	return text
 }
 
 // Read returns a parameter's values in its own type. They may map a file, read-only and unaligned.

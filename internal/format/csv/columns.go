@@ -63,6 +63,11 @@ func (r *reader) chooseColumns() error {
 	if schema != nil && len(schema) != len(fields) {
 		return fmt.Errorf("%d columns are read here, but %d were in the training data", len(fields), len(schema))
 	}
+	if r.isReordering(fields) {
+		if fields, err = r.resolve(names(schema)); err != nil {
+			return err
+		}
+	}
 	r.columns = make([]column, len(fields))
 	for i, field := range fields {
 		c := &r.columns[i]
@@ -77,6 +82,23 @@ func (r *reader) chooseColumns() error {
 		return nil
 	}
 	return r.markOneHot(fields)
+}
+
+// isReordering reports whether fields are the schema's columns, by their names, in another order.
+func (r *reader) isReordering(fields []int) bool {
+	if r.header == nil {
+		return false
+	}
+	learned, chosen := names(r.options.Schema), make([]string, len(fields))
+	for i, field := range fields {
+		chosen[i] = r.header[field]
+	}
+	if slices.Equal(chosen, learned) {
+		return false
+	}
+	slices.Sort(chosen)
+	slices.Sort(learned)
+	return slices.Equal(chosen, learned)
 }
 
 func (r *reader) markOneHot(chosen []int) error {

@@ -34,6 +34,7 @@ var spellings = map[string]string{
 	"title":           "Results of 2024\n\na,b\n1.5,-2\n1234.5,4\n",
 	"title alone":     "Results\n1.5,-2\n1234.5,4\n",
 	"padded title":    "Results;\n;\na;b\n1.5;-2\n1234.5;4\n",
+	"padded, alone":   "Results,\n,\n1.5,-2\n1234.5,4\n",
 	"Excel's hint":    "sep=:\na:b\n1.5:-2\n1234.5:4\n",
 	"comments":        "# a,b\n1.5,-2\n# it's \"odd\n1234.5,4\n",
 	"pandas index":    ",a,b\n0,1.5,-2\n1,1234.5,4\n",
@@ -83,6 +84,10 @@ func TestSchemaCarriesOver(t *testing.T) {
 		if got := decode(t, content, Options{Schema: schema}).Values.Floats(); !slices.Equal(got, []float64{0, 1, 7}) {
 			t.Errorf("%q: got %v", content, got)
 		}
+	}
+	reordered := decode(t, "mass,kind\n7,dog\n", Options{Columns: []string{"1..2"}, Schema: schema})
+	if got := reordered.Values.Floats(); !slices.Equal(got, []float64{0, 1, 7}) {
+		t.Errorf("a range in another order gave %v", got)
 	}
 	_, err := Decode(nil, "t.csv", []byte("kind,mass\ndogs,1\n"), Options{Schema: schema})
 	testenv.WantError(t, err, `t.csv:2: column 1 (kind): "dogs" is none of the 2 known categories (did you mean "dog"?)`)

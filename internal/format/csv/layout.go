@@ -215,6 +215,9 @@ func (r *reader) findHeader(records sample) (int, error) {
 	}
 	// With no header below it, a line as wide as the table may be a row that lacks values.
 	return max(0, slices.IndexFunc(records, func(first record) bool {
+		if r.width > 1 && first.width() == 1 && isText(first.fields[0]) && slices.Contains(numeric, 0) {
+			return false // But not words alone above numbers.
+		}
 		return len(first.fields) >= r.width || slices.ContainsFunc(first.fields, isNumber) && !isText(first.fields[0])
 	})), nil
 }
