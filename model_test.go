@@ -175,6 +175,8 @@ func TestBadCalls(t *testing.T) {
 	testenv.WantError(t, run(latte.Tensors{"x": {}}), `"x"`)
 	testenv.WantError(t, model.RunInto(t.Context(), x, latte.Tensors{"y": x["x"]}), `output "y" is float32[1 2]`)
 	testenv.WantError(t, model.RunInto(t.Context(), x, latte.Tensors{"Y": x["x"]}), `no output "Y"`, `["y"]`)
+	inPlace := latte.Tensors{"y": latte.NewTensor(latte.Values[float32](x["x"])[1:], 1, 2)}
+	testenv.WantError(t, model.RunInto(t.Context(), x, inPlace), `output "y" shares memory with input "x"`)
 	testenv.WantError(t, model.RunInto(t.Context(), x, nil), "a map for the outputs")
 	ok(t, run(latte.Tensors{"x": latte.NewTensor([]float64{1, 2, 3}, 1, 3)}))
 

@@ -126,7 +126,7 @@ func TestTheBestTargetIsPicked(t *testing.T) {
 		}
 	}
 	_, err := bundle.Open(dir, bundle.WithBackend("cuda"))
-	testenv.WantError(t, err, "cannot run here", "the cuda back end was asked for")
+	testenv.WantError(t, err, "cannot run here", "no code for the cuda back end")
 }
 
 // openSetting has the test binary only try to open a bundle.

@@ -19,7 +19,7 @@ func benchCommand(c *cli) *cobra.Command {
 	model, mode := c.addModel(cmd), addMode(cmd)
 	load := model.orGEMM(cmd)
 	profile := cmd.Flags().Bool("profile", false, "also time each kernel")
-	duration := cmd.Flags().Duration("time", time.Second, "how long to measure")
+	duration := addSpan(cmd, "time", time.Second, "how long to measure")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		net, err := load(args[0])
 		if err != nil {
@@ -108,9 +108,12 @@ func printBench(p *page, b *latte.Benchmark) {
 		p.row("MS", "SHARE", "GFLOP/S", "GB/S", "OF ROOF", "KERNEL", "LAYERS", "SCHEDULE")
 	}
 	for _, l := range b.Profile {
-		share, bound := ofRoof(l, b.Peak)
+		roof := "-"
+		if share, bound := ofRoof(l, b.Peak); b.Peak.GFLOPS > 0 {
+			roof = percent(share) + " " + bound
+		}
 		p.row(fmt.Sprintf("%.4f", milliseconds(l.Time)), fmt.Sprintf("%.1f%%", 100*float64(l.Time)/float64(max(total, 1))),
-			fmt.Sprintf("%.1f", giga(l.FLOPs, l.Time)), fmt.Sprintf("%.1f", giga(l.Bytes, l.Time)), percent(share)+" "+bound,
+			fmt.Sprintf("%.1f", giga(l.FLOPs, l.Time)), fmt.Sprintf("%.1f", giga(l.Bytes, l.Time)), roof,
 			l.Kernel, layersText(l.Layers), l.Schedule)
 	}
 	if b.Peak.GFLOPS > 0 {

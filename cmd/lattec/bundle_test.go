@@ -99,6 +99,8 @@ func TestCommandsOnABundle(t *testing.T) {
 			if got, _ := lattec(t, 0, "run", dir, "-i", rows); got != classes || !strings.Contains(got, "dog") {
 				t.Errorf("got\n%s\nwant\n%s", got, classes)
 			}
+			_, stderr := lattec(t, exitFailure, "eval", dir, "--data-dir", t.TempDir())
+			wantText(t, stderr, "rows.csv", "does not hold its test data")
 			wantPositive(t, lattecJSON(t, "bench", dir, "--time", "1ms", "--profile"), "median_ms", "gflops")
 		})
 	}

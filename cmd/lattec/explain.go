@@ -23,7 +23,7 @@ func explainCommand(c *cli) *cobra.Command {
 	}
 	model, mode := c.addModel(cmd), addMode(cmd)
 	path := cmd.Flags().StringP("output", "o", "explain.html", "write the page to `FILE`")
-	duration := cmd.Flags().Duration("time", time.Second/2, "how long to time the step, and then its kernels")
+	duration := addSpan(cmd, "time", time.Second/2, "how long to time the step, and then its kernels")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		isPage := slices.Contains([]string{".html", ".htm"}, strings.ToLower(filepath.Ext(*path)))
 		if info, err := os.Stat(*path); err == nil && info.Size() > 0 && !isPage {

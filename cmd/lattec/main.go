@@ -102,7 +102,15 @@ func (c *cli) root() *cobra.Command {
 	for _, command := range commands {
 		root.AddCommand(command(c))
 	}
+	requireShell(root)
 	return root
+}
+
+// requireShell makes completion fail without a shell that it knows. By itself it prints help, which a shell would then source.
+func requireShell(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.RunE = func(*cobra.Command, []string) error { return usagef("name a shell: bash, zsh, fish or powershell") }
 }
 
 // atExit has cleanup run when the command ends, before those that were added earlier.

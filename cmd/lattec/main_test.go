@@ -64,6 +64,9 @@ func TestWrongUsage(t *testing.T) {
 		"train digits --resume":             "--checkpoint",
 		"train digits --epochs 1 --steps 1": "not both",
 		"run digits --input image=":         "NAME=FILE",
+		"bench digits --time -1s":           "above zero",
+		"completion":                        "bash, zsh",
+		"completion tcsh":                   "tcsh",
 		"cache purge":                       "purge",
 	} {
 		stdout, stderr := lattec(t, exitUsage, strings.Fields(line)...)
@@ -127,7 +130,10 @@ layers:
 
 func TestSmallCommands(t *testing.T) {
 	t.Setenv("LATTE_CACHE_DIR", filepath.Join(t.TempDir(), "cache"))
-	for line, want := range map[string]string{"version": "lattec ", "devices": "threads", "schema": "$schema", "completion bash": "__start_lattec", "__complete build --mode ": "train"} {
+	for line, want := range map[string]string{
+		"version": "lattec ", "devices": "threads", "schema": "$schema", "completion bash": "__start_lattec",
+		"__complete build --mode ": "train", "__complete tune ": ":0\n", // The directive 0 offers files.
+	} {
 		stdout, _ := lattec(t, 0, strings.Split(line, " ")...)
 		wantText(t, stdout, want)
 	}

@@ -17,14 +17,13 @@ func tuneCommand(c *cli) *cobra.Command {
 		Use:     "tune MODEL|gemm",
 		Short:   "Search for faster schedules, which later commands use by themselves",
 		Example: "  lattec tune net.yaml --mode train --budget 2m\n  lattec tune gemm --shape 1024x1024x1024 --dtype f64",
+		// Without this, a command with subcommands is offered no files.
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 	}
 	model, mode := c.addModel(cmd), addMode(cmd)
 	load := model.orGEMM(cmd)
-	budget := cmd.Flags().Duration("budget", time.Minute, "how long to search")
+	budget := addSpan(cmd, "budget", time.Minute, "how long to search")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if *budget <= 0 {
-			return usagef("--budget is %s: use a time such as 60s", *budget)
-		}
 		began := time.Now()
 		net, err := load(args[0])
 		if err != nil {

@@ -59,7 +59,7 @@ func (b *Bundle) Select(o Options) (*Machine, error) {
 		m := &Machine{Target: &b.Targets[i], Threads: 1, bundle: b}
 		switch backend := m.Target.Backend; {
 		case cmp.Or(o.Backend, "auto") != "auto" && o.Backend != backend:
-			err = fmt.Errorf("the %s back end was asked for", o.Backend)
+			continue
 		case backend == "cuda":
 			err = m.openCard(o.Device)
 		default:
@@ -69,6 +69,9 @@ func (b *Bundle) Select(o Options) (*Machine, error) {
 			return m, nil
 		}
 		problems = append(problems, fmt.Sprintf("it has code for %s, but %v", m.Target, err))
+	}
+	if problems == nil {
+		return nil, fmt.Errorf("%w: it has no code for the %s back end", ErrUnsupported, o.Backend)
 	}
 	return nil, fmt.Errorf("%w: %s", ErrUnsupported, strings.Join(problems, "; "))
 }

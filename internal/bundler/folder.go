@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/atomicfile"
@@ -85,7 +86,7 @@ func stage(dir string) (f *folder, err error) {
 	}
 	f.staged = filepath.Join(parent, "."+rand.Text()+stagedSuffix)
 	if err := os.MkdirAll(f.staged, 0o777); err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w", dir, errors.Unwrap(err))
+		return nil, writeError(dir, err)
 	}
 	return f, nil
 }
@@ -94,12 +95,24 @@ func stage(dir string) (f *folder, err error) {
 func (f *folder) add(name string, content []byte) {
 	f.files[name] = artifact.Describe(content)
 	path := filepath.Join(f.staged, name)
-	if f.err == nil {
-		f.err = os.MkdirAll(filepath.Dir(path), 0o777)
+	if f.err != nil {
+		return
 	}
-	if f.err == nil {
-		f.err = atomicfile.WriteFile(path, content, 0o666)
+	err := os.MkdirAll(filepath.Dir(path), 0o777)
+	if err == nil {
+		err = atomicfile.WriteFile(path, content, 0o666)
 	}
+	if err != nil {
+		f.err = writeError(filepath.Join(f.destination, name), err)
+	}
+}
+
+// writeError names the file that the caller asked for, and not the staged one.
+func writeError(path string, err error) error {
+	if cause, ok := errors.AsType[syscall.Errno](err); ok {
+		err = cause
+	}
+	return fmt.Errorf("cannot write %s: %w", path, err)
 }
 
 func (f *folder) commit(manifest []byte) error {

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/artifact"
@@ -26,6 +28,9 @@ func (j *Job) Evaluate(ctx context.Context) (Scores, int, error) {
 		return Scores{}, 0, err
 	}
 	test, err := j.openTest(learned)
+	if j.bundle != nil && errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w; a bundle does not hold its test data, so name their folder with --data-dir", err)
+	}
 	if err != nil {
 		return Scores{}, 0, err
 	}

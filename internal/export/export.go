@@ -31,7 +31,7 @@ func Write(ctx context.Context, job *engine.Job, dir, prefix string, targets Tar
 	if prefix != "" && prefix != bundler.Identifier(prefix) {
 		return nil, fmt.Errorf("%q cannot start the names of C functions: try %s", prefix, bundler.Identifier(prefix))
 	}
-	if err := bundler.CheckDestination(dir); err != nil {
+	if err := cmp.Or(targets.check(), bundler.CheckDestination(dir)); err != nil {
 		return nil, err
 	}
 	frozen, err := job.Freeze(ctx, dir)

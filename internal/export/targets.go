@@ -41,6 +41,15 @@ func Aim(s *engine.Settings, names []string) Targets {
 	return targets
 }
 
+func (t Targets) check() error {
+	for _, name := range t.names {
+		if name != "host" && !slices.Contains(TargetNames(), name) {
+			return fmt.Errorf("unknown target %q: use host, %s", name, strings.Join(TargetNames(), ", "))
+		}
+	}
+	return nil
+}
+
 // build is one target of a bundle, with the back end that plans for it.
 type build struct {
 	bundler.Build
@@ -85,7 +94,7 @@ func (t Targets) build(job *engine.Job, name string) (b build, err error) {
 
 func typicalCPU(job *engine.Job, name string) (b build, err error) {
 	if b.CPU, err = target.Named(name); err != nil {
-		return b, fmt.Errorf("unknown target %q: use host, %s", name, strings.Join(TargetNames(), ", "))
+		return b, err
 	}
 	threads, err := target.Threads()
 	b.target = backend.ForCPU(b.CPU, cmp.Or(job.Threads, threads), job.Target.Precision)

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latte/latte"
+	"github.com/latte/latte/examples/digits"
+)
+
+// modelFlags are the flags of every command that takes a model.
+type modelFlags struct {
+	cli                *cli
+	weights, dataDir   string
+	partial            bool
+	backend, precision *choice
+	threads, batch     count
+	seed               uint64
+	device             uint16
+	shapes             []string
+}
+
+// addModel makes cmd take a model, with the shared flags.
+func (c *cli) addModel(cmd *cobra.Command) *modelFlags {
+	m, flags := &modelFlags{cli: c}, cmd.Flags()
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one model, but got %d arguments", cmd.Name(), len(args))
+		}
+		return nil
+	}
+	flags.StringVar(&m.weights, "weights", "", "take the parameters from `FILE`")
+	flags.BoolVar(&m.partial, "partial", false, "let parameters that --weights lacks keep their initial values")
+	m.backend = addChoice(cmd, "backend", "c", "where to compute", "c", "cuda", "opencl", "auto")
+	m.precision = addChoice(cmd, "precision", "", "the arithmetic (default: the back end's own)", "fp64", "fp32", "tf32", "bf16")
+	flags.Uint16Var(&m.device, "device", 0, "use GPU number `N` of those that lattec devices lists")
+	flags.Var(&m.threads, "threads", "CPU threads (default: LATTE_NUM_THREADS, or all cores)")
+	flags.Var(&m.batch, "batch", "items in a step (default: the model's own)")
+	flags.Uint64Var(&m.seed, "seed", 0, "seed `N` of the initial weights, the order of the data, and dropout")
+	flags.StringVar(&m.dataDir, "data-dir", "", "start the data section's paths from `DIR` (default: the model's folder)")
+	flags.StringArrayVar(&m.shapes, "shape", nil, "settle an input's open sizes, as `NAME=1x3x224x224`")
+	_ = cmd.MarkFlagDirname("data-dir")
+	return m
+}
+
+// options returns what the flags ask for, apart from the shapes.
+func (m *modelFlags) options() []latte.Option {
+	weights := latte.WithWeights
+	if m.partial {
+		weights = latte.WithPartialWeights
+	}
+	return []latte.Option{
+		weights(m.weights), latte.WithBackend(m.backend.value), latte.WithPrecision(m.precision.value), latte.WithThreads(int(m.threads)),
+		latte.WithBatch(int(m.batch)), latte.WithSeed(m.seed), latte.WithDataDir(m.dataDir), latte.WithDevice(int(m.device)),
+		latte.WithWarnings(func(message string) { m.cli.notef("warning: %s", message) }),
+	}
+}
+
+// shapedOptions is options with the shapes.
+func (m *modelFlags) shapedOptions() ([]latte.Option, error) {
+	options := m.options()
+	for _, flag := range m.shapes {
+		at := strings.LastIndex(flag, "=")
+		shape, ok := parseShape(flag[at+1:])
+		if at < 1 || !ok {
+			return nil, usagef("--shape %q: write it as NAME=1x3x224x224", flag)
+		}
+		options = append(options, latte.WithShape(flag[:at], shape...))
+	}
+	return options, nil
+}
+
+// load reads a model, which stays open until the command ends.
+func (m *modelFlags) load(path string) (*latte.Net, error) {
+	options, err := m.shapedOptions()
+	if err != nil {
+		return nil, err
+	}
+	if path, err = m.cli.locate(path); err != nil {
+		return nil, err
+	}
+	net, err := latte.Load(path, options...)
+	if err == nil {
+		m.cli.atExit(func() { _ = net.Close() })
+	}
+	return net, err
+}
+
+func parseShape(text string) (shape []int, ok bool) {
+	for word := range strings.SplitSeq(strings.ToLower(text), "x") {
+		var size count
+		if size.Set(word) != nil {
+			return nil, false
+		}
+		shape = append(shape, int(size))
+	}
+	return shape, true
+}
+
+// locate returns the file that a MODEL argument stands for: itself, the
+// net.yaml of a folder, or a temporary copy of the built-in example.
+func (c *cli) locate(path string) (string, error) {
+	inFolder := filepath.Join(path, "net.yaml")
+	if _, err := os.Stat(inFolder); err == nil {
+		return inFolder, nil
+	}
+	if _, err := os.Stat(path); path != "digits" || !errors.Is(err, fs.ErrNotExist) {
+		return path, nil
+	}
+	dir, err := os.MkdirTemp("", "lattec-digits-")
+	if err != nil {
+		return "", err
+	}
+	c.atExit(func() { _ = os.RemoveAll(dir) })
+	return filepath.Join(dir, "net.yaml"), os.CopyFS(dir, digits.FS)
+}

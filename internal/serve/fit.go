@@ -1,0 +1,93 @@
+package serve
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"unsafe"
+
+	"github.com/latte/latte/internal/array"
+)
+
+// fit checks a call's arrays, adds the outputs that it lacks, and returns its inputs in the types that the plan reads.
+func (r *Route) fit(inputs, outputs Tensors) (Tensors, error) {
+	inputs, err := r.fitInputs(inputs)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.fitOutputs(outputs); err != nil {
+		return nil, err
+	}
+	return inputs, r.checkApart(inputs, outputs)
+}
+
+// checkApart refuses an output that shares memory with another array, since kernels assume that none does.
+func (r *Route) checkApart(inputs, outputs Tensors) error {
+	for i, output := range r.Outputs {
+		memory := outputs[output.Name].Bytes()
+		for _, input := range r.Inputs {
+			if overlap(memory, inputs[input.Name].Bytes()) {
+				return fmt.Errorf("output %q shares memory with input %q", output.Name, input.Name)
+			}
+		}
+		for _, other := range r.Outputs[:i] {
+			if other.Name != output.Name && overlap(memory, outputs[other.Name].Bytes()) {
+				return fmt.Errorf("output %q shares memory with output %q", output.Name, other.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func overlap(a, b []byte) bool {
+	start := func(memory []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(memory))) }
+	return len(a) > 0 && len(b) > 0 && start(a) < start(b)+uintptr(len(b)) && start(b) < start(a)+uintptr(len(a))
+}
+
+func (r *Route) fitOutputs(outputs Tensors) error {
+	for name, t := range outputs {
+		i := slices.IndexFunc(r.Outputs, func(s Spec) bool { return s.Name == name })
+		if i < 0 {
+			return fmt.Errorf("there is no output %q; the outputs are %q", name, Names(r.Outputs))
+		}
+		if spec := &r.Outputs[i]; t.DType() != spec.DType || !slices.Equal(t.Shape(), spec.Shape) || t.Len() != Array(t).Len() {
+			return fmt.Errorf("output %q is %s%v, but its buffer is %s", name, spec.DType, spec.Shape, t)
+		}
+	}
+	for _, spec := range r.Outputs {
+		if _, given := outputs[spec.Name]; !given {
+			outputs[spec.Name] = Tensor(array.New(spec.DType, spec.Shape...))
+		}
+	}
+	return nil
+}
+
+func (r *Route) fitInputs(inputs Tensors) (Tensors, error) {
+	var converted Tensors
+	for i := range r.Inputs {
+		spec := &r.Inputs[i]
+		t, given := inputs[spec.Name]
+		if !given {
+			return nil, MissingInput(spec.Name)
+		}
+		a, err := spec.Fit(Array(t))
+		if err != nil {
+			return nil, fmt.Errorf("input %w", err)
+		}
+		if a.DType != t.DType() {
+			if converted == nil {
+				converted = maps.Clone(inputs)
+			}
+			converted[spec.Name] = Tensor(a)
+		}
+	}
+	if converted != nil {
+		return converted, nil
+	}
+	return inputs, nil
+}
+
+// MissingInput returns the error for an input that a call lacks.
+func MissingInput(name string) error {
+	return fmt.Errorf("input %q is needed, but was not given", name)
+}
