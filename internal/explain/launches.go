@@ -19,6 +19,7 @@ type launch struct {
 	KernelIndex  int
 	Kernel       *plan.Kernel
 	Layers       []string
+	Results      []string // the names of what it writes
 	Arguments    []argument
 	Calls        int64
 	FLOPs, Bytes int64
@@ -76,6 +77,9 @@ func describeLaunch(p *plan.Plan, i int, calls int64) *launch {
 	l.Form, l.Colour = k.Symbol[:max(len(family), strings.LastIndex(k.Symbol, "_"))], cmp.Or(colours[family], "other")
 	for n, arg := range call.Args {
 		l.Arguments = append(l.Arguments, argument{&p.Buffers[arg], places[p.Buffers[arg].Space], n < call.Writes})
+		if n < call.Writes {
+			l.Results = append(l.Results, p.Buffers[arg].Name)
+		}
 	}
 	return l
 }

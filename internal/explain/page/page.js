@@ -54,7 +54,7 @@ function arrange() {
   const wanted = byId("filter").value.toLowerCase(), slowest = byId("slowest").checked;
   const rows = all("#launches tr").sort((a, b) => (slowest && b.dataset.time - a.dataset.time) || a.dataset.number - b.dataset.number);
   for (const row of rows) {
-    row.hidden = !`${row.cells[1].textContent} ${row.cells[2].textContent}`.toLowerCase().includes(wanted);
+    row.hidden = ![1, 2, 3].map((n) => row.cells[n].textContent).join(" ").toLowerCase().includes(wanted);
     byId("launches").append(row);
   }
 }
