@@ -91,6 +91,9 @@ var largeForms = map[string]func(p *program){
 			p.output(p.must(ops.Transpose(p.Builder, p.integers(ir.Input, 999, shape...), []int{0, 2, 1})))
 		}
 	},
+	"wide product": func(p *program) {
+		p.output(p.must(ops.MatMul(p.Builder, p.integers(ir.Input, 9, 130, 16), p.integers(ir.Input, 9, 16, 2050))))
+	},
 	"normalisation": normalisation,
 	"many rows":     func(p *program) { p.output(p.must(ops.Softmax(p.Builder, p.integers(ir.Input, 9, 6, 200, 68), 2))) },
 }

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/latte/latte/codegen/internal/emit"
@@ -138,72 +137,4 @@ func (m *matrix) isCopyable(s side, operand *ir.Expr) bool {
 		read += x.Tensor().Len()
 	}
 	return ir.Volume(kernel.UsedBy(operand, []*ir.Var{m.group, s.line, m.depth})) <= read
-}
-
-// tile is the part of a matrix that one group computes.
-type tile struct {
-	group, part ir.Index
-	first       [2]ir.Index // row and column
-}
-
-// tiling is what all schedules of a matrix choose.
-type tiling struct {
-	*matrix
-	size [2]int // rows and columns
-	// slab is how many terms pass through shared memory at a time.
-	slab int
-	// The depth is cut into parts for a second launch to combine, and each part among the groups of a cluster.
-	parts, cluster int
-	part           *ir.Var
-	cycles         float64
-}
-
-func (t *tiling) estimate() float64 { return t.cycles }
-
-func (t *tiling) partsText() string {
-	if t.parts > 1 {
-		return fmt.Sprintf(", %d parts", t.parts)
-	}
-	return ""
-}
-
-func (t *tiling) tiled() *tiling { return t }
-
-// counts returns the digits of a task's number, but for its rank in the cluster.
-func (t *tiling) counts() []int {
-	return []int{t.group.Extent(), t.parts, kernel.CeilDiv(t.rows(), t.size[0]), kernel.CeilDiv(t.columns(), t.size[1])}
-}
-
-func (t *tiling) tasks() int {
-	c := t.counts()
-	return c[0] * c[1] * c[2] * c[3] * t.cluster
-}
-
-// slabs returns how many slabs one group goes through.
-func (t *tiling) slabs() int { return kernel.CeilDiv(t.depth.Extent(), t.slab*t.parts*t.cluster) }
-
-func (t *tiling) tileOf(task ir.Index) tile {
-	digits := ir.Unflatten(task.Div(t.cluster), t.counts())
-	return tile{group: digits[0], part: digits[1], first: [2]ir.Index{digits[2].Times(t.size[0]), digits[3].Times(t.size[1])}}
-}
-
-// finish returns the stores for one element of a tile.
-func (t *tiling) finish(of tile, row, column ir.Index, result *ir.Expr) []emit.GuardedStore {
-	row, column = of.first[0].Add(row), of.first[1].Add(column)
-	p := emit.Point{t.group: of.group, t.part: of.part, t.sides[0].line: row, t.sides[1].line: column}
-	return emit.Guarded(ir.InRange(row, t.rows()).And(emit.InRange(column, t.columns())), emit.Finish(t.kernel, p, result)...)
-}
-
-// pieces shares out a slab of so many lines among threads, in runs of width elements that lie
-// across the lines or along the depth. It returns the line and the term at which each of one thread's runs starts.
-func (t *tiling) pieces(w *writer, threads, lines, width int, across bool) (starts [][2]ir.Index) {
-	for round := range lines * t.slab / width / threads {
-		element := w.thread.Plus(round * threads).Times(width)
-		if across {
-			starts = append(starts, [2]ir.Index{element.Mod(lines), element.Div(lines)})
-		} else {
-			starts = append(starts, [2]ir.Index{element.Div(t.slab), element.Mod(t.slab)})
-		}
-	}
-	return starts
 }
