@@ -73,7 +73,7 @@ func WithExample(inputs Tensors) Option { return func(s *settings) { s.example =
 // WithDataDir sets the folder that the relative paths of the data section start from. The default is the model's.
 func WithDataDir(dir string) Option { return func(s *settings) { s.DataDir = dir } }
 
-// WithTrainingData replaces the model's training data by arrays with a row for each item. They are not copied.
+// WithTrainingData replaces the model's training data by arrays with a row for each item. They are not copied or scaled.
 func WithTrainingData(rows Tensors) Option { return func(s *settings) { s.Train = arrays(rows) } }
 
 // WithTestData replaces the model's test data, as [WithTrainingData] does.

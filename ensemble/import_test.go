@@ -8,10 +8,12 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/format/npy"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/netfile"
 	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/ir"
 )
 
 func TestImport(t *testing.T) {
@@ -31,10 +33,11 @@ func TestImport(t *testing.T) {
 	testenv.Write(t, dir, "m.onnx", model)
 	onDisk, err := netfile.Read(testenv.Write(t, dir, "net.yaml", net))
 	succeed(t, err)
-	embedded, err := netfile.ReadFS(fstest.MapFS{"d/net.yaml": {Data: []byte(net)}, "d/m.onnx": {Data: model}}, "d/net.yaml")
-	succeed(t, err)
-	for _, file := range []*netfile.File{onDisk, embedded} {
-		l, err := tryNet(t, file.Net, graph.Request{Batch: 2, Training: true})
+	embedded := &ensemble.Net{}
+	embedded.Input("a", ir.F32, 1, 28, 28)
+	embedded.Add("y", ensemble.Import{File: "d/m.onnx", FS: fstest.MapFS{"d/m.onnx": {Data: model}}}).Freeze("*er8*")
+	for _, net := range []*ensemble.Net{onDisk.Net, embedded} {
+		l, err := tryNet(t, net, graph.Request{Batch: 2, Training: true})
 		succeed(t, err)
 		wantNear(t, "y", l.output(feed{"a": floats("in/*.npy")}), floats("want/*.npy"), 1e-4)
 		for _, p := range l.Params {

@@ -104,6 +104,9 @@ func (s *Set) outgrowsMemory() bool {
 // Len returns the number of rows.
 func (s *Set) Len() int { return s.len }
 
+// ItemShape returns the shape of an item of the ith input, with its open sizes settled.
+func (s *Set) ItemShape(i int) []int { return s.feeds[i].Shape }
+
 // Dropped returns the number of rows left out for lack of a value.
 func (s *Set) Dropped() int { return len(s.dropped) }
 

@@ -12,8 +12,6 @@ import (
 	"slices"
 	"testing"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/testenv"
 	"github.com/latte/latte/ir"
@@ -44,18 +42,6 @@ func wantAll(t *testing.T, s *Set, want ...[]float64) {
 
 func inMemory[T array.Element](values []T, shape ...int) Source {
 	return Source{Array: new(array.Of(values, shape...))}
-}
-
-func TestSourceFromYAML(t *testing.T) {
-	var got map[string]Source
-	err := yaml.Load([]byte("a: x.npy\nb: {file: t.csv, scale: 1e-3, mean: [1, 2], columns: [3, mass], missing: -1, one_hot: sex}"), &got, yaml.WithKnownFields())
-	want := map[string]Source{"a": {File: "x.npy"}, "b": {
-		File: "t.csv", Scale: []float64{1e-3}, Mean: []float64{1, 2}, Columns: []string{"3", "mass"}, Missing: "-1", OneHot: []string{"sex"},
-	}}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, %v", got, err)
-	}
-	testenv.WantError(t, yaml.Load([]byte("a:\n  file: x\n  scael: 2"), &got, yaml.WithKnownFields()), "scael")
 }
 
 func TestScalingPerChannel(t *testing.T) {
@@ -107,11 +93,11 @@ func TestTableIsLearnedAndReused(t *testing.T) {
 
 func TestOtherDataIsScaledAsTheTrainingDataWas(t *testing.T) {
 	pixels, floats := inMemory([]uint8{4, 8}, 2), inMemory([]float32{4, 8}, 2)
-	scaled := func(s Source, scale, mean List[float64]) Source {
+	scaled := func(s Source, scale, mean []float64) Source {
 		s.Scale, s.Mean = scale, mean
 		return s
 	}
-	half, one := List[float64]{0.5}, List[float64]{1}
+	half, one := []float64{0.5}, []float64{1}
 	for _, c := range []struct {
 		train, test Source
 		want        []float64

@@ -3,17 +3,14 @@ package dataset
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"os"
 	"slices"
-	"strconv"
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format"
 	"github.com/latte/latte/internal/format/scalar"
 	"github.com/latte/latte/internal/mapped"
 	"github.com/latte/latte/internal/suggest"
-	"github.com/latte/latte/ir"
 )
 
 // feed is the opened data of one input.
@@ -147,11 +144,6 @@ func squeeze(shape []int) []int {
 	return slices.DeleteFunc(slices.Clone(shape), func(n int) bool { return n == 1 })
 }
 
-// integerRanges holds, for each type, its least value and the first that is too great.
-var integerRanges = map[ir.DType][2]float64{
-	ir.Bool: {0, 2}, ir.U8: {0, 1 << 8}, ir.I32: {math.MinInt32, 1 << 31}, ir.I64: {math.MinInt64, 1 << 63},
-}
-
 // prepare does what needs to know which rows are used.
 func (f *feed) prepare(s *Set) error {
 	if f.DType.IsFloat() {
@@ -161,28 +153,6 @@ func (f *feed) prepare(s *Set) error {
 		return nil
 	}
 	return f.checkRange(s, integerRanges[f.DType][0], integerRanges[f.DType][1])
-}
-
-func (f *feed) checkRange(s *Set, lo, hi float64) error {
-	return f.eachItem(s, func(row int, item array.Array) error {
-		for i := range f.itemLen {
-			switch v := item.At(i); {
-			case v != math.Trunc(v):
-				return fmt.Errorf("%s: %v is not a whole number", f.place(row), v)
-			case v < lo || v >= hi:
-				return fmt.Errorf("%s: %s is out of range: it must be from %.0f to %.0f", f.place(row), f.describe(v), lo, hi-1)
-			}
-		}
-		return nil
-	})
-}
-
-func (f *feed) describe(v float64) string {
-	number := strconv.FormatFloat(v, 'f', -1, 64)
-	if labels := f.encoding.Labels; v >= 0 && v < float64(len(labels)) {
-		return fmt.Sprintf("class %s (%q) of %s", number, labels[int(v)], suggest.List(labels))
-	}
-	return "value " + number
 }
 
 // item returns one row in its stored type. Its Shape is not set.

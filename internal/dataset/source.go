@@ -13,7 +13,7 @@ import (
 	"github.com/latte/latte/ir"
 )
 
-// Source says where an input's values come from, as net.yaml spells it.
+// Source says where an input's values come from, as net.yaml and a bundle's manifest spell it.
 //
 // A float input gets (x*Scale - Mean) / Std. Each of the three has one number,
 // or one for each channel: the first axis of an item, or the last of a picture stored so.
@@ -26,48 +26,27 @@ type Source struct {
 	// Key names the array in an npz or safetensors file. The default is the only one, or the input's name.
 	Key string `yaml:"key,omitempty" json:"key,omitempty"`
 
-	Scale List[float64] `yaml:"scale,omitempty" json:"scale,omitempty"`
-	Mean  List[float64] `yaml:"mean,omitempty" json:"mean,omitempty"`
-	Std   List[float64] `yaml:"std,omitempty" json:"std,omitempty"`
+	Scale []float64 `yaml:"scale,omitempty" json:"scale,omitempty"`
+	Mean  []float64 `yaml:"mean,omitempty" json:"mean,omitempty"`
+	Std   []float64 `yaml:"std,omitempty" json:"std,omitempty"`
 	// Standardize takes Mean and Std from the training data.
 	Standardize bool `yaml:"standardize,omitempty" json:"standardize,omitempty"`
 	// Labels names the classes of an integer input, in the order of their numbers.
-	Labels List[string] `yaml:"labels,omitempty" json:"labels,omitempty"`
+	Labels []string `yaml:"labels,omitempty" json:"labels,omitempty"`
 
 	// These are for tables: see csv.Options.
-	Columns   List[string] `yaml:"columns,omitempty" json:"columns,omitempty"`
-	OneHot    List[string] `yaml:"one_hot,omitempty" json:"one_hot,omitempty"`
-	Missing   string       `yaml:"missing,omitempty" json:"missing,omitempty"`
-	Header    *bool        `yaml:"header,omitempty" json:"header,omitempty"`
-	Delimiter string       `yaml:"delimiter,omitempty" json:"delimiter,omitempty"`
-	Decimal   string       `yaml:"decimal,omitempty" json:"decimal,omitempty"`
+	Columns   []string `yaml:"columns,omitempty" json:"columns,omitempty"`
+	OneHot    []string `yaml:"one_hot,omitempty" json:"one_hot,omitempty"`
+	Missing   string   `yaml:"missing,omitempty" json:"missing,omitempty"`
+	Header    *bool    `yaml:"header,omitempty" json:"header,omitempty"`
+	Delimiter string   `yaml:"delimiter,omitempty" json:"delimiter,omitempty"`
+	Decimal   string   `yaml:"decimal,omitempty" json:"decimal,omitempty"`
 	// Exclude lists more columns to leave out by default, beside those of the set's other inputs.
 	Exclude []string `yaml:"-" json:"-"`
 
 	// These are for pictures: see image.Options.
 	Resize int  `yaml:"resize,omitempty" json:"resize,omitempty"`
 	BGR    bool `yaml:"bgr,omitempty" json:"bgr,omitempty"`
-}
-
-// List is a slice that YAML may also give as one bare value.
-type List[T any] []T
-
-// UnmarshalYAML reads a sequence or a single value.
-func (l *List[T]) UnmarshalYAML(decode func(any) error) error {
-	if decode(new([]any)) == nil {
-		return decode((*[]T)(l))
-	}
-	*l = make(List[T], 1)
-	return decode(&(*l)[0])
-}
-
-// UnmarshalYAML reads a mapping, or just the name of a file.
-func (s *Source) UnmarshalYAML(decode func(any) error) error {
-	if decode(&s.File) == nil {
-		return nil
-	}
-	type source Source // Without this method.
-	return decode((*source)(s))
 }
 
 // Scales reports whether the source asks for any scaling.

@@ -73,7 +73,7 @@ func (j *Job) needsTraining(test *data) bool {
 		e := learned[name]
 		leftOut := len(e.Scale) < len(train.Scale) || len(e.Mean) < len(train.Mean) || len(e.Std) < len(train.Std) ||
 			e.Resize == 0 && train.Resize != 0 || !e.BGR && train.BGR
-		if given && (e.Labels != nil || e.Columns != nil || own.Standardize || train.Standardize || leftOut) {
+		if given && own.Array == nil && (e.Labels != nil || e.Columns != nil || own.Standardize || train.Standardize || leftOut) {
 			return true
 		}
 	}
@@ -87,8 +87,8 @@ func (n *Net) noData(split string) error {
 // Has reports whether there is data for a split, "train" or "test".
 func (j *Job) Has(split string) bool { return len(j.sources(split)) > 0 }
 
-// settle takes the sizes that the net leaves open from the first row of a split, if it has data.
-func (j *Job) settle(ctx context.Context, split string, batch int) error {
+// settle takes the sizes that the net leaves open from the rows of a split, if it has data.
+func (j *Job) settle(ctx context.Context, split string, batch int) (err error) {
 	sources := j.sources(split)
 	if len(sources) == 0 || !slices.ContainsFunc(j.Net.Source.Inputs(), j.unsettled) {
 		return nil
@@ -99,34 +99,34 @@ func (j *Job) settle(ctx context.Context, split string, batch int) error {
 			inputs = append(inputs, dataset.Input{Name: in.Name, Shape: slices.Clone(in.Shape[1:]), DType: in.DType, Source: source})
 		}
 	}
-	learned, err := j.Learned()
-	if err != nil {
-		return err
+	var learned dataset.Learned
+	if split == "test" {
+		if learned, err = j.Learned(); err != nil {
+			return err
+		}
 	}
-	if split == "train" {
-		learned = nil
-	}
-	set, err := dataset.Open(inputs, learned)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = set.Close() }()
-	batches, err := set.Evaluate(ctx, dataset.Order{Batch: 1})
-	if err != nil {
-		return err
-	}
-	defer batches.Close()
-	first, err := batches.Next()
+	set, err := dataset.Open(inputs, forFiles(inputs, learned))
 	if err != nil {
 		return err
 	}
 	shapes := map[string][]int{}
 	for i, in := range inputs {
-		shapes[in.Name] = append([]int{batch}, first.Arrays[i].Shape[1:]...)
+		shapes[in.Name] = append([]int{batch}, set.ItemShape(i)...)
 	}
 	maps.Copy(shapes, j.Shapes)
 	j.Shapes = shapes
-	return nil
+	return cmp.Or(set.Close(), ctx.Err())
+}
+
+// forFiles leaves out the inputs that a Go program gives as arrays, which are taken as they are.
+func forFiles(inputs []dataset.Input, learned dataset.Learned) dataset.Learned {
+	learned = maps.Clone(learned)
+	for _, in := range inputs {
+		if in.Source.Array != nil {
+			delete(learned, in.Name)
+		}
+	}
+	return learned
 }
 
 // openData opens a split for the inputs of g, whose program is finished, and checks every label in it.
@@ -150,7 +150,7 @@ func (j *Job) openData(split string, g *graph.Graph, learned dataset.Learned) (*
 		}
 	}
 	var err error
-	if d.Set, err = dataset.Open(inputs, learned); err != nil {
+	if d.Set, err = dataset.Open(inputs, forFiles(inputs, learned)); err != nil {
 		return nil, err
 	}
 	finish.DropIdleChecks(g.Program, needed)

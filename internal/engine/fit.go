@@ -31,8 +31,9 @@ func (t *Trainer) openData() (err error) {
 	return nil
 }
 
+// learned returns how the training files were read. Arrays from a Go program leave that as the first weights had it.
 func (t *Trainer) learned() (dataset.Learned, error) {
-	if t.train != nil {
+	if t.train != nil && t.job.Train == nil {
 		return t.train.Learned(), nil
 	}
 	return t.job.Learned()

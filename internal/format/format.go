@@ -93,11 +93,9 @@ const longestSignature = 16
 
 func kindOf(data []byte) Kind {
 	switch {
-	case npy.Is(data):
-		return Plain
-	case npy.IsArchive(data), safetensors.Is(data):
+	case npy.IsArchive(data), safetensors.Is(data): // Before IDX, as which a header's length may look.
 		return Archive
-	case idx.Is(data):
+	case npy.Is(data), idx.Is(data):
 		return Plain
 	case image.Is(data):
 		return Picture

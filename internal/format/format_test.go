@@ -8,33 +8,47 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/format/inflate"
 	"github.com/latte/latte/internal/format/npy"
 	"github.com/latte/latte/internal/format/safetensors"
 	"github.com/latte/latte/internal/testenv"
 )
 
+func pack(t *testing.T, content string) string {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	if _, err := w.Write([]byte(content)); errors.Join(err, w.Close()) != nil {
+		t.Fatal(err)
+	}
+	return packed.String()
+}
+
 func TestContentDecides(t *testing.T) {
-	var plain, archive, packed bytes.Buffer
-	a, w := array.Of([]uint8{3, 4}, 2), gzip.NewWriter(&packed)
-	_, err := w.Write([]byte("3\n4\n"))
-	if err := errors.Join(err, w.Close(), npy.Write(&plain, a), safetensors.Write(&archive, map[string]array.Array{"x": a, "y": a}, nil)); err != nil {
+	var plain, archive bytes.Buffer
+	a := array.Of([]uint8{3, 4}, 2)
+	if err := errors.Join(npy.Write(&plain, a), safetensors.Write(&archive, map[string]array.Array{"x": a, "y": a}, nil)); err != nil {
 		t.Fatal(err)
 	}
 	for content, kind := range map[string]Kind{
-		plain.String(): Plain, "\x00\x00\x08\x01\x00\x00\x00\x02\x03\x04": Plain, archive.String(): Archive, packed.String(): Table,
+		plain.String(): Plain, "\x00\x00\x08\x01\x00\x00\x00\x02\x03\x04": Plain, archive.String(): Archive,
+		pack(t, "3\n4\n"): Table, pack(t, archive.String()): Archive,
 	} {
-		f, err := Open(testenv.Write(t, t.TempDir(), "data", content), Options{DefaultKey: "y"})
+		path := testenv.Write(t, t.TempDir(), "data", content)
+		if got, err := KindOf(path); got != kind {
+			t.Errorf("%q is %q, %v", content, got, err)
+		}
+		f, err := Open(path, Options{DefaultKey: "y"})
 		if err != nil {
 			t.Fatal(err)
 		}
-		if f.Kind != kind || !slices.Equal(f.Array.Data, a.Data) || (f.mapping != nil) != (kind != Table) {
+		if f.Kind != kind || !slices.Equal(f.Array.Data, a.Data) || f.Mapped() == inflate.IsGzip([]byte(content)) {
 			t.Errorf("%q: got %+v", content, f)
 		}
 		if err := f.Close(); err != nil {
 			t.Error(err)
 		}
 	}
-	_, err = Decode("w", archive.Bytes(), Options{Key: "z"})
+	_, err := Decode("w", archive.Bytes(), Options{Key: "z"})
 	testenv.WantError(t, err, "w: no array \"z\": set `key` to one of: x, y")
 }
 

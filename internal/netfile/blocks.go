@@ -47,8 +47,8 @@ func (r *reader) readBlocks(_ *yaml.Node, doc *document) error {
 		if key.Value == "" || option.Layers.Type(key.Value) != nil {
 			return errorAt(key, "block %q needs a name that no layer type has", key.Value)
 		}
-		if len(b.Args) > MaxArgs {
-			return errorAt(key, "block %q has more than the limit of %d arguments", key.Value, MaxArgs)
+		if len(b.Args) > maxArgs {
+			return errorAt(key, "block %q has more than the limit of %d arguments", key.Value, maxArgs)
 		}
 		for _, f := range option.Fields(reflect.TypeFor[blockUse]()) {
 			if _, clash := b.Args[f.Key]; clash {
@@ -107,8 +107,8 @@ func (b *block) decodeUse(n *yaml.Node, outer *scope) (u blockUse, args map[stri
 	case err != nil:
 	case slices.Contains(outer.blocks, b):
 		err = errorAt(n, "block %q uses itself", u.Type)
-	case len(outer.blocks) == MaxDepth:
-		err = errorAt(n, "blocks are nested deeper than the limit of %d", MaxDepth)
+	case len(outer.blocks) == maxDepth:
+		err = errorAt(n, "blocks are nested deeper than the limit of %d", maxDepth)
 	case max(len(u.From), 1) != len(b.Inputs):
 		err = errorAt(n, "it takes from: [%s], but is given %d", strings.Join(b.Inputs, ", "), max(len(u.From), 1))
 	}

@@ -142,8 +142,8 @@ func (r *reader) layer(n *yaml.Node, options reflect.Value, s *scope, index int)
 }
 
 func (r *reader) add(n *yaml.Node, s *scope, e entry, layer ensemble.Layer, sources []reference) (*ensemble.Node, error) {
-	if len(r.connections) == MaxLayers {
-		return nil, errorAt(n, "the net has more than the limit of %d layers", MaxLayers)
+	if len(r.connections) == maxLayers {
+		return nil, errorAt(n, "the net has more than the limit of %d layers", maxLayers)
 	}
 	if e.From != nil && len(e.From) == 0 {
 		return nil, errorAt(child(n, "from"), "from is an empty list")

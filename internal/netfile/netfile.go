@@ -6,9 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -27,11 +24,11 @@ const Version = 1
 
 // The limits on a file.
 const (
-	MaxBytes  = 4 << 20 // of net.yaml, and of its neurons file
-	MaxLayers = 100_000 // with blocks expanded
-	MaxValues = 2 << 20 // with aliases and blocks expanded
-	MaxArgs   = 256     // of one block
-	MaxDepth  = 64      // of nested values, and of nested blocks
+	maxBytes  = 4 << 20 // of net.yaml, and of its neurons file
+	maxLayers = 100_000 // with blocks expanded
+	maxValues = 2 << 20 // with aliases and blocks expanded
+	maxArgs   = 256     // of one block
+	maxDepth  = 64      // of nested values, and of nested blocks
 )
 
 // File is the content of a net.yaml.
@@ -39,12 +36,9 @@ type File struct {
 	Name string
 	Net  *ensemble.Net
 	// Solver has been validated. It is nil if the file has none.
-	Solver         *solver.Config
-	SolverPosition string
+	Solver *solver.Config
 	// Train and Test map inputs to their data, with paths as they were written.
 	Train, Test map[string]dataset.Source
-	// Dir is the folder that holds the file.
-	Dir string
 }
 
 // document is the top level of a file.
@@ -77,44 +71,35 @@ type output struct {
 }
 
 // Read reads the net.yaml at path.
-func Read(path string) (*File, error) { return ReadFS(nil, path) }
-
-// ReadFS reads a net.yaml from fsys, where the files that it names are too. A nil fsys is the operating system's.
-func ReadFS(fsys fs.FS, path string) (*File, error) {
-	data, err := readBytes(fsys, path)
+func Read(path string) (*File, error) {
+	data, err := text.ReadFile(path, maxBytes)
 	if err != nil {
 		return nil, err
 	}
-	return parse(origin{fsys: fsys, path: path}, data)
+	return Parse(path, data)
 }
 
 // Parse reads a net.yaml from memory, as if it were the file at path.
-func Parse(path string, data []byte) (*File, error) { return parse(origin{path: path}, data) }
-
-// readBytes stops just past the limit on a file's size.
-func readBytes(fsys fs.FS, path string) (data []byte, err error) {
-	var f fs.File
-	if fsys == nil {
-		f, err = os.Open(path)
-	} else {
-		f, err = fsys.Open(path)
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	return io.ReadAll(io.LimitReader(f, MaxBytes+1))
-}
-
-func decodeText(path string, data []byte) ([]byte, error) {
-	if len(data) > MaxBytes {
-		return nil, fmt.Errorf("%s: the file is larger than the limit of %d MiB", path, MaxBytes>>20)
+func Parse(path string, data []byte) (*File, error) {
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("%s: the file is larger than the limit of %d bytes", path, maxBytes)
 	}
 	data, err := text.Decode(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return data, nil
+	root, err := parseTree(data)
+	if err != nil {
+		return nil, inFile(path, err)
+	}
+	return FromTree(path, root)
+}
+
+// FromTree reads a net.yaml that was translated from the file at path, whose lines its nodes have.
+func FromTree(path string, root *yaml.Node) (*File, error) {
+	r := &reader{origin: origin{path: path}, net: &ensemble.Net{}, blocks: map[string]*block{}}
+	file, err := r.file(root)
+	return file, inFile(path, err)
 }
 
 // reader builds the net of one file.
@@ -126,29 +111,6 @@ type reader struct {
 	// connections are made last, when the names made up for layers are final.
 	connections []func()
 	budget      budget
-}
-
-func parse(from origin, data []byte) (*File, error) {
-	data, err := decodeText(from.path, data)
-	if err != nil {
-		return nil, err
-	}
-	root, err := parseTree(data)
-	if err != nil {
-		return nil, inFile(from.path, err)
-	}
-	return fromTree(from, root)
-}
-
-// FromTree reads a net.yaml that was translated from the file at path, whose lines its nodes have.
-func FromTree(path string, root *yaml.Node) (*File, error) {
-	return fromTree(origin{path: path}, root)
-}
-
-func fromTree(from origin, root *yaml.Node) (*File, error) {
-	r := &reader{origin: from, net: &ensemble.Net{}, blocks: map[string]*block{}}
-	file, err := r.file(root)
-	return file, inFile(from.path, err)
 }
 
 // inFile starts a lineError with its file and line.
@@ -175,10 +137,7 @@ func (r *reader) file(root *yaml.Node) (*File, error) {
 			return nil, err
 		}
 	}
-	file := &File{Name: doc.Name, Net: r.net, Solver: doc.Solver, Train: doc.Data.Train, Test: doc.Data.Test, Dir: r.origin.resolve(".")}
-	if doc.Solver != nil {
-		file.SolverPosition = r.position(child(root, "solver"))
-	}
+	file := &File{Name: doc.Name, Net: r.net, Solver: doc.Solver, Train: doc.Data.Train, Test: doc.Data.Test}
 	for _, o := range doc.Outputs {
 		r.net.At(r.position(child(root, "outputs"))).OutputAs(o.Name, cmp.Or(o.From, o.Name))
 	}
@@ -190,11 +149,8 @@ func (r *reader) readNeurons(root *yaml.Node, doc *document) error {
 		return nil
 	}
 	r.origin.neurons = r.origin.resolve(doc.Neurons)
-	source, err := readBytes(r.origin.fsys, r.origin.neurons)
-	if err == nil {
-		r.origin.neuronSource, err = decodeText(r.origin.neurons, source)
-	}
-	if err != nil {
+	var err error
+	if r.origin.neuronSource, err = text.ReadFile(r.origin.neurons, maxBytes); err != nil {
 		return errorAt(child(root, "neurons"), "neurons: %w", err)
 	}
 	return nil

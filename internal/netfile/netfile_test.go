@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/netfile"
@@ -67,8 +66,8 @@ func TestVersion1(t *testing.T) {
 		t.Fatal(err)
 	}
 	s, train := file.Solver, file.Train
-	got := fmt.Sprintln(file.Name, file.Dir, file.SolverPosition, *s.LR, s.Batch, s.Shuffled(), s.Policy.Every, train["image"].Scale, train["label"].File)
-	if want := "sample testdata testdata/version1.yaml:23 0.001 16 false 100 [0.0625] labels.npy\n"; got != want {
+	got := fmt.Sprintln(file.Name, *s.LR, s.Batch, s.Shuffled(), s.Policy.Every, train["image"].Scale, train["label"].File)
+	if want := "sample 0.001 16 false 100 [0.0625] labels.npy\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}
 	wantOutline(t, readText(t, samplePath), "stem<image body.0.conv<stem body.0.1<body.0.conv body.0.sum<body.0.conv,stem "+
@@ -188,7 +187,7 @@ func TestLimits(t *testing.T) {
 		blocks:       "expand to more than the limit",
 		"a: &a [*a]": "an alias holds itself",
 		strings.Repeat("[", 100) + strings.Repeat("]", 100):                        "nested deeper than the limit",
-		strings.Repeat(" ", netfile.MaxBytes+1):                                    "larger than the limit of 4 MiB",
+		strings.Repeat(" ", 4<<20+1):                                               "larger than the limit of 4194304 bytes",
 		"inputs: {x: [1]}\nblocks: {b: [relu]}\nlayers: [{type: b, repeat: 1e15}]": "more than the limit",
 	} {
 		_, err := outline(text)
@@ -196,13 +195,14 @@ func TestLimits(t *testing.T) {
 	}
 }
 
-func TestReadFS(t *testing.T) {
-	files := fstest.MapFS{"m/net.yaml": {Data: []byte("neurons: n.py\ninputs: {x: [1]}\nlayers: [relu]")}}
-	_, err := netfile.ReadFS(files, "m/net.yaml")
-	testenv.WantError(t, err, "m/net.yaml:1: neurons: open m/n.py")
-	files["m/n.py"] = &fstest.MapFile{}
-	if file, err := netfile.ReadFS(files, "m/net.yaml"); err != nil || file.Dir != "m" {
-		t.Errorf("got %+v and error %v", file, err)
+func TestNeuronsAreBesideTheNet(t *testing.T) {
+	dir := t.TempDir()
+	path := testenv.Write(t, dir, "m/net.yaml", "neurons: n.py\ninputs: {x: [1]}\nlayers: [relu]")
+	_, err := netfile.Read(path)
+	testenv.WantError(t, err, "m/net.yaml:1: neurons: open ", "m/n.py")
+	testenv.Write(t, dir, "m/n.py", "")
+	if _, err := netfile.Read(path); err != nil {
+		t.Error(err)
 	}
 }
 

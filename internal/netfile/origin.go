@@ -1,8 +1,6 @@
 package netfile
 
 import (
-	"io/fs"
-	"path"
 	"path/filepath"
 
 	"github.com/latte/latte/ensemble"
@@ -10,7 +8,6 @@ import (
 
 // origin says where a net.yaml was read from.
 type origin struct {
-	fsys fs.FS // nil for the operating system's files
 	path string
 
 	neurons      string // the path of the file that the key neurons names, or empty
@@ -19,10 +16,7 @@ type origin struct {
 
 // resolve returns the path of a file that the net.yaml names.
 func (o origin) resolve(name string) string {
-	switch {
-	case o.fsys != nil:
-		return path.Join(path.Dir(o.path), name)
-	case filepath.IsAbs(name):
+	if filepath.IsAbs(name) {
 		return name
 	}
 	return filepath.Join(filepath.Dir(o.path), name)
@@ -34,7 +28,7 @@ func (o origin) layerOf(options any) (ensemble.Layer, error) {
 	case *ensembleOptions:
 		return options.layer(o)
 	case *ensemble.Import:
-		options.File, options.FS = o.resolve(options.File), o.fsys
+		options.File = o.resolve(options.File)
 	}
 	return options.(ensemble.Layer), nil // Register takes only layers.
 }

@@ -85,10 +85,10 @@ func (b *budget) expand(n *yaml.Node, args map[string]*yaml.Node, depth int) (*y
 	const bytesPerValue = 32
 	*b += budget(1 + len(n.Value)/bytesPerValue)
 	switch {
-	case *b > MaxValues:
-		return nil, errorAt(n, "aliases and blocks expand to more than the limit of %d values", MaxValues)
-	case depth > MaxDepth:
-		return nil, errorAt(n, "values are nested deeper than the limit of %d, or an alias holds itself", MaxDepth)
+	case *b > maxValues:
+		return nil, errorAt(n, "aliases and blocks expand to more than the limit of %d values", maxValues)
+	case depth > maxDepth:
+		return nil, errorAt(n, "values are nested deeper than the limit of %d, or an alias holds itself", maxDepth)
 	case n.Kind == yaml.AliasNode:
 		return b.expand(n.Alias, args, depth+1)
 	case n.Kind == yaml.ScalarNode && args[n.Value] != nil:

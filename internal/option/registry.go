@@ -21,24 +21,24 @@ var Layers Registry
 
 var separators = strings.NewReplacer("_", "", "-", "")
 
-// Fold removes the differences between spellings such as max_pool and MaxPool.
-func Fold(name string) string { return separators.Replace(strings.ToLower(name)) }
+// fold removes the differences between spellings such as max_pool and MaxPool.
+func fold(name string) string { return separators.Replace(strings.ToLower(name)) }
 
 // Add names the type of example, which is a struct or a pointer to one.
 func (r *Registry) Add(name string, example any) error {
 	t := structOf(example)
-	if t == nil || t.Kind() != reflect.Struct || Fold(name) == "" {
+	if t == nil || t.Kind() != reflect.Struct || fold(name) == "" {
 		return fmt.Errorf("type %q needs a name and a struct, not %T", name, example)
 	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if r.types[Fold(name)] != nil || r.names[t] != "" {
+	if r.types[fold(name)] != nil || r.names[t] != "" {
 		return fmt.Errorf("type %q (%s) is registered twice", name, t)
 	}
 	if r.types == nil {
 		r.names, r.types = map[reflect.Type]string{}, map[string]reflect.Type{}
 	}
-	r.names[t], r.types[Fold(name)] = name, t
+	r.names[t], r.types[fold(name)] = name, t
 	return nil
 }
 
@@ -46,7 +46,7 @@ func (r *Registry) Add(name string, example any) error {
 func (r *Registry) Type(name string) reflect.Type {
 	r.mutex.RLock()
 	defer r.mutex.RUnlock()
-	return r.types[Fold(name)]
+	return r.types[fold(name)]
 }
 
 // Name returns the name of value's type, or "" if it has none.

@@ -12,9 +12,9 @@ const longestWord = 256
 
 var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
-// Nearest returns the known word closest to word, or "" if none is close.
+// nearest returns the known word closest to word, or "" if none is close.
 // Case and separators are ignored, and a tie goes to the first in sorted order.
-func Nearest(word string, known []string) string {
+func nearest(word string, known []string) string {
 	typed := fold(word)
 	if len(typed) == 0 || len(typed) > longestWord {
 		return ""
@@ -40,8 +40,8 @@ func Nearest(word string, known []string) string {
 // DidYouMean returns a suffix for an error message, such as ` (did you mean "relu"?)`,
 // or "" if no known word is close.
 func DidYouMean(word string, known []string) string {
-	if nearest := Nearest(word, known); nearest != "" {
-		return fmt.Sprintf(" (did you mean %q?)", nearest)
+	if meant := nearest(word, known); meant != "" {
+		return fmt.Sprintf(" (did you mean %q?)", meant)
 	}
 	return ""
 }

@@ -8,8 +8,8 @@ func TestNearest(t *testing.T) {
 		"ReLU": "relu", "rleu": "relu", "MaxPool": "max_pool", "convolution": "conv", "filter": "filters",
 		"selu": "gelu", "banana": "", "": "", "y": "",
 	} {
-		if got := Nearest(word, known); got != want {
-			t.Errorf("Nearest(%q) = %q, want %q", word, got, want)
+		if got := nearest(word, known); got != want {
+			t.Errorf("nearest(%q) = %q, want %q", word, got, want)
 		}
 	}
 	if got := DidYouMean("cnov", known) + DidYouMean("banana", known); got != ` (did you mean "conv"?)` {

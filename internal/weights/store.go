@@ -19,8 +19,8 @@ import (
 	"github.com/latte/latte/internal/suggest"
 )
 
-// File is a file of named arrays, which stay valid until Close.
-type File interface {
+// arrayFile is a file of named arrays, which stay valid until Close.
+type arrayFile interface {
 	Names() []string
 	Has(name string) bool
 	Array(name string) (array.Array, error)
@@ -30,7 +30,7 @@ type File interface {
 }
 
 // open reads a file of weights and its metadata. A new format is added here.
-func open(path string) (File, map[string]string, error) {
+func open(path string) (arrayFile, map[string]string, error) {
 	if strings.EqualFold(filepath.Ext(path), ".caffemodel") {
 		file, err := caffemodel.Open(path)
 		return file, nil, err
@@ -50,7 +50,7 @@ type Store struct {
 	Partial bool
 
 	path string
-	file File
+	file arrayFile
 	seed uint64
 	kept map[string]array.Array
 }

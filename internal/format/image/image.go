@@ -15,13 +15,13 @@ import (
 	"github.com/latte/latte/ir"
 )
 
-// A picture may have MaxPixelsPerByte for each byte of its file, or SmallPixels,
-// and never more than MaxPixels or a side longer than MaxSide.
+// A picture may have maxPixelsPerByte for each byte of its file, or smallPixels,
+// and never more than maxPixels or a side longer than maxSide.
 const (
-	MaxPixels        = 1 << 27
-	SmallPixels      = 1 << 24
-	MaxPixelsPerByte = 256
-	MaxSide          = 1 << 16
+	maxPixels        = 1 << 27
+	smallPixels      = 1 << 24
+	maxPixelsPerByte = 256
+	maxSide          = 1 << 16
 )
 
 // Options describes the array wanted. The zero value gives a picture as it is.
@@ -75,10 +75,10 @@ func decodeWithinLimits(data []byte) (image.Image, error) {
 	if err != nil {
 		return nil, damaged(err)
 	}
-	limit := min(MaxPixels, max(SmallPixels, MaxPixelsPerByte*len(data)))
-	if pixels := config.Width * config.Height; max(config.Width, config.Height) > MaxSide || pixels > limit || pixels == 0 {
+	limit := min(maxPixels, max(smallPixels, maxPixelsPerByte*len(data)))
+	if pixels := config.Width * config.Height; max(config.Width, config.Height) > maxSide || pixels > limit || pixels == 0 {
 		return nil, fmt.Errorf("the picture is %dx%d, and the limits for a file of this size are 1 to %d pixels, and %d a side",
-			config.Width, config.Height, limit, MaxSide)
+			config.Width, config.Height, limit, maxSide)
 	}
 	picture, _, err := image.Decode(bytes.NewReader(data))
 	if err != nil {

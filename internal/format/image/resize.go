@@ -36,9 +36,9 @@ func (o Options) samplings(height, width int) (rows, columns sampling, err error
 	if o.Width == 0 {
 		o.Width = fullWidth
 	}
-	if min(o.Height, o.Width) < 1 || max(o.Height, o.Width, o.Resize) > MaxSide || o.Height*o.Width > MaxPixels {
+	if min(o.Height, o.Width) < 1 || max(o.Height, o.Width, o.Resize) > maxSide || o.Height*o.Width > maxPixels {
 		return nil, nil, fmt.Errorf("cannot resize a picture to %dx%d: the limits are 1 to %d pixels, and %d a side",
-			o.Width, o.Height, MaxPixels, MaxSide)
+			o.Width, o.Height, maxPixels, maxSide)
 	}
 	if o.Height > fullHeight || o.Width > fullWidth {
 		return nil, nil, fmt.Errorf("resize: %d gives %dx%d pixels, too few to cut %dx%d from", o.Resize, fullWidth, fullHeight, o.Width, o.Height)

@@ -19,14 +19,14 @@ import (
 	"github.com/latte/latte/internal/suggest"
 )
 
-// MaxHeader is the limit on the bytes of a file's JSON header.
-const MaxHeader = 16 << 20
+// maxHeader is the limit on the bytes of a file's JSON header.
+const maxHeader = 16 << 20
 
-// Version is stored in the metadata of every file written, under VersionKey.
+// formatVersion is stored in the metadata of every file written, under versionKey.
 // It numbers the meaning of the names and metadata; a file of a later version is refused.
 const (
-	Version    = 1
-	VersionKey = "latte.version"
+	formatVersion = 1
+	versionKey    = "latte.version"
 )
 
 const metadataKey = "__metadata__"
@@ -90,8 +90,8 @@ func Decode(data []byte) (*File, error) {
 		return nil, errors.New("not a safetensors file" + whatElse(data))
 	}
 	size, data := int(binary.LittleEndian.Uint32(data)), data[8:]
-	if size > MaxHeader {
-		return nil, fmt.Errorf("the header has %d bytes, and the limit is %d", size, MaxHeader)
+	if size > maxHeader {
+		return nil, fmt.Errorf("the header has %d bytes, and the limit is %d", size, maxHeader)
 	}
 	if size > len(data) {
 		return nil, fmt.Errorf("truncated: the header needs %d bytes, but there are %d", size, len(data))
@@ -100,9 +100,9 @@ func Decode(data []byte) (*File, error) {
 	if err := f.parseHeader(data[:size]); err != nil {
 		return nil, fmt.Errorf("the header is damaged: %w", err)
 	}
-	if stored, ok := f.Metadata[VersionKey]; ok {
-		if version, err := strconv.Atoi(stored); err != nil || version > Version {
-			return nil, fmt.Errorf("the file has format version %.16s, and this lattec reads up to %d: upgrade it", stored, Version)
+	if stored, ok := f.Metadata[versionKey]; ok {
+		if version, err := strconv.Atoi(stored); err != nil || version > formatVersion {
+			return nil, fmt.Errorf("the file has format version %.16s, and this lattec reads up to %d: upgrade it", stored, formatVersion)
 		}
 	}
 	if err := f.checkLayout(); err != nil {

@@ -21,7 +21,7 @@ func WriteFile(path string, tensors map[string]array.Array, metadata map[string]
 	return atomicfile.Write(path, 0o666, func(w io.Writer) error { return Write(w, tensors, metadata) })
 }
 
-// Write stores tensors, straight from their memory, with metadata and the format's Version.
+// Write stores tensors, straight from their memory, with metadata and the format's version.
 // Equal arguments give equal bytes.
 func Write(w io.Writer, tensors map[string]array.Array, metadata map[string]string) error {
 	// The format allows no padding, so the widest elements go first to keep each tensor aligned.
@@ -46,7 +46,7 @@ func Write(w io.Writer, tensors map[string]array.Array, metadata map[string]stri
 func encodeHeader(names []string, tensors map[string]array.Array, metadata map[string]string) ([]byte, error) {
 	stamped := map[string]string{"format": "pt"} // Says that layouts are PyTorch's.
 	maps.Copy(stamped, metadata)
-	stamped[VersionKey] = strconv.Itoa(Version)
+	stamped[versionKey] = strconv.Itoa(formatVersion)
 	fields, end := map[string]any{metadataKey: stamped}, 0
 	for _, name := range names {
 		if name == metadataKey || !utf8.ValidString(name) {
@@ -63,8 +63,8 @@ func encodeHeader(names []string, tensors map[string]array.Array, metadata map[s
 	for len(header)%8 != 0 {
 		header = append(header, ' ')
 	}
-	if len(header) > MaxHeader {
-		return nil, fmt.Errorf("the header needs %d bytes, and the limit is %d", len(header), MaxHeader)
+	if len(header) > maxHeader {
+		return nil, fmt.Errorf("the header needs %d bytes, and the limit is %d", len(header), maxHeader)
 	}
 	return header, err
 }

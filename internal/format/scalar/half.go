@@ -2,8 +2,8 @@ package scalar
 
 import "math"
 
-// FromF16 returns the value of an IEEE 754 half-precision number. It is exact.
-func FromF16(bits uint16) float32 {
+// fromF16 returns the value of an IEEE 754 half-precision number. It is exact.
+func fromF16(bits uint16) float32 {
 	sign, magnitude := uint32(bits&0x8000)<<16, uint32(bits&0x7fff)
 	const infinity, smallestNormal = 0x7c00, 0x0400
 	switch {
@@ -15,5 +15,5 @@ func FromF16(bits uint16) float32 {
 	return math.Float32frombits(sign | (magnitude<<13 + (127-15)<<23))
 }
 
-// FromBF16 returns the value of a bfloat16 number. It is exact.
-func FromBF16(bits uint16) float32 { return math.Float32frombits(uint32(bits) << 16) }
+// fromBF16 returns the value of a bfloat16 number. It is exact.
+func fromBF16(bits uint16) float32 { return math.Float32frombits(uint32(bits) << 16) }

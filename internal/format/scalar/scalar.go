@@ -44,8 +44,8 @@ var types = [...]struct {
 
 // Limits on a shape in any file.
 const (
-	MaxRank     = 32
-	MaxElements = 1 << 48
+	maxRank     = 32
+	maxElements = 1 << 48
 )
 
 // Of returns the stored type with the same bits as dtype.
@@ -61,15 +61,15 @@ func (t Type) DType() ir.DType { return types[t].dtype }
 
 // Bytes returns the stored size of an array, or an error if its shape is absurd.
 func (t Type) Bytes(shape []int) (int, error) {
-	if len(shape) > MaxRank {
-		return 0, fmt.Errorf("the shape has %d axes, and the limit is %d", len(shape), MaxRank)
+	if len(shape) > maxRank {
+		return 0, fmt.Errorf("the shape has %d axes, and the limit is %d", len(shape), maxRank)
 	}
 	bytes, bound := t.Size(), 1
 	for _, size := range shape {
 		if size < 0 {
 			return 0, fmt.Errorf("shape %v has a negative size", shape)
 		}
-		if size > MaxElements/bound {
+		if size > maxElements/bound {
 			return 0, fmt.Errorf("shape %v is past the limit of 2^48 elements", shape)
 		}
 		bytes, bound = bytes*size, bound*max(size, 1)
@@ -140,9 +140,9 @@ func usable(t Type, data []byte) bool {
 func convert(a array.Array, t Type, order binary.ByteOrder, data []byte) {
 	switch t {
 	case F16:
-		fill(a, func(i int) float32 { return FromF16(order.Uint16(data[2*i:])) })
+		fill(a, func(i int) float32 { return fromF16(order.Uint16(data[2*i:])) })
 	case BF16:
-		fill(a, func(i int) float32 { return FromBF16(order.Uint16(data[2*i:])) })
+		fill(a, func(i int) float32 { return fromBF16(order.Uint16(data[2*i:])) })
 	case F32:
 		fill(a, func(i int) float32 { return math.Float32frombits(order.Uint32(data[4*i:])) })
 	case F64:

@@ -22,7 +22,7 @@ func TestEveryHalf(t *testing.T) {
 			}
 		}
 		want = math.Copysign(want, float64(1-2*(bits>>15)))
-		if got := float64(FromF16(uint16(bits))); math.Float64bits(got) != math.Float64bits(want) && !(math.IsNaN(got) && math.IsNaN(want)) {
+		if got := float64(fromF16(uint16(bits))); math.Float64bits(got) != math.Float64bits(want) && !(math.IsNaN(got) && math.IsNaN(want)) {
 			t.Fatalf("%#04x gives %v, want %v", bits, got, want)
 		}
 	}
