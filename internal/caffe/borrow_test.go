@@ -60,3 +60,13 @@ func TestShapeComesFromTheMeanFile(t *testing.T) {
 		}
 	}
 }
+
+func TestDataNeedsNoShape(t *testing.T) {
+	path := testenv.Write(t, t.TempDir(), "train.prototxt", `layer { type: "Data" top: "data" } layer { type: "ReLU" bottom: "data" top: "y" }`)
+	for _, file := range []string{"", "images.npy"} {
+		notes := must(caffe.Read(path, caffe.Options{Train: map[string]string{"data": file}}))(t).Notes
+		if asks := strings.Contains(fmt.Sprint(notes), "--shape"); asks != (file == "") {
+			t.Errorf("with the data %q, the notes are %q", file, notes)
+		}
+	}
+}

@@ -54,6 +54,7 @@ func TestOutputShapes(t *testing.T) {
 		layer("Pooling", "pooling_param { kernel_size: 3 stride: 2 round_mode: FLOOR }"): {1, 4, 15, 15},
 		layer("Pooling", "pooling_param { kernel_h: 3 kernel_w: 5 }"):                    {1, 4, 30, 28},
 		layer("Permute", "permute_param { order: [0, 2, 3, 1] }"):                        {1, 32, 32, 4},
+		layer("InnerProduct", "inner_product_param { num_output: 3 axis: 2 }"):           {1, 4, 3},
 		layer("Reshape", "reshape_param { shape { dim: [0, 2, -1, 0] } }"):               {1, 2, 64, 32},
 		layer("Reshape", "reshape_param { shape { dim: [2, -1] } }"):                     {1, 4096},
 		layer("Reshape", "reshape_param { axis: 2 shape { dim: [8, -1] } }"):             {1, 4, 8, 128},

@@ -20,7 +20,7 @@ func (n *net) inputsSection() *yaml.Node {
 		case shape == nil && !in.labels:
 			shape = []int{open}
 		}
-		if slices.Contains(shape, open) {
+		if slices.Contains(shape, open) && n.Train[in.name] == "" { // Training data settles it.
 			n.note("the net does not give the whole shape of input %q: replace each -1 in %v, or pass --shape", in.name, shape)
 		}
 		var value any = shape

@@ -48,13 +48,15 @@ func convolution(layerType string) func(*source) {
 }
 
 func innerProduct(s *source) {
+	axis := s.options.Int("axis", 1)
+	if axis != 1 && axis != -1 { // The axes from that one on make each vector.
+		vectors := s.add(s.net.claim(s.title()+"_input"), "reshape", s.from)
+		vectors.set("shape", append(s.keptAxes(axis), -1))
+		s.from = []string{vectors.name}
+	}
 	l := s.emit("dense")
 	l.set("units", s.count("num_output", 0))
-	if s.options.Int("axis", 1) == -1 {
-		l.set("last_axis", true)
-	} else {
-		s.require("axis", 1)
-	}
+	setUnless(&l.mapping, "last_axis", axis != 1, false)
 	s.options.Bool("transpose", false) // It says only how the weights are stored, as their own file does too.
 	s.learnsProduct(l)
 }
