@@ -2,6 +2,7 @@ package onnx_test
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"testing"
 
@@ -98,6 +99,11 @@ func TestWhichInitializersAreTrained(t *testing.T) {
 	tr := imported(t, content, array.Of([]float32{1}, 1, 1), true)
 	tr.wantOutputs(t, []float64{36, 36})
 	tr.wantParams(t, map[string]bool{"w": true})
+}
+
+func TestAMaskIsNotTrained(t *testing.T) {
+	content := model(17, input("x", pb.Float, 1, 2), outputs("y"), floats("mask", 0, float32(math.Inf(-1))), floats("w", 1, 2), node("y = Sum x mask w"))
+	imported(t, content, counting(1, 2), true).wantParams(t, map[string]bool{"mask": false, "w": true})
 }
 
 func TestImportErrors(t *testing.T) {

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/array"
@@ -49,9 +50,23 @@ func (l *lowering) params(stages []*ir.Stage, outputs []ir.Output) []*graph.Para
 		read[output.Tensor] = true
 	}
 	for _, p := range l.weights.all {
-		p.Trained = !l.weights.frozen[p.Tensor] && !l.folder.consulted[p.Tensor]
+		p.Trained = !l.weights.frozen[p.Tensor] && !l.folder.consulted[p.Tensor] && !(l.Training && isMask(p))
 	}
 	return slices.DeleteFunc(l.weights.all, func(p *graph.Param) bool { return !read[p.Tensor] })
+}
+
+// isMask reports whether a weight holds an infinity, as the masks of attention do. Weight decay would make NaN of it.
+func isMask(p *graph.Param) bool {
+	values, err := p.Initial(0)
+	if err != nil {
+		return false // Whoever needs the values reports it.
+	}
+	for i := range values.Len() {
+		if math.IsInf(values.At(i), 0) {
+			return true
+		}
+	}
+	return false
 }
 
 // freeze keeps the solver away from a statistic, and from the weights that it is a view or cast of.

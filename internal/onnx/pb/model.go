@@ -7,6 +7,7 @@ type Model struct {
 	Opset     int // of the default domain; 0 if none is named
 	Graph     *Graph
 	Functions map[FunctionID]*Function
+	Producer  string    // the tool that wrote the file
 	Tensors   []*Tensor // all of them, wherever they occur
 }
 
@@ -72,6 +73,8 @@ func Decode(message []byte) (*Model, error) {
 	m := &Model{Functions: map[FunctionID]*Function{}}
 	for f := range d.Fields(message) {
 		switch f.Number {
+		case 2:
+			m.Producer = d.Text(f)
 		case modelGraph:
 			m.Graph = d.graph(d.Bytes(f))
 		case 8:
