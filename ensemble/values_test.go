@@ -42,6 +42,10 @@ var workedCases = []struct {
 		a: []float64{-infinity, 3}, b: []float64{1}, want: []float64{0}, gradient: []float64{0, 0},
 	},
 	{name: "NaN through relu", inputs: "a: [3]", layer: "relu", a: []float64{notANumber, infinity, -infinity}, want: []float64{notANumber, infinity, 0}},
+	{
+		name: "a scale for each axis", inputs: "a: [1, 2, 2]", layer: "interpolate, scale: [0.5, 2]",
+		a: []float64{1, 2, 3, 4}, want: []float64{1, 1, 2, 2}, gradient: []float64{2, 2, 0, 0},
+	},
 	{name: "relu at 0", inputs: "a: [2]", layer: "relu", a: []float64{0, 2}, want: []float64{0, 2}, gradient: []float64{0, 1}},
 	{
 		name: "NaN through max", inputs: "a: [2], b: [2]", layer: "max, from: [a, b]",
