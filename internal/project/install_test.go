@@ -77,9 +77,10 @@ func (s shell) installAndTrain() {
 func TestInstall(t *testing.T) {
 	repository := release(t)
 	others := "file://" + repository.run("go", "env", "GOMODCACHE") + "/cache/download"
-	// With -trimpath, the build cache serves every copy of a module.
+	// With -trimpath the build cache serves every copy of a module, so what the checkout was built with is not built again.
+	flags := repository.run("go", "env", "GOFLAGS") + " -trimpath -modcacherw"
 	outside := shell{env: []string{
-		"GOPROXY=file://" + repository.proxy() + "," + others, "GOSUMDB=off", "GOFLAGS=-trimpath -modcacherw", "GOWORK=off",
+		"GOPROXY=file://" + repository.proxy() + "," + others, "GOSUMDB=off", "GOFLAGS=" + flags, "GOWORK=off",
 		"GOTOOLCHAIN=local", "CGO_ENABLED=0", "LATTE_CACHE_DIR=" + t.TempDir(), "GIT_ALLOW_PROTOCOL=file",
 	}}
 	t.Run("from a git URL", func(t *testing.T) {
