@@ -129,7 +129,8 @@ func (n *Net) ReadInput(input, path string, p Preparation, options ...Option) (T
 // Labels returns the names of the classes of each input that has them, as they are stored with the weights.
 func (n *Net) Labels(options ...Option) (map[string][]string, error) {
 	return withJob(n, options, func(job *engine.Job, _ *settings) (map[string][]string, error) {
-		return job.Labels()
+		learned, err := job.Learned()
+		return learned.Labels(), err
 	})
 }
 

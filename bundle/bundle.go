@@ -135,6 +135,20 @@ func ports(specs []serve.Spec, anyBatch func(name string) bool) []Port {
 // Labels returns the names of the classes that the training data had for an input, such as "label", or nil.
 func (m *Model) Labels(input string) []string { return slices.Clone(m.manifest.Labels[input]) }
 
+// Scaling is how training turned a raw value x into an input: as (x*Scale - Mean) / Std.
+type Scaling struct {
+	// Each has one number, or one for each channel.
+	Scale, Mean, Std []float64
+	// ChannelsLast says that the channels are an item's last axis, and not its first.
+	ChannelsLast bool
+}
+
+// Scaling returns that of an input, if training scaled it. [Model.Run] does not apply it: the caller must.
+func (m *Model) Scaling(input string) (_ Scaling, scaled bool) {
+	s, scaled := m.manifest.Scaling[input]
+	return Scaling{slices.Clone(s.Scale), slices.Clone(s.Mean), slices.Clone(s.Std), s.ChannelsLast}, scaled
+}
+
 // Run computes the outputs. An input of another element type is converted, unless that would change an integer.
 func (m *Model) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
 	return m.model.Run(ctx, inputs)

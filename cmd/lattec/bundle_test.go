@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -104,6 +105,31 @@ func TestCommandsOnABundle(t *testing.T) {
 			wantPositive(t, lattecJSON(t, "bench", dir, "--time", "1ms", "--profile"), "median_ms", "gflops")
 		})
 	}
+}
+
+func TestABundleTellsHowItsInputsWereScaled(t *testing.T) {
+	t.Chdir(t.TempDir())
+	testenv.Write(t, ".", "net.yaml", labelled)
+	testenv.Write(t, ".", "rows.csv", "a,b,kind\n1,10,cat\n1,10,dog\n2,30,cat\n2,30,dog\n")
+	lattec(t, 0, "train", ".", "-o", "w.safetensors")
+	lattec(t, 0, "build", ".", "--weights", "w.safetensors", "-o", "pets")
+	model, err := bundle.Open("pets")
+	noError(t, err)
+	defer func() { _ = model.Close() }()
+	want := bundle.Scaling{Scale: []float64{1}, Mean: []float64{1.5, 20}, Std: []float64{0.5, 10}}
+	if got, scaled := model.Scaling("x"); !scaled || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if _, scaled := model.Scaling("kind"); scaled {
+		t.Error("the labels have a scaling")
+	}
+	header, err := os.ReadFile("pets/pets.h")
+	noError(t, err)
+	wantText(t, string(header), "PETS_IN_X_SCALE {1}\n", "PETS_IN_X_MEAN {1.5, 20}\n", "PETS_IN_X_STD {0.5, 10}\n")
+
+	testenv.Write(t, ".", "names.txt", "\ufeff pet \rpet\r\r")
+	stdout, _ := lattec(t, 0, "run", "pets", "--input", "rows.csv", "--labels", "names.txt", "--json")
+	wantText(t, stdout, `"label":"pet"`)
 }
 
 func TestWhatABundleRefuses(t *testing.T) {

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/latte/latte"
+	"github.com/latte/latte/internal/format/text"
 	"github.com/latte/latte/internal/human"
 )
 
@@ -62,9 +62,8 @@ func (r *inference) print(net *latte.Net, outputs latte.Tensors) error {
 // namings returns the lists of names that an output's classes may have.
 func (r *inference) namings(net *latte.Net) ([][]string, error) {
 	if r.labelsFile != "" {
-		text, err := os.ReadFile(r.labelsFile)
-		lines := strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r", ""))
-		return [][]string{strings.Split(lines, "\n")}, err
+		names, err := readLabels(r.labelsFile)
+		return [][]string{names}, err
 	}
 	stored, err := net.Labels()
 	var namings [][]string
@@ -72,6 +71,16 @@ func (r *inference) namings(net *latte.Net) ([][]string, error) {
 		namings = append(namings, stored[input])
 	}
 	return namings, err
+}
+
+// readLabels returns the lines of a file, without the blanks round them.
+func readLabels(path string) (names []string, err error) {
+	const maxBytes = 64 << 20
+	content, err := text.ReadFile(path, maxBytes)
+	for line := range strings.Lines(strings.TrimSpace(string(content))) {
+		names = append(names, strings.TrimSpace(line))
+	}
+	return names, err
 }
 
 // classify returns each item's best classes, or nil if they were not asked for or t holds no scores.

@@ -40,9 +40,20 @@ type Manifest struct {
 	Targets []Target `json:"targets"`
 	// Labels names the classes of each input that has them.
 	Labels map[string][]string `json:"labels,omitempty"`
+	// Scaling says how training prepared each input that it scaled.
+	Scaling map[string]Scaling `json:"scaling,omitempty"`
 	// Data says where the test data is and how inputs are prepared. Only package engine looks inside.
 	Data  json.RawMessage `json:"data,omitempty"`
 	Files map[string]File `json:"files"`
+}
+
+// Scaling turns a raw value x into (x*Scale - Mean) / Std. Each has one
+// number, or one for each channel: an item's first axis, unless ChannelsLast.
+type Scaling struct {
+	Scale        []float64 `json:"scale"`
+	Mean         []float64 `json:"mean"`
+	Std          []float64 `json:"std"`
+	ChannelsLast bool      `json:"channels_last,omitempty"`
 }
 
 // Purpose says what a variant computes.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/cpu/executor"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
@@ -35,6 +36,7 @@ type (
 		SeedType               string
 		Seed                   int64
 		Plans                  []*cPlan
+		Scaling                map[string]artifact.Scaling
 	}
 	cPort struct {
 		serve.Spec
@@ -75,7 +77,7 @@ func (w *writer) poolSymbol() string { return w.Prefix + "_run_job" }
 func (w *writer) writeInterface(builds []*Build, weights *weightsFile) toolchain.Unit {
 	variant := w.Manifest.Variants[0]
 	m := &cModel{
-		Name: w.Manifest.Name, Prefix: w.Prefix, Pool: w.poolSymbol(), Batch: variant.Batch, Weights: weights,
+		Name: w.Manifest.Name, Prefix: w.Prefix, Pool: w.poolSymbol(), Batch: variant.Batch, Weights: weights, Scaling: w.Manifest.Scaling,
 		Inputs: ports("in_", "const ", variant.Inputs), Outputs: ports("out_", "", variant.Outputs),
 		SeedType: elements[ir.I64].Type, Seed: int64(serve.StepSeed(w.Manifest.Seed, 0)),
 	}

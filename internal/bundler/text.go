@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"text/template"
@@ -45,9 +46,18 @@ func quote(name string) string {
 	return string(append(text, '"'))
 }
 
+// initialiser returns numbers in braces, with the digits that give them back exactly.
+func initialiser(numbers []float64) string {
+	words := make([]string, len(numbers))
+	for i, number := range numbers {
+		words[i] = strconv.FormatFloat(number, 'g', -1, 64)
+	}
+	return "{" + strings.Join(words, ", ") + "}"
+}
+
 // sources holds the C that surrounds the kernels. A name of the user's enters it only through word or quote.
 var sources = sync.OnceValue(func() *template.Template {
-	functions := template.FuncMap{"text": quote, "upper": strings.ToUpper}
+	functions := template.FuncMap{"text": quote, "upper": strings.ToUpper, "numbers": initialiser}
 	return template.Must(template.New("").Funcs(functions).ParseFS(templates.FS, "bundle/*.tmpl"))
 })
 

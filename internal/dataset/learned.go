@@ -111,3 +111,14 @@ func DecodeLearned(encoded string) (Learned, error) {
 	}
 	return stored.Inputs, nil
 }
+
+// Labels returns the names of the classes of each input that has them.
+func (l Learned) Labels() map[string][]string {
+	labels := map[string][]string{}
+	for input, encoding := range l {
+		if encoding.Labels != nil {
+			labels[input] = encoding.Labels
+		}
+	}
+	return labels
+}

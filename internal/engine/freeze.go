@@ -27,9 +27,9 @@ type Frozen struct {
 	// Params holds the weights that they need, and Metadata what is stored with those.
 	Params   map[string]array.Array
 	Metadata map[string]string
-	// Labels and Data are for the manifest.
-	Labels map[string][]string
-	Data   json.RawMessage
+	// Learned is what the training data showed, and Data what else the bundle needs to read files as the net does.
+	Learned dataset.Learned
+	Data    json.RawMessage
 }
 
 // FrozenProgram is a graph, with its program finished, that goes into a bundle.
@@ -63,7 +63,7 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 		}
 		maps.Copy(f.Params, values)
 	}
-	if f.Labels, err = j.Labels(); err != nil {
+	if f.Learned, err = j.Learned(); err != nil {
 		return nil, err
 	}
 	f.Data, err = json.Marshal(j.bundledData(dir, f.Programs[len(f.Programs)-1]))
@@ -86,7 +86,6 @@ func (f *Frozen) Plan(ctx context.Context, target *backend.Target) (planned []*s
 	return planned, nil
 }
 
-// bundledData records what a bundle needs to read files as the net does.
 func (j *Job) bundledData(dir string, last FrozenProgram) bundledData {
 	data := bundledData{Train: j.Net.Train, Test: j.Net.Test, Unreadable: j.Net.Unreadable}
 	if last.Purpose == artifact.Score {

@@ -209,15 +209,3 @@ func (j *Job) values(g *graph.Graph, needed func(*graph.Param) bool, wantTrained
 	}
 	return values, nil
 }
-
-// Labels returns the names of the classes of each input that has them, as they are stored with the weights.
-func (j *Job) Labels() (map[string][]string, error) {
-	learned, err := j.Learned()
-	labels := map[string][]string{}
-	for input, encoding := range learned {
-		if encoding.Labels != nil {
-			labels[input] = encoding.Labels
-		}
-	}
-	return labels, err
-}

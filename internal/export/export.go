@@ -11,6 +11,7 @@ import (
 	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/backend"
 	"github.com/latte/latte/internal/bundler"
+	"github.com/latte/latte/internal/dataset"
 	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
@@ -66,7 +67,7 @@ func nameOf(net *engine.Net, dir string) string {
 
 // describe returns the contents that are the same for every target.
 func describe(job *engine.Job, frozen *engine.Frozen, name string) bundler.Contents {
-	m := artifact.Manifest{Name: name, Seed: job.Seed, Labels: frozen.Labels, Data: frozen.Data}
+	m := artifact.Manifest{Name: name, Seed: job.Seed, Labels: frozen.Learned.Labels(), Scaling: scalings(frozen.Learned), Data: frozen.Data}
 	for _, in := range job.Net.Source.Inputs() {
 		m.Inputs = append(m.Inputs, serve.Spec(in))
 	}
@@ -74,6 +75,22 @@ func describe(job *engine.Job, frozen *engine.Frozen, name string) bundler.Conte
 		m.Variants = append(m.Variants, variantOf(p))
 	}
 	return bundler.Contents{Manifest: m, Params: frozen.Params, Metadata: frozen.Metadata}
+}
+
+func scalings(learned dataset.Learned) map[string]artifact.Scaling {
+	or := func(given []float64, neutral float64) []float64 {
+		if len(given) == 0 {
+			return []float64{neutral}
+		}
+		return given
+	}
+	all := map[string]artifact.Scaling{}
+	for input, e := range learned {
+		if e.Scales() {
+			all[input] = artifact.Scaling{Scale: or(e.Scale, 1), Mean: or(e.Mean, 0), Std: or(e.Std, 1), ChannelsLast: e.ChannelsLast}
+		}
+	}
+	return all
 }
 
 func variantOf(p engine.FrozenProgram) artifact.Variant {
