@@ -7,11 +7,11 @@ import (
 	"slices"
 )
 
-// Evaluator runs a verified program in Go, with every value a float64. It is
-// slow and plain, and it is what compiled code is judged against.
+// Evaluator runs a verified program in Go, with every value a float64. It knows
+// no pass and no schedule, and it is what compiled code is judged against.
 type Evaluator struct {
-	program *Program
 	stages  map[*Tensor]*Stage
+	loops   map[*Loop][]*Stage
 	values  map[*Tensor][]float64
 	source  func(*Tensor) []float64
 }
@@ -20,7 +20,11 @@ type Evaluator struct {
 // of each tensor when it is first needed. Where source returns nil, a computed
 // tensor comes from its stage, and an input or parameter is an error.
 func NewEvaluator(p *Program, source func(*Tensor) []float64) *Evaluator {
-	return &Evaluator{program: p, stages: p.Definitions(), values: map[*Tensor][]float64{}, source: source}
+	loops := map[*Loop][]*Stage{}
+	for _, s := range p.Stages {
+		loops[s.Loop] = append(loops[s.Loop], s)
+	}
+	return &Evaluator{stages: p.Definitions(), loops: loops, values: map[*Tensor][]float64{}, source: source}
 }
 
 // Values returns the elements of t in row-major order. It runs only the stages that t needs.
@@ -59,21 +63,21 @@ func (ev *Evaluator) Element(t *Tensor, position int) (float64, error) {
 		}
 		return values[position], nil
 	}
-	m, err := ev.machine(s)
+	m, err := ev.machine(s, nil)
 	if err != nil {
 		return 0, err
 	}
 	for d := len(s.Axes) - 1; d >= 0; d-- {
-		m.vars[d], position = position%s.Axes[d].extent, position/s.Axes[d].extent
+		m.values[d], position = position%s.Axes[d].extent, position/s.Axes[d].extent
 	}
-	return m.element(), nil
+	return m.elements()[0], nil
 }
 
 // compute runs s, or the whole loop that it is in.
 func (ev *Evaluator) compute(s *Stage) error {
 	stages := []*Stage{s}
 	if s.Loop != nil {
-		stages = slices.DeleteFunc(slices.Clone(ev.program.Stages), func(other *Stage) bool { return other.Loop != s.Loop })
+		stages = ev.loops[s.Loop]
 	}
 	for _, s := range stages {
 		ev.values[s.Out] = slices.Repeat([]float64{s.Reducer.Identity(s.Out.dtype).number}, s.Out.Len())
@@ -81,7 +85,7 @@ func (ev *Evaluator) compute(s *Stage) error {
 	machines := make([]*machine, len(stages))
 	for k, s := range stages {
 		var err error
-		if machines[k], err = ev.machine(s); err != nil {
+		if machines[k], err = ev.machine(s, stripVariable(s)); err != nil {
 			for _, s := range stages {
 				delete(ev.values, s.Out)
 			}
@@ -97,36 +101,64 @@ func (ev *Evaluator) compute(s *Stage) error {
 			step = s.Loop.Step.extent - 1 - step
 		}
 		for _, m := range machines {
-			m.vars[0] = step
+			m.values[0] = step
 			m.run(ev.values[m.stage.Out], 1)
 		}
 	}
 	return nil
 }
 
+// stripVariable returns the longest variable whose points need not be taken in order, or nil.
+func stripVariable(s *Stage) (longest *Var) {
+	candidates := s.Axes
+	if s.Kind == Scatter {
+		candidates = s.Over
+	}
+	for _, v := range candidates {
+		if (s.Loop == nil || v != s.Loop.Step) && (longest == nil || min(v.extent, maxStrip) >= min(longest.extent, maxStrip)) {
+			longest = v
+		}
+	}
+	return longest
+}
+
 // run computes the stage into out, with its first variables held as they are.
 func (m *machine) run(out []float64, held int) {
 	s := m.stage
-	axes := len(s.Axes)
-	here := func() int { return position(m.vars[:axes], s.Out.shape) }
-	switch s.Kind {
-	case Map, Reduce:
-		m.each(held, axes, func() { out[here()] = m.element() })
-	case Scatter:
-		m.each(held, len(m.vars), func() {
-			value := m.body()
-			if at := m.locate(m.target, s.Out.shape); at >= 0 {
-				out[at] = s.Reducer.Op().apply(s.Out.dtype, out[at], value)
-			}
-		})
-	case Scan, Sort:
-		m.each(held, axes, func() { out[here()] = m.body() })
+	if s.Kind == Scatter {
+		m.each(held, len(m.variables), func() { m.scatter(out) })
+		return
+	}
+	m.each(held, len(s.Axes), func() {
+		elements := m.elements()
+		for p, position := range m.locate(m.target, s.Out.shape) {
+			out[position] = elements[p]
+		}
+	})
+	if s.Kind == Scan || s.Kind == Sort {
+		if size := Volume(s.Axes[held:]); held > 0 {
+			out = out[m.values[0]*size:][:size]
+		}
 		stride := Volume(s.Axes[s.Along+1:])
-		m.each(held, axes, func() {
-			if m.vars[s.Along] == 0 {
-				alongLine(s, out[here():], stride)
+		for start := 0; start < len(out); start += Volume(s.Axes[s.Along:]) {
+			for offset := range stride {
+				alongLine(s, out[start+offset:], stride)
 			}
-		})
+		}
+	}
+}
+
+func (m *machine) scatter(out []float64) {
+	s, values := m.stage, m.body()
+	op, sums := s.Reducer.Op(), s.Reducer == Sum && s.Out.dtype.IsFloat()
+	for p, position := range m.locate(m.target, s.Out.shape) {
+		switch {
+		case position < 0:
+		case sums:
+			out[position] += values[p]
+		default:
+			out[position] = op.apply(s.Out.dtype, out[position], values[p])
+		}
 	}
 }
 
@@ -153,42 +185,28 @@ func alongLine(s *Stage, line []float64, stride int) {
 	}
 }
 
-// element computes one element of a Map or Reduce.
-func (m *machine) element() float64 {
+// elements returns the body at each point of the strip, reduced if the stage is a Reduce.
+func (m *machine) elements() []float64 {
 	s := m.stage
-	if s.Kind == Map {
+	if s.Kind != Reduce {
 		return m.body()
 	}
-	result, best, count := s.Reducer.Identity(s.Body.dtype).number, 0, 0
-	m.each(len(s.Axes), len(m.vars), func() {
-		next := s.Reducer.Op().apply(s.Body.dtype, result, m.body())
-		if next != result && !math.IsNaN(result) {
-			best = count
+	op, dtype := s.Reducer.Op(), s.Body.dtype
+	results := slices.Repeat([]float64{s.Reducer.Identity(dtype).number}, len(m.strip))
+	if !s.Reducer.IsArg() {
+		m.each(len(s.Axes), len(m.variables), func() { op.applyAll(dtype, results, results, m.body()) })
+		return results
+	}
+	winners, count := make([]float64, len(m.strip)), 0.0
+	m.each(len(s.Axes), len(m.variables), func() {
+		for p, value := range m.body() {
+			next := op.apply(dtype, results[p], value)
+			if next != results[p] && !math.IsNaN(results[p]) {
+				winners[p] = count
+			}
+			results[p] = next
 		}
-		result, count = next, count+1
+		count++
 	})
-	if s.Reducer.IsArg() {
-		return float64(best)
-	}
-	return result
-}
-
-// each calls visit for every value of the variables from first up to end.
-func (m *machine) each(first, end int, visit func()) {
-	if first == end {
-		visit()
-		return
-	}
-	for value := range m.extents[first] {
-		m.vars[first] = value
-		m.each(first+1, end, visit)
-	}
-}
-
-func position(at, shape []int) int {
-	flat := 0
-	for d, i := range at {
-		flat = flat*shape[d] + i
-	}
-	return flat
+	return winners
 }

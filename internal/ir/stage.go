@@ -125,6 +125,14 @@ func (s *Stage) Reads() []*Expr {
 	return reads
 }
 
+// written returns the subscripts at which s writes its tensor.
+func (s *Stage) written() []Index {
+	if s.Kind == Scatter {
+		return s.Target
+	}
+	return Indices(s.Axes)
+}
+
 // Vars returns all the variables that s runs over.
 func (s *Stage) Vars() []*Var {
 	if s.Kind == Scatter && s.Loop != nil {

@@ -97,7 +97,7 @@ func verifyForm(s *Stage) error {
 
 func verifyScope(s *Stage) error {
 	if s.Loop != nil {
-		written := append(Indices(s.Axes), s.Target...)
+		written := s.written()
 		if len(written) == 0 || !written[0].Equal(s.Loop.Step.Index()) || s.Out.shape[0] != s.Loop.Step.extent {
 			return errors.New("its axis 0 is not the step of its loop")
 		}
