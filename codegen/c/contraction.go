@@ -155,7 +155,7 @@ func (g *generation) rowOrder(t tiling) []*ir.Var {
 func (g *generation) isPackedAtSource(k *kernel.Kernel, operand *ir.Expr) bool {
 	t := operand.Tensor()
 	writer := g.writers[t]
-	if writer == nil || writer.Kind > ir.Reduce || g.schedules[writer] != nil || !g.unit.IsFree(t) || g.readers[t] != 1 {
+	if writer == nil || writer.Kind.IsOrdered() || g.schedules[writer] != nil || !g.unit.IsFree(t) || g.readers[t] != 1 {
 		return false
 	}
 	vars := kernel.UsedBy(operand, k.Vars())

@@ -3,6 +3,7 @@ package c
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -38,26 +39,18 @@ var dialect = cast.Dialect{
 func (g *generation) generateAll() ([]plan.Kernel, error) {
 	kernels := g.unit.Kernels
 	writers := make([]func() (plan.Kernel, error), len(kernels))
-	bySignature := map[string]func() (plan.Kernel, error){}
+	bySignature, cores := map[string]func() (plan.Kernel, error){}, make(chan struct{}, runtime.GOMAXPROCS(0))
 	for n, k := range kernels {
-		description, s := k.String(), g.schedules[k]
-		signature := description + s.String()
-		tensors, _ := k.Arguments()
-		for _, t := range tensors {
-			signature += fmt.Sprint(g.unit.Layout(t))
-			if t.Role() == ir.Constant {
-				signature += fmt.Sprintf("%p", t) // its elements may be written into the code
-			}
-		}
-		if k.Loop != nil {
-			signature += fmt.Sprint(k.Loop.Step.Extent())
-		}
+		description := k.String()
+		signature := description + g.circumstances(k)
 		if bySignature[signature] == nil {
-			bySignature[signature] = sync.OnceValues(func() (plan.Kernel, error) { return g.generate(g.unit, k, s, description) })
-			go func(write func() (plan.Kernel, error)) {
-				defer func() { _ = recover() }() // the loop below gets the result, or the panic
+			write := sync.OnceValues(func() (plan.Kernel, error) { return g.generate(k, description) })
+			bySignature[signature] = write
+			cores <- struct{}{}
+			go func() {
+				defer func() { _, _ = recover(), <-cores }() // the loop below gets the result, or the panic
 				_, _ = write()
-			}(bySignature[signature])
+			}()
 		}
 		writers[n] = bySignature[signature]
 	}
@@ -71,9 +64,25 @@ func (g *generation) generateAll() ([]plan.Kernel, error) {
 	return code, nil
 }
 
-// generate returns the C function that runs k by the schedule.
-func (b *backend) generate(u *kernel.Unit, k *kernel.Kernel, s schedule, description string) (plan.Kernel, error) {
-	e := emit.New(u, b.lanes(k), widest(k))
+// circumstances describes all that the code of k depends on, beside k's own description.
+func (g *generation) circumstances(k *kernel.Kernel) string {
+	text := []byte(g.schedules[k].String())
+	tensors, _ := k.Arguments()
+	for _, t := range tensors {
+		text = fmt.Append(text, g.unit.Layout(t))
+		if t.Role() == ir.Constant {
+			text = fmt.Appendf(text, "%p", t) // its elements may be written into the code
+		}
+	}
+	if k.Loop != nil {
+		text = fmt.Append(text, k.Loop.Step.Extent())
+	}
+	return string(text)
+}
+
+// generate returns the C function that runs k by its schedule.
+func (g *generation) generate(k *kernel.Kernel, description string) (plan.Kernel, error) {
+	s, e := g.schedules[k], emit.New(g.unit, g.lanes(k), widest(k))
 	var task cast.Stmt
 	arguments := e.Sealed(func() {
 		declareArguments(e, k)
@@ -83,7 +92,7 @@ func (b *backend) generate(u *kernel.Unit, k *kernel.Kernel, s schedule, descrip
 		"name": cast.Name(emit.Unnamed), "description": cast.Comment(abridge(description) + "\n" + s.String()),
 		"tables": e.Tables(), "arguments": arguments, "task": task,
 	})
-	helpers, helpersErr := prelude(b.cpu.Name, b.cpu.VectorBytes, e.Lanes)
+	helpers, helpersErr := prelude(g.cpu.Name, g.cpu.VectorBytes, e.Lanes)
 	if err := errors.Join(e.Err, err, helpersErr); err != nil {
 		return plan.Kernel{}, err
 	}
@@ -133,75 +142,3 @@ func widest(k *kernel.Kernel) ir.DType {
 }
 
 func (b *backend) lanes(k *kernel.Kernel) int { return b.cpu.VectorBytes / widest(k).Size() }
-
-type preludeKey struct {
-	isa   string
-	lanes int
-}
-
-var preludes sync.Map // from preludeKey to *cast.File
-
-// prelude returns every helper that a kernel may call.
-func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
-	if file, ok := preludes.Load(preludeKey{isa, lanes}); ok {
-		return file.(*cast.File), nil
-	}
-	var files []*cast.File
-	var failed error
-	add := func(path string, holes cast.Holes) {
-		file, err := emit.Fill(path, holes)
-		files, failed = append(files, file), errors.Join(failed, err)
-	}
-	add("cpu/scalar.c", nil)
-	add("cpu/types.c", cast.Holes{"lanes": emit.Number(lanes)})
-	for _, dtype := range []ir.DType{ir.F32, ir.F64, ir.I32, ir.I64, ir.U8} {
-		add("cpu/vector.c", vectorHoles(isa, dtype, lanes, lanes*dtype.Size() == vectorBytes))
-	}
-	add("cpu/math.c", nil)
-	add("cpu/random.c", randomHoles("uint32_t", "int32_t", ""))
-	add("cpu/random.c", randomHoles("vu32_t", "vi32_t", "_vector"))
-	if failed != nil {
-		return nil, failed
-	}
-	file := cast.Join(files...)
-	preludes.Store(preludeKey{isa, lanes}, file)
-	return file, nil
-}
-
-func randomHoles(unsigned, signed cast.Type, suffix string) cast.Holes {
-	return cast.Holes{
-		"unsigned": unsigned, "signed": signed, "mix": cast.Name("mix" + suffix), "random_bits": cast.Name("random_bits" + suffix),
-	}
-}
-
-var vectorHelpers = []string{
-	"splat", "select", "load", "store", "load_part", "store_part", "load_clipped", "at_least", "at_most", "abs", "sqrt",
-}
-
-// vectorHoles fills the vector template for one type. native says that such a vector is exactly one register.
-func vectorHoles(isa string, dtype ir.DType, lanes int, native bool) cast.Holes {
-	bits, precision := emit.BitsType(dtype), map[ir.DType]string{ir.F32: "ps", ir.F64: "pd"}[dtype]
-	numbers := make([]cast.Expr, lanes)
-	for l := range numbers {
-		numbers[l] = emit.Number(l)
-	}
-	avx2, avx512 := native && dtype.IsFloat() && isa == "avx2", native && dtype.IsFloat() && isa == "avx512"
-	holes := cast.Holes{
-		"element": emit.ScalarType(dtype), "vector": emit.VectorType(dtype), "bit": emit.ScalarType(bits), "bits": emit.VectorType(bits),
-		"lanes": emit.Number(lanes), "lane_numbers": cast.Literal(emit.VectorType(bits), numbers...),
-		"avx2": cast.Bool(avx2), "avx512": cast.Bool(avx512),
-		"scalar_sqrt":  cast.Name(emit.MathFunction("sqrt", dtype)),
-		"native_sqrt":  cast.Name("__builtin_ia32_sqrt" + precision + "256"),
-		"native_max":   cast.Name("__builtin_ia32_max" + precision + "256"),
-		"native_min":   cast.Name("__builtin_ia32_min" + precision + "256"),
-		"masked_load":  cast.Name("__builtin_ia32_maskload" + precision + "256"),
-		"masked_store": cast.Name("__builtin_ia32_storeu" + precision + "512_mask"),
-	}
-	if avx512 {
-		holes["masked_load"] = cast.Name("__builtin_ia32_loadu" + precision + "512_mask")
-	}
-	for _, name := range vectorHelpers {
-		holes[name] = cast.Name(emit.HelperName(name, dtype))
-	}
-	return holes
-}

@@ -44,11 +44,11 @@ func (b *backend) modelNest(u *kernel.Unit, k *kernel.Kernel, undecided bool) *n
 
 func arithmeticCycles(x *ir.Expr) float64 {
 	switch op := x.Op(); {
-	case op <= ir.OpRead:
+	case op == ir.OpConst || op == ir.OpRead:
 		return 0
 	case op == ir.OpDiv || op == ir.OpSqrt:
 		return 4
-	case op == ir.OpRandom || op == ir.OpPow || op > ir.OpSqrt && op < ir.OpAdd:
+	case op == ir.OpRandom || op == ir.OpPow || op.IsTranscendental():
 		return 10
 	}
 	return 0.5
@@ -111,7 +111,7 @@ func isContiguous(address ir.Index, v *ir.Var, lanes int) bool {
 func (m *nestModel) isWorthCopying(n int) bool {
 	access := m.accesses[n]
 	written := slices.ContainsFunc(m.kernel.Stores, func(s kernel.Store) bool { return s.Tensor == access.Tensor })
-	return !written && m.kernel.Kind <= ir.Reduce && m.visits(access) >= copyReuse*float64(ir.Volume(kernel.UsedBy(access, m.kernel.Vars())))
+	return !written && !m.kernel.Kind.IsOrdered() && m.visits(access) >= copyReuse*float64(ir.Volume(kernel.UsedBy(access, m.kernel.Vars())))
 }
 
 // bestVector returns the candidate that gives the fewest cycles, or nil if scalars do. Later ones win ties.

@@ -131,6 +131,8 @@ func TestRandomPrograms(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Prog
 
 func TestRandomSteps(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Steps(0, 4)) }
 
+func TestExactPrograms(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Exact(0, 10)) }
+
 func TestCorners(t *testing.T) {
 	for name, backend := range map[string]compile.Backend{
 		"few threads":  generator.C(target.Host(), 3),

@@ -56,7 +56,7 @@ func affordable(p *ir.Program, allowance time.Duration) bool {
 	needed, stages, read := passes.Needed(p), p.Definitions(), map[*ir.Tensor]bool{}
 	for _, s := range p.Stages {
 		if needed[s.Out] {
-			read[s.Out] = s.Loop != nil || s.Kind > ir.Reduce
+			read[s.Out] = s.Loop != nil || s.Kind.IsOrdered()
 			for _, r := range s.Reads() {
 				read[r.Tensor()] = true
 			}

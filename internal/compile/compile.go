@@ -47,7 +47,9 @@ func Compile(p *ir.Program, backend Backend, o Options) (*plan.Plan, error) {
 	if o.Trace != nil {
 		o.Trace("source", p)
 	}
-	p = isolateResults(p)
+	if p = isolateResults(p); o.Trace != nil {
+		o.Trace("isolate results", p)
+	}
 	updated := map[*ir.Tensor]bool{}
 	for _, update := range p.Updates {
 		updated[update.Target] = true

@@ -8,7 +8,7 @@ func Unary(op Op, e *Expr) *Expr {
 		switch {
 		case op == OpFloor || op == OpCeil || op == OpRound || op == OpStopGradient:
 			return e
-		case op >= OpSqrt || e.dtype == Bool && op != OpNot:
+		case op == OpSqrt || op.IsTranscendental() || e.dtype == Bool && op != OpNot:
 			e = e.weakFloat()
 		}
 	} else if op == OpNot {
@@ -29,11 +29,11 @@ func Binary(op Op, a, b *Expr) *Expr {
 	dtype, weak := promote(operands)
 	a, b = operands[0], operands[1]
 	switch {
-	case op >= OpLess:
+	case op.IsComparison():
 		return operation(op, Bool, false, a, b)
-	case op >= OpAnd && dtype.IsFloat():
+	case op.isBitwise() && dtype.IsFloat():
 		return Binary(op, a.Cast(Bool), b.Cast(Bool))
-	case op <= OpPow && dtype == Bool:
+	case op.IsArithmetic() && op != OpMin && op != OpMax && dtype == Bool:
 		return Binary(op, a.Cast(I64), b.Cast(I64))
 	case op == OpPow && !dtype.IsFloat():
 		return Binary(op, a.Cast(F64), b.Cast(F64)).Cast(dtype)

@@ -34,13 +34,13 @@ func (b *Builder) SetLayer(name string) { b.layer = name }
 
 // Map adds out[i...] = body(i).
 func (b *Builder) Map(name string, shape []int, body func(i []Index) *Expr) *Tensor {
-	axes := b.axes(shape)
+	axes := NewAxes(shape, b.loop)
 	return b.Add(name, shape, Stage{Kind: Map, Axes: axes, Body: body(Indices(axes))})
 }
 
 // Reduce adds out[i...] = the reduction of body(i, k) for every k in an array of shape over.
 func (b *Builder) Reduce(name string, reducer Reducer, shape, over []int, body func(i, k []Index) *Expr) *Tensor {
-	axes, inner := b.axes(shape), NewVars("k", over)
+	axes, inner := NewAxes(shape, b.loop), NewVars("k", over)
 	return b.Add(name, shape, Stage{Kind: Reduce, Reducer: reducer, Axes: axes, Over: inner, Body: body(Indices(axes), Indices(inner))})
 }
 
@@ -54,13 +54,13 @@ func (b *Builder) Scatter(name string, reducer Reducer, shape, over []int, body 
 
 // Scan adds the running reduction of body along an axis.
 func (b *Builder) Scan(name string, reducer Reducer, shape []int, along int, body func(i []Index) *Expr) *Tensor {
-	axes := b.axes(shape)
+	axes := NewAxes(shape, b.loop)
 	return b.Add(name, shape, Stage{Kind: Scan, Reducer: reducer, Axes: axes, Along: along, Body: body(Indices(axes))})
 }
 
 // Sort adds the int64 positions that put body in order along an axis: rising for ArgMin, falling for ArgMax.
 func (b *Builder) Sort(name string, order Reducer, shape []int, along int, body func(i []Index) *Expr) *Tensor {
-	axes := b.axes(shape)
+	axes := NewAxes(shape, b.loop)
 	return b.Add(name, shape, Stage{Kind: Sort, Reducer: order, Axes: axes, Along: along, Body: body(Indices(axes))})
 }
 
@@ -101,7 +101,7 @@ func (b *Builder) Loop(steps int, reverse bool, build func(step Index)) {
 
 // Define is Map for a computed tensor that exists already.
 func (b *Builder) Define(t *Tensor, body func(i []Index) *Expr) {
-	axes := b.axes(t.shape)
+	axes := NewAxes(t.shape, b.loop)
 	b.Add(t.name, t.shape, Stage{Kind: Map, Out: t, Axes: axes, Body: body(Indices(axes)).Cast(t.dtype)})
 }
 
@@ -132,12 +132,4 @@ func (b *Builder) SetGradient(t *Tensor, rule Gradient) {
 		b.program.Gradients = map[*Tensor]Gradient{}
 	}
 	b.program.Gradients[t] = rule
-}
-
-func (b *Builder) axes(shape []int) []*Var {
-	axes := NewVars("i", shape)
-	if b.loop != nil && len(axes) > 0 {
-		axes[0] = b.loop.Step
-	}
-	return axes
 }

@@ -10,10 +10,10 @@ import (
 // Evaluator runs a verified program in Go, with every value a float64. It knows
 // no pass and no schedule, and it is what compiled code is judged against.
 type Evaluator struct {
-	stages  map[*Tensor]*Stage
-	loops   map[*Loop][]*Stage
-	values  map[*Tensor][]float64
-	source  func(*Tensor) []float64
+	stages map[*Tensor]*Stage
+	loops  map[*Loop][]*Stage
+	values map[*Tensor][]float64
+	source func(*Tensor) []float64
 }
 
 // NewEvaluator returns an evaluator that asks source for the row-major values
@@ -56,7 +56,7 @@ func (ev *Evaluator) Values(t *Tensor) ([]float64, error) {
 // outside a loop it computes only that element, from the whole of what the stage reads.
 func (ev *Evaluator) Element(t *Tensor, position int) (float64, error) {
 	s := ev.stages[t]
-	if s == nil || s.Loop != nil || s.Kind > Reduce {
+	if s == nil || s.Loop != nil || s.Kind.IsOrdered() {
 		values, err := ev.Values(t)
 		if err != nil {
 			return 0, err

@@ -6,7 +6,7 @@ import "math"
 type Op uint8
 
 // The operations. Those without a comment are C's functions and operators of that name.
-// The compiler tells their classes by range, so a new one goes beside its kin.
+// The methods below tell their classes by range, so a new one goes beside its kin.
 const (
 	OpConst   Op = iota
 	OpRead       // an element of a tensor
@@ -118,6 +118,20 @@ var ops = [...]struct {
 
 // String returns the operation's name or symbol.
 func (op Op) String() string { return ops[op].name }
+
+// IsMath reports whether op computes a number from others, rather than fetching, choosing or converting one.
+func (op Op) IsMath() bool { return op >= OpNeg }
+
+// IsTranscendental reports whether op is one of the costly real functions of one operand.
+func (op Op) IsTranscendental() bool { return op >= OpExp && op <= OpAtanh }
+
+// IsArithmetic reports whether op combines two numbers into one of their type.
+func (op Op) IsArithmetic() bool { return op >= OpAdd && op <= OpMax }
+
+func (op Op) isBitwise() bool { return op >= OpAnd && op <= OpXor }
+
+// IsComparison reports whether op compares two numbers.
+func (op Op) IsComparison() bool { return op >= OpLess }
 
 // apply computes a unary or binary operation whose result has the given type.
 func (op Op) apply(dtype DType, a, b float64) float64 {

@@ -25,6 +25,9 @@ const (
 	Sort
 )
 
+// IsOrdered reports whether stages of this kind take their points in an order. In the others each element stands alone.
+func (k Kind) IsOrdered() bool { return k != Map && k != Reduce }
+
 // Reducer says how values are combined. NaN comes through each of them.
 type Reducer uint8
 
@@ -63,6 +66,15 @@ func (r Reducer) Identity(dtype DType) *Expr {
 type Loop struct {
 	Step    *Var
 	Reverse bool // Step counts down
+}
+
+// NewAxes returns the variables of a stage of the given shape. In a loop, which may be nil, the first is its step.
+func NewAxes(shape []int, loop *Loop) []*Var {
+	axes := NewVars("i", shape)
+	if loop != nil && len(axes) > 0 {
+		axes[0] = loop.Step
+	}
+	return axes
 }
 
 // Stage defines one tensor.

@@ -36,6 +36,7 @@ func (pr *Prover) Prove(p *ir.Program, batched []*ir.Tensor, items int) (Signatu
 	a := &analysis{
 		Prover: pr, items: items, item: ir.NewVar("item", items), stages: p.Definitions(), batched: map[*ir.Tensor]bool{},
 		layouts: map[*ir.Tensor]layout{}, splits: map[*ir.Stage]layout{}, tensors: map[*ir.Tensor]*ir.Tensor{},
+		expanded: map[ir.Key]*ir.Expr{},
 	}
 	for _, t := range batched {
 		if items < 1 || t.Rank() == 0 || t.Dim(0) != items {
@@ -127,7 +128,10 @@ func (a *analysis) read(e *ir.Expr) *ir.Expr {
 	var value *ir.Expr
 	switch s, size := a.stages[t], t.DType().Size(); {
 	case s != nil && s.Kind == ir.Map && s.Loop == nil && !a.batched[t]:
-		value = s.Body.Substitute(ir.Bind(s.Axes, at)).Rewrite(a.read)
+		if a.expanded[e.Key()] == nil {
+			a.expanded[e.Key()] = s.Body.Substitute(ir.Bind(s.Axes, at)).Rewrite(a.read)
+		}
+		value = a.expanded[e.Key()]
 	case t.Role() == ir.Constant && bytes.Equal(t.Data()[size:], t.Data()[:len(t.Data())-size]):
 		value = t.At(make([]ir.Index, t.Rank())...)
 		a.failed = a.failed || value.Op() != ir.OpConst

@@ -45,6 +45,14 @@ var independent = map[string]net{
 		zeros := ir.NewConstant("zeros", ir.F32, make([]byte, 4*n*6), n, 6)
 		return x.At(i...).Add(state.At(i[0], i[2])).Add(zeros.At(i[0], i[2]))
 	}),
+	"deep function of a weight": each(func(b *ir.Builder, x *ir.Tensor, i at, _ int) *ir.Expr {
+		w := ir.NewTensor(ir.Param, "w", ir.F32, 6)
+		for range 60 { // There are 2^60 paths through these stages.
+			branch := b.Map("branch", w.Shape(), func(i at) *ir.Expr { return w.At(i...).Tanh() })
+			w = b.Map("sum", w.Shape(), func(i at) *ir.Expr { return w.At(i...).Add(branch.At(i...)) })
+		}
+		return x.At(i...).Mul(w.At(i[2]))
+	}),
 	"scatter": func(b *ir.Builder, x *ir.Tensor, n int) *ir.Tensor {
 		return b.Scatter("y", ir.Sum, []int{n, 9}, x.Shape(), func(k at) (at, *ir.Expr) { return at{k[0], k[1].Add(k[2])}, x.At(k...) })
 	},

@@ -13,15 +13,16 @@ type layout struct{ axis, inner int }
 // analysis follows one program's batch through its stages.
 type analysis struct {
 	*Prover
-	items   int
-	item    *ir.Var
-	stages  map[*ir.Tensor]*ir.Stage
-	batched map[*ir.Tensor]bool // depends on a batched input
-	layouts map[*ir.Tensor]layout
-	splits  map[*ir.Stage]layout // of the stage's own variables
-	tensors map[*ir.Tensor]*ir.Tensor
-	pending []*ir.Tensor // those in tensors whose stages are still to be described
-	failed  bool
+	items    int
+	item     *ir.Var
+	stages   map[*ir.Tensor]*ir.Stage
+	batched  map[*ir.Tensor]bool // depends on a batched input
+	layouts  map[*ir.Tensor]layout
+	splits   map[*ir.Stage]layout // of the stage's own variables
+	tensors  map[*ir.Tensor]*ir.Tensor
+	expanded map[ir.Key]*ir.Expr // reads that have been looked through
+	pending  []*ir.Tensor        // those in tensors whose stages are still to be described
+	failed   bool
 }
 
 // spread finds the layout of each tensor that the batch reaches. It repeats because a loop reads ahead.

@@ -27,7 +27,7 @@ func (u *Unit) Chains(first, limit int) []Chain {
 	var threads []thread
 	for end := first + 1; end <= min(first+limit, len(u.Kernels)); end++ {
 		kernels, k := u.Kernels[first:end], u.Kernels[end-1]
-		if k.Kind > ir.Reduce || k.Loop != nil || k.Phase != kernels[0].Phase || overwritesInput(kernels) || u.IsSetup(k) {
+		if k.Kind.IsOrdered() || k.Loop != nil || k.Phase != kernels[0].Phase || overwritesInput(kernels) || u.IsSetup(k) {
 			break
 		}
 		if len(kernels) == 1 {

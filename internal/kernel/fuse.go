@@ -153,10 +153,7 @@ func (k *Kernel) reduce(s *ir.Stage) *ir.Expr {
 
 // fill returns the kernel that starts a scatter's tensor at the identity.
 func fill(s *ir.Stage) *Kernel {
-	axes := ir.NewVars("i", s.Out.Shape())
-	if s.Loop != nil {
-		axes[0] = s.Loop.Step
-	}
+	axes := ir.NewAxes(s.Out.Shape(), s.Loop)
 	store := Store{s.Out, ir.Indices(axes), s.Reducer.Identity(s.Out.DType())}
 	return &Kernel{Axes: loopVars(axes, s.Loop), Stores: []Store{store}, Loop: s.Loop, Phase: s.Phase, Layers: []string{s.Layer}}
 }
@@ -174,7 +171,7 @@ func independent(vars []*ir.Var, target []ir.Index) (axes, over []*ir.Var) {
 }
 
 func (f *fuser) admits(g *group, s *ir.Stage) bool {
-	return g != nil && g.Kind <= ir.Reduce && g.Loop == s.Loop && g.Phase == s.Phase &&
+	return g != nil && !g.Kind.IsOrdered() && g.Loop == s.Loop && g.Phase == s.Phase &&
 		g.constant == f.unit.constant(s.Out) && len(g.Stores) < maxGroupStages && len(g.operands) < maxGroupOperands
 }
 
@@ -264,7 +261,7 @@ func (f *fuser) commit(update ir.Update, lastPhase int) {
 	n := slices.IndexFunc(g.Stores, func(s Store) bool { return s.Tensor == update.Value })
 	own := update.Target.At(g.Stores[n].At...).Key()
 	elsewhere := func(read *ir.Expr) bool { return read.Tensor() == update.Target && read.Key() != own }
-	if g.Kind <= ir.Reduce && !f.isReadAfter(update.Target, g) && !slices.ContainsFunc(g.Reads(), elsewhere) {
+	if !g.Kind.IsOrdered() && !f.isReadAfter(update.Target, g) && !slices.ContainsFunc(g.Reads(), elsewhere) {
 		g.Stores[n].Tensor = update.Target
 		return
 	}

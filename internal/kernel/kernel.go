@@ -30,8 +30,9 @@ type Kernel struct {
 	Loop       *ir.Loop
 	Phase      int
 	Layers     []string
-	walked     walk
 	Decisions  []string // see Noting
+
+	walked walk
 }
 
 // Reduction combines Body across a kernel's Over.
@@ -199,7 +200,7 @@ func (k *Kernel) Vars() []*ir.Var { return slices.Concat(k.Axes, k.Over) }
 
 // IsOrdered reports whether the result depends on the order of Over by more than rounding.
 func (k *Kernel) IsOrdered() bool {
-	return k.Kind > ir.Reduce || slices.ContainsFunc(k.Reductions, func(r Reduction) bool { return r.Reducer.IsArg() })
+	return k.Kind.IsOrdered() || slices.ContainsFunc(k.Reductions, func(r Reduction) bool { return r.Reducer.IsArg() })
 }
 
 // Selectors returns the axes that pick among the options of an ir.OpChoose.
@@ -230,7 +231,7 @@ func (k *Kernel) Evaluations(uses func(*ir.Var) bool, unrolled []*ir.Var) int {
 func (k *Kernel) FLOPs() int64 {
 	total, selectors := int64(len(k.Reductions))*int64(ir.Volume(k.Vars())), k.Selectors()
 	k.Walk(func(e *ir.Expr) {
-		if e.Op() >= ir.OpNeg && e.DType().IsFloat() {
+		if e.Op().IsMath() && e.DType().IsFloat() {
 			total += int64(k.Evaluations(e.Uses, selectors))
 		}
 	})

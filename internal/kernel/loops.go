@@ -68,7 +68,7 @@ const maxRaggedSplit = 6
 // digits, so that its addresses become affine. A division that only comes from
 // a blocked layout is left alone unless it is exact.
 func (u *Unit) RemoveDivisions(k *Kernel) {
-	for k.Kind <= ir.Reduce {
+	for !k.Kind.IsOrdered() {
 		v, divisor := u.splittable(k)
 		if v == nil {
 			return

@@ -35,6 +35,9 @@ func ByStride(vars []*ir.Var, address ir.Index) []*ir.Var {
 
 // AxesToUnroll returns the short axes that decide what the kernel computes, and not only where.
 func (k *Kernel) AxesToUnroll() []*ir.Var {
+	if k.Kind.IsOrdered() {
+		return nil
+	}
 	var unrolled []*ir.Var
 	k.Walk(func(x *ir.Expr) {
 		limit := 0
@@ -45,7 +48,7 @@ func (k *Kernel) AxesToUnroll() []*ir.Var {
 			limit = 3
 		}
 		for _, v := range k.Axes {
-			if v.Extent() <= limit && k.Kind <= ir.Reduce && x.Indices()[0].Uses(v) && !slices.Contains(unrolled, v) && ir.Volume(unrolled)*v.Extent() <= maxUnrolledPoints {
+			if v.Extent() <= limit && x.Indices()[0].Uses(v) && !slices.Contains(unrolled, v) && ir.Volume(unrolled)*v.Extent() <= maxUnrolledPoints {
 				unrolled = append(unrolled, v)
 			}
 		}

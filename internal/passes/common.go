@@ -25,7 +25,7 @@ func shareCommon(p *ir.Program) {
 		if slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool { return replaced[read.Tensor()] != nil }) {
 			s = s.Rewrite(redirect)
 		}
-		if p.Stages[k] = s; s.Loop != nil || s.Kind > ir.Reduce || kept[s.Out] {
+		if p.Stages[k] = s; s.Loop != nil || s.Kind.IsOrdered() || kept[s.Out] {
 			continue
 		}
 		values := map[*ir.Var]ir.Index{}

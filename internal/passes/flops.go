@@ -11,7 +11,7 @@ func FLOPs(p *ir.Program) (total int64, byLayer map[string]int64) {
 		if s.Kind != ir.Map {
 			each++
 		}
-		if s.Body.Op() >= ir.OpNeg {
+		if s.Body.Op().IsMath() {
 			each++
 		}
 		if needed[s.Out] {

@@ -31,10 +31,7 @@ type system struct {
 }
 
 func solveScatter(s *ir.Stage) (ir.Stage, bool) {
-	axes := ir.NewVars("i", s.Out.Shape())
-	if s.Loop != nil {
-		axes[0] = s.Loop.Step
-	}
+	axes := ir.NewAxes(s.Out.Shape(), s.Loop)
 	sys := &system{unknown: slices.Clone(s.Over), left: slices.Clone(s.Target), right: ir.Indices(axes), condition: always, body: s.Body}
 	sys.removeDivisions(s.Out.Shape())
 	var hard []int

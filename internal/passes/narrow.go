@@ -12,7 +12,7 @@ const maxOperands = 32
 
 // narrow stores partial results of element-wise stages that read very many tensors, as the gradient of
 // a value with very many readers does. Afterwards no run of arithmetic reads more than about maxOperands.
-// The order of the operations stays the same.
+// The order of the operations stays the same. A choice among operands is left whole, since each point needs only one.
 func narrow(p *ir.Program) {
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
 		if s.Kind != ir.Map || len(tensorsRead(s)) <= maxOperands {
@@ -21,7 +21,7 @@ func narrow(p *ir.Program) {
 		operands := map[ir.Key][]*ir.Tensor{}
 		b.Add("", nil, *s.Rewrite(func(e *ir.Expr) *ir.Expr {
 			tensors := operandsOf(e, operands)
-			if len(tensors) > maxOperands && isArithmetic(e) && e.DType() == s.Out.DType() {
+			if len(tensors) > maxOperands && e.Op().IsArithmetic() && e.DType() == s.Out.DType() {
 				axes := keep(s.Axes, func(v *ir.Var) bool { return e.Uses(v) || s.Loop != nil && v == s.Loop.Step })
 				part := b.Add(s.Out.Name()+".part", ir.Extents(axes), ir.Stage{Axes: axes, Body: e.Cast(e.DType()), Loop: s.Loop})
 				e, tensors = part.At(ir.Indices(axes)...), []*ir.Tensor{part}
@@ -55,6 +55,3 @@ func operandsOf(e *ir.Expr, known map[ir.Key][]*ir.Tensor) (tensors []*ir.Tensor
 	}
 	return tensors
 }
-
-// isArithmetic tells a sum or the like, all of whose operands count at each point, from a choice among operands.
-func isArithmetic(e *ir.Expr) bool { return e.Op() >= ir.OpAdd && e.Op() <= ir.OpMax }

@@ -40,7 +40,7 @@ func optimised(t *testing.T, p *ir.Program, values judge.Values, tile int) *ir.P
 }
 
 func TestPassesKeepResults(t *testing.T) {
-	for n, c := range slices.Concat(suite.Forms(), suite.Nets(100, 10), suite.Programs(100, 40), suite.Steps(100, 12)) {
+	for n, c := range slices.Concat(suite.Forms(), suite.Nets(100, 10), suite.Programs(100, 40), suite.Steps(100, 12), suite.Exact(100, 40), suite.Corners()) {
 		t.Run(c.Name, func(t *testing.T) {
 			p, values := c.Build(t, ir.F64)
 			optimised(t, p, values, 1+n%4)

@@ -17,10 +17,7 @@ func simplify(p *ir.Program) {
 		}
 		switch count := ir.Volume(s.Over); {
 		case s.Kind == ir.Scatter && count == 0:
-			s.Axes = ir.NewVars("i", s.Out.Shape())
-			if s.Loop != nil {
-				s.Axes[0] = s.Loop.Step
-			}
+			s.Axes = ir.NewAxes(s.Out.Shape(), s.Loop)
 			*s = asMap(s, s.Reducer.Identity(s.Out.DType()))
 		case s.Kind != ir.Reduce:
 		case count <= 1 && s.Reducer.IsArg():

@@ -3,7 +3,9 @@ package toolchain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -86,12 +88,26 @@ func (c *Compiler) Load(ctx context.Context, cpu target.CPU, units ...Unit) ([]*
 	}
 	libraries := make([]*native.Library, len(paths))
 	for i, path := range paths {
-		if libraries[i], err = native.Open(path); err != nil {
+		if libraries[i], err = c.open(ctx, cpu, units[i], path); err != nil {
 			_ = native.CloseAll(libraries[:i])
-			return nil, c.loadError(units[i].Name, err)
+			return nil, err
 		}
 	}
 	return libraries, nil
+}
+
+// open builds a library once more if another process has cleaned the cache since.
+func (c *Compiler) open(ctx context.Context, cpu target.CPU, unit Unit, path string) (*native.Library, error) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if _, err := c.Build(ctx, cpu, unit); err != nil {
+			return nil, err
+		}
+	}
+	library, err := native.Open(path)
+	if err != nil {
+		return nil, c.loadError(unit.Name, err)
+	}
+	return library, nil
 }
 
 func (c *Compiler) loadError(name string, err error) error {

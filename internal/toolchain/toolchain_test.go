@@ -117,6 +117,12 @@ func TestALibraryCutInHalfIsRebuilt(t *testing.T) {
 	wantAnswers(t, 1)
 }
 
+func TestCleaningTheCacheDuringABuildDoesNoHarm(t *testing.T) {
+	spy(t, `[ -n "$CLEAN" ] && rm -f "$CLEAN"`)
+	t.Setenv("CLEAN", pathOf(t, target.Host()))
+	wantAnswers(t, 1, 2)
+}
+
 func TestAnotherCPUOrCompilerMisses(t *testing.T) {
 	spy(t, "")
 	otherModel, otherFeatures := target.Host(), target.Host()

@@ -86,7 +86,7 @@ func expand(x *ir.Expr, vector bool) *ir.Expr {
 		return a.Equal(ir.Const(a.DType(), 0)).Not()
 	case op == ir.OpCast && a.DType() == ir.Bool:
 		return ir.Select(a, one, zero)
-	case op >= ir.OpLess && a.DType() == ir.Bool:
+	case op.IsComparison() && a.DType() == ir.Bool:
 		return ir.Binary(op, a.Cast(ir.I32), b.Cast(ir.I32))
 	case op == ir.OpChoose:
 		options := x.Args()
@@ -202,7 +202,7 @@ func (e *Emitter) vectorOperation(x *ir.Expr, lane *ir.Var) Value {
 		return Value{convertLanes(args[0], operand, dtype), depth}
 	case op == ir.OpNot:
 		return Value{cast.Unary("~", args[0]), depth}
-	case op >= ir.OpLess:
+	case op.IsComparison():
 		return Value{e.comparison(operators[op], operand, args[0], args[1]), depth}
 	case op == ir.OpMin || op == ir.OpMax:
 		name := map[ir.Op]string{ir.OpMin: "at_most", ir.OpMax: "at_least"}[op]

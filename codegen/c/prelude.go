@@ -1,0 +1,82 @@
+package c
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/ir"
+)
+
+type preludeKey struct {
+	isa   string
+	lanes int
+}
+
+var preludes sync.Map // from preludeKey to *cast.File
+
+// prelude returns every helper that a kernel may call.
+func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
+	if file, ok := preludes.Load(preludeKey{isa, lanes}); ok {
+		return file.(*cast.File), nil
+	}
+	var files []*cast.File
+	var failed error
+	add := func(path string, holes cast.Holes) {
+		file, err := emit.Fill(path, holes)
+		files, failed = append(files, file), errors.Join(failed, err)
+	}
+	add("cpu/scalar.c", nil)
+	add("cpu/types.c", cast.Holes{"lanes": emit.Number(lanes)})
+	for _, dtype := range []ir.DType{ir.F32, ir.F64, ir.I32, ir.I64, ir.U8} {
+		add("cpu/vector.c", vectorHoles(isa, dtype, lanes, lanes*dtype.Size() == vectorBytes))
+	}
+	add("cpu/math.c", nil)
+	add("cpu/random.c", randomHoles("uint32_t", "int32_t", ""))
+	add("cpu/random.c", randomHoles("vu32_t", "vi32_t", "_vector"))
+	if failed != nil {
+		return nil, failed
+	}
+	file := cast.Join(files...)
+	preludes.Store(preludeKey{isa, lanes}, file)
+	return file, nil
+}
+
+func randomHoles(unsigned, signed cast.Type, suffix string) cast.Holes {
+	return cast.Holes{
+		"unsigned": unsigned, "signed": signed, "mix": cast.Name("mix" + suffix), "random_bits": cast.Name("random_bits" + suffix),
+	}
+}
+
+var vectorHelpers = []string{
+	"splat", "select", "load", "store", "load_part", "store_part", "load_clipped", "at_least", "at_most", "abs", "sqrt",
+}
+
+// vectorHoles fills the vector template for one type. native says that such a vector is exactly one register.
+func vectorHoles(isa string, dtype ir.DType, lanes int, native bool) cast.Holes {
+	bits, precision := emit.BitsType(dtype), map[ir.DType]string{ir.F32: "ps", ir.F64: "pd"}[dtype]
+	numbers := make([]cast.Expr, lanes)
+	for l := range numbers {
+		numbers[l] = emit.Number(l)
+	}
+	avx2, avx512 := native && dtype.IsFloat() && isa == "avx2", native && dtype.IsFloat() && isa == "avx512"
+	holes := cast.Holes{
+		"element": emit.ScalarType(dtype), "vector": emit.VectorType(dtype), "bit": emit.ScalarType(bits), "bits": emit.VectorType(bits),
+		"lanes": emit.Number(lanes), "lane_numbers": cast.Literal(emit.VectorType(bits), numbers...),
+		"avx2": cast.Bool(avx2), "avx512": cast.Bool(avx512),
+		"scalar_sqrt":  cast.Name(emit.MathFunction("sqrt", dtype)),
+		"native_sqrt":  cast.Name("__builtin_ia32_sqrt" + precision + "256"),
+		"native_max":   cast.Name("__builtin_ia32_max" + precision + "256"),
+		"native_min":   cast.Name("__builtin_ia32_min" + precision + "256"),
+		"masked_load":  cast.Name("__builtin_ia32_maskload" + precision + "256"),
+		"masked_store": cast.Name("__builtin_ia32_storeu" + precision + "512_mask"),
+	}
+	if avx512 {
+		holes["masked_load"] = cast.Name("__builtin_ia32_loadu" + precision + "512_mask")
+	}
+	for _, name := range vectorHelpers {
+		holes[name] = cast.Name(emit.HelperName(name, dtype))
+	}
+	return holes
+}
