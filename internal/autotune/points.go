@@ -19,7 +19,7 @@ type point struct {
 const (
 	randomPoints = 24
 	// evaluatorPace is about what the evaluator takes for one point of a stage's domain.
-	evaluatorPace = 40 * time.Nanosecond
+	evaluatorPace = 15 * time.Nanosecond
 )
 
 // evaluate samples the results that the evaluator can reach in the given time. One element

@@ -33,8 +33,8 @@ type Finding struct {
 const (
 	// trialBatch is small because the evaluator is slow, but gives batch statistics something to work on.
 	trialBatch = 3
-	// slowFLOPs is about a minute's work for the evaluator.
-	slowFLOPs           = 2e9
+	// slowFLOPs is about a minute's work for the evaluator, on one core.
+	slowFLOPs           = 1e10
 	differenceTolerance = 1e-4
 )
 

@@ -3,8 +3,9 @@ package ir
 import (
 	"cmp"
 	"fmt"
-	"math"
+	"runtime"
 	"slices"
+	"sync"
 )
 
 // Evaluator runs a verified program in Go, with every value a float64. It knows
@@ -63,10 +64,10 @@ func (ev *Evaluator) Element(t *Tensor, position int) (float64, error) {
 		}
 		return values[position], nil
 	}
-	m, err := ev.machine(s, nil)
-	if err != nil {
+	if err := ev.fetchOperands(s); err != nil {
 		return 0, err
 	}
+	m := newMachine(s, ev.values, nil)
 	for d := len(s.Axes) - 1; d >= 0; d-- {
 		m.values[d], position = position%s.Axes[d].extent, position/s.Axes[d].extent
 	}
@@ -74,7 +75,7 @@ func (ev *Evaluator) Element(t *Tensor, position int) (float64, error) {
 }
 
 // compute runs s, or the whole loop that it is in.
-func (ev *Evaluator) compute(s *Stage) error {
+func (ev *Evaluator) compute(s *Stage) (err error) {
 	stages := []*Stage{s}
 	if s.Loop != nil {
 		stages = ev.loops[s.Loop]
@@ -82,131 +83,78 @@ func (ev *Evaluator) compute(s *Stage) error {
 	for _, s := range stages {
 		ev.values[s.Out] = slices.Repeat([]float64{s.Reducer.Identity(s.Out.dtype).number}, s.Out.Len())
 	}
-	machines := make([]*machine, len(stages))
-	for k, s := range stages {
-		var err error
-		if machines[k], err = ev.machine(s, stripVariable(s)); err != nil {
-			for _, s := range stages {
-				delete(ev.values, s.Out)
-			}
+	for _, s := range stages {
+		err = cmp.Or(err, ev.fetchOperands(s))
+	}
+	switch {
+	case err != nil:
+		for _, s := range stages {
+			delete(ev.values, s.Out)
+		}
+	case s.Loop != nil:
+		ev.runLoop(s.Loop)
+	default:
+		ev.runStage(s)
+	}
+	return err
+}
+
+func (ev *Evaluator) fetchOperands(s *Stage) error {
+	for _, read := range s.Reads() {
+		if _, err := ev.Values(read.tensor); err != nil {
 			return err
-		}
-	}
-	if s.Loop == nil {
-		machines[0].run(ev.values[s.Out], 0)
-		return nil
-	}
-	for step := range s.Loop.Step.extent {
-		if s.Loop.Reverse {
-			step = s.Loop.Step.extent - 1 - step
-		}
-		for _, m := range machines {
-			m.values[0] = step
-			m.run(ev.values[m.stage.Out], 1)
 		}
 	}
 	return nil
 }
 
-// stripVariable returns the longest variable whose points need not be taken in order, or nil.
-func stripVariable(s *Stage) (longest *Var) {
-	candidates := s.Axes
-	if s.Kind == Scatter {
-		candidates = s.Over
+func (ev *Evaluator) runLoop(loop *Loop) {
+	var machines []*machine
+	for _, s := range ev.loops[loop] {
+		machines = append(machines, newMachine(s, ev.values, stripVariable(s)))
 	}
-	for _, v := range candidates {
-		if (s.Loop == nil || v != s.Loop.Step) && (longest == nil || min(v.extent, maxStrip) >= min(longest.extent, maxStrip)) {
+	for step := range loop.Step.extent {
+		if loop.Reverse {
+			step = loop.Step.extent - 1 - step
+		}
+		for _, m := range machines {
+			out := ev.values[m.stage.Out]
+			size := len(out) / loop.Step.extent
+			m.restrict(loop.Step, step, step+1)
+			m.run(out)
+			orderLines(m.stage, out[step*size:][:size])
+		}
+	}
+}
+
+// runStage shares a large stage among the cores. Each element is still computed by one, in the same order.
+func (ev *Evaluator) runStage(s *Stage) {
+	const leastShare = 1 << 16 // points
+	out, along := ev.values[s.Out], stripVariable(s)
+	divided, parts := separatingVariable(s, along), 1
+	if divided != nil {
+		parts = max(1, min(runtime.GOMAXPROCS(0), divided.extent, Volume(s.Vars())/leastShare))
+	}
+	var running sync.WaitGroup
+	for part := range parts {
+		m := newMachine(s, ev.values, along)
+		if parts == 1 {
+			m.run(out)
+			break
+		}
+		m.restrict(divided, part*divided.extent/parts, (part+1)*divided.extent/parts)
+		running.Go(func() { m.run(out) })
+	}
+	running.Wait()
+	orderLines(s, out)
+}
+
+// separatingVariable returns the longest variable, other than one, whose values write to different elements, or nil.
+func separatingVariable(s *Stage, other *Var) (longest *Var) {
+	for _, v := range s.Vars() {
+		if v != other && slices.ContainsFunc(s.written(), v.Index().Equal) && (longest == nil || v.extent > longest.extent) {
 			longest = v
 		}
 	}
 	return longest
-}
-
-// run computes the stage into out, with its first variables held as they are.
-func (m *machine) run(out []float64, held int) {
-	s := m.stage
-	if s.Kind == Scatter {
-		m.each(held, len(m.variables), func() { m.scatter(out) })
-		return
-	}
-	m.each(held, len(s.Axes), func() {
-		elements := m.elements()
-		for p, position := range m.locate(m.target, s.Out.shape) {
-			out[position] = elements[p]
-		}
-	})
-	if s.Kind == Scan || s.Kind == Sort {
-		if size := Volume(s.Axes[held:]); held > 0 {
-			out = out[m.values[0]*size:][:size]
-		}
-		stride := Volume(s.Axes[s.Along+1:])
-		for start := 0; start < len(out); start += Volume(s.Axes[s.Along:]) {
-			for offset := range stride {
-				alongLine(s, out[start+offset:], stride)
-			}
-		}
-	}
-}
-
-func (m *machine) scatter(out []float64) {
-	s, values := m.stage, m.body()
-	op, sums := s.Reducer.Op(), s.Reducer == Sum && s.Out.dtype.IsFloat()
-	for p, position := range m.locate(m.target, s.Out.shape) {
-		switch {
-		case position < 0:
-		case sums:
-			out[position] += values[p]
-		default:
-			out[position] = op.apply(s.Out.dtype, out[position], values[p])
-		}
-	}
-}
-
-// alongLine replaces one line of a Scan's or Sort's body by the result.
-func alongLine(s *Stage, line []float64, stride int) {
-	order := make([]int, s.Axes[s.Along].extent)
-	for k := range order {
-		order[k] = k
-		if s.Kind == Scan && k > 0 {
-			line[k*stride] = s.Reducer.Op().apply(s.Out.dtype, line[(k-1)*stride], line[k*stride])
-		}
-	}
-	if s.Kind == Scan {
-		return
-	}
-	slices.SortStableFunc(order, func(j, k int) int {
-		if s.Reducer == ArgMin {
-			j, k = k, j
-		}
-		return cmp.Compare(-line[j*stride], -line[k*stride]) // Compare puts NaN first
-	})
-	for k, from := range order {
-		line[k*stride] = float64(from)
-	}
-}
-
-// elements returns the body at each point of the strip, reduced if the stage is a Reduce.
-func (m *machine) elements() []float64 {
-	s := m.stage
-	if s.Kind != Reduce {
-		return m.body()
-	}
-	op, dtype := s.Reducer.Op(), s.Body.dtype
-	results := slices.Repeat([]float64{s.Reducer.Identity(dtype).number}, len(m.strip))
-	if !s.Reducer.IsArg() {
-		m.each(len(s.Axes), len(m.variables), func() { op.applyAll(dtype, results, results, m.body()) })
-		return results
-	}
-	winners, count := make([]float64, len(m.strip)), 0.0
-	m.each(len(s.Axes), len(m.variables), func() {
-		for p, value := range m.body() {
-			next := op.apply(dtype, results[p], value)
-			if next != results[p] && !math.IsNaN(results[p]) {
-				winners[p] = count
-			}
-			results[p] = next
-		}
-		count++
-	})
-	return winners
 }

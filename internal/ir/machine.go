@@ -11,11 +11,12 @@ const outside = -1 << 62
 // machine evaluates one stage's expressions at a strip of points, which differ in one variable: that spreads
 // the cost of interpreting them. Each distinct node is an instruction, with a register that holds it at each point.
 type machine struct {
-	stage     *Stage
-	variables []*Var
-	values    []int // of the variables
-	along     *Var  // the variable that differs within a strip, or nil
-	strip     []int // its values
+	stage        *Stage
+	variables    []*Var
+	firsts, ends []int // of the variables' ranges
+	values       []int // that the variables have now
+	along        *Var  // the variable that differs within a strip, or nil
+	strip        []int // its values
 
 	code      []func(results []float64)
 	registers [][]float64
@@ -28,14 +29,10 @@ type machine struct {
 // subscript returns an index at each point of the strip, or just once if it is the same at all.
 type subscript func() []int
 
-// machine returns the machine of a stage, whose strips run along the given variable if that is not nil.
-func (ev *Evaluator) machine(s *Stage, along *Var) (*machine, error) {
-	for _, read := range s.Reads() {
-		if _, err := ev.Values(read.tensor); err != nil {
-			return nil, err
-		}
-	}
+// newMachine returns the machine of a stage, whose strips run along the given variable if that is not nil.
+func newMachine(s *Stage, tensors map[*Tensor][]float64, along *Var) *machine {
 	m := &machine{stage: s, variables: s.Vars(), along: along, slots: map[Key]int{}}
+	m.firsts, m.ends = make([]int, len(m.variables)), Extents(m.variables)
 	width := 1
 	if along != nil {
 		width = min(along.extent, maxStrip)
@@ -43,10 +40,16 @@ func (ev *Evaluator) machine(s *Stage, along *Var) (*machine, error) {
 	m.values, m.strip, m.positions = make([]int, len(m.variables)), make([]int, width), make([]int, width)
 	for _, e := range s.nodes() {
 		m.slots[e.key] = len(m.code)
-		m.code, m.registers = append(m.code, m.instruction(e, ev.values[e.tensor])), append(m.registers, make([]float64, width))
+		m.code, m.registers = append(m.code, m.instruction(e, tensors[e.tensor])), append(m.registers, make([]float64, width))
 	}
 	m.result, m.target = m.registers[m.slots[s.Body.key]], m.subscripts(s.written())
-	return m, nil
+	return m
+}
+
+// restrict gives a variable, other than that of the strips, only the values from first up to end.
+func (m *machine) restrict(v *Var, first, end int) {
+	n := slices.Index(m.variables, v)
+	m.firsts[n], m.ends[n] = first, end
 }
 
 // each calls visit for every strip of the variables from first up to end.
@@ -63,7 +66,7 @@ func (m *machine) each(first, end int, visit func()) {
 			m.each(first+1, end, visit)
 		}
 	default:
-		for value := range m.variables[first].extent {
+		for value := m.firsts[first]; value < m.ends[first]; value++ {
 			m.values[first] = value
 			m.each(first+1, end, visit)
 		}

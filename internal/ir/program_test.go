@@ -68,6 +68,35 @@ func TestEvaluator(t *testing.T) {
 	}
 }
 
+// The stages are longer than a strip and large enough to be shared among cores, and Element takes neither way.
+func TestLargeStagesAgreeWithSingleElements(t *testing.T) {
+	const rows, columns, taps = 37, 301, 19
+	p := &ir.Program{}
+	b := ir.NewBuilder(p, ir.F64)
+	term := func(row, column, tap ir.Index) *ir.Expr {
+		return ir.Value(row.Times(7).Add(column).Add(tap.Times(3)).Mod(11))
+	}
+	gathered := b.Reduce("gathered", ir.Sum, []int{rows, columns}, []int{taps}, func(i, k []ir.Index) *ir.Expr {
+		from := i[1].Sub(k[0])
+		return ir.Select(ir.InRange(from, columns), term(i[0], from, k[0]), ir.Num(0))
+	})
+	scattered := b.Scatter("scattered", ir.Sum, gathered.Shape(), []int{rows, columns, taps}, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+		return []ir.Index{k[0], k[1].Add(k[2])}, term(k[0], k[1], k[2])
+	})
+	evaluator := ir.NewEvaluator(p, func(*ir.Tensor) []float64 { return nil })
+	for _, tensor := range []*ir.Tensor{gathered, scattered} {
+		values, err := evaluator.Values(tensor)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for position, got := range values {
+			if want, err := evaluator.Element(gathered, position); got != want || err != nil {
+				t.Fatalf("element %d of %s is %v, want %v (%v)", position, tensor.Name(), got, want, err)
+			}
+		}
+	}
+}
+
 func TestPromotion(t *testing.T) {
 	of := func(dtype ir.DType) *ir.Expr { return ir.NewTensor(ir.Input, "x", dtype).At() }
 	for _, c := range []struct {
