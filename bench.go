@@ -33,7 +33,7 @@ type Launch struct {
 // Bench times whole steps on random data, waiting for each to end. It changes no file.
 func (n *Net) Bench(ctx context.Context, mode Mode, options ...Option) (*Benchmark, error) {
 	return withJob(n, options, func(job *engine.Job, s *settings) (*Benchmark, error) {
-		step, err := job.Step(ctx, mode == Train)
+		step, err := mode.step(ctx, job)
 		if err != nil {
 			return nil, err
 		}

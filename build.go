@@ -2,6 +2,7 @@ package latte
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/plan"
@@ -19,10 +20,20 @@ const (
 
 // String returns "infer" or "train".
 func (m Mode) String() string {
-	if m == Train {
+	switch m {
+	case Infer:
+		return "infer"
+	case Train:
 		return "train"
 	}
-	return "infer"
+	return fmt.Sprintf("Mode(%d)", int(m))
+}
+
+func (m Mode) step(ctx context.Context, job *engine.Job) (*engine.Step, error) {
+	if m != Infer && m != Train {
+		return nil, fmt.Errorf("%s is neither Infer nor Train", m)
+	}
+	return job.Step(ctx, m == Train)
 }
 
 // Summary describes a compiled step.
@@ -68,7 +79,7 @@ type Memory struct {
 // Build compiles one step into the kernel cache, and describes it. It allocates none of the step's memory.
 func (n *Net) Build(ctx context.Context, mode Mode, options ...Option) (*Summary, error) {
 	return withJob(n, options, func(job *engine.Job, _ *settings) (*Summary, error) {
-		step, err := job.Step(ctx, mode == Train)
+		step, err := mode.step(ctx, job)
 		if err != nil {
 			return nil, err
 		}

@@ -15,7 +15,7 @@ import (
 // [WithDuration] sets how long it measures.
 func (n *Net) Explain(ctx context.Context, w io.Writer, mode Mode, options ...Option) error {
 	report, err := withJob(n, options, func(job *engine.Job, s *settings) (*explain.Report, error) {
-		step, err := job.Step(ctx, mode == Train)
+		step, err := mode.step(ctx, job)
 		if err != nil {
 			return nil, err
 		}

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/latte/latte"
+	"github.com/latte/latte/bundle"
 	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/format/safetensors"
@@ -248,4 +249,21 @@ func TestLargeWeightsFromEverySource(t *testing.T) {
 		model := closed(t, must(load(t, wide).Compile(t.Context(), latte.WithWeights(path), latte.WithBatch(4))))
 		near(t, "weights "+path, must(model.Run(t.Context(), latte.Tensors{"x": x}))["b"].Floats(), want)
 	}
+}
+
+func TestSlipsAreErrors(t *testing.T) {
+	net := load(t, classifier)
+	_, err := latte.New(nil)
+	testenv.WantError(t, err, "nil")
+	_, err = net.Build(t.Context(), latte.Mode(5))
+	testenv.WantError(t, err, "Mode(5)")
+	_, err = net.WriteBundle(t.Context(), "")
+	testenv.WantError(t, err, "the name of a folder")
+	if _, err = bundle.Open(filepath.Join(t.TempDir(), "absent")); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("opening no folder gave %v", err)
+	}
+	batch := rows(4)
+	batch["X"] = batch["x"]
+	_, err = trainer(t, classifier).Step(t.Context(), batch)
+	testenv.WantError(t, err, `no input "X"`)
 }

@@ -44,6 +44,9 @@ func Load(path string, options ...Option) (*Net, error) {
 
 // New checks a net that was built in Go. Later changes to it do not affect the result.
 func New(built *ensemble.Net, options ...Option) (*Net, error) {
+	if built == nil {
+		return nil, errors.New("the net is nil")
+	}
 	net, err := engine.FromEnsemble(built)
 	if err != nil {
 		return nil, err

@@ -61,7 +61,7 @@ func (n *Net) Tune(ctx context.Context, mode Mode, budget time.Duration, options
 	}
 	deadline := time.Now().Add(budget)
 	return withJob(n, options, func(job *engine.Job, s *settings) (*Tuning, error) {
-		step, err := job.Step(ctx, mode == Train)
+		step, err := mode.step(ctx, job)
 		if err != nil {
 			return nil, err
 		}

@@ -40,6 +40,9 @@ func Is(dir string) bool {
 
 // Open opens the bundle in a folder, and maps its weights.
 func Open(dir string) (*Bundle, error) {
+	if _, err := os.Stat(dir); err != nil {
+		return nil, err
+	}
 	b := &Bundle{files: os.DirFS(dir)}
 	err := b.open(func() (content []byte, err error) {
 		if b.mapping, err = mapped.Open(filepath.Join(dir, WeightsFile)); err != nil {

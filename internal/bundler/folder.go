@@ -42,6 +42,9 @@ func CheckDestination(dir string) error {
 }
 
 func inspect(dir string) (state, map[string]artifact.File, error) {
+	if dir == "" {
+		return 0, nil, errors.New("a bundle needs the name of a folder")
+	}
 	entries, err := os.ReadDir(dir)
 	switch _, absent := os.Lstat(dir); {
 	case errors.Is(absent, fs.ErrNotExist):

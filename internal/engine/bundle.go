@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/backend"
 	"github.com/latte/latte/internal/dataset"
@@ -178,21 +177,4 @@ func (b *bundleJob) scoresSingly(rows int) bool {
 	_, lacking := b.variant(artifact.Score, rows)
 	single, err := b.variant(artifact.Score, 1)
 	return lacking != nil && err == nil && single.Itemwise
-}
-
-// scoreSingly returns the mean of the items' scores.
-func (s *scorer) scoreSingly(ctx context.Context, arrays map[string]array.Array, rows int) (Scores, error) {
-	total, item := Scores{Metrics: map[string]float64{}}, map[string]array.Array{}
-	for row := range rows {
-		for name, a := range arrays {
-			size := len(a.Data) / rows
-			item[name] = array.Array{DType: a.DType, Shape: slices.Concat([]int{1}, a.Shape[1:]), Data: a.Data[row*size:][:size]}
-		}
-		scores, err := s.score(ctx, item, 1)
-		if err != nil {
-			return total, err
-		}
-		total.add(scores, 1)
-	}
-	return total.dividedBy(float64(rows)), nil
 }

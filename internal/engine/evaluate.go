@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/artifact"
@@ -161,6 +162,23 @@ func (s *scorer) score(ctx context.Context, arrays map[string]array.Array, rows 
 	}
 	err := s.unit.session.Step()
 	return s.unit.scores(s.accuracy), err
+}
+
+// scoreSingly returns the mean of the items' scores.
+func (s *scorer) scoreSingly(ctx context.Context, arrays map[string]array.Array, rows int) (Scores, error) {
+	total, item := Scores{Metrics: map[string]float64{}}, map[string]array.Array{}
+	for row := range rows {
+		for name, a := range arrays {
+			size := len(a.Data) / rows
+			item[name] = array.Array{DType: a.DType, Shape: slices.Concat([]int{1}, a.Shape[1:]), Data: a.Data[row*size:][:size]}
+		}
+		scores, err := s.score(ctx, item, 1)
+		if err != nil {
+			return total, err
+		}
+		total.add(scores, 1)
+	}
+	return total.dividedBy(float64(rows)), nil
 }
 
 func (s *scorer) load(ctx context.Context, rows int) error {

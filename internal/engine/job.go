@@ -10,7 +10,6 @@ import (
 	"github.com/latte/latte/internal/backend"
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/internal/suggest"
 	"github.com/latte/latte/internal/weights"
 )
 
@@ -109,9 +108,7 @@ func (j *Job) On(target *backend.Target) *Job {
 
 // withWeights returns a job like j whose parameters have the given values. It must be closed.
 func (j *Job) withWeights(arrays map[string]array.Array) *Job {
-	j.Net.mu.Lock()
-	defer j.Net.mu.Unlock()
-	j.Net.users++ // Unlike Retain this works after Close, since j keeps the source open.
+	j.Net.retainAgain()
 	other := *j
 	other.store = weights.Of(arrays, j.Seed)
 	return &other
@@ -163,49 +160,4 @@ func (j *Job) checkBatch(g *graph.Graph) error {
 		return nil
 	}
 	return j.Net.errorf("input %q has the fixed shape %v, so the batch cannot be %d", g.Inputs[0].Name(), g.Inputs[0].Shape(), j.Batch)
-}
-
-// match compares the weights with the parameters of g, and warns once of what they leave over.
-// With wantTrained it also warns of parameters that are merely drawn at random.
-func (j *Job) match(g *graph.Graph, needed func(*graph.Param) bool, wantTrained bool) error {
-	drawn, unused, err := j.store.Match(g.Params, needed)
-	if err != nil || j.matched {
-		return err
-	}
-	j.matched = true
-	if len(unused) > 0 {
-		j.warn("%s: the model has no use for %s", j.Weights, suggest.List(unused))
-	}
-	if len(drawn) > 0 && (wantTrained || j.Weights != "") {
-		j.warn("no weights were given for %s, so they are random", suggest.List(drawn))
-	}
-	return nil
-}
-
-// release lets the pages of mapped weights leave memory.
-func (j *Job) release() {
-	j.store.Release()
-	for _, model := range j.Net.onnxModels() {
-		model.Release()
-	}
-}
-
-func everyParam(*graph.Param) bool { return true }
-
-// values returns the weights of the parameters that are needed, after matching them. They are not to be written.
-func (j *Job) values(g *graph.Graph, needed func(*graph.Param) bool, wantTrained bool) (map[string]array.Array, error) {
-	err := j.match(g, needed, wantTrained)
-	if err != nil {
-		return nil, err
-	}
-	values := map[string]array.Array{}
-	for _, p := range g.Params {
-		if !needed(p) {
-			continue
-		}
-		if values[p.Tensor.Name()], err = j.store.Read(p); err != nil {
-			return nil, err
-		}
-	}
-	return values, nil
 }

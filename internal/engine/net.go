@@ -46,6 +46,13 @@ func (n *Net) Retain() error {
 	return nil
 }
 
+// retainAgain is Retain for one who has retained the net already, and so works after Close too.
+func (n *Net) retainAgain() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.users++
+}
+
 // Drop undoes a Retain.
 func (n *Net) Drop() error {
 	n.mu.Lock()

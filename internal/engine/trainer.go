@@ -177,6 +177,9 @@ func (t *Trainer) withdraw() error {
 
 // Step trains on one batch, and returns its scores from before the update.
 func (t *Trainer) Step(batch map[string]array.Array) (Scores, error) {
+	if err := knows(t.job.Net, batch); err != nil {
+		return Scores{}, err
+	}
 	return t.team().step(batch, nil)
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // ErrClosed is returned by a call that comes after Close.
-var ErrClosed = errors.New("it has been closed")
+var ErrClosed = errors.New("latte: use after Close")
 
 // Source supplies a Model's variants, by compiling them or from a bundle. A Model makes one call of it at a time.
 type Source interface {

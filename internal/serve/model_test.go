@@ -102,7 +102,7 @@ func TestImportsNoCompiler(t *testing.T) {
 	}
 	for path := range strings.FieldsSeq(string(listed)) {
 		_, own, ours := strings.Cut(path, "/latte/")
-		if ours && !slices.Contains([]string{"ir", "tensor", "internal/array", "internal/plan", "internal/serve"}, own) {
+		if ours && !slices.Contains([]string{"ir", "internal/ir", "tensor", "internal/array", "internal/plan", "internal/serve"}, own) {
 			t.Errorf("package serve depends on %s", path)
 		}
 	}
