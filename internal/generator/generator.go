@@ -18,9 +18,9 @@ var (
 	PipelinedC func(cpu target.CPU, threads, images int) compile.Backend
 )
 
-// CUDA, which package codegen/cuda sets, returns the code generator for a card.
+// CUDA returns the code generator for a card. Package codegen/cuda sets it.
 // With the precision "tf32" or "bf16", sums of float32 products may use tensor cores.
 var CUDA func(card target.GPU, precision string) compile.Backend
 
-// OpenCL, which package codegen/cl sets, returns the code generator for a device.
+// OpenCL returns the code generator for a device. Package codegen/cl sets it.
 var OpenCL func(device target.GPU) compile.Backend
