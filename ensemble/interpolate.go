@@ -10,7 +10,7 @@ import (
 
 // Interpolate resamples the spatial axes of [N, C, spatial...] to a Size, or by the factors in Scale.
 //
-// Mode "nearest", the default, reads position floor(o * in/out). The others
+// Mode "nearest", the default, reads position floor(o * in/out), worked out in float32. The others
 // sample at (o + 0.5) * in/out - 0.5, or with AlignCorners at o * (in-1)/(out-1).
 type Interpolate struct {
 	Size         []int     `yaml:"size" option:"min=1"`
@@ -31,11 +31,16 @@ func (l Interpolate) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	}
 	switch l.Mode {
 	case "", "nearest":
-		r.Coordinates, r.Nearest = "asymmetric", "floor"
+		r.Coordinates, r.Nearest, r.ByStep = "asymmetric", "floor", true
 	case "bicubic":
 		r.Mode = "cubic"
 	default:
 		r.Mode = "linear"
+		for d := range r.Scales {
+			if r.Shape[d] == x.Dim(d) {
+				r.Scales[d] = 1 // PyTorch copies an axis whose size stays.
+			}
+		}
 	}
 	if l.AlignCorners {
 		if r.Mode == "" {

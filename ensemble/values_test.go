@@ -46,6 +46,11 @@ var workedCases = []struct {
 		name: "a scale for each axis", inputs: "a: [1, 2, 2]", layer: "interpolate, scale: [0.5, 2]",
 		a: []float64{1, 2, 3, 4}, want: []float64{1, 1, 2, 2}, gradient: []float64{2, 2, 0, 0},
 	},
+	{ // In float32, 41 * (2/82) is just below 1.
+		name: "nearest rounds as PyTorch does", inputs: "a: [1, 2]", layer: "interpolate, size: 82",
+		a: []float64{1, 2}, want: slices.Concat(slices.Repeat([]float64{1}, 42), slices.Repeat([]float64{2}, 40)),
+	},
+	{name: "a scale that keeps the size", inputs: "a: [1, 3]", layer: "interpolate, scale: 1.2, mode: linear", a: []float64{1, 2, 4}, want: []float64{1, 2, 4}},
 	{name: "relu at 0", inputs: "a: [2]", layer: "relu", a: []float64{0, 2}, want: []float64{0, 2}, gradient: []float64{0, 1}},
 	{
 		name: "NaN through max", inputs: "a: [2], b: [2]", layer: "max, from: [a, b]",

@@ -143,3 +143,11 @@ func TestAlignedCornersOfAFractionalSize(t *testing.T) {
 	testenv.WantError(t, err, "give sizes instead")
 	wantOutputs(t, parse(t, slices.Concat(content, words(2, "pytorch"))), x, []float64{0, 2, 4})
 }
+
+// In float32, 1 / (2/14) is just below 7.
+func TestNearestRoundsAsRuntimesDo(t *testing.T) {
+	content := model(17, input("x", pb.Float, 14), outputs("y"), ints("sizes", 2),
+		node("y = Resize x _ _ sizes", stringAttr("nearest_mode", "floor"), stringAttr("coordinate_transformation_mode", "asymmetric")))
+	x := counting(14)
+	wantOutputs(t, parse(t, content), inputs{"x": x}, []float64{x.At(0), x.At(6)})
+}

@@ -23,6 +23,8 @@ type Resampling struct {
 	Coordinates string
 	// Nearest is round_prefer_floor, round_prefer_ceil, floor or ceil.
 	Nearest string
+	// ByStep finds the nearest element by a product with 1/scale, as PyTorch does, and not by a division.
+	ByStep bool
 	// CubicA is the cubic's coefficient. 0 stands for -0.75.
 	CubicA float64
 	// ExcludeOutside gives no weight to positions outside the input, which otherwise repeat its border.

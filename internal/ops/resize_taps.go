@@ -10,13 +10,15 @@ const cropAndResize = "tf_crop_and_resize"
 
 // line is one axis that is resized.
 type line struct {
-	from, to   int
-	scale      float64
-	start, end float64 // the region
+	from, to        int
+	scale           float64
+	start, end      float64 // the region
+	nearest, byStep bool
 }
 
 func (r Resampling) line(axis, size int) line {
 	l := line{from: size, to: r.Shape[axis], scale: float64(r.Shape[axis]) / float64(size), end: 1}
+	l.nearest, l.byStep = r.Mode == "nearest", r.ByStep
 	if len(r.Scales) > 0 {
 		l.scale = r.Scales[axis]
 	}
@@ -26,12 +28,16 @@ func (r Resampling) line(axis, size int) line {
 	return l
 }
 
-// unscale returns o / scale, exactly where the scale is the ratio of the sizes and the result is whole.
+// unscale returns o / scale. For the nearest element it rounds to float32 as other
+// runtimes do, since the last bit then decides between two elements.
 func (l line) unscale(o float64) float64 {
-	if l.scale == float64(l.to)/float64(l.from) {
-		return o * float64(l.from) / float64(l.to)
+	switch {
+	case !l.nearest:
+		return o / l.scale
+	case l.byStep:
+		return float64(float32(o) * float32(1/l.scale))
 	}
-	return o / l.scale
+	return float64(float32(o) / float32(l.scale))
 }
 
 func (l line) halfPixel(o float64) float64 { return l.unscale(o+0.5) - 0.5 }
