@@ -43,7 +43,8 @@ func BenchmarkServing(b *testing.B) {
 		}
 		group.Wait()
 	}
-	together(b, 64, 2000) // compiles every size, and touches every work area
+	together(b, 1, len(sizes)) // compiles every size, in a fixed order
+	together(b, 64, 2000)      // touches every work area
 	for _, callers := range []int{1, 4, 64} {
 		b.Run(fmt.Sprint("callers=", callers), func(b *testing.B) { together(b, callers, b.N) })
 	}
