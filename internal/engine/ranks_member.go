@@ -94,18 +94,11 @@ func offsetRandom(p *ir.Program, rows int) {
 		if counter.Op() == ir.OpValue {
 			_, last = counter.Index().Bounds()
 		}
-		return draw(e.DType(), e.Args()[0], counter.Add(first.Mul(ir.Num(float64(last/rows+1)))))
+		return e.WithCounter(counter.Add(first.Mul(ir.Num(float64(last/rows+1)))))
 	}
 	for i, s := range p.Stages {
 		p.Stages[i] = s.Rewrite(offset)
 	}
-}
-
-// draw returns the random number of a key and a counter. Only a builder makes such a node, so it fills in a builder's.
-func draw(float ir.DType, key, counter *ir.Expr) *ir.Expr {
-	blank := ir.NewBuilder(&ir.Program{}, float).Random(ir.NewVar("n", 2).Index())
-	filling := map[ir.Key]*ir.Expr{blank.Args()[0].Key(): key, blank.Args()[1].Key(): counter}
-	return blank.Rewrite(func(e *ir.Expr) *ir.Expr { return cmp.Or(filling[e.Key()], e) })
 }
 
 // own returns the rank's inputs for a batch, which has its rows or all rows.

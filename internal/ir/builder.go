@@ -116,9 +116,9 @@ func (b *Builder) Random(counter Index) *Expr {
 	return operation(OpRandom, b.float, false, key, Value(counter))
 }
 
-// WithCounter returns the number that the stream of e, which Random made, has for another counter.
-func (e *Expr) WithCounter(counter Index) *Expr {
-	return operation(OpRandom, e.dtype, false, e.args[0], Value(counter))
+// WithCounter returns the number that the stream of e, which Random made, has for another int64 counter.
+func (e *Expr) WithCounter(counter *Expr) *Expr {
+	return operation(OpRandom, e.dtype, false, e.args[0], counter)
 }
 
 // Check adds a Check, where what names an element of t in the error.

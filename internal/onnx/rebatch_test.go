@@ -57,6 +57,38 @@ func TestImportInParts(t *testing.T) {
 	}
 }
 
+// These would lower at the new batch with no error, and with outputs of the right shape.
+func TestImportKeepsItemsApart(t *testing.T) {
+	for name, nodes := range map[string][][]byte{
+		"all axes": {node("total = ReduceSum x", intAttr("keepdims", 0))},
+		"free size": {ints("flat", -1, 2), ints("back", 1, -1), ints("axis", 1),
+			node("rows = Reshape x flat"), node("line = Reshape rows back"), node("total = ReduceSum line axis")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			content := model(17, input("x", pb.Float, 1, 2, 2), outputs("y"), slices.Concat(nodes...), node("y = Add x total"))
+			imported(t, content, counting(2, 2, 2), false).wantOutputs(t, []float64{6, 7, 8, 9, 26, 27, 28, 29})
+		})
+	}
+}
+
+func TestImportAfterAnotherLayer(t *testing.T) {
+	b := ir.NewBuilder(&ir.Program{}, ir.F32)
+	x := b.Map("earlier", []int{3, 2}, func([]ir.Index) *ir.Expr { return ir.Const(ir.F32, 1) })
+	m := parse(t, model(17, input("x", pb.Float, 1, 2), outputs("y"), node("y = Relu x")))
+	if got, _, err := m.Import(b, []*ir.Tensor{x}, false); err != nil || !slices.Equal(got[0].Tensor.Shape(), x.Shape()) {
+		t.Errorf("got %v and the error %v", got, err)
+	}
+}
+
+// Ranks that share a batch rely on this to draw what one process would.
+func TestPartsDrawInTheOrderOfTheirItems(t *testing.T) {
+	content := model(17, input("x", pb.Float, 1, 3), outputs("y"), node("y = RandomUniform", intsAttr("shape", 1, 3)))
+	few, more := imported(t, content, counting(2, 3), false).drawn(t), imported(t, content, counting(5, 3), false).drawn(t)
+	if !slices.Equal(few, more[:len(few)]) {
+		t.Errorf("two items draw %v, but the first two of five %v", few, more[:len(few)])
+	}
+}
+
 func TestStatisticsAreNotTakenFromParts(t *testing.T) {
 	m := parse(t, model(17, input("x", pb.Float, 8, 1), outputs("y"), floats("scale", 2), floats("bias", 1), floats("mean", 10), floats("var", 4),
 		node("h = BatchNormalization x scale bias mean var", intAttr("training_mode", 1)),

@@ -18,14 +18,14 @@ const module = "github.com/latte/latte"
 var layers = []struct {
 	name, above, packages string
 }{
-	{"basics", "", `ir internal/ir tensor templates internal/array internal/plan internal/graph internal/target internal/native
+	{"basics", "", `ir internal/ir tensor templates internal/array internal/plan internal/graph internal/itemwise internal/target internal/native
 		internal/atomicfile internal/mapped internal/spill internal/format/text
 		internal/cache internal/suggest internal/option internal/human internal/turns internal/testenv`},
 	{"files", "basics", "internal/format internal/dataset internal/trainlog"},
 	{"execution", "files", "internal/cpu/executor internal/offload internal/cuda internal/opencl internal/serve internal/artifact bundle"},
 	{"front ends", "files", `ensemble internal/ops internal/neuron internal/python internal/onnx internal/netfile
 		internal/caffe internal/solver internal/weights`},
-	{"passes", "basics", "internal/passes internal/kernel internal/compile internal/itemwise internal/records"},
+	{"passes", "basics", "internal/passes internal/kernel internal/compile internal/records"},
 	{"code generators", "passes", "codegen internal/cast internal/generator"},
 	{"compilation", "code generators, execution", "runtime jit internal/toolchain internal/cpu internal/bundler internal/distribute"},
 	{"measurement", "compilation", "tune internal/autotune internal/roofline internal/explain"},

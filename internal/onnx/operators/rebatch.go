@@ -6,6 +6,7 @@ import (
 
 	"github.com/latte/latte/internal/graph"
 	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/itemwise"
 	"github.com/latte/latte/internal/onnx/pb"
 )
 
@@ -14,7 +15,7 @@ import (
 type rebatching struct {
 	from, to  int
 	recording bool
-	itemwise  map[*pb.Node][]itemReshape
+	reshapes  map[*pb.Node][]itemReshape
 }
 
 type itemReshape struct{ before, after []int }
@@ -22,24 +23,42 @@ type itemReshape struct{ before, after []int }
 // lowerRebatched lowers a model for another batch than the file's. Where changing its Reshape nodes
 // is not enough, the model is run on each part of the batch that has the file's size.
 func lowerRebatched(b *ir.Builder, m *pb.Model, r Request, from, to int) (*graph.Graph, error) {
-	batch := &rebatching{from: from, to: to, recording: true, itemwise: map[*pb.Node][]itemReshape{}}
+	batch := &rebatching{from: from, to: to, recording: true, reshapes: map[*pb.Node][]itemReshape{}}
 	scratch := func() *ir.Builder { return ir.NewBuilder(&ir.Program{}, b.Float()) }
 	original, err := lower(scratch(), m, r.withBatch(from), batch)
 	if err != nil {
 		return nil, err
 	}
 	batch.recording = false
-	trial, err := lower(scratch(), m, r, batch)
+	trial, err := lower(scratch(), m, r.withBatch(to), batch)
 	if err == nil {
-		if err = batch.checkOutputs(original.Outputs, trial.Outputs); err == nil {
-			return lower(b, m, r, batch)
-		}
+		err = batch.checkOutputs(original.Outputs, trial.Outputs)
 	}
 	// Statistics of the batch would become those of a part.
-	if len(original.Program.Updates) == 0 && batch.areItemwise(r.Inputs, original.Outputs) {
+	divisible := len(original.Program.Updates) == 0 && batch.areBatched(r.Inputs, original.Outputs)
+	switch {
+	case divisible && (err != nil || !keepsItemsApart(trial, to) && keepsItemsApart(original, from)):
 		return lowerInParts(b, m, r, from)
+	case err != nil:
+		return nil, fmt.Errorf("%w (the file was made for a batch of %d, not %d: export it with a dynamic first axis)", err, from, to)
 	}
-	return nil, fmt.Errorf("%w (the file was made for a batch of %d, not %d: export it with a dynamic first axis)", err, from, to)
+	return lower(b, m, r, batch)
+}
+
+// keepsItemsApart reports whether each item's outputs provably depend on no other item. A model made for one
+// item may sum over the batch's axis with the rest, or reshape it away, and its shapes need not show that.
+func keepsItemsApart(g *graph.Graph, items int) bool {
+	p := &ir.Program{Outputs: g.Outputs}
+	for _, s := range g.Program.Stages {
+		p.Stages = append(p.Stages, s.Rewrite(func(e *ir.Expr) *ir.Expr {
+			if isRandom(e) {
+				return ir.Const(e.DType(), 0.5) // Its counter uses the item's position, but reads no other item.
+			}
+			return e
+		}))
+	}
+	_, proved := itemwise.NewProver().Prove(p, g.Inputs, items)
+	return proved
 }
 
 // fileBatch returns the batch that the file was made for, and the inputs' own. It reports whether they differ.
@@ -74,8 +93,8 @@ func (r *rebatching) checkOutputs(original, rebatched []ir.Output) error {
 	return nil
 }
 
-// areItemwise reports whether every input, and every output of the original, starts with its batch.
-func (r *rebatching) areItemwise(inputs []*ir.Tensor, original []ir.Output) bool {
+// areBatched reports whether every input, and every output of the original, starts with its batch.
+func (r *rebatching) areBatched(inputs []*ir.Tensor, original []ir.Output) bool {
 	return !slices.ContainsFunc(inputs, func(t *ir.Tensor) bool { return t.Rank() == 0 || t.Dim(0) != r.to }) &&
 		!slices.ContainsFunc(original, func(o ir.Output) bool { return o.Tensor.Rank() == 0 || o.Tensor.Dim(0) != r.from })
 }
@@ -88,11 +107,11 @@ func (r *rebatching) reshape(n *pb.Node, before []int, asked func() []int) []int
 	if r.recording {
 		after := asked()
 		if len(after) > 0 && before[0] == r.from && after[0] == r.from {
-			r.itemwise[n] = append(r.itemwise[n], itemReshape{with(before, 0, r.to), with(after, 0, r.to)})
+			r.reshapes[n] = append(r.reshapes[n], itemReshape{with(before, 0, r.to), with(after, 0, r.to)})
 		}
 		return after
 	}
-	for _, seen := range r.itemwise[n] {
+	for _, seen := range r.reshapes[n] {
 		if slices.Equal(seen.before, before) {
 			return seen.after
 		}

@@ -128,11 +128,13 @@ func (r *replicator) stage(s *ir.Stage, out stack) *ir.Stage {
 	return s
 }
 
-// inPart returns a copy of s that reads the values of a part, and draws random numbers of its own.
+// inPart returns a copy of s that reads the values of a part, and draws the random numbers that follow the last part's.
 func (r *replicator) inPart(s *ir.Stage, part ir.Index) *ir.Stage {
 	return s.Rewrite(func(e *ir.Expr) *ir.Expr {
 		if isRandom(e) {
-			return e.WithCounter(e.Args()[1].Index().Times(r.parts).Add(part))
+			counter := e.Args()[1].Index()
+			_, last := counter.Bounds()
+			return e.WithCounter(ir.Value(counter.AddTimes(part, last+1)))
 		}
 		return r.read(e, part)
 	})
