@@ -79,13 +79,7 @@ func addOutputs(g *graph.Graph, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor,
 func redefine(p *ir.Program, t, source *ir.Tensor) {
 	i := slices.IndexFunc(p.Stages, func(s *ir.Stage) bool { return s.Out == t })
 	old := p.Stages[i]
-	var axes []*ir.Var
-	for _, size := range t.Shape() {
-		axes = append(axes, ir.NewVar("i", size))
-	}
-	if old.Loop != nil {
-		axes[0] = old.Loop.Step
-	}
+	axes := ir.NewAxes(t.Shape(), old.Loop)
 	p.Stages[i] = &ir.Stage{Kind: ir.Map, Out: t, Axes: axes, Body: source.At(ir.Indices(axes)...), Loop: old.Loop, Layer: old.Layer}
 	delete(p.Gradients, t)
 }

@@ -80,6 +80,23 @@ var largeForms = map[string]func(p *program){
 			p.output(p.Sort("order", []ir.Reducer{ir.ArgMax, ir.ArgMin}[order], x.Shape(), 1-order, func(i []ir.Index) *ir.Expr { return x.At(i...) }))
 		}
 	},
+	"sort of computed keys": func(p *program) {
+		x := p.integers(ir.Input, 50, 3, 300)
+		for _, key := range []func(i []ir.Index) *ir.Expr{
+			func(i []ir.Index) *ir.Expr { return x.At(ir.Fixed(0), i[1]) },
+			func(i []ir.Index) *ir.Expr { return x.At(i[0], ir.Fixed(0)) },
+			func(i []ir.Index) *ir.Expr { return x.At(i[0], x.At(i...).Index()) },
+			func(i []ir.Index) *ir.Expr { return x.At(i[0], i[1].Plus(-7)) },
+			func(i []ir.Index) *ir.Expr { return ir.Value(i[1].Mod(7)) },
+		} {
+			p.output(p.Sort("order", ir.ArgMax, x.Shape(), 1, key))
+		}
+		for _, keys := range []*ir.Tensor{x, p.integers(ir.Param, 50, 3, 300)} {
+			p.Loop(3, false, func(ir.Index) {
+				p.output(p.Sort("order", ir.ArgMin, x.Shape(), 1, func(i []ir.Index) *ir.Expr { return keys.At(i...) }))
+			})
+		}
+	},
 	"scatter": func(p *program) {
 		x, rows := p.integers(ir.Input, 9, 300, 6), p.integers(ir.Input, 40, 300)
 		p.output(p.Scatter("table", ir.Sum, []int{31, 6}, x.Shape(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
