@@ -143,7 +143,8 @@ type Scaling struct {
 	ChannelsLast bool
 }
 
-// Scaling returns that of an input, if training scaled it. [Model.Run] does not apply it: the caller must.
+// Scaling returns that of an input, if the weights or the net's data section have one.
+// [Model.Run] does not apply it: the caller must.
 func (m *Model) Scaling(input string) (_ Scaling, scaled bool) {
 	s, scaled := m.manifest.Scaling[input]
 	return Scaling{slices.Clone(s.Scale), slices.Clone(s.Mean), slices.Clone(s.Std), s.ChannelsLast}, scaled

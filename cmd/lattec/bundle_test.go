@@ -132,6 +132,23 @@ func TestABundleTellsHowItsInputsWereScaled(t *testing.T) {
 	wantText(t, stdout, `"label":"pet"`)
 }
 
+func TestABundleOfWeightsFromElsewhereTellsTheNetsScaling(t *testing.T) {
+	t.Chdir(t.TempDir())
+	testenv.Write(t, ".", "net.yaml", `
+inputs: {x: [2, 2, 3]}
+layers: [{type: relu}]
+data: {test: {x: {file: pictures, scale: 0.5, mean: [1, 2, 3]}}}
+`)
+	lattec(t, 0, "build", ".", "-o", "out")
+	model, err := bundle.Open("out")
+	noError(t, err)
+	defer func() { _ = model.Close() }()
+	want := bundle.Scaling{Scale: []float64{0.5}, Mean: []float64{1, 2, 3}, Std: []float64{1}, ChannelsLast: true}
+	if got, _ := model.Scaling("x"); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
 func TestWhatABundleRefuses(t *testing.T) {
 	home := t.TempDir()
 	net, dir := testenv.Write(t, home, "net.yaml", "inputs: {x: [2]}\nlayers: [{type: relu}]\n"), filepath.Join(home, "b")

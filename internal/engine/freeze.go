@@ -27,7 +27,7 @@ type Frozen struct {
 	// Params holds the weights that they need, and Metadata what is stored with those.
 	Params   map[string]array.Array
 	Metadata map[string]string
-	// Learned is what the training data showed, and Data what else the bundle needs to read files as the net does.
+	// Learned says how each input is prepared, and Data what else the bundle needs to read files as the net does.
 	Learned dataset.Learned
 	Data    json.RawMessage
 }
@@ -63,11 +63,32 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 		}
 		maps.Copy(f.Params, values)
 	}
-	if f.Learned, err = j.Learned(); err != nil {
+	if f.Learned, err = j.encodings(f.Step.Graph); err != nil {
 		return nil, err
 	}
 	f.Data, err = json.Marshal(j.bundledData(dir, f.Programs[len(f.Programs)-1]))
 	return f, err
+}
+
+// encodings returns how ReadInput prepares each of g's inputs, whether the weights or the net's data section say so.
+func (j *Job) encodings(g *graph.Graph) (dataset.Learned, error) {
+	learned, err := j.Learned()
+	if err != nil {
+		return nil, err
+	}
+	all := dataset.Learned{}
+	maps.Copy(all, learned)
+	for _, t := range g.Inputs {
+		e, unknown := j.encoding(graph.Input{Name: t.Name(), DType: t.DType()}, dataset.Source{})
+		if unknown != nil {
+			continue // Weights that are not trained yet may still be bundled.
+		}
+		if channels := max(len(e.Scale), len(e.Mean), len(e.Std)); channels > 1 && t.Rank() == 4 && t.Dim(1) != channels {
+			e.ChannelsLast = true
+		}
+		all[t.Name()] = e
+	}
+	return all, nil
 }
 
 // Plan plans each program for a target.
