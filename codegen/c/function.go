@@ -35,6 +35,10 @@ var dialect = cast.Dialect{
 	Words: map[string]string{"INFINITY": "__builtin_inff()", "NAN": `__builtin_nanf("")`},
 }
 
+// maxBranches is the most choices between scalars that a kernel makes by branching. A neuron's unrolled
+// loops can have hundreds on related conditions, and gcc then takes minutes to thread jumps through them.
+const maxBranches = 64
+
 // generateAll returns the code of each kernel. It writes equal kernels once, and different ones in parallel.
 func (g *generation) generateAll() ([]plan.Kernel, error) {
 	kernels := g.unit.Kernels
@@ -82,12 +86,11 @@ func (g *generation) circumstances(k *kernel.Kernel) string {
 
 // generate returns the C function that runs k by its schedule.
 func (g *generation) generate(k *kernel.Kernel, description string) (plan.Kernel, error) {
-	s, e := g.schedules[k], emit.New(g.unit, g.lanes(k), widest(k))
-	var task cast.Stmt
-	arguments := e.Sealed(func() {
-		declareArguments(e, k)
-		task = e.Sealed(func() { s.emit(e) })
-	})
+	s := g.schedules[k]
+	e, arguments, task := g.emitBody(k, false)
+	if e.Choices > maxBranches {
+		e, arguments, task = g.emitBody(k, true)
+	}
 	function, err := emit.Fill("cpu/kernel.c", cast.Holes{
 		"name": cast.Name(emit.Unnamed), "description": cast.Comment(abridge(description) + "\n" + s.String()),
 		"tables": e.Tables(), "arguments": arguments, "task": task,
@@ -101,6 +104,16 @@ func (g *generation) generate(k *kernel.Kernel, description string) (plan.Kernel
 		Symbol: symbol, Source: source,
 		Tasks: s.tasks(), Scratch: int64(e.Scratch), Key: kernel.Digest(description), Schedule: s.String(),
 	}, err
+}
+
+func (g *generation) emitBody(k *kernel.Kernel, avoidBranches bool) (e *emit.Emitter, arguments, task cast.Stmt) {
+	e = emit.New(g.unit, g.lanes(k), widest(k))
+	e.AvoidBranches = avoidBranches
+	arguments = e.Sealed(func() {
+		declareArguments(e, k)
+		task = e.Sealed(func() { g.schedules[k].emit(e) })
+	})
+	return e, arguments, task
 }
 
 // abridge cuts off the lines of a description that nobody would read to their end.

@@ -70,7 +70,7 @@ func (n *nest) chooseTile() {
 	if across {
 		k.Over = append(kernel.Without(k.Over, n.vector), n.vector)
 	}
-	n.unrollOver = k.Kind == ir.Reduce && !across && ir.Volume(k.Over) <= maxUnrolledTerms
+	n.unrollOver = k.Kind == ir.Reduce && !across && ir.Volume(k.Over) <= min(maxUnrolledTerms, k.MostCopies())
 	switch {
 	case n.vector == nil:
 	case k.Kind == ir.Reduce && !n.unrollOver: // enough sums to hide the latency of adding

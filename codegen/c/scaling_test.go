@@ -3,11 +3,14 @@ package c_test
 import (
 	"fmt"
 	"runtime"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/latte/latte/internal/compile"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
+	"github.com/latte/latte/internal/judge/suite"
 	"github.com/latte/latte/internal/ops"
 )
 
@@ -54,5 +57,32 @@ func TestCostIsLinearInBranches(t *testing.T) {
 		if arguments > 100 {
 			t.Errorf("%s: one kernel takes %d arguments", name, arguments)
 		}
+	}
+}
+
+func TestManyChoicesAreNoBranches(t *testing.T) {
+	n := slices.IndexFunc(suite.Corners(), func(c suite.Case) bool { return c.Name == "many branches" })
+	p, _ := suite.Corners()[n].Build(t, ir.F32)
+	planned, err := compile.Compile(p, host(t).Backend, compile.Options{})
+	succeed(t, err)
+	if branches := strings.Count(planned.Kernels[0].Source, " ? "); branches > 1 {
+		t.Errorf("the kernel has %d branches", branches)
+	}
+}
+
+func TestALargeBodyIsNotUnrolled(t *testing.T) {
+	b, x := ir.NewBuilder(&ir.Program{}, ir.F32), ir.NewTensor(ir.Input, "x", ir.F32, 3, 20)
+	y := b.Reduce("y", ir.Sum, []int{3}, []int{3}, func(i, k []ir.Index) *ir.Expr {
+		term := x.At(k[0], i[0])
+		for range 1000 {
+			term = term.Mul(term).Add(ir.Value(i[0])).Sin()
+		}
+		return term
+	})
+	b.Program().Outputs = []ir.Output{{Name: "y", Tensor: y}}
+	planned, err := compile.Compile(b.Program(), host(t).Backend, compile.Options{})
+	succeed(t, err)
+	if copies := strings.Count(planned.Kernels[0].Source, ";\n") / 3000; copies != 1 {
+		t.Errorf("the body is written %d times", copies)
 	}
 }

@@ -7,7 +7,11 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-const maxUnrolledPoints = 64
+const (
+	maxUnrolledPoints = 64
+	// maxUnrolledNodes bounds the code that unrolling makes of a large body, since C compilers take more than linear time.
+	maxUnrolledNodes = 2500
+)
 
 // Without returns a copy of vars that lacks some.
 func Without(vars []*ir.Var, drop ...*ir.Var) []*ir.Var {
@@ -33,24 +37,29 @@ func ByStride(vars []*ir.Var, address ir.Index) []*ir.Var {
 	return vars
 }
 
+// MostCopies returns how often k's body may be written out by unrolling.
+func (k *Kernel) MostCopies() int { return max(1, maxUnrolledNodes/len(k.walk().nodes)) }
+
 // AxesToUnroll returns the short axes that decide what the kernel computes, and not only where.
 func (k *Kernel) AxesToUnroll() []*ir.Var {
 	if k.Kind.IsOrdered() {
 		return nil
 	}
 	var unrolled []*ir.Var
-	k.Walk(func(x *ir.Expr) {
-		limit := 0
-		switch x.Op() {
-		case ir.OpChoose:
-			limit = 8
-		case ir.OpValue, ir.OpInRange:
-			limit = 3
-		}
+	unroll := func(i ir.Index, longest, points int) {
 		for _, v := range k.Axes {
-			if v.Extent() <= limit && x.Indices()[0].Uses(v) && !slices.Contains(unrolled, v) && ir.Volume(unrolled)*v.Extent() <= maxUnrolledPoints {
+			if v.Extent() <= longest && i.Uses(v) && !slices.Contains(unrolled, v) && ir.Volume(unrolled)*v.Extent() <= points {
 				unrolled = append(unrolled, v)
 			}
+		}
+	}
+	copies := min(maxUnrolledPoints, k.MostCopies())
+	k.Walk(func(x *ir.Expr) {
+		switch x.Op() {
+		case ir.OpChoose: // each copy keeps only its own option
+			unroll(x.Indices()[0], 8, maxUnrolledPoints)
+		case ir.OpValue, ir.OpInRange:
+			unroll(x.Indices()[0], 3, copies)
 		}
 	})
 	return Without(k.Axes, Without(k.Axes, unrolled...)...)

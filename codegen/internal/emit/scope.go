@@ -18,6 +18,9 @@ type Emitter struct {
 	IndexType cast.Type
 	// AvoidTables keeps guards at their loads, for devices on which a table of fill values is no gain.
 	AvoidTables bool
+	// AvoidBranches chooses between scalar floats without a branch. Choices counts those choices, however they are made.
+	AvoidBranches bool
+	Choices       int
 	// GlobalSpace and PrivateSpace start the types of pointers to attached and to private memory.
 	GlobalSpace, PrivateSpace cast.Type
 	Unit                      *kernel.Unit

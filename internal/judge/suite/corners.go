@@ -11,7 +11,7 @@ func Corners() []Case {
 		{"slice of one piece", sliceOfOnePiece}, {"any and all", anyAndAll}, {"empty window", emptyWindow},
 		{"variable names", variableNames}, {"strided windows", stridedWindows}, {"prime length", primeLength},
 		{"broadcast factor", broadcastFactor}, {"diagonal", diagonal}, {"padded rows", paddedRows},
-		{"many operands", manyOperands},
+		{"many operands", manyOperands}, {"many branches", manyBranches},
 	}
 }
 
@@ -106,4 +106,18 @@ func manyOperands(m *maker) {
 	})
 	m.output(state, m.Map("sum", []int{2, 3, 5}, func(i []ir.Index) *ir.Expr { return sum(ir.Num(1), i[1:]) }))
 	m.output(m.must(ops.Concat(m.Builder, 1, parts...)))
+}
+
+// manyBranches makes many choices between scalars, each of which leaves its mark on the result.
+func manyBranches(m *maker) {
+	const count = 80
+	x := m.input(count)
+	m.output(m.Map("chosen", nil, func([]ir.Index) *ir.Expr {
+		total := ir.Const(m.Float(), 0)
+		for n := range count {
+			term := x.At(ir.Fixed(n))
+			total = ir.Select(term.Less(ir.Num(0)), total.Sub(term), total)
+		}
+		return total
+	}))
 }
