@@ -32,8 +32,13 @@ func (in *interpreter) each(at ast.Expr, carried []string, body func(item value)
 	case *ast.ListComp:
 		in.generate(n.Generators, carried, func() { body(in.eval(n.Elt)) })
 	default:
-		in.iterate(loop{at, in.asSequence(at, in.eval(at)), carried, body})
+		in.eachOfWhole(at, carried, body)
 	}
+}
+
+// eachOfWhole is each for a sequence that is evaluated before body first runs.
+func (in *interpreter) eachOfWhole(at ast.Expr, carried []string, body func(item value)) {
+	in.iterate(loop{at, in.asSequence(at, in.eval(at)), carried, body})
 }
 
 // generate runs body within the for and if clauses of a generator, whose variables are its own.
@@ -42,8 +47,11 @@ func (in *interpreter) generate(clauses []ast.Comprehension, carried []string, b
 		body()
 		return
 	}
-	clause, outer := clauses[0], maps.Clone(in.variables)
-	in.each(clause.Iter, carried, func(item value) {
+	clause, outer, each := clauses[0], maps.Clone(in.variables), in.each
+	if _, isList := clause.Iter.(*ast.ListComp); isList && slices.ContainsFunc(carried, isAttribute) {
+		each = in.eachOfWhole // Methods change attributes meanwhile, so it matters that Python makes the list first.
+	}
+	each(clause.Iter, carried, func(item value) {
 		in.assign(clause.Target, item)
 		in.branch(clause.Iter, in.conjunction(clause.Ifs), func() { in.generate(clauses[1:], carried, body) }, func() {})
 	})

@@ -312,3 +312,14 @@ class RangesOverFloats(Neuron):
             self.value += self.x[i]
         for i in range(int(min(max(self.own * 9, 0), 5)), int(abs(self.x[0]) * 50) % 20):
             self.value += self.long[i]
+
+
+class ListsComeFirst(Neuron):
+    def bump(self, v):
+        self.value += v
+        return self.value
+
+    def forward(self):
+        later = sum(v * self.value for v in [self.bump(w) for w in self.x])
+        earlier = sum(self.bump(v) for v in [self.value * k for k in range(3)])
+        self.value = later + earlier
