@@ -12,7 +12,7 @@ addEventListener("load", () => {
   const picked = texts(shown("article h3")).join();
   filter.value = "SECOND";
   filter.dispatchEvent(new Event("input"));
-  find("[data-pass]")[1].click();
+  find("[data-pass]").find((pass) => pass.textContent.startsWith("inline")).click();
 
   document.body.dataset.probe = JSON.stringify({
     errors, picked, title: document.title,
