@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte/internal/human"
+	"github.com/latte/latte/internal/suggest"
 	"github.com/latte/latte/runtime"
 )
 
@@ -15,6 +16,9 @@ func cacheCommand(c *cli) *cobra.Command {
 		return func(_ *cobra.Command, kinds []string) error {
 			dir, err := runtime.CacheDir()
 			if err != nil {
+				return err
+			}
+			if err := c.warnOfAbsentKinds(kinds); err != nil {
 				return err
 			}
 			entries, err := find(kinds...)
@@ -31,6 +35,28 @@ func cacheCommand(c *cli) *cobra.Command {
 		&cobra.Command{Use: "clean [KIND...]", Aliases: []string{"clear"}, Short: "Remove the cache's entries", RunE: action("is rid of", runtime.CleanCache)},
 	)
 	return cmd
+}
+
+// warnOfAbsentKinds keeps a mistyped kind from passing for an empty one.
+func (c *cli) warnOfAbsentKinds(kinds []string) error {
+	if len(kinds) == 0 {
+		return nil
+	}
+	entries, err := runtime.ListCache()
+	if err != nil {
+		return err
+	}
+	var present []string
+	for _, e := range entries {
+		present = append(present, e.Kind)
+	}
+	present = slices.Compact(present)
+	for _, kind := range kinds {
+		if !slices.Contains(present, kind) {
+			c.notef("warning: the cache has nothing of the kind %q%s; its kinds are %q", kind, suggest.DidYouMean(kind, present), present)
+		}
+	}
+	return nil
 }
 
 func (c *cli) reportCache(dir, verb string, entries []runtime.CacheEntry) error {

@@ -27,7 +27,7 @@ func convertCommand(c *cli) *cobra.Command {
 			"  lattec convert solver.prototxt --shape data=1x1x28x28 --train data=images.npy --train label=labels.npy -o model",
 	}
 	v, flags := &conversion{modelFlags: c.addModel(cmd)}, cmd.Flags()
-	for _, idle := range []string{"backend", "precision", "threads", "batch", "data-dir"} {
+	for _, idle := range []string{"backend", "precision", "threads", "batch", "data-dir", "device"} {
 		_ = flags.MarkHidden(idle) // Nothing is compiled or run.
 	}
 	flags.StringVar(&v.solver, "solver", "", "take the solver from `FILE`")
@@ -40,6 +40,9 @@ func convertCommand(c *cli) *cobra.Command {
 }
 
 func (v *conversion) run(prototxt string) (err error) {
+	if hasExtension(prototxt, ".onnx", ".yaml", ".yml", ".caffemodel") {
+		return usagef("convert takes a Caffe prototxt, with its .caffemodel as --weights; other models need no converting")
+	}
 	files := latte.Conversion{Prototxt: prototxt, Solver: v.solver}
 	files.Net, files.Weights = v.targets()
 	if files.Train, err = dataFiles("train", v.train); err != nil {
@@ -64,12 +67,17 @@ func (v *conversion) run(prototxt string) (err error) {
 	if err := latte.ConvertCaffe(files, options...); err != nil {
 		return err
 	}
-	return v.cli.report(result, func(p *page) { p.linef("Wrote %s", strings.Join(written, " and ")) })
+	return v.cli.report(result, func(p *page) {
+		p.linef("Wrote %s", strings.Join(written, " and "))
+		if v.weights != "" {
+			p.linef("To use the weights, give each command --weights %s", files.Weights)
+		}
+	})
 }
 
 func (v *conversion) targets() (net, weights string) {
-	if extension := filepath.Ext(v.out); strings.EqualFold(extension, ".yaml") || strings.EqualFold(extension, ".yml") {
-		return v.out, strings.TrimSuffix(v.out, extension) + ".safetensors"
+	if hasExtension(v.out, ".yaml", ".yml") {
+		return v.out, strings.TrimSuffix(v.out, filepath.Ext(v.out)) + ".safetensors"
 	}
 	return filepath.Join(v.out, "net.yaml"), filepath.Join(v.out, "weights.safetensors")
 }

@@ -3,10 +3,6 @@ package main
 import (
 	"cmp"
 	"io"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,9 +21,8 @@ func explainCommand(c *cli) *cobra.Command {
 	path := cmd.Flags().StringP("output", "o", "explain.html", "write the page to `FILE`")
 	duration := addSpan(cmd, "time", time.Second/2, "how long to time the step, and then its kernels")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		isPage := slices.Contains([]string{".html", ".htm"}, strings.ToLower(filepath.Ext(*path)))
-		if info, err := os.Stat(*path); err == nil && info.Size() > 0 && !isPage {
-			return usagef("%s exists and is not a page: give -o a name that ends in .html", *path)
+		if err := pageFile.mayReplace(*path); err != nil {
+			return err
 		}
 		net, err := model.load(args[0])
 		if err != nil {

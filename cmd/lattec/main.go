@@ -98,6 +98,7 @@ func (c *cli) root() *cobra.Command {
 	}
 	root.SetOut(c.stdout)
 	root.SetErr(c.stderr)
+	root.SetFlagErrorFunc(suggestFlag)
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print one JSON object")
 	for _, command := range commands {
 		root.AddCommand(command(c))

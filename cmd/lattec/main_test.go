@@ -51,23 +51,28 @@ func wantPositive(t *testing.T, result object, keys ...string) {
 
 func TestWrongUsage(t *testing.T) {
 	for line, want := range map[string]string{
-		"":                                  "no command",
-		"trian digits":                      "train",
-		"train":                             "takes one model",
-		"build digits --mode fit":           "infer, train",
-		"build digits --backend tpu":        "cuda",
-		"build digits --threads 0":          "from 1",
-		"build digits --shape 1x2":          "NAME=1x3x224x224",
-		"build digits --colour":             "unknown flag",
-		"bench gemm --shape 4x4":            "MxNxK",
-		"bench digits --dtype f64":          "--precision",
-		"train digits --resume":             "--checkpoint",
-		"train digits --epochs 1 --steps 1": "not both",
-		"run digits --input image=":         "NAME=FILE",
-		"bench digits --time -1s":           "above zero",
-		"completion":                        "bash, zsh",
-		"completion tcsh":                   "tcsh",
-		"cache purge":                       "purge",
+		"":                                   "no command",
+		"trian digits":                       "train",
+		"train":                              "takes one model",
+		"build digits --mode fit":            "infer, train",
+		"build digits --backend tpu":         "cuda",
+		"build digits --threads 0":           "from 1",
+		"build digits --shape 1x2":           "NAME=1x3x224x224",
+		"build digits --colour":              "unknown flag",
+		"train digits --epoch 2":             `did you mean "--epochs"?`,
+		"train digits --batch-size=2":        `did you mean "--batch"?`,
+		"train digits -o w.caffemodel":       "end the name in .safetensors",
+		"train digits -o w --checkpoint ./w": "the same file",
+		"convert model.onnx":                 "takes a Caffe prototxt",
+		"bench gemm --shape 4x4":             "MxNxK",
+		"bench digits --dtype f64":           "--precision",
+		"train digits --resume":              "--checkpoint",
+		"train digits --epochs 1 --steps 1":  "not both",
+		"run digits --input image=":          "NAME=FILE",
+		"bench digits --time -1s":            "above zero",
+		"completion":                         "bash, zsh",
+		"completion tcsh":                    "tcsh",
+		"cache purge":                        "purge",
 	} {
 		stdout, stderr := lattec(t, exitUsage, strings.Fields(line)...)
 		if wantText(t, stderr, want, "--help"); stdout != "" {
@@ -138,6 +143,8 @@ func TestSmallCommands(t *testing.T) {
 		wantText(t, stdout, want)
 	}
 	lattec(t, 0, "build", testenv.Write(t, t.TempDir(), "net.yaml", "inputs: {x: [2]}\nlayers: [{type: relu}]"))
+	_, stderr := lattec(t, 0, "cache", "clean", "cpus")
+	wantText(t, stderr, `nothing of the kind "cpus" (did you mean "cpu"?)`)
 	wantPositive(t, lattecJSON(t, "cache", "clean"), "entries", "bytes")
 	if left := lattecJSON(t, "cache")["entries"]; left != 0.0 {
 		t.Errorf("%v entries are left", left)

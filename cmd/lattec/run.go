@@ -37,9 +37,12 @@ func runCommand(c *cli) *cobra.Command {
 	model, r, flags := c.addModel(cmd), &inference{cli: c}, cmd.Flags()
 	flags.StringArrayVarP(&r.inputs, "input", "i", nil, "an input as `NAME=FILE`: npy, npz, pb, IDX, CSV, PNG or JPEG; a bare FILE feeds the first")
 	flags.StringVarP(&r.outDir, "output", "o", "", "write each output to `DIR`/NAME.npy, and not to the screen")
-	flags.Float64SliceVar(&r.preparation.Scale, "scale", nil, "prepare float inputs as (x*scale - mean) / std; each is one number, or one for each channel")
-	flags.Float64SliceVar(&r.preparation.Mean, "mean", nil, "see --scale")
-	flags.Float64SliceVar(&r.preparation.Std, "std", nil, "see --scale")
+	flags.Float64SliceVar(&r.preparation.Scale, "scale", nil, "multiply float inputs by `X,...`: one number, or one for each channel")
+	flags.Float64SliceVar(&r.preparation.Mean, "mean", nil, "then subtract `X,...`")
+	flags.Float64SliceVar(&r.preparation.Std, "std", nil, "then divide by `X,...`")
+	for _, name := range []string{"scale", "mean", "std"} {
+		flags.Lookup(name).DefValue = "" // The help would show [].
+	}
 	flags.Var(&r.resize, "resize", "scale a picture's shorter side to this, and cut the input from its centre (default: stretch it)")
 	flags.BoolVar(&r.preparation.BGR, "bgr", false, "put a picture's blue channel first")
 	flags.Var(&r.top, "top", "print each item's best classes (default: 5 for a picture, 1 where classes have names)")
@@ -73,7 +76,7 @@ func (r *inference) compute(ctx context.Context, net *latte.Net) (latte.Tensors,
 		if inputs[name], err = net.ReadInput(name, path, r.preparation); err != nil {
 			return nil, err
 		}
-		if r.top == 0 && slices.Contains([]string{".png", ".jpg", ".jpeg"}, strings.ToLower(filepath.Ext(path))) {
+		if r.top == 0 && hasExtension(path, ".png", ".jpg", ".jpeg") {
 			r.top = 5
 		}
 	}

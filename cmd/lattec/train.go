@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -71,8 +73,10 @@ func (t *training) options(hasLR bool) ([]latte.Option, error) {
 	switch {
 	case t.resume && t.checkpoint == "":
 		return nil, usagef("--resume needs the -o or --checkpoint of the run that it continues")
-	case t.checkpoint != "" && t.checkpoint == t.output:
+	case t.checkpoint != "" && filepath.Clean(t.checkpoint) == filepath.Clean(t.output):
 		return nil, usagef("-o and --checkpoint name the same file")
+	case hasExtension(t.output, ".caffemodel"):
+		return nil, usagef("-o %s: weights are written as safetensors, which a prototxt takes too: end the name in .safetensors", t.output)
 	case t.epochs > 0 && t.steps > 0:
 		return nil, usagef("give --epochs or --steps, not both")
 	case t.epochs > 0:
@@ -125,6 +129,11 @@ func (t *training) prepare() (err error) {
 		t.notef("the weights will not be kept: -o FILE saves them")
 	} else if err := t.trainer.CanSave(t.output); err != nil {
 		return err
+	}
+	if t.rank == 0 {
+		if err := cmp.Or(weightsFile.mayReplace(t.output), weightsFile.mayReplace(t.checkpoint)); err != nil {
+			return err
+		}
 	}
 	if t.resume {
 		err := t.trainer.Resume(t.checkpoint)

@@ -40,10 +40,17 @@ func tuneCommand(c *cli) *cobra.Command {
 		return c.report(tuningJSON(t, time.Since(began)), func(p *page) { printTuning(p, t) })
 	}
 	cmd.AddCommand(
-		c.recordsCommand("export", "Write the tuning records to a file, for other machines of the same kind", tune.Export),
+		c.recordsCommand("export", "Write the tuning records to a file, for other machines of the same kind", exportRecords),
 		c.recordsCommand("import", "Add the tuning records in a file to the cache", tune.Import),
 	)
 	return cmd
+}
+
+func exportRecords(path string) (count int, err error) {
+	if err := recordsFile.mayReplace(path); err != nil {
+		return 0, err
+	}
+	return tune.Export(path)
 }
 
 func (c *cli) recordsCommand(verb, help string, action func(path string) (int, error)) *cobra.Command {

@@ -86,6 +86,9 @@ func perChannel(name string, values []float64, fallback float64, count int) ([]f
 	case 1:
 		return slices.Repeat(values, count), nil
 	}
+	if count == 1 {
+		return nil, fmt.Errorf("%s has %d numbers, but an item has only one channel", name, len(values))
+	}
 	return nil, fmt.Errorf("%s has %d numbers, but an item has %d channels: give 1 or %d", name, len(values), count, count)
 }
 

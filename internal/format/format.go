@@ -183,6 +183,8 @@ func decodeArchive(store *spill.Store, data []byte, options Options) (array.Arra
 
 var binaryExtensions = []string{".npy", ".npz", ".idx", ".safetensors", ".png", ".jpg", ".jpeg"}
 
+var otherPictures = []string{".avif", ".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp"}
+
 // checkMayBeTable keeps a damaged binary file from being reported as a bad table.
 func checkMayBeTable(name string, data []byte) error {
 	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
@@ -194,6 +196,8 @@ func checkMayBeTable(name string, data []byte) error {
 		return errors.New("the file is only a Git LFS pointer: run `git lfs pull`")
 	case slices.Contains(binaryExtensions, extension):
 		return fmt.Errorf("the file does not start as a %s file does", extension)
+	case slices.Contains(otherPictures, extension):
+		return fmt.Errorf("%s pictures are not read: convert it to PNG or JPEG", extension)
 	case strings.Contains(start, "\x00\x00\x00"):
 		return errors.New("unknown format: use npy, npz, safetensors, IDX, CSV, PNG or JPEG")
 	}

@@ -57,7 +57,8 @@ func TestErrors(t *testing.T) {
 		{"a.csv", "", "is empty"},
 		{"a.npy", "<html>", "does not start as a .npy file does"},
 		{"a.npy", "version https://git-lfs", "Git LFS pointer"},
-		{"a.bmp", "BM\x00\x00\x00", "unknown format"},
+		{"a.bin", "BM\x00\x00\x00", "unknown format"},
+		{"a.GIF", "GIF89a\x10\x00", "convert it to PNG or JPEG"},
 		{"a.gz", "\x1f\x8b\x08\x00", "truncated"},
 	} {
 		path := testenv.Write(t, t.TempDir(), c[0], c[1])
