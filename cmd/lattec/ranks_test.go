@@ -1,13 +1,17 @@
 package main
 
 import (
+	"math"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/distribute/mpitest"
+	"github.com/latte/latte/internal/format/npy"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/internal/offload/devicetest"
 	"github.com/latte/latte/internal/testenv"
@@ -86,21 +90,26 @@ func TestHogwildWorkersShareARun(t *testing.T) {
 	wantText(t, stderr, "--params FILE go together")
 }
 
-// Two ranks share the one device, so gradients and deltas cross to the host.
+// The ranks share the one device, so gradients and deltas cross to the host.
 func TestRanksOnADevice(t *testing.T) {
 	for _, backend := range devicetest.Backends {
 		t.Run(backend, func(t *testing.T) {
 			devicetest.Open(t, backend, offload.Options{})
 			enterJobFolder(t)
-			testenv.Write(t, ".", "net.yaml", smallNet)
+			testenv.Write(t, ".", "net.yaml", deviceNet)
+			x := array.New(ir.F32, 40, 200)
+			for i := range x.Len() {
+				x.Set(i, math.Sin(float64(i)))
+			}
+			noError(t, npy.WriteFile("x.npy", x))
 			startJob(t, onRanks(t, 1, "train", "net.yaml", "-o", "one")).result()
 			train := func(ranks int, mode string, more ...string) {
 				startJob(t, onRanks(t, ranks, append([]string{"train", "net.yaml", "--backend", backend, "-o", mode, "--sync", mode}, more...)...), "LATTE_MPI=on").result()
 				wantWeights(t, mode+".checkpoint", "one.checkpoint", rounding)
 			}
-			train(2, "allreduce")
-			train(2, "sharded")
-			train(2, "tree")
+			for _, mode := range []string{"allreduce", "tree", "sharded"} {
+				train(3, mode)
+			}
 			train(1, "hogwild", "--params", "params")
 			if backend == "cuda" {
 				for _, mode := range []string{"async", "allreduce", "tree", "sharded"} {
@@ -111,11 +120,12 @@ func TestRanksOnADevice(t *testing.T) {
 	}
 }
 
-// smallNet has few kernels, for a device that is slow to compile them.
-const smallNet = `
-inputs: {x: [4]}
-layers: [{name: y, type: dense, units: 4}, {type: mse_loss, from: [y, x]}]
-solver: {lr: 0.1, momentum: 0.8, batch: 6, steps: 4}
+// deviceNet has few kernels, for a device that is slow to compile them. Yet each layer fills
+// a bucket, so a step takes several runs, and a rank's rows are large enough to be copied ahead.
+const deviceNet = `
+inputs: {x: [200]}
+layers: [{type: dense, units: 200}, {name: y, type: dense, units: 200}, {type: mse_loss, from: [y, x]}]
+solver: {lr: 0.1, momentum: 0.8, batch: 12, steps: 5}
 data: {train: {x: x.npy}}
 `
 

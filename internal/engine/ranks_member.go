@@ -94,7 +94,7 @@ func offsetRandom(p *ir.Program, rows int) {
 		if counter.Op() == ir.OpValue {
 			_, last = counter.Index().Bounds()
 		}
-		return e.WithCounter(counter.Add(first.Mul(ir.Num(float64(last/rows+1)))))
+		return e.WithCounter(counter.Add(first.Mul(ir.Num(float64(last/rows + 1)))))
 	}
 	for i, s := range p.Stages {
 		p.Stages[i] = s.Rewrite(offset)

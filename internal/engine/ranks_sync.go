@@ -110,15 +110,14 @@ func (s *synchronous) compute(inputs map[string]array.Array, next func() [][]byt
 		failure = u.session.Check(plan.Input)
 	}
 	for i, leg := range s.legs {
-		last := i == len(s.legs)-1
 		if failure == nil && leg.launches.First < leg.launches.End {
-			if last { // Only then is this batch no longer needed.
+			if leg.launches.End == s.update.First { // Only then is this batch no longer needed.
 				u.session.Ahead(next)
 			}
 			failure = u.session.Run(leg.launches)
 			u.session.Ahead(nil)
 		}
-		if last {
+		if i == len(s.legs)-1 {
 			scores, failure = u.scores(t.accuracy), cmp.Or(failure, u.session.Check(plan.Output))
 			s.fillHead(scores, failure != nil)
 		}
