@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/finish"
+	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/serve"
+	"github.com/latte/latte/internal/solver"
+)
+
+// watch adds an output to the programs, which are compiled anew if it is new.
+func (t *Trainer) watch(output string) error {
+	m := &t.manual
+	if m.watched[output] {
+		return nil
+	}
+	if m.watched == nil {
+		m.watched = map[string]bool{}
+	}
+	m.watched[output] = true
+	err := t.withdraw()
+	for _, u := range m.units {
+		err = errors.Join(err, u.close())
+	}
+	m.units = nil
+	return err
+}
+
+// Watch says that the values and gradients of these layers will be read, so that one compilation serves them all.
+func (t *Trainer) Watch(layers []string) error {
+	for _, layer := range layers {
+		if _, err := t.graph.Find(layer); err != nil {
+			return t.job.Net.errorf("%w", err)
+		}
+		if err := errors.Join(t.watch(finish.ValuePrefix+layer), t.watch(solver.GradientName(layer))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Value returns a copy of a layer's value in the current step.
+func (t *Trainer) Value(ctx context.Context, layer string) (array.Array, error) {
+	return t.read(ctx, layer, finish.ValuePrefix+layer, forwardDone)
+}
+
+// Gradient returns a copy of the gradient of a parameter, a layer or an input in the current step.
+func (t *Trainer) Gradient(ctx context.Context, name string) (array.Array, error) {
+	if edited, found := t.manual.edited[solver.GradientName(name)]; found {
+		return clone(edited), nil
+	}
+	return t.read(ctx, name, solver.GradientName(name), backwardDone)
+}
+
+func (t *Trainer) read(ctx context.Context, name, output string, phase int) (array.Array, error) {
+	tensor, err := t.graph.Find(name)
+	if err != nil {
+		return array.Array{}, t.job.Net.errorf("%w", err)
+	}
+	always := finish.IsGradient(output) && slices.Contains(t.graph.Trained(), tensor)
+	if err = t.manual.need(phase); err == nil && !always {
+		err = t.watch(output)
+	}
+	if err == nil {
+		err = t.reach(ctx, phase)
+	}
+	if err != nil {
+		return array.Array{}, err
+	}
+	return clone(t.output(output, tensor)), nil
+}
+
+// output returns an output of the active unit. A gradient that it lacks is zero.
+func (t *Trainer) output(name string, like *ir.Tensor) array.Array {
+	if a, found := t.active.outputs[name]; found {
+		return a
+	}
+	return array.New(like.DType(), like.Shape()...)
+}
+
+// SetValue replaces a layer's value for the rest of the current step.
+func (t *Trainer) SetValue(layer string, values array.Array) error {
+	tensor, values, err := t.fit(layer, values)
+	if err != nil {
+		return err
+	}
+	if tensor.Role() != ir.Computed {
+		return t.job.Net.errorf("%q is an input or a parameter, not a value that a layer computes", layer)
+	}
+	t.manual.inputs[finish.ValuePrefix+layer], t.manual.ran = values, 0
+	return nil
+}
+
+// SetGradient replaces a parameter's gradient, or makes the backward pass start from a layer.
+func (t *Trainer) SetGradient(name string, values array.Array) error {
+	tensor, values, err := t.fit(name, values)
+	switch {
+	case err != nil:
+		return err
+	case !tensor.DType().IsFloat():
+		return t.job.Net.errorf("%q is %s, and has no gradient", name, tensor.DType())
+	case tensor.Role() == ir.Param:
+		t.manual.edited[solver.GradientName(name)] = values
+	default:
+		t.manual.inputs[solver.GradientName(name)], t.manual.ran = values, 0
+	}
+	return nil
+}
+
+// fit returns the tensor of that name, and a copy of values that suits it.
+func (t *Trainer) fit(name string, values array.Array) (*ir.Tensor, array.Array, error) {
+	tensor, err := t.graph.Find(name)
+	if err != nil {
+		return nil, values, t.job.Net.errorf("%w", err)
+	}
+	if err := t.manual.need(forwardDone); err != nil {
+		return nil, values, err
+	}
+	values, err = (&serve.Spec{Name: name, DType: tensor.DType(), Shape: tensor.Shape()}).Fit(values)
+	return tensor, clone(values), err
+}
