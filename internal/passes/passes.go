@@ -27,6 +27,7 @@ func Optimise(p *ir.Program, o Options) error {
 		name string
 		run  func(*ir.Program)
 	}{
+		{"remove dead", removeDead},
 		{"rectify after pooling", func(p *ir.Program) { rectifyAfterPooling(p, nil) }},
 		{"gather", gatherScatters},
 		{"separate phases", separatePhases},
@@ -40,7 +41,6 @@ func Optimise(p *ir.Program, o Options) error {
 		{"inline", func(p *ir.Program) { inline(p, o.Fixed) }},
 		{"narrow", narrow},
 	}
-	removeDead(p)
 	for _, pass := range table {
 		if pass.run == nil {
 			continue
