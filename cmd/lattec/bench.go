@@ -54,6 +54,9 @@ func (m *modelFlags) orGEMM(cmd *cobra.Command) func(path string) (*latte.Net, e
 		}
 		options := m.options()
 		if dtype.value == "f64" {
+			if m.precision.value != "" && m.precision.value != "fp64" {
+				return nil, usagef("--dtype f64 cannot have --precision %s", m.precision.value)
+			}
 			options = append(options, latte.WithPrecision("fp64"))
 		}
 		return latte.GEMM(size[0], size[1], size[2], options...)

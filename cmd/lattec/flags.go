@@ -30,6 +30,16 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w%s", err, suggest.DidYouMean(unknown.GetSpecifiedName(), known))
 }
 
+// refuseEmptyFlags keeps a script's unset variable, as in --weights "$W", from passing for no flag at all.
+func refuseEmptyFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if f.Value.String() == "" {
+			err = usagef("--%s is empty: give it a value, or leave it out", f.Name)
+		}
+	})
+	return err
+}
+
 // choice is a flag that takes one of some words.
 type choice struct {
 	value string

@@ -51,28 +51,31 @@ func wantPositive(t *testing.T, result object, keys ...string) {
 
 func TestWrongUsage(t *testing.T) {
 	for line, want := range map[string]string{
-		"":                                   "no command",
-		"trian digits":                       "train",
-		"train":                              "takes one model",
-		"build digits --mode fit":            "infer, train",
-		"build digits --backend tpu":         "cuda",
-		"build digits --threads 0":           "from 1",
-		"build digits --shape 1x2":           "NAME=1x3x224x224",
-		"build digits --colour":              "unknown flag",
-		"train digits --epoch 2":             `did you mean "--epochs"?`,
-		"train digits --batch-size=2":        `did you mean "--batch"?`,
-		"train digits -o w.caffemodel":       "end the name in .safetensors",
-		"train digits -o w --checkpoint ./w": "the same file",
-		"convert model.onnx":                 "takes a Caffe prototxt",
-		"bench gemm --shape 4x4":             "MxNxK",
-		"bench digits --dtype f64":           "--precision",
-		"train digits --resume":              "--checkpoint",
-		"train digits --epochs 1 --steps 1":  "not both",
-		"run digits --input image=":          "NAME=FILE",
-		"bench digits --time -1s":            "above zero",
-		"completion":                         "bash, zsh",
-		"completion tcsh":                    "tcsh",
-		"cache purge":                        "purge",
+		"":                                    "no command",
+		"trian digits":                        "train",
+		"train":                               "takes one model",
+		"build digits --mode fit":             "infer, train",
+		"build digits --backend tpu":          "cuda",
+		"build digits --threads 0":            "from 1",
+		"build digits --shape 1x2":            "NAME=1x3x224x224",
+		"build digits --colour":               "unknown flag",
+		"train digits --epoch 2":              `did you mean "--epochs"?`,
+		"train digits --batch-size=2":         `did you mean "--batch"?`,
+		"train digits -o w.caffemodel":        "end the name in .safetensors",
+		"train digits -o w --checkpoint ./w":  "the same file",
+		"convert model.onnx":                  "takes a Caffe prototxt",
+		"eval digits --weights=":              "--weights is empty",
+		"train digits --checkpoint-every=-1s": "negative",
+		"bench gemm --shape 4x4x4 --dtype f64 --precision fp32": "cannot have",
+		"bench gemm --shape 4x4":                                "MxNxK",
+		"bench digits --dtype f64":                              "--precision",
+		"train digits --resume":                                 "--checkpoint",
+		"train digits --epochs 1 --steps 1":                     "not both",
+		"run digits --input image=":                             "NAME=FILE",
+		"bench digits --time -1s":                               "above zero",
+		"completion":                                            "bash, zsh",
+		"completion tcsh":                                       "tcsh",
+		"cache purge":                                           "purge",
 	} {
 		stdout, stderr := lattec(t, exitUsage, strings.Fields(line)...)
 		if wantText(t, stderr, want, "--help"); stdout != "" {
@@ -84,9 +87,11 @@ func TestWrongUsage(t *testing.T) {
 func TestFailures(t *testing.T) {
 	t.Chdir(t.TempDir())
 	testenv.Write(t, ".", "typo.yaml", "inputs: {x: [2]}\nlayers:\n  - {type: rellu}\n")
+	testenv.Write(t, ".", "net.txt", "")
 	testenv.Write(t, ".", "plain.yaml", "inputs: {x: [2]}\nlayers: [{type: relu}]\n")
 	for line, want := range map[string]string{
 		"build absent.yaml":                    "absent.yaml",
+		"run absent":                           "absent: no such file or folder",
 		"build net.txt":                        ".onnx",
 		"build typo.yaml":                      "typo.yaml:3",
 		"build plain.yaml --shape y=1x2":       `no input "y"`,

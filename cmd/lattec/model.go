@@ -110,8 +110,11 @@ func (c *cli) locate(path string) (string, error) {
 	if _, err := os.Stat(inFolder); err == nil {
 		return inFolder, nil
 	}
-	if _, err := os.Stat(path); path != "digits" || !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return path, nil
+	}
+	if path != "digits" {
+		return "", fmt.Errorf("%s: no such file or folder", path)
 	}
 	dir, err := os.MkdirTemp("", "lattec-digits-")
 	if err != nil {

@@ -50,7 +50,7 @@ func (c *cli) start(cmd *cobra.Command, _ []string) error {
 	if c.started = true; c.rank > 0 && cmd.Annotations["ranks"] == "" {
 		return errNotNeeded
 	}
-	return nil
+	return refuseEmptyFlags(cmd)
 }
 
 // join meets the other ranks, if there are any, and returns the option that shares work with them.

@@ -77,6 +77,8 @@ func (t *training) options(hasLR bool) ([]latte.Option, error) {
 		return nil, usagef("-o and --checkpoint name the same file")
 	case hasExtension(t.output, ".caffemodel"):
 		return nil, usagef("-o %s: weights are written as safetensors, which a prototxt takes too: end the name in .safetensors", t.output)
+	case t.interval < 0:
+		return nil, usagef("--checkpoint-every cannot be negative")
 	case t.epochs > 0 && t.steps > 0:
 		return nil, usagef("give --epochs or --steps, not both")
 	case t.epochs > 0:

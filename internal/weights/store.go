@@ -99,7 +99,11 @@ func (s *Store) Match(params []*graph.Param, needed func(*graph.Param) bool) (dr
 	unused = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return known[name] || strings.HasPrefix(name, "$") })
 	switch {
 	case len(drawn) > 0 && !s.Partial:
-		err = fmt.Errorf("%s: has no weights for %s%s", s.path, suggest.List(drawn), suggest.DidYouMean(drawn[0], unused))
+		hint := suggest.DidYouMean(drawn[0], unused)
+		if hint == "" && len(unused) > 0 {
+			hint = ", but has " + suggest.List(unused)
+		}
+		err = fmt.Errorf("%s: has no weights for %s%s", s.path, suggest.List(drawn), hint)
 	case len(params) > 0 && len(unused) == len(names):
 		err = fmt.Errorf("%s: holds none of the model's parameters, such as %q", s.path, params[0].Tensor.Name())
 	}
