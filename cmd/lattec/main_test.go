@@ -88,10 +88,13 @@ func TestFailures(t *testing.T) {
 	t.Chdir(t.TempDir())
 	testenv.Write(t, ".", "typo.yaml", "inputs: {x: [2]}\nlayers:\n  - {type: rellu}\n")
 	testenv.Write(t, ".", "net.txt", "")
+	testenv.Write(t, ".", "one.yaml", "inputs: {x: [1]}\nlayers: [relu]\n")
+	testenv.Write(t, ".", "x.csv", "1\n")
 	testenv.Write(t, ".", "plain.yaml", "inputs: {x: [2]}\nlayers: [{type: relu}]\n")
 	for line, want := range map[string]string{
 		"build absent.yaml":                    "absent.yaml",
 		"run absent":                           "absent: no such file or folder",
+		"run one.yaml -i x.csv --mean 1,2":     "only one channel",
 		"build net.txt":                        ".onnx",
 		"build typo.yaml":                      "typo.yaml:3",
 		"build plain.yaml --shape y=1x2":       `no input "y"`,
