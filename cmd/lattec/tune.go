@@ -147,11 +147,17 @@ func printTuning(p *page, t *latte.Tuning) {
 		p.row(layersText([]string{l.name}), fmt.Sprintf("%.4g", milliseconds(l.before)), fmt.Sprintf("%.4g", milliseconds(l.after)), speedup, percent(l.ofPeak(t.Peak)))
 	}
 	printPeak(p, t.Peak)
-	outlook := "Run it again to go on."
-	if t.Complete {
-		outlook = "There is no more to try."
+	p.linef("%d schedules tried, %d dropped; %d now replace the cost model's. %s", t.Tried, t.Dropped, t.Changed, outlook(t))
+}
+
+func outlook(t *latte.Tuning) string {
+	switch {
+	case t.Complete:
+		return "There is no more to try."
+	case t.Tried+t.Dropped == 0:
+		return "The time ran out before the first trial: give it a longer --budget."
 	}
-	p.linef("%d schedules tried, %d dropped; %d now replace the cost model's. %s", t.Tried, t.Dropped, t.Changed, outlook)
+	return "Run it again to go on."
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
