@@ -99,3 +99,16 @@ func TestStatisticsAreNotTakenFromParts(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestStatisticsDoNotHideThatItemsMix(t *testing.T) {
+	normalised := func(nodes ...[]byte) []byte {
+		return model(17, input("x", pb.Float, 1, 1, 2), outputs("y"), floats("scale", 2), floats("bias", 1), floats("mean", 10), floats("var", 4),
+			node("h = BatchNormalization x scale bias mean var", intAttr("training_mode", 1)), slices.Concat(nodes...))
+	}
+	mixing := normalised(node("total = ReduceSum h", intAttr("keepdims", 0)), node("y = Add h total"))
+	_, err := tryImport(parse(t, mixing), counting(4, 1, 2), true)
+	testenv.WantError(t, err, "stay apart", "dynamic first axis")
+	if _, err := tryImport(parse(t, normalised(node("y = Relu h"))), counting(4, 1, 2), true); err != nil {
+		t.Error(err)
+	}
+}

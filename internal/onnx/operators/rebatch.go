@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -16,6 +17,10 @@ type rebatching struct {
 	from, to  int
 	recording bool
 	reshapes  map[*pb.Node][]itemReshape
+
+	// The model at the file's size, and at the new one unless that is a failure.
+	original, trial *graph.Graph
+	failure         error
 }
 
 type itemReshape struct{ before, after []int }
@@ -23,26 +28,44 @@ type itemReshape struct{ before, after []int }
 // lowerRebatched lowers a model for another batch than the file's. Where changing its Reshape nodes
 // is not enough, the model is run on each part of the batch that has the file's size.
 func lowerRebatched(b *ir.Builder, m *pb.Model, r Request, from, to int) (*graph.Graph, error) {
-	batch := &rebatching{from: from, to: to, recording: true, reshapes: map[*pb.Node][]itemReshape{}}
-	scratch := func() *ir.Builder { return ir.NewBuilder(&ir.Program{}, b.Float()) }
-	original, err := lower(scratch(), m, r.withBatch(from), batch)
+	batch, err := tryRebatching(b.Float(), m, r, from, to)
 	if err != nil {
 		return nil, err
 	}
-	batch.recording = false
-	trial, err := lower(scratch(), m, r.withBatch(to), batch)
-	if err == nil {
-		err = batch.checkOutputs(original.Outputs, trial.Outputs)
-	}
 	// Statistics of the batch would become those of a part.
-	divisible := len(original.Program.Updates) == 0 && batch.areBatched(r.Inputs, original.Outputs)
+	statistics := len(batch.original.Program.Updates) > 0
+	if statistics && batch.failure == nil {
+		running := r
+		running.Training = false // Only then does no node mix the items on purpose.
+		if inference, err := tryRebatching(b.Float(), m, running, from, to); err == nil && inference.mixesItems() {
+			batch.failure = errors.New("its items might not stay apart")
+		}
+	}
 	switch {
-	case divisible && (err != nil || !keepsItemsApart(trial, to) && keepsItemsApart(original, from)):
+	case !statistics && batch.areBatched(r.Inputs, batch.original.Outputs) && (batch.failure != nil || batch.mixesItems()):
 		return lowerInParts(b, m, r, from)
-	case err != nil:
-		return nil, fmt.Errorf("%w (the file was made for a batch of %d, not %d: export it with a dynamic first axis)", err, from, to)
+	case batch.failure != nil:
+		return nil, fmt.Errorf("%w (the file was made for a batch of %d, not %d: export it with a dynamic first axis)", batch.failure, from, to)
 	}
 	return lower(b, m, r, batch)
+}
+
+// tryRebatching lowers a model at both sizes, into programs of their own. Its error is that of the file's own size.
+func tryRebatching(float ir.DType, m *pb.Model, r Request, from, to int) (batch *rebatching, err error) {
+	batch = &rebatching{from: from, to: to, recording: true, reshapes: map[*pb.Node][]itemReshape{}}
+	if batch.original, err = lower(ir.NewBuilder(&ir.Program{}, float), m, r.withBatch(from), batch); err != nil {
+		return nil, err
+	}
+	batch.recording = false
+	if batch.trial, batch.failure = lower(ir.NewBuilder(&ir.Program{}, float), m, r.withBatch(to), batch); batch.failure == nil {
+		batch.failure = batch.checkOutputs(batch.original.Outputs, batch.trial.Outputs)
+	}
+	return batch, nil
+}
+
+// mixesItems reports whether items that are apart at the file's size may not be at the new one.
+func (r *rebatching) mixesItems() bool {
+	return r.failure == nil && !keepsItemsApart(r.trial, r.to) && keepsItemsApart(r.original, r.from)
 }
 
 // keepsItemsApart reports whether each item's outputs provably depend on no other item. A model made for one
