@@ -120,6 +120,7 @@ func (t *Trainer) fit(name string, values array.Array) (*ir.Tensor, array.Array,
 	if err := t.manual.need(forwardDone); err != nil {
 		return nil, values, err
 	}
-	values, err = (&serve.Spec{Name: name, DType: tensor.DType(), Shape: tensor.Shape()}).Fit(values)
+	spec := serve.SpecOf(name, tensor)
+	values, err = spec.Fit(values)
 	return tensor, clone(values), err
 }

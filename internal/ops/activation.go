@@ -14,7 +14,7 @@ func LeakyReLU(x, slope *ir.Expr) *ir.Expr { return ir.Select(ir.Num(0).Less(x),
 
 // GELU returns x/2 * (1 + erf(x / sqrt 2)).
 func GELU(x *ir.Expr) *ir.Expr {
-	return x.Mul(ir.Num(0.5)).Mul(ir.Num(1).Add(ir.Unary(ir.OpErf, x.Mul(ir.Num(1/math.Sqrt2)))))
+	return x.Mul(ir.Num(0.5)).Mul(ir.Num(1).Add(x.Mul(ir.Num(1 / math.Sqrt2)).Erf()))
 }
 
 // GELUTanh returns x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 x^3))).
@@ -25,11 +25,11 @@ func GELUTanh(x *ir.Expr) *ir.Expr {
 
 // ELU returns x where it is positive, and otherwise alpha * (exp(x) - 1).
 func ELU(x, alpha *ir.Expr) *ir.Expr {
-	return ir.Select(ir.Num(0).Less(x), x, alpha.Mul(ir.Unary(ir.OpExpm1, x)))
+	return ir.Select(ir.Num(0).Less(x), x, alpha.Mul(x.Expm1()))
 }
 
 // Softplus returns log(1 + exp(x)), and never overflows. It chooses by Select, not Abs, so that its gradient at 0 is a half.
 func Softplus(x *ir.Expr) *ir.Expr {
 	positive := ir.Num(0).Less(x)
-	return ir.Select(positive, x, ir.Num(0)).Add(ir.Unary(ir.OpLog1p, ir.Select(positive, x.Neg(), x).Exp()))
+	return ir.Select(positive, x, ir.Num(0)).Add(ir.Select(positive, x.Neg(), x).Exp().Log1p())
 }

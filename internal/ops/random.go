@@ -22,5 +22,5 @@ func Dropout(b *ir.Builder, x *ir.Tensor, rate float64) (y, kept *ir.Tensor) {
 // Normal draws from the standard normal distribution, by Box and Muller's method.
 func Normal(b *ir.Builder, counter ir.Index) *ir.Expr {
 	radius := ir.Num(1).Sub(b.Random(counter)).Log().Mul(ir.Num(-2)).Sqrt()
-	return radius.Mul(ir.Unary(ir.OpCos, b.Random(counter).Mul(ir.Num(2*math.Pi))))
+	return radius.Mul(b.Random(counter).Mul(ir.Num(2 * math.Pi)).Cos())
 }

@@ -1,9 +1,6 @@
 package gpu
 
-import (
-	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/internal/ir"
-)
+import "github.com/latte/latte/internal/ir"
 
 // largeBytes is the size from which a tensor does not stay in the L2 cache from one launch to the next.
 const largeBytes = 12 << 20
@@ -36,6 +33,5 @@ func (g *generation) alternate() {
 func (b backwards) emit(w *writer, task ir.Index) {
 	tasks, cluster := b.geometry().Tasks, max(b.geometry().Cluster, 1)
 	mirrored := task.Div(cluster).Times(-cluster).Plus(tasks - cluster).Add(task.Mod(cluster)) // a group keeps its rank
-	w.Statement(cast.Declare("const long", "mirrored", w.Index(mirrored).Expr))
-	b.schedule.emit(w, w.Counter("mirrored", tasks))
+	b.schedule.emit(w, w.named(mirrored, tasks))
 }

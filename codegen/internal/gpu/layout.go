@@ -36,14 +36,9 @@ func (g *generation) orderOfReads(k *kernel.Kernel) []*ir.Var {
 	return kernel.ByStride(k.Vars(), g.unit.Address(largest))
 }
 
-// reach returns how many elements an access of k can touch.
-func reach(k *kernel.Kernel, a kernel.Access) int {
-	return min(a.Tensor.Len(), ir.Volume(kernel.UsedBy(a, k.Vars())))
-}
-
 // dominant returns the first of the accesses that reach the most elements.
 func dominant(k *kernel.Kernel, accesses []kernel.Access) kernel.Access {
-	return slices.MaxFunc(accesses, func(a, b kernel.Access) int { return reach(k, a) - reach(k, b) })
+	return slices.MaxFunc(accesses, func(a, b kernel.Access) int { return k.Reach(a) - k.Reach(b) })
 }
 
 // leading returns the address that the order of k's threads follows: that of

@@ -122,7 +122,7 @@ func (g *generation) crossingAxis(k *kernel.Kernel, axes []*ir.Var) *ir.Var {
 	}
 	last := axes[len(axes)-1]
 	reads = slices.DeleteFunc(reads, func(a kernel.Access) bool { return kernel.Stride(g.unit.Address(a), last, 1) < sectorBytes/2 })
-	if len(reads) == 0 || reach(k, dominant(k, reads)) < ir.Volume(k.Axes)/2 {
+	if len(reads) == 0 || k.Reach(dominant(k, reads)) < ir.Volume(k.Axes)/2 {
 		return nil
 	}
 	order := kernel.ByStride(axes, g.unit.Address(dominant(k, reads)))
