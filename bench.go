@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/latte/latte/internal/autotune"
 	"github.com/latte/latte/internal/engine"
-	"github.com/latte/latte/internal/roofline"
 )
 
 // Benchmark is the time that a step takes.
@@ -41,7 +41,7 @@ func (n *Net) Bench(ctx context.Context, mode Mode, options ...Option) (*Benchma
 		if err != nil {
 			return nil, err
 		}
-		var peak roofline.Peak
+		var peak autotune.Peak
 		if s.profile {
 			if peak, err = job.Target.Peak(ctx); err != nil {
 				return nil, err

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/engine"
-	"github.com/latte/latte/internal/export"
+	"github.com/latte/latte/internal/engine/export"
 )
 
 // Bundle describes a bundle that has been written.

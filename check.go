@@ -3,7 +3,6 @@ package latte
 import (
 	"context"
 
-	"github.com/latte/latte/internal/check"
 	"github.com/latte/latte/internal/engine"
 )
 
@@ -23,7 +22,7 @@ func (f Finding) Passed() bool { return f.Error <= f.Tolerance }
 // A mismatch is a finding that has not passed; an error means that the check could not be made.
 func (n *Net) Check(ctx context.Context, options ...Option) ([]Finding, error) {
 	return withJob(n, options, func(job *engine.Job, _ *settings) (findings []Finding, err error) {
-		found, err := check.Run(ctx, job)
+		found, err := engine.Check(ctx, job)
 		for _, f := range found {
 			findings = append(findings, Finding(f))
 		}

@@ -1,8 +1,8 @@
 package latte
 
 import (
-	"github.com/latte/latte/internal/caffe"
 	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/frontend/caffe"
 )
 
 // Conversion names the files of [ConvertCaffe].

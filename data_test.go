@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 const tableNet = `

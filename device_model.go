@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/engine"
-	"github.com/latte/latte/internal/offload"
 	"github.com/latte/latte/runtime"
 )
 
@@ -51,10 +51,10 @@ func (m *DeviceModel) Run(ctx context.Context, inputs, outputs Buffers) error {
 	return err
 }
 
-func unwrap(buffers Buffers) map[string]*offload.Buffer {
-	inner := make(map[string]*offload.Buffer, len(buffers))
+func unwrap(buffers Buffers) map[string]*gpu.Buffer {
+	inner := make(map[string]*gpu.Buffer, len(buffers))
 	for name, b := range buffers {
-		inner[name] = (*offload.Buffer)(b)
+		inner[name] = (*gpu.Buffer)(b)
 	}
 	return inner
 }

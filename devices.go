@@ -3,7 +3,7 @@ package latte
 import (
 	"context"
 
-	"github.com/latte/latte/internal/backend"
+	"github.com/latte/latte/internal/engine"
 )
 
 // Device is something that a back end can compute on, or else the reason why it has nothing.
@@ -21,7 +21,7 @@ type Device struct {
 
 // Devices lists what each back end finds on this machine.
 func Devices(ctx context.Context) (devices []Device) {
-	for _, d := range backend.Devices(ctx) {
+	for _, d := range engine.Backends(ctx) {
 		devices = append(devices, Device(d))
 	}
 	return devices

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/engine"
-	"github.com/latte/latte/internal/explain"
+	"github.com/latte/latte/internal/engine/explain"
 )
 
 // Explain compiles and times a step, and writes one self-contained HTML page about it: the graph with what was

@@ -12,7 +12,7 @@ import (
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/ensemble"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 	"github.com/latte/latte/runtime"
 )

@@ -17,9 +17,9 @@ import (
 	"github.com/latte/latte"
 	"github.com/latte/latte/bundle"
 	"github.com/latte/latte/ensemble"
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/format/safetensors"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 )
 
@@ -210,7 +210,7 @@ func TestWeightsAreMatched(t *testing.T) {
 	var warnings string
 	compile := func(with func(string) latte.Option, tensors map[string]array.Array) (*latte.Model, error) {
 		warnings = ""
-		ok(t, safetensors.WriteFile(path, tensors, nil))
+		ok(t, storage.WriteSafetensorsFile(path, tensors, nil))
 		return net.Compile(t.Context(), with(path), latte.WithWarnings(func(w string) { warnings += w }))
 	}
 	model := closed(t, must(compile(latte.WithWeights, map[string]array.Array{"y.weight": weight, "y.bias": bias, "y.num_batches_tracked": bias})))

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/ensemble"
-	"github.com/latte/latte/internal/dataset"
+	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/ir"
@@ -125,7 +125,7 @@ type Preparation struct {
 // with the weights. An array of floats is taken to be ready, unless the training data was one too or was standardized.
 func (n *Net) ReadInput(input, path string, p Preparation, options ...Option) (Tensor, error) {
 	return withJob(n, options, func(job *engine.Job, _ *settings) (Tensor, error) {
-		return fromArray(job.ReadInput(input, path, dataset.Source{Scale: p.Scale, Mean: p.Mean, Std: p.Std, Resize: p.Resize, BGR: p.BGR}))
+		return fromArray(job.ReadInput(input, path, data.Source{Scale: p.Scale, Mean: p.Mean, Std: p.Std, Resize: p.Resize, BGR: p.BGR}))
 	})
 }
 

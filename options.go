@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/engine"
-	"github.com/latte/latte/internal/solver"
 )
 
 // An Option changes a default. Those given to [Load] or [New] hold for all that is made of

@@ -4,7 +4,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // Ranks is this process's place among those that a launcher such as mpiexec has started together.

@@ -6,8 +6,7 @@ import (
 	"testing"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/distribute/mpitest"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/tensor"
 )
 
@@ -22,7 +21,7 @@ solver: {lr: 0.1, batch: 5}
 `
 
 func TestTrainersOnTwoRanks(t *testing.T) {
-	if !mpitest.Inside(t, 2) {
+	if !testenv.InsideMPI(t, 2) {
 		return
 	}
 	ranks := must(latte.JoinRanks(t.Context()))

@@ -1,7 +1,7 @@
 package latte
 
 import (
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/tensor"
 )

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 func TestFitLearnsAndEvaluatesEveryRow(t *testing.T) {

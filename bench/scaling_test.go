@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 // deepNet returns a net of so many residual blocks, of three layers each.

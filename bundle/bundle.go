@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/latte/latte/internal/artifact"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/ir"
 	"github.com/latte/latte/tensor"
@@ -18,9 +17,9 @@ import (
 
 var (
 	// ErrDamaged is in the error for a bundle with a file that is missing or does not match its checksum.
-	ErrDamaged = artifact.ErrDamaged
+	ErrDamaged = serve.ErrDamaged
 	// ErrUnsupported is in the error for a bundle that has no code that the host can run.
-	ErrUnsupported = artifact.ErrUnsupported
+	ErrUnsupported = serve.ErrUnsupported
 	// ErrClosed is the error of a call on a Model that has been closed.
 	ErrClosed = serve.ErrClosed
 )
@@ -31,7 +30,7 @@ type Tensors = map[string]tensor.Tensor
 // An Option changes a default of [Open] or [OpenFS].
 type Option func(*settings)
 
-type settings struct{ artifact.Options }
+type settings struct{ serve.BundleOptions }
 
 // WithThreads sets the threads of a run on the CPU. The default is LATTE_NUM_THREADS, or else the cores available.
 func WithThreads(n int) Option { return func(s *settings) { s.Threads = n } }
@@ -45,13 +44,13 @@ func WithDevice(index int) Option { return func(s *settings) { s.Device = index 
 // Model is an open bundle. Any number of goroutines may call it, and may close it, at any time.
 type Model struct {
 	model    *serve.Model
-	manifest *artifact.Manifest
+	manifest *serve.Manifest
 	target   string
 }
 
 // Open checks the bundle in a folder, and loads the best of its targets that the host supports.
 func Open(dir string, options ...Option) (*Model, error) {
-	b, err := artifact.Open(dir)
+	b, err := serve.OpenBundle(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +63,7 @@ func OpenFS(files fs.FS, dir string, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, err := artifact.OpenFS(files)
+	b, err := serve.OpenBundleFS(files)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: dir, Err: err}
 	}
@@ -73,18 +72,18 @@ func OpenFS(files fs.FS, dir string, options ...Option) (*Model, error) {
 
 // source is a machine that owns its bundle.
 type source struct {
-	*artifact.Machine
-	bundle *artifact.Bundle
+	*serve.Machine
+	bundle *serve.Bundle
 }
 
 func (s source) Close() error { return errors.Join(s.Machine.Close(), s.bundle.Close()) }
 
-func start(b *artifact.Bundle, options []Option) (*Model, error) {
+func start(b *serve.Bundle, options []Option) (*Model, error) {
 	var s settings
 	for _, option := range options {
 		option(&s)
 	}
-	machine, err := b.Select(s.Options)
+	machine, err := b.Select(s.BundleOptions)
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -111,13 +110,13 @@ type Port struct {
 
 // Inputs describes the inputs that the outputs depend on, in the model's order.
 func (m *Model) Inputs() []Port {
-	v := m.manifest.For(artifact.Infer)[0]
+	v := m.manifest.For(serve.Infer)[0]
 	return ports(v.Inputs, func(name string) bool { return v.Itemwise && m.manifest.Batched(name) })
 }
 
 // Outputs describes what a run gives, in the model's order.
 func (m *Model) Outputs() []Port {
-	v := m.manifest.For(artifact.Infer)[0]
+	v := m.manifest.For(serve.Infer)[0]
 	return ports(v.Outputs, func(string) bool { return v.Itemwise })
 }
 

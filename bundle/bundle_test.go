@@ -18,10 +18,9 @@ import (
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/bundle"
-	"github.com/latte/latte/internal/cuda"
-	"github.com/latte/latte/internal/cuda/nvrtc"
-	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/device/gpu/cuda"
+	"github.com/latte/latte/internal/device/host"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 	"github.com/latte/latte/tensor"
 )
@@ -118,7 +117,7 @@ func TestDamageIsRefused(t *testing.T) {
 
 func TestTheBestTargetIsPicked(t *testing.T) {
 	dir, want := write(t, latte.WithTargets("portable", "host")), compiled(t, 2)
-	for _, name := range []string{target.Host().Name, "portable"} {
+	for _, name := range []string{host.OwnCPU().Name, "portable"} {
 		t.Setenv("LATTE_TARGET", name)
 		model := closed(t, must(bundle.Open(dir)))
 		if near(t, outputOf(model, 2), want); model.Target() != name {
@@ -158,13 +157,13 @@ func TestAnOldCPUGetsAnError(t *testing.T) {
 }
 
 func TestCUDA(t *testing.T) {
-	_, err := nvrtc.Version()
+	_, err := cuda.NVRTCVersion()
 	testenv.Require(t, err)
 	dir := write(t, latte.WithTargets("host", "sm_90"), latte.WithPrecision("fp32"))
 	if kernels := must(filepath.Glob(filepath.Join(dir, "cuda", "sm_90", "*.cubin"))); len(kernels) == 0 {
 		t.Error("there is no CUBIN")
 	}
-	want := target.Host().Name
+	want := host.OwnCPU().Name
 	if cards, _ := cuda.List(); len(cards) > 0 && cards[0].Capability == 90 {
 		want = "sm_90"
 	}

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 // cc builds a program of a main and the bundles' globs, and fails the test on any warning.

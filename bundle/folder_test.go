@@ -9,7 +9,7 @@ import (
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/bundle"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 func TestOtherFoldersAreLeftAlone(t *testing.T) {

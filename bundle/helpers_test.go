@@ -10,7 +10,7 @@ import (
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/bundle"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/tensor"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/ops"
 )
 
 // Add is the sum of two or more sources, each times its number in Weights if

@@ -4,12 +4,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/cpu"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/cpu"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/internal/option"
 )
 
 // everyLayer returns a small net for each built-in layer and its main options.
@@ -50,9 +49,9 @@ func (l lowered) randomValues() (values judge.Values, floats []*ir.Tensor) {
 }
 
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
-	untested := option.Layers.Names()
+	untested := frontend.LayerTypes.Names()
 	for _, r := range everyLayer(t) {
-		l := lowerYAML(t, r.Net, graph.Request{Float: ir.F64, Batch: 4, Training: r.Training})
+		l := lowerYAML(t, r.Net, frontend.Request{Float: ir.F64, Batch: 4, Training: r.Training})
 		untested = slices.DeleteFunc(untested, func(name string) bool { return name == l.Layers[0].Type })
 		values, wrt := l.randomValues()
 		if err := judge.Gradients(l.Program, l.Outputs[0].Tensor, wrt, values); err != nil {
@@ -71,7 +70,7 @@ func TestCompiledLayersMatchTheEvaluator(t *testing.T) {
 	for _, r := range everyLayer(t) {
 		t.Run(r.Layer, func(t *testing.T) {
 			t.Parallel()
-			l := lowerYAML(t, r.Net, graph.Request{Batch: 5, Training: r.Training})
+			l := lowerYAML(t, r.Net, frontend.Request{Batch: 5, Training: r.Training})
 			l.Program.Outputs = l.Outputs
 			values, wrt := l.randomValues()
 			both, err := judge.WithGradients(l.Program, l.Outputs[0].Tensor, wrt)
@@ -85,7 +84,7 @@ func TestCompiledWorkedCases(t *testing.T) {
 	for _, c := range workedCases {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			l := lowerYAML(t, oneLayer(c.inputs, c.layer), graph.Request{Batch: c.batch, Training: true})
+			l := lowerYAML(t, oneLayer(c.inputs, c.layer), frontend.Request{Batch: c.batch, Training: true})
 			values := judge.Values{"a": array.Of(c.a, len(c.a)), "b": array.Of(c.b, len(c.b))}
 			for _, p := range l.Params {
 				values[p.Tensor.Name()] = array.Of(l.initial(p.Tensor.Name(), 0), p.Tensor.Shape()...)

@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	"github.com/latte/latte/ensemble"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/netfile"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/netfile"
-	"github.com/latte/latte/internal/passes"
 )
 
 // feed gives inputs and parameters their values, by name.
@@ -16,14 +16,14 @@ type feed = map[string][]float64
 
 // lowered is a net whose tensors can be evaluated.
 type lowered struct {
-	*graph.Graph
+	*frontend.Graph
 	t     *testing.T
 	float ir.DType
 }
 
-func tryNet(t *testing.T, net *ensemble.Net, request graph.Request) (lowered, error) {
+func tryNet(t *testing.T, net *ensemble.Net, request frontend.Request) (lowered, error) {
 	t.Helper()
-	source, err := graph.OfNet(net)
+	source, err := frontend.OfNet(net)
 	if err != nil {
 		return lowered{}, err
 	}
@@ -32,7 +32,7 @@ func tryNet(t *testing.T, net *ensemble.Net, request graph.Request) (lowered, er
 	return lowered{g, t, request.Float}, err
 }
 
-func tryYAML(t *testing.T, text string, request graph.Request) (lowered, error) {
+func tryYAML(t *testing.T, text string, request frontend.Request) (lowered, error) {
 	t.Helper()
 	file, err := netfile.Parse("net.yaml", []byte(text))
 	if err != nil {
@@ -41,7 +41,7 @@ func tryYAML(t *testing.T, text string, request graph.Request) (lowered, error) 
 	return tryNet(t, file.Net, request)
 }
 
-func lowerYAML(t *testing.T, text string, request graph.Request) lowered {
+func lowerYAML(t *testing.T, text string, request frontend.Request) lowered {
 	t.Helper()
 	l, err := tryYAML(t, text, request)
 	succeed(t, err)
@@ -71,7 +71,7 @@ func (l lowered) evaluate(tensor *ir.Tensor, given feed) []float64 {
 	return values
 }
 
-func (l lowered) parameter(name string) *graph.Param {
+func (l lowered) parameter(name string) *frontend.Param {
 	l.t.Helper()
 	for _, p := range l.Params {
 		if p.Tensor.Name() == name {

@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/latte/latte/internal/frontend/onnx"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/onnx"
-	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/internal/message"
 )
 
 // Import is the ONNX model in File. Its sources feed the model's inputs in
@@ -66,7 +66,7 @@ func (l Import) pick(outputs []ir.Output) (*ir.Tensor, error) {
 		}
 		names = append(names, o.Name)
 	}
-	return nil, fmt.Errorf("%s has no output %q%s: it has %q", l.File, l.Output, suggest.DidYouMean(l.Output, names), names)
+	return nil, fmt.Errorf("%s has no output %q%s: it has %q", l.File, l.Output, message.DidYouMean(l.Output, names), names)
 }
 
 // Imports returns the models that the net's import layers have open.

@@ -9,10 +9,10 @@ import (
 	"testing/fstest"
 
 	"github.com/latte/latte/ensemble"
-	"github.com/latte/latte/internal/format/npy"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/netfile"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/netfile"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 )
 
@@ -25,7 +25,7 @@ func TestImport(t *testing.T) {
 		return data
 	}
 	floats := func(pattern string) []float64 {
-		values, err := npy.Decode(read(pattern))
+		values, err := format.DecodeNPY(read(pattern))
 		succeed(t, err)
 		return slices.Repeat(values.Floats(), 2)
 	}
@@ -37,7 +37,7 @@ func TestImport(t *testing.T) {
 	embedded.Input("a", ir.F32, 1, 28, 28)
 	embedded.Add("y", ensemble.Import{File: "d/m.onnx", FS: fstest.MapFS{"d/m.onnx": {Data: model}}}).Freeze("*er8*")
 	for _, net := range []*ensemble.Net{onDisk.Net, embedded} {
-		l, err := tryNet(t, net, graph.Request{Batch: 2, Training: true})
+		l, err := tryNet(t, net, frontend.Request{Batch: 2, Training: true})
 		succeed(t, err)
 		wantNear(t, "y", l.output(feed{"a": floats("in/*.npy")}), floats("want/*.npy"), 1e-4)
 		for _, p := range l.Params {

@@ -1,7 +1,7 @@
 package ensemble
 
 import (
-	"github.com/latte/latte/internal/option"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/ir"
 )
 
@@ -30,7 +30,7 @@ func (f LayerFunc) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) { return
 //
 // Register panics if the name or the type is registered already.
 func Register(name string, example Layer) {
-	if err := option.Layers.Add(name, example); err != nil {
+	if err := frontend.LayerTypes.Add(name, example); err != nil {
 		panic("ensemble: layer " + err.Error())
 	}
 }

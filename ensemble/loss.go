@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/ir"
 )
 

@@ -1,7 +1,7 @@
 package ensemble
 
 import (
-	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/ir"
 )
 

@@ -8,27 +8,27 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/ops"
 )
 
 // lowering is the state of one call of Lower.
 type lowering struct {
 	builder  *ir.Builder
 	training bool
-	graph    *graph.Graph
+	graph    *frontend.Graph
 	values   map[string]*ir.Tensor
-	params   map[string]*graph.Param
+	params   map[string]*frontend.Param
 	result   ir.Output // the last value that is neither a loss nor a metric
 }
 
 // Lower implements graph.Source.
-func (s *source) Lower(request graph.Request) (*graph.Graph, error) {
-	g := &graph.Graph{Program: &ir.Program{}}
+func (s *source) Lower(request frontend.Request) (*frontend.Graph, error) {
+	g := &frontend.Graph{Program: &ir.Program{}}
 	l := &lowering{
 		builder: ir.NewBuilder(g.Program, request.Float), training: request.Training, graph: g,
-		values: map[string]*ir.Tensor{}, params: map[string]*graph.Param{},
+		values: map[string]*ir.Tensor{}, params: map[string]*frontend.Param{},
 	}
 	for _, node := range s.inputs {
 		t, err := node.inputTensor(request)
@@ -64,7 +64,7 @@ func (s *source) blame(err error) error {
 	return err
 }
 
-func (n *Node) inputTensor(request graph.Request) (*ir.Tensor, error) {
+func (n *Node) inputTensor(request frontend.Request) (*ir.Tensor, error) {
 	shape, given := request.Shapes[n.name]
 	if !given {
 		shape = append([]int{cmp.Or(request.Batch, 1)}, n.shape...)
@@ -72,7 +72,7 @@ func (n *Node) inputTensor(request graph.Request) (*ir.Tensor, error) {
 	switch {
 	case !given && slices.Contains(n.shape, -1):
 		return nil, fmt.Errorf("the file leaves sizes of its items open, %v, and no data settles them: give the whole shape, batch first, as in %s",
-			n.shape, graph.ShapeFlag(n.name, shape))
+			n.shape, frontend.ShapeFlag(n.name, shape))
 	case len(shape) == 0 || !slices.EqualFunc(shape[1:], n.shape, func(size, want int) bool { return size == want || want == -1 }):
 		return nil, fmt.Errorf("shape %v is not a batch of items of shape %v", shape, n.shape)
 	}
@@ -117,7 +117,7 @@ func (l *lowering) layer(node *Node) error {
 	}
 	l.builder.SetLayer(node.name)
 	l.values[node.name] = value
-	l.graph.Layers = append(l.graph.Layers, graph.Layer{
+	l.graph.Layers = append(l.graph.Layers, frontend.Layer{
 		Name: node.name, Type: node.kind, From: slices.Clone(node.from), Value: value, Position: node.position,
 	})
 	if s.metric {

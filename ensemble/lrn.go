@@ -3,7 +3,7 @@ package ensemble
 import (
 	"cmp"
 
-	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/ir"
 )
 

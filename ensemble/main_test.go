@@ -3,7 +3,7 @@ package ensemble_test
 import (
 	"testing"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.MainUnoptimised(m) }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/latte/latte/internal/option"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/ir"
 )
 
@@ -64,7 +64,7 @@ func kindOf(layer Layer) string {
 	if _, ok := asEnsemble(layer); ok {
 		return "ensemble"
 	}
-	return cmp.Or(option.Layers.Name(layer), "layer")
+	return cmp.Or(frontend.LayerTypes.Name(layer), "layer")
 }
 
 // Output names values that inference gives. With no outputs, it gives the last

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/latte/latte/ensemble"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 )
 
@@ -21,7 +21,7 @@ func TestNamesOrderAndDefaults(t *testing.T) {
 	net.Add("", ensemble.ReLU{})
 	net.Add("relu", ensemble.Tanh{}).From("x")
 	net.Add("", ensemble.MSELoss{}).From("sum", "x")
-	l, err := tryNet(t, &net, graph.Request{})
+	l, err := tryNet(t, &net, frontend.Request{})
 	succeed(t, err)
 	var got []string
 	for _, layer := range l.Layers {
@@ -43,7 +43,7 @@ layers:
   - {type: mse_loss, from: [a, b]}
   - {type: mse_loss, from: [a, b], loss_weight: 0.5}
   - {type: softmax_loss, from: [a, label], loss_weight: 0}
-  - {type: accuracy, from: [a, label]}`, graph.Request{})
+  - {type: accuracy, from: [a, label]}`, frontend.Request{})
 	given := feed{"a": {-1, 3}, "b": {0, 0}, "label": {1}}
 	wantNear(t, "the loss", l.evaluate(l.Loss, given), []float64{10*1.5 + 1.5*5}, 0)
 	if len(l.Metrics) != 1 || l.Metrics[0].Name != "accuracy" {
@@ -58,7 +58,7 @@ layers:
   - {name: a, type: dense, units: 2, init: {weight: 2, bias: ones}, rate_factor: {bias: 2}, decay_factor: 0}
   - {name: b, type: dense, units: 2, tie: {weight: a.weight}, frozen: "b*", init: zeros}
   - {name: c, type: dense, units: 2, tie: b}
-  - {name: n, type: batch_norm, frozen: true, init: 3}`, graph.Request{Training: true})
+  - {name: n, type: batch_norm, frozen: true, init: 3}`, frontend.Request{Training: true})
 	weight, bias := l.parameter("a.weight"), l.parameter("a.bias")
 	if len(l.Params) != 7 || !weight.Trained || weight.Rate != 1 || weight.Decay != 0 || bias.Rate != 2 {
 		t.Errorf("%d parameters, with a.weight %+v and a.bias %+v", len(l.Params), weight, bias)
@@ -81,7 +81,7 @@ func TestInitialValues(t *testing.T) {
 		{", init: {type: normal, mean: 1, std: 0.5}", 1, 0.5},
 		{", init: {weight: {type: uniform, low: 2, high: 4}}", 3, 1 / math.Sqrt(3)},
 	} {
-		l := lowerYAML(t, oneLayer("a: [4, 5, 5]", "conv, filters: 12, kernel: 5"+c.init), graph.Request{})
+		l := lowerYAML(t, oneLayer("a: [4, 5, 5]", "conv, filters: 12, kernel: 5"+c.init), frontend.Request{})
 		values, squares := l.initial("y.weight", 1), 0.0
 		for _, v := range values {
 			squares += (v - c.mean) * (v - c.mean)
@@ -137,18 +137,18 @@ func TestShapesThatDoNotFit(t *testing.T) {
 		{"a: [4]", "relu, loss_weight: .nan", "must be finite"},
 		{"a: [4]", "import, file: absent.onnx", "absent.onnx"},
 	} {
-		_, err := tryYAML(t, oneLayer(c.inputs, c.layer), graph.Request{Training: true})
+		_, err := tryYAML(t, oneLayer(c.inputs, c.layer), frontend.Request{Training: true})
 		testenv.WantError(t, err, `net.yaml:2: layer "y" (`, c.want)
 	}
 }
 
 func TestInputShapes(t *testing.T) {
 	net := oneLayer("a: [-1, 2]", "relu")
-	_, err := tryYAML(t, net, graph.Request{})
+	_, err := tryYAML(t, net, frontend.Request{})
 	testenv.WantError(t, err, `net.yaml:1: input "a"`, "sizes of its items open")
-	_, err = tryYAML(t, net, graph.Request{Shapes: map[string][]int{"a": {5, 3}}})
+	_, err = tryYAML(t, net, frontend.Request{Shapes: map[string][]int{"a": {5, 3}}})
 	testenv.WantError(t, err, "shape [5 3] is not a batch of items of shape [-1 2]")
-	l := lowerYAML(t, net, graph.Request{Shapes: map[string][]int{"a": {5, 3, 2}}})
+	l := lowerYAML(t, net, frontend.Request{Shapes: map[string][]int{"a": {5, 3, 2}}})
 	if got := l.Outputs[0].Tensor.Shape(); !slices.Equal(got, []int{5, 3, 2}) {
 		t.Errorf("the output has shape %v", got)
 	}
@@ -176,7 +176,7 @@ func TestMistakesInGoLayersNameTheLayer(t *testing.T) {
 		var net ensemble.Net
 		net.Input("x", ir.F32, 2)
 		net.At("main.go:7").Add("mine", layer)
-		_, err := tryNet(t, &net, graph.Request{})
+		_, err := tryNet(t, &net, frontend.Request{})
 		testenv.WantError(t, err, `main.go:7: layer "mine"`, want)
 	}
 }

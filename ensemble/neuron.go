@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latte/latte/internal/neuron"
-	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/internal/frontend/neuron"
+	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/ir"
 )
 
@@ -73,7 +73,7 @@ func unknownName(kind, name string, known []string) error {
 		return fmt.Errorf("there is no %s %q, nor any other", kind, name)
 	}
 	known = slices.Compact(slices.Sorted(slices.Values(known)))
-	return fmt.Errorf("there is no %s %q%s; there are: %s", kind, name, suggest.DidYouMean(name, known), strings.Join(known, ", "))
+	return fmt.Errorf("there is no %s %q%s; there are: %s", kind, name, message.DidYouMean(name, known), strings.Join(known, ", "))
 }
 
 // Index returns the neuron's own position on one of the ensemble's axes.

@@ -8,13 +8,13 @@ import (
 	"testing"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/format/npy"
-	"github.com/latte/latte/internal/format/safetensors"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/netfile"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/netfile"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 // neuronCase is a folder with a net of neurons, its weights, an input, and the output that PyTorch gives.
@@ -33,7 +33,7 @@ func (c neuronCase) check(err error) {
 func (c neuronCase) array(name string) array.Array {
 	data, err := os.ReadFile(filepath.Join(c.dir, name))
 	c.check(err)
-	a, err := npy.Decode(data)
+	a, err := format.DecodeNPY(data)
 	c.check(err)
 	return a
 }
@@ -41,7 +41,7 @@ func (c neuronCase) array(name string) array.Array {
 func (c neuronCase) weight(file, name string) array.Array {
 	data, err := os.ReadFile(filepath.Join(c.dir, file+".safetensors"))
 	c.check(err)
-	weights, err := safetensors.Decode(data)
+	weights, err := storage.DecodeSafetensors(data)
 	c.check(err)
 	a, err := weights.Array(name)
 	c.check(err)
@@ -51,10 +51,10 @@ func (c neuronCase) weight(file, name string) array.Array {
 func (c neuronCase) evaluate() []float64 {
 	file, err := netfile.Read(filepath.Join(c.dir, "net.yaml"))
 	c.check(err)
-	source, err := graph.OfNet(file.Net)
+	source, err := frontend.OfNet(file.Net)
 	c.check(err)
 	x := c.array("in/x.npy")
-	g, err := source.Lower(graph.Request{Batch: x.Shape[0]})
+	g, err := source.Lower(frontend.Request{Batch: x.Shape[0]})
 	c.check(err)
 	values := map[*ir.Tensor][]float64{g.Inputs[0]: x.Floats()}
 	for _, p := range g.Params {

@@ -7,8 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/latte/latte/internal/neuron"
-	"github.com/latte/latte/internal/python"
+	"github.com/latte/latte/internal/frontend/neuron"
 	"github.com/latte/latte/ir"
 )
 
@@ -55,14 +54,14 @@ var borders = map[string]neuron.Border{"": neuron.Fill, "fill": neuron.Fill, "cl
 
 // wiring holds an ensemble's formulas, parsed.
 type wiring struct {
-	connections, sizes []*python.Formula
+	connections, sizes []*neuron.Formula
 	sources            []string
 }
 
 // parse returns as much of the wiring as it can read, and the first mistake.
 func (e Ensemble) parse() (wiring, error) {
 	var w wiring
-	add := func(formulas *[]*python.Formula, f *python.Formula) {
+	add := func(formulas *[]*neuron.Formula, f *neuron.Formula) {
 		*formulas = append(*formulas, f)
 		for _, source := range f.Sources {
 			if !slices.Contains(w.sources, source) {
@@ -71,14 +70,14 @@ func (e Ensemble) parse() (wiring, error) {
 		}
 	}
 	for _, c := range e.Connect {
-		f, err := python.ParseConnection(c.To)
+		f, err := neuron.ParseConnection(c.To)
 		if err != nil {
 			return w, c.wrap(err)
 		}
 		add(&w.connections, f)
 	}
 	for _, a := range e.Shape {
-		f, err := python.ParseSize(a.text())
+		f, err := neuron.ParseSize(a.text())
 		if err != nil {
 			return w, a.wrap(err)
 		}
@@ -118,9 +117,9 @@ func (e Ensemble) checkNames() error {
 	}
 	for n, name := range names {
 		switch {
-		case !python.IsName(name):
+		case !neuron.IsName(name):
 			return fmt.Errorf("%q cannot name an axis or a field: use letters, digits and _, and no keyword of Python", name)
-		case python.Reserved(name):
+		case neuron.Reserved(name):
 			return fmt.Errorf("%q cannot name an axis or a field: self.%s has a meaning of its own", name, name)
 		case slices.Contains(names[:n], name):
 			return fmt.Errorf("%q names two of the axes and fields", name)
@@ -177,7 +176,7 @@ func (e Ensemble) Build(s *Scope, in []*ir.Tensor) (out *ir.Tensor, err error) {
 // wire settles the ensemble's shape, starts its trace, and connects its fields.
 func (c *Cell) wire(w wiring, in []*ir.Tensor) error {
 	e := c.ensemble
-	scope := python.Scope{Shapes: map[string][]int{}, Axes: map[string]ir.Index{}, Args: e.Args}
+	scope := neuron.Scope{Shapes: map[string][]int{}, Axes: map[string]ir.Index{}, Args: e.Args}
 	for n, source := range w.sources {
 		if in[n].Rank() == 0 {
 			return fmt.Errorf("%s is one number for the whole batch, but a neuron reads from its own item", source)
@@ -222,7 +221,7 @@ func (c *Cell) checkUsed(w wiring) error {
 	}
 	formulas := slices.Concat(w.connections, w.sizes)
 	for _, name := range slices.Sorted(maps.Keys(c.ensemble.Args)) {
-		if !slices.Contains(c.args, name) && !slices.ContainsFunc(formulas, func(f *python.Formula) bool { return f.Mentions(name) }) {
+		if !slices.Contains(c.args, name) && !slices.ContainsFunc(formulas, func(f *neuron.Formula) bool { return f.Mentions(name) }) {
 			return fmt.Errorf("args: %w", unknownName("constant", name, c.args))
 		}
 	}

@@ -3,20 +3,19 @@ package ensemble
 import (
 	"math/rand/v2"
 
-	"github.com/latte/latte/internal/neuron"
-	"github.com/latte/latte/internal/python"
+	"github.com/latte/latte/internal/frontend/neuron"
 	"github.com/latte/latte/ir"
 )
 
 // Python returns the neuron that a class in the neuron language defines. The
 // source is parsed and never executed. Errors call it by the given path.
 func Python(path string, source []byte, class string) (Neuron, error) {
-	definition, err := python.Parse(path, source, class)
+	definition, err := neuron.ParseClasses(path, source, class)
 	if err != nil {
 		return nil, err
 	}
 	return func(c *Cell) *ir.Expr {
-		value, backward, err := definition.Build(python.Ensemble{
+		value, backward, err := definition.Build(neuron.Ensemble{
 			Trace: c.trace, Axes: c.ensemble.axisNames(), Fields: c.fields, Training: c.Training(), Arg: c.Arg, Declare: c.declare,
 		})
 		c.check(err)
@@ -25,13 +24,13 @@ func Python(path string, source []byte, class string) (Neuron, error) {
 	}, nil
 }
 
-func (c *Cell) declare(p python.Param) *neuron.Window {
+func (c *Cell) declare(p neuron.Param) *neuron.Window {
 	param := c.Param(p.Name, c.initOf(p), p.Shape...)
 	c.SetFactors(param, p.Rate, p.Decay)
 	return param.window
 }
 
-func (c *Cell) initOf(p python.Param) Init {
+func (c *Cell) initOf(p neuron.Param) Init {
 	// The fans are those of one neuron's weights and the ensemble's first axis, whatever is shared.
 	byFans := func(init Init) Init {
 		shape := append([]int{1}, p.Shape...)
@@ -41,15 +40,15 @@ func (c *Cell) initOf(p python.Param) Init {
 		return func(_ []int, random *rand.Rand) func() float64 { return init(shape, random) }
 	}
 	switch p.Init.Kind {
-	case python.Uniform:
+	case neuron.UniformInit:
 		return Uniform(p.Init.A, p.Init.B)
-	case python.Normal:
+	case neuron.NormalInit:
 		return Normal(p.Init.A, p.Init.B)
-	case python.Xavier:
+	case neuron.XavierInit:
 		return byFans(Xavier(FanMean))
-	case python.Kaiming:
+	case neuron.KaimingInit:
 		return byFans(Kaiming(FanIn))
-	case python.FanIn:
+	case neuron.FanInInit:
 		inputs, _ := fans(append([]int{1}, p.Shape...))
 		return ByInputs(int(inputs))
 	}

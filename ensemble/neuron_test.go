@@ -9,11 +9,11 @@ import (
 	"testing"
 
 	"github.com/latte/latte/ensemble"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/netfile"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/netfile"
-	"github.com/latte/latte/internal/passes"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 const neuronFile = `
@@ -68,22 +68,22 @@ func signNeuron(c *ensemble.Cell) *ir.Expr {
 	return ir.Select(x.At().Less(ir.Num(0)), ir.Num(-1), ir.Num(1))
 }
 
-func lowerNeuronNet(net *ensemble.Net) (*graph.Graph, error) {
-	source, err := graph.OfNet(net)
+func lowerNeuronNet(net *ensemble.Net) (*frontend.Graph, error) {
+	source, err := frontend.OfNet(net)
 	if err != nil {
 		return nil, err
 	}
-	return source.Lower(graph.Request{Float: ir.F64, Batch: 2, Training: true})
+	return source.Lower(frontend.Request{Float: ir.F64, Batch: 2, Training: true})
 }
 
-func neuronNetInGo(e ensemble.Ensemble) (*graph.Graph, error) {
+func neuronNetInGo(e ensemble.Ensemble) (*frontend.Graph, error) {
 	var net ensemble.Net
 	net.Input("x", ir.F32, 3, 5, 20)
 	net.Add("out", e)
 	return lowerNeuronNet(&net)
 }
 
-func neuronNetInYAML(t *testing.T, layers ...string) (*graph.Graph, error) {
+func neuronNetInYAML(t *testing.T, layers ...string) (*frontend.Graph, error) {
 	dir := t.TempDir()
 	testenv.Write(t, dir, "neurons.py", neuronFile)
 	file, err := netfile.Read(testenv.Write(t, dir, "net.yaml",
@@ -95,7 +95,7 @@ func neuronNetInYAML(t *testing.T, layers ...string) (*graph.Graph, error) {
 }
 
 // valuesAndGradients evaluates the output or loss, and its gradients, on numbers that depend only on the tensors' sizes.
-func valuesAndGradients(t *testing.T, g *graph.Graph) []float64 {
+func valuesAndGradients(t *testing.T, g *frontend.Graph) []float64 {
 	t.Helper()
 	out, wrt := g.Loss, slices.Clone(g.Inputs)
 	if out == nil {
@@ -131,7 +131,7 @@ func valuesAndGradients(t *testing.T, g *graph.Graph) []float64 {
 	return all
 }
 
-func wantSameNets(t *testing.T, a, b *graph.Graph) {
+func wantSameNets(t *testing.T, a, b *frontend.Graph) {
 	t.Helper()
 	near := func(x, y float64) bool { return math.Abs(x-y) <= 1e-12*(1+math.Abs(y)) }
 	if !slices.EqualFunc(valuesAndGradients(t, a), valuesAndGradients(t, b), near) {
@@ -139,7 +139,7 @@ func wantSameNets(t *testing.T, a, b *graph.Graph) {
 	}
 }
 
-func mustLowerYAML(t *testing.T, layers ...string) *graph.Graph {
+func mustLowerYAML(t *testing.T, layers ...string) *frontend.Graph {
 	t.Helper()
 	g, err := neuronNetInYAML(t, layers...)
 	if err != nil {

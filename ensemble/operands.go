@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/ir"
 )
 

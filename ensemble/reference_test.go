@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/format/npy"
-	"github.com/latte/latte/internal/format/safetensors"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 )
 
@@ -42,7 +42,7 @@ func references(t *testing.T) []reference {
 func TestLayersMatchPyTorch(t *testing.T) {
 	for _, r := range references(t) {
 		t.Run(r.Layer, func(t *testing.T) {
-			l, given := lowerYAML(t, r.Net, graph.Request{Float: ir.F64, Batch: 2, Training: r.Training}), feed{}
+			l, given := lowerYAML(t, r.Net, frontend.Request{Float: ir.F64, Batch: 2, Training: r.Training}), feed{}
 			for name, stored := range r.Given {
 				given[name] = stored.Values
 				if strings.HasPrefix(name, "y.") && !slices.Equal(l.parameter(name).Tensor.Shape(), stored.Shape) {
@@ -82,13 +82,13 @@ func checkCaseFolder(t *testing.T, dir string) {
 		succeed(t, err)
 		return data
 	}
-	want, err := npy.Decode(read("want", "y.npy"))
+	want, err := format.DecodeNPY(read("want", "y.npy"))
 	succeed(t, err)
-	weights, err := safetensors.Decode(read("weights.safetensors"))
+	weights, err := storage.DecodeSafetensors(read("weights.safetensors"))
 	succeed(t, err)
-	l, given := lowerYAML(t, string(read("net.yaml")), graph.Request{Batch: want.Shape[0]}), feed{}
+	l, given := lowerYAML(t, string(read("net.yaml")), frontend.Request{Batch: want.Shape[0]}), feed{}
 	for _, input := range l.Inputs {
-		values, err := npy.Decode(read("in", input.Name()+".npy"))
+		values, err := format.DecodeNPY(read("in", input.Name()+".npy"))
 		succeed(t, err)
 		given[input.Name()] = values.Floats()
 	}

@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/latte/latte/ensemble"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 )
 
@@ -26,12 +26,12 @@ func (l centre) Build(s *ensemble.Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 func init() { ensemble.Register("centre", centre{}) }
 
 func TestRegisteredLayer(t *testing.T) {
-	l := lowerYAML(t, oneLayer("a: [1]", "centre, gain: 3"), graph.Request{Batch: 2})
+	l := lowerYAML(t, oneLayer("a: [1]", "centre, gain: 3"), frontend.Request{Batch: 2})
 	wantNear(t, "y", l.output(feed{"a": {1, 5}}), []float64{-6, 6}, 0)
 	if p := l.parameter("y.gain"); p.Rate != 0.5 || p.Decay != 0 {
 		t.Errorf("the gain's factors are %v and %v", p.Rate, p.Decay)
 	}
-	_, err := tryYAML(t, oneLayer("a: [1]", "centre, gian: 3"), graph.Request{})
+	_, err := tryYAML(t, oneLayer("a: [1]", "centre, gian: 3"), frontend.Request{})
 	testenv.WantError(t, err, `net.yaml:2: layer "y" (centre): unknown key "gian" (did you mean "gain"?)`)
 }
 

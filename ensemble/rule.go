@@ -5,8 +5,8 @@ import (
 	"math"
 	"strings"
 
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/message"
 )
 
 // rule overrides what a layer says about the parameters that match a pattern.
@@ -68,7 +68,7 @@ func (n *Node) frozen() bool {
 }
 
 // apply changes a parameter as the rule says.
-func (r rule) apply(p *graph.Param) error {
+func (r rule) apply(p *frontend.Param) error {
 	if !(r.factor >= 0) || math.IsInf(r.factor, 0) {
 		return fmt.Errorf("%s is %v, but must be finite and at least 0", r.key, r.factor)
 	}
@@ -95,7 +95,7 @@ func (r rule) unmatched(names []string) error {
 	if len(names) > listed {
 		has += fmt.Sprintf(" and %d more", len(names)-listed)
 	}
-	return fmt.Errorf("%s: no parameter matches %q%s; the layer has %s", r.key, r.pattern, suggest.DidYouMean(r.pattern, names), has)
+	return fmt.Errorf("%s: no parameter matches %q%s; the layer has %s", r.key, r.pattern, message.DidYouMean(r.pattern, names), has)
 }
 
 // matches reports whether name fits a pattern in which * stands for any text.

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/frontend"
 	internalir "github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/ir"
 )
 
@@ -33,7 +33,7 @@ func newScope(l *lowering, node *Node) *Scope {
 type ownParam struct {
 	name      string
 	statistic bool
-	*graph.Param
+	*frontend.Param
 }
 
 // Training reports whether the layer is built for training, and so should use
@@ -92,12 +92,12 @@ func (s *Scope) declare(name string, init Init, shape []int, trained bool) *ir.T
 	if slices.ContainsFunc(shape, func(size int) bool { return size < 1 }) {
 		s.fail("parameter %q cannot have shape %v", name, shape)
 	}
-	s.adopt(name, &graph.Param{Tensor: t, Trained: trained, Rate: 1, Decay: 1, Initial: init.initial(t)})
+	s.adopt(name, &frontend.Param{Tensor: t, Trained: trained, Rate: 1, Decay: 1, Initial: init.initial(t)})
 	return t
 }
 
 // adopt makes p a parameter of the layer, which the net's rules know by name.
-func (s *Scope) adopt(name string, p *graph.Param) {
+func (s *Scope) adopt(name string, p *frontend.Param) {
 	stored := p.Tensor.Name()
 	if input := s.lowering.values[stored]; s.lowering.params[stored] != nil || input != nil && input.Role() == internalir.Input {
 		s.fail("the name %q of its parameter is taken", stored)
@@ -117,7 +117,7 @@ func (s *Scope) tied(name string, shape []int) *ir.Tensor {
 		switch owner := cmp.Or(params[r.tie+"."+name], params[r.tie]); {
 		case owner == nil:
 			s.fail("tie: no earlier layer has a parameter %q or %q%s",
-				r.tie, r.tie+"."+name, suggest.DidYouMean(r.tie, slices.Collect(maps.Keys(params))))
+				r.tie, r.tie+"."+name, message.DidYouMean(r.tie, slices.Collect(maps.Keys(params))))
 		case !slices.Equal(owner.Tensor.Shape(), shape):
 			s.fail("tie: %s has shape %v, but %s has shape %v", name, shape, owner.Tensor.Name(), owner.Tensor.Shape())
 		default:

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/option"
-	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/ir"
 )
 
@@ -31,11 +30,11 @@ type opener interface {
 }
 
 func init() {
-	graph.OfNet = func(net any) (graph.Source, error) { return net.(*Net).source() }
+	frontend.OfNet = func(net any) (frontend.Source, error) { return net.(*Net).source() }
 }
 
 // source checks the net's names, connections and options. Later changes to the net do not affect the result.
-func (n *Net) source() (graph.Source, error) {
+func (n *Net) source() (frontend.Source, error) {
 	s := &source{outputs: slices.Clone(n.outputs), named: map[string]*Node{}}
 	for _, original := range n.nodes {
 		node := *original
@@ -85,7 +84,7 @@ func (s *source) connect() error {
 	}
 	previous := s.inputs[0]
 	for _, node := range s.layers {
-		if err := option.Validate(node.layer); err != nil {
+		if err := frontend.ValidateOptions(node.layer); err != nil {
 			return node.errorf("%w", err)
 		}
 		if err := node.connect(previous); err != nil {
@@ -136,7 +135,7 @@ func (n *Node) connect(previous *Node) error {
 }
 
 func (s *source) unknown(name string) string {
-	return fmt.Sprintf("%q, which is no input or layer%s", name, suggest.DidYouMean(name, slices.Collect(maps.Keys(s.named))))
+	return fmt.Sprintf("%q, which is no input or layer%s", name, message.DidYouMean(name, slices.Collect(maps.Keys(s.named))))
 }
 
 // sort puts each layer after those that it reads, and otherwise keeps their order.
@@ -188,10 +187,10 @@ func (s *source) open() error {
 }
 
 // Inputs implements graph.Source.
-func (s *source) Inputs() []graph.Input {
-	inputs := make([]graph.Input, len(s.inputs))
+func (s *source) Inputs() []frontend.Input {
+	inputs := make([]frontend.Input, len(s.inputs))
 	for i, node := range s.inputs {
-		inputs[i] = graph.Input{Name: node.name, DType: node.dtype, Shape: append([]int{-1}, node.shape...)}
+		inputs[i] = frontend.Input{Name: node.name, DType: node.dtype, Shape: append([]int{-1}, node.shape...)}
 	}
 	return inputs
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -110,7 +110,7 @@ var workedCases = []struct {
 func TestWorkedCases(t *testing.T) {
 	for _, c := range workedCases {
 		t.Run(c.name, func(t *testing.T) {
-			l, given := lowerYAML(t, oneLayer(c.inputs, c.layer), graph.Request{Batch: c.batch, Training: true}), feed{"a": c.a, "b": c.b}
+			l, given := lowerYAML(t, oneLayer(c.inputs, c.layer), frontend.Request{Batch: c.batch, Training: true}), feed{"a": c.a, "b": c.b}
 			wantNear(t, "y", l.output(given), c.want, 1e-5)
 			if c.gradient != nil {
 				wantNear(t, "the gradient", l.evaluate(l.differentiate(l.Inputs[0]), given), c.gradient, 1e-5)
@@ -121,7 +121,7 @@ func TestWorkedCases(t *testing.T) {
 
 func TestDropoutIsSeededAndKeepsTheMean(t *testing.T) {
 	const size = 4000
-	l := lowerYAML(t, oneLayer(fmt.Sprintf("a: [%d]", size), "dropout, rate: 0.75"), graph.Request{Training: true})
+	l := lowerYAML(t, oneLayer(fmt.Sprintf("a: [%d]", size), "dropout, rate: 0.75"), frontend.Request{Training: true})
 	given := feed{"a": slices.Repeat([]float64{1}, size), ir.SeedInput: {1}}
 	y := l.output(given)
 	kept := slices.DeleteFunc(slices.Clone(y), func(v float64) bool { return v == 0 })
@@ -136,7 +136,7 @@ func TestDropoutIsSeededAndKeepsTheMean(t *testing.T) {
 
 func TestRecurrentStagesDoNotGrowWithSteps(t *testing.T) {
 	stages := func(steps int) int {
-		return len(lowerYAML(t, oneLayer(fmt.Sprintf("a: [%d, 3]", steps), "lstm, units: 2"), graph.Request{}).Program.Stages)
+		return len(lowerYAML(t, oneLayer(fmt.Sprintf("a: [%d, 3]", steps), "lstm, units: 2"), frontend.Request{}).Program.Stages)
 	}
 	if short, long := stages(2), stages(2000); short != long {
 		t.Errorf("%d stages for 2 steps, but %d for 2000", short, long)
@@ -146,7 +146,7 @@ func TestRecurrentStagesDoNotGrowWithSteps(t *testing.T) {
 func TestIndicesAreChecked(t *testing.T) {
 	l := lowerYAML(t, `
 inputs: {word: {shape: [2], dtype: int32}, label: {shape: [1], dtype: uint8}}
-layers: [{name: e, type: embedding, count: 11, units: 3}, {name: d, type: dense, units: 4}, {name: loss, type: softmax_loss, from: [d, label]}]`, graph.Request{})
+layers: [{name: e, type: embedding, count: 11, units: 3}, {name: d, type: dense, units: 4}, {name: loss, type: softmax_loss, from: [d, label]}]`, frontend.Request{})
 	want := []ir.Check{{Tensor: l.Inputs[0], High: 10, What: "embedding index", Layer: "e"}, {Tensor: l.Inputs[1], High: 3, What: "label", Layer: "loss"}}
 	if !slices.Equal(l.Program.Checks, want) {
 		t.Errorf("the checks are %v, want %v", l.Program.Checks, want)

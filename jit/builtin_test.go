@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/jit"
 )
 

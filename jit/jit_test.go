@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/jit"
 )
 

@@ -9,8 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/internal/toolchain"
+	"github.com/latte/latte/internal/device/cpu"
+	"github.com/latte/latte/internal/device/host"
 )
 
 // variant is a kernel with all its holes filled.
@@ -94,7 +94,7 @@ func (k *Kernel) infer(args []argument) (cast.Holes, error) {
 			}
 		}
 	}
-	cpu, err := target.Default()
+	cpu, err := host.DefaultCPU()
 	offer("vector_bytes", cast.Int(int64(cpu.VectorBytes)))
 	return holes, err
 }
@@ -166,12 +166,12 @@ func (v *variant) load(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	compiler, err := toolchain.Find(ctx)
+	compiler, err := cpu.FindCompiler(ctx)
 	if err != nil {
 		return err
 	}
 	// Templates are plain loops, which need -O3 to be vectorised.
-	libraries, err := compiler.Load(ctx, target.Host(), toolchain.Unit{Name: name, Source: source, Flags: []string{"-O3", "-fopenmp-simd"}})
+	libraries, err := compiler.Load(ctx, host.OwnCPU(), cpu.Unit{Name: name, Source: source, Flags: []string{"-O3", "-fopenmp-simd"}})
 	if err != nil {
 		return err
 	}

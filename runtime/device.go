@@ -3,26 +3,26 @@ package runtime
 import (
 	"fmt"
 
-	"github.com/latte/latte/internal/cuda"
-	"github.com/latte/latte/internal/offload"
-	"github.com/latte/latte/internal/opencl"
+	"github.com/latte/latte/internal/device/gpu"
+	"github.com/latte/latte/internal/device/gpu/cuda"
+	"github.com/latte/latte/internal/device/gpu/opencl"
 	"github.com/latte/latte/ir"
 	"github.com/latte/latte/tensor"
 )
 
 // ErrDeviceMemory is in the error of whatever does not fit on a device.
-var ErrDeviceMemory = offload.ErrMemory
+var ErrDeviceMemory = gpu.ErrMemory
 
 // Device is a GPU that buffers can be kept on. Any goroutine may use it, and it needs no closing.
-type Device struct{ device *offload.Device }
+type Device struct{ device *gpu.Device }
 
 // OpenDevice opens a device of the "cuda" or the "opencl" back end. They are numbered from 0.
 func OpenDevice(backend string, index int) (*Device, error) {
-	open := map[string]func(offload.Options) (*offload.Device, error){"cuda": cuda.Open, "opencl": opencl.Open}[backend]
+	open := map[string]func(gpu.Options) (*gpu.Device, error){"cuda": cuda.Open, "opencl": opencl.Open}[backend]
 	if open == nil {
 		return nil, fmt.Errorf("the %s back end has no devices: use cuda or opencl", backend)
 	}
-	device, err := open(offload.Options{Index: index})
+	device, err := open(gpu.Options{Index: index})
 	if err != nil {
 		return nil, err
 	}
@@ -55,20 +55,20 @@ func (d *Device) Adopt(pointer uintptr, dtype ir.DType, shape ...int) (*Buffer, 
 // Buffer is a dense array whose current value is on the host, on a device, or on both. Each side's memory
 // is allocated when it is first used, and is copied to only when it is read and out of date.
 // It may be read by many goroutines at once, or changed or closed by one.
-type Buffer offload.Buffer
+type Buffer gpu.Buffer
 
 // Access says what a caller will do with a buffer's memory.
 type Access uint8
 
 // Write alone replaces the whole value, so that the old one is not copied. Use Read|Write to change a part.
 const (
-	Read  = Access(offload.Read)
-	Write = Access(offload.Write)
+	Read  = Access(gpu.Read)
+	Write = Access(gpu.Write)
 )
 
 // Host returns the host's side of the buffer, which is good for that access until the device next uses the buffer.
 func (b *Buffer) Host(access Access) (tensor.Tensor, error) {
-	a, err := (*offload.Buffer)(b).Host(offload.Access(access))
+	a, err := (*gpu.Buffer)(b).Host(gpu.Access(access))
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
@@ -78,15 +78,15 @@ func (b *Buffer) Host(access Access) (tensor.Tensor, error) {
 // Pointer returns the device's side, for the program's own kernels: a CUDA device pointer, or an OpenCL
 // memory object. It is good for that access until the host next uses the buffer.
 func (b *Buffer) Pointer(access Access) (uintptr, error) {
-	address, err := (*offload.Buffer)(b).Device(offload.Access(access))
+	address, err := (*gpu.Buffer)(b).Device(gpu.Access(access))
 	return address.Base, err
 }
 
 // Current reports which sides hold the current value. A new buffer is on neither.
 func (b *Buffer) Current() (host, device bool) {
-	residence := (*offload.Buffer)(b).Residence()
-	return residence&offload.OnHost != 0, residence&offload.OnDevice != 0
+	residence := (*gpu.Buffer)(b).Residence()
+	return residence&gpu.OnHost != 0, residence&gpu.OnDevice != 0
 }
 
 // Close frees the memory that the buffer has allocated.
-func (b *Buffer) Close() error { return (*offload.Buffer)(b).Close() }
+func (b *Buffer) Close() error { return (*gpu.Buffer)(b).Close() }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/latte/latte/internal/offload"
-	"github.com/latte/latte/internal/offload/devicetest"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/device/gpu"
+	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 	"github.com/latte/latte/runtime"
 	"github.com/latte/latte/tensor"
@@ -15,9 +15,9 @@ import (
 
 func onDevices(t *testing.T, test func(*testing.T, *runtime.Device)) {
 	t.Helper()
-	for _, backend := range devicetest.Backends {
+	for _, backend := range suite.Backends {
 		t.Run(backend, func(t *testing.T) {
-			devicetest.Open(t, backend, offload.Options{})
+			suite.OpenDevice(t, backend, gpu.Options{})
 			device, err := runtime.OpenDevice(backend, 0)
 			if err != nil {
 				t.Fatal(err)

@@ -6,9 +6,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/latte/latte/internal/cache"
-	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/internal/toolchain"
+	"github.com/latte/latte/internal/device/cpu"
+	"github.com/latte/latte/internal/device/host"
 )
 
 // Host describes the machine as this process can use it.
@@ -21,15 +20,15 @@ type Host struct {
 
 // FindHost describes the machine. It fails if LATTE_TARGET or LATTE_NUM_THREADS is bad.
 func FindHost() (Host, error) {
-	cpu, err := target.Default()
+	cpu, err := host.DefaultCPU()
 	if err != nil {
 		return Host{}, err
 	}
-	threads, err := target.Threads()
+	threads, err := host.Threads()
 	if err != nil {
 		return Host{}, err
 	}
-	return Host{target.Identity(), cpu.Name, threads, target.AvailableMemory()}, nil
+	return Host{host.Identity(), cpu.Name, threads, host.AvailableMemory()}, nil
 }
 
 // Compiler describes a C compiler.
@@ -41,7 +40,7 @@ type Compiler struct {
 // FindCompiler returns the compiler that kernels are built with: $CC, or else
 // cc, gcc or clang. With none, the error says how to install one.
 func FindCompiler(ctx context.Context) (Compiler, error) {
-	found, err := toolchain.Find(ctx)
+	found, err := cpu.FindCompiler(ctx)
 	if err != nil {
 		return Compiler{}, err
 	}
@@ -50,7 +49,7 @@ func FindCompiler(ctx context.Context) (Compiler, error) {
 
 // CacheDir returns the folder of the cache, which it makes if need be.
 func CacheDir() (string, error) {
-	c, err := cache.Default()
+	c, err := host.DefaultCache()
 	if err != nil {
 		return "", err
 	}
@@ -66,21 +65,21 @@ type CacheEntry struct {
 }
 
 // ListCache returns the cache's entries of the given kinds, or of all kinds if none is given.
-func ListCache(kinds ...string) ([]CacheEntry, error) { return visit((*cache.Cache).List, kinds) }
+func ListCache(kinds ...string) ([]CacheEntry, error) { return visit((*host.Cache).List, kinds) }
 
 // CleanCache removes and returns the entries that ListCache would.
 // Programs that are running keep the kernels that they have loaded.
-func CleanCache(kinds ...string) ([]CacheEntry, error) { return visit((*cache.Cache).Clean, kinds) }
+func CleanCache(kinds ...string) ([]CacheEntry, error) { return visit((*host.Cache).Clean, kinds) }
 
-func visit(action func(*cache.Cache, ...string) ([]cache.Entry, error), kinds []string) ([]CacheEntry, error) {
-	c, err := cache.Default()
+func visit(action func(*host.Cache, ...string) ([]host.CacheEntry, error), kinds []string) ([]CacheEntry, error) {
+	c, err := host.DefaultCache()
 	if err != nil {
 		return nil, err
 	}
 	found, err := action(c, kinds...)
 	entries := make([]CacheEntry, len(found))
 	for i, e := range found {
-		entries[i] = CacheEntry{e.Kind, c.Path(e.Key), e.Bytes, e.Modified}
+		entries[i] = CacheEntry{e.Kind, c.Path(e.CacheKey), e.Bytes, e.Modified}
 	}
 	return entries, err
 }

@@ -12,9 +12,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/latte/latte/internal/records"
-	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/internal/turns"
+	"github.com/latte/latte/internal/autotune"
+	"github.com/latte/latte/internal/device/host"
 )
 
 // Problem is a kernel with choices in it.
@@ -43,8 +42,8 @@ type Trial struct {
 	Err    error
 }
 
-func table() records.Table {
-	return records.Table{Kind: records.Winners, Hardware: "jit, " + target.Host().Name + ", " + target.Identity()}
+func table() autotune.Records {
+	return autotune.Records{Kind: autotune.Winners, Hardware: "jit, " + host.OwnCPU().Name + ", " + host.Identity()}
 }
 
 // Best returns the recorded winner, if it is still in the space, and otherwise the space's default.
@@ -119,13 +118,13 @@ func (p Problem) Search(ctx context.Context, driver Driver, budget time.Duration
 	return result, p.blame(err)
 }
 
-func schedule(count int, total time.Duration) turns.Schedule {
-	return turns.Schedule{Turns: count, Total: total, Turn: total / time.Duration(4*count)}
+func schedule(count int, total time.Duration) autotune.Turns {
+	return autotune.Turns{Turns: count, Total: total, Turn: total / time.Duration(4*count)}
 }
 
 type search struct {
 	Problem
-	schedule turns.Schedule
+	schedule autotune.Turns
 	best     *entrant
 	tried    map[string]bool
 	trials   []Trial
@@ -136,7 +135,7 @@ func (s *search) try(ctx context.Context, c Config) {
 		return
 	}
 	s.tried[s.Space.text(c)] = true
-	var times []turns.Times
+	var times []autotune.Times
 	e, err := s.build(ctx, c)
 	if err == nil {
 		times, err = s.schedule.Take(ctx, s.best.run, e.run)
@@ -151,7 +150,7 @@ func (s *search) try(ctx context.Context, c Config) {
 	}
 }
 
-func (s *search) finish(ctx context.Context, initial *entrant, final turns.Schedule) (*Result, error) {
+func (s *search) finish(ctx context.Context, initial *entrant, final autotune.Turns) (*Result, error) {
 	times, err := final.Take(ctx, initial.run, s.best.run)
 	if err != nil {
 		return nil, err
@@ -166,8 +165,8 @@ func (s *search) finish(ctx context.Context, initial *entrant, final turns.Sched
 }
 
 // Export writes all tuning records in the cache to a file, those of models too, and counts them.
-func Export(path string) (int, error) { return records.Export(path) }
+func Export(path string) (int, error) { return autotune.ExportRecords(path) }
 
 // Import adds the records in a file that [Export] wrote to the cache, and counts them.
 // Each is used only on the kind of hardware that it was measured on.
-func Import(path string) (int, error) { return records.Import(path) }
+func Import(path string) (int, error) { return autotune.ImportRecords(path) }

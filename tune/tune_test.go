@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/tune"
 )
 

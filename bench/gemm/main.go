@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/autotune"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/internal/turns"
 )
 
 type float interface{ float32 | float64 }
@@ -40,7 +40,7 @@ func main() {
 	flag.StringVar(&s.shapes, "shapes", "64x64x64,256x256x256,1023x1021x1025,2048x2048x2048,16x4096x1024,3136x64x576", "the products, as MxNxK")
 	flag.StringVar(&s.dtypes, "dtypes", "f32,f64", "the types of their elements")
 	flag.StringVar(&s.library, "openblas", "libopenblas.so.0", "the library")
-	flag.IntVar(&s.threads, "threads", target.Cores(), "threads on each side")
+	flag.IntVar(&s.threads, "threads", host.Cores(), "threads on each side")
 	flag.DurationVar(&s.duration, "time", 2*time.Second, "how long to measure each product")
 	flag.DurationVar(&s.budget, "tune", 0, "first tune each product for this long")
 	flag.Parse()
@@ -72,12 +72,12 @@ func (s settings) compareAll(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	printf := func(format string, args ...any) { _, _ = fmt.Fprintf(out, format, args...) }
-	printf("%s, %d threads\n%s\n\n", target.Identity(), s.threads, blas.config())
+	printf("%s, %d threads\n%s\n\n", host.Identity(), s.threads, blas.config())
 	printf("| Type | MxNxK            | lattec GFLOP/s | OpenBLAS GFLOP/s | Ratio |\n|---|---|--:|--:|--:|\n")
 	var ratios []float64
 	for dtype := range strings.SplitSeq(s.dtypes, ",") {
 		for _, size := range shapes {
-			var times []turns.Times
+			var times []autotune.Times
 			switch dtype {
 			case "f32":
 				times, err = compare(ctx, s, size, "fp32", 1e-4, blas.sgemm)
@@ -108,7 +108,7 @@ func geometricMean(values []float64) float64 {
 }
 
 // compare returns our times and OpenBLAS's, once it has seen that the products agree.
-func compare[T float](ctx context.Context, s settings, size shape, precision string, tolerance float64, gemm cblasGEMM[T]) ([]turns.Times, error) {
+func compare[T float](ctx context.Context, s settings, size shape, precision string, tolerance float64, gemm cblasGEMM[T]) ([]autotune.Times, error) {
 	net, err := latte.GEMM(size.m, size.n, size.k, latte.WithPrecision(precision), latte.WithThreads(s.threads))
 	if err != nil {
 		return nil, err
@@ -138,7 +138,7 @@ func compare[T float](ctx context.Context, s settings, size shape, precision str
 	if distance, at := judge.Distance(got, array.Of(c, len(c)).Floats()); !(distance <= tolerance) {
 		return nil, fmt.Errorf("element %d is %g, but OpenBLAS has %g", at, got[at], c[at])
 	}
-	return turns.Schedule{Turns: 7, Total: s.duration, Turn: min(s.duration/10, 50*time.Millisecond), Rest: rest}.Take(ctx, ours, theirs)
+	return autotune.Turns{Turns: 7, Total: s.duration, Turn: min(s.duration/10, 50*time.Millisecond), Rest: rest}.Take(ctx, ours, theirs)
 }
 
 func random[T float](count int) []T {

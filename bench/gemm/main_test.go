@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -9,7 +9,7 @@ import (
 	"github.com/ebitengine/purego"
 	"github.com/klauspost/cpuid/v2"
 
-	"github.com/latte/latte/internal/native"
+	"github.com/latte/latte/internal/device/host"
 )
 
 // OpenBLAS's idle threads spin for 2^spinLog2 cycles, which outlasts the gap between two calls. They are asleep after rest.
@@ -62,7 +62,7 @@ func loadOpenBLAS(path string, threads int) (*openBLAS, error) {
 			return nil, err
 		}
 	}
-	library, err := native.Open(path)
+	library, err := host.OpenLibrary(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w: install libopenblas0-pthread, or name the library with -openblas", err)
 	}

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/human"
+	"github.com/latte/latte/internal/message"
 )
 
 func buildCommand(c *cli) *cobra.Command {
@@ -36,16 +36,16 @@ func printSummary(p *page, s *latte.Summary) {
 	p.linef("")
 	p.row("LAYER", "TYPE", "SHAPE", "PARAMETERS", "FLOPS")
 	for _, input := range s.Inputs {
-		p.row(input.Name, input.DType.String()+" input", human.Shape(input.Shape), "", "")
+		p.row(input.Name, input.DType.String()+" input", message.Shape(input.Shape), "", "")
 	}
 	for _, layer := range s.Layers {
-		p.row(layer.Name, layer.Type, human.Shape(layer.Shape), layer.Parameters, human.Scaled(float64(layer.FLOPs), ""))
+		p.row(layer.Name, layer.Type, message.Shape(layer.Shape), layer.Parameters, message.Scaled(float64(layer.FLOPs), ""))
 	}
 	m := s.Memory
 	p.linef("")
 	p.row("parameters", s.Parameters)
-	p.row("FLOPs a step", human.Scaled(float64(s.FLOPs), ""))
+	p.row("FLOPs a step", message.Scaled(float64(s.FLOPs), ""))
 	p.linef("kernels\t%d, in %d launches", s.Kernels, s.Launches)
 	p.linef("memory\t%s: weights %s, packed %s, work %s, data %s",
-		human.Bytes(m.Total), human.Bytes(m.Weights), human.Bytes(m.Packed), human.Bytes(m.Work), human.Bytes(m.Data))
+		message.Bytes(m.Total), message.Bytes(m.Weights), message.Bytes(m.Packed), message.Bytes(m.Work), message.Bytes(m.Data))
 }

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/latte/latte/bundle"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/internal/testenv"
 )
 
 func withNoCompiler(t *testing.T) {

@@ -6,8 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/latte/latte/internal/human"
-	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/runtime"
 )
 
@@ -53,7 +52,7 @@ func (c *cli) warnOfAbsentKinds(kinds []string) error {
 	present = slices.Compact(present)
 	for _, kind := range kinds {
 		if !slices.Contains(present, kind) {
-			c.notef("warning: the cache has nothing of the kind %q%s; its kinds are %q", kind, suggest.DidYouMean(kind, present), present)
+			c.notef("warning: the cache has nothing of the kind %q%s; its kinds are %q", kind, message.DidYouMean(kind, present), present)
 		}
 	}
 	return nil
@@ -71,9 +70,9 @@ func (c *cli) reportCache(dir, verb string, entries []runtime.CacheEntry) error 
 		bytes += e.Bytes
 	}
 	return c.report(object{"dir": dir, "entries": len(entries), "bytes": bytes, "kinds": kinds}, func(p *page) {
-		p.linef("%s %s %d entries, %s", dir, verb, len(entries), human.Bytes(bytes))
+		p.linef("%s %s %d entries, %s", dir, verb, len(entries), message.Bytes(bytes))
 		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-			p.row("  "+kind, kinds[kind].Entries, human.Bytes(kinds[kind].Bytes))
+			p.row("  "+kind, kinds[kind].Entries, message.Bytes(kinds[kind].Bytes))
 		}
 	})
 }

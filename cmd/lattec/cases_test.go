@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/format"
-	"github.com/latte/latte/internal/format/safetensors"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 // The relative L2 errors allowed in an output, and in how far training moves a parameter.
@@ -53,7 +53,7 @@ func runCase(t *testing.T, model string) {
 	for _, want := range glob(dir, "trained.safetensors") {
 		got := filepath.Join(out, "trained.safetensors")
 		lattec(t, 0, slices.Concat([]string{"train", "-o", got}, args)...)
-		file, err := safetensors.Open(want)
+		file, err := storage.OpenSafetensors(want)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 const caffeNet = `layer { name: "in" type: "Data" top: "data" top: "label" data_param { source: "db" batch_size: 4 } }

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/human"
+	"github.com/latte/latte/internal/message"
 )
 
 func devicesCommand(c *cli) *cobra.Command {
@@ -18,7 +18,7 @@ func devicesCommand(c *cli) *cobra.Command {
 				p.row("BACK END", "NUMBER", "DEVICE", "FREE MEMORY", "COMPILER")
 				for _, d := range devices {
 					if d.Problem == "" {
-						p.row(d.Backend, d.Index, d.Name, human.Bytes(d.Memory), d.Compiler)
+						p.row(d.Backend, d.Index, d.Name, message.Bytes(d.Memory), d.Compiler)
 					}
 				}
 				for _, d := range devices {

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/atomicfile"
+	"github.com/latte/latte/internal/data/storage"
 )
 
 func explainCommand(c *cli) *cobra.Command {
@@ -30,7 +30,7 @@ func explainCommand(c *cli) *cobra.Command {
 		}
 		// The file is opened first, so that a bad path costs no compilation.
 		var failure error
-		err = atomicfile.Write(*path, 0o666, func(w io.Writer) error {
+		err = storage.Replace(*path, 0o666, func(w io.Writer) error {
 			failure = net.Explain(cmd.Context(), w, mode(), latte.WithDuration(*duration))
 			return failure
 		})

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 const markup = `</script><img src=x onerror="document.title='run'">`

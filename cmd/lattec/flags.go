@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/internal/message"
 )
 
 // suggestFlag adds the nearest flag to the error of an unknown one.
@@ -27,7 +27,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 			known = append(known, "--"+f.Name)
 		}
 	})
-	return fmt.Errorf("%w%s", err, suggest.DidYouMean(unknown.GetSpecifiedName(), known))
+	return fmt.Errorf("%w%s", err, message.DidYouMean(unknown.GetSpecifiedName(), known))
 }
 
 // refuseEmptyFlags keeps a script's unset variable, as in --weights "$W", from passing for no flag at all.

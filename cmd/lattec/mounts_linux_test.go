@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 // mounted runs a shell script in a mount namespace of its own, and returns all that it prints. The script

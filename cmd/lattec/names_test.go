@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 func TestHostileNamesStayText(t *testing.T) {

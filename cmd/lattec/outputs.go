@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/format/text"
-	"github.com/latte/latte/internal/human"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/message"
 )
 
 // How much of an output is printed as text.
@@ -43,7 +43,7 @@ func (r *inference) print(net *latte.Net, outputs latte.Tensors) error {
 	}
 	return r.report(object{"outputs": result}, func(p *page) {
 		for _, name := range slices.Sorted(maps.Keys(outputs)) {
-			p.linef("%s: %s %s", printable(name), outputs[name].DType(), human.Shape(outputs[name].Shape()))
+			p.linef("%s: %s %s", printable(name), outputs[name].DType(), message.Shape(outputs[name].Shape()))
 			if best[name] == nil {
 				printValues(p, outputs[name])
 			}
@@ -76,7 +76,7 @@ func (r *inference) namings(net *latte.Net) ([][]string, error) {
 // readLabels returns the lines of a file, without the blanks round them.
 func readLabels(path string) (names []string, err error) {
 	const maxBytes = 64 << 20
-	content, err := text.ReadFile(path, maxBytes)
+	content, err := format.ReadText(path, maxBytes)
 	for line := range strings.Lines(strings.TrimSpace(string(content))) {
 		names = append(names, strings.TrimSpace(line))
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latte/latte/internal/format/safetensors"
+	"github.com/latte/latte/internal/data/storage"
 )
 
 // fileKind is a kind of file that a command writes.
@@ -20,7 +20,7 @@ type fileKind struct {
 }
 
 var (
-	weightsFile = fileKind{"a file of weights", []string{".safetensors", ".onnx", ".checkpoint"}, safetensors.Is}
+	weightsFile = fileKind{"a file of weights", []string{".safetensors", ".onnx", ".checkpoint"}, storage.IsSafetensors}
 	pageFile    = fileKind{"a page", []string{".html", ".htm"}, beginsWith("<!doctype html>")}
 	recordsFile = fileKind{"a file of tuning records", []string{".json"}, beginsWith("{\n  \"version\"")}
 )

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 func TestACommandReplacesOnlyItsOwnKindOfFile(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/distribute/mpi"
-	"github.com/latte/latte/internal/human"
+	"github.com/latte/latte/internal/message"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // place is this process's part in a job that a launcher has started.
@@ -31,7 +31,7 @@ var errNotNeeded = errors.New("rank 0 runs this command alone")
 
 // takePlace silences every rank but the first.
 func (c *cli) takePlace() error {
-	launch, err := mpi.Launched()
+	launch, err := distribute.Launched()
 	if c.rank = launch.Rank; c.rank > 0 {
 		c.hidden, c.stdout, c.stderr = c.stderr, io.Discard, io.Discard
 	}
@@ -85,7 +85,7 @@ func (c *cli) leave(err error) error {
 func (c *cli) withdraw() {
 	if c.awaited {
 		time.Sleep(headStart / 5) // The launcher drops the output that it has not yet passed on.
-		mpi.Withdraw()
+		distribute.Withdraw()
 	}
 }
 
@@ -124,7 +124,7 @@ func trafficText(p latte.Progress) string {
 		return ""
 	}
 	return fmt.Sprintf("  compute %.3g s  communication %.3g s  %s", (p.Elapsed - p.Communication).Seconds(),
-		p.Communication.Seconds(), human.Scaled(float64(p.Exchanged)/p.Elapsed.Seconds(), "B/s"))
+		p.Communication.Seconds(), message.Scaled(float64(p.Exchanged)/p.Elapsed.Seconds(), "B/s"))
 }
 
 // addTraffic is trafficText for JSON.

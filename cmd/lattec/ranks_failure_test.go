@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 // startEndless starts training that writes a checkpoint at every step, and waits for the first.

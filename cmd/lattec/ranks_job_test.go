@@ -15,12 +15,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/distribute/mpi"
-	"github.com/latte/latte/internal/distribute/mpitest"
-	"github.com/latte/latte/internal/format/npy"
-	"github.com/latte/latte/internal/format/safetensors"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/judge/testenv"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // With this variable the test binary is lattec, and leaves its process number in the file pid.RANK.
@@ -28,7 +27,7 @@ const asLattec = "LATTE_TEST_AS_LATTEC"
 
 func init() {
 	if os.Getenv(asLattec) != "" {
-		launch, _ := mpi.Launched()
+		launch, _ := distribute.Launched()
 		_ = os.WriteFile(fmt.Sprint("pid.", launch.Rank), []byte(strconv.Itoa(os.Getpid())), 0o600)
 		main()
 	}
@@ -69,8 +68,8 @@ func enterJobFolder(t *testing.T) {
 		labels[row] = random.Int64N(4)
 		x[4*row+int(labels[row])] += 2
 	}
-	noError(t, npy.WriteFile("x.npy", array.Of(x, rows, 4)))
-	noError(t, npy.WriteFile("label.npy", array.Of(labels, rows)))
+	noError(t, format.WriteNPYFile("x.npy", array.Of(x, rows, 4)))
+	noError(t, format.WriteNPYFile("label.npy", array.Of(labels, rows)))
 	testenv.Write(t, ".", "net.yaml", splitNet)
 }
 
@@ -102,7 +101,7 @@ type job struct {
 
 func startJob(t *testing.T, words []string, env ...string) *job {
 	t.Helper()
-	j := &job{Cmd: mpitest.Command(t, words[0], words[1:]...), t: t}
+	j := &job{Cmd: testenv.MPICommand(t, words[0], words[1:]...), t: t}
 	j.Env, j.Stdout, j.Stderr = append(append(j.Env, asLattec+"=1"), env...), &j.stdout, &j.stderr
 	cancel := j.Cancel
 	j.Cancel = func() error { j.hung.Store(true); return cancel() }
@@ -155,7 +154,7 @@ func awaitFile(t *testing.T, path string) {
 
 func stepOf(t *testing.T, checkpoint string) int {
 	t.Helper()
-	file, err := safetensors.Decode([]byte(read(t, checkpoint)))
+	file, err := storage.DecodeSafetensors([]byte(read(t, checkpoint)))
 	noError(t, err)
 	var position struct{ Step int }
 	noError(t, json.Unmarshal([]byte(file.Metadata["latte.checkpoint"]), &position))
@@ -166,7 +165,7 @@ func stepOf(t *testing.T, checkpoint string) int {
 func wantWeights(t *testing.T, gotPath, wantPath string, tolerance float64) {
 	t.Helper()
 	load := func(path string) (values []float64) {
-		file, err := safetensors.Decode([]byte(read(t, path)))
+		file, err := storage.DecodeSafetensors([]byte(read(t, path)))
 		noError(t, err)
 		for _, name := range slices.Sorted(slices.Values(file.Names())) {
 			a, err := file.Array(name)

@@ -8,13 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/distribute/mpitest"
-	"github.com/latte/latte/internal/format/npy"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/offload"
-	"github.com/latte/latte/internal/offload/devicetest"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 // rounding bounds the difference that the order of sums makes to a few steps in float64.
@@ -92,16 +91,16 @@ func TestHogwildWorkersShareARun(t *testing.T) {
 
 // The ranks share the one device, so gradients and deltas cross to the host.
 func TestRanksOnADevice(t *testing.T) {
-	for _, backend := range devicetest.Backends {
+	for _, backend := range suite.Backends {
 		t.Run(backend, func(t *testing.T) {
-			devicetest.Open(t, backend, offload.Options{})
+			suite.OpenDevice(t, backend, gpu.Options{})
 			enterJobFolder(t)
 			testenv.Write(t, ".", "net.yaml", deviceNet)
 			x := array.New(ir.F32, 40, 200)
 			for i := range x.Len() {
 				x.Set(i, math.Sin(float64(i)))
 			}
-			noError(t, npy.WriteFile("x.npy", x))
+			noError(t, format.WriteNPYFile("x.npy", x))
 			startJob(t, onRanks(t, 1, "train", "net.yaml", "-o", "one")).result()
 			train := func(ranks int, mode string, more ...string) {
 				startJob(t, onRanks(t, ranks, append([]string{"train", "net.yaml", "--backend", backend, "-o", mode, "--sync", mode}, more...)...), "LATTE_MPI=on").result()
@@ -131,7 +130,7 @@ data: {train: {x: x.npy}}
 
 func isOpenMPI(t *testing.T) bool {
 	t.Helper()
-	version, err := mpitest.Command(t, "mpiexec", "--version").Output()
+	version, err := testenv.MPICommand(t, "mpiexec", "--version").Output()
 	noError(t, err)
 	return !strings.Contains(string(version), "HYDRA")
 }
@@ -159,7 +158,7 @@ func TestRanksOverTCPBetweenNamespaces(t *testing.T) {
 	if isOpenMPI(t) {
 		t.Skip("Open MPI's ranks reach their launcher by loopback, which another namespace lacks")
 	}
-	testenv.Require(t, mpitest.Command(t, "unshare", "--map-root-user", "--net", "--mount", "sh", "-c",
+	testenv.Require(t, testenv.MPICommand(t, "unshare", "--map-root-user", "--net", "--mount", "sh", "-c",
 		"ip link add name near type veth peer name far && mount -t sysfs sysfs /sys").Run())
 	enterJobFolder(t)
 	startJob(t, onRanks(t, 1, "train", "net.yaml", "-o", "one")).result()

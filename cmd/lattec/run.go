@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/format/npy"
-	"github.com/latte/latte/internal/human"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/internal/serve"
 )
 
@@ -117,13 +117,13 @@ func (r *inference) write(outputs latte.Tensors) error {
 		return err
 	}
 	for _, name := range names {
-		if err := npy.WriteFile(files[name], serve.Array(outputs[name])); err != nil {
+		if err := format.WriteNPYFile(files[name], serve.Array(outputs[name])); err != nil {
 			return err
 		}
 	}
 	return r.report(object{"files": files}, func(p *page) {
 		for _, name := range names {
-			p.row(files[name], outputs[name].DType(), human.Shape(outputs[name].Shape()))
+			p.row(files[name], outputs[name].DType(), message.Shape(outputs[name].Shape()))
 		}
 	})
 }

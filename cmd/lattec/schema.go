@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/latte/latte/internal/netfile"
+	"github.com/latte/latte/internal/frontend/netfile"
 )
 
 func schemaCommand(c *cli) *cobra.Command {

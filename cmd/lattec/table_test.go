@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/format/npy"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 func TestPenguinsExample(t *testing.T) {
@@ -104,7 +104,7 @@ func TestRunReadsTheArrayThatTheNetNames(t *testing.T) {
 	for name, values := range map[string][]float32{"rows.npy": {3, -4}, "others.npy": {5, 6}} {
 		member, err := members.Create(name)
 		if err == nil {
-			err = npy.WriteFile(name, array.Of(values, 1, 2))
+			err = format.WriteNPYFile(name, array.Of(values, 1, 2))
 		}
 		if err == nil {
 			_, err = member.Write([]byte(read(t, name)))

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
-	"github.com/latte/latte/internal/trainlog"
+	"github.com/latte/latte/internal/train"
 )
 
 // training is one run of the train command.
@@ -28,7 +28,7 @@ type training struct {
 
 	trainer *latte.Trainer
 	meter   *meter
-	log     *trainlog.Log
+	log     *train.Log
 }
 
 func trainCommand(c *cli) *cobra.Command {
@@ -147,7 +147,7 @@ func (t *training) prepare() (err error) {
 		}
 	}
 	if t.logDir != "" && t.rank == 0 {
-		t.log, err = trainlog.Open(t.logDir)
+		t.log, err = train.OpenLog(t.logDir)
 	}
 	return err
 }
@@ -157,7 +157,7 @@ func (t *training) progress(ctx context.Context, p latte.Progress) error {
 	if t.logDir == "" {
 		return nil
 	}
-	row := trainlog.Row{Step: p.Step, Epoch: float64(p.Step) / float64(p.StepsPerEpoch), Rate: p.Rate, Train: logged(p.Scores)}
+	row := train.LogRow{Step: p.Step, Epoch: float64(p.Step) / float64(p.StepsPerEpoch), Rate: p.Rate, Train: logged(p.Scores)}
 	if p.Tested && (p.Step%p.StepsPerEpoch == 0 || p.Step == p.Steps) {
 		test, err := t.trainer.Evaluate(context.WithoutCancel(ctx))
 		if err != nil {
@@ -171,12 +171,12 @@ func (t *training) progress(ctx context.Context, p latte.Progress) error {
 	return t.log.Add(row)
 }
 
-func logged(s latte.Scores) trainlog.Scores {
+func logged(s latte.Scores) train.LogScores {
 	accuracy, found := s.Metrics["accuracy"]
 	if !found {
 		accuracy = math.NaN()
 	}
-	return trainlog.Scores{Loss: s.Loss, Accuracy: accuracy}
+	return train.LogScores{Loss: s.Loss, Accuracy: accuracy}
 }
 
 func (t *training) finish(ctx context.Context, p latte.Progress) (err error) {

@@ -15,9 +15,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/format/npy"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 )
 
@@ -53,7 +53,7 @@ func TestDigitsFromInitToPicture(t *testing.T) {
 		ready.Set(i, float64(level)/16)
 	}
 	var encoded bytes.Buffer
-	if err := errors.Join(png.Encode(&encoded, picture), npy.WriteFile("row.npy", ready)); err != nil {
+	if err := errors.Join(png.Encode(&encoded, picture), format.WriteNPYFile("row.npy", ready)); err != nil {
 		t.Fatal(err)
 	}
 	want, _ := lattec(t, 0, "run", "digits", "--weights", "w.safetensors", "--top", "1", "--input", "row.npy")
@@ -155,7 +155,7 @@ func TestTrainingLosesNoFile(t *testing.T) {
 func TestFineTunedONNX(t *testing.T) {
 	model := testenv.Shared(t, "cases", "onnx", "mnist", "model.onnx")
 	t.Chdir(t.TempDir())
-	if err := errors.Join(npy.WriteFile("x.npy", array.Of(slices.Repeat([]float32{1}, 784), 1, 1, 28, 28)), npy.WriteFile("label.npy", array.Of([]int64{4}, 1))); err != nil {
+	if err := errors.Join(format.WriteNPYFile("x.npy", array.Of(slices.Repeat([]float32{1}, 784), 1, 1, 28, 28)), format.WriteNPYFile("label.npy", array.Of([]int64{4}, 1))); err != nil {
 		t.Fatal(err)
 	}
 	testenv.Write(t, ".", "net.yaml", fmt.Sprintf(`

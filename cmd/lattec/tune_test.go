@@ -21,7 +21,7 @@ func TestTuningRecordsMoveBetweenCaches(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "records.json")
 	_, stderr := lattec(t, exitFailure, "tune", "import", path)
 	wantText(t, stderr, "records.json")
-	lattec(t, 0, "tune", "import", "../../internal/records/testdata/v1.json")
+	lattec(t, 0, "tune", "import", "../../internal/autotune/testdata/v1.json")
 	lattec(t, 0, "tune", "export", path)
 	t.Setenv("LATTE_CACHE_DIR", t.TempDir())
 	stdout, _ := lattec(t, 0, "tune", "import", path)

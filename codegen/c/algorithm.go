@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
-	"github.com/latte/latte/internal/passes"
 )
 
 // algorithm is a way to compute a convolution.

@@ -8,25 +8,25 @@ package c
 import (
 	"slices"
 
-	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/target"
 )
 
 func init() {
-	generator.C = func(cpu target.CPU, threads int) compile.Backend { return newBackend(cpu, threads, 0) }
+	generator.C = func(cpu host.CPU, threads int) compiler.Backend { return newBackend(cpu, threads, 0) }
 	generator.PipelinedC = newBackend
 }
 
-func newBackend(cpu target.CPU, threads, imageBlock int) compile.Backend {
+func newBackend(cpu host.CPU, threads, imageBlock int) compiler.Backend {
 	return &backend{cpu: cpu, threads: max(threads, 1), imageBlock: imageBlock}
 }
 
 type backend struct {
-	cpu        target.CPU
+	cpu        host.CPU
 	threads    int
 	imageBlock int
 }

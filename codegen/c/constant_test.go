@@ -3,7 +3,7 @@ package c_test
 import (
 	"testing"
 
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 )
@@ -16,5 +16,5 @@ func TestKernelsThatDifferOnlyInConstantsAreNotShared(t *testing.T) {
 		column := b.Map("column", []int{3}, func(i []ir.Index) *ir.Expr { return table.At(i[0], ir.Fixed(1)) })
 		p.Outputs = append(p.Outputs, ir.Output{Name: name, Tensor: column})
 	}
-	succeed(t, host(t).Agree(p, judge.Values{}, 1e-6))
+	succeed(t, ownMachine(t).Agree(p, judge.Values{}, 1e-6))
 }

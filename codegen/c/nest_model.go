@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // copyReuse is how often a kernel must read each element for a copy in a better layout to pay.

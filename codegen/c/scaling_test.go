@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
-	"github.com/latte/latte/internal/ops"
 )
 
 type joiner func(b *ir.Builder, branches []*ir.Tensor) (*ir.Tensor, error)
@@ -41,7 +41,7 @@ func TestCostIsLinearInBranches(t *testing.T) {
 		cost := func(count int) (allocated uint64, mostArguments int) {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			planned, err := compile.Compile(wideNet(t, count, join), host(t).Backend, compile.Options{})
+			planned, err := compiler.Compile(wideNet(t, count, join), ownMachine(t).Backend, compiler.Options{})
 			succeed(t, err)
 			runtime.ReadMemStats(&after)
 			for _, launch := range planned.Launches {
@@ -63,7 +63,7 @@ func TestCostIsLinearInBranches(t *testing.T) {
 func TestManyChoicesAreNoBranches(t *testing.T) {
 	n := slices.IndexFunc(suite.Corners(), func(c suite.Case) bool { return c.Name == "many branches" })
 	p, _ := suite.Corners()[n].Build(t, ir.F32)
-	planned, err := compile.Compile(p, host(t).Backend, compile.Options{})
+	planned, err := compiler.Compile(p, ownMachine(t).Backend, compiler.Options{})
 	succeed(t, err)
 	if branches := strings.Count(planned.Kernels[0].Source, " ? "); branches > 1 {
 		t.Errorf("the kernel has %d branches", branches)
@@ -80,7 +80,7 @@ func TestALargeBodyIsNotUnrolled(t *testing.T) {
 		return term
 	})
 	b.Program().Outputs = []ir.Output{{Name: "y", Tensor: y}}
-	planned, err := compile.Compile(b.Program(), host(t).Backend, compile.Options{})
+	planned, err := compiler.Compile(b.Program(), ownMachine(t).Backend, compiler.Options{})
 	succeed(t, err)
 	if copies := strings.Count(planned.Kernels[0].Source, ";\n") / 3000; copies != 1 {
 		t.Errorf("the body is written %d times", copies)

@@ -7,19 +7,18 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/cpu"
-	"github.com/latte/latte/internal/cpu/standalone"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/device/cpu"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
-	"github.com/latte/latte/internal/kernel"
-	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
-func host(t *testing.T) judge.Machine {
+func ownMachine(t *testing.T) judge.Machine {
 	t.Helper()
 	m, err := judge.CPU(cpu.Options{Threads: 3})
 	if err != nil {
@@ -29,40 +28,40 @@ func host(t *testing.T) judge.Machine {
 }
 
 // separate returns a machine that builds each plan as a program of its own.
-func separate(t *testing.T, targetName string, runner []string, compiler ...string) judge.Machine {
+func separate(t *testing.T, targetName string, runner []string, command ...string) judge.Machine {
 	t.Helper()
-	processor, err := target.Named(targetName)
+	processor, err := host.NamedCPU(targetName)
 	if err != nil {
 		t.Fatal(err)
 	}
-	compiler[0] = testenv.Tool(t, compiler[0])
-	device := standalone.Device{Compiler: compiler, Runner: runner, Target: processor}
-	return judge.Machine{Backend: generator.C(processor, 3), Device: device, Options: compile.Options{Verify: true}}
+	command[0] = testenv.Tool(t, command[0])
+	device := cpu.Standalone{Compiler: command, Runner: runner, Target: processor}
+	return judge.Machine{Backend: generator.C(processor, 3), Device: device, Options: compiler.Options{Verify: true}}
 }
 
 func forms(names ...string) []suite.Case {
 	return slices.DeleteFunc(suite.Forms(), func(c suite.Case) bool { return !slices.Contains(names, c.Name) })
 }
 
-func TestForms(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Forms()) }
+func TestForms(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Forms()) }
 
-func TestConvolutions(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Convolutions()) }
+func TestConvolutions(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Convolutions()) }
 
-func TestRandomNets(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Nets(0, 8)) }
+func TestRandomNets(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Nets(0, 8)) }
 
 func TestFloat64(t *testing.T) {
-	suite.Run(t, host(t), ir.F64, append(forms("real functions", "special values", "integers", "distance", "random"), suite.Nets(8, 2)...))
+	suite.Run(t, ownMachine(t), ir.F64, append(forms("real functions", "special values", "integers", "distance", "random"), suite.Nets(8, 2)...))
 }
 
 func TestAnyScheduleComputesTheSame(t *testing.T) {
-	m, random := host(t), rand.New(rand.NewPCG(1, 1))
+	m, random := ownMachine(t), rand.New(rand.NewPCG(1, 1))
 	m.Options.Choose = func(d kernel.Decision) string { return d.Options[random.IntN(len(d.Options))] }
 	suite.Run(t, m, ir.F32, slices.Concat(suite.Convolutions()[:4], forms("deep product"), suite.Nets(10, 2)))
 }
 
 func TestWinograd(t *testing.T) {
 	for tile := 2; tile <= 4; tile++ {
-		m, chosen := host(t), 0
+		m, chosen := ownMachine(t), 0
 		m.Options.Choose = func(d kernel.Decision) string {
 			name := fmt.Sprintf("winograd %dx%d", tile, tile)
 			if slices.Contains(d.Options, name) {
@@ -78,7 +77,7 @@ func TestWinograd(t *testing.T) {
 }
 
 func TestChannelBlocks(t *testing.T) {
-	m, offered := host(t), 0
+	m, offered := ownMachine(t), 0
 	m.Options.Choose = func(d kernel.Decision) string {
 		if d.Kind == "layout" {
 			offered++
@@ -93,12 +92,12 @@ func TestChannelBlocks(t *testing.T) {
 }
 
 func TestPipelines(t *testing.T) {
-	for _, backend := range []compile.Backend{generator.C(target.Host(), 3), generator.PipelinedC(target.Host(), 3, 2)} {
-		m := host(t)
+	for _, backend := range []compiler.Backend{generator.C(host.OwnCPU(), 3), generator.PipelinedC(host.OwnCPU(), 3, 2)} {
+		m := ownMachine(t)
 		m.Backend = backend
 		suite.Run(t, m, ir.F32, suite.Stacks())
 		p, _ := suite.Stacks()[0].Build(t, ir.F32)
-		planned, err := compile.Compile(p, backend, compile.Options{})
+		planned, err := compiler.Compile(p, backend, compiler.Options{})
 		if err != nil || len(planned.Loops) == 0 || planned.LocalBytes == 0 {
 			t.Errorf("no parallel loop with buffers of its own (error: %v)", err)
 		}
@@ -106,12 +105,12 @@ func TestPipelines(t *testing.T) {
 }
 
 func TestAddressSanitizer(t *testing.T) {
-	m := separate(t, target.Host().Name, nil, "gcc", "-fsanitize=address")
+	m := separate(t, host.OwnCPU().Name, nil, "gcc", "-fsanitize=address")
 	suite.Run(t, m, ir.F32, append(forms("gather and scatter", "views"), suite.Nets(12, 4)...))
 }
 
 func TestClang(t *testing.T) {
-	m := separate(t, target.Host().Name, nil, "clang", "-Wall", "-Wextra", "-Werror", "-Wno-psabi")
+	m := separate(t, host.OwnCPU().Name, nil, "clang", "-Wall", "-Wextra", "-Werror", "-Wno-psabi")
 	suite.Run(t, m, ir.F32, append(forms("real functions", "special values", "integers", "random"), suite.Nets(16, 3)...))
 }
 
@@ -127,19 +126,19 @@ func TestNEON(t *testing.T) {
 	suite.Run(t, m, ir.F32, append(forms("special values"), suite.Nets(22, 1)...))
 }
 
-func TestRandomPrograms(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Programs(0, 12)) }
+func TestRandomPrograms(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Programs(0, 12)) }
 
-func TestRandomSteps(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Steps(0, 4)) }
+func TestRandomSteps(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Steps(0, 4)) }
 
-func TestExactPrograms(t *testing.T) { suite.Run(t, host(t), ir.F32, suite.Exact(0, 10)) }
+func TestExactPrograms(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Exact(0, 10)) }
 
 func TestCorners(t *testing.T) {
-	for name, backend := range map[string]compile.Backend{
-		"few threads":  generator.C(target.Host(), 3),
-		"many threads": generator.C(target.Host(), 64),
-		"pipelined":    generator.PipelinedC(target.Host(), 3, 2),
+	for name, backend := range map[string]compiler.Backend{
+		"few threads":  generator.C(host.OwnCPU(), 3),
+		"many threads": generator.C(host.OwnCPU(), 64),
+		"pipelined":    generator.PipelinedC(host.OwnCPU(), 3, 2),
 	} {
-		m := host(t)
+		m := ownMachine(t)
 		m.Backend = backend
 		t.Run(name, func(t *testing.T) { suite.Run(t, m, ir.F32, suite.Corners()) })
 	}

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // packing says how the right operand of a contraction reaches its tiles.

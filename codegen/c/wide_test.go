@@ -7,12 +7,12 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/testenv"
 )
 
 // The last row of a table of this shape starts after element 2^31.
@@ -87,8 +87,8 @@ func TestElementsPast2To31AreRead(t *testing.T) {
 
 // runInPlace runs p on the caller's memory, which it does not copy.
 func runInPlace(t *testing.T, p *ir.Program, memory map[string][]byte) {
-	m := host(t)
-	planned, err := compile.Compile(p, m.Backend, m.Options)
+	m := ownMachine(t)
+	planned, err := compiler.Compile(p, m.Backend, m.Options)
 	succeed(t, err)
 	executable, err := m.Device.Load(t.Context(), planned)
 	succeed(t, err)
@@ -113,8 +113,8 @@ func TestPlansPast2To31ElementsCountIn64Bits(t *testing.T) {
 	y, err := ops.Softmax(b, logits, 0)
 	succeed(t, err)
 	p.Outputs = []ir.Output{{Name: "y", Tensor: y}}
-	m := host(t)
-	planned, err := compile.Compile(p, m.Backend, m.Options)
+	m := ownMachine(t)
+	planned, err := compiler.Compile(p, m.Backend, m.Options)
 	succeed(t, err)
 	if planned.ArenaBytes < 4*rows*units {
 		t.Errorf("an arena of %d bytes cannot hold the logits", planned.ArenaBytes)

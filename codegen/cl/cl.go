@@ -6,14 +6,14 @@ import (
 
 	"github.com/latte/latte/codegen/internal/gpu"
 	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/generator"
-	"github.com/latte/latte/internal/target"
 )
 
 func init() { generator.OpenCL = newBackend }
 
-func newBackend(device target.GPU) compile.Backend {
+func newBackend(device host.GPU) compiler.Backend {
 	d := dialect
 	if device.F64 {
 		d.Prelude = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable"

@@ -6,14 +6,14 @@ import (
 
 	"github.com/latte/latte/codegen/internal/gpu"
 	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/generator"
-	"github.com/latte/latte/internal/target"
 )
 
 func init() { generator.CUDA = newBackend }
 
-func newBackend(card target.GPU, precision string) compile.Backend {
+func newBackend(card host.GPU, precision string) compiler.Backend {
 	return gpu.Backend(card, dialect, map[string]gpu.Precision{"tf32": gpu.TF32, "bf16": gpu.BF16}[precision])
 }
 

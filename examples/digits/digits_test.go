@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/latte/latte/internal/format"
+	"github.com/latte/latte/internal/data/format"
 )
 
 func TestTablesAreWhole(t *testing.T) {

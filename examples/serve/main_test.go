@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 func TestServe(t *testing.T) {

@@ -10,12 +10,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/records"
-	"github.com/latte/latte/internal/turns"
 )
 
 // Problem is a step to tune.
@@ -71,7 +69,7 @@ type Result struct {
 func Tune(ctx context.Context, p Problem) (result *Result, err error) {
 	s := &search{
 		Problem: p, budget: time.Until(p.Deadline), progress: Progress{Speedup: 1},
-		winners: records.Table{Kind: records.Winners, Hardware: p.Hardware}, trials: records.Table{Kind: records.Trials, Hardware: p.Hardware},
+		winners: Records{Kind: Winners, Hardware: p.Hardware}, trials: Records{Kind: Trials, Hardware: p.Hardware},
 	}
 	s.Program = labelled(p.Program)
 	s.rig = &rig{problem: &s.Problem}
@@ -94,7 +92,7 @@ func Tune(ctx context.Context, p Problem) (result *Result, err error) {
 // finalTurns is the fewest whole steps that the winner and the default each take at the end.
 const finalTurns = 5
 
-func (s *search) finalSchedule() turns.Schedule {
+func (s *search) finalSchedule() Turns {
 	return schedule(finalTurns, min(s.budget/25, 2*time.Second))
 }
 
@@ -104,7 +102,7 @@ func (s *search) finalCost() time.Duration {
 }
 
 // duel times the cost model's step and the best. Before noise can undo the search, it looks twice as long.
-func (s *search) duel(ctx context.Context) ([]turns.Times, error) {
+func (s *search) duel(ctx context.Context) ([]Times, error) {
 	steps, err := s.rig.time(ctx, s.finalSchedule(), s.model, s.best)
 	if err != nil || steps[1].Beats(steps[0]) {
 		return steps, err

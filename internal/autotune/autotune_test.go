@@ -10,13 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/cpu"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/records"
-	"github.com/latte/latte/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -118,7 +117,7 @@ func (f *fixture) tune(ctx context.Context) *Result {
 
 func (f *fixture) wantRecorded(want ...way) {
 	f.t.Helper()
-	p, _ := f.compile(f.Program, records.Chooser(f.Hardware))
+	p, _ := f.compile(f.Program, Chooser(f.Hardware))
 	for n, k := range p.Kernels {
 		if way(k.Symbol) != want[n] {
 			f.t.Errorf("layer %d is %s, want %s; warnings: %q", n, k.Symbol, want[n], f.warnings)
@@ -205,7 +204,7 @@ func TestBadRecordsAreTakenBack(t *testing.T) {
 	t.Parallel()
 	for _, recorded := range []way{"slower", "wrong"} {
 		f := newFixture(t, false, []way{"slow", recorded})
-		table := records.Table{Kind: records.Winners, Hardware: f.Hardware}
+		table := Records{Kind: Winners, Hardware: f.Hardware}
 		if err := table.Update(map[string]string{kernel.Digest("wayy0"): string(recorded), "another model's": "quick"}); err != nil {
 			t.Fatal(err)
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/plan"
 )
 

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/latte/latte/internal/cache"
+	"github.com/latte/latte/internal/device/host"
 )
 
 const forever = time.Duration(math.MaxInt64)
@@ -32,7 +32,7 @@ func startChild() (_ *child, err error) {
 	if err != nil {
 		return nil, err
 	}
-	kernels, err := cache.Default()
+	kernels, err := host.DefaultCache()
 	if err != nil {
 		return nil, err
 	}

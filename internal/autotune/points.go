@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/passes"
 )
 
 // point is one element of a result, by the reference evaluator.

@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/latte/latte/internal/turns"
 )
 
 // errRig is in the error of a failure that is no candidate's fault.
@@ -104,7 +102,7 @@ func (r *rig) load(ctx context.Context, c *candidate) error {
 	return err
 }
 
-func (r *rig) measure(ctx context.Context, s turns.Schedule, profile bool, candidates []*candidate) (reply, error) {
+func (r *rig) measure(ctx context.Context, s Turns, profile bool, candidates []*candidate) (reply, error) {
 	slots, err := r.hold(ctx, candidates)
 	if err != nil {
 		return reply{}, err
@@ -113,13 +111,13 @@ func (r *rig) measure(ctx context.Context, s turns.Schedule, profile bool, candi
 }
 
 // time runs the candidates' whole steps in turns.
-func (r *rig) time(ctx context.Context, s turns.Schedule, candidates ...*candidate) ([]turns.Times, error) {
+func (r *rig) time(ctx context.Context, s Turns, candidates ...*candidate) ([]Times, error) {
 	a, err := r.measure(ctx, s, false, candidates)
 	return a.Times, err
 }
 
 // profile runs the candidates in turns, and gives each the times of its launches.
-func (r *rig) profile(ctx context.Context, s turns.Schedule, candidates ...*candidate) error {
+func (r *rig) profile(ctx context.Context, s Turns, candidates ...*candidate) error {
 	a, err := r.measure(ctx, s, true, candidates)
 	for n, times := range a.Times {
 		candidates[n].times = times

@@ -8,9 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/latte/latte/internal/kernel"
-	"github.com/latte/latte/internal/records"
-	"github.com/latte/latte/internal/turns"
+	"github.com/latte/latte/internal/compiler/kernel"
 )
 
 const (
@@ -30,7 +28,7 @@ type search struct {
 	Problem
 	budget          time.Duration
 	rig             *rig
-	winners, trials records.Table
+	winners, trials Records
 	tried           map[string]string
 	progress        Progress
 	// model has the cost model's choices, and start the recorded ones.
@@ -41,12 +39,12 @@ type search struct {
 
 func (m move) String() string { return m.key + " " + m.option }
 
-func schedule(count int, duration time.Duration) turns.Schedule {
-	return turns.Schedule{Turns: count, Total: duration, Turn: min(duration/12, 20*time.Millisecond)}
+func schedule(count int, duration time.Duration) Turns {
+	return Turns{Turns: count, Total: duration, Turn: min(duration/12, 20*time.Millisecond)}
 }
 
 // roundSchedule gives a long step the two turns that a calm time needs, and others three or more.
-func (s *search) roundSchedule() turns.Schedule {
+func (s *search) roundSchedule() Turns {
 	count, duration := 3, min(s.budget/100, 300*time.Millisecond)
 	if total(s.best.times) > duration {
 		count = 2
@@ -55,7 +53,7 @@ func (s *search) roundSchedule() turns.Schedule {
 }
 
 // cost estimates how long two candidates take to measure.
-func (s *search) cost(schedule turns.Schedule) time.Duration {
+func (s *search) cost(schedule Turns) time.Duration {
 	return max(schedule.Total, time.Duration(2*schedule.Turns)*total(s.best.times))
 }
 
@@ -83,7 +81,7 @@ func (s *search) begin(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *search) resume(ctx context.Context, once turns.Schedule, recorded map[string]string) error {
+func (s *search) resume(ctx context.Context, once Turns, recorded map[string]string) error {
 	c, err := s.newCandidate(func(d kernel.Decision) string { return recorded[d.Key] })
 	if err == nil {
 		err = s.rig.profile(ctx, once, c)

@@ -4,10 +4,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/native"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/turns"
 )
 
 type arrays = map[string]array.Array
@@ -30,7 +29,7 @@ func newScratch() *scratch { return &scratch{arrays{}, arrays{}, map[result]arra
 func (s *scratch) reset(b *plan.Buffer) ([]byte, error) {
 	name := result{b.Name, b.Space == plan.Param}
 	if _, has := s.written[name]; !has {
-		memory, err := native.Allocate(b.Name, b.Bytes)
+		memory, err := host.Allocate(b.Name, b.Bytes)
 		if err != nil {
 			return nil, err
 		}
@@ -114,7 +113,7 @@ func (s *slot) bind(inputs arrays, held bool) (err error) {
 func (s *slot) run() error { return s.instance.Run(s.plan.Step()) }
 
 // profile runs once, and adds a sample for each launch.
-func (s *slot) profile(samples []turns.Times) error {
+func (s *slot) profile(samples []Times) error {
 	s.times = append(s.times[:0], make([]time.Duration, len(samples))...)
 	err := s.instance.Profile(s.plan.Step(), s.times)
 	for n, t := range s.times {

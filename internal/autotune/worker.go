@@ -9,9 +9,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/turns"
 )
 
 // workerVariable is set in the environment of a worker, which has its requests and replies on these descriptors.
@@ -33,7 +32,7 @@ type request struct {
 	Calibrate *standard
 	Check     bool
 	// Time runs the plans in Slots in turns.
-	Time    *turns.Schedule
+	Time    *Turns
 	Profile bool
 	Slots   []int
 }
@@ -47,7 +46,7 @@ type reply struct {
 	Failure, Doubt string
 	Slot           int
 	// Times holds each plan's time for each turn or, in a profile, for each launch.
-	Times []turns.Times
+	Times []Times
 }
 
 // ServeIfWorker never returns in a process that Tune has started. A program that
@@ -118,15 +117,15 @@ func (w *worker) load(ctx context.Context, p *plan.Plan, keep []int) (err error)
 	return errors.Join(err, failure)
 }
 
-func (w *worker) time(ctx context.Context, s turns.Schedule, profile bool, numbers []int) ([]turns.Times, error) {
-	runs, launches := make([]func() error, len(numbers)), make([][]turns.Times, len(numbers))
+func (w *worker) time(ctx context.Context, s Turns, profile bool, numbers []int) ([]Times, error) {
+	runs, launches := make([]func() error, len(numbers)), make([][]Times, len(numbers))
 	for n, number := range numbers {
 		slot := w.slots[number]
 		if err := slot.bind(w.data.timed, true); err != nil {
 			return nil, err
 		}
 		if runs[n] = slot.run; profile {
-			launches[n] = make([]turns.Times, len(slot.plan.Launches))
+			launches[n] = make([]Times, len(slot.plan.Launches))
 			runs[n] = func() error { return slot.profile(launches[n]) }
 		}
 	}

@@ -9,21 +9,18 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/latte/latte/internal/artifact"
-	"github.com/latte/latte/internal/backend"
-	"github.com/latte/latte/internal/dataset"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/internal/weights"
 )
 
 // bundledData is a manifest's Data.
 type bundledData struct {
-	Train      map[string]dataset.Source `json:"train,omitempty"`
-	Test       map[string]dataset.Source `json:"test,omitempty"`
-	Unreadable string                    `json:"unreadable,omitempty"`
+	Train      map[string]data.Source `json:"train,omitempty"`
+	Test       map[string]data.Source `json:"test,omitempty"`
+	Unreadable string                 `json:"unreadable,omitempty"`
 	// Dir is where their relative paths start, from the bundle's folder.
 	Dir string `json:"dir,omitempty"`
 	// Accuracy names the metric that is also reported as "accuracy".
@@ -32,40 +29,40 @@ type bundledData struct {
 
 // bundleSource is the Source of a net that is compiled already. It has no graph.
 type bundleSource struct {
-	*artifact.Bundle
+	*serve.Bundle
 	dir  string
 	data bundledData
 }
 
 func readBundle(dir string) (*Net, error) {
-	b, err := artifact.Open(dir)
+	b, err := serve.OpenBundle(dir)
 	if err != nil {
 		return nil, err
 	}
 	s := &bundleSource{Bundle: b, dir: dir}
 	if err := json.Unmarshal(b.Data, &s.data); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %s: %w", dir, artifact.ManifestFile, err), b.Close())
+		return nil, errors.Join(fmt.Errorf("%s: %s: %w", dir, serve.ManifestFile, err), b.Close())
 	}
 	net := &Net{Name: b.Name, Path: dir, Source: s, Train: s.data.Train, Test: s.data.Test, Unreadable: s.data.Unreadable}
-	if scoring := b.For(artifact.Score); len(scoring) > 0 {
+	if scoring := b.For(serve.Score); len(scoring) > 0 {
 		net.Solver.Batch = scoring[0].Batch
 	}
 	return net, nil
 }
 
 // Inputs has the sizes that the bundle was built for in place of open ones, apart from the batch.
-func (s *bundleSource) Inputs() (inputs []graph.Input) {
-	built := s.For(artifact.Infer)[0].Inputs
+func (s *bundleSource) Inputs() (inputs []frontend.Input) {
+	built := s.For(serve.Infer)[0].Inputs
 	for _, in := range s.Manifest.Inputs {
 		if i := slices.IndexFunc(built, func(b serve.Spec) bool { return b.Name == in.Name }); i >= 0 && len(in.Shape) > 0 {
 			in.Shape = slices.Concat(in.Shape[:1], built[i].Shape[1:])
 		}
-		inputs = append(inputs, graph.Input(in))
+		inputs = append(inputs, frontend.Input(in))
 	}
 	return inputs
 }
 
-func (s *bundleSource) Lower(graph.Request) (*graph.Graph, error) { return nil, s.refusal() }
+func (s *bundleSource) Lower(frontend.Request) (*frontend.Graph, error) { return nil, s.refusal() }
 
 func (s *bundleSource) refusal() error {
 	return fmt.Errorf("%s: is a bundle, which can only be run, evaluated and timed for inference: use the model that it was built from", s.dir)
@@ -74,8 +71,8 @@ func (s *bundleSource) refusal() error {
 // bundleJob is a job's hold on a bundle.
 type bundleJob struct {
 	*bundleSource
-	machine  *artifact.Machine
-	outlines map[*graph.Graph]*artifact.Variant
+	machine  *serve.Machine
+	outlines map[*frontend.Graph]*serve.Variant
 }
 
 // newBundleJob is NewJob for a bundle. It looks for no compiler.
@@ -83,8 +80,8 @@ func newBundleJob(net *Net, source *bundleSource, s Settings) (*Job, error) {
 	if s.Weights != "" {
 		return nil, net.errorf("is a bundle, and has its own weights: build it again with %s", s.Weights)
 	}
-	options := artifact.Options{Backend: cmp.Or(s.Backend, "c"), Threads: s.Threads, Device: s.Device}
-	if options.Backend == "c" && !slices.ContainsFunc(source.Targets, func(t artifact.Target) bool { return t.Backend == "c" }) {
+	options := serve.BundleOptions{Backend: cmp.Or(s.Backend, "c"), Threads: s.Threads, Device: s.Device}
+	if options.Backend == "c" && !slices.ContainsFunc(source.Targets, func(t serve.Target) bool { return t.Backend == "c" }) {
 		options.Backend = "auto"
 	}
 	m, err := source.Select(options)
@@ -96,8 +93,8 @@ func newBundleJob(net *Net, source *bundleSource, s Settings) (*Job, error) {
 	}
 	s.Seed, s.DataDir = source.Seed, cmp.Or(s.DataDir, filepath.Join(source.dir, source.data.Dir))
 	j := &Job{
-		Settings: s, Net: net, store: weights.Of(nil, 0), bundle: &bundleJob{source, m, map[*graph.Graph]*artifact.Variant{}},
-		Target: &backend.Target{Name: m.Target.Backend, Precision: m.Target.Precision, Hardware: m.Hardware, Threads: m.Threads, Instances: m.Instances},
+		Settings: s, Net: net, store: weightsOf(nil, 0), bundle: &bundleJob{source, m, map[*frontend.Graph]*serve.Variant{}},
+		Target: &Target{Name: m.Target.Backend, Precision: m.Target.Precision, Hardware: m.Hardware, Threads: m.Threads, Instances: m.Instances},
 	}
 	j.store.Metadata = source.Weights.Metadata
 	return j, net.Retain()
@@ -111,7 +108,7 @@ func (b *bundleJob) close() error {
 }
 
 // variant returns the one for a batch size, or with 0 the largest.
-func (b *bundleJob) variant(purpose artifact.Purpose, batch int) (*artifact.Variant, error) {
+func (b *bundleJob) variant(purpose serve.Purpose, batch int) (*serve.Variant, error) {
 	var sizes []int
 	for _, v := range b.For(purpose) {
 		if batch == 0 || v.Batch == batch {
@@ -126,17 +123,17 @@ func (b *bundleJob) variant(purpose artifact.Purpose, batch int) (*artifact.Vari
 }
 
 // outline returns a graph with a variant's inputs and no stages, which is enough to feed it and to report on it.
-func (b *bundleJob) outline(purpose artifact.Purpose, batch int) (*graph.Graph, *artifact.Variant, error) {
+func (b *bundleJob) outline(purpose serve.Purpose, batch int) (*frontend.Graph, *serve.Variant, error) {
 	v, err := b.variant(purpose, batch)
 	if err != nil {
 		return nil, nil, err
 	}
-	g := &graph.Graph{Program: &ir.Program{}}
+	g := &frontend.Graph{Program: &ir.Program{}}
 	for _, in := range v.Inputs {
 		g.Inputs = append(g.Inputs, ir.NewTensor(ir.Input, in.Name, in.DType, in.Shape...))
 	}
-	if name := b.data.Accuracy; purpose == artifact.Score && name != "" {
-		g.Metrics, g.Layers = []ir.Output{{Name: name}}, []graph.Layer{{Name: name, Type: "accuracy"}}
+	if name := b.data.Accuracy; purpose == serve.Score && name != "" {
+		g.Metrics, g.Layers = []ir.Output{{Name: name}}, []frontend.Layer{{Name: name, Type: "accuracy"}}
 	}
 	b.outlines[g] = v
 	return g, v, nil
@@ -146,7 +143,7 @@ func (b *bundleJob) step(j *Job, training bool) (*Step, error) {
 	if training {
 		return nil, b.refusal()
 	}
-	g, v, err := b.outline(artifact.Infer, j.Batch)
+	g, v, err := b.outline(serve.Infer, j.Batch)
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +151,7 @@ func (b *bundleJob) step(j *Job, training bool) (*Step, error) {
 }
 
 // load returns the variant of an outline, and gives the outline its checks, so that valid inputs can be drawn for it.
-func (b *bundleJob) load(ctx context.Context, g *graph.Graph) (*serve.Program, plan.Executable, error) {
+func (b *bundleJob) load(ctx context.Context, g *frontend.Graph) (*serve.Program, plan.Executable, error) {
 	program, executable, err := b.machine.Load(ctx, b.outlines[g].Name())
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", b.dir, err)
@@ -174,7 +171,7 @@ func (b *bundleJob) scoresSingly(rows int) bool {
 	if b == nil {
 		return false
 	}
-	_, lacking := b.variant(artifact.Score, rows)
-	single, err := b.variant(artifact.Score, 1)
+	_, lacking := b.variant(serve.Score, rows)
+	single, err := b.variant(serve.Score, 1)
 	return lacking != nil && err == nil && single.Itemwise
 }

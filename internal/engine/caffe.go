@@ -1,6 +1,6 @@
 package engine
 
-import "github.com/latte/latte/internal/caffe"
+import "github.com/latte/latte/internal/frontend/caffe"
 
 func readCaffe(path string, shapes map[string][]int) (*Net, error) {
 	model, net, err := translateCaffe(path, caffe.Options{Shapes: shapes})

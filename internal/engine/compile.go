@@ -6,42 +6,39 @@ import (
 	"slices"
 	"time"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/backend"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/finish"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/autotune"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/gpu"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/offload"
-	"github.com/latte/latte/internal/packing"
-	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/records"
 	"github.com/latte/latte/internal/serve"
 )
 
 // plan compiles a finished program as far as its kernels' source.
-func (j *Job) plan(p *ir.Program, o compile.Options) (*serve.Program, error) {
+func (j *Job) plan(p *ir.Program, o compiler.Options) (*serve.Program, error) {
 	if j.bundle != nil {
 		return nil, j.bundle.refusal()
 	}
 	defer j.debug.time("planning", time.Now())
-	finish.DropIdleChecks(p, passes.Needed(p))
+	dropIdleChecks(p, passes.Needed(p))
 	checks := slices.Clone(p.Checks)
 	if o.Trace == nil {
 		o.Trace = j.debug.trace()
 	}
 	if o.Choose == nil {
-		o.Choose = records.Chooser(j.Target.Identity())
+		o.Choose = autotune.Chooser(j.Target.Identity())
 	}
-	planned, err := compile.Compile(p, j.Target.Backend, o)
+	planned, err := compiler.Compile(p, j.Target.Backend, o)
 	if err != nil {
 		return nil, j.Net.errorf("%w", err)
 	}
 	j.debug.plan(planned)
 	program := &serve.Program{Plan: planned}
 	for i, c := range checks {
-		check := serve.Check{Buffer: planned.Find(plan.Output, compile.CheckName(i)), Low: c.Low, High: c.High, What: c.What, Layer: c.Layer}
+		check := serve.Check{Buffer: planned.Find(plan.Output, compiler.CheckName(i)), Low: c.Low, High: c.High, What: c.What, Layer: c.Layer}
 		switch t := c.Tensor; t.Role() {
 		case ir.Input:
 			check.Buffer = planned.Find(plan.Input, t.Name())
@@ -58,7 +55,7 @@ func (j *Job) plan(p *ir.Program, o compile.Options) (*serve.Program, error) {
 }
 
 // load plans a program and has the device compile it. It allocates no buffer, and fails if they would not fit.
-func (j *Job) load(ctx context.Context, p *ir.Program, o compile.Options) (*serve.Program, plan.Executable, error) {
+func (j *Job) load(ctx context.Context, p *ir.Program, o compiler.Options) (*serve.Program, plan.Executable, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err
 	}
@@ -78,20 +75,20 @@ func (j *Job) load(ctx context.Context, p *ir.Program, o compile.Options) (*serv
 }
 
 // loadFixed loads a program that changes no parameter, and sets it up with the job's weights in place.
-func (j *Job) loadFixed(ctx context.Context, g *graph.Graph, wantTrained bool) (*serve.Program, plan.Executable, error) {
+func (j *Job) loadFixed(ctx context.Context, g *frontend.Graph, wantTrained bool) (*serve.Program, plan.Executable, error) {
 	if j.bundle != nil {
 		return j.bundle.load(ctx, g)
 	}
 	needed := passes.Needed(g.Program)
-	if err := j.match(g, func(p *graph.Param) bool { return needed[p.Tensor] }, wantTrained); err != nil {
+	if err := j.match(g, func(p *frontend.Param) bool { return needed[p.Tensor] }, wantTrained); err != nil {
 		return nil, nil, err
 	}
-	program, executable, err := j.load(ctx, g.Program, compile.Options{})
+	program, executable, err := j.load(ctx, g.Program, compiler.Options{})
 	if err != nil {
 		return nil, nil, err
 	}
 	defer j.debug.time("setting up the weights", time.Now())
-	if err := packing.SetUp(program.Plan, executable, g.Params, j.store, j.release); err != nil {
+	if err := setUpPlan(program.Plan, executable, g.Params, j.store, j.release); err != nil {
 		return nil, nil, errors.Join(err, executable.Close())
 	}
 	return program, executable, nil
@@ -99,10 +96,10 @@ func (j *Job) loadFixed(ctx context.Context, g *graph.Graph, wantTrained bool) (
 
 // fallBack moves a job that left the choice open to the CPU, if err says that its device is too small.
 func (j *Job) fallBack(err error) bool {
-	if j.Backend != "auto" || !errors.Is(err, offload.ErrMemory) {
+	if j.Backend != "auto" || !errors.Is(err, gpu.ErrMemory) {
 		return false
 	}
-	host, failure := backend.Open(backend.Options{Backend: "c", Precision: backend.OnCPU(j.Precision), Threads: j.Threads})
+	host, failure := openBackend(backendOptions{Backend: "c", Precision: onCPU(j.Precision), Threads: j.Threads})
 	if failure == nil {
 		j.warn("not using %s: %v", j.Target.Name, err)
 		j.Target = host

@@ -7,14 +7,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/atomicfile"
-	"github.com/latte/latte/internal/caffe"
-	"github.com/latte/latte/internal/format/safetensors"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/caffe"
+	"github.com/latte/latte/internal/frontend/netfile"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/netfile"
-	"github.com/latte/latte/internal/weights"
 )
 
 // ConvertCaffe writes the Caffe net at path as a net.yaml, and the settings' weights, if
@@ -26,7 +24,7 @@ func ConvertCaffe(path string, o caffe.Options, s Settings, netPath, weightsPath
 		return err
 	}
 	net.Path = path
-	store, err := weights.Open(s.Weights, s.Seed)
+	store, err := openWeights(s.Weights, s.Seed)
 	if err != nil {
 		return errors.Join(err, net.Close())
 	}
@@ -51,11 +49,11 @@ func ConvertCaffe(path string, o caffe.Options, s Settings, netPath, weightsPath
 		return err
 	}
 	if s.Weights != "" {
-		if err := safetensors.WriteFile(weightsPath, arrays, store.Metadata); err != nil {
+		if err := storage.WriteSafetensorsFile(weightsPath, arrays, store.Metadata); err != nil {
 			return err
 		}
 	}
-	return atomicfile.WriteFile(netPath, text, 0o666)
+	return storage.WriteFile(netPath, text, 0o666)
 }
 
 // givenWeights checks the net's shapes, and returns its parameters if the job has a file of
@@ -64,11 +62,11 @@ func (j *Job) givenWeights() (map[string]array.Array, error) {
 	if err := knows(j.Net, j.Shapes); err != nil {
 		return nil, err
 	}
-	open := func(input graph.Input) bool { return slices.Contains(input.Shape[1:], -1) }
+	open := func(input frontend.Input) bool { return slices.Contains(input.Shape[1:], -1) }
 	if j.Weights == "" && slices.ContainsFunc(j.Net.Source.Inputs(), open) {
 		return nil, nil
 	}
-	g, err := j.Net.Source.Lower(graph.Request{Float: ir.F32})
+	g, err := j.Net.Source.Lower(frontend.Request{Float: ir.F32})
 	if err != nil || j.Weights == "" {
 		return nil, err
 	}

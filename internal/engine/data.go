@@ -10,29 +10,28 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/dataset"
-	"github.com/latte/latte/internal/finish"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/passes"
 )
 
-// data is an open data set with the names of its inputs.
-type data struct {
-	*dataset.Set
+// dataSets is an open data set with the names of its inputs.
+type dataSets struct {
+	*data.Set
 	names []string
 }
 
 // sources returns where the data of a split, "train" or "test", comes from.
-func (j *Job) sources(split string) map[string]dataset.Source {
+func (j *Job) sources(split string) map[string]data.Source {
 	files, arrays := j.Net.Train, j.Train
 	if split == "test" {
 		files, arrays = j.Net.Test, j.Test
 	}
-	sources := map[string]dataset.Source{}
+	sources := map[string]data.Source{}
 	for name, a := range arrays {
-		sources[name] = dataset.Source{Array: &a}
+		sources[name] = data.Source{Array: &a}
 	}
 	if arrays != nil || j.Net.Unreadable != "" {
 		return sources
@@ -59,14 +58,14 @@ func (j *Job) isData(file os.FileInfo) bool {
 }
 
 // warnRescaled catches scaling that was changed in the net after its weights were trained.
-func (j *Job) warnRescaled(name string, trained dataset.Encoding) {
+func (j *Job) warnRescaled(name string, trained data.Encoding) {
 	if source, given := j.Net.Train[name]; given && trained.Scales() && !trained.Matches(source) {
 		j.warn("data.train scales input %q in one way, but the weights were trained with another", name)
 	}
 }
 
 // needsTraining reports whether test data, opened with nothing learned, depends on what the training data shows.
-func (j *Job) needsTraining(test *data) bool {
+func (j *Job) needsTraining(test *dataSets) bool {
 	learned, sources := test.Learned(), j.sources("test")
 	for name, train := range j.sources("train") {
 		own, given := sources[name]
@@ -93,19 +92,19 @@ func (j *Job) settle(ctx context.Context, split string, batch int) (err error) {
 	if len(sources) == 0 || !slices.ContainsFunc(j.Net.Source.Inputs(), j.unsettled) {
 		return nil
 	}
-	var inputs []dataset.Input
+	var inputs []data.Input
 	for _, in := range j.Net.Source.Inputs() {
 		if source, given := sources[in.Name]; given && in.Batched() {
-			inputs = append(inputs, dataset.Input{Name: in.Name, Shape: slices.Clone(in.Shape[1:]), DType: in.DType, Source: source})
+			inputs = append(inputs, data.Input{Name: in.Name, Shape: slices.Clone(in.Shape[1:]), DType: in.DType, Source: source})
 		}
 	}
-	var learned dataset.Learned
+	var learned data.Learned
 	if split == "test" {
 		if learned, err = j.Learned(); err != nil {
 			return err
 		}
 	}
-	set, err := dataset.Open(inputs, forFiles(inputs, learned))
+	set, err := data.Open(inputs, forFiles(inputs, learned))
 	if err != nil {
 		return err
 	}
@@ -119,7 +118,7 @@ func (j *Job) settle(ctx context.Context, split string, batch int) (err error) {
 }
 
 // forFiles leaves out the inputs that a Go program gives as arrays, which are taken as they are.
-func forFiles(inputs []dataset.Input, learned dataset.Learned) dataset.Learned {
+func forFiles(inputs []data.Input, learned data.Learned) data.Learned {
 	learned = maps.Clone(learned)
 	for _, in := range inputs {
 		if in.Source.Array != nil {
@@ -130,19 +129,19 @@ func forFiles(inputs []dataset.Input, learned dataset.Learned) dataset.Learned {
 }
 
 // openData opens a split for the inputs of g, whose program is finished, and checks every label in it.
-func (j *Job) openData(split string, g *graph.Graph, learned dataset.Learned) (*data, error) {
+func (j *Job) openData(split string, g *frontend.Graph, learned data.Learned) (*dataSets, error) {
 	sources, needed := j.sources(split), passes.Needed(g.Program)
 	if len(sources) == 0 {
 		return nil, j.Net.noData(split)
 	}
-	var inputs []dataset.Input
-	d := &data{}
+	var inputs []data.Input
+	d := &dataSets{}
 	for _, t := range g.Inputs {
 		switch source, given := sources[t.Name()]; {
 		case given && t.Rank() == 0:
 			return nil, j.Net.errorf("input %q has no batch axis, so it cannot take rows of data", t.Name())
 		case given:
-			inputs = append(inputs, dataset.Input{Name: t.Name(), Shape: t.Shape()[1:], DType: t.DType(), Source: source})
+			inputs = append(inputs, data.Input{Name: t.Name(), Shape: t.Shape()[1:], DType: t.DType(), Source: source})
 			d.names = append(d.names, t.Name())
 			j.warnRescaled(t.Name(), learned[t.Name()])
 		case needed[t]:
@@ -150,10 +149,10 @@ func (j *Job) openData(split string, g *graph.Graph, learned dataset.Learned) (*
 		}
 	}
 	var err error
-	if d.Set, err = dataset.Open(inputs, forFiles(inputs, learned)); err != nil {
+	if d.Set, err = data.Open(inputs, forFiles(inputs, learned)); err != nil {
 		return nil, err
 	}
-	finish.DropIdleChecks(g.Program, needed)
+	dropIdleChecks(g.Program, needed)
 	for _, c := range g.Program.Checks {
 		if c.Tensor.Role() != ir.Input {
 			continue
@@ -176,7 +175,7 @@ func (j *Job) warnAll(warnings []string) {
 }
 
 // layerError adds a layer's name and position to err.
-func (j *Job) layerError(g *graph.Graph, layer string, err error) error {
+func (j *Job) layerError(g *frontend.Graph, layer string, err error) error {
 	for _, l := range g.Layers {
 		if l.Name == layer && l.Position != "" {
 			return fmt.Errorf("%s: layer %q: %w", l.Position, layer, err)
@@ -186,7 +185,7 @@ func (j *Job) layerError(g *graph.Graph, layer string, err error) error {
 }
 
 // rows puts the valid rows of a batch in arrays, by input.
-func (d *data) rows(batch *dataset.Batch, arrays map[string]array.Array) {
+func (d *dataSets) rows(batch *data.Batch, arrays map[string]array.Array) {
 	for i, a := range batch.Arrays {
 		if rows := a.Shape[0]; batch.Valid < rows {
 			a.Data, a.Shape = a.Data[:len(a.Data)/rows*batch.Valid], append([]int{batch.Valid}, a.Shape[1:]...)
@@ -195,14 +194,14 @@ func (d *data) rows(batch *dataset.Batch, arrays map[string]array.Array) {
 	}
 }
 
-func (d *data) len() int {
+func (d *dataSets) len() int {
 	if d == nil {
 		return 0
 	}
 	return d.Len()
 }
 
-func (d *data) close() error {
+func (d *dataSets) close() error {
 	if d == nil {
 		return nil
 	}
@@ -210,8 +209,8 @@ func (d *data) close() error {
 }
 
 // Learned returns what the training data showed, as it was stored with the weights.
-func (j *Job) Learned() (dataset.Learned, error) {
-	learned, err := dataset.DecodeLearned(j.store.Metadata[dataset.MetadataKey])
+func (j *Job) Learned() (data.Learned, error) {
+	learned, err := data.DecodeLearned(j.store.Metadata[data.MetadataKey])
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", j.Weights, err)
 	}

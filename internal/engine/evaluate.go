@@ -7,12 +7,11 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/artifact"
-	"github.com/latte/latte/internal/dataset"
-	"github.com/latte/latte/internal/finish"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/solver"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/serve"
 )
 
 // Evaluate returns the scores of the job's weights on the test data, and the number of its rows.
@@ -42,16 +41,16 @@ func (j *Job) Evaluate(ctx context.Context) (Scores, int, error) {
 	return scores, test.Len(), errors.Join(err, test.Close())
 }
 
-func (j *Job) scoring(batch int) (*graph.Graph, error) {
+func (j *Job) scoring(batch int) (*frontend.Graph, error) {
 	if j.bundle != nil {
-		g, _, err := j.bundle.outline(artifact.Score, batch)
+		g, _, err := j.bundle.outline(serve.Score, batch)
 		return g, err
 	}
 	g, err := j.lower(j.requestRows(false, batch))
 	if err != nil {
 		return nil, err
 	}
-	if finish.ForScores(g); len(g.Program.Outputs) == 0 {
+	if forScores(g); len(g.Program.Outputs) == 0 {
 		return nil, j.Net.errorf("has no loss or accuracy layer to evaluate")
 	}
 	return g, nil
@@ -59,7 +58,7 @@ func (j *Job) scoring(batch int) (*graph.Graph, error) {
 
 // openTest opens the test data. If nothing was learned, and this data needs
 // label names or scaling, they come from the training data, as they did for the weights.
-func (j *Job) openTest(learned dataset.Learned) (*data, error) {
+func (j *Job) openTest(learned data.Learned) (*dataSets, error) {
 	config, err := j.Config()
 	if err != nil {
 		return nil, err
@@ -85,7 +84,7 @@ func (j *Job) openTest(learned dataset.Learned) (*data, error) {
 
 // evaluate weighs each batch by its rows. A last, smaller one is compiled for its own size, since
 // padding would change a loss that looks across the batch. For the same reason ranks take whole batches.
-func (j *Job) evaluate(ctx context.Context, test *data, config *solver.Config) (Scores, error) {
+func (j *Job) evaluate(ctx context.Context, test *dataSets, config *solver.Config) (Scores, error) {
 	scorer, size := &scorer{job: j}, min(config.BatchSize(), test.Len())
 	defer func() { _ = scorer.unit.close() }()
 	rows := size
@@ -96,12 +95,12 @@ func (j *Job) evaluate(ctx context.Context, test *data, config *solver.Config) (
 		return Scores{}, err
 	}
 	own := j.share((test.Len() + size - 1) / size)
-	total, err := j.sumScores(scorer.sum(ctx, test, dataset.Order{Batch: size, Start: own.Lo}, own.Len()))
+	total, err := j.sumScores(scorer.sum(ctx, test, data.Order{Batch: size, Start: own.Lo}, own.Len()))
 	return total.dividedBy(float64(test.Len())), err
 }
 
 // sum adds up the scores of the rows of count batches. It must come before any other run.
-func (s *scorer) sum(ctx context.Context, test *data, order dataset.Order, count int) (Scores, error) {
+func (s *scorer) sum(ctx context.Context, test *dataSets, order data.Order, count int) (Scores, error) {
 	total := s.unit.scores(s.accuracy) // zeros, under the metrics' names
 	batches, err := test.Evaluate(ctx, order)
 	if err != nil {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/explain"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/engine/explain"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -19,7 +19,7 @@ func (s *Step) Explain(ctx context.Context, duration time.Duration) (*explain.Re
 	trace := func(pass string, p *ir.Program) {
 		r.Passes = append(r.Passes, explain.Pass{Name: pass, IR: p.String(), Stages: len(p.Stages)})
 	}
-	if _, err := j.plan(s.Graph.Program, compile.Options{Trace: trace}); err != nil {
+	if _, err := j.plan(s.Graph.Program, compiler.Options{Trace: trace}); err != nil {
 		return nil, err
 	}
 	timing, err := s.Time(ctx, duration, true)

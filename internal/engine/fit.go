@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/dataset"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/data/array"
 )
 
 // openData opens the test data too, so that a fault in it shows before training and not after.
@@ -32,7 +32,7 @@ func (t *Trainer) openData() (err error) {
 }
 
 // learned returns how the training files were read. Arrays from a Go program leave that as the first weights had it.
-func (t *Trainer) learned() (dataset.Learned, error) {
+func (t *Trainer) learned() (data.Learned, error) {
 	if t.train != nil && t.job.Train == nil {
 		return t.train.Learned(), nil
 	}
@@ -45,7 +45,7 @@ func (t *Trainer) StepsPerEpoch() int { return t.At.Rows / max(1, t.At.Batch) }
 // Feed yields the training data's batches, from the trainer's step on.
 type Feed struct {
 	trainer *Trainer
-	batches *dataset.Batches
+	batches *data.Batches
 	arrays  map[string]array.Array
 	claims  bool // other processes take some of the steps
 
@@ -63,7 +63,7 @@ func (t *Trainer) Feed(ctx context.Context) (*Feed, error) {
 	case t.train == nil:
 		return nil, t.job.Net.noData("train")
 	}
-	order := dataset.Order{Batch: t.At.Batch, Shuffle: t.At.Shuffle, Seed: t.At.Seed, Start: t.At.Step}
+	order := data.Order{Batch: t.At.Batch, Shuffle: t.At.Shuffle, Seed: t.At.Seed, Start: t.At.Step}
 	if err := t.team().order(&order); err != nil {
 		return nil, err
 	}

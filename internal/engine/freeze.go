@@ -8,15 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/artifact"
-	"github.com/latte/latte/internal/backend"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/dataset"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/passes"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/internal/variants"
 )
 
 // Frozen is all of a net that a bundle holds, before it is planned for a target.
@@ -28,14 +25,14 @@ type Frozen struct {
 	Params   map[string]array.Array
 	Metadata map[string]string
 	// Learned says how each input is prepared, and Data what else the bundle needs to read files as the net does.
-	Learned dataset.Learned
+	Learned data.Learned
 	Data    json.RawMessage
 }
 
 // FrozenProgram is a graph, with its program finished, that goes into a bundle.
 type FrozenProgram struct {
-	Purpose  artifact.Purpose
-	Graph    *graph.Graph
+	Purpose  serve.Purpose
+	Graph    *frontend.Graph
 	Itemwise bool
 }
 
@@ -44,7 +41,7 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 	if j.bundle != nil {
 		return nil, j.bundle.refusal()
 	}
-	f = &Frozen{Params: map[string]array.Array{}, Metadata: map[string]string{dataset.MetadataKey: j.store.Metadata[dataset.MetadataKey]}}
+	f = &Frozen{Params: map[string]array.Array{}, Metadata: map[string]string{data.MetadataKey: j.store.Metadata[data.MetadataKey]}}
 	if f.Step, err = j.Step(ctx, false); err != nil {
 		return nil, err
 	}
@@ -53,7 +50,7 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 	}
 	for _, p := range f.Programs {
 		needed := passes.Needed(p.Graph.Program)
-		lacking := func(param *graph.Param) bool {
+		lacking := func(param *frontend.Param) bool {
 			_, has := f.Params[param.Tensor.Name()]
 			return needed[param.Tensor] && !has
 		}
@@ -71,15 +68,15 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 }
 
 // encodings returns how ReadInput prepares each of g's inputs, whether the weights or the net's data section say so.
-func (j *Job) encodings(g *graph.Graph) (dataset.Learned, error) {
+func (j *Job) encodings(g *frontend.Graph) (data.Learned, error) {
 	learned, err := j.Learned()
 	if err != nil {
 		return nil, err
 	}
-	all := dataset.Learned{}
+	all := data.Learned{}
 	maps.Copy(all, learned)
 	for _, t := range g.Inputs {
-		e, unknown := j.encoding(graph.Input{Name: t.Name(), DType: t.DType()}, dataset.Source{})
+		e, unknown := j.encoding(frontend.Input{Name: t.Name(), DType: t.DType()}, data.Source{})
 		if unknown != nil {
 			continue // Weights that are not trained yet may still be bundled.
 		}
@@ -92,13 +89,13 @@ func (j *Job) encodings(g *graph.Graph) (dataset.Learned, error) {
 }
 
 // Plan plans each program for a target.
-func (f *Frozen) Plan(ctx context.Context, target *backend.Target) (planned []*serve.Program, _ error) {
+func (f *Frozen) Plan(ctx context.Context, target *Target) (planned []*serve.Program, _ error) {
 	job := f.Step.job.On(target)
 	for _, p := range f.Programs {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		program, err := job.plan(p.Graph.Program, compile.Options{})
+		program, err := job.plan(p.Graph.Program, compiler.Options{})
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +106,7 @@ func (f *Frozen) Plan(ctx context.Context, target *backend.Target) (planned []*s
 
 func (j *Job) bundledData(dir string, last FrozenProgram) bundledData {
 	data := bundledData{Train: j.Net.Train, Test: j.Net.Test, Unreadable: j.Net.Unreadable}
-	if last.Purpose == artifact.Score {
+	if last.Purpose == serve.Score {
 		data.Accuracy = last.Graph.Accuracy()
 		from, _ := filepath.Abs(dir)
 		to, _ := filepath.Abs(cmp.Or(j.DataDir, filepath.Dir(j.Net.Path)))
@@ -127,10 +124,10 @@ func (j *Job) frozenPrograms(step *Step) ([]FrozenProgram, error) {
 	case len(g.Specialised) > 0:
 		return nil, j.Net.errorf("the values of input %q decide a shape, so it cannot be a bundle", g.Specialised[0])
 	}
-	smaller, independent := variants.Smaller(servedNet{j}, j.request(false, j.Batch), g)
-	programs := []FrozenProgram{{artifact.Infer, g, independent}}
+	smaller, independent := Smaller(servedNet{j}, j.request(false, j.Batch), g)
+	programs := []FrozenProgram{{serve.Infer, g, independent}}
 	for _, g := range smaller {
-		programs = append(programs, FrozenProgram{artifact.Infer, g, true})
+		programs = append(programs, FrozenProgram{serve.Infer, g, true})
 	}
 	if !j.Has("test") || g.Loss == nil && len(g.Metrics) == 0 {
 		return programs, nil
@@ -144,7 +141,7 @@ func (j *Job) frozenPrograms(step *Step) ([]FrozenProgram, error) {
 		if err != nil {
 			return nil, err
 		}
-		programs = append(programs, FrozenProgram{artifact.Score, g, size == 1})
+		programs = append(programs, FrozenProgram{serve.Score, g, size == 1})
 	}
 	return programs, nil
 }

@@ -7,15 +7,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/offload"
+	"github.com/latte/latte/internal/device/gpu"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/testenv"
 )
 
 type fullDevice struct{}
 
 func (fullDevice) Load(context.Context, *plan.Plan) (plan.Executable, error) {
-	return nil, fmt.Errorf("%w: the card is full", offload.ErrMemory)
+	return nil, fmt.Errorf("%w: the card is full", gpu.ErrMemory)
 }
 
 func TestOnlyAutoLeavesADeviceThatIsFull(t *testing.T) {

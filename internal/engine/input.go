@@ -7,16 +7,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/dataset"
-	"github.com/latte/latte/internal/format"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/onnx"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/format"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/onnx"
 )
 
 // ReadInput reads the values of an input from a file, and prepares them as the training data was.
 // The scaling and picture options of custom replace that data's.
-func (j *Job) ReadInput(name, path string, custom dataset.Source) (array.Array, error) {
+func (j *Job) ReadInput(name, path string, custom data.Source) (array.Array, error) {
 	in, err := j.Net.Input(name)
 	if err != nil {
 		return array.Array{}, err
@@ -32,7 +32,7 @@ func (j *Job) ReadInput(name, path string, custom dataset.Source) (array.Array, 
 	if err != nil {
 		return array.Array{}, err
 	}
-	source := dataset.Source{File: path}
+	source := data.Source{File: path}
 	switch kind {
 	case format.Table:
 		return j.readTable(in, path, encoding)
@@ -49,10 +49,10 @@ func (j *Job) ReadInput(name, path string, custom dataset.Source) (array.Array, 
 
 // encoding returns how an input's raw values are prepared: as custom says, or
 // else as is stored with the weights, or else as the net's data section says.
-func (j *Job) encoding(in graph.Input, custom dataset.Source) (dataset.Encoding, error) {
+func (j *Job) encoding(in frontend.Input, custom data.Source) (data.Encoding, error) {
 	learned, err := j.Learned()
 	if err != nil {
-		return dataset.Encoding{}, err
+		return data.Encoding{}, err
 	}
 	e, train, test := learned[in.Name], j.Net.Train[in.Name], j.Net.Test[in.Name]
 	e.Resize = cmp.Or(custom.Resize, e.Resize, test.Resize, train.Resize)
@@ -73,7 +73,7 @@ func (j *Job) encoding(in graph.Input, custom dataset.Source) (dataset.Encoding,
 }
 
 // flattened reports whether an array differs from an input only by axes of size 1 within each item, as IDX images do.
-func flattened(shape []int, in graph.Input) bool {
+func flattened(shape []int, in frontend.Input) bool {
 	squeeze := func(s []int) []int { return slices.DeleteFunc(slices.Clone(s[1:]), func(n int) bool { return n == 1 }) }
 	return in.Batched() && len(shape) > 0 && len(shape) != len(in.Shape) && slices.Equal(squeeze(shape), squeeze(in.Shape))
 }
@@ -101,7 +101,7 @@ func readArray(key, path string) (array.Array, error) {
 }
 
 // ownSource returns the net's own data for an input, if it has any.
-func (j *Job) ownSource(name string) dataset.Source {
+func (j *Job) ownSource(name string) data.Source {
 	if own, found := j.Net.Test[name]; found {
 		return own
 	}
@@ -109,9 +109,9 @@ func (j *Job) ownSource(name string) dataset.Source {
 }
 
 // readTable reads a table that has the input's columns by name, is laid out as the net's own, or holds nothing else.
-func (j *Job) readTable(in graph.Input, path string, encoding dataset.Encoding) (array.Array, error) {
+func (j *Job) readTable(in frontend.Input, path string, encoding data.Encoding) (array.Array, error) {
 	own := j.ownSource(in.Name)
-	first := dataset.Source{
+	first := data.Source{
 		File: path, OneHot: own.OneHot, Labels: own.Labels, Missing: own.Missing,
 		Header: own.Header, Delimiter: own.Delimiter, Decimal: own.Decimal,
 	}
@@ -143,12 +143,12 @@ func (j *Job) othersColumns(name, file string) (columns []string) {
 	return columns
 }
 
-func (j *Job) prepare(in graph.Input, source dataset.Source, encoding dataset.Encoding) (array.Array, error) {
+func (j *Job) prepare(in frontend.Input, source data.Source, encoding data.Encoding) (array.Array, error) {
 	if len(in.Shape) == 0 {
 		return array.Array{}, j.Net.errorf("input %q has no batch axis or no known shape, so give it an array that needs no preparing", in.Name)
 	}
-	input := dataset.Input{Name: in.Name, Shape: in.Shape[1:], DType: in.DType, Source: source}
-	set, err := dataset.Open([]dataset.Input{input}, dataset.Learned{in.Name: encoding})
+	input := data.Input{Name: in.Name, Shape: in.Shape[1:], DType: in.DType, Source: source}
+	set, err := data.Open([]data.Input{input}, data.Learned{in.Name: encoding})
 	if err != nil {
 		return array.Array{}, err
 	}

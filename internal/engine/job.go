@@ -6,11 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/backend"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/internal/weights"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
 )
 
 // Settings is what a caller chooses. A zero field takes the model's own choice, or the default.
@@ -47,9 +45,9 @@ func (s *Settings) warn(format string, args ...any) {
 type Job struct {
 	Settings
 	Net    *Net
-	Target *backend.Target
+	Target *Target
 
-	store   *weights.Store
+	store   *weightStore
 	bundle  *bundleJob // nil unless the net is a bundle
 	matched bool       // the store's warnings have been given
 	debug   debugLevel
@@ -70,14 +68,14 @@ func NewJob(net *Net, s Settings) (j *Job, err error) {
 	if j.debug, err = readDebugLevel(); err != nil {
 		return nil, err
 	}
-	if j.Target, err = backend.Open(backend.Options{Backend: s.Backend, Precision: s.Precision, Threads: s.Threads, Device: s.Device, Warn: s.Warn}); err != nil {
+	if j.Target, err = openBackend(backendOptions{Backend: s.Backend, Precision: s.Precision, Threads: s.Threads, Device: s.Device, Warn: s.Warn}); err != nil {
 		return nil, err
 	}
 	if err := net.Retain(); err != nil {
 		return nil, err
 	}
 	if err = errors.Join(knows(net, s.Shapes), knows(net, s.Train), knows(net, s.Test)); err == nil {
-		j.store, err = weights.Open(s.Weights, s.Seed)
+		j.store, err = openWeights(s.Weights, s.Seed)
 	}
 	if err != nil {
 		return nil, errors.Join(err, net.Drop())
@@ -92,7 +90,7 @@ func NewJob(net *Net, s Settings) (j *Job, err error) {
 }
 
 // unsettled reports whether an input has an open size besides the batch.
-func (j *Job) unsettled(in graph.Input) bool {
+func (j *Job) unsettled(in frontend.Input) bool {
 	return j.Shapes[in.Name] == nil && len(in.Shape) > 0 && slices.Contains(in.Shape[1:], -1)
 }
 
@@ -100,7 +98,7 @@ func (j *Job) unsettled(in graph.Input) bool {
 func (j *Job) Close() error { return errors.Join(j.bundle.close(), j.store.Close(), j.Net.Drop()) }
 
 // On returns j with another target. It shares j's weights, and is not to be closed.
-func (j *Job) On(target *backend.Target) *Job {
+func (j *Job) On(target *Target) *Job {
 	other := *j
 	other.Target = target
 	return &other
@@ -110,7 +108,7 @@ func (j *Job) On(target *backend.Target) *Job {
 func (j *Job) withWeights(arrays map[string]array.Array) *Job {
 	j.Net.retainAgain()
 	other := *j
-	other.store = weights.Of(arrays, j.Seed)
+	other.store = weightsOf(arrays, j.Seed)
 	return &other
 }
 
@@ -134,12 +132,12 @@ func (j *Job) Config() (*solver.Config, error) {
 }
 
 // request asks for the net at a batch size, with the caller's shapes.
-func (j *Job) request(training bool, batch int) graph.Request {
-	return graph.Request{Training: training, Float: j.Target.Float(), Batch: batch, Shapes: j.Shapes}
+func (j *Job) request(training bool, batch int) frontend.Request {
+	return frontend.Request{Training: training, Float: j.Target.Float(), Batch: batch, Shapes: j.Shapes}
 }
 
 // requestRows is request for a batch size that replaces that of the caller's shapes too.
-func (j *Job) requestRows(training bool, batch int) graph.Request {
+func (j *Job) requestRows(training bool, batch int) frontend.Request {
 	r := j.request(training, batch)
 	r.Shapes = map[string][]int{}
 	for name, shape := range j.Shapes {
@@ -148,14 +146,14 @@ func (j *Job) requestRows(training bool, batch int) graph.Request {
 	return r
 }
 
-func (j *Job) lower(r graph.Request) (*graph.Graph, error) {
+func (j *Job) lower(r frontend.Request) (*frontend.Graph, error) {
 	defer j.debug.time("lowering", time.Now())
 	return j.Net.Source.Lower(r)
 }
 
 // checkBatch refuses a batch size that the model's file leaves no room for.
-func (j *Job) checkBatch(g *graph.Graph) error {
-	free := slices.ContainsFunc(j.Net.Source.Inputs(), graph.Input.Batched)
+func (j *Job) checkBatch(g *frontend.Graph) error {
+	free := slices.ContainsFunc(j.Net.Source.Inputs(), frontend.Input.Batched)
 	if j.Batch == 0 || free || len(g.Inputs) == 0 || g.Items() == j.Batch {
 		return nil
 	}

@@ -7,11 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/finish"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/solver"
 )
 
 // The phases of a step that is taken by hand.
@@ -70,7 +69,7 @@ func (t *Trainer) Backward(ctx context.Context) error {
 	if err := t.manual.need(forwardDone); err != nil {
 		return err
 	}
-	if t.graph.Loss == nil && !slices.ContainsFunc(t.manual.extraInputs(t), finish.IsGradient) {
+	if t.graph.Loss == nil && !slices.ContainsFunc(t.manual.extraInputs(t), isGradient) {
 		return t.job.Net.errorf("has no loss layer, so set the gradient of a layer before Backward")
 	}
 	t.manual.reached = backwardDone
@@ -145,10 +144,10 @@ func (t *Trainer) manualUnit(ctx context.Context) (*unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := finish.ForParts(g, t.job.Target.Float(), extra, slices.Sorted(maps.Keys(m.watched))); err != nil {
+	if err := forParts(g, t.job.Target.Float(), extra, slices.Sorted(maps.Keys(m.watched))); err != nil {
 		return nil, t.job.Net.errorf("%w", err)
 	}
-	u, err := t.load(ctx, g.Program, compile.Options{MutableParams: true})
+	u, err := t.load(ctx, g.Program, compiler.Options{MutableParams: true})
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +166,7 @@ func (t *Trainer) Update(ctx context.Context) (err error) {
 	}
 	if m.update == nil {
 		program, _ := t.Config.Program(t.graph.Params, t.job.Target.Float())
-		if m.update, err = t.load(ctx, program, compile.Options{}); err != nil {
+		if m.update, err = t.load(ctx, program, compiler.Options{}); err != nil {
 			return err
 		}
 	}
@@ -189,7 +188,7 @@ func (t *Trainer) Update(ctx context.Context) (err error) {
 	}
 	err = errors.Join(m.update.session.Step(), t.withdraw())
 	for name, a := range t.params.Arrays {
-		copy(a.Data, outputs[finish.NextPrefix+name].Data)
+		copy(a.Data, outputs[nextPrefix+name].Data)
 	}
 	return err
 }

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/finish"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/internal/solver"
 )
 
 // watch adds an output to the programs, which are compiled anew if it is new.
@@ -36,7 +35,7 @@ func (t *Trainer) Watch(layers []string) error {
 		if _, err := t.graph.Find(layer); err != nil {
 			return t.job.Net.errorf("%w", err)
 		}
-		if err := errors.Join(t.watch(finish.ValuePrefix+layer), t.watch(solver.GradientName(layer))); err != nil {
+		if err := errors.Join(t.watch(valuePrefix+layer), t.watch(solver.GradientName(layer))); err != nil {
 			return err
 		}
 	}
@@ -45,7 +44,7 @@ func (t *Trainer) Watch(layers []string) error {
 
 // Value returns a copy of a layer's value in the current step.
 func (t *Trainer) Value(ctx context.Context, layer string) (array.Array, error) {
-	return t.read(ctx, layer, finish.ValuePrefix+layer, forwardDone)
+	return t.read(ctx, layer, valuePrefix+layer, forwardDone)
 }
 
 // Gradient returns a copy of the gradient of a parameter, a layer or an input in the current step.
@@ -61,7 +60,7 @@ func (t *Trainer) read(ctx context.Context, name, output string, phase int) (arr
 	if err != nil {
 		return array.Array{}, t.job.Net.errorf("%w", err)
 	}
-	always := finish.IsGradient(output) && slices.Contains(t.graph.Trained(), tensor)
+	always := isGradient(output) && slices.Contains(t.graph.Trained(), tensor)
 	if err = t.manual.need(phase); err == nil && !always {
 		err = t.watch(output)
 	}
@@ -91,7 +90,7 @@ func (t *Trainer) SetValue(layer string, values array.Array) error {
 	if tensor.Role() != ir.Computed {
 		return t.job.Net.errorf("%q is an input or a parameter, not a value that a layer computes", layer)
 	}
-	t.manual.inputs[finish.ValuePrefix+layer], t.manual.ran = values, 0
+	t.manual.inputs[valuePrefix+layer], t.manual.ran = values, 0
 	return nil
 }
 

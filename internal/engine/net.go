@@ -9,11 +9,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/latte/latte/internal/dataset"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/internal/suggest"
 )
 
 // Net is a model as it was read, with what its file says about training.
@@ -21,10 +21,10 @@ type Net struct {
 	Name string
 	// Path is the model's file, or empty for one made in Go.
 	Path   string
-	Source graph.Source
+	Source frontend.Source
 	Solver solver.Config
 	// Train and Test say where each input's data is. Relative paths are still as the file has them.
-	Train, Test map[string]dataset.Source
+	Train, Test map[string]data.Source
 	// Unreadable, if set, says why Train and Test serve only to prepare single inputs.
 	Unreadable string
 	// Warnings say what the reader assumed.
@@ -80,7 +80,7 @@ func (n *Net) closeIfUnused() error {
 }
 
 // Input returns the description of a named input.
-func (n *Net) Input(name string) (graph.Input, error) {
+func (n *Net) Input(name string) (frontend.Input, error) {
 	var names []string
 	for _, input := range n.Source.Inputs() {
 		if input.Name == name {
@@ -88,7 +88,7 @@ func (n *Net) Input(name string) (graph.Input, error) {
 		}
 		names = append(names, input.Name)
 	}
-	return graph.Input{}, n.errorf("has no input %q%s; its inputs are %q", name, suggest.DidYouMean(name, names), names)
+	return frontend.Input{}, n.errorf("has no input %q%s; its inputs are %q", name, message.DidYouMean(name, names), names)
 }
 
 // knows reports the first key that names no input.

@@ -1,24 +1,24 @@
 package engine
 
 import (
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/message"
 )
 
 // match compares the weights with the parameters of g, and warns once of what they leave over.
 // With wantTrained it also warns of parameters that are merely drawn at random.
-func (j *Job) match(g *graph.Graph, needed func(*graph.Param) bool, wantTrained bool) error {
+func (j *Job) match(g *frontend.Graph, needed func(*frontend.Param) bool, wantTrained bool) error {
 	drawn, unused, err := j.store.Match(g.Params, needed)
 	if err != nil || j.matched {
 		return err
 	}
 	j.matched = true
 	if len(unused) > 0 {
-		j.warn("%s: the model has no use for %s", j.Weights, suggest.List(unused))
+		j.warn("%s: the model has no use for %s", j.Weights, message.List(unused))
 	}
 	if len(drawn) > 0 && (wantTrained || j.Weights != "") {
-		j.warn("no weights were given for %s, so they are random", suggest.List(drawn))
+		j.warn("no weights were given for %s, so they are random", message.List(drawn))
 	}
 	return nil
 }
@@ -31,10 +31,10 @@ func (j *Job) release() {
 	}
 }
 
-func everyParam(*graph.Param) bool { return true }
+func everyParam(*frontend.Param) bool { return true }
 
 // values returns the weights of the parameters that are needed, after matching them. They are not to be written.
-func (j *Job) values(g *graph.Graph, needed func(*graph.Param) bool, wantTrained bool) (map[string]array.Array, error) {
+func (j *Job) values(g *frontend.Graph, needed func(*frontend.Param) bool, wantTrained bool) (map[string]array.Array, error) {
 	err := j.match(g, needed, wantTrained)
 	if err != nil {
 		return nil, err

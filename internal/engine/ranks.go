@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latte/latte/internal/cuda"
-	"github.com/latte/latte/internal/distribute"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/device/gpu/cuda"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // Sharing says how a job's work is shared with other processes.
@@ -115,7 +115,7 @@ func textChecksum(name, text string) distribute.Fact {
 }
 
 // describeParams lists all that decides what a flat array of g's parameters means, whatever the batch.
-func describeParams(g *graph.Graph) string {
+func describeParams(g *frontend.Graph) string {
 	var text strings.Builder
 	for _, l := range g.Layers {
 		fmt.Fprintf(&text, "%q %q %q\n", l.Name, l.Type, l.From)
@@ -126,12 +126,12 @@ func describeParams(g *graph.Graph) string {
 	return text.String()
 }
 
-func netFact(g *graph.Graph) distribute.Fact {
+func netFact(g *frontend.Graph) distribute.Fact {
 	return textChecksum("net", describeParams(g)+g.Program.String())
 }
 
 // sameEvaluation checks that the ranks are about to score the same thing.
-func (j *Job) sameEvaluation(test *data, batch int) error {
+func (j *Job) sameEvaluation(test *dataSets, batch int) error {
 	if j.Ranks == nil {
 		return nil
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // asynchronous is a team whose ranks each go at their own pace, and trade deltas between steps.
@@ -25,7 +25,7 @@ func (t *Trainer) joinAsync(ctx context.Context) error {
 	a := &asynchronous{member: newMember(t)}
 	t.joined = a
 	finish := func() error { return forShare(t.graph, t.Config, t.job.Target.Float(), a.share) }
-	if err := a.open(ctx, finish, compile.Options{}); err != nil {
+	if err := a.open(ctx, finish, compiler.Options{}); err != nil {
 		return err
 	}
 	a.deltas = a.ranks.NewAsync(t.changing(t.params.Bytes))

@@ -5,29 +5,28 @@ import (
 	"slices"
 	"time"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/distribute"
-	"github.com/latte/latte/internal/distribute/nccl"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/offload"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // remote reports whether the kernels work on a copy of the parameters.
 func (t *Trainer) remote() bool {
-	_, is := t.job.Target.Device.(*offload.Device)
+	_, is := t.job.Target.Device.(*gpu.Device)
 	return is
 }
 
 // onDevice returns that copy of a parameter, or nil if the step has none.
-func (t *Trainer) onDevice(name string) *offload.Buffer {
+func (t *Trainer) onDevice(name string) *gpu.Buffer {
 	if t.active == nil || !t.remote() {
 		return nil
 	}
-	return t.active.executable.(offload.Executable).Param(name)
+	return t.active.executable.(gpu.Executable).Param(name)
 }
 
 // changingOnDevice returns the copies of all that training changes, but for the solver's state.
-func (t *Trainer) changingOnDevice() (buffers []*offload.Buffer) {
+func (t *Trainer) changingOnDevice() (buffers []*gpu.Buffer) {
 	if !t.remote() {
 		return nil
 	}
@@ -35,7 +34,7 @@ func (t *Trainer) changingOnDevice() (buffers []*offload.Buffer) {
 	for _, tensor := range tensorsOf(learning, statistics) {
 		buffers = append(buffers, t.onDevice(tensor.Name()), t.onDevice(piecePrefix+tensor.Name()))
 	}
-	return slices.DeleteFunc(buffers, func(b *offload.Buffer) bool { return b == nil })
+	return slices.DeleteFunc(buffers, func(b *gpu.Buffer) bool { return b == nil })
 }
 
 // exchange calls change, which may read and write the host's parameters, between two steps.
@@ -43,15 +42,15 @@ func (t *Trainer) exchange(change func() error) error {
 	defer t.communicating(time.Now())
 	buffers := t.changingOnDevice()
 	for _, b := range buffers {
-		if _, err := b.Host(offload.Read | offload.Write); err != nil {
+		if _, err := b.Host(gpu.Read | gpu.Write); err != nil {
 			return err
 		}
 	}
 	err := change()
-	return errors.Join(err, useOnDevice(buffers, offload.Read))
+	return errors.Join(err, useOnDevice(buffers, gpu.Read))
 }
 
-func useOnDevice(buffers []*offload.Buffer, access offload.Access) error {
+func useOnDevice(buffers []*gpu.Buffer, access gpu.Access) error {
 	for _, b := range buffers {
 		if _, err := b.Device(access); err != nil {
 			return err
@@ -71,16 +70,16 @@ func (s *synchronous) needsHost() bool {
 }
 
 // connectDevices keeps the sums and the parameters on the GPUs, and has NCCL move them.
-func (s *synchronous) connectDevices(comm *nccl.Comm) error {
+func (s *synchronous) connectDevices(comm *distribute.NCCLComm) error {
 	t, float := s.t, s.t.job.Target.Float()
-	device, instance := t.job.Target.Device.(*offload.Device), t.whole.session.Instance().(offload.Instance)
+	device, instance := t.job.Target.Device.(*gpu.Device), t.whole.session.Instance().(gpu.Instance)
 	sums, err := device.NewBuffer(float, s.slots.end)
 	if err != nil {
 		return err
 	}
 	s.memory, s.head = append(s.memory, sums.Close), array.New(float, headLength(t.graph))
 	arrays := distribute.DeviceArrays{Head: s.head, Common: s.common, Length: s.slots.end}
-	if arrays.Sums, err = sums.Pointer(offload.Read); err != nil {
+	if arrays.Sums, err = sums.Pointer(gpu.Read); err != nil {
 		return err
 	}
 	if arrays.Updates, err = s.updates(); err != nil {
@@ -89,7 +88,7 @@ func (s *synchronous) connectDevices(comm *nccl.Comm) error {
 	s.sync = s.ranks.NewDeviceSync(t.job.Sync, comm, arrays)
 	s.publish = func() error {
 		defer t.communicating(time.Now())
-		return errors.Join(s.sync.Publish(), useOnDevice(t.changingOnDevice(), offload.Write))
+		return errors.Join(s.sync.Publish(), useOnDevice(t.changingOnDevice(), gpu.Write))
 	}
 	return s.bindSlots(func(buffer int, slot distribute.Span) error {
 		if slot.Len() == 0 {
@@ -104,9 +103,9 @@ func (s *synchronous) connectDevices(comm *nccl.Comm) error {
 }
 
 // updates lists what one rank's GPU updates for all, in the same order on each.
-func (s *synchronous) updates() (transfers []nccl.Transfer, err error) {
-	pointer := func(b *offload.Buffer) uintptr {
-		p, failure := b.Pointer(offload.Read)
+func (s *synchronous) updates() (transfers []distribute.Transfer, err error) {
+	pointer := func(b *gpu.Buffer) uintptr {
+		p, failure := b.Pointer(gpu.Read)
 		err = errors.Join(err, failure)
 		return p
 	}
@@ -115,7 +114,7 @@ func (s *synchronous) updates() (transfers []nccl.Transfer, err error) {
 	case distribute.Tree:
 		for _, tensor := range tensorsOf(learning, statistics) {
 			if b := s.t.onDevice(tensor.Name()); b != nil {
-				transfers = append(transfers, nccl.Transfer{From: pointer(b), To: pointer(b), Count: tensor.Len()})
+				transfers = append(transfers, distribute.Transfer{From: pointer(b), To: pointer(b), Count: tensor.Len()})
 			}
 		}
 	case distribute.Sharded:
@@ -129,7 +128,7 @@ func (s *synchronous) updates() (transfers []nccl.Transfer, err error) {
 					from = pointer(own)
 				}
 				if piece.Len() > 0 {
-					transfers = append(transfers, nccl.Transfer{From: from, To: to, Count: piece.Len(), Root: rank})
+					transfers = append(transfers, distribute.Transfer{From: from, To: to, Count: piece.Len(), Root: rank})
 				}
 			}
 		}

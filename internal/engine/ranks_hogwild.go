@@ -3,17 +3,15 @@ package engine
 import (
 	"context"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/dataset"
-	"github.com/latte/latte/internal/distribute"
-	"github.com/latte/latte/internal/distribute/hogwild"
-	"github.com/latte/latte/internal/weights"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // sharedFile is a team of processes that map one file of parameters. A CPU's kernels update it in place.
 type sharedFile struct {
 	alone
-	file *hogwild.File
+	file *distribute.HogwildFile
 	// replica is nil unless a device works on a copy.
 	replica *distribute.Replica
 	shared  array.Array
@@ -36,7 +34,7 @@ func (s *sharedFile) attach() (err error) {
 	if err := t.withdraw(); err != nil {
 		return err
 	}
-	if s.file, err = hogwild.Open(t.job.Params, describeParams(t.graph), t.params.Bytes, t.At.Step); err != nil {
+	if s.file, err = distribute.OpenHogwild(t.job.Params, describeParams(t.graph), t.params.Bytes, t.At.Step); err != nil {
 		return err
 	}
 	if t.remote() {
@@ -45,12 +43,12 @@ func (s *sharedFile) attach() (err error) {
 		return nil
 	}
 	private := t.params
-	t.params = weights.FlatOver(s.file.Params, tensorsOf(layout(t.graph)))
+	t.params = flatOver(s.file.Params, tensorsOf(layout(t.graph)))
 	return private.Free()
 }
 
 // order has the workers take the steps of one run between them, each whichever comes next.
-func (s *sharedFile) order(o *dataset.Order) error {
+func (s *sharedFile) order(o *data.Order) error {
 	if err := s.attach(); err != nil {
 		return err
 	}

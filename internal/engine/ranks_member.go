@@ -7,11 +7,11 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/dataset"
-	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // firstRowInput names the scalar that says where a rank's rows start in the whole batch.
@@ -37,7 +37,7 @@ func newMember(t *Trainer) member {
 
 // open lowers the net for the rank's rows, has finish make a step of it, and loads that.
 // It checks that the ranks agree, and gives them the parameters of rank 0.
-func (m *member) open(ctx context.Context, finish func() error, o compile.Options) error {
+func (m *member) open(ctx context.Context, finish func() error, o compiler.Options) error {
 	t, j, net := m.t, m.t.job, netFact(m.t.graph)
 	config, err := yaml.Marshal(t.Config)
 	for _, stage := range []func() error{m.lower, t.checkUniform, finish, t.openData} {
@@ -117,8 +117,8 @@ func (m *member) own(batch map[string]array.Array) map[string]array.Array {
 	return m.inputs
 }
 
-func (m *member) order(o *dataset.Order) error { //nolint:unparam // as a team must
-	o.Part = &dataset.Part{Lo: m.rows.Lo, Hi: m.rows.Hi}
+func (m *member) order(o *data.Order) error { //nolint:unparam // as a team must
+	o.Part = &data.Part{Lo: m.rows.Lo, Hi: m.rows.Hi}
 	return nil
 }
 

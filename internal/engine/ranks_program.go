@@ -3,23 +3,21 @@ package engine
 import (
 	"slices"
 
-	"github.com/latte/latte/internal/distribute"
-	"github.com/latte/latte/internal/finish"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/internal/weights"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // forSums makes g a step of two phases, between which the ranks add up their values. The first gives a
 // share of each gradient and of each running statistic. The second reads the sums as inputs of the same
 // names, stores the statistics, and has the solver update the parameters in solved.
-func forSums(g *graph.Graph, config *solver.Config, float ir.DType, share float64, solved []*graph.Param) error {
+func forSums(g *frontend.Graph, config *solver.Config, float ir.DType, share float64, solved []*frontend.Param) error {
 	p := g.Program
 	b, weight := ir.NewBuilder(p, float), ir.Const(float, share)
-	finish.ForScores(g)
+	forScores(g)
 	seed := b.Map("share", nil, func([]ir.Index) *ir.Expr { return weight })
 	gradients, err := passes.Differentiate(p, float, map[*ir.Tensor]*ir.Tensor{g.Loss: seed}, g.Trained())
 	if err != nil {
@@ -32,7 +30,7 @@ func forSums(g *graph.Graph, config *solver.Config, float ir.DType, share float6
 	}
 	second, _ := config.Program(solved, float)
 	for _, u := range p.Updates {
-		name, shape := finish.NextPrefix+u.Target.Name(), u.Target.Shape()
+		name, shape := nextPrefix+u.Target.Name(), u.Target.Shape()
 		own := b.Map(name, shape, func(i []ir.Index) *ir.Expr { return u.Value.At(i...).Mul(weight) })
 		p.Outputs = append(p.Outputs, ir.Output{Name: name, Tensor: own})
 		sum := ir.NewTensor(ir.Input, name, float, shape...)
@@ -48,10 +46,10 @@ func forSums(g *graph.Graph, config *solver.Config, float ir.DType, share float6
 
 // forShare makes g a whole step that moves every parameter only a share of the way,
 // so that the steps of all ranks on one batch add up to about one process's.
-func forShare(g *graph.Graph, config *solver.Config, float ir.DType, share float64) error {
+func forShare(g *frontend.Graph, config *solver.Config, float ir.DType, share float64) error {
 	b := ir.NewBuilder(g.Program, float)
 	for i, u := range g.Program.Updates {
-		g.Program.Updates[i].Value = b.Map(finish.NextPrefix+u.Target.Name(), u.Target.Shape(), func(i []ir.Index) *ir.Expr {
+		g.Program.Updates[i].Value = b.Map(nextPrefix+u.Target.Name(), u.Target.Shape(), func(i []ir.Index) *ir.Expr {
 			return u.Target.At(i...).Mul(ir.Num(1 - share)).Add(u.Value.At(i...).Mul(ir.Num(share)))
 		})
 	}
@@ -60,7 +58,7 @@ func forShare(g *graph.Graph, config *solver.Config, float ir.DType, share float
 		slowed.Rate *= share
 		g.Params[i] = &slowed
 	}
-	return finish.ForTraining(g, config, float)
+	return forTraining(g, config, float)
 }
 
 // slots says where the values that ranks add up lie in one array, by the names of their buffers.
@@ -71,7 +69,7 @@ type slots struct {
 }
 
 // add gives the next slots to the parameters, spaced as they are in a weights.Flat.
-func (s *slots) add(prefix string, params []*graph.Param) {
+func (s *slots) add(prefix string, params []*frontend.Param) {
 	for _, t := range tensorsOf(params) {
 		s.spans[prefix+t.Name()], s.starts = distribute.Span{Lo: s.end, Hi: s.end + t.Len()}, append(s.starts, s.end)
 		s.end += flatLength(t)
@@ -79,7 +77,7 @@ func (s *slots) add(prefix string, params []*graph.Param) {
 }
 
 // flatLength counts the elements from the start of t to that of the next tensor in a weights.Flat.
-func flatLength(t *ir.Tensor) int { return int(weights.FlatBytes([]*ir.Tensor{t})) / t.DType().Size() }
+func flatLength(t *ir.Tensor) int { return int(flatBytes([]*ir.Tensor{t})) / t.DType().Size() }
 
 // leg is some launches, after which a bucket is complete.
 type leg struct {

@@ -7,13 +7,11 @@ import (
 	"math"
 	"strings"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/distribute"
-	"github.com/latte/latte/internal/distribute/mpi"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/internal/weights"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // piecePrefix starts the name of the part of a parameter that one rank updates.
@@ -23,12 +21,12 @@ const piecePrefix = "$piece/"
 type shard struct {
 	ranks    *distribute.Group
 	config   *solver.Config
-	learning []*graph.Param
+	learning []*frontend.Param
 	places   map[string]distribute.Span // of each parameter in the flat array
 	length   int
 }
 
-func newShard(ranks *distribute.Group, learning []*graph.Param, config *solver.Config) *shard {
+func newShard(ranks *distribute.Group, learning []*frontend.Param, config *solver.Config) *shard {
 	flat := slots{spans: map[string]distribute.Span{}}
 	flat.add("", learning)
 	return &shard{ranks, config, learning, flat.spans, flat.end}
@@ -40,8 +38,8 @@ func (s *shard) piece(param string, rank int) distribute.Span {
 }
 
 // params returns this rank's pieces, and gives their gradients slots within those of the whole gradients.
-func (s *shard) params(sums *slots) []*graph.Param {
-	pieces := []*graph.Param{}
+func (s *shard) params(sums *slots) []*frontend.Param {
+	pieces := []*frontend.Param{}
 	for _, p := range s.learning {
 		name := p.Tensor.Name()
 		if own := s.piece(name, s.ranks.Rank); own.Len() > 0 {
@@ -86,10 +84,10 @@ func (s *shard) clip(gradients array.Array) error {
 func (s *shard) withWholeState(t *Trainer, work func(arrays map[string]array.Array, move func(toRoot bool) error) error) (err error) {
 	_, state := s.config.Program(s.learning, t.job.Target.Float())
 	arrays := maps.Clone(t.params.Arrays)
-	var whole *weights.Flat
+	var whole *Flat
 	defer func() { err = errors.Join(err, whole.Free()) }()
 	if err = t.fetch(); err == nil && s.ranks.Root() {
-		if whole, err = weights.NewFlat("the solver's state", state); err == nil {
+		if whole, err = newFlat("the solver's state", state); err == nil {
 			maps.Copy(arrays, whole.Arrays)
 		}
 	}
@@ -112,7 +110,7 @@ func (s *shard) move(name string, whole array.Array, pieces map[string]array.Arr
 	if toRoot {
 		atRoot, atRank = atRank, atRoot
 	}
-	var requests []*mpi.Request
+	var requests []*distribute.Request
 	if own, found := pieces[kind+"/"+piecePrefix+param]; found {
 		requests = append(requests, atRank(own, 0, tag))
 	}
@@ -121,7 +119,7 @@ func (s *shard) move(name string, whole array.Array, pieces map[string]array.Arr
 			requests = append(requests, atRoot(piece.Of(whole), rank, tag))
 		}
 	}
-	return mpi.WaitAll(requests...)
+	return distribute.WaitAll(requests...)
 }
 
 func (s *shard) checkpoint(t *Trainer, path string) error {

@@ -4,12 +4,12 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/cuda"
-	"github.com/latte/latte/internal/distribute"
-	"github.com/latte/latte/internal/native"
-	"github.com/latte/latte/internal/offload"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/gpu"
+	"github.com/latte/latte/internal/device/gpu/cuda"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // sumsMemory lists how to free what holds and carries a step's sums.
@@ -65,14 +65,14 @@ func (s *synchronous) bindSlots(bind func(buffer int, slot distribute.Span) erro
 func (s *synchronous) connectHosts() error {
 	t, float := s.t, s.t.job.Target.Float()
 	bytes := int64(s.slots.end) * int64(float.Size())
-	if device, remote := t.job.Target.Device.(*offload.Device); remote {
+	if device, remote := t.job.Target.Device.(*gpu.Device); remote {
 		pinned, err := device.Pin(bytes)
 		if err != nil {
 			return err
 		}
 		s.head, s.memory = array.Array{DType: float, Data: pinned.Bytes}, append(s.memory, pinned.Free)
 	} else {
-		block, err := native.Allocate("the gradients", bytes)
+		block, err := host.Allocate("the gradients", bytes)
 		if err != nil {
 			return err
 		}

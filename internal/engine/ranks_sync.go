@@ -6,14 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/distribute"
-	"github.com/latte/latte/internal/finish"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/internal/weights"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // The sums start with a head that the host fills: votes, and then the scores. So a step needs no other message.
@@ -48,7 +46,7 @@ func (t *Trainer) joinSync(ctx context.Context) error {
 	t.joined = s
 	// The compiler cannot see that a shard's pieces change the parameters.
 	sharded := t.job.Sync == distribute.Sharded
-	if err := s.open(ctx, s.finishProgram, compile.Options{MutableParams: sharded}); err != nil {
+	if err := s.open(ctx, s.finishProgram, compiler.Options{MutableParams: sharded}); err != nil {
 		return err
 	}
 	t.whole.inputs = slices.DeleteFunc(t.whole.inputs, func(p port) bool { return s.slots.spans[p.Name] != distribute.Span{} })
@@ -63,7 +61,7 @@ func (t *Trainer) joinSync(ctx context.Context) error {
 }
 
 // headLength leaves room for each metric, and for the accuracy's second name, and keeps what follows aligned.
-func headLength(g *graph.Graph) int {
+func headLength(g *frontend.Graph) int {
 	return (scoreSlots+len(g.Metrics)+2)/plan.Align*plan.Align + plan.Align
 }
 
@@ -71,8 +69,8 @@ func (s *synchronous) finishProgram() error {
 	t, config := s.t, *s.t.Config
 	learning, statistics, _ := layout(t.graph)
 	s.slots = slots{spans: map[string]distribute.Span{}, end: headLength(t.graph)}
-	s.slots.add(finish.NextPrefix, statistics)
-	s.changingBytes = weights.FlatBytes(tensorsOf(learning, statistics))
+	s.slots.add(nextPrefix, statistics)
+	s.changingBytes = flatBytes(tensorsOf(learning, statistics))
 	s.common, t.solved = s.slots.end, learning
 	s.slots.add(solver.GradientName(""), learning)
 	if t.job.Sync == distribute.Sharded {

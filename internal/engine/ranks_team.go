@@ -5,12 +5,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/dataset"
-	"github.com/latte/latte/internal/distribute"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/weights"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // team is what a trainer does otherwise when it shares its parameters with other processes.
@@ -18,7 +17,7 @@ type team interface {
 	// step trains on one batch, with next as for serve.Session.Ahead.
 	step(batch map[string]array.Array, next func() [][]byte) (Scores, error)
 	// order says which rows and steps are this process's.
-	order(o *dataset.Order) error
+	order(o *data.Order) error
 	// decide and finish are Trainer.Decide and Trainer.Finish.
 	decide(own Wishes) Wishes
 	finish(stopped bool) error
@@ -38,7 +37,7 @@ func (a alone) step(batch map[string]array.Array, next func() [][]byte) (Scores,
 	return a.t.stepWhole(batch, next)
 }
 
-func (alone) order(*dataset.Order) error           { return nil }
+func (alone) order(*data.Order) error              { return nil }
 func (alone) decide(own Wishes) Wishes             { return own }
 func (alone) finish(bool) error                    { return nil }
 func (a alone) settle() (*distribute.Group, error) { return a.t.job.Ranks, nil }
@@ -110,7 +109,7 @@ func (t *Trainer) onRoot(work func() error) error {
 }
 
 // layout sorts g's parameters as they lie in the flat array: the trained ones, the running statistics, and the rest.
-func layout(g *graph.Graph) (learning, statistics, fixed []*graph.Param) {
+func layout(g *frontend.Graph) (learning, statistics, fixed []*frontend.Param) {
 	updated := map[*ir.Tensor]bool{}
 	for _, update := range g.Program.Updates {
 		updated[update.Target] = true
@@ -128,7 +127,7 @@ func layout(g *graph.Graph) (learning, statistics, fixed []*graph.Param) {
 	return learning, statistics, fixed
 }
 
-func tensorsOf(groups ...[]*graph.Param) (tensors []*ir.Tensor) {
+func tensorsOf(groups ...[]*frontend.Param) (tensors []*ir.Tensor) {
 	for _, params := range groups {
 		for _, p := range params {
 			tensors = append(tensors, p.Tensor)
@@ -151,5 +150,5 @@ func (t *Trainer) checkUniform() error {
 // changing returns the start of a block laid out as the parameters are: all that training changes.
 func (t *Trainer) changing(block []byte) array.Array {
 	learning, statistics, _ := layout(t.graph)
-	return array.Array{DType: t.job.Target.Float(), Data: block[:weights.FlatBytes(tensorsOf(learning, statistics))]}
+	return array.Array{DType: t.job.Target.Float(), Data: block[:flatBytes(tensorsOf(learning, statistics))]}
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/latte/latte/internal/distribute"
 	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 func TestBucketsLeaveAsSoonAsNoLoopIsCut(t *testing.T) {

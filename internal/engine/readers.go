@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/latte/latte/ensemble"
-	"github.com/latte/latte/internal/artifact"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/netfile"
-	"github.com/latte/latte/internal/onnx"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/netfile"
+	"github.com/latte/latte/internal/frontend/onnx"
+	"github.com/latte/latte/internal/serve"
 )
 
 // readers holds the reader of each kind of model, by the file's extension. A new front end is added here.
@@ -25,7 +25,7 @@ var readers = map[string]func(path string, shapes map[string][]int) (*Net, error
 
 // Open reads the model at path. Shapes are the caller's for its inputs, which some formats let replace their own.
 func Open(path string, shapes map[string][]int) (*Net, error) {
-	if artifact.Is(path) {
+	if serve.IsBundle(path) {
 		return readBundle(path)
 	}
 	extension := filepath.Ext(path)
@@ -66,7 +66,7 @@ func fromFile(file *netfile.File) (*Net, error) {
 
 // FromEnsemble checks a net that was built in Go.
 func FromEnsemble(net *ensemble.Net) (*Net, error) {
-	source, err := graph.OfNet(net)
+	source, err := frontend.OfNet(net)
 	return &Net{Source: source}, err
 }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/latte/latte/internal/offload"
+	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 )
@@ -18,7 +18,7 @@ type Resident struct {
 	Outputs []serve.Spec
 
 	job    *Job
-	device *offload.Device
+	device *gpu.Device
 
 	mu   sync.Mutex
 	unit *unit // nil once closed
@@ -36,7 +36,7 @@ func (j *Job) NewResident(ctx context.Context) (*Resident, error) {
 func (r *Resident) open(ctx context.Context) error {
 	j := r.job
 	var remote bool
-	if r.device, remote = j.Target.Device.(*offload.Device); !remote || j.Backend == "auto" {
+	if r.device, remote = j.Target.Device.(*gpu.Device); !remote || j.Backend == "auto" {
 		return errors.New("a model for device buffers needs the cuda or the opencl back end, by name")
 	}
 	g, err := j.forward(ctx, false)
@@ -59,7 +59,7 @@ func (r *Resident) open(ctx context.Context) error {
 }
 
 // Run computes the outputs into their buffers, and adds those that the map lacks.
-func (r *Resident) Run(inputs, outputs map[string]*offload.Buffer) error {
+func (r *Resident) Run(inputs, outputs map[string]*gpu.Buffer) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.unit == nil {
@@ -77,12 +77,12 @@ func (r *Resident) Run(inputs, outputs map[string]*offload.Buffer) error {
 	return r.unit.session.Check(plan.Output)
 }
 
-func (r *Resident) bind(buffer int, value *offload.Buffer) error {
-	return r.unit.session.Instance().(offload.Instance).BindBuffer(buffer, value)
+func (r *Resident) bind(buffer int, value *gpu.Buffer) error {
+	return r.unit.session.Instance().(gpu.Instance).BindBuffer(buffer, value)
 }
 
 // bindInputs reads labels and indices on the host, so that a bad one is named before any kernel meets it.
-func (r *Resident) bindInputs(inputs map[string]*offload.Buffer) error {
+func (r *Resident) bindInputs(inputs map[string]*gpu.Buffer) error {
 	for _, port := range r.unit.inputs {
 		value := inputs[port.Name]
 		if value == nil {
@@ -95,7 +95,7 @@ func (r *Resident) bindInputs(inputs map[string]*offload.Buffer) error {
 			if check.Buffer != port.buffer {
 				continue
 			}
-			values, err := value.Host(offload.Read)
+			values, err := value.Host(gpu.Read)
 			if err == nil {
 				err = check.Scan(values)
 			}
@@ -107,7 +107,7 @@ func (r *Resident) bindInputs(inputs map[string]*offload.Buffer) error {
 	return nil
 }
 
-func (r *Resident) bindOutputs(outputs map[string]*offload.Buffer) (err error) {
+func (r *Resident) bindOutputs(outputs map[string]*gpu.Buffer) (err error) {
 	for name := range outputs {
 		if !slices.ContainsFunc(r.Outputs, func(s serve.Spec) bool { return s.Name == name }) {
 			return r.job.Net.errorf("has no output %q", name)

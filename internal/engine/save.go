@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/dataset"
-	"github.com/latte/latte/internal/format/safetensors"
-	"github.com/latte/latte/internal/suggest"
-	"github.com/latte/latte/internal/weights"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/message"
 )
 
 // modelParts holds the extensions of what models are made from, which a slip of -o must not cost.
@@ -58,7 +57,7 @@ func (t *Trainer) sound(path string) (metadata map[string]string, err error) {
 		changed = append(changed, update.Target)
 	}
 	for _, tensor := range changed {
-		if !weights.Finite(arrays[tensor.Name()]) {
+		if !Finite(arrays[tensor.Name()]) {
 			return nil, fmt.Errorf("%w: %q is not finite, so %s was not written", ErrDiverged, tensor.Name(), path)
 		}
 	}
@@ -67,10 +66,10 @@ func (t *Trainer) sound(path string) (metadata map[string]string, err error) {
 		return nil, err
 	}
 	if learned == nil {
-		learned = dataset.Learned{}
+		learned = data.Learned{}
 	}
 	encoded, err := learned.Encode()
-	return map[string]string{dataset.MetadataKey: encoded}, err
+	return map[string]string{data.MetadataKey: encoded}, err
 }
 
 // Save atomically writes the parameters as safetensors, or into a copy of the imported model if path ends in .onnx.
@@ -84,7 +83,7 @@ func (t *Trainer) save(path string) error {
 		return err
 	}
 	if !isONNX(path) {
-		return safetensors.WriteFile(path, t.params.Arrays, metadata)
+		return storage.WriteSafetensorsFile(path, t.params.Arrays, metadata)
 	}
 	var others []string
 	for _, p := range t.graph.Params {
@@ -93,7 +92,7 @@ func (t *Trainer) save(path string) error {
 		}
 	}
 	if len(others) > 0 {
-		t.job.warn("%s has no place for %s, which are not the imported model's", path, suggest.List(others))
+		t.job.warn("%s has no place for %s, which are not the imported model's", path, message.List(others))
 	}
 	if learned, _ := t.learned(); len(learned) > 0 {
 		t.job.warn("%s has no place for the label names, columns and scaling of the training data", path)
@@ -109,7 +108,7 @@ func (t *Trainer) writeCheckpoint(path string, arrays map[string]array.Array) er
 	if err != nil {
 		return err
 	}
-	return weights.WriteCheckpoint(path, arrays, t.At, metadata)
+	return writeCheckpoint(path, arrays, t.At, metadata)
 }
 
 // Resume goes back to a checkpoint, whose seed replaces the trainer's. On an error nothing has changed.
@@ -118,7 +117,7 @@ func (t *Trainer) Resume(path string) error {
 }
 
 func (t *Trainer) readCheckpoint(path string, arrays map[string]array.Array) error {
-	at, err := weights.ReadCheckpoint(path, arrays, t.At.Run)
+	at, err := readCheckpoint(path, arrays, t.At.runState)
 	if err == nil {
 		t.At = at
 		t.manual.end()

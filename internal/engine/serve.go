@@ -5,12 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/latte/latte/internal/artifact"
-	"github.com/latte/latte/internal/finish"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/internal/variants"
 )
 
 // Serve returns a model that owns the job. It compiles for example, or without
@@ -30,12 +27,12 @@ func (j *Job) source() serve.Source {
 	if j.bundle != nil {
 		return servedBundle{j.bundle.machine, j}
 	}
-	return variants.New(servedNet{j}, j.request(false, j.Batch))
+	return newVariants(servedNet{j}, j.request(false, j.Batch))
 }
 
 // servedBundle is the serve.Source that owns a bundle's job.
 type servedBundle struct {
-	*artifact.Machine
+	*serve.Machine
 	job *Job
 }
 
@@ -44,9 +41,9 @@ func (s servedBundle) Close() error { return s.job.Close() }
 // servedNet is the variants.Net that owns any other job.
 type servedNet struct{ job *Job }
 
-func (s servedNet) Inputs() []graph.Input { return s.job.Net.Source.Inputs() }
+func (s servedNet) Inputs() []frontend.Input { return s.job.Net.Source.Inputs() }
 
-func (s servedNet) Lower(r graph.Request) (*graph.Graph, error) {
+func (s servedNet) Lower(r frontend.Request) (*frontend.Graph, error) {
 	if err := knows(s.job.Net, r.Shapes); err != nil {
 		return nil, err
 	}
@@ -57,11 +54,11 @@ func (s servedNet) Lower(r graph.Request) (*graph.Graph, error) {
 	if len(g.Outputs) == 0 {
 		return nil, s.job.Net.errorf("has no outputs")
 	}
-	finish.ForInference(g)
+	forInference(g)
 	return g, nil
 }
 
-func (s servedNet) Load(ctx context.Context, g *graph.Graph) (*serve.Program, plan.Executable, error) {
+func (s servedNet) Load(ctx context.Context, g *frontend.Graph) (*serve.Program, plan.Executable, error) {
 	return s.job.loadFixed(ctx, g, true)
 }
 

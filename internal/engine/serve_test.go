@@ -3,10 +3,10 @@ package engine
 import (
 	"testing"
 
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/internal/testenv"
 )
 
 func TestAllBatchSizesTakeAHandfulOfVariants(t *testing.T) {

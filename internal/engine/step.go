@@ -3,17 +3,16 @@ package engine
 import (
 	"context"
 
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/finish"
-	"github.com/latte/latte/internal/graph"
-	"github.com/latte/latte/internal/passes"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/plan"
 )
 
 // Step is one step of inference or training at the model's own batch size, with no data attached.
 // It is what building, timing and checking work on.
 type Step struct {
-	Graph *graph.Graph
+	Graph *frontend.Graph
 	// FLOPs counts the arithmetic that defines the step, and LayerFLOPs each layer's share.
 	FLOPs      int64
 	LayerFLOPs map[string]int64
@@ -36,7 +35,7 @@ func (j *Job) Step(ctx context.Context, training bool) (*Step, error) {
 		return nil, err
 	}
 	if training {
-		if err := finish.ForTraining(g, config, j.Target.Float()); err != nil {
+		if err := forTraining(g, config, j.Target.Float()); err != nil {
 			return nil, j.Net.errorf("%w", err)
 		}
 	}
@@ -46,7 +45,7 @@ func (j *Job) Step(ctx context.Context, training bool) (*Step, error) {
 }
 
 // forward returns the net at its own batch size, with its outputs, or for training with a loss.
-func (j *Job) forward(ctx context.Context, training bool) (*graph.Graph, error) {
+func (j *Job) forward(ctx context.Context, training bool) (*frontend.Graph, error) {
 	config, err := j.Config()
 	if err != nil {
 		return nil, err
@@ -63,9 +62,9 @@ func (j *Job) forward(ctx context.Context, training bool) (*graph.Graph, error) 
 		return nil, err
 	}
 	if training {
-		finish.EnsureLoss(g, j.Target.Float())
+		ensureLoss(g, j.Target.Float())
 	} else {
-		finish.ForInference(g)
+		forInference(g)
 	}
 	return g, j.checkBatch(g)
 }
@@ -75,7 +74,7 @@ func (s *Step) Build(ctx context.Context) (*plan.Plan, error) {
 	if err := s.job.match(s.Graph, everyParam, false); err != nil {
 		return nil, err
 	}
-	program, executable, err := s.job.load(ctx, s.Graph.Program, compile.Options{})
+	program, executable, err := s.job.load(ctx, s.Graph.Program, compiler.Options{})
 	if err != nil {
 		return nil, err
 	}

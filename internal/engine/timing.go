@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/sample"
-	"github.com/latte/latte/internal/solver"
 )
 
 // Timing is the result of Step.Time.
@@ -31,7 +31,7 @@ func (s *Step) Time(ctx context.Context, duration time.Duration, profile bool) (
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, free()) }()
-	if err := u.feed(sample.Inputs(s.Graph, s.job.Seed)); err != nil {
+	if err := u.feed(frontend.SampleInputs(s.Graph, s.job.Seed)); err != nil {
 		return nil, err
 	}
 	u.session.Hold()
@@ -88,7 +88,7 @@ func (s *Step) open(ctx context.Context) (u *unit, free func() error, err error)
 		return nil, nil, err
 	}
 	t.Config.LR, t.Config.Policy = new(benchRate), solver.Policy{}
-	if t.whole, err = t.load(ctx, s.Graph.Program, compile.Options{}); err == nil {
+	if t.whole, err = t.load(ctx, s.Graph.Program, compiler.Options{}); err == nil {
 		err = t.allocate()
 	}
 	if err == nil {

@@ -8,14 +8,12 @@ import (
 	"math"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/finish"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/host"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/solver"
-	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/internal/weights"
 )
 
 // ErrDiverged is in the error of a step whose loss is NaN or infinite.
@@ -26,21 +24,21 @@ var ErrDiverged = errors.New("training has diverged")
 type Trainer struct {
 	Config *solver.Config
 	// At is how far training has come, and Total the step at which it ends, or 0 if that is not known.
-	At    weights.Position
+	At    Position
 	Total int
 
 	job           *Job
-	graph         *graph.Graph
+	graph         *frontend.Graph
 	accuracy      string
-	params, state *weights.Flat
-	train, test   *data
+	params, state *Flat
+	train, test   *dataSets
 
 	whole  *unit // forward, backward and update in one plan; nil without a loss
 	active *unit // the one whose device holds the parameters' latest values
 	manual manual
 
-	joined  team           // nil if no other process shares the parameters
-	solved  []*graph.Param // if not nil, what the solver updates in place of the graph's parameters
+	joined  team              // nil if no other process shares the parameters
+	solved  []*frontend.Param // if not nil, what the solver updates in place of the graph's parameters
 	traffic Traffic
 }
 
@@ -64,7 +62,7 @@ func (t *Trainer) open(ctx context.Context) (err error) {
 	if t.graph, err = t.lower(); err != nil {
 		return err
 	}
-	t.At = weights.Position{Seed: j.Seed, Run: weights.Run{Solver: t.Config.Kind(), Batch: t.graph.Items(), Shuffle: t.Config.Shuffled()}}
+	t.At = Position{Seed: j.Seed, runState: runState{Solver: t.Config.Kind(), Batch: t.graph.Items(), Shuffle: t.Config.Shuffled()}}
 	t.Total, t.accuracy = t.Config.Steps, t.graph.Accuracy()
 	switch {
 	case j.Ranks != nil || j.Params != "":
@@ -78,19 +76,19 @@ func (t *Trainer) open(ctx context.Context) (err error) {
 // openWhole makes the graph a whole step, and loads it.
 func (t *Trainer) openWhole(ctx context.Context) (err error) {
 	j := t.job
-	if err := finish.ForTraining(t.graph, t.Config, j.Target.Float()); err != nil {
+	if err := forTraining(t.graph, t.Config, j.Target.Float()); err != nil {
 		return j.Net.errorf("%w", err)
 	}
 	if err := t.openData(); err != nil {
 		return err
 	}
-	if t.whole, err = t.load(ctx, t.graph.Program, compile.Options{}); err != nil {
+	if t.whole, err = t.load(ctx, t.graph.Program, compiler.Options{}); err != nil {
 		return err
 	}
 	return t.allocate()
 }
 
-func (t *Trainer) lower() (*graph.Graph, error) {
+func (t *Trainer) lower() (*frontend.Graph, error) {
 	g, err := t.job.lower(t.job.request(true, t.Config.BatchSize()))
 	if err != nil {
 		return nil, err
@@ -98,7 +96,7 @@ func (t *Trainer) lower() (*graph.Graph, error) {
 	return g, t.job.checkBatch(g)
 }
 
-func (t *Trainer) load(ctx context.Context, p *ir.Program, o compile.Options) (*unit, error) {
+func (t *Trainer) load(ctx context.Context, p *ir.Program, o compiler.Options) (*unit, error) {
 	program, executable, err := t.job.load(ctx, p, o)
 	if err != nil {
 		return nil, err
@@ -115,7 +113,7 @@ func (t *Trainer) allocate() (err error) {
 	}
 	_, state := t.Config.Program(solved, j.Target.Float())
 	all := append(tensorsOf(params), state...)
-	if err := target.CheckMemory("training", weights.FlatBytes(all)); err != nil {
+	if err := host.CheckMemory("training", flatBytes(all)); err != nil {
 		return j.Net.errorf("%w", err)
 	}
 	if err := j.match(t.graph, everyParam, false); err != nil {
@@ -124,7 +122,7 @@ func (t *Trainer) allocate() (err error) {
 	if t.params, err = j.store.Fill(params, j.release); err != nil {
 		return err
 	}
-	t.state, err = weights.NewFlat("the solver's state", state)
+	t.state, err = newFlat("the solver's state", state)
 	return err
 }
 

@@ -3,10 +3,10 @@ package engine
 import (
 	"errors"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/distribute"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/internal/suggest"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // Params returns the names of the parameters, in the model's order.
@@ -20,7 +20,7 @@ func (t *Trainer) Params() (names []string) {
 func (t *Trainer) param(name string) (array.Array, error) {
 	a, found := t.params.Arrays[name]
 	if !found {
-		return a, t.job.Net.errorf("has no parameter %q%s", name, suggest.DidYouMean(name, t.Params()))
+		return a, t.job.Net.errorf("has no parameter %q%s", name, message.DidYouMean(name, t.Params()))
 	}
 	return a, nil
 }

@@ -5,19 +5,17 @@ import (
 	"errors"
 	"maps"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/finish"
-	"github.com/latte/latte/internal/graph"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/sample"
-	"github.com/latte/latte/internal/solver"
 )
 
 // Trial is a net that has run once, on random inputs and on parameters of its own. Package check judges it.
 type Trial struct {
 	Job   *Job
-	Graph *graph.Graph
+	Graph *frontend.Graph
 	// Values holds the inputs and parameters, which a CPU reads in place, and Outputs the results of the latest run.
 	Values, Outputs map[string]array.Array
 
@@ -38,11 +36,11 @@ func (j *Job) NewTrial(ctx context.Context, training bool) (*Trial, error) {
 	if err := j.match(g, everyParam, false); err != nil {
 		return nil, err
 	}
-	program, executable, err := j.load(ctx, g.Program, compile.Options{MutableParams: training, Verify: true})
+	program, executable, err := j.load(ctx, g.Program, compiler.Options{MutableParams: training, Verify: true})
 	if err != nil {
 		return nil, err
 	}
-	t := &Trial{Job: j, Graph: g, Values: sample.Inputs(g, j.Seed), unit: newUnit(program, executable)}
+	t := &Trial{Job: j, Graph: g, Values: frontend.SampleInputs(g, j.Seed), unit: newUnit(program, executable)}
 	if err := t.start(); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
@@ -50,16 +48,16 @@ func (j *Job) NewTrial(ctx context.Context, training bool) (*Trial, error) {
 }
 
 // forGradients makes g give its loss, and the gradient of each trained parameter and each input that holds no labels.
-func forGradients(g *graph.Graph, float ir.DType) error {
+func forGradients(g *frontend.Graph, float ir.DType) error {
 	var outputs []string
-	bounds := sample.Bounds(g.Program)
+	bounds := frontend.InputBounds(g.Program)
 	for _, t := range g.Inputs {
 		if _, labels := bounds[t]; !labels {
 			outputs = append(outputs, solver.GradientName(t.Name()))
 		}
 	}
 	g.Metrics = nil // Rounding may rightly change which class wins.
-	err := finish.ForParts(g, float, nil, outputs)
+	err := forParts(g, float, nil, outputs)
 	for _, s := range g.Program.Stages {
 		s.Phase = 0 // Fuse as training does.
 	}

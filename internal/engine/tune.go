@@ -5,23 +5,21 @@ import (
 	"maps"
 	"time"
 
-	"github.com/latte/latte/internal/array"
 	"github.com/latte/latte/internal/autotune"
-	"github.com/latte/latte/internal/backend"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/finish"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
-	"github.com/latte/latte/internal/passes"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/sample"
-	"github.com/latte/latte/internal/solver"
 )
 
 // Any program that can tune can thus be its own worker, before its main function starts.
 func init() {
 	autotune.ServeIfWorker(func(d autotune.Device) (plan.Device, error) {
-		t, err := backend.Open(backend.Options{Backend: d.Backend, Precision: d.Precision, Threads: d.Threads, Device: d.Index})
+		t, err := openBackend(backendOptions{Backend: d.Backend, Precision: d.Precision, Threads: d.Threads, Device: d.Index})
 		if err != nil {
 			return nil, err
 		}
@@ -38,7 +36,7 @@ func (s *Step) Tune(ctx context.Context, deadline time.Time, progress func(autot
 	if j.bundle != nil {
 		return nil, j.bundle.refusal()
 	}
-	finish.DropIdleChecks(s.Graph.Program, passes.Needed(s.Graph.Program))
+	dropIdleChecks(s.Graph.Program, passes.Needed(s.Graph.Program))
 	values, err := s.parameters()
 	if err != nil {
 		return nil, err
@@ -49,7 +47,7 @@ func (s *Step) Tune(ctx context.Context, deadline time.Time, progress func(autot
 		Program: s.Graph.Program, Values: values, Timed: s.firstInputs(j.Seed+1, benchRate),
 		Compile: func(p *ir.Program, choose kernel.Chooser) (*plan.Plan, error) {
 			defer j.debug.time("planning", time.Now())
-			return compile.Compile(p, t.Backend, compile.Options{Choose: choose})
+			return compiler.Compile(p, t.Backend, compiler.Options{Choose: choose})
 		},
 		Device:    autotune.Device{Backend: t.Name, Precision: t.Precision, Threads: t.Threads, Index: j.Device},
 		Tolerance: autotune.Tolerance{Outputs: outputs, Updates: updates},
@@ -72,7 +70,7 @@ func (s *Step) parameters() (values map[string]array.Array, err error) {
 
 // firstInputs draws the inputs, and gives the scalars the values of a first step at a learning rate.
 func (s *Step) firstInputs(seed uint64, rate float64) map[string]array.Array {
-	inputs, config := sample.Inputs(s.Graph, seed), &solver.Config{LR: &rate}
+	inputs, config := frontend.SampleInputs(s.Graph, seed), &solver.Config{LR: &rate}
 	for _, stage := range s.Graph.Program.Stages {
 		for _, read := range stage.Reads() {
 			if t := read.Tensor(); t.Role() == ir.Input && isScalar(t.Name()) {

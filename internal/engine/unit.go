@@ -6,12 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/finish"
+	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
-	"github.com/latte/latte/internal/solver"
 )
 
 // unit is a loaded program with one session, which owns its outputs and its scalars.
@@ -113,9 +112,9 @@ type Scores struct {
 func (u *unit) scores(accuracy string) Scores {
 	s := Scores{Metrics: map[string]float64{}}
 	for name, value := range u.outputs {
-		if metric, is := strings.CutPrefix(name, finish.MetricPrefix); is {
+		if metric, is := strings.CutPrefix(name, metricPrefix); is {
 			s.Metrics[metric] = value.At(0)
-		} else if name == finish.LossOutput {
+		} else if name == lossOutput {
 			s.Loss = value.At(0)
 		}
 	}

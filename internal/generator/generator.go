@@ -5,22 +5,22 @@
 package generator
 
 import (
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/target"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/device/host"
 )
 
 // Package codegen/c sets these.
 var (
 	// C returns the code generator for a CPU.
-	C func(cpu target.CPU, threads int) compile.Backend
+	C func(cpu host.CPU, threads int) compiler.Backend
 	// PipelinedC is C for the pipeline strategy: it takes blocks of so many images
 	// through as many layers as it can, and not only where that is sure to pay.
-	PipelinedC func(cpu target.CPU, threads, images int) compile.Backend
+	PipelinedC func(cpu host.CPU, threads, images int) compiler.Backend
 )
 
 // CUDA returns the code generator for a card. Package codegen/cuda sets it.
 // With the precision "tf32" or "bf16", sums of float32 products may use tensor cores.
-var CUDA func(card target.GPU, precision string) compile.Backend
+var CUDA func(card host.GPU, precision string) compiler.Backend
 
 // OpenCL returns the code generator for a device. Package codegen/cl sets it.
-var OpenCL func(device target.GPU) compile.Backend
+var OpenCL func(device host.GPU) compiler.Backend

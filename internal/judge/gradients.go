@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/passes"
 )
 
 // GradientName is the name of the output that WithGradients adds for t.

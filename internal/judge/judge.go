@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	_ "github.com/latte/latte/codegen/c"
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/cpu"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/cpu"
 	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
@@ -23,9 +23,9 @@ type Values = map[string]array.Array
 
 // Machine is a back end with a device that runs its plans.
 type Machine struct {
-	Backend compile.Backend
+	Backend compiler.Backend
 	Device  plan.Device
-	Options compile.Options
+	Options compiler.Options
 }
 
 // CPU returns the host, with guard bands of NaN round its memory. Its passes are verified.
@@ -36,7 +36,7 @@ func CPU(options cpu.Options) (Machine, error) {
 		return Machine{}, err
 	}
 	options = device.Options()
-	return Machine{generator.C(options.Target, options.Threads), device, compile.Options{Verify: true}}, nil
+	return Machine{generator.C(options.Target, options.Threads), device, compiler.Options{Verify: true}}, nil
 }
 
 // Run is Machine.Run on the Chosen machine.
@@ -51,7 +51,7 @@ func Run(p *ir.Program, values Values) (Values, error) {
 // Run compiles p and runs one step. It returns the outputs, and the new value
 // of each updated parameter under that parameter's name. values is not changed.
 func (m Machine) Run(p *ir.Program, values Values) (results Values, err error) {
-	compiled, err := compile.Compile(p, m.Backend, m.Options)
+	compiled, err := compiler.Compile(p, m.Backend, m.Options)
 	if err != nil {
 		return nil, err
 	}

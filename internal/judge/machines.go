@@ -6,18 +6,18 @@ import (
 
 	_ "github.com/latte/latte/codegen/cl"
 	_ "github.com/latte/latte/codegen/cuda"
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/cpu"
-	"github.com/latte/latte/internal/cuda"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/device/cpu"
+	"github.com/latte/latte/internal/device/gpu"
+	"github.com/latte/latte/internal/device/gpu/cuda"
+	"github.com/latte/latte/internal/device/gpu/opencl"
 	"github.com/latte/latte/internal/generator"
-	"github.com/latte/latte/internal/offload"
-	"github.com/latte/latte/internal/opencl"
 )
 
 // Chosen returns the machine that LATTE_TEST_BACKEND names, or else the host, so that one suite judges
 // every back end. It has guard bands, and rounds no operand to a narrower type.
 func Chosen() (Machine, error) {
-	guarded, verified := offload.Options{Guard: true}, compile.Options{Verify: true}
+	guarded, verified := gpu.Options{Guard: true}, compiler.Options{Verify: true}
 	switch name := os.Getenv("LATTE_TEST_BACKEND"); name {
 	case "", "c":
 		return CPU(cpu.Options{})

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/data/array"
 )
 
 // fit checks a call's arrays, adds the outputs that it lacks, and returns its inputs in the types that the plan reads.

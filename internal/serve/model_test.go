@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/testenv"
 	"github.com/latte/latte/tensor"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 )

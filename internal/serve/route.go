@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/tensor"

@@ -2,8 +2,8 @@ package emit
 
 import (
 	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // register is a C variable that IR expressions can read.

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
 )
 

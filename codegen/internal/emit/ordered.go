@@ -1,8 +1,8 @@
 package emit
 
 import (
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // Scatter combines each value into its target. One task owns all that can meet at a target, so it needs no atomics.

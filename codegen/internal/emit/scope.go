@@ -4,8 +4,8 @@ import (
 	"strconv"
 
 	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // Emitter turns IR expressions into C statements. Each distinct value is

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/cast"
-	"github.com/latte/latte/internal/kernel"
+	"github.com/latte/latte/internal/compiler/kernel"
 )
 
 // Unnamed stands for a kernel's symbol until its source, which the symbol is a digest of, is known.

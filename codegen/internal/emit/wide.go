@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // Quad is how many neighbouring elements one thread of a GPU moves in one access.

@@ -13,11 +13,11 @@ import (
 	"slices"
 
 	"github.com/latte/latte/codegen/internal/emit"
-	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/target"
 )
 
 // Precision says how far the factors in a sum of float32 products may be rounded.
@@ -40,7 +40,7 @@ const (
 const warp = 32
 
 // Backend returns the code generator for a device and its language.
-func Backend(device target.GPU, dialect Dialect, precision Precision) compile.Backend {
+func Backend(device host.GPU, dialect Dialect, precision Precision) compiler.Backend {
 	if device.Capability < ampere {
 		precision = Exact
 	}
@@ -48,7 +48,7 @@ func Backend(device target.GPU, dialect Dialect, precision Precision) compile.Ba
 }
 
 type backend struct {
-	device    target.GPU
+	device    host.GPU
 	dialect   Dialect
 	precision Precision
 }

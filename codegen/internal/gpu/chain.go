@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 const (

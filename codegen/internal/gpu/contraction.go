@@ -3,8 +3,8 @@ package gpu
 import (
 	"slices"
 
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // tiledSchedule is a schedule of a matrix.

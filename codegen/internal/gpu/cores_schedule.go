@@ -1,8 +1,8 @@
 package gpu
 
 import (
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // The rows and columns of a tile, and those of one warp, for wgmma and for mma.sync.

@@ -6,16 +6,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/compile"
-	"github.com/latte/latte/internal/cuda/nvrtc"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/device/gpu/cuda"
+	"github.com/latte/latte/internal/device/host"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge/suite"
-	"github.com/latte/latte/internal/ops"
-	"github.com/latte/latte/internal/passes"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/internal/testenv"
 )
 
 // convolution is also a matrix product, with a window of 1.
@@ -63,16 +63,16 @@ func TestTensorCoresAreExactOnIntegers(t *testing.T) {
 	}
 }
 
-func compileForCard(t *testing.T, p *ir.Program, card target.GPU, precision string) *plan.Plan {
+func compileForCard(t *testing.T, p *ir.Program, card host.GPU, precision string) *plan.Plan {
 	t.Helper()
-	_, err := nvrtc.Version()
+	_, err := cuda.NVRTCVersion()
 	testenv.Require(t, err)
-	planned, err := compile.Compile(p, generator.CUDA(card, precision), compile.Options{})
+	planned, err := compiler.Compile(p, generator.CUDA(card, precision), compiler.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, k := range planned.Kernels {
-		if _, err := nvrtc.Compile(k.Source, card); err != nil || int(k.Scratch) > card.SharedBytes {
+		if _, err := cuda.Compile(k.Source, card); err != nil || int(k.Scratch) > card.SharedBytes {
 			t.Fatalf("%v, with %d bytes of shared memory\n%s", err, k.Scratch, k.Source)
 		}
 	}
@@ -84,7 +84,7 @@ func TestFormsCompileWithNVRTC(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			p, _ := c.Build(t, ir.F32)
-			compileForCard(t, p, target.H100(), "fp32")
+			compileForCard(t, p, host.H100(), "fp32")
 		})
 	}
 }
@@ -93,7 +93,7 @@ func TestTrafficCountsBF16AtTwoBytes(t *testing.T) {
 	const side = 1024
 	p := newProgram(t)
 	p.output(p.must(ops.MatMul(p.Builder, ir.NewTensor(ir.Input, "a", ir.F32, side, side), ir.NewTensor(ir.Input, "b", ir.F32, side, side))))
-	planned := compileForCard(t, p.Program(), target.H100(), "bf16")
+	planned := compileForCard(t, p.Program(), host.H100(), "bf16")
 	if product := planned.Kernels[planned.Launches[len(planned.Launches)-1].Kernel]; product.Traffic != (2+2+4)*side*side {
 		t.Errorf("%s moves %d bytes", product.Schedule, product.Traffic)
 	}
@@ -106,7 +106,7 @@ func TestEachCardGetsItsOwnInstructions(t *testing.T) {
 	}{{90, 227 << 10, "tf32", "wgmma"}, {90, 227 << 10, "bf16", "wgmma"}, {86, 99 << 10, "tf32", "mma"}, {80, 163 << 10, "bf16", "mma"}, {75, 64 << 10, "tf32", "tiles"}} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			t.Parallel()
-			card := target.H100()
+			card := host.H100()
 			card.Capability, card.SharedBytes = c.capability, c.sharedBytes
 			p := newProgram(t)
 			p.output(p.must(ops.MatMul(p.Builder, p.integers(ir.Input, 4, 512, 1024), p.integers(ir.Param, 4, 1024, 512))))

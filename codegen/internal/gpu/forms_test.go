@@ -6,16 +6,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latte/latte/internal/array"
-	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/host"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/internal/offload/devicetest"
-	"github.com/latte/latte/internal/ops"
+	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
-	"github.com/latte/latte/internal/target"
-	"github.com/latte/latte/internal/testenv"
 )
 
 // program builds a test's program, with values for its inputs.
@@ -54,9 +54,9 @@ func (p *program) output(tensors ...*ir.Tensor) {
 	}
 }
 
-func (p *program) plan(backend compile.Backend) *plan.Plan {
+func (p *program) plan(backend compiler.Backend) *plan.Plan {
 	p.t.Helper()
-	planned, err := compile.Compile(p.Program(), backend, compile.Options{})
+	planned, err := compiler.Compile(p.Program(), backend, compiler.Options{})
 	if err != nil {
 		p.t.Fatal(err)
 	}
@@ -121,7 +121,7 @@ func normalisation(p *program) {
 }
 
 func TestLargeForms(t *testing.T) {
-	for _, backend := range devicetest.Backends {
+	for _, backend := range suite.Backends {
 		for name, build := range largeForms {
 			t.Run(backend+"/"+name, func(t *testing.T) {
 				t.Parallel()
@@ -150,7 +150,7 @@ func TestABatchOf65536(t *testing.T) {
 func TestNormalisationsOfOneRowShareALaunch(t *testing.T) {
 	p := newProgram(t)
 	normalisation(p)
-	if launches := p.plan(generator.CUDA(target.H100(), "tf32")).Launches; len(launches) != 1 {
+	if launches := p.plan(generator.CUDA(host.H100(), "tf32")).Launches; len(launches) != 1 {
 		t.Errorf("%d launches, want 1", len(launches))
 	}
 }
@@ -159,14 +159,14 @@ func TestIndicesAreWideOnlyWhereTheyMustBe(t *testing.T) {
 	for size, want := range map[int]string{1 << 20: "const int task", 1 << 32: "const long long task"} {
 		p := newProgram(t)
 		p.output(ops.Apply(p.Builder, "relu", ir.NewTensor(ir.Input, "x", ir.F32, size), ops.ReLU))
-		if source := p.plan(generator.CUDA(target.H100(), "tf32")).Kernels[0].Source; !strings.Contains(source, want) || !strings.Contains(source, "float4") {
+		if source := p.plan(generator.CUDA(host.H100(), "tf32")).Kernels[0].Source; !strings.Contains(source, want) || !strings.Contains(source, "float4") {
 			t.Errorf("want %q and 16-byte accesses in\n%s", want, source)
 		}
 	}
 }
 
 func TestLimitsOfASmallDeviceHold(t *testing.T) {
-	small := target.GPU{Name: "a small device", Multiprocessors: 4, MaxThreads: 64, SharedBytes: 8 << 10}
+	small := host.GPU{Name: "a small device", Multiprocessors: 4, MaxThreads: 64, SharedBytes: 8 << 10}
 	p := newProgram(t)
 	convolutions[2].build(p)
 	for _, build := range largeForms {
@@ -178,6 +178,6 @@ func TestLimitsOfASmallDeviceHold(t *testing.T) {
 		}
 	}
 	p.output(ops.Apply(p.Builder, "relu", ir.NewTensor(ir.Input, "x", ir.F64, 3), ops.ReLU))
-	_, err := compile.Compile(p.Program(), generator.OpenCL(small), compile.Options{})
+	_, err := compiler.Compile(p.Program(), generator.OpenCL(small), compiler.Options{})
 	testenv.WantError(t, err, "float64", small.Name)
 }

@@ -3,8 +3,8 @@ package gpu
 import (
 	"slices"
 
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // layOut orders the axes of all that k stores as the variables are ordered, outermost first.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // nest is the schedule of any kernel that is not tiled. Each value of the spread

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // Where the order of terms matters, each member of a team takes one stretch of them.

@@ -1,8 +1,8 @@
 package gpu
 
 import (
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // radix is the most values that a thread combines in one round through shared memory.

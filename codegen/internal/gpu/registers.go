@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // registerTiles is the schedule of a contraction of any expression. Each thread reduces a

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // A launch of a sort merges at most so many single elements, or so many longer runs.

@@ -10,15 +10,14 @@ import (
 
 	_ "github.com/latte/latte/codegen/cl"
 	_ "github.com/latte/latte/codegen/cuda"
-	"github.com/latte/latte/internal/compile"
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
-	"github.com/latte/latte/internal/kernel"
-	"github.com/latte/latte/internal/offload"
-	"github.com/latte/latte/internal/offload/devicetest"
-	"github.com/latte/latte/internal/testenv"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 // underChecker is set for a run under Oclgrind or compute-sanitizer, which must see each buffer's bounds.
@@ -29,8 +28,8 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func machine(t *testing.T, backend, precision string, choose kernel.Chooser) judge.Machine {
 	t.Helper()
 	checked := os.Getenv(underChecker) != ""
-	device := devicetest.Open(t, backend, offload.Options{Guard: !checked, Apart: checked})
-	m := judge.Machine{Backend: generator.OpenCL(device.GPU()), Device: device, Options: compile.Options{Verify: true, Choose: choose}}
+	device := suite.OpenDevice(t, backend, gpu.Options{Guard: !checked, Apart: checked})
+	m := judge.Machine{Backend: generator.OpenCL(device.GPU()), Device: device, Options: compiler.Options{Verify: true, Choose: choose}}
 	if backend == "cuda" {
 		m.Backend = generator.CUDA(device.GPU(), precision)
 	}
@@ -60,7 +59,7 @@ func everything() []suite.Case {
 // isSlow reports whether a back end's device compiles too slowly for all the tests. LATTE_TEST_BACKEND asks for all even so.
 func isSlow(t *testing.T, backend string) bool {
 	t.Helper()
-	return devicetest.Open(t, backend, offload.Options{}).GPU().HostCPU && os.Getenv("LATTE_TEST_BACKEND") != backend && os.Getenv(underChecker) == ""
+	return suite.OpenDevice(t, backend, gpu.Options{}).GPU().HostCPU && os.Getenv("LATTE_TEST_BACKEND") != backend && os.Getenv(underChecker) == ""
 }
 
 // trials returns how many of the wanted schedules to try.
@@ -73,7 +72,7 @@ func trials(t *testing.T, backend string, wanted int) int {
 }
 
 func TestSuite(t *testing.T) {
-	for _, backend := range devicetest.Backends {
+	for _, backend := range suite.Backends {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()
 			run := func(name string, float ir.DType, cases []suite.Case, choose func(seed int) kernel.Chooser) {

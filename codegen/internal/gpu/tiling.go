@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/kernel"
 )
 
 // tile is the part of a matrix that one group computes.

@@ -1,8 +1,8 @@
 package suite
 
 import (
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/ops"
 )
 
 // Corners returns programs that sit just outside what a pass or a schedule usually meets.

@@ -3,8 +3,8 @@ package suite
 import (
 	"math"
 
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/ops"
 )
 
 // Forms returns a case for each form of stage and expression, at awkward sizes.

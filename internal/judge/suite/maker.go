@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/latte/latte/internal/array"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 )

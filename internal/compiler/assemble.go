@@ -1,0 +1,120 @@
+package compiler
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/plan"
+)
+
+type assembler struct {
+	plan    *plan.Plan
+	unit    *kernel.Unit
+	buffers map[*ir.Tensor]int
+	named   map[bufferName]int
+	kernels map[string]int // by source
+}
+
+type bufferName struct {
+	space plan.Space
+	name  string
+}
+
+// assemble lists the unit's kernels and buffers as a plan, with the setup first.
+func assemble(p *ir.Program, u *kernel.Unit, code []plan.Kernel) (*plan.Plan, error) {
+	a := &assembler{plan: &plan.Plan{}, unit: u, buffers: map[*ir.Tensor]int{}, named: map[bufferName]int{}, kernels: map[string]int{}}
+	for _, output := range p.Outputs {
+		if err := a.declare(output.Tensor, output.Name, plan.Output); err != nil {
+			return nil, err
+		}
+	}
+	for _, setup := range []bool{true, false} {
+		var previous *ir.Loop
+		for n, k := range u.Kernels {
+			if u.IsSetup(k) != setup {
+				continue
+			}
+			if !setup {
+				a.mark(k, previous)
+			}
+			if err := a.launch(k, code[n], setup); err != nil {
+				return nil, err
+			}
+			previous = k.Loop
+		}
+		if setup {
+			a.plan.Setup = len(a.plan.Launches)
+		}
+	}
+	planMemory(a.plan)
+	return a.plan, nil
+}
+
+// mark notes the phases and the loop that start or go on with the next launch.
+func (a *assembler) mark(k *kernel.Kernel, previous *ir.Loop) {
+	p, next := a.plan, len(a.plan.Launches)
+	for len(p.Phases) <= k.Phase {
+		p.Phases = append(p.Phases, next)
+	}
+	if k.Loop == nil {
+		return
+	}
+	if k.Loop != previous {
+		loop := plan.Loop{Count: k.Loop.Step.Extent(), Reverse: k.Loop.Reverse, Parallel: a.unit.Parallel[k.Loop]}
+		loop.First = next
+		p.Loops = append(p.Loops, loop)
+	}
+	p.Loops[len(p.Loops)-1].End = next + 1
+}
+
+func (a *assembler) launch(k *kernel.Kernel, code plan.Kernel, setup bool) error {
+	if _, ok := a.kernels[code.Source]; !ok {
+		code.FLOPs, code.Traffic = k.FLOPs(), a.unit.Traffic(k)
+		a.kernels[code.Source], a.plan.Kernels = len(a.plan.Kernels), append(a.plan.Kernels, code)
+	}
+	tensors, writes := k.Arguments()
+	launch := plan.Launch{Kernel: a.kernels[code.Source], Writes: writes, Layers: slices.Clone(k.Layers), Decisions: k.Decisions}
+	for _, t := range tensors {
+		if _, ok := a.buffers[t]; !ok {
+			if err := a.declare(t, t.Name(), a.spaceOf(t)); err != nil {
+				return err
+			}
+		}
+		// A constant stays in the arena if only the setup needs it.
+		if buffer := &a.plan.Buffers[a.buffers[t]]; !setup && buffer.Space == plan.Arena && a.unit.IsConstant(t) {
+			buffer.Space = plan.Derived
+		}
+		launch.Args = append(launch.Args, a.buffers[t])
+	}
+	a.plan.Launches = append(a.plan.Launches, launch)
+	return nil
+}
+
+func (a *assembler) spaceOf(t *ir.Tensor) plan.Space {
+	if a.unit.Local[t] {
+		return plan.Local
+	}
+	return map[ir.Role]plan.Space{ir.Computed: plan.Arena, ir.Input: plan.Input, ir.Param: plan.Param, ir.Constant: plan.Constant}[t.Role()]
+}
+
+func (a *assembler) declare(t *ir.Tensor, name string, space plan.Space) error {
+	buffer := plan.Buffer{
+		Name: name, DType: t.DType(), Shape: t.Shape(), Space: space, Data: t.Data(),
+		Bytes: int64(a.unit.Layout(t).Size) * int64(t.DType().Size()),
+	}
+	if space == plan.Input || space == plan.Output || space == plan.Param {
+		if n, taken := a.named[bufferName{space, name}]; taken {
+			// Builders that share a program each make their own tensor for a scalar such as the seed.
+			if other := a.plan.Buffers[n]; space != plan.Input || other.DType != buffer.DType || !slices.Equal(other.Shape, buffer.Shape) {
+				return fmt.Errorf("two different tensors are named %q", name)
+			}
+			a.buffers[t] = n
+			return nil
+		}
+		a.named[bufferName{space, name}] = len(a.plan.Buffers)
+	}
+	a.buffers[t], a.plan.Buffers = len(a.plan.Buffers), append(a.plan.Buffers, buffer)
+	return nil
+}

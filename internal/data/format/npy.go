@@ -1,0 +1,145 @@
+package format
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/storage"
+)
+
+// This file reads NumPy's .npy and .npz files, and writes .npy.
+
+// maxHeader is the limit on the bytes of a header.
+const maxHeader = 1 << 16
+
+const magic = "\x93NUMPY"
+
+var typeCodes = map[string]storage.Scalar{
+	"f2": storage.F16, "f4": storage.F32, "f8": storage.F64,
+	"i1": storage.I8, "i2": storage.I16, "i4": storage.I32, "i8": storage.I64,
+	"u1": storage.U8, "u2": storage.U16, "u4": storage.U32, "u8": storage.U64, "b1": storage.Bool,
+}
+
+// The entries of the header, which is a Python dictionary.
+var (
+	descrEntry = regexp.MustCompile(`['"]descr['"]\s*:\s*(?:['"]([<>|=]?)([^'"]{0,32})['"]|\[)`)
+	orderEntry = regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)
+	shapeEntry = regexp.MustCompile(`['"]shape['"]\s*:\s*\(([^)]*)\)`)
+)
+
+// isNPY reports whether data starts as a .npy file does.
+func isNPY(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
+
+// DecodeNPY returns the array in a .npy file. It shares data's memory unless the elements
+// have to be converted or reordered.
+func DecodeNPY(data []byte) (array.Array, error) { return decodeNPYIn(nil, data) }
+
+// decodeNPYIn is Decode with converted or reordered elements kept in store.
+func decodeNPYIn(store *storage.Spill, data []byte) (array.Array, error) {
+	header, body, err := splitNPY(data)
+	if err != nil {
+		return array.Array{}, err
+	}
+	descr, fortran, sizes := descrEntry.FindStringSubmatch(header), orderEntry.FindStringSubmatch(header), shapeEntry.FindStringSubmatch(header)
+	if descr == nil || fortran == nil || sizes == nil {
+		return array.Array{}, errors.New("the npy header is damaged: it needs descr, fortran_order and shape")
+	}
+	stored, known := typeCodes[descr[2]]
+	if !known {
+		return array.Array{}, fmt.Errorf("the array holds %s: save plain real numbers, as with astype(\"float32\")", describe(descr[2]))
+	}
+	shape, err := parseShape(sizes[1])
+	if err != nil {
+		return array.Array{}, err
+	}
+	var order binary.ByteOrder = binary.LittleEndian
+	if descr[1] == ">" {
+		order = binary.BigEndian
+	}
+	a, err := storage.DecodeScalarsIn(store, stored, order, shape, body)
+	if err == nil && fortran[1] == "True" && len(shape) > 1 {
+		a.Data, err = toRowMajor(store, a)
+	}
+	return a, err
+}
+
+func splitNPY(data []byte) (header string, body []byte, err error) {
+	if !isNPY(data) {
+		return "", nil, errors.New("not a NumPy .npy file")
+	}
+	truncated := errors.New("truncated: the npy header ends early")
+	if len(data) < 12 {
+		return "", nil, truncated
+	}
+	var size int
+	switch version := data[6]; version {
+	case 1:
+		size, data = int(binary.LittleEndian.Uint16(data[8:])), data[10:]
+	case 2, 3:
+		size, data = int(binary.LittleEndian.Uint32(data[8:])), data[12:]
+	default:
+		return "", nil, fmt.Errorf("npy version %d is not supported", version)
+	}
+	if size > maxHeader {
+		return "", nil, fmt.Errorf("the npy header has %d bytes, and the limit is %d", size, maxHeader)
+	}
+	if size > len(data) {
+		return "", nil, truncated
+	}
+	return string(data[:size]), data[size:], nil
+}
+
+func describe(code string) string {
+	switch {
+	case code == "":
+		return "records with named fields"
+	case code[0] == 'O':
+		return "pickled Python objects"
+	case code[0] == 'U' || code[0] == 'S':
+		return "strings"
+	case code[0] == 'c':
+		return "complex numbers"
+	}
+	return fmt.Sprintf("elements of type %q", code)
+}
+
+func parseShape(tuple string) ([]int, error) {
+	shape := []int{}
+	for _, field := range strings.Fields(strings.ReplaceAll(tuple, ",", " ")) {
+		size, err := strconv.Atoi(strings.TrimSuffix(field, "L")) // Python 2 wrote 3L.
+		if err != nil {
+			return nil, fmt.Errorf("the npy header is damaged: %.32q is not a size", field)
+		}
+		shape = append(shape, size)
+	}
+	return shape, nil
+}
+
+// toRowMajor reorders the elements of an array whose first axis varies fastest.
+func toRowMajor(store *storage.Spill, a array.Array) ([]byte, error) {
+	w, size := store.Create(len(a.Data)), a.DType.Size()
+	index, strides := make([]int, len(a.Shape)), make([]int, len(a.Shape))
+	stride := size
+	for axis, n := range a.Shape {
+		strides[axis], stride = stride, stride*n
+	}
+	for to, from := 0, 0; to < len(a.Data) && w.Err() == nil; to += size {
+		_, _ = w.Write(a.Data[from : from+size])
+		for axis := len(index) - 1; axis >= 0; axis-- {
+			index[axis]++
+			from += strides[axis]
+			if index[axis] < a.Shape[axis] {
+				break
+			}
+			from -= index[axis] * strides[axis]
+			index[axis] = 0
+		}
+	}
+	return w.Finish()
+}

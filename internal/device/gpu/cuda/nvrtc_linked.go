@@ -1,0 +1,44 @@
+//go:build cunvrtc
+
+package cuda
+
+// #cgo LDFLAGS: -lnvrtc
+// #include <nvrtc.h>
+import "C"
+
+import (
+	"cmp"
+	"errors"
+
+	"gorgonia.org/cu/nvrtc"
+)
+
+const format = "ptx"
+
+func version() (major, minor int, err error) { return nvrtc.Version() }
+
+func capabilities() ([]int32, error) {
+	var count C.int
+	if C.nvrtcGetNumSupportedArchs(&count) == C.NVRTC_SUCCESS && count > 0 {
+		list := make([]int32, count)
+		if C.nvrtcGetSupportedArchs((*C.int)(&list[0])) == C.NVRTC_SUCCESS {
+			return list, nil
+		}
+	}
+	return nil, errors.New("NVRTC does not list its architectures")
+}
+
+func compile(source string, options []string) (image []byte, log string, err error) {
+	program, err := nvrtc.CreateProgram(source, "kernel.cu")
+	if err != nil {
+		return nil, "", err
+	}
+	defer func() { err = errors.Join(err, program.Destroy()) }()
+	failure := program.Compile(options...)
+	log, err = program.GetLog()
+	if err := cmp.Or(failure, err); err != nil {
+		return nil, log, err
+	}
+	ptx, err := program.GetPTX() // it ends with the zero byte that the driver wants
+	return []byte(ptx), log, err
+}

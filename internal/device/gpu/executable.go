@@ -1,0 +1,210 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/latte/latte/internal/device/cpu/executor"
+	"github.com/latte/latte/internal/plan"
+)
+
+// Executable is what a Device loads.
+type Executable interface {
+	plan.Executable
+	// Param returns a parameter as Setup has placed it, or nil if the step does not
+	// take it. Between runs the caller may change it, but must leave it on the device.
+	Param(name string) *Buffer
+}
+
+type executable struct {
+	device    *Device
+	plan      *plan.Plan
+	functions []Function
+
+	// mu is held for reading by runs, and for writing by whatever changes the fields below.
+	mu        sync.RWMutex
+	values    []*Buffer      // of the Param and Constant buffers that are on the device
+	params    map[string]int // their indices
+	derived   space
+	instances map[*instance]bool
+	ready     bool // Setup has succeeded
+	closed    bool
+}
+
+func newExecutable(d *Device, p *plan.Plan) *executable {
+	e := &executable{device: d, plan: p, values: make([]*Buffer, len(p.Buffers)), params: map[string]int{}, instances: map[*instance]bool{}}
+	for i, b := range p.Buffers {
+		if b.Space == plan.Param {
+			e.params[b.Name] = i
+		}
+	}
+	return e
+}
+
+func (e *executable) Param(name string) *Buffer {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if index, found := e.params[name]; found {
+		return e.values[index]
+	}
+	return nil
+}
+
+// Setup copies at once, since the caller may drop memory that only the setup launches read.
+// What the step reads keeps its address, so recordings stay good.
+func (e *executable) Setup(params map[string][]byte) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return executor.ErrClosed
+	}
+	if err := executor.CheckParams(e.plan, params); err != nil {
+		return err
+	}
+	e.ready = false
+	for i, access := range accesses(e.plan, plan.Range{End: len(e.plan.Launches)}) {
+		if b := &e.plan.Buffers[i]; access != 0 && (b.Space == plan.Param || b.Space == plan.Constant) {
+			if err := e.upload(i, params); err != nil {
+				return err
+			}
+		}
+	}
+	err := e.derive()
+	for i, access := range accesses(e.plan, e.plan.Step()) {
+		if access == 0 && e.values[i] != nil {
+			err, e.values[i] = errors.Join(err, e.values[i].Close()), nil
+		}
+	}
+	e.ready = err == nil
+	return err
+}
+
+func (e *executable) upload(buffer int, params map[string][]byte) error {
+	b := &e.plan.Buffers[buffer]
+	if e.values[buffer] == nil {
+		e.values[buffer] = &Buffer{device: e.device, spec: *b, host: b.Data, current: OnHost}
+	}
+	if b.Space == plan.Param {
+		e.values[buffer].borrow(params[b.Name])
+	}
+	_, err := e.values[buffer].Device(Read)
+	return err
+}
+
+// accesses returns what a range of launches does to each buffer.
+func accesses(p *plan.Plan, r plan.Range) []Access {
+	all := make([]Access, len(p.Buffers))
+	for _, launch := range p.Launches[r.First:r.End] {
+		for n, arg := range launch.Args {
+			if n < launch.Writes {
+				all[arg] |= Write
+			} else {
+				all[arg] |= Read
+			}
+		}
+	}
+	return all
+}
+
+// derive runs the setup launches in an arena of their own.
+func (e *executable) derive() (err error) {
+	if e.derived.addresses == nil {
+		if e.derived, err = e.device.newSpace(e.plan, plan.Derived, e.plan.DerivedBytes, "the derived buffers"); err != nil {
+			return err
+		}
+	}
+	if e.plan.Setup == 0 {
+		return nil
+	}
+	in, err := e.newInstance()
+	if err != nil {
+		return err
+	}
+	return errors.Join(in.execute(plan.Range{End: e.plan.Setup}, nil, nil), in.release())
+}
+
+// Fetch copies only the parameters that a run has written since the last.
+func (e *executable) Fetch() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return executor.ErrClosed
+	}
+	for _, value := range e.values {
+		if value != nil && value.Residence() == OnDevice {
+			if _, err := value.Host(Read); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *executable) NewInstance() (plan.Instance, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return nil, executor.ErrClosed
+	}
+	in, err := e.newInstance()
+	if err != nil {
+		return nil, err
+	}
+	return in, nil
+}
+
+func (e *executable) Close() (err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return nil
+	}
+	e.closed = true
+	for in := range e.instances {
+		err = errors.Join(err, in.release())
+	}
+	for _, value := range e.values {
+		if value != nil {
+			err = errors.Join(err, value.Close())
+		}
+	}
+	for _, function := range e.functions {
+		err = errors.Join(err, function.Unload())
+	}
+	return errors.Join(err, e.derived.free())
+}
+
+// space is the memory of the Derived, the Arena or the Local buffers.
+type space struct {
+	blocks    []block
+	addresses map[int]Address // by buffer
+}
+
+func (d *Device) newSpace(p *plan.Plan, which plan.Space, size int64, name string) (space, error) {
+	s := space{addresses: map[int]Address{}}
+	for i, b := range p.Buffers {
+		if b.Space != which {
+			continue
+		}
+		if d.options.Apart {
+			name, size, b.Offset = fmt.Sprintf("%q", b.Name), b.Bytes, 0
+		}
+		if d.options.Apart || s.blocks == nil {
+			added, err := d.allocate(name, size)
+			if err != nil {
+				return space{}, errors.Join(err, s.free())
+			}
+			s.blocks = append(s.blocks, added)
+		}
+		s.addresses[i] = s.blocks[len(s.blocks)-1].Add(b.Offset)
+	}
+	return s, nil
+}
+
+func (s *space) free() (err error) {
+	for i := range s.blocks {
+		err = errors.Join(err, s.blocks[i].free())
+	}
+	return err
+}

@@ -1,0 +1,106 @@
+// Package export makes a bundle of a net: it plans the net's programs for each target, and has package bundler write them.
+package export
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/internal/serve"
+)
+
+// Written describes a bundle that has been written. Step and Plan are of its first program on the Best target.
+type Written struct {
+	Step    *engine.Step
+	Plan    *plan.Plan
+	Best    *engine.Target
+	Prefix  string
+	Targets []string
+}
+
+// Write compiles the job's net for the targets, and makes dir a bundle. An empty prefix comes from the net's name.
+func Write(ctx context.Context, job *engine.Job, dir, prefix string, targets Targets) (*Written, error) {
+	if prefix != "" && prefix != identifier(prefix) {
+		return nil, fmt.Errorf("%q cannot start the names of C functions: try %s", prefix, identifier(prefix))
+	}
+	if err := cmp.Or(targets.check(), checkDestination(dir)); err != nil {
+		return nil, err
+	}
+	frozen, err := job.Freeze(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	builds, err := targets.builds(job)
+	if err != nil {
+		return nil, err
+	}
+	contents := describe(job, frozen, nameOf(job.Net, dir))
+	contents.Prefix = cmp.Or(prefix, identifier(contents.Manifest.Name))
+	written := &Written{Step: frozen.Step, Prefix: contents.Prefix, Best: builds[0].target}
+	for _, b := range builds {
+		if b.Programs, err = frozen.Plan(ctx, b.target); err != nil {
+			return nil, err
+		}
+		contents.Builds = append(contents.Builds, b.Build)
+		written.Targets = append(written.Targets, b.Name())
+	}
+	written.Plan = contents.Builds[0].Programs[0].Plan
+	return written, writeBundle(ctx, dir, contents)
+}
+
+// nameOf returns the net's name, or the folder's where too many files have that name for it to tell bundles apart.
+func nameOf(net *engine.Net, dir string) string {
+	if path, err := filepath.Abs(dir); err == nil && slices.Contains([]string{"", "net", "model"}, net.Name) {
+		return filepath.Base(path)
+	}
+	return net.Name
+}
+
+// describe returns the contents that are the same for every target.
+func describe(job *engine.Job, frozen *engine.Frozen, name string) Contents {
+	m := serve.Manifest{Name: name, Seed: job.Seed, Labels: frozen.Learned.Labels(), Scaling: scalings(frozen.Learned), Data: frozen.Data}
+	for _, in := range job.Net.Source.Inputs() {
+		m.Inputs = append(m.Inputs, serve.Spec(in))
+	}
+	for _, p := range frozen.Programs {
+		m.Variants = append(m.Variants, variantOf(p))
+	}
+	return Contents{Manifest: m, Params: frozen.Params, Metadata: frozen.Metadata}
+}
+
+func scalings(learned data.Learned) map[string]serve.Scaling {
+	or := func(given []float64, neutral float64) []float64 {
+		if len(given) == 0 {
+			return []float64{neutral}
+		}
+		return given
+	}
+	all := map[string]serve.Scaling{}
+	for input, e := range learned {
+		if e.Scales() {
+			all[input] = serve.Scaling{Scale: or(e.Scale, 1), Mean: or(e.Mean, 0), Std: or(e.Std, 1), ChannelsLast: e.ChannelsLast}
+		}
+	}
+	return all
+}
+
+func variantOf(p engine.FrozenProgram) serve.Variant {
+	g, needed := p.Graph, passes.Needed(p.Graph.Program)
+	v := serve.Variant{Purpose: p.Purpose, Batch: g.Items(), Itemwise: p.Itemwise}
+	v.FLOPs, _ = passes.FLOPs(g.Program)
+	for _, t := range g.Inputs {
+		if needed[t] {
+			v.Inputs = append(v.Inputs, serve.SpecOf(t.Name(), t))
+		}
+	}
+	for _, output := range g.Program.Outputs {
+		v.Outputs = append(v.Outputs, serve.SpecOf(output.Name, output.Tensor))
+	}
+	return v
+}

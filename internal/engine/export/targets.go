@@ -1,0 +1,100 @@
+package export
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/latte/latte/internal/device/gpu"
+	"github.com/latte/latte/internal/device/host"
+	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/serve"
+)
+
+// TargetNames lists the targets that a bundle can be built for with no such device at hand, the best first.
+func TargetNames() []string {
+	return append([]string{serve.CardName(host.H100())}, host.CPUNames()...)
+}
+
+// Targets is what a bundle is to be built for.
+type Targets struct {
+	names         []string
+	cardPrecision string
+}
+
+// Aim returns the named targets; "host", the default, is the back end's own device. Where a
+// card is named, s is moved to the CPU, since the machine that builds need not have one.
+func Aim(s *engine.Settings, names []string) Targets {
+	targets := Targets{names, cmp.Or(s.Precision, "tf32")}
+	if len(names) == 0 {
+		targets.names = []string{"host"}
+	}
+	if slices.Contains(names, serve.CardName(host.H100())) {
+		s.Backend = "c"
+		if s.Precision == "tf32" || s.Precision == "bf16" {
+			s.Precision = ""
+		}
+	}
+	return targets
+}
+
+func (t Targets) check() error {
+	for _, name := range t.names {
+		if name != "host" && !slices.Contains(TargetNames(), name) {
+			return fmt.Errorf("unknown target %q: use host, %s", name, strings.Join(TargetNames(), ", "))
+		}
+	}
+	return nil
+}
+
+// build is one target of a bundle, with the back end that plans for it.
+type build struct {
+	Build
+	target *engine.Target
+}
+
+// builds returns each distinct target, the best first.
+func (t Targets) builds(job *engine.Job) (builds []build, _ error) {
+	for _, name := range t.names {
+		b, err := t.build(job, name)
+		if err != nil {
+			return nil, err
+		}
+		b.Precision = b.target.Precision
+		if !slices.ContainsFunc(builds, func(other build) bool { return other.Name() == b.Name() }) {
+			builds = append(builds, b)
+		}
+	}
+	// A card is not among the CPUs' names, and so comes first.
+	slices.SortStableFunc(builds, func(a, b build) int {
+		return slices.Index(host.CPUNames(), a.Name()) - slices.Index(host.CPUNames(), b.Name())
+	})
+	return builds, nil
+}
+
+func (t Targets) build(job *engine.Job, name string) (b build, err error) {
+	b.target = job.Target
+	switch card := host.H100(); {
+	case name == serve.CardName(card):
+		b.Card, b.target = &card, engine.ForCard(card, t.cardPrecision)
+	case name != "host":
+		return typicalCPU(job, name)
+	case job.Target.Name == "c":
+		b.CPU, err = host.DefaultCPU()
+	case job.Target.Name == "cuda":
+		b.Card = new(job.Target.Device.(*gpu.Device).GPU())
+	default:
+		err = fmt.Errorf("a bundle cannot hold code for the %s back end: use c or cuda", job.Target.Name)
+	}
+	return b, err
+}
+
+func typicalCPU(job *engine.Job, name string) (b build, err error) {
+	if b.CPU, err = host.NamedCPU(name); err != nil {
+		return b, err
+	}
+	threads, err := host.Threads()
+	b.target = engine.ForCPU(b.CPU, cmp.Or(job.Threads, threads), job.Target.Precision)
+	return b, err
+}

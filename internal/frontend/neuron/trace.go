@@ -1,0 +1,113 @@
+// Package neuron turns the scalar code of one neuron into the stages of a whole
+// ensemble. It serves neurons written in Python and in Go alike.
+//
+// The code runs once, symbolically: its values are expressions in the batch's
+// variable, the ensemble's axes and the variables of the loops that are open.
+// A loop adds a draft stage, which has only the axes that it depends on. Drafts
+// reach the program only if the neuron's result needs them.
+package neuron
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/latte/latte/internal/frontend/ops"
+	"github.com/latte/latte/internal/ir"
+)
+
+// Trace records what the code of one ensemble's neuron computes.
+type Trace struct {
+	builder *ir.Builder
+	vars    []*ir.Var // the batch, then the ensemble's axes
+	loops   []*ir.Var // of the open loops, outermost first
+	path    *ir.Expr  // whether the code at hand runs
+	drafts  map[*ir.Tensor]draft
+	unknown map[*ir.Tensor][]*ir.Tensor // the carried values of open loops that a tensor depends on
+	chains  map[*ir.Tensor]*chain       // for the states of open chains
+	adds    []gradientAdd
+}
+
+// NewTrace starts an ensemble of the given shape, which leaves out the batch.
+func NewTrace(b *ir.Builder, batch int, shape []int) *Trace {
+	return &Trace{
+		builder: b,
+		vars:    ir.NewVars("i", append([]int{batch}, shape...)),
+		path:    ir.Const(ir.Bool, 1),
+		drafts:  map[*ir.Tensor]draft{},
+		unknown: map[*ir.Tensor][]*ir.Tensor{},
+		chains:  map[*ir.Tensor]*chain{},
+	}
+}
+
+// fork returns a trace that knows t's values, and whose further work leaves t as it is.
+func (t *Trace) fork() *Trace {
+	forked := *t
+	forked.drafts, forked.unknown, forked.chains = maps.Clone(t.drafts), maps.Clone(t.unknown), maps.Clone(t.chains)
+	return &forked
+}
+
+// Float returns the type that the neuron computes in.
+func (t *Trace) Float() ir.DType { return t.builder.Float() }
+
+// Position returns the neuron's own index on each of the ensemble's axes.
+func (t *Trace) Position() []ir.Index { return ir.Indices(t.vars[1:]) }
+
+// Own reads this neuron's element of a tensor that has the batch and the ensemble's shape.
+func (t *Trace) Own(tensor *ir.Tensor) *ir.Expr { return tensor.At(ir.Indices(t.vars)...) }
+
+// Under runs code that takes effect only where the condition holds.
+func (t *Trace) Under(condition *ir.Expr, code func()) {
+	defer func(outer *ir.Expr) { t.path = outer }(t.path)
+	t.path = t.path.And(condition)
+	code()
+}
+
+// Holds reports whether the code at hand is known to run only under the condition.
+func (t *Trace) Holds(condition *ir.Expr) bool {
+	path := t.path
+	for path.Key() != condition.Key() && path.Op() == ir.OpAnd {
+		if path.Args()[1].Key() == condition.Key() {
+			return true
+		}
+		path = path.Args()[0]
+	}
+	return path.Key() == condition.Key()
+}
+
+// Uniform draws from [0, 1), anew for each item, neuron and iteration.
+func (t *Trace) Uniform() *ir.Expr { return t.builder.Random(t.counter()) }
+
+// Normal draws likewise from the standard normal distribution.
+func (t *Trace) Normal() *ir.Expr { return ops.Normal(t.builder, t.counter()) }
+
+func (t *Trace) counter() ir.Index {
+	vars := slices.Concat(t.vars, t.loops)
+	return ir.Flatten(ir.Indices(vars), ir.Extents(vars))
+}
+
+// Finish adds the stages that give every neuron the value, and returns the ensemble's tensor.
+func (t *Trace) Finish(name string, value *ir.Expr) *ir.Tensor {
+	value = value.Cast(t.Float())
+	if d, ok := t.drafts[value.Tensor()]; ok && d.chain == nil && value.Key() == t.Own(value.Tensor()).Key() &&
+		slices.Equal(d.stage.Out.Shape(), ir.Extents(t.vars)) {
+		t.emit(t.builder, d.stage.Out)
+		return d.stage.Out
+	}
+	return t.Store(name, value)
+}
+
+// Store is Finish with a stage of its own, as a tensor with a hand-written gradient needs.
+func (t *Trace) Store(name string, value *ir.Expr) *ir.Tensor {
+	out := ir.NewTensor(ir.Computed, name, t.Float(), ir.Extents(t.vars)...)
+	t.drafts[out] = draft{stage: &ir.Stage{Kind: ir.Map, Out: out, Axes: t.vars, Body: value.Cast(t.Float())}}
+	t.emit(t.builder, out)
+	return out
+}
+
+// Typed returns a float, or an untyped number, in the neuron's type, and any other value as it is.
+func (t *Trace) Typed(value *ir.Expr) *ir.Expr {
+	if value.DType().IsFloat() {
+		return value.Cast(t.Float())
+	}
+	return value
+}

@@ -1,0 +1,9 @@
+package onnx_test
+
+import (
+	"testing"
+
+	"github.com/latte/latte/internal/judge/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.MainUnoptimised(m) }

@@ -1,0 +1,154 @@
+package onnx
+
+import (
+	"slices"
+
+	"github.com/latte/latte/internal/frontend/ops"
+	"github.com/latte/latte/internal/ir"
+)
+
+const inWideIntegers = "Computed in int32."
+
+var conversionOperators = []operator{
+	{"Cast", 6, 1, 1, castTo, "A cast to float16 does not round."},
+	{"CastLike", 15, 2, 2, castLike, ""},
+	{"ConvInteger", 10, 2, 4, convInteger, inWideIntegers},
+	{"DequantizeLinear", 10, 2, 3, dequantizeLinear, ""},
+	{"DynamicQuantizeLinear", 11, 1, 1, dynamicQuantizeLinear, ""},
+	{"MatMulInteger", 10, 2, 4, matMulInteger, inWideIntegers},
+	{"QLinearConv", 10, 8, 9, qLinearConv, inWideIntegers},
+	{"QLinearMatMul", 10, 8, 8, qLinearMatMul, inWideIntegers},
+	{"QuantizeLinear", 10, 2, 3, quantizeLinear, "To integers of 8 and 16 bits."},
+}
+
+func castTo(n *node) *ir.Tensor {
+	n.needs("to")
+	return n.convert(DataType(n.intAttr("to", 0)))
+}
+
+func castLike(n *node) *ir.Tensor {
+	n.in(1)
+	return n.convert(n.inputs[1].elem)
+}
+
+func (n *node) convert(elem DataType) *ir.Tensor {
+	n.ignore("saturate", "round_mode") // Both are for 8-bit floats.
+	if x := n.in(0); elem == n.inputs[0].elem {
+		n.outputs[0] = n.inputs[0]
+	} else {
+		n.setAs(0, n.cast(x, n.dtype(elem)), elem)
+	}
+	return nil
+}
+
+// spread returns the reader of input i, a scale or zero point, at subscripts of x. It holds one
+// number, or one for each position or block of an axis, or it broadcasts. An omitted one is 0.
+func (n *node) spread(i int, x *ir.Tensor, axis, block int) func(at []ir.Index) *ir.Expr {
+	t := n.optional(i)
+	switch {
+	case t == nil || t.Len() == 1:
+		number := n.scalar(i, zero)
+		return func([]ir.Index) *ir.Expr { return number }
+	case block > 0:
+		axis = n.axis(axis, x.Rank())
+		n.shaped(i, with(x.Shape(), axis, ceilDiv(x.Dim(axis), block))...)
+		return func(at []ir.Index) *ir.Expr { return t.At(with(at, axis, at[axis].Div(block))...) }
+	case t.Rank() == 1:
+		axis = n.axis(axis, x.Rank())
+		n.shaped(i, x.Dim(axis))
+		return func(at []ir.Index) *ir.Expr { return t.At(at[axis]) }
+	}
+	n.broadcastsTo(t, x.Shape())
+	return func(at []ir.Index) *ir.Expr { return ops.Broadcast(t, at) }
+}
+
+func (n *node) broadcastsTo(t *ir.Tensor, shape []int) {
+	both, err := ops.BroadcastShape(t.Shape(), shape)
+	n.require(err == nil && slices.Equal(both, shape), "shape %v does not broadcast to %v", t.Shape(), shape)
+}
+
+// centred returns input i less the zero point in another input, as int32.
+func (n *node) centred(i, zeroPoint, axis, block int) *ir.Tensor {
+	x := n.integers(i)
+	origin := n.spread(zeroPoint, x, axis, block)
+	return n.compute(x.Shape(), func(at []ir.Index) *ir.Expr { return x.At(at...).Cast(ir.I32).Sub(origin(at).Cast(ir.I32)) })
+}
+
+func dequantizeLinear(n *node) *ir.Tensor {
+	axis, block := n.intAttr("axis", 1), n.intAttr("block_size", 0)
+	elem := DataType(n.intAttr("output_dtype", 0))
+	if floating(n, 1); elem == typeUndefined {
+		elem = n.inputs[1].elem
+	}
+	x := n.centred(0, 2, axis, block)
+	scale := n.spread(1, x, axis, block)
+	n.setAs(0, n.compute(x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Mul(scale(i)).Cast(n.dtype(elem)) }), elem)
+	return nil
+}
+
+// quantize sets the first output to a level, rounded, moved by a zero point and saturated.
+func (n *node) quantize(shape []int, elem DataType, level, origin func([]ir.Index) *ir.Expr) *ir.Tensor {
+	limits, narrow := ranges[elem]
+	n.require(narrow && limits.high < 1<<16, "it cannot quantise to %s", elem)
+	levels := n.compute(shape, level)
+	n.outputs[0] = &value{elem: elem, tensor: n.compute(shape, func(i []ir.Index) *ir.Expr {
+		return ir.Unary(ir.OpRound, levels.At(i...)).Add(origin(i)).Max(ir.Num(limits.low)).Min(ir.Num(limits.high)).Cast(n.dtype(elem))
+	})}
+	return nil
+}
+
+func quantizeLinear(n *node) *ir.Tensor {
+	n.ignore("saturate", "precision")
+	x, axis, block := n.numbers(0), n.intAttr("axis", 1), n.intAttr("block_size", 0)
+	elem := DataType(n.intAttr("output_dtype", 0))
+	if floating(n, 1); n.has(2) {
+		elem = n.inputs[2].elem
+	} else if elem == typeUndefined {
+		elem = TypeUint8
+	}
+	scale := n.spread(1, x, axis, block)
+	return n.quantize(x.Shape(), elem, func(i []ir.Index) *ir.Expr { return x.At(i...).Div(scale(i)) }, n.spread(2, x, axis, block))
+}
+
+func dynamicQuantizeLinear(n *node) *ir.Tensor {
+	x, top := floating(n, 0), ir.Num(255)
+	all := n.over(x.Shape(), ops.Span(0, x.Rank()), false)
+	low, high := n.reduceEach(all, ir.Min, x, zero.Min), n.reduceEach(all, ir.Max, x, zero.Max)
+	scale := n.compute(nil, func([]ir.Index) *ir.Expr {
+		return ir.Select(low.At().Equal(high.At()), one, high.At().Sub(low.At()).Div(top))
+	})
+	origin := n.compute(nil, func([]ir.Index) *ir.Expr {
+		return ir.Unary(ir.OpRound, low.At().Neg().Div(scale.At()).Min(top)).Cast(ir.U8)
+	})
+	n.set(1, scale)
+	n.set(2, origin)
+	return n.quantize(x.Shape(), TypeUint8,
+		func(i []ir.Index) *ir.Expr { return x.At(i...).Div(scale.At()) }, func([]ir.Index) *ir.Expr { return origin.At() })
+}
+
+func matMulInteger(n *node) *ir.Tensor {
+	n.setAs(0, n.must(ops.MatMul(n.b, n.centred(0, 2, -2, 0), n.centred(1, 3, -1, 0))), typeInt32)
+	return nil
+}
+
+func convInteger(n *node) *ir.Tensor {
+	n.setAs(0, n.convolve(n.centred(0, 2, 1, 0), n.centred(1, 3, 0, 0), nil), typeInt32)
+	return nil
+}
+
+func qLinearMatMul(n *node) *ir.Tensor {
+	return n.requantize(n.must(ops.MatMul(n.b, n.centred(0, 2, -2, 0), n.centred(3, 5, -1, 0))), -2, -1)
+}
+
+func qLinearConv(n *node) *ir.Tensor {
+	return n.requantize(n.convolve(n.centred(0, 2, 1, 0), n.centred(3, 5, 0, 0), n.optional(8)), 1, 1)
+}
+
+// requantize finishes a QLinear operator. The scales of its two operands run along the given axes of the sums.
+func (n *node) requantize(sums *ir.Tensor, leftAxis, rightAxis int) *ir.Tensor {
+	floating(n, 1)
+	left, right, result := n.spread(1, sums, leftAxis, 0), n.spread(4, sums, rightAxis, 0), n.spread(6, sums, leftAxis, 0)
+	return n.quantize(sums.Shape(), n.inputs[7].elem, func(i []ir.Index) *ir.Expr {
+		return sums.At(i...).Mul(left(i).Mul(right(i)).Div(result(i)))
+	}, n.spread(7, sums, leftAxis, 0))
+}

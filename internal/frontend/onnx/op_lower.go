@@ -1,0 +1,142 @@
+package onnx
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/ir"
+)
+
+// Limits on a lowering, which bound its time and memory.
+const (
+	maxSteps       = 1 << 20 // nodes and their inputs and outputs, with functions and loops expanded
+	numbersPerStep = 64
+	maxDepth       = 1 << 12 // of nodes that wait for others: calls, branches, and producers that come late
+)
+
+// LowerRequest says how to lower a model.
+type LowerRequest struct {
+	Inputs   []*ir.Tensor
+	Declared []valueInfoProto // what the file says of each of Inputs
+	// Values is asked for the inputs that decide a shape.
+	Values map[string]array.Array
+	// Training adds the updates of running statistics.
+	Training bool
+	// Embedded makes the model part of the builder's current layer. Nodes are
+	// then in training mode only if Training is set, and the batch may be another.
+	Embedded bool
+}
+
+// lowering is the state of one call of Lower.
+type lowering struct {
+	LowerRequest
+	b       *ir.Builder
+	model   *ModelProto
+	folder  *folder
+	weights weights
+	batch   *rebatching
+	layers  []frontend.Layer
+	labels  map[string]int
+	steps   int
+	depth   int
+}
+
+// failure carries an error from deep in an operator up to Lower.
+type failure struct{ error }
+
+func fail(err error) { panic(failure{err}) }
+
+// LowerGraph adds the model's stages to b.
+func LowerGraph(b *ir.Builder, m *ModelProto, r LowerRequest) (*frontend.Graph, error) {
+	if from, to, differ := r.fileBatch(); differ {
+		return lowerRebatched(b, m, r, from, to)
+	}
+	return lower(b, m, r, nil)
+}
+
+func lower(b *ir.Builder, m *ModelProto, r LowerRequest, batch *rebatching) (g *frontend.Graph, err error) {
+	defer func() {
+		switch caught := recover().(type) {
+		case nil:
+		case failure:
+			err = caught.error
+		default:
+			panic(caught)
+		}
+	}()
+	l := &lowering{LowerRequest: r, b: b, model: m, folder: newFolder(), batch: batch, labels: map[string]int{}}
+	first := len(b.Program().Stages)
+	top := l.newScope(m.Graph, nil)
+	top.opset = m.Opset
+	l.bindInputs(top)
+	l.bindInitializers(top)
+	g = &frontend.Graph{Program: b.Program(), Inputs: r.Inputs}
+	for i, v := range top.run() {
+		g.Outputs = l.appendOutput(g.Outputs, m.Graph.Outputs[i].Name, v)
+	}
+	g.Params, g.Layers = l.params(b.Program().Stages[first:], g.Outputs), l.layers
+	for _, input := range r.Inputs {
+		if l.folder.consulted[input] {
+			g.Specialised = append(g.Specialised, input.Name())
+		}
+	}
+	return g, nil
+}
+
+func (l *lowering) bindInputs(top *scope) {
+	for i, t := range l.Inputs {
+		declared := l.Declared[i]
+		if err := checkShape(t.Shape()); err != nil {
+			fail(fmt.Errorf("input %q: %w", declared.Name, err))
+		}
+		l.folder.sources[t] = func() (array.Array, error) { return l.given(declared.Name, t) }
+		dtype, _ := DTypeOf(declared.Type, l.b.Float())
+		if dtype.IsFloat() != t.DType().IsFloat() && !dtype.IsFloat() {
+			fail(fmt.Errorf("input %q is %s, but the model takes %s", declared.Name, t.DType(), declared.Type))
+		}
+		top.define(declared.Name, &value{tensor: cast(l.b, declared.Name, t, dtype), elem: declared.Type})
+	}
+}
+
+func (l *lowering) given(name string, t *ir.Tensor) (array.Array, error) {
+	values, ok := l.Values[name]
+	switch {
+	case !ok && l.Embedded:
+		return values, fmt.Errorf("it depends on the values of input %q", name)
+	case !ok:
+		return values, fmt.Errorf("it depends on the values of input %q, which were not given", name)
+	case !slices.Equal(values.Shape, t.Shape()):
+		return values, fmt.Errorf("input %q has shape %v, but its values have %v", name, t.Shape(), values.Shape)
+	}
+	return values.Convert(t.DType()), nil
+}
+
+func (l *lowering) appendOutput(outputs []ir.Output, name string, v *value) []ir.Output {
+	if v.tensor == nil {
+		fail(fmt.Errorf("output %q is a sequence, and only tensors can be outputs", name))
+	}
+	if slices.ContainsFunc(outputs, func(o ir.Output) bool { return o.Name == name }) {
+		return outputs
+	}
+	return append(outputs, ir.Output{Name: name, Tensor: v.tensor})
+}
+
+// spend counts steps against maxSteps.
+func (l *lowering) spend(steps int) {
+	if l.steps += min(steps, maxSteps+1); l.steps > maxSteps {
+		fail(fmt.Errorf("the graph has more than %d nodes and edges once its functions and loops are expanded", maxSteps))
+	}
+}
+
+// scan counts a pass over so many stored numbers, which many nodes may share.
+func (l *lowering) scan(numbers int) { l.spend(numbers / numbersPerStep) }
+
+// layerName returns a name that no other node has had.
+func (l *lowering) layerName(label string) string {
+	if l.labels[label]++; l.labels[label] > 1 {
+		return l.layerName(fmt.Sprintf("%s#%d", label, l.labels[label]))
+	}
+	return label
+}

@@ -1,0 +1,140 @@
+package onnx
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/ir"
+)
+
+// replicator rewrites the stages that compute one part of a batch, so that they compute all its parts at once.
+type replicator struct {
+	parts, size int
+	stacks      map[*ir.Tensor]stack // for each tensor that differs from part to part
+}
+
+// stack holds a tensor's values in all parts, one after another along an axis.
+type stack struct {
+	tensor *ir.Tensor
+	axis   int
+	extent int  // of one part on the axis
+	added  bool // the part's own tensor lacks the axis
+}
+
+// lowerInParts runs the model on each part of the batch that has the given size. A short last part is filled up with the first items.
+func lowerInParts(b *ir.Builder, m *ModelProto, r LowerRequest, size int) (*frontend.Graph, error) {
+	p, batch, part := b.Program(), r.Inputs[0].Dim(0), r.withBatch(size)
+	rep := replicator{parts: ceilDiv(batch, size), size: size, stacks: map[*ir.Tensor]stack{}}
+	for k, x := range r.Inputs {
+		filled := b.Map(x.Name(), with(x.Shape(), 0, rep.parts*size), func(i []ir.Index) *ir.Expr {
+			return x.At(with(i, 0, i[0].Mod(batch))...)
+		})
+		rep.stacks[part.Inputs[k]] = stack{tensor: filled, extent: size}
+	}
+	firstStage, firstCheck := len(p.Stages), len(p.Checks)
+	g, err := lower(b, m, part, nil)
+	if err != nil {
+		return nil, err
+	}
+	rep.replicate(p.Stages[firstStage:])
+	for k := firstCheck; k < len(p.Checks); k++ {
+		p.Checks[k].Tensor = cmp.Or(rep.stacks[p.Checks[k].Tensor].tensor, p.Checks[k].Tensor)
+	}
+	for k, o := range g.Outputs {
+		g.Outputs[k].Tensor = b.Map(o.Name, with(o.Tensor.Shape(), 0, batch), func(i []ir.Index) *ir.Expr {
+			return rep.read(o.Tensor.At(with(i, 0, i[0].Mod(size))...), i[0].Div(size))
+		})
+	}
+	return g, nil
+}
+
+// replicate replaces each stage that differs from part to part. Stacks come first, since a loop reads its later stages.
+func (r *replicator) replicate(stages []*ir.Stage) {
+	for _, s := range stages {
+		if s.Loop != nil || s.Body.Contains(isRandom) || slices.ContainsFunc(s.Reads(), r.varies) {
+			r.stacks[s.Out] = r.stackOf(s)
+		}
+	}
+	for k, s := range stages {
+		if out, varies := r.stacks[s.Out]; varies {
+			stages[k] = r.stage(s, out)
+		}
+	}
+}
+
+func isRandom(e *ir.Expr) bool { return e.Op() == ir.OpRandom }
+
+func (r *replicator) varies(e *ir.Expr) bool { return r.stacks[e.Tensor()].tensor != nil }
+
+// stackOf takes the first axis that may be the batch's, so that the stage keeps the form that the compiler knows. Failing that, it adds one.
+func (r *replicator) stackOf(s *ir.Stage) stack {
+	shape, first := s.Out.Shape(), int(truth(s.Loop != nil))
+	out := stack{axis: first, extent: 1, added: true}
+	for d := first; d < len(shape) && out.added; d++ {
+		if ordered := (s.Kind == ir.Scan || s.Kind == ir.Sort) && s.Along == d; shape[d] == r.size && !ordered {
+			out = stack{axis: d, extent: r.size}
+		}
+	}
+	out.tensor = ir.NewTensor(ir.Computed, s.Out.Name(), s.Out.DType(), put(out, shape, r.parts*out.extent)...)
+	return out
+}
+
+// put returns a part's shape or subscripts with the entry for a stack's axis.
+func put[T any](s stack, list []T, entry T) []T {
+	if s.added {
+		return slices.Insert(slices.Clone(list), s.axis, entry)
+	}
+	return with(list, s.axis, entry)
+}
+
+// locate returns where a part's element is in the stack, and whether its subscript stays within that part.
+func (s stack) locate(at []ir.Index, part ir.Index) ([]ir.Index, *ir.Expr) {
+	var own ir.Index
+	if !s.added {
+		own = at[s.axis]
+	}
+	return put(s, at, part.Times(s.extent).Add(own)), ir.InRange(own, s.extent)
+}
+
+// read returns any expression but the read of a stacked tensor as it is.
+func (r *replicator) read(e *ir.Expr, part ir.Index) *ir.Expr {
+	if !r.varies(e) {
+		return e
+	}
+	from := r.stacks[e.Tensor()]
+	at, inside := from.locate(e.Indices(), part)
+	return ir.Select(inside, from.tensor.AtOr(e.Number(), at...), ir.Const(e.DType(), e.Number()))
+}
+
+func (r *replicator) stage(s *ir.Stage, out stack) *ir.Stage {
+	if s.Kind == ir.Scatter {
+		part := ir.NewVar("part", r.parts)
+		s = r.inPart(s, part.Index())
+		target, inside := out.locate(s.Target, part.Index())
+		s.Out, s.Over, s.Target = out.tensor, slices.Concat([]*ir.Var{part}, s.Over), target
+		s.Body = ir.Select(inside, s.Body, s.Reducer.Identity(s.Body.DType()))
+		return s
+	}
+	whole := ir.NewVar("i", out.tensor.Dim(out.axis))
+	s = r.inPart(s, whole.Index().Div(out.extent))
+	if !out.added {
+		s = s.Substitute(map[*ir.Var]ir.Index{s.Axes[out.axis]: whole.Index().Mod(out.extent)})
+	} else if s.Kind == ir.Scan || s.Kind == ir.Sort {
+		s.Along++
+	}
+	s.Out, s.Axes = out.tensor, put(out, s.Axes, whole)
+	return s
+}
+
+// inPart returns a copy of s that reads the values of a part, and draws the random numbers that follow the last part's.
+func (r *replicator) inPart(s *ir.Stage, part ir.Index) *ir.Stage {
+	return s.Rewrite(func(e *ir.Expr) *ir.Expr {
+		if isRandom(e) {
+			counter := e.Args()[1].Index()
+			_, last := counter.Bounds()
+			return e.WithCounter(ir.Value(counter.AddTimes(part, last+1)))
+		}
+		return r.read(e, part)
+	})
+}

@@ -1,0 +1,96 @@
+package onnx
+
+import (
+	"math"
+
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/ir"
+)
+
+const asProduct = "A matrix product, so its work grows with the square of the length."
+
+const maxTransform = 1 << 14
+
+var spectralOperators = []operator{
+	{"DFT", 17, 1, 3, fourier, asProduct + " Not the one-sided inverse."},
+	{"STFT", 17, 2, 4, shortTimeFourier, asProduct},
+}
+
+// signal returns the first input, whose last axis holds real parts, and perhaps imaginary ones.
+func (n *node) signal() *ir.Tensor {
+	x := n.floats(0, 2)
+	n.require(x.Dim(-1) == 1 || x.Dim(-1) == 2, "its input has shape %v, but the last axis must have size 1 or 2", x.Shape())
+	return x
+}
+
+// transform applies the discrete Fourier transform of a length along an axis. The direction is -1 forwards and 1 back.
+func (n *node) transform(x *ir.Tensor, axis, length int, direction float64, onesided bool) *ir.Tensor {
+	n.require(length > 0 && length <= maxTransform, "length %d is outside 1 to %d", length, maxTransform)
+	bins, samples, last, scale := length, min(length, x.Dim(axis)), x.Rank()-1, 1.0
+	if onesided {
+		bins = length/2 + 1
+	}
+	if direction > 0 {
+		scale = 1 / float64(length)
+	}
+	// Multiplying by a root of unity is a real 2 x 2 matrix. The table is made here, since a float32 angle is too coarse.
+	n.scan(4 * length)
+	var matrices []float64
+	for k := range length {
+		sin, cos := math.Sincos(direction * 2 * math.Pi * float64(k) / float64(length))
+		matrices = append(matrices, scale*cos, -scale*sin, scale*sin, scale*cos)
+	}
+	table := constant(n.name, array.FromFloats(x.DType(), matrices, length, 2, 2))
+	roots := n.compute([]int{bins, 2, samples, x.Dim(last)}, func(i []ir.Index) *ir.Expr {
+		return table.At(ir.Binary(ir.OpRem, ir.Value(i[0]).Mul(ir.Value(i[2])), ir.Num(float64(length))).Index(), i[1], i[3])
+	})
+	return n.sumOver(with(with(x.Shape(), axis, bins), last, 2), []int{samples, x.Dim(last)}, func(i, k []ir.Index) *ir.Expr {
+		return x.At(with(with(i, axis, k[0]), last, k[1])...).Mul(roots.At(i[axis], i[last], k[0], k[1]))
+	})
+}
+
+func fourier(n *node) *ir.Tensor {
+	x, axis, direction, onesided := n.signal(), -2, -1.0, n.flag("onesided")
+	if n.opset < 20 {
+		axis = n.intAttr("axis", 1)
+	} else if n.has(2) {
+		axis = n.knownInt(2)
+	}
+	axis = n.axis(axis, x.Rank())
+	n.require(axis < x.Rank()-1, "the last axis holds real and imaginary parts, and cannot be transformed")
+	if n.flag("inverse") {
+		n.require(!onesided, "the one-sided inverse is not supported")
+		direction = 1
+	}
+	length := x.Dim(axis)
+	if n.has(1) {
+		length = n.knownInt(1)
+	}
+	return n.transform(x, axis, length, direction, onesided)
+}
+
+func shortTimeFourier(n *node) *ir.Tensor {
+	x, step, taper := n.floats(0, 2), n.knownInt(1), n.like(2)
+	if x.Rank() == 2 { // PyTorch leaves out the last axis of a real signal.
+		x = n.reshape(x, append(x.Shape(), 1))
+	} else {
+		n.signal()
+	}
+	n.require(x.Rank() == 3, "its input has shape %v, but needs 3 axes", x.Shape())
+	length := x.Dim(1)
+	if n.has(3) {
+		length = n.knownInt(3)
+	} else if taper != nil {
+		length = taper.Len()
+	}
+	n.shaped(2, length)
+	n.require(step > 0 && length > 0 && length <= x.Dim(1), "frames of %d, %d apart, do not fit %d samples", length, step, x.Dim(1))
+	frames := n.compute([]int{x.Dim(0), (x.Dim(1)-length)/step + 1, length, x.Dim(2)}, func(i []ir.Index) *ir.Expr {
+		sample := x.At(i[0], i[1].Times(step).Add(i[2]), i[3])
+		if taper != nil {
+			return sample.Mul(taper.At(i[2]))
+		}
+		return sample
+	})
+	return n.transform(frames, 2, length, -1, n.intAttr("onesided", 1) != 0)
+}

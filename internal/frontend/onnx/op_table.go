@@ -1,0 +1,84 @@
+package onnx
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/latte/latte/internal/ir"
+)
+
+// This file lowers the nodes of an ONNX graph to stages.
+//
+// Each file holds one family of operators and its rows of the table. An operator reads
+// its inputs and attributes through a node, whose methods end the lowering with an error
+// when something is amiss. An attribute that no one has read is refused.
+
+// newestOpset is the last version of the default operator set whose rules are known.
+const newestOpset = 26
+
+// many stands for any number of inputs.
+const many = math.MaxInt
+
+// operator is a row of the table.
+type operator struct {
+	name  string
+	since int // the first opset that has it in a form that is supported
+	// least inputs must be present, and there are no more than most.
+	least, most int
+	// lower returns the first output, unless it has set that like the others.
+	lower func(*node) *ir.Tensor
+	note  string // for the manual
+}
+
+type family struct {
+	title     string
+	operators []operator
+}
+
+func families() []family {
+	return []family{
+		{"Element-wise arithmetic and logic", arithmeticOperators},
+		{"Activations", activationOperators},
+		{"Conversions and quantisation", conversionOperators},
+		{"Products and convolutions", productOperators},
+		{"Pooling", poolingOperators},
+		{"Normalisation", normalisationOperators},
+		{"Reductions", reductionOperators},
+		{"Resampling", resamplingOperators},
+		{"Attention", attentionOperators},
+		{"Recurrent nets", recurrentOperators},
+		{"Spectra", spectralOperators},
+		{"Losses", lossOperators},
+		{"Constants", constantOperators},
+		{"Random numbers", randomOperators},
+		{"Shapes", shapeOperators},
+		{"Slicing and joining", slicingOperators},
+		{"Indexing", indexingOperators},
+		{"Control flow", controlOperators},
+		{"Sequences", sequenceOperators},
+	}
+}
+
+// table finds an operator by name. It is filled by init, since operators with graphs refer to it.
+var table = map[functionID]operator{}
+
+func init() {
+	for _, f := range families() {
+		for _, op := range f.operators {
+			table[functionID{Name: op.name}] = op
+		}
+	}
+}
+
+// Manual returns the table as Markdown.
+func Manual() string {
+	var page strings.Builder
+	for _, f := range families() {
+		fmt.Fprintf(&page, "\n## %s\n\n| Operator | From opset | Notes |\n|---|---|---|\n", f.title)
+		for _, op := range f.operators {
+			fmt.Fprintf(&page, "| %s | %d | %s |\n", op.name, op.since, op.note)
+		}
+	}
+	return page.String()
+}

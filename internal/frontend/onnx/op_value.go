@@ -1,0 +1,154 @@
+package onnx
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/frontend/ops"
+	"github.com/latte/latte/internal/ir"
+)
+
+// Limits on a shape.
+const (
+	maxElements = 1 << 40
+	maxSize     = 1 << 30 // of a kernel, stride, pad or block, so that products of two stay in range
+)
+
+// value is what an edge of the graph carries: a tensor, or a sequence whose length is known.
+type value struct {
+	tensor *ir.Tensor
+	elem   DataType // may be narrower than the tensor's type
+	items  []*value
+}
+
+// DTypeOf returns the type that values of an ONNX type are computed in.
+func DTypeOf(elem DataType, float ir.DType) (ir.DType, error) {
+	if elem == TypeBFloat16 {
+		return 0, errors.New("element type bfloat16 is supported only for stored tensors")
+	}
+	return storedDType(elem, float)
+}
+
+func storedDType(elem DataType, float ir.DType) (ir.DType, error) {
+	stored, err := elem.Scalar()
+	if stored.DType() == ir.F32 {
+		return float, err
+	}
+	return stored.DType(), err
+}
+
+func (n *node) dtype(elem DataType) ir.DType {
+	dtype, err := DTypeOf(elem, n.b.Float())
+	n.check(err)
+	return dtype
+}
+
+func elementType(dtype ir.DType) DataType {
+	return [...]DataType{ir.F32: TypeFloat, ir.F64: TypeDouble, ir.I32: typeInt32, ir.I64: TypeInt64, ir.U8: TypeUint8, ir.Bool: TypeBool}[dtype]
+}
+
+// ranges holds the limits of the integer types below 64 bits.
+var ranges = map[DataType]struct{ low, high float64 }{
+	TypeInt8: {-1 << 7, 1<<7 - 1}, typeInt16: {-1 << 15, 1<<15 - 1}, typeInt32: {-1 << 31, 1<<31 - 1},
+	TypeUint8: {0, 1<<8 - 1}, TypeUint16: {0, 1<<16 - 1}, typeUint32: {0, 1<<32 - 1},
+}
+
+// staysInRange lists the operators whose uint64 results fit int64 if their inputs do.
+var staysInRange = []string{
+	"Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
+	"Div", "Max", "Min", "Mod", "Where", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "ReduceMax", "ReduceMin",
+}
+
+// wrap makes an integer that is computed in a wider type overflow as its own type would.
+func (n *node) wrap(t *ir.Tensor, elem DataType) *ir.Tensor {
+	limits, narrow := ranges[elem]
+	switch {
+	case elem == elementType(t.DType()) || slices.Contains(staysInRange, n.proto.Op.Name):
+		return t
+	case elem == TypeUint64:
+		n.failf("a uint64 result is not supported, as it may not fit int64")
+	case !narrow:
+		return t
+	}
+	low, mask := ir.Num(limits.low), ir.Num(limits.high-limits.low)
+	return n.each(t, func(x *ir.Expr) *ir.Expr { return x.Sub(low).And(mask).Add(low) })
+}
+
+// each adds a Map of one tensor's elements.
+func (n *node) each(t *ir.Tensor, f func(x *ir.Expr) *ir.Expr) *ir.Tensor {
+	return ops.Apply(n.b, n.name, t, f)
+}
+
+func (n *node) cast(t *ir.Tensor, dtype ir.DType) *ir.Tensor { return cast(n.b, n.name, t, dtype) }
+
+func cast(b *ir.Builder, name string, t *ir.Tensor, dtype ir.DType) *ir.Tensor {
+	if t.DType() == dtype {
+		return t
+	}
+	return ops.Apply(b, name, t, func(x *ir.Expr) *ir.Expr { return x.Cast(dtype) })
+}
+
+func checkShape(shape []int) error {
+	elements, err := storage.U8.Bytes(shape)
+	if elements == 0 && err == nil {
+		elements = volume(slices.DeleteFunc(slices.Clone(shape), func(size int) bool { return size == 0 }))
+	}
+	if elements > maxElements {
+		return fmt.Errorf("shape %v has more than 2^40 elements", shape)
+	}
+	return err
+}
+
+func volume(shape []int) int { return array.Array{Shape: shape}.Len() }
+
+// with returns a copy of a shape or of subscripts, with one entry replaced.
+func with[T any](list []T, at int, entry T) []T {
+	list = slices.Clone(list)
+	list[at] = entry
+	return list
+}
+
+// without returns a copy of a shape or of subscripts, with one entry left out.
+func without[T any](list []T, at int) []T { return slices.Concat(list[:at], list[at+1:]) }
+
+func constant(name string, a array.Array) *ir.Tensor {
+	return ir.NewConstant(name, a.DType, a.Data, a.Shape...)
+}
+
+// copyOf is constant for an array that may map a file, which the program can outlive.
+func copyOf(name string, a array.Array) *ir.Tensor {
+	a.Data = slices.Clone(a.Data)
+	return constant(name, a)
+}
+
+func intConstant(name string, values []int, shape ...int) *ir.Tensor {
+	wide := make([]int64, len(values))
+	for i, v := range values {
+		wide[i] = int64(v)
+	}
+	return constant(name, array.Of(wide, shape...))
+}
+
+// constantOf copies a stored tensor into the program, once.
+func (l *lowering) constantOf(t *tensorProto, name string) *value {
+	if l.folder.copied[t] == nil {
+		a, err := load(t, l.b.Float())
+		if err != nil {
+			fail(err)
+		}
+		l.folder.copied[t] = &value{tensor: copyOf(name, a), elem: t.Type}
+	}
+	return l.folder.copied[t]
+}
+
+// load returns a stored tensor in the type that it is computed in.
+func load(t *tensorProto, float ir.DType) (array.Array, error) {
+	a, err := t.Array()
+	if err == nil && a.DType == ir.F32 {
+		a = a.Convert(float)
+	}
+	return a, err
+}

@@ -1,0 +1,79 @@
+package frontend
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/message"
+)
+
+// Batched reports whether the input's first axis is a batch of any size.
+func (in Input) Batched() bool { return len(in.Shape) > 0 && in.Shape[0] < 0 }
+
+// Items returns the size of the batch.
+func (g *Graph) Items() int {
+	if len(g.Inputs) == 0 || g.Inputs[0].Rank() == 0 {
+		return 1
+	}
+	return g.Inputs[0].Dim(0)
+}
+
+// Trained returns the tensors of the parameters that a solver changes.
+func (g *Graph) Trained() (tensors []*ir.Tensor) {
+	for _, p := range g.Params {
+		if p.Trained {
+			tensors = append(tensors, p.Tensor)
+		}
+	}
+	return tensors
+}
+
+// Find returns the tensor of the parameter, layer or input with that name. Its error is to follow the model's name.
+func (g *Graph) Find(name string) (*ir.Tensor, error) {
+	var names []string
+	var tensors []*ir.Tensor
+	for _, p := range g.Params {
+		names, tensors = append(names, p.Tensor.Name()), append(tensors, p.Tensor)
+	}
+	for _, layer := range g.Layers {
+		if layer.Value != nil {
+			names, tensors = append(names, layer.Name), append(tensors, layer.Value)
+		}
+	}
+	for _, input := range g.Inputs {
+		names, tensors = append(names, input.Name()), append(tensors, input)
+	}
+	if i := slices.Index(names, name); i >= 0 {
+		return tensors[i], nil
+	}
+	return nil, fmt.Errorf("has no layer, parameter or input %q%s", name, message.DidYouMean(name, names))
+}
+
+// Accuracy returns the name of the first metric that a layer of type accuracy computes, or "".
+func (g *Graph) Accuracy() string {
+	for _, metric := range g.Metrics {
+		if slices.ContainsFunc(g.Layers, func(l Layer) bool { return l.Name == metric.Name && strings.EqualFold(l.Type, "accuracy") }) {
+			return metric.Name
+		}
+	}
+	return ""
+}
+
+// LayerParams counts the elements of the parameters that each layer is the first to read.
+func (g *Graph) LayerParams() map[string]int64 {
+	unclaimed, counts := map[*ir.Tensor]bool{}, map[string]int64{}
+	for _, p := range g.Params {
+		unclaimed[p.Tensor] = true
+	}
+	for _, stage := range g.Program.Stages {
+		for _, read := range stage.Reads() {
+			if t := read.Tensor(); unclaimed[t] {
+				counts[stage.Layer] += int64(t.Len())
+				delete(unclaimed, t)
+			}
+		}
+	}
+	return counts
+}

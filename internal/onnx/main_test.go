@@ -1,9 +1,0 @@
-package onnx_test
-
-import (
-	"testing"
-
-	"github.com/latte/latte/internal/testenv"
-)
-
-func TestMain(m *testing.M) { testenv.MainUnoptimised(m) }

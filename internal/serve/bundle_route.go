@@ -1,0 +1,81 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/latte/latte/internal/message"
+)
+
+// Route serves a call with the variant of its batch size, or else in parts. With no inputs it takes the largest variant.
+func (m *Machine) Route(_ context.Context, inputs Tensors) (*Route, error) {
+	variants := m.bundle.For(Infer)
+	largest := variants[0]
+	items, err := m.bundle.items(largest, inputs)
+	if err != nil {
+		return nil, err
+	}
+	route := &Route{Inputs: m.bundle.resized(largest.Inputs, items), Outputs: slices.Clone(largest.Outputs)}
+	if !largest.Itemwise || items < 1 {
+		route.Inputs, route.Parts = largest.Inputs, []Part{{Variant: largest.Name(), Items: 1}}
+		return route, largest.accepts(inputs)
+	}
+	for i := range route.Outputs {
+		route.Outputs[i].Shape = withBatch(route.Outputs[i].Shape, items)
+	}
+	var sizes []int
+	for _, v := range variants {
+		sizes = append(sizes, v.Batch)
+	}
+	Split(items, sizes, func(size, first int) {
+		route.Parts = append(route.Parts, Part{Variant: variants[slices.Index(sizes, size)].Name(), First: first, Items: items})
+	})
+	return route, nil
+}
+
+// accepts explains why a variant that cannot be run in parts does not take these inputs.
+func (v *Variant) accepts(inputs Tensors) error {
+	for _, spec := range v.Inputs {
+		if t, given := inputs[spec.Name]; given && !slices.Equal(t.Shape(), spec.Shape) {
+			return fmt.Errorf("input %q has shape %v, but the bundle was built for %v", spec.Name, t.Shape(), spec.Shape)
+		}
+	}
+	return nil
+}
+
+// items checks the names of a call's inputs, and returns its batch size.
+func (m *Manifest) items(v *Variant, inputs Tensors) (int, error) {
+	names := Names(m.Inputs)
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		if !slices.Contains(names, name) {
+			return 0, fmt.Errorf("the bundle has no input %q%s; its inputs are %q", name, message.DidYouMean(name, names), names)
+		}
+	}
+	for _, spec := range v.Inputs {
+		if shape := inputs[spec.Name].Shape(); m.Batched(spec.Name) && len(shape) > 0 {
+			return shape[0], nil
+		}
+	}
+	return v.Batch, nil
+}
+
+// Batched reports whether an input's first axis is the batch.
+func (m *Manifest) Batched(input string) bool {
+	return slices.ContainsFunc(m.Inputs, func(s Spec) bool { return s.Name == input && len(s.Shape) > 0 && s.Shape[0] < 0 })
+}
+
+func (m *Manifest) resized(inputs []Spec, items int) []Spec {
+	inputs = slices.Clone(inputs)
+	for i := range inputs {
+		if m.Batched(inputs[i].Name) {
+			inputs[i].Shape = withBatch(inputs[i].Shape, items)
+		}
+	}
+	return inputs
+}
+
+func withBatch(shape []int, items int) []int {
+	return append([]int{items}, shape[min(1, len(shape)):]...)
+}

@@ -1,8 +1,0 @@
-//go:build !darwin
-
-package target
-
-import "math"
-
-// physicalMemory sets no bound here, where /proc/meminfo gives a better one.
-func physicalMemory() int64 { return math.MaxInt64 }
