@@ -9,12 +9,11 @@ import (
 	"sync"
 	"unsafe"
 
-	_ "github.com/latte/latte/codegen/c"
+	cgen "github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/device/cpu"
 	"github.com/latte/latte/internal/device/cpu/executor"
-	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 )
@@ -126,7 +125,7 @@ func newGEMM(f gemmForm) (*gemm, error) {
 		return nil, err
 	}
 	options := device.Options()
-	p, err := compiler.Compile(f.program(), generator.C(options.Target, options.Threads), compiler.Options{})
+	p, err := compiler.Compile(f.program(), cgen.Backend(options.Target, options.Threads), compiler.Options{})
 	if err != nil {
 		return nil, err
 	}

@@ -11,17 +11,16 @@ import (
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/device/host"
-	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 )
 
-func init() {
-	generator.C = func(cpu host.CPU, threads int) compiler.Backend { return newBackend(cpu, threads, 0) }
-	generator.PipelinedC = newBackend
-}
+// Backend returns the code generator for a CPU. Like all of codegen, it is outside the promise of compatibility.
+func Backend(cpu host.CPU, threads int) compiler.Backend { return Pipelined(cpu, threads, 0) }
 
-func newBackend(cpu host.CPU, threads, imageBlock int) compiler.Backend {
+// Pipelined is Backend for the pipeline strategy: it takes blocks of so many images
+// through as many layers as it can, and not only where that is sure to pay.
+func Pipelined(cpu host.CPU, threads, imageBlock int) compiler.Backend {
 	return &backend{cpu: cpu, threads: max(threads, 1), imageBlock: imageBlock}
 }
 

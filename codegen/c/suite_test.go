@@ -7,11 +7,11 @@ import (
 	"slices"
 	"testing"
 
+	cgen "github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/device/cpu"
 	"github.com/latte/latte/internal/device/host"
-	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
@@ -36,7 +36,7 @@ func separate(t *testing.T, targetName string, runner []string, command ...strin
 	}
 	command[0] = testenv.Tool(t, command[0])
 	device := cpu.Standalone{Compiler: command, Runner: runner, Target: processor}
-	return judge.Machine{Backend: generator.C(processor, 3), Device: device, Options: compiler.Options{Verify: true}}
+	return judge.Machine{Backend: cgen.Backend(processor, 3), Device: device, Options: compiler.Options{Verify: true}}
 }
 
 func forms(names ...string) []suite.Case {
@@ -92,7 +92,7 @@ func TestChannelBlocks(t *testing.T) {
 }
 
 func TestPipelines(t *testing.T) {
-	for _, backend := range []compiler.Backend{generator.C(host.OwnCPU(), 3), generator.PipelinedC(host.OwnCPU(), 3, 2)} {
+	for _, backend := range []compiler.Backend{cgen.Backend(host.OwnCPU(), 3), cgen.Pipelined(host.OwnCPU(), 3, 2)} {
 		m := ownMachine(t)
 		m.Backend = backend
 		suite.Run(t, m, ir.F32, suite.Stacks())
@@ -134,9 +134,9 @@ func TestExactPrograms(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite
 
 func TestCorners(t *testing.T) {
 	for name, backend := range map[string]compiler.Backend{
-		"few threads":  generator.C(host.OwnCPU(), 3),
-		"many threads": generator.C(host.OwnCPU(), 64),
-		"pipelined":    generator.PipelinedC(host.OwnCPU(), 3, 2),
+		"few threads":  cgen.Backend(host.OwnCPU(), 3),
+		"many threads": cgen.Backend(host.OwnCPU(), 64),
+		"pipelined":    cgen.Pipelined(host.OwnCPU(), 3, 2),
 	} {
 		m := ownMachine(t)
 		m.Backend = backend

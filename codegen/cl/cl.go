@@ -8,12 +8,10 @@ import (
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/device/host"
-	"github.com/latte/latte/internal/generator"
 )
 
-func init() { generator.OpenCL = newBackend }
-
-func newBackend(device host.GPU) compiler.Backend {
+// Backend returns the code generator for a device. Like all of codegen, it is outside the promise of compatibility.
+func Backend(device host.GPU) compiler.Backend {
 	d := dialect
 	if device.F64 {
 		d.Prelude = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable"

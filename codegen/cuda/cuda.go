@@ -8,12 +8,11 @@ import (
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/device/host"
-	"github.com/latte/latte/internal/generator"
 )
 
-func init() { generator.CUDA = newBackend }
-
-func newBackend(card host.GPU, precision string) compiler.Backend {
+// Backend returns the code generator for a card. Like all of codegen, it is outside the promise of compatibility.
+// With the precision "tf32" or "bf16", sums of float32 products may use tensor cores.
+func Backend(card host.GPU, precision string) compiler.Backend {
 	return gpu.Backend(card, dialect, map[string]gpu.Precision{"tf32": gpu.TF32, "bf16": gpu.BF16}[precision])
 }
 

@@ -3,9 +3,8 @@ package autotune
 import (
 	"testing"
 
-	_ "github.com/latte/latte/codegen/c"
+	cgen "github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/device/cpu"
-	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -16,7 +15,7 @@ func TestThePeakIsMeasuredOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	for hardware, threads := range map[string]int{"cores": 1, "another device": 0} {
-		m := Machine{hardware, generator.C(device.Options().Target, 1), device, ir.F64, threads}
+		m := Machine{hardware, cgen.Backend(device.Options().Target, 1), device, ir.F64, threads}
 		measured, err := m.Peak(t.Context())
 		if err != nil || !(measured.GFLOPS > 0 && measured.GBPerSecond > 0) {
 			t.Fatal(hardware, measured, err)

@@ -8,10 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	_ "github.com/latte/latte/codegen/c"
+	cgen "github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/device/cpu"
 	"github.com/latte/latte/internal/device/host"
-	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/runtime"
 )
 
@@ -21,13 +20,13 @@ func openCPU(o backendOptions) (*Target, error) {
 		return nil, err
 	}
 	resolved := device.Options()
-	code := generator.C(resolved.Target, resolved.Threads)
+	code := cgen.Backend(resolved.Target, resolved.Threads)
 	if resolved.Strategy == cpu.Pipeline {
 		images, err := pipelineBlock()
 		if err != nil {
 			return nil, err
 		}
-		code = generator.PipelinedC(resolved.Target, resolved.Threads, images)
+		code = cgen.Pipelined(resolved.Target, resolved.Threads, images)
 	}
 	return &Target{
 		Hardware: fmt.Sprintf("%s, %d threads", resolved.Target.Name, resolved.Threads), Threads: resolved.Threads, Instances: resolved.Threads,
@@ -67,5 +66,5 @@ func onCPU(precision string) string {
 // ForCPU returns a target that only generates code, for a kind of CPU. Its hardware
 // has a name of its own, so that no tuning record of this machine's applies to it.
 func ForCPU(kind host.CPU, threads int, precision string) *Target {
-	return &Target{Name: "c", Precision: onCPU(precision), Hardware: "any " + kind.Name, Backend: generator.C(kind, threads)}
+	return &Target{Name: "c", Precision: onCPU(precision), Hardware: "any " + kind.Name, Backend: cgen.Backend(kind, threads)}
 }

@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	_ "github.com/latte/latte/codegen/cl"
-	_ "github.com/latte/latte/codegen/cuda"
+	"github.com/latte/latte/codegen/cl"
+	cudagen "github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/device/gpu/cuda"
 	"github.com/latte/latte/internal/device/gpu/opencl"
 	"github.com/latte/latte/internal/device/host"
-	"github.com/latte/latte/internal/generator"
 )
 
 // gpuInstances lets one call's copies overlap another's kernels. More would only wait for the device.
@@ -23,7 +22,7 @@ func openCUDA(o backendOptions) (*Target, error) {
 		return nil, err
 	}
 	gpu := device.GPU()
-	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: generator.CUDA(gpu, o.Precision), Device: device}, nil
+	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cudagen.Backend(gpu, o.Precision), Device: device}, nil
 }
 
 func openOpenCL(o backendOptions) (*Target, error) {
@@ -38,7 +37,7 @@ func openOpenCL(o backendOptions) (*Target, error) {
 	case o.Precision == "fp64" && !gpu.F64:
 		return nil, fmt.Errorf("%s has no float64: use the precision fp32", gpu.Name)
 	}
-	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: generator.OpenCL(gpu), Device: device}, nil
+	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cl.Backend(gpu), Device: device}, nil
 }
 
 // findCUDA names the compiler too if both it and the driver are missing.
@@ -73,5 +72,5 @@ func findOpenCL(context.Context) (devices []Backend, _ error) {
 
 // ForCard returns a target that only generates code, for a card that need not be at hand.
 func ForCard(card host.GPU, precision string) *Target {
-	return &Target{Name: "cuda", Precision: precision, Hardware: card.Name, Backend: generator.CUDA(card, precision)}
+	return &Target{Name: "cuda", Precision: precision, Hardware: card.Name, Backend: cudagen.Backend(card, precision)}
 }

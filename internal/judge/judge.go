@@ -9,11 +9,10 @@ import (
 	"math"
 	"slices"
 
-	_ "github.com/latte/latte/codegen/c"
+	cgen "github.com/latte/latte/codegen/c"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/device/cpu"
-	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 )
@@ -36,7 +35,7 @@ func CPU(options cpu.Options) (Machine, error) {
 		return Machine{}, err
 	}
 	options = device.Options()
-	return Machine{generator.C(options.Target, options.Threads), device, compiler.Options{Verify: true}}, nil
+	return Machine{cgen.Backend(options.Target, options.Threads), device, compiler.Options{Verify: true}}, nil
 }
 
 // Run is Machine.Run on the Chosen machine.

@@ -4,14 +4,13 @@ import (
 	"fmt"
 	"os"
 
-	_ "github.com/latte/latte/codegen/cl"
-	_ "github.com/latte/latte/codegen/cuda"
+	"github.com/latte/latte/codegen/cl"
+	cudagen "github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/device/cpu"
 	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/device/gpu/cuda"
 	"github.com/latte/latte/internal/device/gpu/opencl"
-	"github.com/latte/latte/internal/generator"
 )
 
 // Chosen returns the machine that LATTE_TEST_BACKEND names, or else the host, so that one suite judges
@@ -26,13 +25,13 @@ func Chosen() (Machine, error) {
 		if err != nil {
 			return Machine{}, err
 		}
-		return Machine{generator.CUDA(device.GPU(), "fp32"), device, verified}, nil
+		return Machine{cudagen.Backend(device.GPU(), "fp32"), device, verified}, nil
 	case "opencl":
 		device, err := opencl.Open(guarded)
 		if err != nil {
 			return Machine{}, err
 		}
-		return Machine{generator.OpenCL(device.GPU()), device, verified}, nil
+		return Machine{cl.Backend(device.GPU()), device, verified}, nil
 	default:
 		return Machine{}, fmt.Errorf("LATTE_TEST_BACKEND is %q: use c, cuda or opencl", name)
 	}

@@ -6,12 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	cudagen "github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/device/gpu/cuda"
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge/suite"
 	"github.com/latte/latte/internal/judge/testenv"
@@ -67,7 +67,7 @@ func compileForCard(t *testing.T, p *ir.Program, card host.GPU, precision string
 	t.Helper()
 	_, err := cuda.NVRTCVersion()
 	testenv.Require(t, err)
-	planned, err := compiler.Compile(p, generator.CUDA(card, precision), compiler.Options{})
+	planned, err := compiler.Compile(p, cudagen.Backend(card, precision), compiler.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

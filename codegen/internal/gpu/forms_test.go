@@ -6,11 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/latte/latte/codegen/cl"
+	cudagen "github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
@@ -150,7 +151,7 @@ func TestABatchOf65536(t *testing.T) {
 func TestNormalisationsOfOneRowShareALaunch(t *testing.T) {
 	p := newProgram(t)
 	normalisation(p)
-	if launches := p.plan(generator.CUDA(host.H100(), "tf32")).Launches; len(launches) != 1 {
+	if launches := p.plan(cudagen.Backend(host.H100(), "tf32")).Launches; len(launches) != 1 {
 		t.Errorf("%d launches, want 1", len(launches))
 	}
 }
@@ -159,7 +160,7 @@ func TestIndicesAreWideOnlyWhereTheyMustBe(t *testing.T) {
 	for size, want := range map[int]string{1 << 20: "const int task", 1 << 32: "const long long task"} {
 		p := newProgram(t)
 		p.output(ops.Apply(p.Builder, "relu", ir.NewTensor(ir.Input, "x", ir.F32, size), ops.ReLU))
-		if source := p.plan(generator.CUDA(host.H100(), "tf32")).Kernels[0].Source; !strings.Contains(source, want) || !strings.Contains(source, "float4") {
+		if source := p.plan(cudagen.Backend(host.H100(), "tf32")).Kernels[0].Source; !strings.Contains(source, want) || !strings.Contains(source, "float4") {
 			t.Errorf("want %q and 16-byte accesses in\n%s", want, source)
 		}
 	}
@@ -172,12 +173,12 @@ func TestLimitsOfASmallDeviceHold(t *testing.T) {
 	for _, build := range largeForms {
 		build(p)
 	}
-	for _, k := range p.plan(generator.OpenCL(small)).Kernels {
+	for _, k := range p.plan(cl.Backend(small)).Kernels {
 		if k.Threads > small.MaxThreads || int(k.Scratch) > small.SharedBytes {
 			t.Errorf("%s takes %d threads and %d bytes", k.Schedule, k.Threads, k.Scratch)
 		}
 	}
 	p.output(ops.Apply(p.Builder, "relu", ir.NewTensor(ir.Input, "x", ir.F64, 3), ops.ReLU))
-	_, err := compiler.Compile(p.Program(), generator.OpenCL(small), compiler.Options{})
+	_, err := compiler.Compile(p.Program(), cl.Backend(small), compiler.Options{})
 	testenv.WantError(t, err, "float64", small.Name)
 }

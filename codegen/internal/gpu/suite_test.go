@@ -8,12 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	_ "github.com/latte/latte/codegen/cl"
-	_ "github.com/latte/latte/codegen/cuda"
+	"github.com/latte/latte/codegen/cl"
+	cudagen "github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/device/gpu"
-	"github.com/latte/latte/internal/generator"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/suite"
@@ -29,9 +28,9 @@ func machine(t *testing.T, backend, precision string, choose kernel.Chooser) jud
 	t.Helper()
 	checked := os.Getenv(underChecker) != ""
 	device := suite.OpenDevice(t, backend, gpu.Options{Guard: !checked, Apart: checked})
-	m := judge.Machine{Backend: generator.OpenCL(device.GPU()), Device: device, Options: compiler.Options{Verify: true, Choose: choose}}
+	m := judge.Machine{Backend: cl.Backend(device.GPU()), Device: device, Options: compiler.Options{Verify: true, Choose: choose}}
 	if backend == "cuda" {
-		m.Backend = generator.CUDA(device.GPU(), precision)
+		m.Backend = cudagen.Backend(device.GPU(), precision)
 	}
 	return m
 }
