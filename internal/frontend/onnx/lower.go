@@ -18,7 +18,7 @@ func (m *Model) Lower(r frontend.Request) (*frontend.Graph, error) {
 	if err != nil {
 		return nil, m.blame(err)
 	}
-	g, err := LowerGraph(ir.NewBuilder(&ir.Program{}, r.Float), m.proto, LowerRequest{
+	g, err := lowerGraph(ir.NewBuilder(&ir.Program{}, r.Float), m.proto, request{
 		Inputs: inputs, Declared: m.inputs, Values: r.Values, Training: r.Training,
 	})
 	if err == nil {
@@ -43,7 +43,7 @@ func (m *Model) Import(b *ir.Builder, inputs []*ir.Tensor, training bool) ([]ir.
 			return nil, nil, m.blame(err)
 		}
 	}
-	g, err := LowerGraph(b, m.proto, LowerRequest{Inputs: inputs, Declared: m.inputs, Training: training, Embedded: true})
+	g, err := lowerGraph(b, m.proto, request{Inputs: inputs, Declared: m.inputs, Training: training, Embedded: true})
 	if err != nil {
 		return nil, nil, m.blame(err)
 	}
@@ -86,7 +86,7 @@ func (m *Model) settleInputs(r frontend.Request) ([]*ir.Tensor, error) {
 				return nil, err
 			}
 		}
-		dtype, _ := DTypeOf(input.Type, r.Float) // Open has checked it.
+		dtype, _ := computedDType(input.Type, r.Float) // Open has checked it.
 		tensors[i] = ir.NewTensor(ir.Input, input.Name, dtype, shape...)
 	}
 	return tensors, nil

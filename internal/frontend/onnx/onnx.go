@@ -1,4 +1,11 @@
 // Package onnx reads ONNX models, lowers them to stages, and writes trained weights back.
+//
+// The proto_ files decode and rewrite the protocol buffers, and leave tensor data in the memory that it was
+// decoded from. A lowering then walks the graph, scope by scope, and folds what decides a shape as it goes.
+//
+// Each op_ file holds one family of operators and its rows of the table. An operator reads
+// its inputs and attributes through a node, whose methods end the lowering with an error
+// when something is amiss. An attribute that no one has read is refused.
 package onnx
 
 import (
@@ -19,7 +26,7 @@ type Model struct {
 	content  []byte
 	file     *storage.Mapped // nil after Parse, like external
 	external externalFiles
-	proto    *ModelProto
+	proto    *modelProto
 	inputs   []valueInfoProto // those that no initializer supplies
 }
 
@@ -55,7 +62,7 @@ func (m *Model) load(content []byte) (err error) {
 	if bytes.HasPrefix(content, []byte("version https://git-lfs")) {
 		return errors.New("it is a Git LFS pointer, not the model: fetch that with `git lfs pull`")
 	}
-	if m.proto, err = DecodeModel(content); err != nil {
+	if m.proto, err = decodeModel(content); err != nil {
 		return err
 	}
 	if err := supported(m.proto); err != nil {
@@ -63,10 +70,10 @@ func (m *Model) load(content []byte) (err error) {
 	}
 	for _, t := range m.proto.Tensors {
 		if err := m.external.attach(t, m.path); err != nil {
-			return t.Blame(err)
+			return t.blame(err)
 		}
 		if _, err := t.Bytes(); err != nil {
-			return t.Blame(err)
+			return t.blame(err)
 		}
 	}
 	if len(m.proto.Graph.Outputs) == 0 {
@@ -87,7 +94,7 @@ func (m *Model) findInputs() error {
 		if input.Type == typeUndefined {
 			return fmt.Errorf("input %q is not a tensor: sequences, maps and optionals cannot be inputs", input.Name)
 		}
-		if _, err := DTypeOf(input.Type, ir.F32); err != nil {
+		if _, err := computedDType(input.Type, ir.F32); err != nil {
 			return fmt.Errorf("input %q: %w", input.Name, err)
 		}
 		m.inputs = append(m.inputs, input)
@@ -99,7 +106,7 @@ func (m *Model) findInputs() error {
 func (m *Model) Inputs() []frontend.Input {
 	inputs := make([]frontend.Input, len(m.inputs))
 	for i, input := range m.inputs {
-		dtype, _ := DTypeOf(input.Type, ir.F32) // Open has checked it.
+		dtype, _ := computedDType(input.Type, ir.F32) // Open has checked it.
 		inputs[i] = frontend.Input{Name: input.Name, DType: dtype, Shape: declaredShape(input)}
 	}
 	return inputs
@@ -126,15 +133,15 @@ func ReadTensor(path string) (array.Array, error) {
 		return array.Array{}, err
 	}
 	defer func() { _ = file.Close() }()
-	a, err := decodeTensor(file.Bytes(), path)
+	a, err := readTensor(file.Bytes(), path)
 	if err != nil {
 		return array.Array{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return a, nil
 }
 
-func decodeTensor(content []byte, path string) (array.Array, error) {
-	t, err := DecodeTensor(content)
+func readTensor(content []byte, path string) (array.Array, error) {
+	t, err := decodeTensor(content)
 	if err != nil {
 		return array.Array{}, err
 	}

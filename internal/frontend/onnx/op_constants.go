@@ -43,7 +43,7 @@ func (n *node) floatConstant(values []float64, shape ...int) *ir.Tensor {
 }
 
 func constantOfShape(n *node) *ir.Tensor {
-	fill := &value{tensor: n.floatConstant([]float64{0}), elem: TypeFloat}
+	fill := &value{tensor: n.floatConstant([]float64{0}), elem: typeFloat}
 	if a := n.attribute("value", tensorKind); a != nil {
 		fill = n.constantOf(a.Tensor, n.name)
 	}
@@ -58,7 +58,7 @@ func only(t *ir.Tensor) *ir.Expr { return t.At(make([]ir.Index, t.Rank())...) }
 func eyeLike(n *node) *ir.Tensor {
 	x, k := n.in(0), clamp(n.intAttr("k", 0), -maxElements, maxElements)
 	n.require(x.Rank() == 2, "its input has shape %v, but must be a matrix", x.Shape())
-	elem := DataType(n.intAttr("dtype", int(n.inputs[0].elem)))
+	elem := dataType(n.intAttr("dtype", int(n.inputs[0].elem)))
 	n.setAs(0, n.compute(x.Shape(), func(i []ir.Index) *ir.Expr {
 		return ir.InRange(i[1].Sub(i[0]).Plus(-k), 1).Cast(n.dtype(elem))
 	}), elem)
@@ -94,7 +94,7 @@ func shapeOf(n *node) *ir.Tensor {
 		start := bound("start", 0)
 		shape = shape[start:max(start, bound("end", len(shape)))]
 	}
-	n.setAs(0, intConstant(n.name, shape, len(shape)), TypeInt64)
+	n.setAs(0, intConstant(n.name, shape, len(shape)), typeInt64)
 	return nil
 }
 
@@ -107,14 +107,14 @@ func fromEnd(position, size int) int {
 }
 
 func sizeOf(n *node) *ir.Tensor {
-	n.setAs(0, intConstant(n.name, []int{n.in(0).Len()}), TypeInt64)
+	n.setAs(0, intConstant(n.name, []int{n.in(0).Len()}), typeInt64)
 	return nil
 }
 
 // window returns the operator whose element i is the sum of weights[k] * cos(2 pi k i / period).
 func window(weights ...float64) func(*node) *ir.Tensor {
 	return func(n *node) *ir.Tensor {
-		size, elem := n.knownInt(0), DataType(n.intAttr("output_datatype", int(TypeFloat)))
+		size, elem := n.knownInt(0), dataType(n.intAttr("output_datatype", int(typeFloat)))
 		period := float64(size)
 		if n.intAttr("periodic", 1) == 0 {
 			period--

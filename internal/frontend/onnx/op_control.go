@@ -37,7 +37,7 @@ func loop(n *node) *ir.Tensor {
 	if n.has(0) {
 		turns = n.knownInt(0)
 	}
-	state := []*value{{tensor: constant(n.name, array.Of([]bool{true})), elem: TypeBool}}
+	state := []*value{{tensor: constant(n.name, array.Of([]bool{true})), elem: typeBool}}
 	if n.has(1) {
 		state[0] = n.inputs[1]
 	}
@@ -47,7 +47,7 @@ func loop(n *node) *ir.Tensor {
 	histories := n.histories(body, len(state))
 	for turn := 0; turn < turns && (!n.has(1) || n.holds(state[0])); turn++ {
 		n.require(turn < maxUnrolled, "it takes more than %d turns", maxUnrolled)
-		counter := &value{tensor: intConstant(n.name, []int{turn}), elem: TypeInt64}
+		counter := &value{tensor: intConstant(n.name, []int{turn}), elem: typeInt64}
 		state = record(histories, n.enter(body, slices.Concat([]*value{counter}, state)...))
 	}
 	results := state[1:]

@@ -23,7 +23,7 @@ var conversionOperators = []operator{
 
 func castTo(n *node) *ir.Tensor {
 	n.needs("to")
-	return n.convert(DataType(n.intAttr("to", 0)))
+	return n.convert(dataType(n.intAttr("to", 0)))
 }
 
 func castLike(n *node) *ir.Tensor {
@@ -31,7 +31,7 @@ func castLike(n *node) *ir.Tensor {
 	return n.convert(n.inputs[1].elem)
 }
 
-func (n *node) convert(elem DataType) *ir.Tensor {
+func (n *node) convert(elem dataType) *ir.Tensor {
 	n.ignore("saturate", "round_mode") // Both are for 8-bit floats.
 	if x := n.in(0); elem == n.inputs[0].elem {
 		n.outputs[0] = n.inputs[0]
@@ -76,7 +76,7 @@ func (n *node) centred(i, zeroPoint, axis, block int) *ir.Tensor {
 
 func dequantizeLinear(n *node) *ir.Tensor {
 	axis, block := n.intAttr("axis", 1), n.intAttr("block_size", 0)
-	elem := DataType(n.intAttr("output_dtype", 0))
+	elem := dataType(n.intAttr("output_dtype", 0))
 	if floating(n, 1); elem == typeUndefined {
 		elem = n.inputs[1].elem
 	}
@@ -87,7 +87,7 @@ func dequantizeLinear(n *node) *ir.Tensor {
 }
 
 // quantize sets the first output to a level, rounded, moved by a zero point and saturated.
-func (n *node) quantize(shape []int, elem DataType, level, origin func([]ir.Index) *ir.Expr) *ir.Tensor {
+func (n *node) quantize(shape []int, elem dataType, level, origin func([]ir.Index) *ir.Expr) *ir.Tensor {
 	limits, narrow := ranges[elem]
 	n.require(narrow && limits.high < 1<<16, "it cannot quantise to %s", elem)
 	levels := n.compute(shape, level)
@@ -100,11 +100,11 @@ func (n *node) quantize(shape []int, elem DataType, level, origin func([]ir.Inde
 func quantizeLinear(n *node) *ir.Tensor {
 	n.ignore("saturate", "precision")
 	x, axis, block := n.numbers(0), n.intAttr("axis", 1), n.intAttr("block_size", 0)
-	elem := DataType(n.intAttr("output_dtype", 0))
+	elem := dataType(n.intAttr("output_dtype", 0))
 	if floating(n, 1); n.has(2) {
 		elem = n.inputs[2].elem
 	} else if elem == typeUndefined {
-		elem = TypeUint8
+		elem = typeUint8
 	}
 	scale := n.spread(1, x, axis, block)
 	return n.quantize(x.Shape(), elem, func(i []ir.Index) *ir.Expr { return x.At(i...).Div(scale(i)) }, n.spread(2, x, axis, block))
@@ -122,7 +122,7 @@ func dynamicQuantizeLinear(n *node) *ir.Tensor {
 	})
 	n.set(1, scale)
 	n.set(2, origin)
-	return n.quantize(x.Shape(), TypeUint8,
+	return n.quantize(x.Shape(), typeUint8,
 		func(i []ir.Index) *ir.Expr { return x.At(i...).Div(scale.At()) }, func([]ir.Index) *ir.Expr { return origin.At() })
 }
 

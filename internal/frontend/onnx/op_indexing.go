@@ -184,7 +184,7 @@ func topK(n *node) *ir.Tensor {
 	}
 	ranked := n.b.Sort(n.name, order, x.Shape(), axis, func(i []ir.Index) *ir.Expr { return x.At(i...) })
 	top := n.section(ranked, axis, 0, k)
-	n.setAs(1, top, TypeInt64)
+	n.setAs(1, top, typeInt64)
 	return n.gatherFrom(top.Shape(), func(i []ir.Index) []ir.Index { return with(i, axis, top.At(i...).Index()) })
 }
 
@@ -209,7 +209,7 @@ func nonZero(n *node) *ir.Tensor {
 			subscripts[d*count+k], position = position%size, position/size
 		}
 	}
-	n.setAs(0, intConstant(n.name, subscripts, len(shape), count), TypeInt64)
+	n.setAs(0, intConstant(n.name, subscripts, len(shape), count), typeInt64)
 	return nil
 }
 

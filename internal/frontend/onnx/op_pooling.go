@@ -31,7 +31,7 @@ func maxPool(n *node) *ir.Tensor {
 	x := n.numbers(0)
 	w, columnMajor := n.pooling(x).over(x), n.flag("storage_order")
 	if n.wants(1) {
-		n.setAs(1, n.must(ops.MaxPoolIndices(n.b, x, w, columnMajor)), TypeInt64)
+		n.setAs(1, n.must(ops.MaxPoolIndices(n.b, x, w, columnMajor)), typeInt64)
 	}
 	return n.must(ops.MaxPool(n.b, x, w))
 }

@@ -19,14 +19,14 @@ var randomOperators = []operator{
 func (n *node) draw(sample func(i []ir.Index, counter ir.Index) *ir.Expr) *ir.Tensor {
 	n.ignore("seed")
 	var shape []int
-	elem := TypeFloat
+	elem := typeFloat
 	if n.has(0) {
 		shape, elem = n.in(0).Shape(), n.inputs[0].elem
 	} else {
 		n.needs("shape")
 		shape = n.intsAttr("shape")
 	}
-	elem = DataType(n.intAttr("dtype", int(elem)))
+	elem = dataType(n.intAttr("dtype", int(elem)))
 	n.setAs(0, n.compute(shape, func(i []ir.Index) *ir.Expr { return sample(i, ir.Flatten(i, shape)).Cast(n.dtype(elem)) }), elem)
 	return nil
 }

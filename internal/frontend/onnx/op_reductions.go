@@ -97,7 +97,7 @@ func position(extreme ir.Reducer) func(*node) *ir.Tensor {
 		if last {
 			found = n.each(found, ir.Num(float64(x.Dim(axis)-1)).Sub)
 		}
-		n.setAs(0, found, TypeInt64)
+		n.setAs(0, found, typeInt64)
 		return nil
 	}
 }

@@ -68,7 +68,7 @@ func sequenceInsert(n *node) *ir.Tensor {
 }
 
 func sequenceLength(n *node) *ir.Tensor {
-	n.setAs(0, intConstant(n.name, []int{len(n.items())}), TypeInt64)
+	n.setAs(0, intConstant(n.name, []int{len(n.items())}), typeInt64)
 	return nil
 }
 

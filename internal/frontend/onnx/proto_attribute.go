@@ -1,33 +1,33 @@
 package onnx
 
-// AttributeKind is the type of an attribute, numbered as in the file.
-type AttributeKind int
+// attributeKind is the type of an attribute, numbered as in the file.
+type attributeKind int
 
 // The kinds of attribute that operators read.
 const (
-	FloatKind AttributeKind = iota + 1
-	IntKind
-	StringKind
+	floatKind attributeKind = iota + 1
+	intKind
+	stringKind
 	tensorKind
-	GraphKind
+	graphKind
 	floatsKind
-	IntsKind
+	intsKind
 	stringsKind
 )
 
 // String describes the kind, with an article.
-func (k AttributeKind) String() string {
-	if k < FloatKind || k > stringsKind {
+func (k attributeKind) String() string {
+	if k < floatKind || k > stringsKind {
 		return "of another kind"
 	}
 	return [...]string{"a float", "an integer", "a string", "a tensor", "a graph",
-		"a list of floats", "a list of integers", "a list of strings"}[k-FloatKind]
+		"a list of floats", "a list of integers", "a list of strings"}[k-floatKind]
 }
 
 // attributeProto is an AttributeProto. A single number or string is a list of one.
 type attributeProto struct {
 	Name    string
-	Kind    AttributeKind
+	Kind    attributeKind
 	Floats  []float64
 	Ints    []int
 	Strings []string
@@ -39,7 +39,7 @@ type attributeProto struct {
 
 func (d *decoder) attribute(message []byte) *attributeProto {
 	a := &attributeProto{}
-	var implied AttributeKind // The oldest files do not state the kind.
+	var implied attributeKind // The oldest files do not state the kind.
 	for f := range d.Fields(message) {
 		switch f.Number {
 		case 1:
@@ -55,11 +55,11 @@ func (d *decoder) attribute(message []byte) *attributeProto {
 		case attributeGraph:
 			a.Graph = d.graph(d.Bytes(f))
 		case 20:
-			a.Kind = AttributeKind(d.Integer(f))
+			a.Kind = attributeKind(d.Integer(f))
 		case 21:
 			a.Reference = d.Text(f)
 		}
-		if kind := AttributeKind(f.Number - 1); kind >= FloatKind && kind <= stringsKind {
+		if kind := attributeKind(f.Number - 1); kind >= floatKind && kind <= stringsKind {
 			implied = kind
 		}
 	}
@@ -74,13 +74,13 @@ func (d *decoder) attribute(message []byte) *attributeProto {
 func (d *decoder) complete(a *attributeProto) {
 	switch {
 	case a.Reference != "":
-	case a.Kind == FloatKind:
+	case a.Kind == floatKind:
 		a.Floats = append(a.Floats, 0)[:1]
-	case a.Kind == IntKind:
+	case a.Kind == intKind:
 		a.Ints = append(a.Ints, 0)[:1]
-	case a.Kind == StringKind:
+	case a.Kind == stringKind:
 		a.Strings = append(a.Strings, "")[:1]
-	case a.Kind == tensorKind && a.Tensor == nil, a.Kind == GraphKind && a.Graph == nil:
+	case a.Kind == tensorKind && a.Tensor == nil, a.Kind == graphKind && a.Graph == nil:
 		d.Failf("attribute %q is %s, but holds none", a.Name, a.Kind)
 	}
 }

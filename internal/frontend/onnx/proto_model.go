@@ -2,8 +2,24 @@ package onnx
 
 import "github.com/latte/latte/internal/data/storage"
 
-// ModelProto is a ModelProto.
-type ModelProto struct {
+// Limits on a file, which bound the memory and the stack that decoding takes.
+const (
+	maxEntries = 1 << 21
+	maxNesting = 32 // of graphs within graphs
+)
+
+type decoder struct {
+	storage.WireDecoder
+	depth   int
+	tensors []*tensorProto
+}
+
+func newDecoder() *decoder {
+	return &decoder{WireDecoder: storage.WireDecoder{Format: "ONNX", Limit: maxEntries, Entries: "nodes, attributes, tensors, names and axes"}}
+}
+
+// modelProto is a ModelProto.
+type modelProto struct {
 	Opset     int // of the default domain; 0 if none is named
 	Graph     *graphProto
 	Functions map[functionID]*functionProto
@@ -46,8 +62,8 @@ type nodeProto struct {
 	Attributes      []*attributeProto
 }
 
-// Label returns the node's name, or else that of its first output.
-func (n *nodeProto) Label() string {
+// label returns the node's name, or else that of its first output.
+func (n *nodeProto) label() string {
 	if n.Name == "" && len(n.Outputs) > 0 {
 		return n.Outputs[0]
 	}
@@ -57,7 +73,7 @@ func (n *nodeProto) Label() string {
 // valueInfoProto is a ValueInfoProto.
 type valueInfoProto struct {
 	Name string
-	Type DataType   // Undefined for anything but a tensor
+	Type dataType   // Undefined for anything but a tensor
 	Dims []dimProto // nil if even the rank is unknown
 }
 
@@ -67,10 +83,10 @@ type dimProto struct {
 	Name string
 }
 
-// DecodeModel decodes a ModelProto.
-func DecodeModel(message []byte) (*ModelProto, error) {
+// decodeModel decodes a ModelProto.
+func decodeModel(message []byte) (*modelProto, error) {
 	d := newDecoder()
-	m := &ModelProto{Functions: map[functionID]*functionProto{}}
+	m := &modelProto{Functions: map[functionID]*functionProto{}}
 	for f := range d.Fields(message) {
 		switch f.Number {
 		case 2:
@@ -218,7 +234,7 @@ func (d *decoder) tensorType(message []byte, v *valueInfoProto) {
 	for f := range d.Fields(message) {
 		switch f.Number {
 		case 1:
-			v.Type = DataType(d.Integer(f))
+			v.Type = dataType(d.Integer(f))
 		case 2:
 			v.Dims = []dimProto{}
 			for dim := range d.Fields(d.Bytes(f)) {

@@ -27,7 +27,7 @@ const (
 // tensorProto is a TensorProto.
 type tensorProto struct {
 	Name  string
-	Type  DataType
+	Type  dataType
 	Shape []int
 	// External, if not nil, says where in another file the data is. The caller then sets Raw.
 	External map[string]string
@@ -37,8 +37,8 @@ type tensorProto struct {
 	message []byte
 }
 
-// DecodeTensor decodes a TensorProto.
-func DecodeTensor(message []byte) (*tensorProto, error) {
+// decodeTensor decodes a TensorProto.
+func decodeTensor(message []byte) (*tensorProto, error) {
 	d := newDecoder()
 	t := d.tensor(message)
 	if t.Type == typeUndefined {
@@ -55,7 +55,7 @@ func (d *decoder) tensor(message []byte) *tensorProto {
 		case tensorDims:
 			t.Shape = d.AppendInts(t.Shape, f)
 		case tensorType:
-			t.Type = DataType(d.Integer(f))
+			t.Type = dataType(d.Integer(f))
 		case tensorName:
 			t.Name = d.Text(f)
 		case tensorRaw:
@@ -134,18 +134,18 @@ func (t *tensorProto) listed(width int) ([]byte, error) {
 func (t *tensorProto) Array() (array.Array, error) {
 	data, err := t.Bytes()
 	if err != nil {
-		return array.Array{}, t.Blame(err)
+		return array.Array{}, t.blame(err)
 	}
 	stored := scalars[t.Type]
-	if t.Type == TypeFloat || t.Type == TypeDouble {
+	if t.Type == typeFloat || t.Type == typeDouble {
 		return array.Array{DType: stored.DType(), Shape: slices.Clone(t.Shape), Data: data}, nil
 	}
 	a, err := storage.DecodeScalars(stored, binary.LittleEndian, slices.Clone(t.Shape), data)
-	return a, t.Blame(err)
+	return a, t.blame(err)
 }
 
-// Blame puts the tensor's name, if it has one, before an error.
-func (t *tensorProto) Blame(err error) error {
+// blame puts the tensor's name, if it has one, before an error.
+func (t *tensorProto) blame(err error) error {
 	if err == nil || t.Name == "" {
 		return err
 	}

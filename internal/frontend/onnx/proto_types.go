@@ -6,28 +6,28 @@ import (
 	"github.com/latte/latte/internal/data/storage"
 )
 
-// DataType is the type of a tensor's elements, numbered as in the file.
-type DataType int
+// dataType is the type of a tensor's elements, numbered as in the file.
+type dataType int
 
 // The types that have a name here.
 const (
-	typeUndefined DataType = iota
-	TypeFloat
-	TypeUint8
-	TypeInt8
-	TypeUint16
+	typeUndefined dataType = iota
+	typeFloat
+	typeUint8
+	typeInt8
+	typeUint16
 	typeInt16
 	typeInt32
-	TypeInt64
-	TypeString
-	TypeBool
-	TypeFloat16
-	TypeDouble
+	typeInt64
+	typeString
+	typeBool
+	typeFloat16
+	typeDouble
 	typeUint32
-	TypeUint64
+	typeUint64
 	typeComplex64
 	typeComplex128
-	TypeBFloat16
+	typeBFloat16
 )
 
 var typeNames = [...]string{
@@ -36,14 +36,14 @@ var typeNames = [...]string{
 	"float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0",
 }
 
-var scalars = map[DataType]storage.Scalar{
-	TypeFloat: storage.F32, TypeDouble: storage.F64, TypeFloat16: storage.F16, TypeBFloat16: storage.BF16, TypeBool: storage.Bool,
-	TypeInt8: storage.I8, typeInt16: storage.I16, typeInt32: storage.I32, TypeInt64: storage.I64,
-	TypeUint8: storage.U8, TypeUint16: storage.U16, typeUint32: storage.U32, TypeUint64: storage.U64,
+var scalars = map[dataType]storage.Scalar{
+	typeFloat: storage.F32, typeDouble: storage.F64, typeFloat16: storage.F16, typeBFloat16: storage.BF16, typeBool: storage.Bool,
+	typeInt8: storage.I8, typeInt16: storage.I16, typeInt32: storage.I32, typeInt64: storage.I64,
+	typeUint8: storage.U8, typeUint16: storage.U16, typeUint32: storage.U32, typeUint64: storage.U64,
 }
 
-// TypeString returns the type's name.
-func (t DataType) String() string {
+// String returns the type's name.
+func (t dataType) String() string {
 	if t < 0 || int(t) >= len(typeNames) {
 		return fmt.Sprintf("number %d", int(t))
 	}
@@ -51,7 +51,7 @@ func (t DataType) String() string {
 }
 
 // Scalar returns how elements of the type are stored, or an error if they cannot be read.
-func (t DataType) Scalar() (storage.Scalar, error) {
+func (t dataType) Scalar() (storage.Scalar, error) {
 	stored, ok := scalars[t]
 	if !ok {
 		return 0, fmt.Errorf("element type %s is not supported", t)
@@ -60,6 +60,6 @@ func (t DataType) Scalar() (storage.Scalar, error) {
 }
 
 // IsFloat reports whether t is one of the floating-point types that can be read.
-func (t DataType) IsFloat() bool {
-	return t == TypeFloat || t == TypeDouble || t == TypeFloat16 || t == TypeBFloat16
+func (t dataType) IsFloat() bool {
+	return t == typeFloat || t == typeDouble || t == typeFloat16 || t == typeBFloat16
 }

@@ -52,15 +52,15 @@ func (m *Model) WriteWeights(path string, weights map[string]array.Array) error 
 	})
 }
 
-func encodeFloats(values array.Array, stored DataType) []byte {
+func encodeFloats(values array.Array, stored dataType) []byte {
 	switch stored {
-	case TypeFloat:
+	case typeFloat:
 		return values.Convert(ir.F32).Data
-	case TypeDouble:
+	case typeDouble:
 		return values.Convert(ir.F64).Data
 	}
 	fractionBits := 10
-	if stored == TypeBFloat16 {
+	if stored == typeBFloat16 {
 		fractionBits = 7
 	}
 	data := make([]byte, 0, 2*values.Len())

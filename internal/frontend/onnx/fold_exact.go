@@ -8,7 +8,7 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// This file evaluates integer stages in int64. Shape arithmetic
+// Integer stages are folded in int64, since shape arithmetic
 // passes around numbers such as 2^63-1, which ir.Evaluator would round.
 
 var exactOps = map[ir.Op]func(a, b int64) int64{

@@ -42,7 +42,7 @@ func (n *node) needs(names ...string) {
 	}
 }
 
-func (n *node) attribute(name string, kind AttributeKind) *attributeProto {
+func (n *node) attribute(name string, kind attributeKind) *attributeProto {
 	n.ignore(name)
 	a := n.attributes[name]
 	if a != nil {
@@ -53,7 +53,7 @@ func (n *node) attribute(name string, kind AttributeKind) *attributeProto {
 }
 
 func (n *node) intAttr(name string, otherwise int) int {
-	if a := n.attribute(name, IntKind); a != nil {
+	if a := n.attribute(name, intKind); a != nil {
 		return a.Ints[0]
 	}
 	return otherwise
@@ -62,14 +62,14 @@ func (n *node) intAttr(name string, otherwise int) int {
 func (n *node) flag(name string) bool { return n.intAttr(name, 0) != 0 }
 
 func (n *node) floatAttr(name string, otherwise float64) float64 {
-	if a := n.attribute(name, FloatKind); a != nil {
+	if a := n.attribute(name, floatKind); a != nil {
 		return a.Floats[0]
 	}
 	return otherwise
 }
 
 func (n *node) stringAttr(name, otherwise string) string {
-	if a := n.attribute(name, StringKind); a != nil {
+	if a := n.attribute(name, stringKind); a != nil {
 		return a.Strings[0]
 	}
 	return otherwise
@@ -84,7 +84,7 @@ func (n *node) choice(name string, options ...string) string {
 
 // intsAttr returns a list that the caller may change, or nil if there is none.
 func (n *node) intsAttr(name string) []int {
-	if a := n.attribute(name, IntsKind); a != nil {
+	if a := n.attribute(name, intsKind); a != nil {
 		return append([]int{}, a.Ints...)
 	}
 	return nil
@@ -99,7 +99,7 @@ func (n *node) floatsAttr(name string) []float64 {
 
 func (n *node) graphAttr(name string) *graphProto {
 	n.needs(name)
-	return n.attribute(name, GraphKind).Graph
+	return n.attribute(name, graphKind).Graph
 }
 
 // sizesAttr returns a list of count sizes, none below least, each of which defaults to otherwise.

@@ -25,7 +25,7 @@ type itemReshape struct{ before, after []int }
 
 // lowerRebatched lowers a model for another batch than the file's. Where changing its Reshape nodes
 // is not enough, the model is run on each part of the batch that has the file's size.
-func lowerRebatched(b *ir.Builder, m *ModelProto, r LowerRequest, from, to int) (*frontend.Graph, error) {
+func lowerRebatched(b *ir.Builder, m *modelProto, r request, from, to int) (*frontend.Graph, error) {
 	batch, err := tryRebatching(b.Float(), m, r, from, to)
 	if err != nil {
 		return nil, err
@@ -49,7 +49,7 @@ func lowerRebatched(b *ir.Builder, m *ModelProto, r LowerRequest, from, to int) 
 }
 
 // tryRebatching lowers a model at both sizes, into programs of their own. Its error is that of the file's own size.
-func tryRebatching(float ir.DType, m *ModelProto, r LowerRequest, from, to int) (batch *rebatching, err error) {
+func tryRebatching(float ir.DType, m *modelProto, r request, from, to int) (batch *rebatching, err error) {
 	batch = &rebatching{from: from, to: to, recording: true, reshapes: map[*nodeProto][]itemReshape{}}
 	if batch.original, err = lower(ir.NewBuilder(&ir.Program{}, float), m, r.withBatch(from), batch); err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func keepsItemsApart(g *frontend.Graph, items int) bool {
 }
 
 // fileBatch returns the batch that the file was made for, and the inputs' own. It reports whether they differ.
-func (r LowerRequest) fileBatch() (from, to int, differ bool) {
+func (r request) fileBatch() (from, to int, differ bool) {
 	for i, t := range r.Inputs {
 		if dims := r.Declared[i].Dims; len(dims) > 0 && dims[0].Size > 0 && dims[0].Size != t.Dim(0) {
 			return dims[0].Size, t.Dim(0), true
@@ -93,7 +93,7 @@ func (r LowerRequest) fileBatch() (from, to int, differ bool) {
 }
 
 // withBatch returns the request with new inputs, of another batch.
-func (r LowerRequest) withBatch(size int) LowerRequest {
+func (r request) withBatch(size int) request {
 	r.Inputs = slices.Clone(r.Inputs)
 	for i, t := range r.Inputs {
 		if t.Rank() > 0 {
@@ -108,7 +108,7 @@ func (r *rebatching) checkOutputs(original, rebatched []ir.Output) error {
 	for i, o := range original {
 		before, after := o.Tensor.Shape(), rebatched[i].Tensor.Shape()
 		if len(before) > 0 && before[0] == r.from && !slices.Equal(after, with(before, 0, r.to)) {
-			return fmt.Errorf("output %q would have shape %v in place of %v", o.Name, after, before)
+			return fmt.Errorf("output %q would have shape %v in place of %v", o.Name, after, with(before, 0, r.to))
 		}
 	}
 	return nil

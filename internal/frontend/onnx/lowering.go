@@ -16,8 +16,8 @@ const (
 	maxDepth       = 1 << 12 // of nodes that wait for others: calls, branches, and producers that come late
 )
 
-// LowerRequest says how to lower a model.
-type LowerRequest struct {
+// request says how to lower a model.
+type request struct {
 	Inputs   []*ir.Tensor
 	Declared []valueInfoProto // what the file says of each of Inputs
 	// Values is asked for the inputs that decide a shape.
@@ -29,11 +29,11 @@ type LowerRequest struct {
 	Embedded bool
 }
 
-// lowering is the state of one call of Lower.
+// lowering is the state of one call of lowerGraph.
 type lowering struct {
-	LowerRequest
+	request
 	b       *ir.Builder
-	model   *ModelProto
+	model   *modelProto
 	folder  *folder
 	weights weights
 	batch   *rebatching
@@ -43,20 +43,20 @@ type lowering struct {
 	depth   int
 }
 
-// failure carries an error from deep in an operator up to Lower.
+// failure carries an error from deep in an operator up to lower.
 type failure struct{ error }
 
 func fail(err error) { panic(failure{err}) }
 
-// LowerGraph adds the model's stages to b.
-func LowerGraph(b *ir.Builder, m *ModelProto, r LowerRequest) (*frontend.Graph, error) {
+// lowerGraph adds the model's stages to b.
+func lowerGraph(b *ir.Builder, m *modelProto, r request) (*frontend.Graph, error) {
 	if from, to, differ := r.fileBatch(); differ {
 		return lowerRebatched(b, m, r, from, to)
 	}
 	return lower(b, m, r, nil)
 }
 
-func lower(b *ir.Builder, m *ModelProto, r LowerRequest, batch *rebatching) (g *frontend.Graph, err error) {
+func lower(b *ir.Builder, m *modelProto, r request, batch *rebatching) (g *frontend.Graph, err error) {
 	defer func() {
 		switch caught := recover().(type) {
 		case nil:
@@ -66,7 +66,7 @@ func lower(b *ir.Builder, m *ModelProto, r LowerRequest, batch *rebatching) (g *
 			panic(caught)
 		}
 	}()
-	l := &lowering{LowerRequest: r, b: b, model: m, folder: newFolder(), batch: batch, labels: map[string]int{}}
+	l := &lowering{request: r, b: b, model: m, folder: newFolder(), batch: batch, labels: map[string]int{}}
 	first := len(b.Program().Stages)
 	top := l.newScope(m.Graph, nil)
 	top.opset = m.Opset
@@ -92,7 +92,7 @@ func (l *lowering) bindInputs(top *scope) {
 			fail(fmt.Errorf("input %q: %w", declared.Name, err))
 		}
 		l.folder.sources[t] = func() (array.Array, error) { return l.given(declared.Name, t) }
-		dtype, _ := DTypeOf(declared.Type, l.b.Float())
+		dtype, _ := computedDType(declared.Type, l.b.Float())
 		if dtype.IsFloat() != t.DType().IsFloat() && !dtype.IsFloat() {
 			fail(fmt.Errorf("input %q is %s, but the model takes %s", declared.Name, t.DType(), declared.Type))
 		}

@@ -8,7 +8,7 @@ import (
 
 // supported returns an error that lists every operator of m that is not in the table. Those
 // that occur only in the branches of an If are left to Lower, since they may never be reached.
-func supported(m *ModelProto) error {
+func supported(m *modelProto) error {
 	s := surveyOf(m)
 	if s.certain {
 		return s.report()
@@ -28,7 +28,7 @@ func checkOpset(opset int) error {
 
 // survey finds the operators that are missing.
 type survey struct {
-	model   *ModelProto
+	model   *modelProto
 	pending []surveyed
 	seen    map[*functionProto]bool
 	missing map[functionID]int
@@ -41,7 +41,7 @@ type surveyed struct {
 	optional bool
 }
 
-func surveyOf(m *ModelProto) *survey {
+func surveyOf(m *modelProto) *survey {
 	s := &survey{model: m, pending: []surveyed{{graph: m.Graph}}, seen: map[*functionProto]bool{}, missing: map[functionID]int{}}
 	for next := 0; next < len(s.pending); next++ {
 		for _, n := range s.pending[next].graph.Nodes {
@@ -76,9 +76,9 @@ func (s *survey) report() error {
 	entries := make([]string, len(s.first))
 	for i, n := range s.first {
 		if count := s.missing[n.Op]; count == 1 {
-			entries[i] = fmt.Sprintf("%s (1 node, %q)", n.Op, n.Label())
+			entries[i] = fmt.Sprintf("%s (1 node, %q)", n.Op, n.label())
 		} else {
-			entries[i] = fmt.Sprintf("%s (%d nodes, first %q)", n.Op, count, n.Label())
+			entries[i] = fmt.Sprintf("%s (%d nodes, first %q)", n.Op, count, n.label())
 		}
 	}
 	return fmt.Errorf("unsupported operators: %s", strings.Join(entries, ", "))

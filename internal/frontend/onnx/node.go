@@ -19,7 +19,7 @@ type node struct {
 }
 
 func (n *node) failf(format string, args ...any) {
-	fail(fmt.Errorf("node %q (%s): %w", n.proto.Label(), n.proto.Op, fmt.Errorf(format, args...)))
+	fail(fmt.Errorf("node %q (%s): %w", n.proto.label(), n.proto.Op, fmt.Errorf(format, args...)))
 }
 
 func (n *node) require(holds bool, format string, args ...any) {
@@ -172,7 +172,7 @@ func (n *node) set(i int, t *ir.Tensor) {
 }
 
 // setAs gives output i a tensor of an ONNX type, and wraps integers into that type's range.
-func (n *node) setAs(i int, t *ir.Tensor, elem DataType) {
+func (n *node) setAs(i int, t *ir.Tensor, elem dataType) {
 	if i < len(n.outputs) {
 		n.outputs[i] = &value{tensor: n.wrap(t, elem), elem: elem}
 	}

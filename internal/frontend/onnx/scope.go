@@ -78,7 +78,7 @@ func (s *scope) find(name string) (*value, error) {
 
 func (s *scope) lowerNode(proto *nodeProto) {
 	s.started[proto] = true
-	n := &node{scope: s, proto: proto, name: proto.Label(), outputs: make([]*value, len(proto.Outputs))}
+	n := &node{scope: s, proto: proto, name: proto.label(), outputs: make([]*value, len(proto.Outputs))}
 	s.depth++
 	n.require(s.depth <= maxDepth, "more than %d nodes wait for each other: a function calls itself, or the nodes are far out of order", maxDepth)
 	n.bindAttributes()

@@ -20,7 +20,7 @@ func (l *lowering) bindInitializers(top *scope) {
 	float := l.b.Float()
 	for _, stored := range l.model.Graph.Initializers {
 		if err := checkShape(stored.Shape); err != nil {
-			fail(stored.Blame(err))
+			fail(stored.blame(err))
 		}
 		if !stored.Type.IsFloat() || volume(stored.Shape) == 0 {
 			top.define(stored.Name, l.constantOf(stored, stored.Name))

@@ -1,18 +1,10 @@
 package onnx
 
 import (
-	"fmt"
 	"math"
-	"strings"
 
 	"github.com/latte/latte/internal/ir"
 )
-
-// This file lowers the nodes of an ONNX graph to stages.
-//
-// Each file holds one family of operators and its rows of the table. An operator reads
-// its inputs and attributes through a node, whose methods end the lowering with an error
-// when something is amiss. An attribute that no one has read is refused.
 
 // newestOpset is the last version of the default operator set whose rules are known.
 const newestOpset = 26
@@ -69,16 +61,4 @@ func init() {
 			table[functionID{Name: op.name}] = op
 		}
 	}
-}
-
-// Manual returns the table as Markdown.
-func Manual() string {
-	var page strings.Builder
-	for _, f := range families() {
-		fmt.Fprintf(&page, "\n## %s\n\n| Operator | From opset | Notes |\n|---|---|---|\n", f.title)
-		for _, op := range f.operators {
-			fmt.Fprintf(&page, "| %s | %d | %s |\n", op.name, op.since, op.note)
-		}
-	}
-	return page.String()
 }

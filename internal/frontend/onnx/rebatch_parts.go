@@ -23,7 +23,7 @@ type stack struct {
 }
 
 // lowerInParts runs the model on each part of the batch that has the given size. A short last part is filled up with the first items.
-func lowerInParts(b *ir.Builder, m *ModelProto, r LowerRequest, size int) (*frontend.Graph, error) {
+func lowerInParts(b *ir.Builder, m *modelProto, r request, size int) (*frontend.Graph, error) {
 	p, batch, part := b.Program(), r.Inputs[0].Dim(0), r.withBatch(size)
 	rep := replicator{parts: ceilDiv(batch, size), size: size, stacks: map[*ir.Tensor]stack{}}
 	for k, x := range r.Inputs {

@@ -20,19 +20,19 @@ const (
 // value is what an edge of the graph carries: a tensor, or a sequence whose length is known.
 type value struct {
 	tensor *ir.Tensor
-	elem   DataType // may be narrower than the tensor's type
+	elem   dataType // may be narrower than the tensor's type
 	items  []*value
 }
 
-// DTypeOf returns the type that values of an ONNX type are computed in.
-func DTypeOf(elem DataType, float ir.DType) (ir.DType, error) {
-	if elem == TypeBFloat16 {
+// computedDType returns the type that values of an ONNX type are computed in.
+func computedDType(elem dataType, float ir.DType) (ir.DType, error) {
+	if elem == typeBFloat16 {
 		return 0, errors.New("element type bfloat16 is supported only for stored tensors")
 	}
 	return storedDType(elem, float)
 }
 
-func storedDType(elem DataType, float ir.DType) (ir.DType, error) {
+func storedDType(elem dataType, float ir.DType) (ir.DType, error) {
 	stored, err := elem.Scalar()
 	if stored.DType() == ir.F32 {
 		return float, err
@@ -40,20 +40,20 @@ func storedDType(elem DataType, float ir.DType) (ir.DType, error) {
 	return stored.DType(), err
 }
 
-func (n *node) dtype(elem DataType) ir.DType {
-	dtype, err := DTypeOf(elem, n.b.Float())
+func (n *node) dtype(elem dataType) ir.DType {
+	dtype, err := computedDType(elem, n.b.Float())
 	n.check(err)
 	return dtype
 }
 
-func elementType(dtype ir.DType) DataType {
-	return [...]DataType{ir.F32: TypeFloat, ir.F64: TypeDouble, ir.I32: typeInt32, ir.I64: TypeInt64, ir.U8: TypeUint8, ir.Bool: TypeBool}[dtype]
+func elementType(dtype ir.DType) dataType {
+	return [...]dataType{ir.F32: typeFloat, ir.F64: typeDouble, ir.I32: typeInt32, ir.I64: typeInt64, ir.U8: typeUint8, ir.Bool: typeBool}[dtype]
 }
 
 // ranges holds the limits of the integer types below 64 bits.
-var ranges = map[DataType]struct{ low, high float64 }{
-	TypeInt8: {-1 << 7, 1<<7 - 1}, typeInt16: {-1 << 15, 1<<15 - 1}, typeInt32: {-1 << 31, 1<<31 - 1},
-	TypeUint8: {0, 1<<8 - 1}, TypeUint16: {0, 1<<16 - 1}, typeUint32: {0, 1<<32 - 1},
+var ranges = map[dataType]struct{ low, high float64 }{
+	typeInt8: {-1 << 7, 1<<7 - 1}, typeInt16: {-1 << 15, 1<<15 - 1}, typeInt32: {-1 << 31, 1<<31 - 1},
+	typeUint8: {0, 1<<8 - 1}, typeUint16: {0, 1<<16 - 1}, typeUint32: {0, 1<<32 - 1},
 }
 
 // staysInRange lists the operators whose uint64 results fit int64 if their inputs do.
@@ -63,12 +63,12 @@ var staysInRange = []string{
 }
 
 // wrap makes an integer that is computed in a wider type overflow as its own type would.
-func (n *node) wrap(t *ir.Tensor, elem DataType) *ir.Tensor {
+func (n *node) wrap(t *ir.Tensor, elem dataType) *ir.Tensor {
 	limits, narrow := ranges[elem]
 	switch {
 	case elem == elementType(t.DType()) || slices.Contains(staysInRange, n.proto.Op.Name):
 		return t
-	case elem == TypeUint64:
+	case elem == typeUint64:
 		n.failf("a uint64 result is not supported, as it may not fit int64")
 	case !narrow:
 		return t

@@ -126,7 +126,7 @@ func (n *node) fold(firstStage, firstCheck int) {
 }
 
 func (n *node) hasGraphs() bool {
-	return slices.ContainsFunc(n.proto.Attributes, func(a *attributeProto) bool { return a.Kind == GraphKind })
+	return slices.ContainsFunc(n.proto.Attributes, func(a *attributeProto) bool { return a.Kind == graphKind })
 }
 
 // settleChecks makes the checks on constants now, and leaves the rest for run time.
