@@ -41,7 +41,7 @@ func TestOnRealFileSystems(t *testing.T) {
 		want         []string
 	}{
 		{
-			"a full cache", "mount -t tmpfs -o size=4k,mode=700 none disk; export LATTE_CACHE_DIR=disk\n" + run + "echo $(find disk -type f -name '*.partial' | wc -l) left over",
+			"a full cache", "mount -t tmpfs -o size=4k,mode=700 none disk; export LATTE_CACHE_DIR=disk\n" + run + "echo $(find disk -type f -name '.*[0-9]' | wc -l) left over",
 			[]string{"the cache folder disk cannot be written", "no space left", "set LATTE_CACHE_DIR", "exit 1", "0 left over"},
 		},
 		{

@@ -47,7 +47,7 @@ func TestResumeAfterAKillDuringACheckpoint(t *testing.T) {
 		var status syscall.WaitStatus
 		_, err := syscall.Wait4(j.Process.Pid, &status, syscall.WUNTRACED, nil)
 		noError(t, err)
-		drafts, _ := filepath.Glob(".*.partial")
+		drafts, _ := filepath.Glob(".*[0-9]")
 		if len(drafts) == 0 {
 			j.signal(0, syscall.SIGCONT)
 		}

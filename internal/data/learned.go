@@ -35,7 +35,7 @@ type Encoding struct {
 	// data was one or was standardized. Otherwise they are taken to be scaled already.
 	ScalesFloats bool `json:"scales_floats,omitempty"`
 
-	// These are for pictures: see image.Options.
+	// These are for pictures: see format.ImageOptions.
 	Resize int  `json:"resize,omitempty"`
 	BGR    bool `json:"bgr,omitempty"`
 }

@@ -32,7 +32,7 @@ type Source struct {
 	// Labels names the classes of an integer input, in the order of their numbers.
 	Labels []string `yaml:"labels,omitempty" json:"labels,omitempty"`
 
-	// These are for tables: see csv.Options.
+	// These are for tables: see format.CSVOptions.
 	Columns   []string `yaml:"columns,omitempty" json:"columns,omitempty"`
 	OneHot    []string `yaml:"one_hot,omitempty" json:"one_hot,omitempty"`
 	Missing   string   `yaml:"missing,omitempty" json:"missing,omitempty"`
@@ -42,7 +42,7 @@ type Source struct {
 	// Exclude lists more columns to leave out by default, beside those of the set's other inputs.
 	Exclude []string `yaml:"-" json:"-"`
 
-	// These are for pictures: see image.Options.
+	// These are for pictures: see format.ImageOptions.
 	Resize int  `yaml:"resize,omitempty" json:"resize,omitempty"`
 	BGR    bool `yaml:"bgr,omitempty" json:"bgr,omitempty"`
 }

@@ -10,11 +10,6 @@ import (
 	"github.com/latte/latte/internal/data/storage"
 )
 
-// This file reads tables of numbers and categories as people save them.
-//
-// It works out the delimiter, the decimal mark and the header from the file, skips titles,
-// comments and empty rows, and stops with an error wherever a guess could misread a value.
-
 // Limits on a table.
 const (
 	maxColumns    = 1 << 20
@@ -47,10 +42,10 @@ func (t *csvTable) Line(row int) int {
 // Memory returns the parts of the store that the table needs.
 func (t *csvTable) Memory() [][]byte { return [][]byte{t.Values.Data, t.jumps.Data} }
 
-type reader struct {
+type csvReader struct {
 	name    string
 	options CSVOptions
-	rows    scanner // before the first row
+	rows    csvScanner // before the first row
 	width   int
 	header  []string
 	columns []column
@@ -59,10 +54,13 @@ type reader struct {
 	hasNumericLabel bool
 }
 
-// decodeCSV reads a table in two or three passes, with little on the heap. The table
-// is kept in store, and shares no memory with data. Errors start with name and the line.
+// decodeCSV reads a table of numbers and categories as people save them. It works out the delimiter, the decimal
+// mark and the header, skips titles, comments and empty rows, and stops wherever a guess could misread a value.
+//
+// It makes two or three passes, with little on the heap. The table is kept in store, and shares no
+// memory with data. Errors start with name and the line.
 func decodeCSV(store *storage.Spill, name string, data []byte, options CSVOptions) (*csvTable, error) {
-	r := &reader{name: name, options: options, hasNumericLabel: slices.ContainsFunc(options.Labels, isNumber)}
+	r := &csvReader{name: name, options: options, hasNumericLabel: slices.ContainsFunc(options.Labels, isNumber)}
 	content, err := r.decodeText(store, data)
 	if err != nil {
 		return nil, r.named(err)
@@ -94,17 +92,17 @@ func decodeCSV(store *storage.Spill, name string, data []byte, options CSVOption
 	return r.convert(store, rows, width)
 }
 
-func (r *reader) decodeText(store *storage.Spill, data []byte) (string, error) {
+func (r *csvReader) decodeText(store *storage.Spill, data []byte) (string, error) {
 	if err := r.options.check(); err != nil {
 		return "", err
 	}
 	data, err := decodeTextIn(store, data)
-	// Not copied, as it may be large: whatever outlives Decode is cloned.
+	// Not copied, as it may be large: whatever outlives decodeCSV is cloned.
 	return unsafe.String(unsafe.SliceData(data), len(data)), err
 }
 
 // eachRow visits the rows, each of which has all of the table's columns.
-func (r *reader) eachRow(visit func(record) error) error {
+func (r *csvReader) eachRow(visit func(record) error) error {
 	s := r.rows
 	for s.next() {
 		if row := s.record; len(row.fields) < r.width || row.width() > r.width {
@@ -121,17 +119,17 @@ func (r *reader) eachRow(visit func(record) error) error {
 }
 
 // named puts the file's name before an error that has no line.
-func (r *reader) named(err error) error {
+func (r *csvReader) named(err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", r.name, err)
 }
 
-func (r *reader) errorf(line int, format string, args ...any) error {
+func (r *csvReader) errorf(line int, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %s", r.name, line, fmt.Sprintf(format, args...))
 }
 
-func (r *reader) cellError(cell cellAt, format string, args ...any) error {
+func (r *csvReader) cellError(cell cellAt, format string, args ...any) error {
 	return r.errorf(cell.line, "%s: %s", cell.column, fmt.Sprintf(format, args...))
 }

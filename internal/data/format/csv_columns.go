@@ -22,7 +22,7 @@ type CSVColumn struct {
 }
 
 // names returns the names of columns, or nil if one has none.
-func names(columns []CSVColumn) (names []string) {
+func columnNames(columns []CSVColumn) (names []string) {
 	for _, c := range columns {
 		if c.Name == "" {
 			return nil
@@ -54,7 +54,7 @@ func (c *column) width() int {
 	return 1
 }
 
-func (r *reader) chooseColumns() error {
+func (r *csvReader) chooseColumns() error {
 	fields, err := r.chosenFields()
 	if err != nil {
 		return err
@@ -64,7 +64,7 @@ func (r *reader) chooseColumns() error {
 		return fmt.Errorf("%d columns are read here, but %d were in the training data", len(fields), len(schema))
 	}
 	if r.isReordering(fields) {
-		if fields, err = r.resolve(names(schema)); err != nil {
+		if fields, err = r.resolve(columnNames(schema)); err != nil {
 			return err
 		}
 	}
@@ -85,11 +85,11 @@ func (r *reader) chooseColumns() error {
 }
 
 // isReordering reports whether fields are the schema's columns, by their names, in another order.
-func (r *reader) isReordering(fields []int) bool {
+func (r *csvReader) isReordering(fields []int) bool {
 	if r.header == nil {
 		return false
 	}
-	learned, chosen := names(r.options.Schema), make([]string, len(fields))
+	learned, chosen := columnNames(r.options.Schema), make([]string, len(fields))
 	for i, field := range fields {
 		chosen[i] = r.header[field]
 	}
@@ -101,7 +101,7 @@ func (r *reader) isReordering(fields []int) bool {
 	return slices.Equal(chosen, learned)
 }
 
-func (r *reader) markOneHot(chosen []int) error {
+func (r *csvReader) markOneHot(chosen []int) error {
 	fields, err := r.resolve(r.options.OneHot)
 	for _, field := range fields {
 		i := slices.Index(chosen, field)
@@ -113,11 +113,11 @@ func (r *reader) markOneHot(chosen []int) error {
 	return err
 }
 
-func (r *reader) chosenFields() ([]int, error) {
+func (r *csvReader) chosenFields() ([]int, error) {
 	if len(r.options.Columns) > 0 {
 		return r.resolve(r.options.Columns)
 	}
-	if learned := names(r.options.Schema); learned != nil && r.header != nil && !slices.Equal(learned, r.header) {
+	if learned := columnNames(r.options.Schema); learned != nil && r.header != nil && !slices.Equal(learned, r.header) {
 		return r.resolve(learned)
 	}
 	excluded, err := r.resolve(r.options.Exclude)
@@ -139,7 +139,7 @@ func (r *reader) chosenFields() ([]int, error) {
 }
 
 // resolve returns the fields that names, numbers and ranges stand for.
-func (r *reader) resolve(choices []string) (fields []int, err error) {
+func (r *csvReader) resolve(choices []string) (fields []int, err error) {
 	for _, choice := range choices {
 		from, to, isRange := strings.Cut(choice, "..")
 		if !isRange || slices.Contains(r.header, choice) {
@@ -165,11 +165,11 @@ func (r *reader) resolve(choices []string) (fields []int, err error) {
 }
 
 // find returns the field with a name, exactly or else but for case and spacing, or with a number.
-func (r *reader) find(choice string) (int, error) {
+func (r *csvReader) find(choice string) (int, error) {
 	exactly := func(name string) bool { return name == choice }
 	loosely := func(name string) bool { return strings.EqualFold(squeeze(name), squeeze(choice)) }
 	for _, matches := range []func(string) bool{exactly, loosely} {
-		if n := count(r.header, matches); n == 1 {
+		if n := countFields(r.header, matches); n == 1 {
 			return slices.IndexFunc(r.header, matches), nil
 		} else if n > 1 {
 			return 0, fmt.Errorf("%d columns are named %q: choose by number", n, choice)

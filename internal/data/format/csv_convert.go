@@ -11,7 +11,7 @@ import (
 )
 
 // settleFills gives each column of numbers the value for its gaps, if the policy has one.
-func (r *reader) settleFills() error {
+func (r *csvReader) settleFills() error {
 	fill, isConstant := parseNumber(r.options.Missing, '.')
 	var unfilled []runningMean
 	for i := range r.columns {
@@ -51,7 +51,7 @@ func (m *runningMean) add(v float64) {
 }
 
 // convert makes the table of bytes if it can. Most tables that need more show it in their first row.
-func (r *reader) convert(store *storage.Spill, rows, width int) (*csvTable, error) {
+func (r *csvReader) convert(store *storage.Spill, rows, width int) (*csvTable, error) {
 	t, err := r.convertTo(ir.U8, store, rows, width)
 	if errors.Is(err, errNotBytes) {
 		return r.convertTo(ir.F64, store, rows, width)
@@ -59,7 +59,7 @@ func (r *reader) convert(store *storage.Spill, rows, width int) (*csvTable, erro
 	return t, err
 }
 
-func (r *reader) convertTo(dtype ir.DType, store *storage.Spill, rows, width int) (*csvTable, error) {
+func (r *csvReader) convertTo(dtype ir.DType, store *storage.Spill, rows, width int) (*csvTable, error) {
 	t := &csvTable{Values: array.Array{DType: dtype, Shape: []int{rows, width}}}
 	for _, c := range r.columns {
 		t.Schema = append(t.Schema, c.CSVColumn)
@@ -80,7 +80,7 @@ func (r *reader) convertTo(dtype ir.DType, store *storage.Spill, rows, width int
 }
 
 // convertRow fills numbers from a record, and reports whether the row has all of its values.
-func (r *reader) convertRow(row record, numbers []float64) (complete bool, err error) {
+func (r *csvReader) convertRow(row record, numbers []float64) (complete bool, err error) {
 	clear(numbers)
 	complete = true
 	for i := range r.columns {
@@ -101,7 +101,7 @@ func (r *reader) convertRow(row record, numbers []float64) (complete bool, err e
 }
 
 // value returns a cell's number, or its category's.
-func (r *reader) value(cell cellAt) (float64, error) {
+func (r *csvReader) value(cell cellAt) (float64, error) {
 	c := cell.column
 	if c.classes != nil {
 		if class, ok := c.classes[canonical(cell.text)]; ok {
@@ -129,7 +129,7 @@ func (r *reader) value(cell cellAt) (float64, error) {
 }
 
 // isClassNumber reports whether a cell gives one of the user's labels by its number.
-func (r *reader) isClassNumber(cell cellAt) bool {
+func (r *csvReader) isClassNumber(cell cellAt) bool {
 	labels := r.options.Labels
 	class, err := strconv.Atoi(cell.text)
 	return err == nil && 0 <= class && class < len(labels) && !r.hasNumericLabel

@@ -6,15 +6,15 @@ import (
 	"strings"
 )
 
-// sampleSize is the number of records from which a file's layout is worked out.
-const sampleSize = 100
+// sampleRows is the number of records from which a file's layout is worked out.
+const sampleRows = 100
 
 // sample is the first records of a file.
 type sample []record
 
-func takeSample(s scanner) sample {
+func takeSample(s csvScanner) sample {
 	var records sample
-	for len(records) < sampleSize && s.next() {
+	for len(records) < sampleRows && s.next() {
 		records = append(records, record{slices.Clone(s.record.fields), s.record.line})
 	}
 	return records
@@ -25,7 +25,7 @@ func takeSample(s scanner) sample {
 func guessDelimiter(text string) byte {
 	best, most := byte(','), 0
 	for _, delimiter := range []byte{'\t', ';', '|', ',', blanks} {
-		records := takeSample(scanner{rest: text, delimiter: delimiter})
+		records := takeSample(csvScanner{rest: text, delimiter: delimiter})
 		width, count := records.usualWidth()
 		if width > 1 && count > most && records.splitsWell(delimiter) {
 			best, most = delimiter, count
@@ -37,9 +37,9 @@ func guessDelimiter(text string) byte {
 // splitsWell tells a delimiter from padding, and from the spaces within names.
 func (records sample) splitsWell(delimiter byte) bool {
 	return slices.ContainsFunc(records.body(), func(r record) bool {
-		values := count(r.fields, func(field string) bool { return field != "" && !strings.HasSuffix(field, ",") })
+		values := countFields(r.fields, func(field string) bool { return field != "" && !strings.HasSuffix(field, ",") })
 		if delimiter == blanks {
-			return values == len(r.fields) && 2*count(r.fields, isNumber) >= values && count(r.fields, isNumber) > 1
+			return values == len(r.fields) && 2*countFields(r.fields, isNumber) >= values && countFields(r.fields, isNumber) > 1
 		}
 		return values > 1
 	})
@@ -81,7 +81,7 @@ func (r record) width() int {
 	return n
 }
 
-func count(fields []string, test func(string) bool) (n int) {
+func countFields(fields []string, test func(string) bool) (n int) {
 	for _, field := range fields {
 		if test(field) {
 			n++
@@ -114,40 +114,40 @@ func (records sample) numericColumns(width int) (columns []int) {
 type role int
 
 const (
-	title role = iota
-	header
-	data
+	titleRow role = iota
+	headerRow
+	dataRow
 	headerOrData
 )
 
 // roleOf judges record i of a table, all before it being titles.
 func (records sample) roleOf(i, width int, numeric []int) role {
 	fields := records[i].fields
-	filled := count(fields, isFilled)
+	filled := countFields(fields, isFilled)
 	if len(fields) < width {
-		if 2*count(fields, isNumber) > filled {
-			return data // Cut short, and reported when it is read.
+		if 2*countFields(fields, isNumber) > filled {
+			return dataRow // Cut short, and reported when it is read.
 		}
-		return title
+		return titleRow
 	}
 	var cells []string
 	for _, column := range numeric {
 		cells = append(cells, fields[column])
 	}
-	numbers, texts := count(cells, isNumber), count(cells, isText)
+	numbers, texts := countFields(cells, isNumber), countFields(cells, isText)
 	switch {
 	case countsFromZero(fields):
 		return headerOrData
 	case numbers > 0 && texts == 0:
-		return data
+		return dataRow
 	case filled < width && (filled == 1 && fields[0] != "" || 2*filled < width):
-		return title // Spreadsheets pad it with delimiters.
+		return titleRow // Spreadsheets pad it with delimiters.
 	case numbers > 0:
 		return headerOrData
 	case texts > 0, len(numeric) == 0 && records.standsOut(i):
-		return header
+		return headerRow
 	}
-	return data
+	return dataRow
 }
 
 // countsFromZero recognises the header that pandas gives to unnamed columns.
@@ -176,11 +176,11 @@ func (records sample) standsOut(i int) bool {
 }
 
 // findLayout sets the delimiter, the width and the header, and leaves r.rows before the first row.
-func (r *reader) findLayout(content string) error {
-	r.rows = scanner{rest: content}
+func (r *csvReader) findLayout(content string) error {
+	r.rows = csvScanner{rest: content}
 	delimiter := r.options.delimiter()
 	if first, rest, _ := strings.Cut(content, "\n"); len(first) == len("sep=;") && strings.HasPrefix(first, "sep=") {
-		r.rows = scanner{rest: rest, linesRead: 1} // Excel's way to name the delimiter.
+		r.rows = csvScanner{rest: rest, linesRead: 1} // Excel's way to name the delimiter.
 		delimiter = first[len(first)-1]
 	}
 	if r.rows.delimiter = delimiter; delimiter == 0 {
@@ -197,19 +197,19 @@ func (r *reader) findLayout(content string) error {
 }
 
 // findHeader returns the number of records before the first row.
-func (r *reader) findHeader(records sample) (int, error) {
+func (r *csvReader) findHeader(records sample) (int, error) {
 	numeric := records.numericColumns(r.width)
 	for i, record := range records {
 		role := r.options.overrule(records.roleOf(i, r.width, numeric), record.fields)
 		if role == headerOrData {
 			return 0, r.errorf(record.line, "this line could be a header or a row of data: set `header: true` or `header: false`")
 		}
-		if role == header {
+		if role == headerRow {
 			r.width = max(r.width, record.width())
 			r.header = record.fields[:r.width]
 			return i + 1, nil
 		}
-		if role == data {
+		if role == dataRow {
 			break
 		}
 	}

@@ -9,7 +9,7 @@ import (
 // Policies for missing values. A number, as text, is a policy too: it fills the gaps.
 const (
 	missingError = "error" // the default
-	missingDrop  = "drop"  // mark the row in Table.Dropped
+	missingDrop  = "drop"  // mark the row in csvTable.Dropped
 	missingMean  = "mean"  // fill with the column's mean
 )
 
@@ -60,16 +60,16 @@ func (o *CSVOptions) delimiter() byte {
 // overrule corrects the guess at a record's role by what the user has said.
 func (o *CSVOptions) overrule(guess role, fields []string) role {
 	switch {
-	case guess == title:
-		return title
+	case guess == titleRow:
+		return titleRow
 	case o.Header != nil && *o.Header:
-		return header
+		return headerRow
 	case o.Header != nil:
-		return data
+		return dataRow
 	case o.namesAny(fields):
-		return header
-	case guess == header && o.knowsCategory(fields[0]):
-		return data
+		return headerRow
+	case guess == headerRow && o.knowsCategory(fields[0]):
+		return dataRow
 	}
 	return guess
 }
@@ -81,7 +81,7 @@ func (o *CSVOptions) knowsCategory(cell string) bool {
 // namesAny reports whether one of fields is the name of a column that is asked for.
 func (o *CSVOptions) namesAny(fields []string) bool {
 	asked := map[string]bool{}
-	for _, name := range slices.Concat(o.Columns, o.Exclude, o.OneHot, names(o.Schema)) {
+	for _, name := range slices.Concat(o.Columns, o.Exclude, o.OneHot, columnNames(o.Schema)) {
 		asked[name] = true
 	}
 	return slices.ContainsFunc(fields, func(field string) bool { return asked[field] && isText(field) })

@@ -16,9 +16,9 @@ type record struct {
 	line   int
 }
 
-// scanner splits text into records. Unlike encoding/csv it allows blanks around quotes
-// and allocates nothing per record. A copy of a scanner goes on from the same place.
-type scanner struct {
+// csvScanner splits text into records. Unlike encoding/csv it allows blanks around quotes
+// and allocates nothing per record. A copy of a csvScanner goes on from the same place.
+type csvScanner struct {
 	rest      string
 	delimiter byte
 	linesRead int
@@ -27,7 +27,7 @@ type scanner struct {
 }
 
 // next moves to the next record that is neither empty nor a comment, reusing the last one's fields.
-func (s *scanner) next() bool {
+func (s *csvScanner) next() bool {
 	for s.rest != "" && s.err == nil {
 		if strings.HasPrefix(s.rest, "# ") || strings.HasPrefix(s.rest, "#\n") {
 			_, s.rest, _ = strings.Cut(s.rest, "\n")
@@ -55,7 +55,7 @@ func (s *scanner) next() bool {
 func isFilled(field string) bool { return field != "" }
 
 // skipDelimiter passes what ends a field, and reports whether the record goes on.
-func (s *scanner) skipDelimiter() bool {
+func (s *csvScanner) skipDelimiter() bool {
 	if s.delimiter == blanks {
 		s.rest = s.skipPadding(s.rest)
 	}
@@ -70,18 +70,18 @@ func (s *scanner) skipDelimiter() bool {
 	return true
 }
 
-func (s *scanner) skipPadding(text string) string {
+func (s *csvScanner) skipPadding(text string) string {
 	for text != "" && (text[0] == ' ' || text[0] == '\t' && s.delimiter != '\t') {
 		text = text[1:]
 	}
 	return text
 }
 
-func (s *scanner) endsField(c byte) bool {
+func (s *csvScanner) endsField(c byte) bool {
 	return c == s.delimiter || c == '\n' || c == '\t' && s.delimiter == blanks
 }
 
-func (s *scanner) field() string {
+func (s *csvScanner) field() string {
 	s.rest = s.skipPadding(s.rest)
 	if strings.HasPrefix(s.rest, `"`) {
 		if field, ok := s.quotedField(); ok {
@@ -98,7 +98,7 @@ func (s *scanner) field() string {
 }
 
 // quotedField reads a field in quotes. If text follows the closing one, the quotes are only text.
-func (s *scanner) quotedField() (string, bool) {
+func (s *csvScanner) quotedField() (string, bool) {
 	end := 1
 	for {
 		n := strings.IndexByte(s.rest[end:], '"')

@@ -39,7 +39,7 @@ func (at *cellAt) keepFirst(cell cellAt) {
 }
 
 // surveyRows settles the decimal mark and each column's categories, and returns the number of rows.
-func (r *reader) surveyRows() (int, error) {
+func (r *csvReader) surveyRows() (int, error) {
 	s := survey{found: make([]finding, len(r.columns))}
 	for i := range r.columns {
 		c := &r.columns[i]
@@ -96,7 +96,7 @@ func (s *survey) see(cell cellAt, f *finding) {
 func canonical(name string) string { return norm.NFKC.String(name) }
 
 // checkDistinct catches a class that was typed in two ways. Single letters may differ by case alone.
-func (r *reader) checkDistinct(c *column) error {
+func (r *csvReader) checkDistinct(c *column) error {
 	seen := map[string]string{}
 	for _, name := range c.Categories {
 		key := strings.ToLower(squeeze(strings.TrimSuffix(name, ".")))
@@ -109,7 +109,7 @@ func (r *reader) checkDistinct(c *column) error {
 	return nil
 }
 
-func (r *reader) settleCategories(c *column, f finding) error {
+func (r *csvReader) settleCategories(c *column, f finding) error {
 	if f.text.line != 0 && f.number.line != 0 {
 		return r.cellError(f.text, "%.40q is text, but line %d has the number %.40s: if both are names of classes, list them all in `labels`",
 			f.text.text, f.number.line, f.number.text)
@@ -133,7 +133,7 @@ func (r *reader) settleCategories(c *column, f finding) error {
 }
 
 // settleMark refuses to guess between 1.234 and 1234, but for a point in a file without semicolons.
-func (r *reader) settleMark(s survey) error {
+func (r *csvReader) settleMark(s survey) error {
 	switch {
 	case r.options.Decimal != "":
 		r.mark = r.options.Decimal[0]

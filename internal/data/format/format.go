@@ -1,4 +1,5 @@
-// Package format opens a file of array data, whichever of the supported formats it has.
+// Package format decodes the files that users bring: arrays, tables, pictures and text.
+// [Open] tells the format of a file of data from its content.
 package format
 
 import (

@@ -8,18 +8,16 @@ import (
 	"github.com/latte/latte/internal/data/storage"
 )
 
-// This file reads the IDX format, in which MNIST and its relatives are published.
-
-var types = map[byte]storage.Scalar{
+var idxTypes = map[byte]storage.Scalar{
 	0x08: storage.U8, 0x09: storage.I8, 0x0b: storage.I16, 0x0c: storage.I32, 0x0d: storage.F32, 0x0e: storage.F64,
 }
 
-// isIDX reports whether data starts as an IDX file does: two zeros, the type and the rank.
+// isIDX reports whether data starts as an IDX file, MNIST's format, does: two zeros, the type and the rank.
 func isIDX(data []byte) bool {
 	if len(data) < 4 {
 		return false
 	}
-	_, known := types[data[2]]
+	_, known := idxTypes[data[2]]
 	return data[0] == 0 && data[1] == 0 && known
 }
 
@@ -35,5 +33,5 @@ func decodeIDX(store *storage.Spill, data []byte) (array.Array, error) {
 	for axis := range shape {
 		shape[axis], rest = int(binary.BigEndian.Uint32(rest)), rest[4:]
 	}
-	return storage.DecodeScalarsIn(store, types[data[2]], binary.BigEndian, shape, rest)
+	return storage.DecodeScalarsIn(store, idxTypes[data[2]], binary.BigEndian, shape, rest)
 }

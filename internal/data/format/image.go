@@ -14,8 +14,6 @@ import (
 	"github.com/latte/latte/ir"
 )
 
-// This file reads PNG and JPEG pictures as planes of bytes, resized for a net.
-
 // A picture may have maxPixelsPerByte for each byte of its file, or smallPixels,
 // and never more than maxPixels or a side longer than maxSide.
 const (

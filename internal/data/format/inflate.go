@@ -11,8 +11,6 @@ import (
 	"github.com/latte/latte/internal/data/storage"
 )
 
-// This file unpacks compressed data within limits that stop a bomb early.
-
 // Data may unpack to maxRatio times its size or to allowance bytes, whichever is more.
 const (
 	maxRatio  = 100
@@ -22,11 +20,11 @@ const (
 // deflateRatio is the most that the deflate algorithm can expand anything.
 const deflateRatio = 1032
 
-func limit(packed int) uint64 { return max(uint64(packed)*maxRatio, allowance) }
+func unpackLimit(packed int) uint64 { return max(uint64(packed)*maxRatio, allowance) }
 
 // plausible reports whether packed bytes can and may unpack to size.
 func plausible(size uint64, packed int) bool {
-	return size <= min(limit(packed), uint64(packed)*deflateRatio)
+	return size <= min(unpackLimit(packed), uint64(packed)*deflateRatio)
 }
 
 // isGzip reports whether data starts as a gzip file does.
@@ -56,7 +54,7 @@ func gunzip(store *storage.Spill, data []byte) ([]byte, error) {
 		expected = 0
 	}
 	return unpack(store.Create(int(expected)), r, func(size uint64) error {
-		if used := len(data) - packed.Len(); size > limit(used) {
+		if used := len(data) - packed.Len(); size > unpackLimit(used) {
 			return tooLarge(used)
 		}
 		return nil
@@ -65,7 +63,7 @@ func gunzip(store *storage.Spill, data []byte) ([]byte, error) {
 
 // inflate returns all that r unpacks from packed bytes, which must come to exactly size bytes.
 func inflate(store *storage.Spill, r io.Reader, size uint64, packed int) ([]byte, error) {
-	if size > limit(packed) {
+	if size > unpackLimit(packed) {
 		return nil, tooLarge(packed)
 	}
 	wrongSize := damagedStream(errors.New("it does not have the size that it declares"))
@@ -105,7 +103,7 @@ func unpack(w *storage.SpillWriter, r io.Reader, check func(size uint64) error) 
 
 func tooLarge(packed int) error {
 	return fmt.Errorf("%d compressed bytes unpack to more than the limit of %d: "+
-		"if the file is sound, store it uncompressed", packed, limit(packed))
+		"if the file is sound, store it uncompressed", packed, unpackLimit(packed))
 }
 
 func damagedStream(err error) error {

@@ -13,14 +13,12 @@ import (
 	"github.com/latte/latte/internal/data/storage"
 )
 
-// This file reads NumPy's .npy and .npz files, and writes .npy.
+// maxNPYHeader is the limit on the bytes of a header.
+const maxNPYHeader = 1 << 16
 
-// maxHeader is the limit on the bytes of a header.
-const maxHeader = 1 << 16
+const npyMagic = "\x93NUMPY"
 
-const magic = "\x93NUMPY"
-
-var typeCodes = map[string]storage.Scalar{
+var npyTypes = map[string]storage.Scalar{
 	"f2": storage.F16, "f4": storage.F32, "f8": storage.F64,
 	"i1": storage.I8, "i2": storage.I16, "i4": storage.I32, "i8": storage.I64,
 	"u1": storage.U8, "u2": storage.U16, "u4": storage.U32, "u8": storage.U64, "b1": storage.Bool,
@@ -34,13 +32,13 @@ var (
 )
 
 // isNPY reports whether data starts as a .npy file does.
-func isNPY(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
+func isNPY(data []byte) bool { return bytes.HasPrefix(data, []byte(npyMagic)) }
 
 // DecodeNPY returns the array in a .npy file. It shares data's memory unless the elements
 // have to be converted or reordered.
 func DecodeNPY(data []byte) (array.Array, error) { return decodeNPYIn(nil, data) }
 
-// decodeNPYIn is Decode with converted or reordered elements kept in store.
+// decodeNPYIn is DecodeNPY with converted or reordered elements kept in store.
 func decodeNPYIn(store *storage.Spill, data []byte) (array.Array, error) {
 	header, body, err := splitNPY(data)
 	if err != nil {
@@ -50,11 +48,11 @@ func decodeNPYIn(store *storage.Spill, data []byte) (array.Array, error) {
 	if descr == nil || fortran == nil || sizes == nil {
 		return array.Array{}, errors.New("the npy header is damaged: it needs descr, fortran_order and shape")
 	}
-	stored, known := typeCodes[descr[2]]
+	stored, known := npyTypes[descr[2]]
 	if !known {
-		return array.Array{}, fmt.Errorf("the array holds %s: save plain real numbers, as with astype(\"float32\")", describe(descr[2]))
+		return array.Array{}, fmt.Errorf("the array holds %s: save plain real numbers, as with astype(\"float32\")", describeType(descr[2]))
 	}
-	shape, err := parseShape(sizes[1])
+	shape, err := parseNPYShape(sizes[1])
 	if err != nil {
 		return array.Array{}, err
 	}
@@ -86,8 +84,8 @@ func splitNPY(data []byte) (header string, body []byte, err error) {
 	default:
 		return "", nil, fmt.Errorf("npy version %d is not supported", version)
 	}
-	if size > maxHeader {
-		return "", nil, fmt.Errorf("the npy header has %d bytes, and the limit is %d", size, maxHeader)
+	if size > maxNPYHeader {
+		return "", nil, fmt.Errorf("the npy header has %d bytes, and the limit is %d", size, maxNPYHeader)
 	}
 	if size > len(data) {
 		return "", nil, truncated
@@ -95,7 +93,7 @@ func splitNPY(data []byte) (header string, body []byte, err error) {
 	return string(data[:size]), data[size:], nil
 }
 
-func describe(code string) string {
+func describeType(code string) string {
 	switch {
 	case code == "":
 		return "records with named fields"
@@ -109,7 +107,7 @@ func describe(code string) string {
 	return fmt.Sprintf("elements of type %q", code)
 }
 
-func parseShape(tuple string) ([]int, error) {
+func parseNPYShape(tuple string) ([]int, error) {
 	shape := []int{}
 	for _, field := range strings.Fields(strings.ReplaceAll(tuple, ",", " ")) {
 		size, err := strconv.Atoi(strings.TrimSuffix(field, "L")) // Python 2 wrote 3L.

@@ -17,7 +17,7 @@ import (
 
 func file(descr, fortran, shape, body string) []byte {
 	header := "{'descr': " + descr + ", 'fortran_order': " + fortran + ", 'shape': " + shape + ", }\n"
-	return []byte(magic + "\x01\x00" + string([]byte{byte(len(header)), 0}) + header + body)
+	return []byte(npyMagic + "\x01\x00" + string([]byte{byte(len(header)), 0}) + header + body)
 }
 
 var fortranFile = file("'>i2'", "True", "(2L, 1L, 3L)", "\x00\x01\x00\x04\x00\x02\x00\x05\x00\x03\x00\x06")
@@ -77,8 +77,8 @@ func TestNPYErrors(t *testing.T) {
 		"truncated":      file("'<f4'", "False", "(1000000, 1000000)", ""),
 		"is not a size":  file("'<f4'", "False", "(n,)", ""),
 		"needs descr":    file("'<f4'", "Maybe", "(1,)", ""),
-		"version 9":      []byte(magic + "\x09\x00\x00\x00\x00\x00"),
-		"limit is 65536": []byte(magic + "\x02\x00\xff\xff\xff\xff"),
+		"version 9":      []byte(npyMagic + "\x09\x00\x00\x00\x00\x00"),
+		"limit is 65536": []byte(npyMagic + "\x02\x00\xff\xff\xff\xff"),
 	} {
 		_, err := DecodeNPY(data)
 		testenv.WantError(t, err, want)

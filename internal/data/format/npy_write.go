@@ -30,9 +30,9 @@ func WriteNPY(w io.Writer, a array.Array) error {
 		order = '|' // As NumPy writes it: one byte has no order.
 	}
 	header := fmt.Sprintf("{'descr': '%c%s', 'fortran_order': False, 'shape': (%s), }", order, typeCode(stored), sizes.String())
-	const prefix, alignment = len(magic) + 4, 64
+	const prefix, alignment = len(npyMagic) + 4, 64
 	header += strings.Repeat(" ", alignment-1-(prefix+len(header))%alignment) + "\n"
-	start := binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(header)))
+	start := binary.LittleEndian.AppendUint16([]byte(npyMagic+"\x01\x00"), uint16(len(header)))
 	if _, err := w.Write(append(start, header...)); err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func WriteNPY(w io.Writer, a array.Array) error {
 }
 
 func typeCode(t storage.Scalar) string {
-	for code, stored := range typeCodes {
+	for code, stored := range npyTypes {
 		if stored == t {
 			return code
 		}

@@ -8,14 +8,13 @@ import (
 	"os"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
 
 	"github.com/latte/latte/internal/data/storage"
 )
-
-// This file decodes text files as editors and spreadsheets save them.
 
 // ReadText returns the decoded content of a file of at most limit bytes. Errors name the file.
 func ReadText(path string, limit int) ([]byte, error) {
@@ -42,12 +41,12 @@ func ReadText(path string, limit int) ([]byte, error) {
 // The result shares data's memory when nothing has to change.
 func DecodeText(data []byte) ([]byte, error) { return decodeTextIn(nil, data) }
 
-// decodeTextIn is Decode with changed text kept in store.
+// decodeTextIn is DecodeText with changed text kept in store.
 func decodeTextIn(store *storage.Spill, data []byte) ([]byte, error) {
-	if from := encodingOf(data); from != nil || bytes.IndexByte(data, '\r') >= 0 {
+	if from := decoderOf(data); from != nil || bytes.IndexByte(data, '\r') >= 0 {
 		var source io.Reader = bytes.NewReader(data)
 		if from != nil {
-			source = from.NewDecoder().Reader(source)
+			source = transform.NewReader(source, from)
 		}
 		w := store.Create(len(data))
 		_, err := io.Copy(&lineEnds{to: w}, source)
@@ -94,20 +93,18 @@ var byteOrderMark = []byte("\ufeff")
 
 const dosEndOfFile = 0x1a
 
-// encodingOf returns nil for UTF-8. UTF-16 without a mark shows in the zero halves of its ASCII.
-func encodingOf(data []byte) encoding.Encoding {
+// decoderOf returns nil for UTF-8. UTF-16 without a mark shows in the zero halves of its ASCII.
+func decoderOf(data []byte) transform.Transformer {
 	ascii := func(at int) bool {
 		return len(data) >= 4 && data[at] != 0 && data[at+2] != 0 && data[1-at] == 0 && data[3-at] == 0
 	}
 	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), ascii(0):
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), ascii(1):
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case ascii(0):
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	case ascii(1):
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
 	case utf8.Valid(data):
 		return nil
-	case bytes.HasPrefix(data, byteOrderMark):
-		return unicode.UTF8 // Replaces the damaged characters.
 	}
-	return charmap.Windows1252
+	return transform.Chain(unicode.BOMOverride(charmap.Windows1252.NewDecoder()), runes.ReplaceIllFormed())
 }

@@ -2,17 +2,17 @@ package storage
 
 import (
 	"bufio"
-	"crypto/rand"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-)
+	"strings"
 
-// This file replaces files so that a reader, or a crash, finds either
-// the whole old content or the whole new.
+	"github.com/google/renameio/v2"
+)
 
 // WriteFile is like os.WriteFile, but atomic.
 func WriteFile(path string, data []byte, perm fs.FileMode) error {
@@ -22,68 +22,41 @@ func WriteFile(path string, data []byte, perm fs.FileMode) error {
 	})
 }
 
-// Replace replaces path with what fill writes to a buffered writer. On an error the old
-// file stays. A new file gets perm, less the umask; an old one keeps its permissions,
-// and a symbolic link is written through.
+// Replace replaces path with what fill writes to a buffered writer, so that a reader, or a crash, finds either
+// the whole old content or the whole new. A new file gets perm, less the umask; an old one keeps its permissions,
+// and a symbolic link is written through. The draft lies beside the file, named as in ".NAME1234567890".
 func Replace(path string, perm fs.FileMode, fill func(io.Writer) error) error {
 	if err := replace(path, perm, fill); err != nil {
-		// The temporary file's name would only confuse.
-		var pathErr *fs.PathError
-		if errors.As(err, &pathErr) && filepath.Ext(pathErr.Path) == tempSuffix {
-			err = pathErr.Err
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok && strings.HasPrefix(filepath.Base(pathErr.Path), ".") {
+			err = pathErr.Err // The draft's name would only confuse.
 		}
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	return nil
 }
 
-const tempSuffix = ".partial"
-
 func replace(path string, perm fs.FileMode, fill func(io.Writer) error) error {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		path = resolved
 	}
-	old, err := os.Stat(path)
-	exists := err == nil
-	if exists && !old.Mode().IsRegular() {
+	if old, err := os.Stat(path); err == nil && !old.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
 	dir := filepath.Dir(path)
-	temp, err := os.OpenFile(filepath.Join(dir, "."+rand.Text()+tempSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithPermissions(perm), renameio.WithExistingPermissions())
 	if err != nil {
 		return err
 	}
-	defer func() { _, _ = temp.Close(), os.Remove(temp.Name()) }() // Both are harmless after success.
-	if exists {
-		_ = temp.Chmod(old.Mode().Perm()) // Some file systems have no permissions.
-	}
-	if err := store(temp, fill); err != nil {
+	defer func() { _ = draft.Cleanup() }()
+	w := bufio.NewWriterSize(draft, 1<<16)
+	if err := cmp.Or(fill(w), w.Flush()); err != nil {
 		return err
 	}
-	if err := os.Rename(temp.Name(), path); err != nil {
+	if err := draft.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	syncFolder(dir)
+	if folder, err := os.Open(dir); err == nil {
+		_, _ = folder.Sync(), folder.Close() // Makes the rename durable, on the file systems that can.
+	}
 	return nil
-}
-
-func store(f *os.File, fill func(io.Writer) error) error {
-	w := bufio.NewWriterSize(f, 1<<16)
-	if err := fill(w); err != nil {
-		return err
-	}
-	if err := w.Flush(); err != nil {
-		return err
-	}
-	if err := f.Sync(); err != nil {
-		return err
-	}
-	return f.Close()
-}
-
-// syncFolder makes a rename durable, on the file systems that can.
-func syncFolder(dir string) {
-	if f, err := os.Open(dir); err == nil {
-		_, _ = f.Sync(), f.Close()
-	}
 }

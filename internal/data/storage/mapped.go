@@ -1,3 +1,6 @@
+// Package storage keeps arrays in files. It maps files, replaces them atomically, spills what outgrows
+// memory, and reads the encodings that a served model needs: element types, safetensors and protobuf's fields.
+// Bundles link it, so formats that need more than that are in package format.
 package storage
 
 import (
@@ -7,8 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-// This file maps files into memory, read-only.
 
 // Mapped is a mapped file. Another process may replace it by renaming, but must not truncate it.
 type Mapped struct {
@@ -78,7 +79,7 @@ func Prefetch(part []byte) {
 	_ = unix.Madvise(unsafe.Slice((*byte)(unsafe.Add(start, -skew)), skew+len(part)), unix.MADV_WILLNEED) // Only a hint.
 }
 
-// Close unmaps the file. It may be called again, and on a nil File.
+// Close unmaps the file. It may be called again, and on nil.
 func (f *Mapped) Close() error {
 	if f == nil || f.data == nil {
 		return nil

@@ -15,8 +15,6 @@ import (
 	"github.com/latte/latte/internal/message"
 )
 
-// This file reads and writes files of named tensors in the safetensors format.
-
 // maxHeader is the limit on the bytes of a file's JSON header.
 const maxHeader = 16 << 20
 
@@ -35,8 +33,8 @@ var safetensorsTypes = map[string]Scalar{
 	"U8": U8, "U16": U16, "U32": U32, "U64": U64, "BOOL": Bool,
 }
 
-// entry describes one tensor in the header.
-type entry struct {
+// safetensorsEntry describes one tensor in the header.
+type safetensorsEntry struct {
 	DType   string `json:"dtype"`
 	Shape   []int  `json:"shape"`
 	Offsets [2]int `json:"data_offsets"`
@@ -47,7 +45,7 @@ type Safetensors struct {
 	// Metadata holds the file's free-form strings.
 	Metadata map[string]string
 
-	entries map[string]entry
+	entries map[string]safetensorsEntry
 	body    []byte
 	mapping *Mapped
 }
@@ -94,7 +92,7 @@ func DecodeSafetensors(data []byte) (*Safetensors, error) {
 	if size > len(data) {
 		return nil, fmt.Errorf("truncated: the header needs %d bytes, but there are %d", size, len(data))
 	}
-	f := &Safetensors{entries: map[string]entry{}, body: data[size:]}
+	f := &Safetensors{entries: map[string]safetensorsEntry{}, body: data[size:]}
 	if err := f.parseHeader(data[:size]); err != nil {
 		return nil, fmt.Errorf("the header is damaged: %w", err)
 	}
@@ -119,7 +117,7 @@ func (f *Safetensors) parseHeader(header []byte) error {
 		if name == metadataKey {
 			err = json.Unmarshal(field, &f.Metadata)
 		} else {
-			var e entry
+			var e safetensorsEntry
 			err = json.Unmarshal(field, &e)
 			f.entries[name] = e
 		}
@@ -152,7 +150,7 @@ func (f *Safetensors) checkLayout() error {
 	return nil
 }
 
-func (e entry) check(start, bodySize int) error {
+func (e safetensorsEntry) check(start, bodySize int) error {
 	stored, known := safetensorsTypes[e.DType]
 	if !known {
 		return fmt.Errorf("dtype %.16q is not supported: save it as F32, F16 or BF16", e.DType)

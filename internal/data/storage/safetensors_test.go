@@ -23,14 +23,14 @@ var (
 		"\x00\x00\x80\x3f\x00\x00\x00\xc0\x07")
 )
 
-func TestVersion1(t *testing.T) {
+func TestSafetensorsVersion1(t *testing.T) {
 	var written bytes.Buffer
 	if err := WriteSafetensors(&written, tensors, metadata); err != nil || !bytes.Equal(written.Bytes(), version1) {
 		t.Errorf("wrote %q, %v", written.Bytes(), err)
 	}
 }
 
-func TestRoundTrip(t *testing.T) {
+func TestSafetensorsRoundTrip(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "w.safetensors")
 	if err := WriteSafetensorsFile(path, tensors, metadata); err != nil {
 		t.Fatal(err)
@@ -84,7 +84,7 @@ func TestSafetensorsErrors(t *testing.T) {
 	}
 }
 
-func FuzzDecode(f *testing.F) {
+func FuzzSafetensors(f *testing.F) {
 	f.Add(version1)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		decoded, err := DecodeSafetensors(data)

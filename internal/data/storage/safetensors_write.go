@@ -14,7 +14,7 @@ import (
 	"github.com/latte/latte/internal/data/array"
 )
 
-// WriteSafetensorsFile is Write to a file that is replaced atomically.
+// WriteSafetensorsFile is WriteSafetensors to a file that is replaced atomically.
 func WriteSafetensorsFile(path string, tensors map[string]array.Array, metadata map[string]string) error {
 	return Replace(path, 0o666, func(w io.Writer) error { return WriteSafetensors(w, tensors, metadata) })
 }
@@ -54,7 +54,7 @@ func encodeHeader(names []string, tensors map[string]array.Array, metadata map[s
 		if err := CheckSize(a.Shape, a.Len()*a.DType.Size(), len(a.Data)); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", name, err)
 		}
-		fields[name] = entry{typeName(ScalarOf(a.DType)), append([]int{}, a.Shape...), [2]int{end, end + len(a.Data)}}
+		fields[name] = safetensorsEntry{typeName(ScalarOf(a.DType)), append([]int{}, a.Shape...), [2]int{end, end + len(a.Data)}}
 		end += len(a.Data)
 	}
 	header, err := json.Marshal(fields)

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/x448/float16"
+
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/ir"
 )
 
-// This file turns the element types that files store into those that nets compute with.
-
-// Scalar is the type of an element in a file.
+// Scalar is the type of an element in a file. Nets compute with fewer types: see [Scalar.DType].
 type Scalar uint8
 
 // The stored types.
@@ -56,7 +56,7 @@ func ScalarOf(dtype ir.DType) Scalar {
 // Size returns the bytes of one stored element.
 func (t Scalar) Size() int { return scalars[t].size }
 
-// DType returns the type that Decode gives, which holds every value exactly.
+// DType returns the type that DecodeScalars gives, which holds every value exactly.
 func (t Scalar) DType() ir.DType { return scalars[t].dtype }
 
 // Bytes returns the stored size of an array, or an error if its shape is absurd.
@@ -83,7 +83,7 @@ func DecodeScalars(t Scalar, order binary.ByteOrder, shape []int, data []byte) (
 	return DecodeScalarsIn(nil, t, order, shape, data)
 }
 
-// DecodeScalarsIn is Decode with converted elements kept in store.
+// DecodeScalarsIn is DecodeScalars with converted elements kept in store.
 func DecodeScalarsIn(store *Spill, t Scalar, order binary.ByteOrder, shape []int, data []byte) (array.Array, error) {
 	size, err := t.Bytes(shape)
 	if err != nil {
@@ -140,9 +140,9 @@ func usable(t Scalar, data []byte) bool {
 func convert(a array.Array, t Scalar, order binary.ByteOrder, data []byte) {
 	switch t {
 	case F16:
-		fill(a, func(i int) float32 { return fromF16(order.Uint16(data[2*i:])) })
+		fill(a, func(i int) float32 { return float16.Frombits(order.Uint16(data[2*i:])).Float32() })
 	case BF16:
-		fill(a, func(i int) float32 { return fromBF16(order.Uint16(data[2*i:])) })
+		fill(a, func(i int) float32 { return math.Float32frombits(uint32(order.Uint16(data[2*i:])) << 16) })
 	case F32:
 		fill(a, func(i int) float32 { return math.Float32frombits(order.Uint32(data[4*i:])) })
 	case F64:

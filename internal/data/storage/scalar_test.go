@@ -2,31 +2,11 @@ package storage
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 	"testing"
 
 	"github.com/latte/latte/internal/judge/testenv"
 )
-
-func TestEveryHalf(t *testing.T) {
-	for bits := range 1 << 16 {
-		exponent, fraction := bits>>10&31, float64(bits&1023)
-		want := math.Ldexp(1024+fraction, exponent-25)
-		switch exponent {
-		case 0:
-			want = math.Ldexp(fraction, -24)
-		case 31:
-			if want = math.Inf(1); fraction != 0 {
-				want = math.NaN()
-			}
-		}
-		want = math.Copysign(want, float64(1-2*(bits>>15)))
-		if got := float64(fromF16(uint16(bits))); math.Float64bits(got) != math.Float64bits(want) && !(math.IsNaN(got) && math.IsNaN(want)) {
-			t.Fatalf("%#04x gives %v, want %v", bits, got, want)
-		}
-	}
-}
 
 func TestEveryTypeOrderAndAlignment(t *testing.T) {
 	for stored, c := range map[Scalar]struct {

@@ -10,15 +10,14 @@ import (
 	"github.com/latte/latte/ir"
 )
 
-// This file holds what decoders make, which may be larger than memory.
-//
-// A small result stays on the heap. A large one is written to a file that has no name, so that
-// no crash leaves it behind, and is then mapped: the system keeps as much of it in memory as fits.
-
 // SpillThreshold is the most bytes of one result that stay on the heap. Only tests change it.
 var SpillThreshold = 64 << 20
 
-// Spill owns the files of its writers, finished or not. A nil Store keeps everything on the heap.
+// Spill holds what decoders make, which may be larger than memory. It owns its writers' files, finished or not.
+//
+// A small result stays on the heap. A large one is written to a file that has no name, so that
+// no crash leaves it behind, and is then mapped: the system keeps as much of it in memory as fits.
+// A nil Spill keeps everything on the heap.
 type Spill struct{ writers []*SpillWriter }
 
 // Create starts a result that is expected to have size bytes. It may turn out to have more or fewer.
@@ -30,7 +29,7 @@ func (s *Spill) Create(size int) *SpillWriter {
 	return w
 }
 
-// Holds reports whether part is a non-empty piece of one of the store's files.
+// Holds reports whether part is a non-empty piece of one of the spill's files.
 func (s *Spill) Holds(part []byte) bool {
 	return slices.ContainsFunc(s.writers, func(w *SpillWriter) bool { return w.holds(part) })
 }
@@ -91,7 +90,7 @@ func (w *SpillWriter) Write(data []byte) (int, error) {
 		w.heap = append(w.heap, data...)
 	default:
 		if _, err := w.toFile.Write(data); err != nil {
-			w.err = blame(w.file.Name(), err)
+			w.err = blameFolder(w.file.Name(), err)
 		}
 	}
 	if w.err != nil {
@@ -103,7 +102,7 @@ func (w *SpillWriter) Write(data []byte) (int, error) {
 // Err returns the first error, so that a decoder can stop early.
 func (w *SpillWriter) Err() error { return w.err }
 
-// Finish returns the result. It is read-only, aligned for any element type, and valid until the store frees it.
+// Finish returns the result. It is read-only, aligned for any element type, and valid until the spill frees it.
 func (w *SpillWriter) Finish() ([]byte, error) {
 	if w.err != nil || w.file == nil {
 		return w.heap, w.err
@@ -113,7 +112,7 @@ func (w *SpillWriter) Finish() ([]byte, error) {
 		w.mapping, err = Map(w.file)
 	}
 	if err != nil {
-		return nil, blame(w.file.Name(), err)
+		return nil, blameFolder(w.file.Name(), err)
 	}
 	return w.mapping.Bytes(), nil
 }

@@ -18,9 +18,9 @@ func lowerThreshold(t *testing.T, bytes int) {
 }
 
 func useFolders(t *testing.T, list ...string) {
-	old := folders
-	folders = func() []string { return list }
-	t.Cleanup(func() { folders = old })
+	old := spillFolders
+	spillFolders = func() []string { return list }
+	t.Cleanup(func() { spillFolders = old })
 }
 
 func spilled(t *testing.T, s *Spill, expected, size int) (*SpillWriter, []byte) {

@@ -11,9 +11,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// This file walks the fields of binary protocol buffers, without copying them.
-
-// WireDecoder keeps its first error, after which every message reads as empty.
+// WireDecoder walks the fields of binary protocol buffers, without copying them.
+// It keeps its first error, after which every message reads as empty.
 type WireDecoder struct {
 	// Format names what the file should be, for errors.
 	Format string

@@ -1,5 +1,6 @@
 // Package caffe translates Caffe's nets and solvers to net.yaml. Running a prototxt and
-// converting it share that one translation, so they cannot disagree. Package caffemodel reads the weights.
+// converting it share that one translation, so they cannot disagree.
+// It also reads trained weights: see [Weights].
 package caffe
 
 import (
@@ -42,7 +43,7 @@ func Read(path string, o Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	var solver *TextMessage
+	var solver *Message
 	switch {
 	case isSolver(file) && o.Solver != "":
 		return nil, fmt.Errorf("%s: is a solver itself, so it cannot go with the solver %s", path, o.Solver)
@@ -72,7 +73,7 @@ func Read(path string, o Options) (*Model, error) {
 }
 
 // Translate translates a NetParameter with its SolverParameter, which may be nil. It reads no other file.
-func Translate(file, solver *TextMessage, o Options) (*Model, error) {
+func Translate(file, solver *Message, o Options) (*Model, error) {
 	n := newNet(file, solver, o)
 	if err := n.readLayers(); err != nil {
 		return nil, err
@@ -81,7 +82,7 @@ func Translate(file, solver *TextMessage, o Options) (*Model, error) {
 }
 
 // model puts together a net whose layers have been read.
-func (n *net) model(solver *TextMessage) (*Model, error) {
+func (n *net) model(solver *Message) (*Model, error) {
 	file := n.file
 	document := mapping{{"version", netfile.Version}}
 	setUnless(&document, "name", file.String("name"), "")

@@ -227,7 +227,7 @@ func FuzzTranslate(f *testing.F) {
 		if err != nil {
 			return
 		}
-		var solver *caffe.TextMessage
+		var solver *caffe.Message
 		if net.Has("net_param") {
 			solver, net = net, net.Message("net_param")
 		}

@@ -14,10 +14,8 @@ import (
 	"github.com/latte/latte/internal/data/storage"
 )
 
-// This file reads Caffe's trained weights, under the names and in the shapes that
-// the layers of net.yaml give their parameters. Weights stay in the mapped file.
-
-// Weights is an open .caffemodel.
+// Weights is an open .caffemodel. Its arrays stay in the mapped file, and have the names and
+// shapes that the layers of net.yaml give their parameters.
 type Weights struct {
 	mapping *storage.Mapped
 	arrays  map[string]array.Array
@@ -61,7 +59,7 @@ func DecodeWeights(message []byte) (map[string]array.Array, error) {
 	if bytes.HasPrefix(message, []byte("version https://git-lfs")) {
 		return nil, errors.New("this is a Git LFS pointer, not the weights: run git lfs pull")
 	}
-	layers, err := decode(message)
+	layers, err := decodeLayers(message)
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +170,7 @@ func meanShape(path string) (shape []int, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, mapping.Close()) }()
-	d := newDecoder()
+	d := newModelDecoder()
 	shape = d.blob(mapping.Bytes()).shape
 	if err := d.Err(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -7,8 +7,8 @@ import (
 	"github.com/latte/latte/ir"
 )
 
-// MaxBlobs limits the layers, blobs, names and axes of a file together.
-const MaxBlobs = 1 << 20
+// maxEntries limits the layers, blobs, names and axes of a file together.
+const maxEntries = 1 << 20
 
 // layerProto is what a file says of one layer.
 type layerProto struct {
@@ -38,15 +38,15 @@ var (
 // v1InnerProduct is the number of the only old type whose blobs need their type to be understood.
 const v1InnerProduct = 14
 
-type decoder struct{ storage.WireDecoder }
+type modelDecoder struct{ storage.WireDecoder }
 
-func newDecoder() *decoder {
-	return &decoder{storage.WireDecoder{Format: "a Caffe model", Limit: MaxBlobs, Entries: "layers, blobs, names and axes"}}
+func newModelDecoder() *modelDecoder {
+	return &modelDecoder{storage.WireDecoder{Format: "a Caffe model", Limit: maxEntries, Entries: "layers, blobs, names and axes"}}
 }
 
-// decode returns the layers of a NetParameter that have blobs.
-func decode(message []byte) (layers []layerProto, err error) {
-	d := newDecoder()
+// decodeLayers returns the layers of a NetParameter that have blobs.
+func decodeLayers(message []byte) (layers []layerProto, err error) {
+	d := newModelDecoder()
 	for f := range d.Fields(message) {
 		var l layerProto
 		switch f.Number {
@@ -65,7 +65,7 @@ func decode(message []byte) (layers []layerProto, err error) {
 	return layers, d.Err()
 }
 
-func (d *decoder) layer(message []byte, g generation, l *layerProto) {
+func (d *modelDecoder) layer(message []byte, g generation, l *layerProto) {
 	for f := range d.Fields(message) {
 		switch f.Number {
 		case g.name:
@@ -90,7 +90,7 @@ func (d *decoder) layer(message []byte, g generation, l *layerProto) {
 	}
 }
 
-func (d *decoder) blob(message []byte) blobProto {
+func (d *modelDecoder) blob(message []byte) blobProto {
 	b := blobProto{dtype: ir.F32}
 	var doubles []byte
 	var old []int // num, channels, height and width

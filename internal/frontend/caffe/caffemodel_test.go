@@ -97,14 +97,14 @@ func TestBadFiles(t *testing.T) {
 		"has no elements":                 modern("empty", "", shaped(nil, 0)),
 		"BatchNorm has a mean":            modern("norm", "BatchNorm", shaped(floatField(1), 1)),
 		"the limits are 64 and 1024":      modern(strings.Repeat("n", 2000), "", shaped(floatField(1), 1)),
-		"more than 1048576 layers":        bytes.Repeat(messageField(2), MaxBlobs+1),
+		"more than 1048576 layers":        bytes.Repeat(messageField(2), maxEntries+1),
 	} {
 		_, err := OpenWeights(testenv.Write(t, t.TempDir(), "w.caffemodel", data))
 		testenv.WantError(t, err, "w.caffemodel", want)
 	}
 }
 
-func FuzzDecode(f *testing.F) {
+func FuzzCaffemodel(f *testing.F) {
 	f.Add(sample)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		before := bytes.Clone(data)

@@ -4,9 +4,6 @@ import (
 	"github.com/latte/latte/internal/data/format"
 )
 
-// This file reads the text format of protocol buffers without a schema. The caller
-// asks for fields by name and type, and those that it never asks for are an error.
-
 // The limits on a file.
 const (
 	maxPrototxtBytes = 4 << 20
@@ -15,7 +12,7 @@ const (
 )
 
 // readPrototxt parses the file at path.
-func readPrototxt(path string) (*TextMessage, error) {
+func readPrototxt(path string) (*Message, error) {
 	data, err := format.ReadText(path, maxPrototxtBytes)
 	if err != nil {
 		return nil, err
@@ -23,10 +20,11 @@ func readPrototxt(path string) (*TextMessage, error) {
 	return ParsePrototxt(path, string(data))
 }
 
-// ParsePrototxt parses the text of a file. Errors start with its path, line and column.
-func ParsePrototxt(path, source string) (*TextMessage, error) {
+// ParsePrototxt parses the text format of protocol buffers without a schema. The caller asks for fields by name
+// and type, and those that it never asks for are an error. Errors start with the path, line and column.
+func ParsePrototxt(path, source string) (*Message, error) {
 	p := parser{scanner: scanner{file: &file{path: path}, rest: source, line: 1, column: 1}}
-	root := &TextMessage{file: p.file, line: 1}
+	root := &Message{file: p.file, line: 1}
 	p.advance()
 	p.fields(root, 0)
 	if p.token.kind != end {
@@ -48,7 +46,7 @@ func (p *parser) accept(symbol string) bool {
 }
 
 // fields reads up to a closing bracket or the end of the file.
-func (p *parser) fields(m *TextMessage, depth int) {
+func (p *parser) fields(m *Message, depth int) {
 	for p.token.kind != end && !p.token.is("}") && !p.token.is(">") {
 		name := p.token
 		if name.kind != word || !isLetter(name.text[0]) {
@@ -65,7 +63,7 @@ func (p *parser) fields(m *TextMessage, depth int) {
 	}
 }
 
-func (p *parser) list(m *TextMessage, name token, colon bool, depth int) {
+func (p *parser) list(m *Message, name token, colon bool, depth int) {
 	open := p.token
 	p.advance()
 	for more := !p.token.is("]"); more; more = p.accept(",") {
@@ -76,11 +74,11 @@ func (p *parser) list(m *TextMessage, name token, colon bool, depth int) {
 	}
 }
 
-func (p *parser) value(m *TextMessage, name token, colon bool, depth int) {
+func (p *parser) value(m *Message, name token, colon bool, depth int) {
 	f := &field{name: name.text, line: name.line, value: p.token}
 	switch {
 	case p.token.is("{") || p.token.is("<"):
-		f.message = &TextMessage{file: m.file, parent: m, name: name.text, line: name.line}
+		f.message = &Message{file: m.file, parent: m, name: name.text, line: name.line}
 		p.message(f.message, depth+1)
 	case !colon:
 		p.failAt(p.token, `expected ":" or "{" after %s, but found %s`, name, p.token)
@@ -105,7 +103,7 @@ func (p *parser) joinedStrings() string {
 	return string(joined)
 }
 
-func (p *parser) message(m *TextMessage, depth int) {
+func (p *parser) message(m *Message, depth int) {
 	open := p.token
 	if depth > maxDepth {
 		p.failAt(open, "messages are nested deeper than the limit of %d", maxDepth)

@@ -100,7 +100,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 	testenv.WantError(t, err, "larger than the limit")
 }
 
-func FuzzParse(f *testing.F) {
+func FuzzPrototxt(f *testing.F) {
 	f.Add(tour)
 	f.Fuzz(func(t *testing.T, text string) {
 		switch m, err := ParsePrototxt("f", text); {

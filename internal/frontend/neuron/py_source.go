@@ -10,10 +10,6 @@ import (
 	"github.com/go-python/gpython/py"
 )
 
-// This file reads neurons written in a subset of Python, and the sizes and
-// subscripts of ensembles. It parses with gpython and executes nothing: the code
-// is interpreted over symbolic values, which leaves stages on a [neuron.Trace].
-
 const (
 	// MaxSize is the most bytes that a file of neurons may have.
 	MaxSize = 256 << 10

@@ -5,6 +5,10 @@
 // variable, the ensemble's axes and the variables of the loops that are open.
 // A loop adds a draft stage, which has only the axes that it depends on. Drafts
 // reach the program only if the neuron's result needs them.
+//
+// The files py_*.go read the subset of Python in which neurons, and the sizes and
+// subscripts of ensembles, are written. They parse with gpython and execute nothing:
+// the code is interpreted over symbolic values, which leaves stages on a [Trace].
 package neuron
 
 import (

@@ -115,7 +115,8 @@ func TestImportsPointOneWay(t *testing.T) {
 }
 
 func TestBundlesLinkNoCompiler(t *testing.T) {
-	allowed := []string{"github.com/ebitengine/purego", "github.com/klauspost/cpuid", "golang.org/x/sys"}
+	allowed := []string{"github.com/ebitengine/purego", "github.com/klauspost/cpuid", "golang.org/x/sys",
+		"github.com/google/renameio", "github.com/hbollon/go-edlib", "github.com/x448/float16"}
 	for _, path := range list(t, "./bundle")[0].Deps {
 		host, _, _ := strings.Cut(path, "/")
 		switch folder := local(path); {

@@ -12,8 +12,8 @@ import (
 	"github.com/latte/latte/internal/message"
 )
 
-// folders lists where a file may go, the best first. On many systems /tmp is memory, and /var/tmp is not.
-var folders = func() []string {
+// spillFolders lists where a file may go, the best first. On many systems /tmp is memory, and /var/tmp is not.
+var spillFolders = func() []string {
 	cache, _ := os.UserCacheDir()
 	return []string{os.TempDir(), "/var/tmp", cache}
 }
@@ -24,7 +24,7 @@ const tmpfs, ramfs = 0x01021994, 0x858458f6
 // createOnDisk returns a nameless file in the first folder that is on a disk and can be written.
 // It returns nil if there is no such folder, since memory may yet be enough.
 func createOnDisk(size int) (*os.File, error) {
-	for _, folder := range folders() {
+	for _, folder := range spillFolders() {
 		var disk unix.Statfs_t
 		if unix.Statfs(folder, &disk) != nil || inMemory(int64(disk.Type)) { //nolint:unconvert // The type differs between systems.
 			continue
@@ -39,7 +39,7 @@ func createOnDisk(size int) (*os.File, error) {
 			err = fmt.Errorf("it needs %s, and %s are free", message.Bytes(int64(size)), message.Bytes(free))
 		}
 		if err != nil {
-			return nil, errors.Join(blame(file.Name(), err), file.Close())
+			return nil, errors.Join(blameFolder(file.Name(), err), file.Close())
 		}
 		return file, nil
 	}
@@ -48,8 +48,8 @@ func createOnDisk(size int) (*os.File, error) {
 
 func inMemory(fileSystem int64) bool { return fileSystem == tmpfs || fileSystem == ramfs }
 
-// blame names the folder and its setting in place of the file, which the user never sees.
-func blame(file string, err error) error {
+// blameFolder names the folder and its setting in place of the file, which the user never sees.
+func blameFolder(file string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}

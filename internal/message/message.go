@@ -1,11 +1,12 @@
+// Package message words the parts that errors and reports share: quantities, shapes,
+// lists of names, and the word that a user probably meant.
 package message
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
-
-// This file writes quantities for people to read.
 
 // Scaled writes a count with a decimal prefix, as in "4.2 MB".
 func Scaled(count float64, unit string) string {
@@ -25,4 +26,18 @@ func Shape(shape []int) string {
 		return "scalar"
 	}
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(shape), "[]"), " ", "x")
+}
+
+// List quotes the first few of some names, for a message.
+func List(names []string) string {
+	const shown = 4
+	var quoted []string
+	for _, name := range names[:min(shown, len(names))] {
+		quoted = append(quoted, strconv.Quote(name))
+	}
+	text := strings.Join(quoted, ", ")
+	if len(names) > shown {
+		text += fmt.Sprintf(" and %d more", len(names)-shown)
+	}
+	return text
 }
