@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/train"
 )
 
 var errFitting = errors.New("the trainer is in the middle of Fit")
@@ -34,15 +34,15 @@ type Progress struct {
 // Fit trains on the training data until the solver's last step, and returns where it stopped. If ctx is
 // cancelled it ends the step under way, writes any checkpoint, and returns the context's error.
 func (t *Trainer) Fit(ctx context.Context) (Progress, error) {
-	p, err := ask(t, func(e *engine.Trainer) (Progress, error) { return t.startFeed(ctx, e) })
+	p, err := ask(t, func(e *train.Trainer) (Progress, error) { return t.startFeed(ctx, e) })
 	if err != nil {
 		return p, err
 	}
-	defer func() { _ = t.do(func(*engine.Trainer) error { t.stopFeed(); return nil }) }()
+	defer func() { _ = t.do(func(*train.Trainer) error { t.stopFeed(); return nil }) }()
 	if err := t.fitSteps(ctx, &p); err != nil {
 		return p, err
 	}
-	if err := t.do(func(e *engine.Trainer) error { return finish(e, &p) }); err != nil {
+	if err := t.do(func(e *train.Trainer) error { return finish(e, &p) }); err != nil {
 		return p, err
 	}
 	if path := t.settings.checkpoint; path != "" {
@@ -59,8 +59,8 @@ func (t *Trainer) fitSteps(ctx context.Context, p *Progress) error {
 	s, saved := t.settings, time.Now()
 	for p.Step < p.Steps {
 		due := s.checkpoint != "" && s.interval > 0 && p.Trained > 0 && time.Since(saved) >= s.interval
-		agreed, err := ask(t, func(e *engine.Trainer) (engine.Wishes, error) {
-			return e.Decide(engine.Wishes{Stop: ctx.Err() != nil, Checkpoint: due}), nil
+		agreed, err := ask(t, func(e *train.Trainer) (train.Wishes, error) {
+			return e.Decide(train.Wishes{Stop: ctx.Err() != nil, Checkpoint: due}), nil
 		})
 		if err != nil || agreed.Stop {
 			return err
@@ -71,7 +71,7 @@ func (t *Trainer) fitSteps(ctx context.Context, p *Progress) error {
 			}
 			saved = time.Now()
 		}
-		switch err := t.do(func(e *engine.Trainer) error { return t.fitStep(e, p) }); {
+		switch err := t.do(func(e *train.Trainer) error { return t.fitStep(e, p) }); {
 		case errors.Is(err, io.EOF):
 			p.Step = p.Steps
 		case ctx.Err() != nil && errors.Is(err, ctx.Err()):
@@ -85,14 +85,14 @@ func (t *Trainer) fitSteps(ctx context.Context, p *Progress) error {
 	return nil
 }
 
-func finish(e *engine.Trainer, p *Progress) error {
+func finish(e *train.Trainer, p *Progress) error {
 	e.At.Step = max(e.At.Step, p.Step)
 	err := e.Finish(p.Step < p.Steps)
 	p.Step = e.At.Step
 	return err
 }
 
-func (t *Trainer) startFeed(ctx context.Context, e *engine.Trainer) (p Progress, err error) {
+func (t *Trainer) startFeed(ctx context.Context, e *train.Trainer) (p Progress, err error) {
 	if t.feed != nil {
 		return p, errFitting
 	}
@@ -110,7 +110,7 @@ func (t *Trainer) startFeed(ctx context.Context, e *engine.Trainer) (p Progress,
 	return Progress{Step: e.At.Step, Steps: e.Total, StepsPerEpoch: e.StepsPerEpoch(), Scores: Scores{Loss: e.At.Loss}, Tested: e.HasTest()}, nil
 }
 
-func (t *Trainer) fitStep(e *engine.Trainer, p *Progress) error {
+func (t *Trainer) fitStep(e *train.Trainer, p *Progress) error {
 	start, rate := time.Now(), e.Config.Rate(e.At.Step, e.Total)
 	s, err := t.feed.Step()
 	if err != nil {

@@ -2,7 +2,9 @@ package latte
 
 import (
 	"context"
+	"errors"
 
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/serve"
 )
 
@@ -20,12 +22,16 @@ func (n *Net) Compile(ctx context.Context, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newModel(job.Serve(ctx, s.example))
+	return newModel(ctx, job, s.example)
 }
 
-func newModel(model *serve.Model, err error) (*Model, error) {
-	if err != nil {
-		return nil, err
+// newModel takes the job over. It compiles for example, or without one for the job's own shapes, unless those leave a size open.
+func newModel(ctx context.Context, job *engine.Job, example Tensors) (*Model, error) {
+	model := serve.NewModel(job.Source(), job.Target.Instances, job.Seed)
+	if example != nil || job.Settled() {
+		if err := model.Prepare(ctx, example); err != nil {
+			return nil, errors.Join(err, model.Close())
+		}
 	}
 	return &Model{model}, nil
 }

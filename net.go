@@ -10,6 +10,7 @@ import (
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/serve"
+	"github.com/latte/latte/internal/train"
 	"github.com/latte/latte/ir"
 )
 
@@ -17,7 +18,7 @@ var (
 	// ErrClosed is the error of a call on a Net, Model or Trainer that has been closed.
 	ErrClosed = serve.ErrClosed
 	// ErrDiverged is in the error of a training step whose loss is NaN or infinite, and of saving such weights.
-	ErrDiverged = engine.ErrDiverged
+	ErrDiverged = train.ErrDiverged
 )
 
 // Net is a network before it is compiled. Several goroutines may use it at once.
@@ -94,6 +95,9 @@ func settingsOf(options []Option) *settings {
 
 func (n *Net) job(options []Option) (*engine.Job, *settings, error) {
 	s := settingsOf(slices.Concat(n.options, options))
+	if err := s.Place(&s.Settings); err != nil {
+		return nil, nil, err
+	}
 	job, err := engine.NewJob(n.net, s.Settings)
 	return job, s, err
 }
@@ -155,5 +159,7 @@ func scores(s engine.Scores, items int, err error) (Scores, error) {
 
 // Evaluate scores the net's weights on every row of the test data, with running statistics and no dropout.
 func (n *Net) Evaluate(ctx context.Context, options ...Option) (Scores, error) {
-	return withJob(n, options, func(job *engine.Job, _ *settings) (Scores, error) { return scores(job.Evaluate(ctx)) })
+	return withJob(n, options, func(job *engine.Job, s *settings) (Scores, error) {
+		return scores(train.Evaluate(ctx, job, s.Sharing))
+	})
 }

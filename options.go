@@ -7,6 +7,7 @@ import (
 
 	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/train"
 )
 
 // An Option changes a default. Those given to [Load] or [New] hold for all that is made of
@@ -15,6 +16,7 @@ type Option func(*settings)
 
 type settings struct {
 	engine.Settings
+	train.Sharing
 	example Tensors
 
 	checkpoint string

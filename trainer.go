@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/serve"
+	"github.com/latte/latte/internal/train"
 )
 
 // Trainer holds a net's parameters and changes them. It can go through the training data ([Trainer.Fit]), take
@@ -15,8 +15,8 @@ type Trainer struct {
 	settings *settings
 
 	mu      sync.Mutex
-	trainer *engine.Trainer // nil once closed
-	feed    *engine.Feed    // while Fit runs
+	trainer *train.Trainer // nil once closed
+	feed    *train.Feed    // while Fit runs
 }
 
 // NewTrainer compiles a training step, and opens and checks the net's data, if it has any.
@@ -25,7 +25,7 @@ func (n *Net) NewTrainer(ctx context.Context, options ...Option) (*Trainer, erro
 	if err != nil {
 		return nil, err
 	}
-	trainer, err := job.NewTrainer(ctx)
+	trainer, err := train.New(ctx, job, s.Sharing)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +33,7 @@ func (n *Net) NewTrainer(ctx context.Context, options ...Option) (*Trainer, erro
 }
 
 // ask calls work with the trainer to itself.
-func ask[T any](t *Trainer, work func(*engine.Trainer) (T, error)) (result T, err error) {
+func ask[T any](t *Trainer, work func(*train.Trainer) (T, error)) (result T, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.trainer == nil {
@@ -42,15 +42,15 @@ func ask[T any](t *Trainer, work func(*engine.Trainer) (T, error)) (result T, er
 	return work(t.trainer)
 }
 
-func (t *Trainer) do(work func(*engine.Trainer) error) error {
-	_, err := ask(t, func(e *engine.Trainer) (struct{}, error) { return struct{}{}, work(e) })
+func (t *Trainer) do(work func(*train.Trainer) error) error {
+	_, err := ask(t, func(e *train.Trainer) (struct{}, error) { return struct{}{}, work(e) })
 	return err
 }
 
 // Step trains on one batch in one native call, and returns the scores from before the update.
 // A label or index out of range in the batch is an error that changes nothing.
 func (t *Trainer) Step(ctx context.Context, batch Tensors) (Scores, error) {
-	return ask(t, func(e *engine.Trainer) (Scores, error) {
+	return ask(t, func(e *train.Trainer) (Scores, error) {
 		if err := ctx.Err(); err != nil {
 			return Scores{}, err
 		}
@@ -61,55 +61,55 @@ func (t *Trainer) Step(ctx context.Context, batch Tensors) (Scores, error) {
 
 // Evaluate is [Net.Evaluate] for the current parameters.
 func (t *Trainer) Evaluate(ctx context.Context) (Scores, error) {
-	return ask(t, func(e *engine.Trainer) (Scores, error) { return scores(e.Evaluate(ctx)) })
+	return ask(t, func(e *train.Trainer) (Scores, error) { return scores(e.Evaluate(ctx)) })
 }
 
 // Model compiles the net for inference with a copy of the current parameters. It outlives the trainer.
 func (t *Trainer) Model(ctx context.Context) (*Model, error) {
-	job, err := ask(t, (*engine.Trainer).Snapshot)
+	job, err := ask(t, (*train.Trainer).Snapshot)
 	if err != nil {
 		return nil, err
 	}
-	return newModel(job.Serve(ctx, nil))
+	return newModel(ctx, job, nil)
 }
 
 // Params returns the names of the weights and running statistics, such as "conv1.weight", in the net's order.
 func (t *Trainer) Params() []string {
-	names, _ := ask(t, func(e *engine.Trainer) ([]string, error) { return e.Params(), nil })
+	names, _ := ask(t, func(e *train.Trainer) ([]string, error) { return e.Params(), nil })
 	return names
 }
 
 // Param returns a copy of a parameter, in PyTorch's layout.
 func (t *Trainer) Param(name string) (Tensor, error) {
-	return ask(t, func(e *engine.Trainer) (Tensor, error) { return fromArray(e.Param(name)) })
+	return ask(t, func(e *train.Trainer) (Tensor, error) { return fromArray(e.Param(name)) })
 }
 
 // SetParam copies values into a parameter.
 func (t *Trainer) SetParam(name string, values Tensor) error {
-	return t.do(func(e *engine.Trainer) error { return e.SetParam(name, serve.Array(values)) })
+	return t.do(func(e *train.Trainer) error { return e.SetParam(name, serve.Array(values)) })
 }
 
 // Save writes the parameters as safetensors, with the label names and scaling that the training data showed.
 // A path that ends in .onnx gets a copy of the net's one imported model, with the new weights. The file is
 // replaced atomically, and never by weights that are not finite.
 func (t *Trainer) Save(path string) error {
-	return t.do(func(e *engine.Trainer) error { return e.Save(path) })
+	return t.do(func(e *train.Trainer) error { return e.Save(path) })
 }
 
 // CanSave returns the error that Save would give for a bad path, and writes nothing. It is worth asking before a long run.
 func (t *Trainer) CanSave(path string) error {
-	return t.do(func(e *engine.Trainer) error { return e.CanSave(path) })
+	return t.do(func(e *train.Trainer) error { return e.CanSave(path) })
 }
 
 // Checkpoint is Save with the solver's state, the step and the seed as well. The file also serves as weights.
 func (t *Trainer) Checkpoint(path string) error {
-	return t.do(func(e *engine.Trainer) error { return e.Checkpoint(path) })
+	return t.do(func(e *train.Trainer) error { return e.Checkpoint(path) })
 }
 
 // Resume goes back to a checkpoint, from which training goes on bit for bit as it would have.
 // It refuses one from another net, solver, batch size or number of rows.
 func (t *Trainer) Resume(path string) error {
-	return t.do(func(e *engine.Trainer) error {
+	return t.do(func(e *train.Trainer) error {
 		if t.feed != nil {
 			return errFitting
 		}

@@ -70,14 +70,6 @@ func OpenFS(files fs.FS, dir string, options ...Option) (*Model, error) {
 	return start(b, options)
 }
 
-// source is a machine that owns its bundle.
-type source struct {
-	*serve.Machine
-	bundle *serve.Bundle
-}
-
-func (s source) Close() error { return errors.Join(s.Machine.Close(), s.bundle.Close()) }
-
 func start(b *serve.Bundle, options []Option) (*Model, error) {
 	var s settings
 	for _, option := range options {
@@ -87,7 +79,8 @@ func start(b *serve.Bundle, options []Option) (*Model, error) {
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
-	model := serve.NewModel(source{machine, b}, machine.Instances, b.Seed)
+	source := machine.Source(func() error { return errors.Join(machine.Close(), b.Close()) })
+	model := serve.NewModel(source, machine.Instances, b.Seed)
 	if err := model.Prepare(context.Background(), nil); err != nil {
 		return nil, errors.Join(err, model.Close())
 	}

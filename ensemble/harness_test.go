@@ -23,7 +23,7 @@ type lowered struct {
 
 func tryNet(t *testing.T, net *ensemble.Net, request frontend.Request) (lowered, error) {
 	t.Helper()
-	source, err := frontend.OfNet(net)
+	source, err := ensemble.Source(net)
 	if err != nil {
 		return lowered{}, err
 	}

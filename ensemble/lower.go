@@ -23,7 +23,7 @@ type lowering struct {
 	result   ir.Output // the last value that is neither a loss nor a metric
 }
 
-// Lower implements graph.Source.
+// Lower implements frontend.Source.
 func (s *source) Lower(request frontend.Request) (*frontend.Graph, error) {
 	g := &frontend.Graph{Program: &ir.Program{}}
 	l := &lowering{

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/latte/latte"
+	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/data/format"
 	"github.com/latte/latte/internal/data/storage"
@@ -51,7 +52,7 @@ func (c neuronCase) weight(file, name string) array.Array {
 func (c neuronCase) evaluate() []float64 {
 	file, err := netfile.Read(filepath.Join(c.dir, "net.yaml"))
 	c.check(err)
-	source, err := frontend.OfNet(file.Net)
+	source, err := ensemble.Source(file.Net)
 	c.check(err)
 	x := c.array("in/x.npy")
 	g, err := source.Lower(frontend.Request{Batch: x.Shape[0]})

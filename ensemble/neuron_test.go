@@ -69,7 +69,7 @@ func signNeuron(c *ensemble.Cell) *ir.Expr {
 }
 
 func lowerNeuronNet(net *ensemble.Net) (*frontend.Graph, error) {
-	source, err := frontend.OfNet(net)
+	source, err := ensemble.Source(net)
 	if err != nil {
 		return nil, err
 	}

@@ -29,12 +29,9 @@ type opener interface {
 	open() (Layer, io.Closer, error)
 }
 
-func init() {
-	frontend.OfNet = func(net any) (frontend.Source, error) { return net.(*Net).source() }
-}
-
-// source checks the net's names, connections and options. Later changes to the net do not affect the result.
-func (n *Net) source() (frontend.Source, error) {
+// Source checks a net's names, connections and options, and returns it as the compiler takes it. Later changes to the
+// net do not affect the result. It is for package latte, and is not promised: a program calls latte.New.
+func Source(n *Net) (frontend.Source, error) {
 	s := &source{outputs: slices.Clone(n.outputs), named: map[string]*Node{}}
 	for _, original := range n.nodes {
 		node := *original

@@ -36,7 +36,7 @@ func startChild() (_ *child, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &child{command: exec.Command(program)}
+	c := &child{command: exec.Command(program, workerArgument)}
 	if c.scratch, err = os.MkdirTemp("", "latte-trials-"); err != nil {
 		return nil, err
 	}
@@ -45,11 +45,12 @@ func startChild() (_ *child, err error) {
 	log, logErr := os.Create(c.log())
 	defer closeAll(theirIn, theirOut, log)
 	c.pipes, c.requests, c.replies = []*os.File{ourOut, ourIn}, gob.NewEncoder(ourOut), gob.NewDecoder(ourIn)
-	c.command.Env = append(os.Environ(), workerVariable+"=1", "LATTE_CACHE_DIR="+kernels.Dir(), "TMPDIR="+c.scratch)
+	c.command.Env = append(os.Environ(), "LATTE_CACHE_DIR="+kernels.Dir(), "TMPDIR="+c.scratch)
 	c.command.ExtraFiles, c.command.Stderr = []*os.File{theirIn, theirOut}, log
 	// In a group of its own it is spared Ctrl-C, and can be ended along with its compilers.
 	c.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err = errors.Join(inErr, outErr, logErr); err == nil {
+	_, greetErr := ourOut.WriteString(greeting)
+	if err = errors.Join(inErr, outErr, logErr, greetErr); err == nil {
 		err = c.command.Start()
 	}
 	if err != nil {

@@ -13,9 +13,11 @@ import (
 	"github.com/latte/latte/internal/plan"
 )
 
-// workerVariable is set in the environment of a worker, which has its requests and replies on these descriptors.
+// A worker has workerArgument as its only argument, and its requests and replies on these descriptors.
+// The greeting is in the pipe before it starts. None of this passes to a process by accident, as the environment does.
 const (
-	workerVariable        = "LATTE_TRIAL_WORKER"
+	workerArgument        = "latte:trial-worker"
+	greeting              = "latte trials\n"
 	requestsFD, repliesFD = 3, 4
 )
 
@@ -52,7 +54,7 @@ type reply struct {
 // ServeIfWorker never returns in a process that Tune has started. A program that
 // tunes calls it before it does anything else, with its way of opening a device.
 func ServeIfWorker(open func(Device) (plan.Device, error)) {
-	if os.Getenv(workerVariable) == "" {
+	if len(os.Args) != 2 || os.Args[1] != workerArgument || !greeted() {
 		return
 	}
 	syscall.CloseOnExec(requestsFD)
@@ -77,6 +79,17 @@ func ServeIfWorker(open func(Device) (plan.Device, error)) {
 		_ = out.Encode(a) // It fails only if the parent has left.
 	}
 	os.Exit(0)
+}
+
+// greeted uses bare system calls, since an os.File would close a descriptor that turns out to be another's.
+func greeted() bool {
+	var info syscall.Stat_t
+	if syscall.Fstat(requestsFD, &info) != nil || info.Mode&syscall.S_IFMT != syscall.S_IFIFO {
+		return false
+	}
+	heard := make([]byte, len(greeting))
+	_, err := syscall.Read(requestsFD, heard)
+	return err == nil && string(heard) == greeting
 }
 
 type worker struct {

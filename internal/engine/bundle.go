@@ -44,6 +44,7 @@ func readBundle(dir string) (*Net, error) {
 		return nil, errors.Join(fmt.Errorf("%s: %s: %w", dir, serve.ManifestFile, err), b.Close())
 	}
 	net := &Net{Name: b.Name, Path: dir, Source: s, Train: s.data.Train, Test: s.data.Test, Unreadable: s.data.Unreadable}
+	net.IfMissing = "a bundle does not hold its test data, so name their folder with --data-dir"
 	if scoring := b.For(serve.Score); len(scoring) > 0 {
 		net.Solver.Batch = scoring[0].Batch
 	}
@@ -62,53 +63,48 @@ func (s *bundleSource) Inputs() (inputs []frontend.Input) {
 	return inputs
 }
 
-func (s *bundleSource) Lower(frontend.Request) (*frontend.Graph, error) { return nil, s.refusal() }
+func (s *bundleSource) Lower(frontend.Request) (*frontend.Graph, error) { return nil, s.mayCompile() }
 
-func (s *bundleSource) refusal() error {
+func (s *bundleSource) mayCompile() error {
 	return fmt.Errorf("%s: is a bundle, which can only be run, evaluated and timed for inference: use the model that it was built from", s.dir)
 }
 
-// bundleJob is a job's hold on a bundle.
-type bundleJob struct {
+// bundled is the code of a net that is compiled already.
+type bundled struct {
 	*bundleSource
 	machine  *serve.Machine
 	outlines map[*frontend.Graph]*serve.Variant
 }
 
-// newBundleJob is NewJob for a bundle. It looks for no compiler.
-func newBundleJob(net *Net, source *bundleSource, s Settings) (*Job, error) {
-	if s.Weights != "" {
-		return nil, net.errorf("is a bundle, and has its own weights: build it again with %s", s.Weights)
+// open looks for no compiler.
+func (b *bundled) open(j *Job) error {
+	if j.Weights != "" {
+		return j.Net.Errorf("is a bundle, and has its own weights: build it again with %s", j.Weights)
 	}
-	options := serve.BundleOptions{Backend: cmp.Or(s.Backend, "c"), Threads: s.Threads, Device: s.Device}
-	if options.Backend == "c" && !slices.ContainsFunc(source.Targets, func(t serve.Target) bool { return t.Backend == "c" }) {
+	options := serve.BundleOptions{Backend: cmp.Or(j.Backend, "c"), Threads: j.Threads, Device: j.Device}
+	if options.Backend == "c" && !slices.ContainsFunc(b.Targets, func(t serve.Target) bool { return t.Backend == "c" }) {
 		options.Backend = "auto"
 	}
-	m, err := source.Select(options)
+	m, err := b.Select(options)
 	if err != nil {
-		return nil, net.errorf("%w", err)
+		return j.Net.Errorf("%w", err)
 	}
-	if s.Precision != "" && s.Precision != m.Target.Precision {
-		return nil, net.errorf("was built for the precision %s, not %s", m.Target.Precision, s.Precision)
+	if j.Precision != "" && j.Precision != m.Target.Precision {
+		return j.Net.Errorf("was built for the precision %s, not %s", m.Target.Precision, j.Precision)
 	}
-	s.Seed, s.DataDir = source.Seed, cmp.Or(s.DataDir, filepath.Join(source.dir, source.data.Dir))
-	j := &Job{
-		Settings: s, Net: net, store: weightsOf(nil, 0), bundle: &bundleJob{source, m, map[*frontend.Graph]*serve.Variant{}},
-		Target: &Target{Name: m.Target.Backend, Precision: m.Target.Precision, Hardware: m.Hardware, Threads: m.Threads, Instances: m.Instances},
-	}
-	j.store.Metadata = source.Weights.Metadata
-	return j, net.Retain()
+	b.machine, b.outlines = m, map[*frontend.Graph]*serve.Variant{}
+	j.Seed, j.DataDir = b.Seed, cmp.Or(j.DataDir, filepath.Join(b.dir, b.data.Dir))
+	j.Target = &Target{Name: m.Target.Backend, Precision: m.Target.Precision, Hardware: m.Hardware, Threads: m.Threads, Instances: m.Instances}
+	j.store = weightsOf(nil, 0)
+	j.store.Metadata = b.Weights.Metadata
+	return nil
 }
 
-func (b *bundleJob) close() error {
-	if b == nil {
-		return nil
-	}
-	return b.machine.Close()
-}
+func (b *bundled) source(j *Job) serve.Source { return b.machine.Source(j.Close) }
+func (b *bundled) close() error               { return b.machine.Close() }
 
 // variant returns the one for a batch size, or with 0 the largest.
-func (b *bundleJob) variant(purpose serve.Purpose, batch int) (*serve.Variant, error) {
+func (b *bundled) variant(purpose serve.Purpose, batch int) (*serve.Variant, error) {
 	var sizes []int
 	for _, v := range b.For(purpose) {
 		if batch == 0 || v.Batch == batch {
@@ -123,10 +119,10 @@ func (b *bundleJob) variant(purpose serve.Purpose, batch int) (*serve.Variant, e
 }
 
 // outline returns a graph with a variant's inputs and no stages, which is enough to feed it and to report on it.
-func (b *bundleJob) outline(purpose serve.Purpose, batch int) (*frontend.Graph, *serve.Variant, error) {
+func (b *bundled) outline(purpose serve.Purpose, batch int) (*frontend.Graph, error) {
 	v, err := b.variant(purpose, batch)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	g := &frontend.Graph{Program: &ir.Program{}}
 	for _, in := range v.Inputs {
@@ -136,22 +132,22 @@ func (b *bundleJob) outline(purpose serve.Purpose, batch int) (*frontend.Graph, 
 		g.Metrics, g.Layers = []ir.Output{{Name: name}}, []frontend.Layer{{Name: name, Type: "accuracy"}}
 	}
 	b.outlines[g] = v
-	return g, v, nil
+	return g, nil
 }
 
-func (b *bundleJob) step(j *Job, training bool) (*Step, error) {
+func (b *bundled) step(_ context.Context, j *Job, training bool) (*Step, error) {
 	if training {
-		return nil, b.refusal()
+		return nil, b.mayCompile()
 	}
-	g, v, err := b.outline(serve.Infer, j.Batch)
+	g, err := b.outline(serve.Infer, j.Batch)
 	if err != nil {
 		return nil, err
 	}
-	return &Step{Graph: g, FLOPs: v.FLOPs, job: j}, nil
+	return &Step{Graph: g, FLOPs: b.outlines[g].FLOPs, job: j}, nil
 }
 
 // load returns the variant of an outline, and gives the outline its checks, so that valid inputs can be drawn for it.
-func (b *bundleJob) load(ctx context.Context, g *frontend.Graph) (*serve.Program, plan.Executable, error) {
+func (b *bundled) load(ctx context.Context, _ *Job, g *frontend.Graph, _ bool) (*serve.Program, plan.Executable, error) {
 	program, executable, err := b.machine.Load(ctx, b.outlines[g].Name())
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", b.dir, err)
@@ -166,12 +162,14 @@ func (b *bundleJob) load(ctx context.Context, g *frontend.Graph) (*serve.Program
 	return program, executable, nil
 }
 
-// scoresSingly reports whether a batch of that size has no variant, but its items can be scored one by one.
-func (b *bundleJob) scoresSingly(rows int) bool {
-	if b == nil {
-		return false
-	}
+func (b *bundled) scoring(_ *Job, batch int) (*frontend.Graph, error) {
+	return b.outline(serve.Score, batch)
+}
+
+func (b *bundled) scoredAtOnce(rows int) int {
 	_, lacking := b.variant(serve.Score, rows)
-	single, err := b.variant(serve.Score, 1)
-	return lacking != nil && err == nil && single.Itemwise
+	if single, err := b.variant(serve.Score, 1); lacking != nil && err == nil && single.Itemwise {
+		return 1
+	}
+	return rows
 }

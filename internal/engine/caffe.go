@@ -1,6 +1,76 @@
 package engine
 
-import "github.com/latte/latte/internal/frontend/caffe"
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/caffe"
+	"github.com/latte/latte/internal/frontend/netfile"
+	"github.com/latte/latte/internal/ir"
+)
+
+// ConvertCaffe writes the Caffe net at path as a net.yaml, and the settings' weights, if
+// any, as safetensors. Nothing is written unless both are sound.
+func ConvertCaffe(path string, o caffe.Options, s Settings, netPath, weightsPath string) (err error) {
+	o.Shapes = s.Shapes
+	model, net, err := translateCaffe(path, o)
+	if err != nil {
+		return err
+	}
+	net.Path = path
+	store, err := openWeights(&s)
+	if err != nil {
+		return errors.Join(err, net.Close())
+	}
+	job := &Job{Settings: s, Net: net, store: store}
+	defer func() { err = errors.Join(err, store.Close(), net.Close()) }()
+	arrays, err := job.givenWeights()
+	if err != nil {
+		return err
+	}
+	text, err := model.YAML()
+	if err != nil {
+		return err
+	}
+	if _, err := netfile.Parse(netPath, text); err != nil {
+		return fmt.Errorf("the converted net could not be read again: %w", err)
+	}
+	for _, note := range model.Notes {
+		s.Warnf("%s", note)
+	}
+	if err := os.MkdirAll(filepath.Dir(netPath), 0o777); err != nil {
+		return err
+	}
+	if s.Weights != "" {
+		if err := storage.WriteSafetensorsFile(weightsPath, arrays, store.Metadata); err != nil {
+			return err
+		}
+	}
+	return storage.WriteFile(netPath, text, 0o666)
+}
+
+// givenWeights checks the net's shapes, and returns its parameters if the job has a file of
+// weights. It needs no back end. A net whose sizes are open can be checked only by its later users.
+func (j *Job) givenWeights() (map[string]array.Array, error) {
+	if err := CheckInputs(j.Net, j.Shapes); err != nil {
+		return nil, err
+	}
+	open := func(input frontend.Input) bool { return slices.Contains(input.Shape[1:], -1) }
+	if j.Weights == "" && slices.ContainsFunc(j.Net.Source.Inputs(), open) {
+		return nil, nil
+	}
+	g, err := j.Net.Source.Lower(frontend.Request{Float: ir.F32})
+	if err != nil || j.Weights == "" {
+		return nil, err
+	}
+	return j.values(g, everyParam, false)
+}
 
 func readCaffe(path string, shapes map[string][]int) (*Net, error) {
 	model, net, err := translateCaffe(path, caffe.Options{Shapes: shapes})

@@ -47,12 +47,12 @@ func Check(ctx context.Context, job *Job) (findings []finding, err error) {
 	for _, part := range []struct {
 		target   *Target // if not the job's own
 		training bool
-		compare  func(context.Context, *Trial) ([]finding, error)
+		compare  func(context.Context, *trial) ([]finding, error)
 	}{{nil, false, againstEvaluator}, {nil, true, againstEvaluator}, {exact, true, againstDifferences}} {
 		if part.target != nil {
 			job = job.On(part.target)
 		}
-		t, err := job.NewTrial(ctx, part.training)
+		t, err := job.newTrial(ctx, part.training)
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +65,7 @@ func Check(ctx context.Context, job *Job) (findings []finding, err error) {
 	return findings, nil
 }
 
-func againstEvaluator(ctx context.Context, t *Trial) (findings []finding, err error) {
+func againstEvaluator(ctx context.Context, t *trial) (findings []finding, err error) {
 	p := t.Graph.Program
 	if total, _ := passes.FLOPs(p); total > slowFLOPs && t.Job.Warn != nil {
 		t.Job.Warn(fmt.Sprintf("the reference evaluator has %.0f billion operations to do, which takes minutes", float64(total)/1e9))
@@ -92,7 +92,7 @@ func againstEvaluator(ctx context.Context, t *Trial) (findings []finding, err er
 			return nil, err
 		}
 		f := finding{Subject: describe(output.Name), Against: "the reference evaluator", Tolerance: ofValues}
-		if isGradient(output.Name) {
+		if IsGradient(output.Name) {
 			f.Tolerance = ofGradients
 		}
 		f.Error, _ = judge.Distance(t.Outputs[output.Name].Floats(), want)
@@ -105,16 +105,16 @@ func describe(output string) string {
 	switch _, name, _ := strings.Cut(output, "/"); {
 	case output == lossOutput:
 		return "training loss"
-	case isGradient(output):
+	case IsGradient(output):
 		return "gradient of " + name
-	case strings.HasPrefix(output, nextPrefix):
+	case strings.HasPrefix(output, NextPrefix):
 		return "update of " + name
 	}
 	return "output " + output
 }
 
 // againstDifferences moves each tensor along one random direction, which tries all of its elements at once.
-func againstDifferences(ctx context.Context, t *Trial) (findings []finding, err error) {
+func againstDifferences(ctx context.Context, t *trial) (findings []finding, err error) {
 	random, bounds := rand.New(rand.NewPCG(t.Job.Seed, 1)), frontend.InputBounds(t.Graph.Program)
 	gradients := map[string][]float64{}
 	for name, a := range t.Outputs {
@@ -148,7 +148,7 @@ func againstDifferences(ctx context.Context, t *Trial) (findings []finding, err 
 }
 
 // centralDifference returns the slope of the loss as a, which the trial reads in place, moves along a direction.
-func centralDifference(t *Trial, a array.Array, direction []float64, step float64) (slope float64, err error) {
+func centralDifference(t *trial, a array.Array, direction []float64, step float64) (slope float64, err error) {
 	start := array.Array{DType: a.DType, Data: slices.Clone(a.Data)}
 	defer copy(a.Data, start.Data)
 	for _, side := range []float64{-step, step} {

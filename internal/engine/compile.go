@@ -17,10 +17,83 @@ import (
 	"github.com/latte/latte/internal/serve"
 )
 
+// compiled is the code of a net that is lowered and compiled here.
+type compiled struct{}
+
+func (compiled) open(j *Job) (err error) {
+	if j.debug, err = readDebugLevel(); err != nil {
+		return err
+	}
+	if j.Target, err = openBackend(backendOptions{Backend: j.Backend, Precision: j.Precision, Threads: j.Threads, Device: j.Device, Warn: j.Warn}); err != nil {
+		return err
+	}
+	if err := errors.Join(CheckInputs(j.Net, j.Shapes), CheckInputs(j.Net, j.Train), CheckInputs(j.Net, j.Test)); err != nil {
+		return err
+	}
+	for _, in := range j.Net.Source.Inputs() {
+		if shape := j.Shapes[in.Name]; j.Batch == 0 && in.Batched() && len(shape) > 0 {
+			j.Batch = shape[0]
+		}
+	}
+	j.store, err = openWeights(&j.Settings)
+	return err
+}
+
+func (compiled) mayCompile() error          { return nil }
+func (compiled) scoredAtOnce(rows int) int  { return rows }
+func (compiled) source(j *Job) serve.Source { return newVariants(j) }
+func (compiled) close() error               { return nil }
+
+func (compiled) step(ctx context.Context, j *Job, training bool) (*Step, error) {
+	config, err := j.Config()
+	if err != nil {
+		return nil, err
+	}
+	g, err := j.forward(ctx, training)
+	if err != nil {
+		return nil, err
+	}
+	if training {
+		if err := ForTraining(g, config, j.Target.Float()); err != nil {
+			return nil, j.Net.Errorf("%w", err)
+		}
+	}
+	s := &Step{Graph: g, job: j, training: training}
+	s.FLOPs, s.LayerFLOPs = passes.FLOPs(g.Program)
+	return s, nil
+}
+
+func (compiled) scoring(j *Job, batch int) (*frontend.Graph, error) {
+	g, err := j.LowerRows(false, batch)
+	if err != nil {
+		return nil, err
+	}
+	if ForScores(g); len(g.Program.Outputs) == 0 {
+		return nil, j.Net.Errorf("has no loss or accuracy layer to evaluate")
+	}
+	return g, nil
+}
+
+func (compiled) load(ctx context.Context, j *Job, g *frontend.Graph, wantTrained bool) (*serve.Program, plan.Executable, error) {
+	needed := passes.Needed(g.Program)
+	if err := j.match(g, func(p *frontend.Param) bool { return needed[p.Tensor] }, wantTrained); err != nil {
+		return nil, nil, err
+	}
+	r, err := j.Load(ctx, g.Program, compiler.Options{})
+	if err != nil {
+		return nil, nil, err
+	}
+	defer j.debug.time("setting up the weights", time.Now())
+	if err := setUpPlan(r.Plan, r.Executable, g.Params, j.store, j.release); err != nil {
+		return nil, nil, errors.Join(err, r.Close())
+	}
+	return r.Program, r.Executable, nil
+}
+
 // plan compiles a finished program as far as its kernels' source.
 func (j *Job) plan(p *ir.Program, o compiler.Options) (*serve.Program, error) {
-	if j.bundle != nil {
-		return nil, j.bundle.refusal()
+	if err := j.code.mayCompile(); err != nil {
+		return nil, err
 	}
 	defer j.debug.time("planning", time.Now())
 	dropIdleChecks(p, passes.Needed(p))
@@ -33,7 +106,7 @@ func (j *Job) plan(p *ir.Program, o compiler.Options) (*serve.Program, error) {
 	}
 	planned, err := compiler.Compile(p, j.Target.Backend, o)
 	if err != nil {
-		return nil, j.Net.errorf("%w", err)
+		return nil, j.Net.Errorf("%w", err)
 	}
 	j.debug.plan(planned)
 	program := &serve.Program{Plan: planned}
@@ -44,7 +117,7 @@ func (j *Job) plan(p *ir.Program, o compiler.Options) (*serve.Program, error) {
 			check.Buffer = planned.Find(plan.Input, t.Name())
 		case ir.Constant:
 			if err := check.Scan(array.Array{DType: t.DType(), Data: t.Data()}); err != nil {
-				return nil, j.Net.errorf("%w", err)
+				return nil, j.Net.Errorf("%w", err)
 			}
 		}
 		if check.Buffer >= 0 {
@@ -54,44 +127,24 @@ func (j *Job) plan(p *ir.Program, o compiler.Options) (*serve.Program, error) {
 	return program, nil
 }
 
-// load plans a program and has the device compile it. It allocates no buffer, and fails if they would not fit.
-func (j *Job) load(ctx context.Context, p *ir.Program, o compiler.Options) (*serve.Program, plan.Executable, error) {
+// Load plans a finished program and has the device compile it. It allocates no buffer, and fails if they would not fit.
+func (j *Job) Load(ctx context.Context, p *ir.Program, o compiler.Options) (*Runner, error) {
 	if err := ctx.Err(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	program, err := j.plan(p, o)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer j.debug.time("compiling and loading", time.Now())
 	executable, err := j.Target.Device.Load(ctx, program.Plan)
 	if j.fallBack(err) {
-		return j.load(ctx, p, o)
+		return j.Load(ctx, p, o)
 	}
 	if err != nil {
-		return nil, nil, j.Net.errorf("%w", err)
+		return nil, j.Net.Errorf("%w", err)
 	}
-	return program, executable, nil
-}
-
-// loadFixed loads a program that changes no parameter, and sets it up with the job's weights in place.
-func (j *Job) loadFixed(ctx context.Context, g *frontend.Graph, wantTrained bool) (*serve.Program, plan.Executable, error) {
-	if j.bundle != nil {
-		return j.bundle.load(ctx, g)
-	}
-	needed := passes.Needed(g.Program)
-	if err := j.match(g, func(p *frontend.Param) bool { return needed[p.Tensor] }, wantTrained); err != nil {
-		return nil, nil, err
-	}
-	program, executable, err := j.load(ctx, g.Program, compiler.Options{})
-	if err != nil {
-		return nil, nil, err
-	}
-	defer j.debug.time("setting up the weights", time.Now())
-	if err := setUpPlan(program.Plan, executable, g.Params, j.store, j.release); err != nil {
-		return nil, nil, errors.Join(err, executable.Close())
-	}
-	return program, executable, nil
+	return newRunner(program, executable), nil
 }
 
 // fallBack moves a job that left the choice open to the CPU, if err says that its device is too small.
@@ -101,7 +154,7 @@ func (j *Job) fallBack(err error) bool {
 	}
 	host, failure := openBackend(backendOptions{Backend: "c", Precision: onCPU(j.Precision), Threads: j.Threads})
 	if failure == nil {
-		j.warn("not using %s: %v", j.Target.Name, err)
+		j.Warnf("not using %s: %v", j.Target.Name, err)
 		j.Target = host
 	}
 	return failure == nil

@@ -17,8 +17,8 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// dataSets is an open data set with the names of its inputs.
-type dataSets struct {
+// DataSet is an open data set with the names of its inputs.
+type DataSet struct {
 	*data.Set
 	names []string
 }
@@ -45,8 +45,8 @@ func (j *Job) sources(split string) map[string]data.Source {
 	return sources
 }
 
-// isData reports whether the training or test data is read from a file.
-func (j *Job) isData(file os.FileInfo) bool {
+// IsData reports whether the training or test data is read from a file.
+func (j *Job) IsData(file os.FileInfo) bool {
 	for _, split := range []string{"train", "test"} {
 		for _, source := range j.sources(split) {
 			if info, err := os.Stat(source.File); err == nil && os.SameFile(info, file) {
@@ -60,12 +60,12 @@ func (j *Job) isData(file os.FileInfo) bool {
 // warnRescaled catches scaling that was changed in the net after its weights were trained.
 func (j *Job) warnRescaled(name string, trained data.Encoding) {
 	if source, given := j.Net.Train[name]; given && trained.Scales() && !trained.Matches(source) {
-		j.warn("data.train scales input %q in one way, but the weights were trained with another", name)
+		j.Warnf("data.train scales input %q in one way, but the weights were trained with another", name)
 	}
 }
 
 // needsTraining reports whether test data, opened with nothing learned, depends on what the training data shows.
-func (j *Job) needsTraining(test *dataSets) bool {
+func (j *Job) needsTraining(test *DataSet) bool {
 	learned, sources := test.Learned(), j.sources("test")
 	for name, train := range j.sources("train") {
 		own, given := sources[name]
@@ -79,17 +79,18 @@ func (j *Job) needsTraining(test *dataSets) bool {
 	return false
 }
 
-func (n *Net) noData(split string) error {
-	return n.errorf("%s", cmp.Or(n.Unreadable, "has no data."+split+" section"))
+// NoData returns the error for a split that has no data.
+func (n *Net) NoData(split string) error {
+	return n.Errorf("%s", cmp.Or(n.Unreadable, "has no data."+split+" section"))
 }
 
 // Has reports whether there is data for a split, "train" or "test".
 func (j *Job) Has(split string) bool { return len(j.sources(split)) > 0 }
 
-// settle takes the sizes that the net leaves open from the rows of a split, if it has data.
-func (j *Job) settle(ctx context.Context, split string, batch int) (err error) {
+// Settle takes the sizes that the net leaves open from the rows of a split, if it has data.
+func (j *Job) Settle(ctx context.Context, split string, batch int) (err error) {
 	sources := j.sources(split)
-	if len(sources) == 0 || !slices.ContainsFunc(j.Net.Source.Inputs(), j.unsettled) {
+	if len(sources) == 0 || j.Settled() {
 		return nil
 	}
 	var inputs []data.Input
@@ -128,24 +129,24 @@ func forFiles(inputs []data.Input, learned data.Learned) data.Learned {
 	return learned
 }
 
-// openData opens a split for the inputs of g, whose program is finished, and checks every label in it.
-func (j *Job) openData(split string, g *frontend.Graph, learned data.Learned) (*dataSets, error) {
+// OpenData opens a split for the inputs of g, whose program is finished, and checks every label in it.
+func (j *Job) OpenData(split string, g *frontend.Graph, learned data.Learned) (*DataSet, error) {
 	sources, needed := j.sources(split), passes.Needed(g.Program)
 	if len(sources) == 0 {
-		return nil, j.Net.noData(split)
+		return nil, j.Net.NoData(split)
 	}
 	var inputs []data.Input
-	d := &dataSets{}
+	d := &DataSet{}
 	for _, t := range g.Inputs {
 		switch source, given := sources[t.Name()]; {
 		case given && t.Rank() == 0:
-			return nil, j.Net.errorf("input %q has no batch axis, so it cannot take rows of data", t.Name())
+			return nil, j.Net.Errorf("input %q has no batch axis, so it cannot take rows of data", t.Name())
 		case given:
 			inputs = append(inputs, data.Input{Name: t.Name(), Shape: t.Shape()[1:], DType: t.DType(), Source: source})
 			d.names = append(d.names, t.Name())
 			j.warnRescaled(t.Name(), learned[t.Name()])
 		case needed[t]:
-			return nil, j.Net.errorf("data.%s has nothing for input %q", split, t.Name())
+			return nil, j.Net.Errorf("data.%s has nothing for input %q", split, t.Name())
 		}
 	}
 	var err error
@@ -163,14 +164,14 @@ func (j *Job) openData(split string, g *frontend.Graph, learned data.Learned) (*
 	}
 	j.warnAll(d.Warnings())
 	if d.Dropped() > 0 {
-		j.warn("data.%s: %d of %d rows lack a value, and are left out", split, d.Dropped(), d.Dropped()+d.Len())
+		j.Warnf("data.%s: %d of %d rows lack a value, and are left out", split, d.Dropped(), d.Dropped()+d.Len())
 	}
 	return d, nil
 }
 
 func (j *Job) warnAll(warnings []string) {
 	for _, warning := range warnings {
-		j.warn("%s", warning)
+		j.Warnf("%s", warning)
 	}
 }
 
@@ -181,11 +182,11 @@ func (j *Job) layerError(g *frontend.Graph, layer string, err error) error {
 			return fmt.Errorf("%s: layer %q: %w", l.Position, layer, err)
 		}
 	}
-	return j.Net.errorf("layer %q: %w", layer, err)
+	return j.Net.Errorf("layer %q: %w", layer, err)
 }
 
-// rows puts the valid rows of a batch in arrays, by input.
-func (d *dataSets) rows(batch *data.Batch, arrays map[string]array.Array) {
+// Arrays puts the valid rows of a batch in arrays, by input.
+func (d *DataSet) Arrays(batch *data.Batch, arrays map[string]array.Array) {
 	for i, a := range batch.Arrays {
 		if rows := a.Shape[0]; batch.Valid < rows {
 			a.Data, a.Shape = a.Data[:len(a.Data)/rows*batch.Valid], append([]int{batch.Valid}, a.Shape[1:]...)
@@ -194,18 +195,20 @@ func (d *dataSets) rows(batch *data.Batch, arrays map[string]array.Array) {
 	}
 }
 
-func (d *dataSets) len() int {
+// Rows returns how many there are, which for nil is 0.
+func (d *DataSet) Rows() int {
 	if d == nil {
 		return 0
 	}
 	return d.Len()
 }
 
-func (d *dataSets) close() error {
+// Close does nothing to nil.
+func (d *DataSet) Close() error {
 	if d == nil {
 		return nil
 	}
-	return d.Close()
+	return d.Set.Close()
 }
 
 // Learned returns what the training data showed, as it was stored with the weights.
@@ -215,4 +218,30 @@ func (j *Job) Learned() (data.Learned, error) {
 		return nil, fmt.Errorf("%s: %w", j.Weights, err)
 	}
 	return learned, nil
+}
+
+// OpenTest opens the test data. If nothing was learned, and this data needs
+// label names or scaling, they come from the training data, as they did for the weights.
+func (j *Job) OpenTest(learned data.Learned) (*DataSet, error) {
+	config, err := j.Config()
+	if err != nil {
+		return nil, err
+	}
+	g, err := j.Scoring(config.BatchSize())
+	if err != nil {
+		return nil, err
+	}
+	test, err := j.OpenData("test", g, learned)
+	if err != nil || learned != nil || !j.needsTraining(test) {
+		return test, err
+	}
+	if err := test.Close(); err != nil {
+		return nil, err
+	}
+	train, err := j.OpenData("train", g, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = train.Close() }()
+	return j.OpenData("test", g, train.Learned())
 }

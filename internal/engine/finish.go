@@ -18,20 +18,20 @@ import (
 const (
 	lossOutput   = "$loss"
 	metricPrefix = "$metric/"
-	valuePrefix  = "$value/"
-	nextPrefix   = "$next/"
+	ValuePrefix  = "$value/"
+	NextPrefix   = "$next/"
 )
 
-// isGradient reports whether an input or output is named as a gradient.
-func isGradient(name string) bool { return strings.HasPrefix(name, solver.GradientName("")) }
+// IsGradient reports whether an input or output is named as a gradient.
+func IsGradient(name string) bool { return strings.HasPrefix(name, solver.GradientName("")) }
 
 // forInference makes g give its outputs.
 func forInference(g *frontend.Graph) {
 	g.Program.Outputs, g.Program.Updates = g.Outputs, nil
 }
 
-// forScores makes g give its loss and metrics.
-func forScores(g *frontend.Graph) {
+// ForScores makes g give its loss and metrics.
+func ForScores(g *frontend.Graph) {
 	var outputs []ir.Output
 	if g.Loss != nil {
 		outputs = append(outputs, ir.Output{Name: lossOutput, Tensor: g.Loss})
@@ -42,10 +42,10 @@ func forScores(g *frontend.Graph) {
 	g.Program.Outputs = outputs
 }
 
-// forTraining makes g take a whole step, and give its loss and metrics.
+// ForTraining makes g take a whole step, and give its loss and metrics.
 // If the net computes indices, the forward pass is a phase of its own, so that they are checked before any update.
-func forTraining(g *frontend.Graph, config *solver.Config, float ir.DType) error {
-	forScores(g)
+func ForTraining(g *frontend.Graph, config *solver.Config, float ir.DType) error {
+	ForScores(g)
 	forward := len(g.Program.Stages)
 	gradients, err := passes.Differentiate(g.Program, float, map[*ir.Tensor]*ir.Tensor{g.Loss: nil}, g.Trained())
 	if err != nil {

@@ -17,21 +17,21 @@ func subject(g *frontend.Graph, name string) *ir.Tensor {
 	return t
 }
 
-// forParts makes g a forward phase and a backward phase that change no parameter. They give the scores, the
+// ForParts makes g a forward phase and a backward phase that change no parameter. They give the scores, the
 // next running statistics, the gradients of the trained parameters, and the values and gradients named in outputs.
 // Those named in inputs come from the caller; such gradients take the place of the loss.
-func forParts(g *frontend.Graph, float ir.DType, inputs, outputs []string) error {
+func ForParts(g *frontend.Graph, float ir.DType, inputs, outputs []string) error {
 	p := g.Program
-	forScores(g)
+	ForScores(g)
 	for _, update := range p.Updates {
-		p.Outputs = append(p.Outputs, ir.Output{Name: nextPrefix + update.Target.Name(), Tensor: update.Value})
+		p.Outputs = append(p.Outputs, ir.Output{Name: NextPrefix + update.Target.Name(), Tensor: update.Value})
 	}
 	p.Updates = nil
 	seeds := map[*ir.Tensor]*ir.Tensor{}
 	for _, name := range inputs {
 		t := subject(g, name)
 		given := ir.NewTensor(ir.Input, name, t.DType(), t.Shape()...)
-		if isGradient(name) {
+		if IsGradient(name) {
 			seeds[t] = given
 		} else {
 			redefine(p, t, given)
@@ -52,7 +52,7 @@ func addOutputs(g *frontend.Graph, float ir.DType, seeds map[*ir.Tensor]*ir.Tens
 	p, forward := g.Program, len(g.Program.Stages)
 	var wrt []*ir.Tensor
 	for _, name := range outputs {
-		if t := subject(g, name); isGradient(name) && t.DType().IsFloat() {
+		if t := subject(g, name); IsGradient(name) && t.DType().IsFloat() {
 			wrt = append(wrt, t)
 		}
 	}
@@ -65,7 +65,7 @@ func addOutputs(g *frontend.Graph, float ir.DType, seeds map[*ir.Tensor]*ir.Tens
 	}
 	for _, name := range outputs {
 		t := subject(g, name)
-		if isGradient(name) {
+		if IsGradient(name) {
 			t = gradients[t]
 		}
 		if t != nil {

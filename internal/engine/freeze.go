@@ -38,8 +38,8 @@ type FrozenProgram struct {
 
 // Freeze gathers what a bundle in dir needs.
 func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
-	if j.bundle != nil {
-		return nil, j.bundle.refusal()
+	if err := j.code.mayCompile(); err != nil {
+		return nil, err
 	}
 	f = &Frozen{Params: map[string]array.Array{}, Metadata: map[string]string{data.MetadataKey: j.store.Metadata[data.MetadataKey]}}
 	if f.Step, err = j.Step(ctx, false); err != nil {
@@ -120,11 +120,11 @@ func (j *Job) frozenPrograms(step *Step) ([]FrozenProgram, error) {
 	g := step.Graph
 	switch {
 	case len(g.Outputs) == 0:
-		return nil, j.Net.errorf("has no outputs")
+		return nil, j.Net.Errorf("has no outputs")
 	case len(g.Specialised) > 0:
-		return nil, j.Net.errorf("the values of input %q decide a shape, so it cannot be a bundle", g.Specialised[0])
+		return nil, j.Net.Errorf("the values of input %q decide a shape, so it cannot be a bundle", g.Specialised[0])
 	}
-	smaller, independent := Smaller(servedNet{j}, j.request(false, j.Batch), g)
+	smaller, independent := newVariants(j).smaller(g)
 	programs := []FrozenProgram{{serve.Infer, g, independent}}
 	for _, g := range smaller {
 		programs = append(programs, FrozenProgram{serve.Infer, g, true})
@@ -137,7 +137,7 @@ func (j *Job) frozenPrograms(step *Step) ([]FrozenProgram, error) {
 		return nil, err
 	}
 	for _, size := range sizes {
-		g, err := j.scoring(size)
+		g, err := j.Scoring(size)
 		if err != nil {
 			return nil, err
 		}
@@ -155,7 +155,7 @@ func (j *Job) scoringSizes() ([]int, error) {
 	}
 	var work [3]int64
 	for i := range work {
-		g, err := j.scoring(2 * (i + 1))
+		g, err := j.Scoring(2 * (i + 1))
 		if err != nil {
 			return []int{config.BatchSize()}, nil // The net takes no other size.
 		}
@@ -164,7 +164,7 @@ func (j *Job) scoringSizes() ([]int, error) {
 	last := 1
 	if linear := work[2]-work[1] == work[1]-work[0]; !linear {
 		if last, err = j.testRows(); err != nil {
-			j.warn("the bundle can evaluate only whole batches of %d: %v", config.BatchSize(), err)
+			j.Warnf("the bundle can evaluate only whole batches of %d: %v", config.BatchSize(), err)
 		}
 		last %= config.BatchSize()
 	}
@@ -176,7 +176,7 @@ func (j *Job) testRows() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	test, err := j.openTest(learned)
+	test, err := j.OpenTest(learned)
 	if err != nil {
 		return 0, err
 	}

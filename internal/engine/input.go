@@ -62,7 +62,7 @@ func (j *Job) encoding(in frontend.Input, custom data.Source) (data.Encoding, er
 	case custom.Scales():
 		e.Scale, e.Mean, e.Std, e.ScalesFloats = custom.Scale, custom.Mean, custom.Std, true
 	case (train.Standardize || test.Standardize) && e.Mean == nil:
-		return e, j.Net.errorf("input %q is standardized, but no weights with its mean and deviation were given", in.Name)
+		return e, j.Net.Errorf("input %q is standardized, but no weights with its mean and deviation were given", in.Name)
 	case e.Scales():
 		j.warnRescaled(in.Name, e)
 	default:
@@ -96,7 +96,7 @@ func readArray(key, path string) (array.Array, error) {
 	if err != nil {
 		return array.Array{}, err
 	}
-	a := clone(file.Array)
+	a := Clone(file.Array)
 	return a, file.Close()
 }
 
@@ -145,7 +145,7 @@ func (j *Job) othersColumns(name, file string) (columns []string) {
 
 func (j *Job) prepare(in frontend.Input, source data.Source, encoding data.Encoding) (array.Array, error) {
 	if len(in.Shape) == 0 {
-		return array.Array{}, j.Net.errorf("input %q has no batch axis or no known shape, so give it an array that needs no preparing", in.Name)
+		return array.Array{}, j.Net.Errorf("input %q has no batch axis or no known shape, so give it an array that needs no preparing", in.Name)
 	}
 	input := data.Input{Name: in.Name, Shape: in.Shape[1:], DType: in.DType, Source: source}
 	set, err := data.Open([]data.Input{input}, data.Learned{in.Name: encoding})
@@ -158,7 +158,7 @@ func (j *Job) prepare(in frontend.Input, source data.Source, encoding data.Encod
 		return array.Array{}, errors.Join(err, set.Close())
 	}
 	if set.Dropped() > 0 {
-		j.warn("%d of %d rows lack a value, and are read as NaN; the first is %s", set.Dropped(), arrays[0].Shape[0], set.FirstDropped())
+		j.Warnf("%d of %d rows lack a value, and are read as NaN; the first is %s", set.Dropped(), arrays[0].Shape[0], set.FirstDropped())
 	}
 	return arrays[0], set.Close()
 }

@@ -30,12 +30,11 @@ type Settings struct {
 	LR            *float64
 	Epochs, Steps int
 
-	Sharing
-
 	Warn func(message string)
 }
 
-func (s *Settings) warn(format string, args ...any) {
+// Warnf gives the caller a warning.
+func (s *Settings) Warnf(format string, args ...any) {
 	if s.Warn != nil {
 		s.Warn(fmt.Sprintf(format, args...))
 	}
@@ -48,46 +47,31 @@ type Job struct {
 	Target *Target
 
 	store   *weightStore
-	bundle  *bundleJob // nil unless the net is a bundle
-	matched bool       // the store's warnings have been given
+	code    code
+	matched bool // the store's warnings have been given
 	debug   debugLevel
 }
 
 // NewJob opens the back end and the weights, and retains the net until Close.
-func NewJob(net *Net, s Settings) (j *Job, err error) {
+func NewJob(net *Net, s Settings) (*Job, error) {
 	if s.Batch < 0 {
 		return nil, fmt.Errorf("a batch cannot have %d items", s.Batch)
-	}
-	if source, is := net.Source.(*bundleSource); is {
-		return newBundleJob(net, source, s)
-	}
-	if err := s.takePlace(); err != nil {
-		return nil, err
-	}
-	j = &Job{Settings: s, Net: net}
-	if j.debug, err = readDebugLevel(); err != nil {
-		return nil, err
-	}
-	if j.Target, err = openBackend(backendOptions{Backend: s.Backend, Precision: s.Precision, Threads: s.Threads, Device: s.Device, Warn: s.Warn}); err != nil {
-		return nil, err
 	}
 	if err := net.Retain(); err != nil {
 		return nil, err
 	}
-	if err = errors.Join(knows(net, s.Shapes), knows(net, s.Train), knows(net, s.Test)); err == nil {
-		j.store, err = openWeights(s.Weights, s.Seed)
+	j := &Job{Settings: s, Net: net, code: compiled{}}
+	if source, is := net.Source.(*bundleSource); is {
+		j.code = &bundled{bundleSource: source}
 	}
-	if err != nil {
+	if err := j.code.open(j); err != nil {
 		return nil, errors.Join(err, net.Drop())
-	}
-	j.store.Partial = s.PartialWeights
-	for _, in := range net.Source.Inputs() {
-		if shape := s.Shapes[in.Name]; j.Batch == 0 && in.Batched() && len(shape) > 0 {
-			j.Batch = shape[0]
-		}
 	}
 	return j, nil
 }
+
+// Settled reports whether every size besides the batch is known before any data is seen.
+func (j *Job) Settled() bool { return !slices.ContainsFunc(j.Net.Source.Inputs(), j.unsettled) }
 
 // unsettled reports whether an input has an open size besides the batch.
 func (j *Job) unsettled(in frontend.Input) bool {
@@ -95,7 +79,7 @@ func (j *Job) unsettled(in frontend.Input) bool {
 }
 
 // Close lets go of the weights and the net.
-func (j *Job) Close() error { return errors.Join(j.bundle.close(), j.store.Close(), j.Net.Drop()) }
+func (j *Job) Close() error { return errors.Join(j.code.close(), j.store.Close(), j.Net.Drop()) }
 
 // On returns j with another target. It shares j's weights, and is not to be closed.
 func (j *Job) On(target *Target) *Job {
@@ -104,8 +88,8 @@ func (j *Job) On(target *Target) *Job {
 	return &other
 }
 
-// withWeights returns a job like j whose parameters have the given values. It must be closed.
-func (j *Job) withWeights(arrays map[string]array.Array) *Job {
+// WithWeights returns a job like j whose parameters have the given values. It must be closed.
+func (j *Job) WithWeights(arrays map[string]array.Array) *Job {
 	j.Net.retainAgain()
 	other := *j
 	other.store = weightsOf(arrays, j.Seed)
@@ -136,14 +120,14 @@ func (j *Job) request(training bool, batch int) frontend.Request {
 	return frontend.Request{Training: training, Float: j.Target.Float(), Batch: batch, Shapes: j.Shapes}
 }
 
-// requestRows is request for a batch size that replaces that of the caller's shapes too.
-func (j *Job) requestRows(training bool, batch int) frontend.Request {
+// LowerRows is Lower for a batch size that replaces that of the caller's shapes too.
+func (j *Job) LowerRows(training bool, batch int) (*frontend.Graph, error) {
 	r := j.request(training, batch)
 	r.Shapes = map[string][]int{}
 	for name, shape := range j.Shapes {
 		r.Shapes[name] = append([]int{batch}, shape[min(1, len(shape)):]...)
 	}
-	return r
+	return j.lower(r)
 }
 
 func (j *Job) lower(r frontend.Request) (*frontend.Graph, error) {
@@ -151,11 +135,12 @@ func (j *Job) lower(r frontend.Request) (*frontend.Graph, error) {
 	return j.Net.Source.Lower(r)
 }
 
-// checkBatch refuses a batch size that the model's file leaves no room for.
-func (j *Job) checkBatch(g *frontend.Graph) error {
+// Lower returns the net at a batch size. It refuses a job whose own batch the model's file leaves no room for.
+func (j *Job) Lower(training bool, batch int) (*frontend.Graph, error) {
+	g, err := j.lower(j.request(training, batch))
 	free := slices.ContainsFunc(j.Net.Source.Inputs(), frontend.Input.Batched)
-	if j.Batch == 0 || free || len(g.Inputs) == 0 || g.Items() == j.Batch {
-		return nil
+	if err != nil || j.Batch == 0 || free || len(g.Inputs) == 0 || g.Items() == j.Batch {
+		return g, err
 	}
-	return j.Net.errorf("input %q has the fixed shape %v, so the batch cannot be %d", g.Inputs[0].Name(), g.Inputs[0].Shape(), j.Batch)
+	return nil, j.Net.Errorf("input %q has the fixed shape %v, so the batch cannot be %d", g.Inputs[0].Name(), g.Inputs[0].Shape(), j.Batch)
 }

@@ -1,5 +1,5 @@
-// Package engine joins the front ends, the compiler and the devices: it turns a model's file
-// into programs for inference, evaluation and training, and runs them. Package latte is its face.
+// Package engine joins a net, its weights and a device into a Job, which lowers the net, finishes its
+// program for one use, and has that compiled and loaded. Packages serve and train run what it loads.
 package engine
 
 import (
@@ -27,6 +27,8 @@ type Net struct {
 	Train, Test map[string]data.Source
 	// Unreadable, if set, says why Train and Test serve only to prepare single inputs.
 	Unreadable string
+	// IfMissing, if set, is the advice for test data whose files do not exist.
+	IfMissing string
 	// Warnings say what the reader assumed.
 	Warnings []string
 
@@ -88,11 +90,11 @@ func (n *Net) Input(name string) (frontend.Input, error) {
 		}
 		names = append(names, input.Name)
 	}
-	return frontend.Input{}, n.errorf("has no input %q%s; its inputs are %q", name, message.DidYouMean(name, names), names)
+	return frontend.Input{}, n.Errorf("has no input %q%s; its inputs are %q", name, message.DidYouMean(name, names), names)
 }
 
-// knows reports the first key that names no input.
-func knows[T any](n *Net, byInput map[string]T) error {
+// CheckInputs reports the first key that names no input.
+func CheckInputs[T any](n *Net, byInput map[string]T) error {
 	for _, name := range slices.Sorted(maps.Keys(byInput)) {
 		if _, err := n.Input(name); err != nil {
 			return err
@@ -101,7 +103,7 @@ func knows[T any](n *Net, byInput map[string]T) error {
 	return nil
 }
 
-// errorf returns an error that starts with the model's file.
-func (n *Net) errorf(format string, args ...any) error {
+// Errorf returns an error that starts with the model's file.
+func (n *Net) Errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", cmp.Or(n.Path, n.Name, "the net"), fmt.Errorf(format, args...))
 }

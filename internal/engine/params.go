@@ -1,8 +1,12 @@
 package engine
 
 import (
+	"errors"
+
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/message"
 )
 
@@ -15,10 +19,10 @@ func (j *Job) match(g *frontend.Graph, needed func(*frontend.Param) bool, wantTr
 	}
 	j.matched = true
 	if len(unused) > 0 {
-		j.warn("%s: the model has no use for %s", j.Weights, message.List(unused))
+		j.Warnf("%s: the model has no use for %s", j.Weights, message.List(unused))
 	}
 	if len(drawn) > 0 && (wantTrained || j.Weights != "") {
-		j.warn("no weights were given for %s, so they are random", message.List(drawn))
+		j.Warnf("no weights were given for %s, so they are random", message.List(drawn))
 	}
 	return nil
 }
@@ -26,7 +30,7 @@ func (j *Job) match(g *frontend.Graph, needed func(*frontend.Param) bool, wantTr
 // release lets the pages of mapped weights leave memory.
 func (j *Job) release() {
 	j.store.Release()
-	for _, model := range j.Net.onnxModels() {
+	for _, model := range j.Net.ONNXModels() {
 		model.Release()
 	}
 }
@@ -49,4 +53,21 @@ func (j *Job) values(g *frontend.Graph, needed func(*frontend.Param) bool, wantT
 		}
 	}
 	return values, nil
+}
+
+// Allocate lays out params, which are g's in any order, with their weights, and the state of a solver, as zeros.
+func (j *Job) Allocate(g *frontend.Graph, params []*frontend.Param, state []*ir.Tensor) (weights, zeros *Flat, err error) {
+	if err := host.CheckMemory("training", FlatBytes(append(frontend.Tensors(params), state...))); err != nil {
+		return nil, nil, j.Net.Errorf("%w", err)
+	}
+	if err := j.match(g, everyParam, false); err != nil {
+		return nil, nil, err
+	}
+	if weights, err = j.store.Fill(params, j.release); err != nil {
+		return nil, nil, err
+	}
+	if zeros, err = NewFlat("the solver's state", state); err != nil {
+		return nil, nil, errors.Join(err, weights.Free())
+	}
+	return weights, zeros, nil
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/latte/latte/ensemble"
-	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/frontend/netfile"
 	"github.com/latte/latte/internal/frontend/onnx"
 	"github.com/latte/latte/internal/serve"
@@ -66,12 +65,12 @@ func fromFile(file *netfile.File) (*Net, error) {
 
 // FromEnsemble checks a net that was built in Go.
 func FromEnsemble(net *ensemble.Net) (*Net, error) {
-	source, err := frontend.OfNet(net)
+	source, err := ensemble.Source(net)
 	return &Net{Source: source}, err
 }
 
-// onnxModels returns the ONNX files that the net's weights are mapped from.
-func (n *Net) onnxModels() []*onnx.Model {
+// ONNXModels returns the ONNX files that the net's weights are mapped from.
+func (n *Net) ONNXModels() []*onnx.Model {
 	switch source := n.Source.(type) {
 	case *onnx.Model:
 		return []*onnx.Model{source}

@@ -20,15 +20,15 @@ type Resident struct {
 	job    *Job
 	device *gpu.Device
 
-	mu   sync.Mutex
-	unit *unit // nil once closed
+	mu     sync.Mutex
+	runner *Runner // nil once closed
 }
 
 // NewResident compiles the net for the job's own shapes. It owns the job.
 func (j *Job) NewResident(ctx context.Context) (*Resident, error) {
 	r := &Resident{job: j}
 	if err := r.open(ctx); err != nil {
-		return nil, errors.Join(err, r.unit.close(), j.Close())
+		return nil, errors.Join(err, r.runner.Close(), j.Close())
 	}
 	return r, nil
 }
@@ -46,15 +46,10 @@ func (r *Resident) open(ctx context.Context) error {
 	for _, output := range g.Outputs {
 		r.Outputs = append(r.Outputs, serve.SpecOf(output.Name, output.Tensor))
 	}
-	program, executable, err := j.loadFixed(ctx, g, true)
-	if err != nil {
+	if r.runner, err = j.LoadFixed(ctx, g, true); err != nil {
 		return err
 	}
-	r.unit = newUnit(program, executable)
-	if err := r.unit.start(); err != nil {
-		return err
-	}
-	r.unit.setStep(&j.Net.Solver, j.Seed, 0, 0)
+	r.runner.SetStep(&j.Net.Solver, j.Seed, 0, 0)
 	return nil
 }
 
@@ -62,37 +57,37 @@ func (r *Resident) open(ctx context.Context) error {
 func (r *Resident) Run(inputs, outputs map[string]*gpu.Buffer) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.unit == nil {
+	if r.runner == nil {
 		return serve.ErrClosed
 	}
-	if err := errors.Join(knows(r.job.Net, inputs), r.bindInputs(inputs)); err != nil {
+	if err := errors.Join(CheckInputs(r.job.Net, inputs), r.bindInputs(inputs)); err != nil {
 		return err
 	}
 	if err := r.bindOutputs(outputs); err != nil {
 		return err
 	}
-	if err := r.unit.session.Run(r.unit.Plan.Step()); err != nil {
+	if err := r.runner.Session.Run(r.runner.Plan.Step()); err != nil {
 		return err
 	}
-	return r.unit.session.Check(plan.Output)
+	return r.runner.Session.Check(plan.Output)
 }
 
 func (r *Resident) bind(buffer int, value *gpu.Buffer) error {
-	return r.unit.session.Instance().(gpu.Instance).BindBuffer(buffer, value)
+	return r.runner.Session.Instance().(gpu.Instance).BindBuffer(buffer, value)
 }
 
 // bindInputs reads labels and indices on the host, so that a bad one is named before any kernel meets it.
 func (r *Resident) bindInputs(inputs map[string]*gpu.Buffer) error {
-	for _, port := range r.unit.inputs {
+	for _, port := range r.runner.Inputs {
 		value := inputs[port.Name]
 		if value == nil {
 			return serve.MissingInput(port.Name)
 		}
-		if err := r.bind(port.buffer, value); err != nil {
+		if err := r.bind(port.Buffer, value); err != nil {
 			return fmt.Errorf("input %w", err)
 		}
-		for _, check := range r.unit.Checks {
-			if check.Buffer != port.buffer {
+		for _, check := range r.runner.Checks {
+			if check.Buffer != port.Buffer {
 				continue
 			}
 			values, err := value.Host(gpu.Read)
@@ -110,7 +105,7 @@ func (r *Resident) bindInputs(inputs map[string]*gpu.Buffer) error {
 func (r *Resident) bindOutputs(outputs map[string]*gpu.Buffer) (err error) {
 	for name := range outputs {
 		if !slices.ContainsFunc(r.Outputs, func(s serve.Spec) bool { return s.Name == name }) {
-			return r.job.Net.errorf("has no output %q", name)
+			return r.job.Net.Errorf("has no output %q", name)
 		}
 	}
 	for _, s := range r.Outputs {
@@ -119,7 +114,7 @@ func (r *Resident) bindOutputs(outputs map[string]*gpu.Buffer) (err error) {
 				return err
 			}
 		}
-		if err := r.bind(r.unit.Plan.Find(plan.Output, s.Name), outputs[s.Name]); err != nil {
+		if err := r.bind(r.runner.Plan.Find(plan.Output, s.Name), outputs[s.Name]); err != nil {
 			return fmt.Errorf("output %w", err)
 		}
 	}
@@ -130,9 +125,9 @@ func (r *Resident) bindOutputs(outputs map[string]*gpu.Buffer) (err error) {
 func (r *Resident) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	u := r.unit
-	if r.unit = nil; u == nil {
+	u := r.runner
+	if r.runner = nil; u == nil {
 		return nil
 	}
-	return errors.Join(u.close(), r.job.Close())
+	return errors.Join(u.Close(), r.job.Close())
 }

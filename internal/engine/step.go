@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/latte/latte/internal/compiler"
-	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/plan"
 )
@@ -21,29 +20,6 @@ type Step struct {
 	training bool
 }
 
-// Step lowers the job's net. A net with no loss trains on the mean square of its outputs.
-func (j *Job) Step(ctx context.Context, training bool) (*Step, error) {
-	if j.bundle != nil {
-		return j.bundle.step(j, training)
-	}
-	config, err := j.Config()
-	if err != nil {
-		return nil, err
-	}
-	g, err := j.forward(ctx, training)
-	if err != nil {
-		return nil, err
-	}
-	if training {
-		if err := forTraining(g, config, j.Target.Float()); err != nil {
-			return nil, j.Net.errorf("%w", err)
-		}
-	}
-	s := &Step{Graph: g, job: j, training: training}
-	s.FLOPs, s.LayerFLOPs = passes.FLOPs(g.Program)
-	return s, nil
-}
-
 // forward returns the net at its own batch size, with its outputs, or for training with a loss.
 func (j *Job) forward(ctx context.Context, training bool) (*frontend.Graph, error) {
 	config, err := j.Config()
@@ -54,10 +30,10 @@ func (j *Job) forward(ctx context.Context, training bool) (*frontend.Graph, erro
 	if training {
 		batch = config.BatchSize()
 	}
-	if err := j.settle(ctx, "train", max(batch, 1)); err != nil {
+	if err := j.Settle(ctx, "train", max(batch, 1)); err != nil {
 		return nil, err
 	}
-	g, err := j.lower(j.request(training, batch))
+	g, err := j.Lower(training, batch)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +42,7 @@ func (j *Job) forward(ctx context.Context, training bool) (*frontend.Graph, erro
 	} else {
 		forInference(g)
 	}
-	return g, j.checkBatch(g)
+	return g, nil
 }
 
 // Build compiles the step's kernels into the cache, and returns its plan. It allocates no buffer.
@@ -74,9 +50,9 @@ func (s *Step) Build(ctx context.Context) (*plan.Plan, error) {
 	if err := s.job.match(s.Graph, everyParam, false); err != nil {
 		return nil, err
 	}
-	program, executable, err := s.job.load(ctx, s.Graph.Program, compiler.Options{})
+	r, err := s.job.Load(ctx, s.Graph.Program, compiler.Options{})
 	if err != nil {
 		return nil, err
 	}
-	return program.Plan, executable.Close()
+	return r.Plan, r.Close()
 }

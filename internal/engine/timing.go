@@ -26,39 +26,39 @@ const benchRate = 1e-7
 
 // Time runs the step on random data for about the given time, and for as long again if it is to profile.
 func (s *Step) Time(ctx context.Context, duration time.Duration, profile bool) (timing *Timing, err error) {
-	u, free, err := s.open(ctx)
+	r, free, err := s.open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, free()) }()
-	if err := u.feed(frontend.SampleInputs(s.Graph, s.job.Seed)); err != nil {
+	if err := r.Feed(frontend.SampleInputs(s.Graph, s.job.Seed)); err != nil {
 		return nil, err
 	}
-	u.session.Hold()
-	run := func() error { return u.session.Run(u.Plan.Step()) }
+	r.Session.Hold()
+	run := func() error { return r.Session.Run(r.Plan.Step()) }
 	if _, err := repeat(ctx, 2, duration/10, run); err != nil {
 		return nil, err
 	}
-	timing = &Timing{Plan: u.Plan}
+	timing = &Timing{Plan: r.Plan}
 	if timing.Steps, err = repeat(ctx, 5, duration, run); err != nil || !profile {
 		return timing, err
 	}
-	timing.Launches, err = u.profile(ctx, duration)
+	timing.Launches, err = r.profile(ctx, duration)
 	return timing, err
 }
 
 // profile returns each launch's median time over the latest runs. In a mean, one interruption would outweigh a short launch.
-func (u *unit) profile(ctx context.Context, duration time.Duration) ([]time.Duration, error) {
+func (r *Runner) profile(ctx context.Context, duration time.Duration) ([]time.Duration, error) {
 	const kept = 101
 	var runs [][]time.Duration
 	_, err := repeat(ctx, 3, duration, func() error {
-		runs = append(runs[max(0, len(runs)+1-kept):], make([]time.Duration, len(u.Plan.Launches)))
-		return u.session.Profile(runs[len(runs)-1])
+		runs = append(runs[max(0, len(runs)+1-kept):], make([]time.Duration, len(r.Plan.Launches)))
+		return r.Session.Profile(runs[len(runs)-1])
 	})
 	if err != nil {
 		return nil, err
 	}
-	medians, samples := make([]time.Duration, len(u.Plan.Launches)), make([]time.Duration, len(runs))
+	medians, samples := make([]time.Duration, len(r.Plan.Launches)), make([]time.Duration, len(runs))
 	for launch := range medians {
 		for i, run := range runs {
 			samples[i] = run[launch]
@@ -70,34 +70,31 @@ func (u *unit) profile(ctx context.Context, duration time.Duration) ([]time.Dura
 }
 
 // open returns the step ready to be fed, with a function that frees it.
-func (s *Step) open(ctx context.Context) (u *unit, free func() error, err error) {
-	j := s.job
+func (s *Step) open(ctx context.Context) (r *Runner, free func() error, err error) {
+	j, g := s.job, s.Graph
 	if !s.training {
-		program, executable, err := j.loadFixed(ctx, s.Graph, false)
-		if err != nil {
-			return nil, nil, err
-		}
-		u = newUnit(program, executable)
-		if err := u.start(); err != nil {
-			return nil, nil, errors.Join(err, u.close())
-		}
-		return u, u.close, nil
+		r, err = j.LoadFixed(ctx, g, false)
+		return r, r.Close, err
 	}
-	t := &Trainer{job: j, graph: s.Graph}
-	if t.Config, err = j.Config(); err != nil {
+	config, err := j.Config()
+	if err != nil {
 		return nil, nil, err
 	}
-	t.Config.LR, t.Config.Policy = new(benchRate), solver.Policy{}
-	if t.whole, err = t.load(ctx, s.Graph.Program, compiler.Options{}); err == nil {
-		err = t.allocate()
+	if r, err = j.Load(ctx, g.Program, compiler.Options{}); err != nil {
+		return nil, nil, err
 	}
+	config.LR, config.Policy = new(benchRate), solver.Policy{}
+	_, solvers := config.Program(g.Params, j.Target.Float())
+	weights, state, err := j.Allocate(g, g.Params, solvers)
+	free = func() error { return errors.Join(r.Close(), weights.Free(), state.Free()) }
 	if err == nil {
-		err = t.activate(t.whole)
+		err = r.SetUp(weights.Arrays, state.Arrays)
 	}
 	if err != nil {
-		return nil, nil, errors.Join(err, t.free())
+		return nil, nil, errors.Join(err, free())
 	}
-	return t.whole, t.free, nil
+	r.SetStep(config, 0, 0, 0)
+	return r, free, nil
 }
 
 // repeat times run at least count times and for at least the duration, and sorts the times.

@@ -16,8 +16,8 @@ import (
 	"github.com/latte/latte/internal/plan"
 )
 
-// Any program that can tune can thus be its own worker, before its main function starts.
-func init() {
+// ServeIfWorker is autotune.ServeIfWorker with every back end.
+func ServeIfWorker() {
 	autotune.ServeIfWorker(func(d autotune.Device) (plan.Device, error) {
 		t, err := openBackend(backendOptions{Backend: d.Backend, Precision: d.Precision, Threads: d.Threads, Device: d.Index})
 		if err != nil {
@@ -33,8 +33,8 @@ const checkRate = 0.1
 // Tune searches for faster schedules of the step until the deadline, and records them.
 func (s *Step) Tune(ctx context.Context, deadline time.Time, progress func(autotune.Progress)) (*autotune.Result, error) {
 	j, t := s.job, s.job.Target
-	if j.bundle != nil {
-		return nil, j.bundle.refusal()
+	if err := j.code.mayCompile(); err != nil {
+		return nil, err
 	}
 	dropIdleChecks(s.Graph.Program, passes.Needed(s.Graph.Program))
 	values, err := s.parameters()
@@ -51,7 +51,7 @@ func (s *Step) Tune(ctx context.Context, deadline time.Time, progress func(autot
 		},
 		Device:    autotune.Device{Backend: t.Name, Precision: t.Precision, Threads: t.Threads, Index: j.Device},
 		Tolerance: autotune.Tolerance{Outputs: outputs, Updates: updates},
-		Hardware:  t.Identity(), Deadline: deadline, Progress: progress, Warn: j.warn,
+		Hardware:  t.Identity(), Deadline: deadline, Progress: progress, Warn: j.Warnf,
 	})
 }
 

@@ -22,40 +22,25 @@ import (
 // ladder holds the batch sizes that are compiled to serve all others.
 var ladder = []int{64, 16, 4, 1}
 
-// variantNet is what variants are made of.
-type variantNet interface {
-	Inputs() []frontend.Input
-	// Lower returns the net finished for inference.
-	Lower(frontend.Request) (*frontend.Graph, error)
-	// Load compiles a graph from Lower, and sets up its weights.
-	Load(context.Context, *frontend.Graph) (*serve.Program, plan.Executable, error)
-	Close() error
-}
-
-// source is the serve.Source of a Net.
-type source struct {
-	net variantNet
-	// base settles the shapes of a call with no inputs.
-	base frontend.Request
+// variants is the serve.Source of a job that compiles.
+type variants struct {
+	job *Job
 	// own is one more batch size to compile: the one that the caller named, or else the first that came.
 	own    int
 	graphs map[string]*frontend.Graph // those of the last route
 }
 
-// newVariants returns a source that owns net. Base has the type of floats, and any batch size and shapes that the caller named.
-func newVariants(net variantNet, base frontend.Request) serve.Source { return newSource(net, base) }
-
-func newSource(net variantNet, base frontend.Request) *source {
-	return &source{net: net, base: base, own: base.Batch, graphs: map[string]*frontend.Graph{}}
+func newVariants(j *Job) *variants {
+	return &variants{job: j, own: j.Batch, graphs: map[string]*frontend.Graph{}}
 }
 
-func (v *source) Close() error { return v.net.Close() }
+func (v *variants) Close() error { return v.job.Close() }
 
-func (v *source) Load(ctx context.Context, variant string) (*serve.Program, plan.Executable, error) {
-	return v.net.Load(ctx, v.graphs[variant])
+func (v *variants) Load(ctx context.Context, variant string) (*serve.Program, plan.Executable, error) {
+	return v.job.code.load(ctx, v.job, v.graphs[variant], true)
 }
 
-func (v *source) Route(_ context.Context, inputs serve.Tensors) (*serve.Route, error) {
+func (v *variants) Route(_ context.Context, inputs serve.Tensors) (*serve.Route, error) {
 	clear(v.graphs)
 	request := v.request(inputs)
 	g, key, err := v.lower(request)
@@ -83,16 +68,16 @@ func (v *source) Route(_ context.Context, inputs serve.Tensors) (*serve.Route, e
 }
 
 // request asks for the net with the shapes and values of a call.
-func (v *source) request(inputs serve.Tensors) frontend.Request {
-	r := v.base
+func (v *variants) request(inputs serve.Tensors) frontend.Request {
+	r := v.job.request(false, v.job.Batch)
 	r.Shapes, r.Values = map[string][]int{}, map[string]array.Array{}
 	if len(inputs) == 0 {
-		maps.Copy(r.Shapes, v.base.Shapes)
+		maps.Copy(r.Shapes, v.job.Shapes)
 	}
 	for name, t := range inputs {
 		r.Shapes[name], r.Values[name] = t.Shape(), serve.Array(t)
 	}
-	for _, in := range slices.Backward(v.net.Inputs()) {
+	for _, in := range slices.Backward(v.job.Net.Source.Inputs()) {
 		if shape := r.Shapes[in.Name]; in.Batched() && len(shape) > 0 {
 			r.Batch = shape[0]
 		}
@@ -101,11 +86,18 @@ func (v *source) request(inputs serve.Tensors) frontend.Request {
 }
 
 // lower returns the program for inference, and a key that tells it from those for other requests.
-func (v *source) lower(r frontend.Request) (*frontend.Graph, string, error) {
-	g, err := v.net.Lower(r)
+func (v *variants) lower(r frontend.Request) (*frontend.Graph, string, error) {
+	if err := CheckInputs(v.job.Net, r.Shapes); err != nil {
+		return nil, "", err
+	}
+	g, err := v.job.lower(r)
 	if err != nil {
 		return nil, "", err
 	}
+	if len(g.Outputs) == 0 {
+		return nil, "", v.job.Net.Errorf("has no outputs")
+	}
+	forInference(g)
 	var key strings.Builder
 	for _, t := range g.Inputs {
 		fmt.Fprint(&key, t.Shape())
@@ -119,7 +111,7 @@ func (v *source) lower(r frontend.Request) (*frontend.Graph, string, error) {
 
 // split covers a batch with the sizes that provably compute the same for each item. It returns nil if
 // the batch is to be compiled as it is.
-func (v *source) split(r frontend.Request, whole *frontend.Graph) (parts []serve.Part) {
+func (v *variants) split(r frontend.Request, whole *frontend.Graph) (parts []serve.Part) {
 	items := r.Batch
 	if items <= 1 || items == v.own || slices.Contains(ladder, items) {
 		return nil
@@ -152,9 +144,9 @@ func (v *source) split(r frontend.Request, whole *frontend.Graph) (parts []serve
 	return parts
 }
 
-func (v *source) prove(prover *frontend.ItemProver, g *frontend.Graph, items int) (frontend.ItemSignature, bool) {
+func (v *variants) prove(prover *frontend.ItemProver, g *frontend.Graph, items int) (frontend.ItemSignature, bool) {
 	var inputs []*ir.Tensor
-	declared := v.net.Inputs()
+	declared := v.job.Net.Source.Inputs()
 	for _, t := range g.Inputs {
 		if slices.ContainsFunc(declared, func(in frontend.Input) bool { return in.Name == t.Name() && in.Batched() }) {
 			if slices.Contains(g.Specialised, t.Name()) {
@@ -167,13 +159,41 @@ func (v *source) prove(prover *frontend.ItemProver, g *frontend.Graph, items int
 }
 
 // resize returns r for another batch size.
-func (v *source) resize(r frontend.Request, items int) frontend.Request {
+func (v *variants) resize(r frontend.Request, items int) frontend.Request {
 	r.Batch, r.Shapes, r.Values = items, maps.Clone(r.Shapes), maps.Clone(r.Values)
-	for _, in := range v.net.Inputs() {
+	for _, in := range v.job.Net.Source.Inputs() {
 		if shape := r.Shapes[in.Name]; in.Batched() && len(shape) > 0 {
 			r.Shapes[in.Name] = append([]int{items}, shape[1:]...)
 			delete(r.Values, in.Name)
 		}
 	}
 	return r
+}
+
+// witness is a batch size that shows whether items depend on each other, which a batch of one cannot.
+const witness = 3
+
+// smaller returns the net at the sizes that serve any batch together with own, which is the net as the job
+// settles it. If they do not all provably compute the same for each item, it returns false.
+func (v *variants) smaller(own *frontend.Graph) (smaller []*frontend.Graph, independent bool) {
+	if !slices.ContainsFunc(v.job.Net.Source.Inputs(), frontend.Input.Batched) {
+		return nil, false
+	}
+	prover := frontend.NewItemProver()
+	want, independent := v.prove(prover, own, own.Items())
+	if !independent {
+		return nil, false
+	}
+	sizes := slices.DeleteFunc(slices.Clone(ladder), func(size int) bool { return size >= own.Items() })
+	for _, size := range append(sizes, witness) {
+		g, _, err := v.lower(v.resize(v.request(nil), size))
+		if err != nil {
+			return nil, false
+		}
+		if got, proved := v.prove(prover, g, size); !proved || got != want {
+			return nil, false
+		}
+		smaller = append(smaller, g)
+	}
+	return smaller[:len(sizes)], true
 }

@@ -21,10 +21,6 @@ type Source interface {
 	Close() error
 }
 
-// OfNet checks an *ensemble.Net, and returns its Source. Package ensemble sets
-// it, since a method would put this package's types in the public API.
-var OfNet func(net any) (Source, error)
-
 // Input describes one input of a Source.
 type Input struct {
 	Name  string

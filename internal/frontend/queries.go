@@ -77,3 +77,13 @@ func (g *Graph) LayerParams() map[string]int64 {
 	}
 	return counts
 }
+
+// Tensors returns those of the parameters, in order.
+func Tensors(groups ...[]*Param) (tensors []*ir.Tensor) {
+	for _, params := range groups {
+		for _, p := range params {
+			tensors = append(tensors, p.Tensor)
+		}
+	}
+	return tensors
+}

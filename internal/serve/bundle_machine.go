@@ -28,7 +28,7 @@ type BundleOptions struct {
 	Threads, Device int
 }
 
-// Machine is one of a bundle's targets, on a device that can run it. It is a serve.Source, for one goroutine at a time.
+// Machine is one of a bundle's targets, on a device that can run it. It is for one goroutine at a time.
 type Machine struct {
 	Target *Target
 	// Hardware says what the kernels run on, for people.
@@ -157,6 +157,16 @@ func (m *Machine) loadOnCard(p *plan.Plan) (plan.Executable, error) {
 		return binaries, err
 	})
 }
+
+// Source returns the machine as a Model's source, which calls end when it is closed. That must close the machine and its bundle.
+func (m *Machine) Source(end func() error) Source { return ownedMachine{m, end} }
+
+type ownedMachine struct {
+	*Machine
+	end func() error
+}
+
+func (m ownedMachine) Close() error { return m.end() }
 
 // Close unloads the code, once every executable is closed. It leaves the bundle open.
 func (m *Machine) Close() error {

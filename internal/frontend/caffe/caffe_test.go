@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/frontend/caffe"
 	"github.com/latte/latte/internal/frontend/netfile"
@@ -31,7 +32,7 @@ func lower(file *netfile.File, err error) (*frontend.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	source, err := frontend.OfNet(file.Net)
+	source, err := ensemble.Source(file.Net)
 	if err != nil {
 		return nil, err
 	}

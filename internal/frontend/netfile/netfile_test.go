@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/frontend/netfile"
 	"github.com/latte/latte/internal/judge/testenv"
@@ -33,7 +34,7 @@ func outline(text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	source, err := frontend.OfNet(file.Net)
+	source, err := ensemble.Source(file.Net)
 	if err != nil {
 		return "", err
 	}

@@ -34,7 +34,7 @@ func lower(source, class string, e ensemble.Ensemble, request frontend.Request) 
 	net.Input("grid", ir.F32, 3, 4)
 	net.Input("label", ir.U8)
 	net.Add("y", e)
-	model, err := frontend.OfNet(&net)
+	model, err := ensemble.Source(&net)
 	if err != nil {
 		return nil, err
 	}

@@ -1,8 +1,9 @@
-package engine
+package train
 
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/message"
 )
 
@@ -28,13 +30,13 @@ func (t *Trainer) canSave(path string) error {
 	net := t.job.Net
 	existing, err := os.Stat(path)
 	switch model, _ := os.Stat(net.Path); {
-	case isONNX(path) && len(net.onnxModels()) != 1:
-		return net.errorf("imports %d ONNX models, and writing %s needs exactly one; use a .safetensors file", len(net.onnxModels()), path)
+	case isONNX(path) && len(net.ONNXModels()) != 1:
+		return net.Errorf("imports %d ONNX models, and writing %s needs exactly one; use a .safetensors file", len(net.ONNXModels()), path)
 	case err == nil && !existing.Mode().IsRegular():
 		return fmt.Errorf("cannot write %s: it is not a regular file", path)
 	case err == nil && !isONNX(path) && model != nil && os.SameFile(existing, model):
 		return fmt.Errorf("cannot write %s: it is the model's own file", path)
-	case err == nil && t.job.isData(existing):
+	case err == nil && t.job.IsData(existing):
 		return fmt.Errorf("cannot write %s: it holds the net's data", path)
 	case err == nil && slices.Contains(modelParts, strings.ToLower(filepath.Ext(path))):
 		return fmt.Errorf("cannot write %s: weights are safetensors, and would replace a file of another kind", path)
@@ -57,7 +59,7 @@ func (t *Trainer) sound(path string) (metadata map[string]string, err error) {
 		changed = append(changed, update.Target)
 	}
 	for _, tensor := range changed {
-		if !Finite(arrays[tensor.Name()]) {
+		if !isFinite(arrays[tensor.Name()]) {
 			return nil, fmt.Errorf("%w: %q is not finite, so %s was not written", ErrDiverged, tensor.Name(), path)
 		}
 	}
@@ -92,12 +94,12 @@ func (t *Trainer) save(path string) error {
 		}
 	}
 	if len(others) > 0 {
-		t.job.warn("%s has no place for %s, which are not the imported model's", path, message.List(others))
+		t.job.Warnf("%s has no place for %s, which are not the imported model's", path, message.List(others))
 	}
 	if learned, _ := t.learned(); len(learned) > 0 {
-		t.job.warn("%s has no place for the label names, columns and scaling of the training data", path)
+		t.job.Warnf("%s has no place for the label names, columns and scaling of the training data", path)
 	}
-	return t.job.Net.onnxModels()[0].WriteWeights(path, t.params.Arrays)
+	return t.job.Net.ONNXModels()[0].WriteWeights(path, t.params.Arrays)
 }
 
 // Checkpoint atomically writes all that Resume needs.
@@ -123,4 +125,21 @@ func (t *Trainer) readCheckpoint(path string, arrays map[string]array.Array) err
 		t.manual.end()
 	}
 	return err
+}
+
+// isFinite reports whether a holds no NaN and no infinity.
+func isFinite(a array.Array) bool {
+	if a.DType == ir.F32 {
+		return finite(array.View[float32](a))
+	}
+	return a.DType != ir.F64 || finite(array.View[float64](a))
+}
+
+func finite[T float32 | float64](values []T) bool {
+	for _, v := range values {
+		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
+			return false
+		}
+	}
+	return true
 }

@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"cmp"
@@ -50,13 +50,13 @@ func (m *member) open(ctx context.Context, finish func() error, o compiler.Optio
 	}
 	if err := m.ranks.Same(
 		fact("sync mode", cmp.Or(j.Sync, distribute.AllReduce)), fact("type of float", j.Target.Float()), fact("batch", t.At.Batch), net,
-		fact("rows of training data", t.At.Rows), fact("rows of test data", t.test.len()), fact("number of steps", t.Total),
+		fact("rows of training data", t.At.Rows), fact("rows of test data", t.test.Rows()), fact("number of steps", t.Total),
 		textChecksum("solver", string(config)), fact("seed", j.Seed),
 	); err != nil {
 		return err
 	}
 	if err := j.compileOnce(ctx, func(ctx context.Context) (err error) {
-		t.whole, err = t.load(ctx, t.graph.Program, o)
+		t.whole, err = t.job.Load(ctx, t.graph.Program, o)
 		return err
 	}); err != nil {
 		return err
@@ -70,13 +70,13 @@ func (m *member) open(ctx context.Context, finish func() error, o compiler.Optio
 func (m *member) lower() (err error) {
 	t, j := m.t, m.t.job
 	if t.At.Batch < m.ranks.Size {
-		return j.Net.errorf("a batch of %d items cannot be split over %d ranks: raise solver.batch, or start fewer", t.At.Batch, m.ranks.Size)
+		return j.Net.Errorf("a batch of %d items cannot be split over %d ranks: raise solver.batch, or start fewer", t.At.Batch, m.ranks.Size)
 	}
-	if t.graph, err = j.lower(j.requestRows(true, m.rows.Len())); err != nil {
+	if t.graph, err = j.LowerRows(true, m.rows.Len()); err != nil {
 		return err
 	}
 	if t.graph.Items() != m.rows.Len() {
-		return j.Net.errorf("has a fixed batch of %d items, which cannot be split over ranks", t.At.Batch)
+		return j.Net.Errorf("has a fixed batch of %d items, which cannot be split over ranks", t.At.Batch)
 	}
 	offsetRandom(t.graph.Program, m.rows.Len())
 	return nil
@@ -106,7 +106,7 @@ func (m *member) own(batch map[string]array.Array) map[string]array.Array {
 	clear(m.inputs)
 	maps.Copy(m.inputs, batch)
 	m.inputs[firstRowInput] = array.Of([]int64{int64(m.rows.Lo)})
-	for _, port := range m.t.whole.inputs {
+	for _, port := range m.t.whole.Inputs {
 		a, all := batch[port.Name], m.t.At.Batch
 		if len(a.Shape) > 0 && len(port.Shape) > 0 && a.Shape[0] == all && port.Shape[0] == m.rows.Len() {
 			row := len(a.Data) / all

@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/train/distribute"
 )
 
@@ -32,7 +33,7 @@ func (t *Trainer) joinAsync(ctx context.Context) error {
 	return nil
 }
 
-func (a *asynchronous) step(batch map[string]array.Array, next func() [][]byte) (Scores, error) {
+func (a *asynchronous) step(batch map[string]array.Array, next func() [][]byte) (engine.Scores, error) {
 	scores, err := a.t.stepWhole(a.own(batch), next)
 	if err != nil {
 		return scores, err

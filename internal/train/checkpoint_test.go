@@ -1,17 +1,13 @@
-package engine
+package train
 
 import (
 	"bytes"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
-	"unsafe"
 
 	"github.com/latte/latte/internal/data/array"
-	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge/testenv"
-	"github.com/latte/latte/internal/plan"
 )
 
 const sample = "testdata/v1.checkpoint"
@@ -56,17 +52,5 @@ func TestBadCheckpointChangesNothing(t *testing.T) {
 		if arrays["w"].At(0) != 0 || arrays["$momentum/w"].At(0) != 0 {
 			t.Errorf("%s: the arrays changed", want)
 		}
-	}
-}
-
-func TestFlatLayout(t *testing.T) {
-	flat, err := newFlat("test", []*ir.Tensor{ir.NewTensor(ir.Param, "b", ir.F32, 17), ir.NewTensor(ir.Param, "a", ir.F64, 8), ir.NewTensor(ir.Param, "c", ir.F32)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = flat.Free() }()
-	at := func(name string) uintptr { return uintptr(unsafe.Pointer(&flat.Arrays[name].Data[0])) }
-	if got := []uintptr{at("b") % plan.Align, at("a") - at("b"), at("c") - at("b")}; !slices.Equal(got, []uintptr{0, 128, 192}) {
-		t.Errorf("the offsets are %v", got)
 	}
 }

@@ -24,7 +24,7 @@ func TestAllBatchSizesTakeAHandfulOfVariants(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		source, used := job.source(), map[string]bool{}
+		source, used := job.Source(), map[string]bool{}
 		for items := 1; items <= 100; items++ {
 			route, err := source.Route(t.Context(), serve.Tensors{"x": serve.Tensor(array.New(ir.F32, items, 4, 8))})
 			if err != nil {

@@ -1,9 +1,10 @@
-package engine
+package train
 
 import (
 	"errors"
 
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/internal/train/distribute"
@@ -20,7 +21,7 @@ func (t *Trainer) Params() (names []string) {
 func (t *Trainer) param(name string) (array.Array, error) {
 	a, found := t.params.Arrays[name]
 	if !found {
-		return a, t.job.Net.errorf("has no parameter %q%s", name, message.DidYouMean(name, t.Params()))
+		return a, t.job.Net.Errorf("has no parameter %q%s", name, message.DidYouMean(name, t.Params()))
 	}
 	return a, nil
 }
@@ -32,7 +33,7 @@ func (t *Trainer) Param(name string) (array.Array, error) {
 		return a, err
 	}
 	err = t.fetch()
-	return clone(a), err
+	return engine.Clone(a), err
 }
 
 // SetParam copies values into a parameter.
@@ -69,15 +70,15 @@ func (t *Trainer) settled() (*distribute.Group, error) {
 }
 
 // Snapshot returns a job with a copy of the current parameters.
-func (t *Trainer) Snapshot() (*Job, error) {
+func (t *Trainer) Snapshot() (*engine.Job, error) {
 	if _, err := t.settled(); err != nil {
 		return nil, err
 	}
 	copies := map[string]array.Array{}
 	for name, a := range t.params.Arrays {
-		copies[name] = clone(a)
+		copies[name] = engine.Clone(a)
 	}
-	snapshot := t.job.withWeights(copies)
+	snapshot := t.job.WithWeights(copies)
 	snapshot.Batch, snapshot.Seed = 0, t.At.Seed
 	return snapshot, nil
 }

@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/plan"
 )
 
@@ -23,45 +24,45 @@ const (
 // the batch and the step. So when the caller asks for something that was fused away, or replaces
 // a value, they are compiled with that change and run again.
 type manual struct {
-	watched map[string]bool  // the extra outputs, by name; it only grows
-	units   map[string]*unit // by the names of their extra inputs
-	update  *unit
+	watched map[string]bool           // the extra outputs, by name; it only grows
+	runners map[string]*engine.Runner // by the names of their extra inputs
+	update  *engine.Runner
 
 	inputs  map[string]array.Array // the batch, and the values and gradients that were set for layers
 	edited  map[string]array.Array // the gradients that were set for parameters
 	reached int                    // the last phase that the caller asked for
-	ran     int                    // the last phase that the active unit has run
+	ran     int                    // the last phase that the active runner has run
 }
 
 func (m *manual) end() { m.inputs, m.edited, m.reached, m.ran = nil, nil, 0, 0 }
 
 func (m *manual) close() error {
-	err := m.update.close()
-	for _, u := range m.units {
-		err = errors.Join(err, u.close())
+	err := m.update.Close()
+	for _, u := range m.runners {
+		err = errors.Join(err, u.Close())
 	}
 	return err
 }
 
 // Forward starts a step on a batch, and returns its scores.
-func (t *Trainer) Forward(ctx context.Context, batch map[string]array.Array) (Scores, error) {
+func (t *Trainer) Forward(ctx context.Context, batch map[string]array.Array) (engine.Scores, error) {
 	m := &t.manual
 	if t.joined != nil {
-		return Scores{}, errInParts
+		return engine.Scores{}, errInParts
 	}
 	m.end()
-	if err := knows(t.job.Net, batch); err != nil {
-		return Scores{}, err
+	if err := engine.CheckInputs(t.job.Net, batch); err != nil {
+		return engine.Scores{}, err
 	}
 	m.inputs, m.edited, m.reached = map[string]array.Array{}, map[string]array.Array{}, forwardDone
 	for name, a := range batch {
-		m.inputs[name] = clone(a)
+		m.inputs[name] = engine.Clone(a)
 	}
 	if err := t.reach(ctx, forwardDone); err != nil {
 		m.end()
-		return Scores{}, err
+		return engine.Scores{}, err
 	}
-	return t.active.scores(t.accuracy), nil
+	return t.active.Scores(t.accuracy), nil
 }
 
 // Backward computes the gradients of the step that Forward started.
@@ -69,8 +70,8 @@ func (t *Trainer) Backward(ctx context.Context) error {
 	if err := t.manual.need(forwardDone); err != nil {
 		return err
 	}
-	if t.graph.Loss == nil && !slices.ContainsFunc(t.manual.extraInputs(t), isGradient) {
-		return t.job.Net.errorf("has no loss layer, so set the gradient of a layer before Backward")
+	if t.graph.Loss == nil && !slices.ContainsFunc(t.manual.extraInputs(t), engine.IsGradient) {
+		return t.job.Net.Errorf("has no loss layer, so set the gradient of a layer before Backward")
 	}
 	t.manual.reached = backwardDone
 	return t.reach(ctx, backwardDone)
@@ -94,18 +95,18 @@ func (m *manual) extraInputs(t *Trainer) []string {
 	})
 }
 
-// reach makes the active unit one that suits the step, and has run up to the phase.
+// reach makes the active runner one that suits the step, and has run up to the phase.
 func (t *Trainer) reach(ctx context.Context, phase int) error {
 	m := &t.manual
 	if err := errors.Join(m.need(phase), ctx.Err()); err != nil {
 		return err
 	}
-	u, err := t.manualUnit(ctx)
+	u, err := t.manualRunner(ctx)
 	if err == nil {
 		err = t.activate(u)
 	}
 	if err == nil && m.ran == 0 {
-		err = u.feed(m.inputs)
+		err = u.Feed(m.inputs)
 	}
 	for err == nil && m.ran < phase {
 		if err = runPhase(u, m.ran); err == nil {
@@ -115,46 +116,46 @@ func (t *Trainer) reach(ctx context.Context, phase int) error {
 	return err
 }
 
-func runPhase(u *unit, phase int) error {
+func runPhase(u *engine.Runner, phase int) error {
 	step := u.Plan.Step()
 	cut := step.End
 	if len(u.Plan.Phases) > 1 {
 		cut = u.Plan.Phases[1]
 	}
 	if phase > 0 {
-		return u.session.Run(plan.Range{First: cut, End: step.End})
+		return u.Session.Run(plan.Range{First: cut, End: step.End})
 	}
-	if err := u.session.Check(plan.Input); err != nil {
+	if err := u.Session.Check(plan.Input); err != nil {
 		return err
 	}
-	if err := u.session.Run(plan.Range{First: step.First, End: cut}); err != nil {
+	if err := u.Session.Run(plan.Range{First: step.First, End: cut}); err != nil {
 		return err
 	}
-	return u.session.Check(plan.Output)
+	return u.Session.Check(plan.Output)
 }
 
-func (t *Trainer) manualUnit(ctx context.Context) (*unit, error) {
+func (t *Trainer) manualRunner(ctx context.Context) (*engine.Runner, error) {
 	m := &t.manual
 	extra := m.extraInputs(t)
 	key := fmt.Sprintf("%q", extra)
-	if u := m.units[key]; u != nil {
+	if u := m.runners[key]; u != nil {
 		return u, nil
 	}
-	g, err := t.lower()
+	g, err := t.job.Lower(true, t.Config.BatchSize())
 	if err != nil {
 		return nil, err
 	}
-	if err := forParts(g, t.job.Target.Float(), extra, slices.Sorted(maps.Keys(m.watched))); err != nil {
-		return nil, t.job.Net.errorf("%w", err)
+	if err := engine.ForParts(g, t.job.Target.Float(), extra, slices.Sorted(maps.Keys(m.watched))); err != nil {
+		return nil, t.job.Net.Errorf("%w", err)
 	}
-	u, err := t.load(ctx, g.Program, compiler.Options{MutableParams: true})
+	u, err := t.job.Load(ctx, g.Program, compiler.Options{MutableParams: true})
 	if err != nil {
 		return nil, err
 	}
-	if m.units == nil {
-		m.units = map[string]*unit{}
+	if m.runners == nil {
+		m.runners = map[string]*engine.Runner{}
 	}
-	m.units[key] = u
+	m.runners[key] = u
 	return u, nil
 }
 
@@ -166,11 +167,11 @@ func (t *Trainer) Update(ctx context.Context) (err error) {
 	}
 	if m.update == nil {
 		program, _ := t.Config.Program(t.graph.Params, t.job.Target.Float())
-		if m.update, err = t.load(ctx, program, compiler.Options{}); err != nil {
+		if m.update, err = t.job.Load(ctx, program, compiler.Options{}); err != nil {
 			return err
 		}
 	}
-	gradients, outputs, loss := map[string]array.Array{}, t.active.outputs, t.active.scores("").Loss
+	gradients, outputs, loss := map[string]array.Array{}, t.active.Outputs, t.active.Scores("").Loss
 	for _, tensor := range t.graph.Trained() {
 		name := solver.GradientName(tensor.Name())
 		gradients[name] = t.output(name, tensor)
@@ -183,12 +184,12 @@ func (t *Trainer) Update(ctx context.Context) (err error) {
 	if err := t.advance(loss); err != nil {
 		return err
 	}
-	if err := m.update.feed(gradients); err != nil {
+	if err := m.update.Feed(gradients); err != nil {
 		return err
 	}
-	err = errors.Join(m.update.session.Step(), t.withdraw())
+	err = errors.Join(m.update.Session.Step(), t.withdraw())
 	for name, a := range t.params.Arrays {
-		copy(a.Data, outputs[nextPrefix+name].Data)
+		copy(a.Data, outputs[engine.NextPrefix+name].Data)
 	}
 	return err
 }

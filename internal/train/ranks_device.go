@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/device/gpu"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/train/distribute"
 )
@@ -22,7 +23,7 @@ func (t *Trainer) onDevice(name string) *gpu.Buffer {
 	if t.active == nil || !t.remote() {
 		return nil
 	}
-	return t.active.executable.(gpu.Executable).Param(name)
+	return t.active.Executable.(gpu.Executable).Param(name)
 }
 
 // changingOnDevice returns the copies of all that training changes, but for the solver's state.
@@ -31,7 +32,7 @@ func (t *Trainer) changingOnDevice() (buffers []*gpu.Buffer) {
 		return nil
 	}
 	learning, statistics, _ := layout(t.graph)
-	for _, tensor := range tensorsOf(learning, statistics) {
+	for _, tensor := range frontend.Tensors(learning, statistics) {
 		buffers = append(buffers, t.onDevice(tensor.Name()), t.onDevice(piecePrefix+tensor.Name()))
 	}
 	return slices.DeleteFunc(buffers, func(b *gpu.Buffer) bool { return b == nil })
@@ -65,14 +66,14 @@ func (s *synchronous) needsHost() bool {
 	if s.shard == nil {
 		return false
 	}
-	unread := slices.ContainsFunc(tensorsOf(s.shard.learning), func(t *ir.Tensor) bool { return s.t.onDevice(t.Name()) == nil })
+	unread := slices.ContainsFunc(frontend.Tensors(s.shard.learning), func(t *ir.Tensor) bool { return s.t.onDevice(t.Name()) == nil })
 	return unread || s.t.Config.ClipNorm > 0
 }
 
 // connectDevices keeps the sums and the parameters on the GPUs, and has NCCL move them.
 func (s *synchronous) connectDevices(comm *distribute.NCCLComm) error {
 	t, float := s.t, s.t.job.Target.Float()
-	device, instance := t.job.Target.Device.(*gpu.Device), t.whole.session.Instance().(gpu.Instance)
+	device, instance := t.job.Target.Device.(*gpu.Device), t.whole.Session.Instance().(gpu.Instance)
 	sums, err := device.NewBuffer(float, s.slots.end)
 	if err != nil {
 		return err
@@ -112,13 +113,13 @@ func (s *synchronous) updates() (transfers []distribute.Transfer, err error) {
 	learning, statistics, _ := layout(s.t.graph)
 	switch s.t.job.Sync {
 	case distribute.Tree:
-		for _, tensor := range tensorsOf(learning, statistics) {
+		for _, tensor := range frontend.Tensors(learning, statistics) {
 			if b := s.t.onDevice(tensor.Name()); b != nil {
 				transfers = append(transfers, distribute.Transfer{From: pointer(b), To: pointer(b), Count: tensor.Len()})
 			}
 		}
 	case distribute.Sharded:
-		for _, tensor := range tensorsOf(learning) {
+		for _, tensor := range frontend.Tensors(learning) {
 			name := tensor.Name()
 			for rank := range s.ranks.Size {
 				piece := s.shard.piece(name, rank)

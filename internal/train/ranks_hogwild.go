@@ -1,10 +1,12 @@
-package engine
+package train
 
 import (
 	"context"
 
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/train/distribute"
 )
 
@@ -43,7 +45,7 @@ func (s *sharedFile) attach() (err error) {
 		return nil
 	}
 	private := t.params
-	t.params = flatOver(s.file.Params, tensorsOf(layout(t.graph)))
+	t.params = engine.FlatOver(s.file.Params, frontend.Tensors(layout(t.graph)))
 	return private.Free()
 }
 
@@ -54,15 +56,15 @@ func (s *sharedFile) order(o *data.Order) error {
 	}
 	file, total := s.file, s.t.Total
 	if s.t.At.Step = min(file.Steps(), total); s.t.At.Step == total {
-		s.t.job.warn("all %d steps have been taken on %s: ask for more, or remove it to start again", total, s.t.job.Params)
+		s.t.job.Warnf("all %d steps have been taken on %s: ask for more, or remove it to start again", total, s.t.job.Params)
 	}
 	o.Claim = func() (int, bool) { return file.Claim(total) }
 	return nil
 }
 
-func (s *sharedFile) step(batch map[string]array.Array, _ func() [][]byte) (Scores, error) {
+func (s *sharedFile) step(batch map[string]array.Array, _ func() [][]byte) (engine.Scores, error) {
 	if err := s.attach(); err != nil {
-		return Scores{}, err
+		return engine.Scores{}, err
 	}
 	scores, err := s.t.stepWhole(batch, nil)
 	if err != nil {

@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/train/distribute"
@@ -49,7 +50,7 @@ func (t *Trainer) joinSync(ctx context.Context) error {
 	if err := s.open(ctx, s.finishProgram, compiler.Options{MutableParams: sharded}); err != nil {
 		return err
 	}
-	t.whole.inputs = slices.DeleteFunc(t.whole.inputs, func(p port) bool { return s.slots.spans[p.Name] != distribute.Span{} })
+	t.whole.Inputs = slices.DeleteFunc(t.whole.Inputs, func(p engine.Port) bool { return s.slots.spans[p.Name] != distribute.Span{} })
 	if sharded {
 		s.shard.attach(t)
 	}
@@ -69,8 +70,8 @@ func (s *synchronous) finishProgram() error {
 	t, config := s.t, *s.t.Config
 	learning, statistics, _ := layout(t.graph)
 	s.slots = slots{spans: map[string]distribute.Span{}, end: headLength(t.graph)}
-	s.slots.add(nextPrefix, statistics)
-	s.changingBytes = flatBytes(tensorsOf(learning, statistics))
+	s.slots.add(engine.NextPrefix, statistics)
+	s.changingBytes = engine.FlatBytes(frontend.Tensors(learning, statistics))
 	s.common, t.solved = s.slots.end, learning
 	s.slots.add(solver.GradientName(""), learning)
 	if t.job.Sync == distribute.Sharded {
@@ -78,23 +79,23 @@ func (s *synchronous) finishProgram() error {
 		t.solved, config.ClipNorm = s.shard.params(&s.slots), 0
 	}
 	if err := forSums(t.graph, &config, t.job.Target.Float(), s.share, t.solved); err != nil {
-		return t.job.Net.errorf("%w", err)
+		return t.job.Net.Errorf("%w", err)
 	}
 	return nil
 }
 
 // step exchanges all its sums even after a failure of its own, so that every rank learns of it, and none updates.
-func (s *synchronous) step(batch map[string]array.Array, next func() [][]byte) (Scores, error) {
+func (s *synchronous) step(batch map[string]array.Array, next func() [][]byte) (engine.Scores, error) {
 	t := s.t
 	scores, failure := s.compute(s.own(batch), next)
 	if err := s.collect(); err != nil {
-		return Scores{}, err
+		return engine.Scores{}, err
 	}
 	if s.head.At(failedSlot) > 0 {
-		return Scores{}, s.ranks.Agree(failure)
+		return engine.Scores{}, s.ranks.Agree(failure)
 	}
 	s.agreed = Wishes{Stop: s.head.At(stopSlot) > 0, Checkpoint: s.head.At(checkpointSlot) > 0}
-	scores = scores.refill(distribute.Span{Lo: scoreSlots, Hi: headLength(t.graph)}.Of(s.head).Floats())
+	scores = refill(scores, distribute.Span{Lo: scoreSlots, Hi: headLength(t.graph)}.Of(s.head).Floats())
 	if err := t.advance(scores.Loss); err != nil {
 		return scores, err
 	}
@@ -102,21 +103,21 @@ func (s *synchronous) step(batch map[string]array.Array, next func() [][]byte) (
 }
 
 // compute runs forward and backward, and offers each bucket as soon as it is complete.
-func (s *synchronous) compute(inputs map[string]array.Array, next func() [][]byte) (scores Scores, failure error) {
+func (s *synchronous) compute(inputs map[string]array.Array, next func() [][]byte) (scores engine.Scores, failure error) {
 	t, u := s.t, s.t.whole
-	if failure = cmp.Or(t.activate(u), u.feed(inputs)); failure == nil {
-		failure = u.session.Check(plan.Input)
+	if failure = cmp.Or(t.activate(u), u.Feed(inputs)); failure == nil {
+		failure = u.Session.Check(plan.Input)
 	}
 	for i, leg := range s.legs {
 		if failure == nil && leg.launches.First < leg.launches.End {
 			if leg.launches.End == s.update.First { // Only then is this batch no longer needed.
-				u.session.Ahead(next)
+				u.Session.Ahead(next)
 			}
-			failure = u.session.Run(leg.launches)
-			u.session.Ahead(nil)
+			failure = u.Session.Run(leg.launches)
+			u.Session.Ahead(nil)
 		}
 		if i == len(s.legs)-1 {
-			scores, failure = u.scores(t.accuracy), cmp.Or(failure, u.session.Check(plan.Output))
+			scores, failure = u.Scores(t.accuracy), cmp.Or(failure, u.Session.Check(plan.Output))
 			s.fillHead(scores, failure != nil)
 		}
 		start := time.Now()
@@ -126,14 +127,14 @@ func (s *synchronous) compute(inputs map[string]array.Array, next func() [][]byt
 	return scores, failure
 }
 
-func (s *synchronous) fillHead(scores Scores, failed bool) {
+func (s *synchronous) fillHead(scores engine.Scores, failed bool) {
 	clear(distribute.Span{Hi: scoreSlots}.Of(s.head).Data)
 	for slot, vote := range [scoreSlots]bool{failedSlot: failed, stopSlot: s.asked.Stop, checkpointSlot: s.asked.Checkpoint} {
 		if vote {
 			s.head.Set(slot, 1)
 		}
 	}
-	for i, value := range scores.flatten() {
+	for i, value := range flatten(scores) {
 		s.head.Set(scoreSlots+i, value*s.share)
 	}
 }
@@ -151,7 +152,7 @@ func (s *synchronous) collect() error {
 func (s *synchronous) apply() error {
 	t := s.t
 	if t.job.Sync != distribute.Tree || s.ranks.Root() {
-		if err := t.whole.session.Run(s.update); err != nil {
+		if err := t.whole.Session.Run(s.update); err != nil {
 			return err
 		}
 	}

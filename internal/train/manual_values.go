@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/serve"
 )
@@ -22,10 +23,10 @@ func (t *Trainer) watch(output string) error {
 	}
 	m.watched[output] = true
 	err := t.withdraw()
-	for _, u := range m.units {
-		err = errors.Join(err, u.close())
+	for _, u := range m.runners {
+		err = errors.Join(err, u.Close())
 	}
-	m.units = nil
+	m.runners = nil
 	return err
 }
 
@@ -33,9 +34,9 @@ func (t *Trainer) watch(output string) error {
 func (t *Trainer) Watch(layers []string) error {
 	for _, layer := range layers {
 		if _, err := t.graph.Find(layer); err != nil {
-			return t.job.Net.errorf("%w", err)
+			return t.job.Net.Errorf("%w", err)
 		}
-		if err := errors.Join(t.watch(valuePrefix+layer), t.watch(solver.GradientName(layer))); err != nil {
+		if err := errors.Join(t.watch(engine.ValuePrefix+layer), t.watch(solver.GradientName(layer))); err != nil {
 			return err
 		}
 	}
@@ -44,13 +45,13 @@ func (t *Trainer) Watch(layers []string) error {
 
 // Value returns a copy of a layer's value in the current step.
 func (t *Trainer) Value(ctx context.Context, layer string) (array.Array, error) {
-	return t.read(ctx, layer, valuePrefix+layer, forwardDone)
+	return t.read(ctx, layer, engine.ValuePrefix+layer, forwardDone)
 }
 
 // Gradient returns a copy of the gradient of a parameter, a layer or an input in the current step.
 func (t *Trainer) Gradient(ctx context.Context, name string) (array.Array, error) {
 	if edited, found := t.manual.edited[solver.GradientName(name)]; found {
-		return clone(edited), nil
+		return engine.Clone(edited), nil
 	}
 	return t.read(ctx, name, solver.GradientName(name), backwardDone)
 }
@@ -58,9 +59,9 @@ func (t *Trainer) Gradient(ctx context.Context, name string) (array.Array, error
 func (t *Trainer) read(ctx context.Context, name, output string, phase int) (array.Array, error) {
 	tensor, err := t.graph.Find(name)
 	if err != nil {
-		return array.Array{}, t.job.Net.errorf("%w", err)
+		return array.Array{}, t.job.Net.Errorf("%w", err)
 	}
-	always := isGradient(output) && slices.Contains(t.graph.Trained(), tensor)
+	always := engine.IsGradient(output) && slices.Contains(t.graph.Trained(), tensor)
 	if err = t.manual.need(phase); err == nil && !always {
 		err = t.watch(output)
 	}
@@ -70,12 +71,12 @@ func (t *Trainer) read(ctx context.Context, name, output string, phase int) (arr
 	if err != nil {
 		return array.Array{}, err
 	}
-	return clone(t.output(output, tensor)), nil
+	return engine.Clone(t.output(output, tensor)), nil
 }
 
-// output returns an output of the active unit. A gradient that it lacks is zero.
+// output returns an output of the active runner. A gradient that it lacks is zero.
 func (t *Trainer) output(name string, like *ir.Tensor) array.Array {
-	if a, found := t.active.outputs[name]; found {
+	if a, found := t.active.Outputs[name]; found {
 		return a
 	}
 	return array.New(like.DType(), like.Shape()...)
@@ -88,9 +89,9 @@ func (t *Trainer) SetValue(layer string, values array.Array) error {
 		return err
 	}
 	if tensor.Role() != ir.Computed {
-		return t.job.Net.errorf("%q is an input or a parameter, not a value that a layer computes", layer)
+		return t.job.Net.Errorf("%q is an input or a parameter, not a value that a layer computes", layer)
 	}
-	t.manual.inputs[valuePrefix+layer], t.manual.ran = values, 0
+	t.manual.inputs[engine.ValuePrefix+layer], t.manual.ran = values, 0
 	return nil
 }
 
@@ -101,7 +102,7 @@ func (t *Trainer) SetGradient(name string, values array.Array) error {
 	case err != nil:
 		return err
 	case !tensor.DType().IsFloat():
-		return t.job.Net.errorf("%q is %s, and has no gradient", name, tensor.DType())
+		return t.job.Net.Errorf("%q is %s, and has no gradient", name, tensor.DType())
 	case tensor.Role() == ir.Param:
 		t.manual.edited[solver.GradientName(name)] = values
 	default:
@@ -114,12 +115,12 @@ func (t *Trainer) SetGradient(name string, values array.Array) error {
 func (t *Trainer) fit(name string, values array.Array) (*ir.Tensor, array.Array, error) {
 	tensor, err := t.graph.Find(name)
 	if err != nil {
-		return nil, values, t.job.Net.errorf("%w", err)
+		return nil, values, t.job.Net.Errorf("%w", err)
 	}
 	if err := t.manual.need(forwardDone); err != nil {
 		return nil, values, err
 	}
 	spec := serve.SpecOf(name, tensor)
 	values, err = spec.Fit(values)
-	return tensor, clone(values), err
+	return tensor, engine.Clone(values), err
 }

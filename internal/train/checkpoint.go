@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"encoding/json"

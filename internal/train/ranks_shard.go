@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/train/distribute"
@@ -84,10 +85,10 @@ func (s *shard) clip(gradients array.Array) error {
 func (s *shard) withWholeState(t *Trainer, work func(arrays map[string]array.Array, move func(toRoot bool) error) error) (err error) {
 	_, state := s.config.Program(s.learning, t.job.Target.Float())
 	arrays := maps.Clone(t.params.Arrays)
-	var whole *Flat
+	var whole *engine.Flat
 	defer func() { err = errors.Join(err, whole.Free()) }()
 	if err = t.fetch(); err == nil && s.ranks.Root() {
-		if whole, err = newFlat("the solver's state", state); err == nil {
+		if whole, err = engine.NewFlat("the solver's state", state); err == nil {
 			maps.Copy(arrays, whole.Arrays)
 		}
 	}

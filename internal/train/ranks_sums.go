@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"errors"
@@ -43,7 +43,7 @@ func (s *synchronous) connect() error {
 	case !errors.Is(err, distribute.ErrNoNCCL):
 		return err
 	case stream != nil:
-		j.warn("%v", err)
+		j.Warnf("%v", err)
 	}
 	return s.connectHosts()
 }
@@ -53,7 +53,7 @@ func (s *synchronous) bindSlots(bind func(buffer int, slot distribute.Span) erro
 	u := s.t.whole
 	for index, b := range u.Plan.Buffers {
 		if slot, found := s.slots.spans[b.Name]; found && b.Space <= plan.Output {
-			delete(u.outputs, b.Name)
+			delete(u.Outputs, b.Name)
 			if err := bind(index, slot); err != nil {
 				return err
 			}
@@ -81,6 +81,6 @@ func (s *synchronous) connectHosts() error {
 	s.sync = s.ranks.NewSync(t.job.Sync, distribute.Arrays{Sums: s.head, Common: s.common, Params: t.params.Bytes[:s.changingBytes]})
 	s.publish = func() error { return t.exchange(s.sync.Publish) }
 	return s.bindSlots(func(buffer int, slot distribute.Span) error {
-		return t.whole.session.Bind(buffer, slot.Of(s.head).Data)
+		return t.whole.Session.Bind(buffer, slot.Of(s.head).Data)
 	})
 }

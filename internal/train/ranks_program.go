@@ -1,10 +1,11 @@
-package engine
+package train
 
 import (
 	"slices"
 
 	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
@@ -17,7 +18,7 @@ import (
 func forSums(g *frontend.Graph, config *solver.Config, float ir.DType, share float64, solved []*frontend.Param) error {
 	p := g.Program
 	b, weight := ir.NewBuilder(p, float), ir.Const(float, share)
-	forScores(g)
+	engine.ForScores(g)
 	seed := b.Map("share", nil, func([]ir.Index) *ir.Expr { return weight })
 	gradients, err := passes.Differentiate(p, float, map[*ir.Tensor]*ir.Tensor{g.Loss: seed}, g.Trained())
 	if err != nil {
@@ -30,7 +31,7 @@ func forSums(g *frontend.Graph, config *solver.Config, float ir.DType, share flo
 	}
 	second, _ := config.Program(solved, float)
 	for _, u := range p.Updates {
-		name, shape := nextPrefix+u.Target.Name(), u.Target.Shape()
+		name, shape := engine.NextPrefix+u.Target.Name(), u.Target.Shape()
 		own := b.Map(name, shape, func(i []ir.Index) *ir.Expr { return u.Value.At(i...).Mul(weight) })
 		p.Outputs = append(p.Outputs, ir.Output{Name: name, Tensor: own})
 		sum := ir.NewTensor(ir.Input, name, float, shape...)
@@ -49,7 +50,7 @@ func forSums(g *frontend.Graph, config *solver.Config, float ir.DType, share flo
 func forShare(g *frontend.Graph, config *solver.Config, float ir.DType, share float64) error {
 	b := ir.NewBuilder(g.Program, float)
 	for i, u := range g.Program.Updates {
-		g.Program.Updates[i].Value = b.Map(nextPrefix+u.Target.Name(), u.Target.Shape(), func(i []ir.Index) *ir.Expr {
+		g.Program.Updates[i].Value = b.Map(engine.NextPrefix+u.Target.Name(), u.Target.Shape(), func(i []ir.Index) *ir.Expr {
 			return u.Target.At(i...).Mul(ir.Num(1 - share)).Add(u.Value.At(i...).Mul(ir.Num(share)))
 		})
 	}
@@ -58,7 +59,7 @@ func forShare(g *frontend.Graph, config *solver.Config, float ir.DType, share fl
 		slowed.Rate *= share
 		g.Params[i] = &slowed
 	}
-	return forTraining(g, config, float)
+	return engine.ForTraining(g, config, float)
 }
 
 // slots says where the values that ranks add up lie in one array, by the names of their buffers.
@@ -68,16 +69,16 @@ type slots struct {
 	end    int
 }
 
-// add gives the next slots to the parameters, spaced as they are in a weights.Flat.
+// add gives the next slots to the parameters, spaced as they are in an engine.Flat.
 func (s *slots) add(prefix string, params []*frontend.Param) {
-	for _, t := range tensorsOf(params) {
+	for _, t := range frontend.Tensors(params) {
 		s.spans[prefix+t.Name()], s.starts = distribute.Span{Lo: s.end, Hi: s.end + t.Len()}, append(s.starts, s.end)
 		s.end += flatLength(t)
 	}
 }
 
-// flatLength counts the elements from the start of t to that of the next tensor in a weights.Flat.
-func flatLength(t *ir.Tensor) int { return int(flatBytes([]*ir.Tensor{t})) / t.DType().Size() }
+// flatLength counts the elements from the start of t to that of the next tensor in an engine.Flat.
+func flatLength(t *ir.Tensor) int { return int(engine.FlatBytes([]*ir.Tensor{t})) / t.DType().Size() }
 
 // leg is some launches, after which a bucket is complete.
 type leg struct {

@@ -14,11 +14,8 @@ import (
 	"github.com/latte/latte/internal/data/storage"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/frontend/caffe"
-	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/message"
 )
-
-// This file finds the values of a model's parameters, lays them out for training, and stores them.
 
 // arrayFile is a file of named arrays, which stay valid until Close.
 type arrayFile interface {
@@ -30,8 +27,8 @@ type arrayFile interface {
 	Close() error
 }
 
-// open reads a file of weights and its metadata. A new format is added here.
-func open(path string) (arrayFile, map[string]string, error) {
+// openArrayFile reads a file of weights and its metadata. A new format is added here.
+func openArrayFile(path string) (arrayFile, map[string]string, error) {
 	if strings.EqualFold(filepath.Ext(path), ".caffemodel") {
 		file, err := caffe.OpenWeights(path)
 		return file, nil, err
@@ -56,17 +53,16 @@ type weightStore struct {
 	kept map[string]array.Array
 }
 
-// openWeights returns a store for the file at path. With no path, every parameter has its initial values.
-func openWeights(path string, seed uint64) (*weightStore, error) {
-	s := weightsOf(nil, seed)
-	if path == "" {
+// openWeights returns a store for the settings' file. With none, every parameter has its initial values.
+func openWeights(settings *Settings) (*weightStore, error) {
+	s := weightsOf(nil, settings.Seed)
+	if s.path, s.Partial = settings.Weights, settings.PartialWeights; s.path == "" {
 		return s, nil
 	}
 	var err error
-	if s.file, s.Metadata, err = open(path); err != nil {
+	if s.file, s.Metadata, err = openArrayFile(s.path); err != nil {
 		return nil, err
 	}
-	s.path = path
 	return s, nil
 }
 
@@ -152,11 +148,7 @@ func (s *weightStore) Keep(p *frontend.Param) (a array.Array, err error) {
 // Fill copies the values of params into a new block, in their order.
 // It calls release after each one, so that the files' pages and the block are never both whole in memory.
 func (s *weightStore) Fill(params []*frontend.Param, release func()) (*Flat, error) {
-	var tensors []*ir.Tensor
-	for _, p := range params {
-		tensors = append(tensors, p.Tensor)
-	}
-	flat, err := newFlat("the parameters", tensors)
+	flat, err := NewFlat("the parameters", frontend.Tensors(params))
 	if err != nil {
 		return nil, err
 	}

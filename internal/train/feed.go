@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"context"
@@ -6,25 +6,26 @@ import (
 
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/engine"
 )
 
 // openData opens the test data too, so that a fault in it shows before training and not after.
 func (t *Trainer) openData() (err error) {
 	j := t.job
 	if j.Has("train") {
-		if t.train, err = j.openData("train", t.graph, nil); err != nil {
+		if t.train, err = j.OpenData("train", t.graph, nil); err != nil {
 			return err
 		}
 		t.At.Rows = t.train.Len()
 		if t.StepsPerEpoch() == 0 {
-			return j.Net.errorf("a batch has %d items, but the training data has only %d rows: lower solver.batch", t.At.Batch, t.At.Rows)
+			return j.Net.Errorf("a batch has %d items, but the training data has only %d rows: lower solver.batch", t.At.Batch, t.At.Rows)
 		}
 		t.Total = t.Config.TotalSteps(t.StepsPerEpoch())
 	}
 	if j.Has("test") {
 		learned, err := t.learned()
 		if err == nil {
-			t.test, err = j.openTest(learned)
+			t.test, err = j.OpenTest(learned)
 		}
 		return err
 	}
@@ -61,7 +62,7 @@ func (t *Trainer) Feed(ctx context.Context) (*Feed, error) {
 	case t.whole == nil:
 		return nil, t.noLoss()
 	case t.train == nil:
-		return nil, t.job.Net.noData("train")
+		return nil, t.job.Net.NoData("train")
 	}
 	order := data.Order{Batch: t.At.Batch, Shuffle: t.At.Shuffle, Seed: t.At.Seed, Start: t.At.Step}
 	if err := t.team().order(&order); err != nil {
@@ -77,12 +78,12 @@ func (t *Trainer) Feed(ctx context.Context) (*Feed, error) {
 }
 
 // Step trains on the next batch. Its error is io.EOF if other processes have taken all that were left.
-func (f *Feed) Step() (Scores, error) {
+func (f *Feed) Step() (engine.Scores, error) {
 	if !f.taken {
 		f.take()
 	}
 	if f.taken = false; f.err != nil {
-		return Scores{}, f.err
+		return engine.Scores{}, f.err
 	}
 	return f.trainer.team().step(f.arrays, f.ahead)
 }
@@ -96,9 +97,9 @@ func (f *Feed) take() [][]byte {
 	if f.claims {
 		f.trainer.At.Step = batch.Step
 	}
-	f.trainer.train.rows(batch, f.arrays)
-	for _, port := range f.trainer.whole.inputs {
-		f.memory[port.buffer] = f.arrays[port.Name].Data
+	f.trainer.train.Arrays(batch, f.arrays)
+	for _, port := range f.trainer.whole.Inputs {
+		f.memory[port.Buffer] = f.arrays[port.Name].Data
 	}
 	return f.memory
 }
@@ -110,16 +111,15 @@ func (f *Feed) Close() { f.batches.Close() }
 func (t *Trainer) HasTest() bool { return t.test != nil }
 
 // Evaluate returns the scores of the current parameters on the test data, and the number of its rows.
-func (t *Trainer) Evaluate(ctx context.Context) (Scores, int, error) {
+func (t *Trainer) Evaluate(ctx context.Context) (engine.Scores, int, error) {
 	if t.test == nil {
-		return Scores{}, 0, t.job.Net.errorf("has no loss layer or no data.test section")
+		return engine.Scores{}, 0, t.job.Net.Errorf("has no loss layer or no data.test section")
 	}
 	ranks, err := t.settled()
 	if err != nil {
-		return Scores{}, 0, err
+		return engine.Scores{}, 0, err
 	}
-	job := t.job.withWeights(t.params.Arrays)
-	job.Ranks = ranks
-	scores, err := job.evaluate(ctx, t.test, t.Config)
-	return scores, t.test.Len(), errors.Join(err, job.Close())
+	j := job{t.job.WithWeights(t.params.Arrays), Sharing{Ranks: ranks}}
+	scores, err := j.evaluate(ctx, t.test, t.Config)
+	return scores, t.test.Len(), errors.Join(err, j.Close())
 }

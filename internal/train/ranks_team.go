@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/train/distribute"
@@ -15,7 +16,7 @@ import (
 // team is what a trainer does otherwise when it shares its parameters with other processes.
 type team interface {
 	// step trains on one batch, with next as for serve.Session.Ahead.
-	step(batch map[string]array.Array, next func() [][]byte) (Scores, error)
+	step(batch map[string]array.Array, next func() [][]byte) (engine.Scores, error)
 	// order says which rows and steps are this process's.
 	order(o *data.Order) error
 	// decide and finish are Trainer.Decide and Trainer.Finish.
@@ -33,7 +34,7 @@ type team interface {
 // alone is the team of one process. The others embed it for what they do as it does.
 type alone struct{ t *Trainer }
 
-func (a alone) step(batch map[string]array.Array, next func() [][]byte) (Scores, error) {
+func (a alone) step(batch map[string]array.Array, next func() [][]byte) (engine.Scores, error) {
 	return a.t.stepWhole(batch, next)
 }
 
@@ -127,21 +128,12 @@ func layout(g *frontend.Graph) (learning, statistics, fixed []*frontend.Param) {
 	return learning, statistics, fixed
 }
 
-func tensorsOf(groups ...[]*frontend.Param) (tensors []*ir.Tensor) {
-	for _, params := range groups {
-		for _, p := range params {
-			tensors = append(tensors, p.Tensor)
-		}
-	}
-	return tensors
-}
-
 // checkUniform refuses a net whose changing parameters do not make one array of one type.
 func (t *Trainer) checkUniform() error {
 	learning, statistics, _ := layout(t.graph)
-	for _, tensor := range tensorsOf(learning, statistics) {
+	for _, tensor := range frontend.Tensors(learning, statistics) {
 		if float := t.job.Target.Float(); tensor.DType() != float {
-			return t.job.Net.errorf("%q is %s, but processes can share only parameters that are %s", tensor.Name(), tensor.DType(), float)
+			return t.job.Net.Errorf("%q is %s, but processes can share only parameters that are %s", tensor.Name(), tensor.DType(), float)
 		}
 	}
 	return nil
@@ -150,5 +142,5 @@ func (t *Trainer) checkUniform() error {
 // changing returns the start of a block laid out as the parameters are: all that training changes.
 func (t *Trainer) changing(block []byte) array.Array {
 	learning, statistics, _ := layout(t.graph)
-	return array.Array{DType: t.job.Target.Float(), Data: block[:flatBytes(tensorsOf(learning, statistics))]}
+	return array.Array{DType: t.job.Target.Float(), Data: block[:engine.FlatBytes(frontend.Tensors(learning, statistics))]}
 }

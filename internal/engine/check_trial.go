@@ -12,35 +12,35 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// Trial is a net that has run once, on random inputs and on parameters of its own. Package check judges it.
-type Trial struct {
+// trial is a net that has run once, on random inputs and on parameters of its own.
+type trial struct {
 	Job   *Job
 	Graph *frontend.Graph
 	// Values holds the inputs and parameters, which a CPU reads in place, and Outputs the results of the latest run.
 	Values, Outputs map[string]array.Array
 
-	unit *unit
+	runner *Runner
 }
 
-// NewTrial runs inference, or for training the loss and its gradients. The trial must be closed.
-func (j *Job) NewTrial(ctx context.Context, training bool) (*Trial, error) {
+// newTrial runs inference, or for training the loss and its gradients. The trial must be closed.
+func (j *Job) newTrial(ctx context.Context, training bool) (*trial, error) {
 	g, err := j.forward(ctx, training)
 	if err != nil {
 		return nil, err
 	}
 	if training {
 		if err := forGradients(g, j.Target.Float()); err != nil {
-			return nil, j.Net.errorf("%w", err)
+			return nil, j.Net.Errorf("%w", err)
 		}
 	}
 	if err := j.match(g, everyParam, false); err != nil {
 		return nil, err
 	}
-	program, executable, err := j.load(ctx, g.Program, compiler.Options{MutableParams: training, Verify: true})
+	runner, err := j.Load(ctx, g.Program, compiler.Options{MutableParams: training, Verify: true})
 	if err != nil {
 		return nil, err
 	}
-	t := &Trial{Job: j, Graph: g, Values: frontend.SampleInputs(g, j.Seed), unit: newUnit(program, executable)}
+	t := &trial{Job: j, Graph: g, Values: frontend.SampleInputs(g, j.Seed), runner: runner}
 	if err := t.start(); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
@@ -57,40 +57,36 @@ func forGradients(g *frontend.Graph, float ir.DType) error {
 		}
 	}
 	g.Metrics = nil // Rounding may rightly change which class wins.
-	err := forParts(g, float, nil, outputs)
+	err := ForParts(g, float, nil, outputs)
 	for _, s := range g.Program.Stages {
 		s.Phase = 0 // Fuse as training does.
 	}
 	return err
 }
 
-func (t *Trial) start() error {
+func (t *trial) start() error {
 	params, err := t.Job.values(t.Graph, everyParam, false)
 	if err != nil {
 		return err
 	}
-	memory := map[string][]byte{}
 	for name, a := range params {
-		t.Values[name] = clone(a)
-		memory[name] = t.Values[name].Data
+		params[name] = Clone(a)
+		t.Values[name] = params[name]
 	}
-	if err := t.unit.executable.Setup(memory); err != nil {
+	if err := t.runner.SetUp(params); err != nil {
 		return err
 	}
-	if err := t.unit.start(); err != nil {
-		return err
-	}
-	t.Outputs = t.unit.outputs
-	t.unit.setStep(&solver.Config{}, t.Job.Seed, 0, 0)
-	maps.Copy(t.Values, t.unit.scalars)
-	if err := t.unit.feed(t.Values); err != nil {
+	t.Outputs = t.runner.Outputs
+	t.runner.SetStep(&solver.Config{}, t.Job.Seed, 0, 0)
+	maps.Copy(t.Values, t.runner.scalars)
+	if err := t.runner.Feed(t.Values); err != nil {
 		return err
 	}
 	return t.Run()
 }
 
 // Run computes the outputs again.
-func (t *Trial) Run() error { return t.unit.session.Run(t.unit.Plan.Step()) }
+func (t *trial) Run() error { return t.runner.Session.Run(t.runner.Plan.Step()) }
 
 // Close frees the trial, and leaves its job open.
-func (t *Trial) Close() error { return t.unit.close() }
+func (t *trial) Close() error { return t.runner.Close() }

@@ -1,4 +1,6 @@
-package engine
+// Package train changes a net's parameters a step at a time, and scores them, in one process or over
+// the ranks of a job. It also keeps what a run leaves behind: weights, checkpoints and a log.
+package train
 
 import (
 	"context"
@@ -11,9 +13,8 @@ import (
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/data/array"
-	"github.com/latte/latte/internal/device/host"
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/frontend"
-	"github.com/latte/latte/internal/ir"
 )
 
 // ErrDiverged is in the error of a step whose loss is NaN or infinite.
@@ -27,14 +28,14 @@ type Trainer struct {
 	At    Position
 	Total int
 
-	job           *Job
+	job           job
 	graph         *frontend.Graph
 	accuracy      string
-	params, state *Flat
-	train, test   *dataSets
+	params, state *engine.Flat
+	train, test   *engine.DataSet
 
-	whole  *unit // forward, backward and update in one plan; nil without a loss
-	active *unit // the one whose device holds the parameters' latest values
+	whole  *engine.Runner // forward, backward and update in one plan; nil without a loss
+	active *engine.Runner // the one whose device holds the parameters' latest values
 	manual manual
 
 	joined  team              // nil if no other process shares the parameters
@@ -42,9 +43,9 @@ type Trainer struct {
 	traffic Traffic
 }
 
-// NewTrainer compiles a training step, opens any data, and loads the weights. It owns the job.
-func (j *Job) NewTrainer(ctx context.Context) (*Trainer, error) {
-	t := &Trainer{job: j}
+// New compiles a training step, opens any data, and loads the weights. It owns the job.
+func New(ctx context.Context, j *engine.Job, sharing Sharing) (*Trainer, error) {
+	t := &Trainer{job: job{j, sharing}}
 	if err := t.open(ctx); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
@@ -56,10 +57,10 @@ func (t *Trainer) open(ctx context.Context) (err error) {
 	if t.Config, err = j.Config(); err != nil {
 		return err
 	}
-	if err := j.settle(ctx, "train", t.Config.BatchSize()); err != nil {
+	if err := j.Settle(ctx, "train", t.Config.BatchSize()); err != nil {
 		return err
 	}
-	if t.graph, err = t.lower(); err != nil {
+	if t.graph, err = t.job.Lower(true, t.Config.BatchSize()); err != nil {
 		return err
 	}
 	t.At = Position{Seed: j.Seed, runState: runState{Solver: t.Config.Kind(), Batch: t.graph.Items(), Shuffle: t.Config.Shuffled()}}
@@ -76,53 +77,26 @@ func (t *Trainer) open(ctx context.Context) (err error) {
 // openWhole makes the graph a whole step, and loads it.
 func (t *Trainer) openWhole(ctx context.Context) (err error) {
 	j := t.job
-	if err := forTraining(t.graph, t.Config, j.Target.Float()); err != nil {
-		return j.Net.errorf("%w", err)
+	if err := engine.ForTraining(t.graph, t.Config, j.Target.Float()); err != nil {
+		return j.Net.Errorf("%w", err)
 	}
 	if err := t.openData(); err != nil {
 		return err
 	}
-	if t.whole, err = t.load(ctx, t.graph.Program, compiler.Options{}); err != nil {
+	if t.whole, err = t.job.Load(ctx, t.graph.Program, compiler.Options{}); err != nil {
 		return err
 	}
 	return t.allocate()
 }
 
-func (t *Trainer) lower() (*frontend.Graph, error) {
-	g, err := t.job.lower(t.job.request(true, t.Config.BatchSize()))
-	if err != nil {
-		return nil, err
-	}
-	return g, t.job.checkBatch(g)
-}
-
-func (t *Trainer) load(ctx context.Context, p *ir.Program, o compiler.Options) (*unit, error) {
-	program, executable, err := t.job.load(ctx, p, o)
-	if err != nil {
-		return nil, err
-	}
-	return newUnit(program, executable), nil
-}
-
 // allocate lays out the parameters, the trained ones first, and gives them their values.
 func (t *Trainer) allocate() (err error) {
-	j := t.job
-	params, solved := slices.Concat(layout(t.graph)), t.graph.Params
+	solved := t.graph.Params
 	if t.solved != nil {
 		solved = t.solved
 	}
-	_, state := t.Config.Program(solved, j.Target.Float())
-	all := append(tensorsOf(params), state...)
-	if err := host.CheckMemory("training", flatBytes(all)); err != nil {
-		return j.Net.errorf("%w", err)
-	}
-	if err := j.match(t.graph, everyParam, false); err != nil {
-		return err
-	}
-	if t.params, err = j.store.Fill(params, j.release); err != nil {
-		return err
-	}
-	t.state, err = newFlat("the solver's state", state)
+	_, state := t.Config.Program(solved, t.job.Target.Float())
+	t.params, t.state, err = t.job.Allocate(t.graph, slices.Concat(layout(t.graph)), state)
 	return err
 }
 
@@ -134,24 +108,17 @@ func (t *Trainer) arrays() map[string]array.Array {
 }
 
 // activate hands the parameters to u, and gives it the current step.
-func (t *Trainer) activate(u *unit) error {
+func (t *Trainer) activate(u *engine.Runner) error {
 	if t.active != u {
 		if err := t.withdraw(); err != nil {
 			return err
 		}
-		memory := map[string][]byte{}
-		for name, a := range t.arrays() {
-			memory[name] = a.Data
-		}
-		if err := u.executable.Setup(memory); err != nil {
-			return err
-		}
-		if err := u.start(); err != nil {
+		if err := u.SetUp(t.params.Arrays, t.state.Arrays); err != nil {
 			return err
 		}
 		t.active = u
 	}
-	u.setStep(t.Config, t.At.Seed, t.At.Step, t.Total)
+	u.SetStep(t.Config, t.At.Seed, t.At.Step, t.Total)
 	return nil
 }
 
@@ -160,7 +127,7 @@ func (t *Trainer) fetch() error {
 	if t.active == nil {
 		return nil
 	}
-	return t.active.executable.Fetch()
+	return t.active.Executable.Fetch()
 }
 
 // withdraw takes the parameters back from the device, for writing.
@@ -171,30 +138,30 @@ func (t *Trainer) withdraw() error {
 }
 
 // Step trains on one batch, and returns its scores from before the update.
-func (t *Trainer) Step(batch map[string]array.Array) (Scores, error) {
-	if err := knows(t.job.Net, batch); err != nil {
-		return Scores{}, err
+func (t *Trainer) Step(batch map[string]array.Array) (engine.Scores, error) {
+	if err := engine.CheckInputs(t.job.Net, batch); err != nil {
+		return engine.Scores{}, err
 	}
 	return t.team().step(batch, nil)
 }
 
 // stepWhole lets a device ask for the next batch while it works; see serve.Session.Ahead.
-func (t *Trainer) stepWhole(batch map[string]array.Array, next func() [][]byte) (Scores, error) {
+func (t *Trainer) stepWhole(batch map[string]array.Array, next func() [][]byte) (engine.Scores, error) {
 	if t.whole == nil {
-		return Scores{}, t.noLoss()
+		return engine.Scores{}, t.noLoss()
 	}
 	t.manual.end()
 	if err := t.activate(t.whole); err != nil {
-		return Scores{}, err
+		return engine.Scores{}, err
 	}
-	if err := t.whole.feed(batch); err != nil {
-		return Scores{}, err
+	if err := t.whole.Feed(batch); err != nil {
+		return engine.Scores{}, err
 	}
-	t.whole.session.Ahead(next)
-	if err := t.whole.session.Step(); err != nil {
-		return Scores{}, err
+	t.whole.Session.Ahead(next)
+	if err := t.whole.Session.Step(); err != nil {
+		return engine.Scores{}, err
 	}
-	scores := t.whole.scores(t.accuracy)
+	scores := t.whole.Scores(t.accuracy)
 	return scores, t.advance(scores.Loss)
 }
 
@@ -208,12 +175,10 @@ func (t *Trainer) advance(loss float64) error {
 }
 
 func (t *Trainer) noLoss() error {
-	return t.job.Net.errorf("has no loss layer to train by; a net.yaml can import a model and add one")
+	return t.job.Net.Errorf("has no loss layer to train by; a net.yaml can import a model and add one")
 }
 
 // Close frees the trainer and its job.
-func (t *Trainer) Close() error { return errors.Join(t.free(), t.job.Close()) }
-
-func (t *Trainer) free() error {
-	return errors.Join(t.whole.close(), t.manual.close(), t.team().close(), t.train.close(), t.test.close(), t.params.Free(), t.state.Free())
+func (t *Trainer) Close() error {
+	return errors.Join(t.whole.Close(), t.manual.close(), t.team().close(), t.train.Close(), t.test.Close(), t.params.Free(), t.state.Free(), t.job.Close())
 }

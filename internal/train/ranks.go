@@ -1,4 +1,4 @@
-package engine
+package train
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/device/gpu/cuda"
+	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/train/distribute"
 )
@@ -25,8 +26,14 @@ type Sharing struct {
 	Sync, Params string
 }
 
-// takePlace checks the sharing, and gives a rank its share of its machine: some of the cores, and a GPU.
-func (s *Settings) takePlace() error {
+// job is an engine's job, with the processes that share it.
+type job struct {
+	*engine.Job
+	Sharing
+}
+
+// Place checks the sharing, and gives a rank's settings its share of its machine: some of the cores, and a GPU.
+func (s *Sharing) Place(own *engine.Settings) error {
 	hogwild := s.Sync == distribute.Hogwild
 	switch err := distribute.CheckMode(s.Sync); {
 	case err != nil:
@@ -39,20 +46,20 @@ func (s *Settings) takePlace() error {
 	if s.Ranks == nil {
 		return nil
 	}
-	if s.Threads == 0 && os.Getenv("LATTE_NUM_THREADS") == "" {
-		s.Threads = s.Ranks.Cores()
+	if own.Threads == 0 && os.Getenv("LATTE_NUM_THREADS") == "" {
+		own.Threads = s.Ranks.Cores()
 	}
-	if s.Backend == "cuda" || s.Backend == "auto" {
+	if own.Backend == "cuda" || own.Backend == "auto" {
 		// A failure to list the cards shows when one is opened.
-		if cards, _ := cuda.List(); s.Device < len(cards) {
-			s.Device += s.Ranks.LocalRank % (len(cards) - s.Device)
+		if cards, _ := cuda.List(); own.Device < len(cards) {
+			own.Device += s.Ranks.LocalRank % (len(cards) - own.Device)
 		}
 	}
 	return nil
 }
 
 // compileOnce calls load, with the kernels that rank 0 has compiled if there are ranks.
-func (j *Job) compileOnce(ctx context.Context, load func(context.Context) error) error {
+func (j job) compileOnce(ctx context.Context, load func(context.Context) error) error {
 	if j.Ranks == nil {
 		return load(ctx)
 	}
@@ -60,7 +67,7 @@ func (j *Job) compileOnce(ctx context.Context, load func(context.Context) error)
 }
 
 // share returns this rank's part of n things.
-func (j *Job) share(n int) distribute.Span {
+func (j job) share(n int) distribute.Span {
 	if j.Ranks == nil {
 		return distribute.Span{Hi: n}
 	}
@@ -68,20 +75,20 @@ func (j *Job) share(n int) distribute.Span {
 }
 
 // sumScores adds up the ranks' scores, which have the same metrics, unless one of them has an error.
-func (j *Job) sumScores(own Scores, err error) (Scores, error) {
+func (j job) sumScores(own engine.Scores, err error) (engine.Scores, error) {
 	if j.Ranks == nil {
 		return own, err
 	}
 	if err := j.Ranks.Agree(err); err != nil {
 		return own, err
 	}
-	values := own.flatten()
+	values := flatten(own)
 	err = j.Ranks.Sum(values)
-	return own.refill(values), err
+	return refill(own, values), err
 }
 
 // flatten lists the loss, and then the metrics by name.
-func (s Scores) flatten() []float64 {
+func flatten(s engine.Scores) []float64 {
 	values := []float64{s.Loss}
 	for _, name := range slices.Sorted(maps.Keys(s.Metrics)) {
 		values = append(values, s.Metrics[name])
@@ -90,7 +97,7 @@ func (s Scores) flatten() []float64 {
 }
 
 // refill undoes flatten.
-func (s Scores) refill(values []float64) Scores {
+func refill(s engine.Scores, values []float64) engine.Scores {
 	s.Loss = values[0]
 	for i, name := range slices.Sorted(maps.Keys(s.Metrics)) {
 		s.Metrics[name] = values[1+i]
@@ -131,11 +138,11 @@ func netFact(g *frontend.Graph) distribute.Fact {
 }
 
 // sameEvaluation checks that the ranks are about to score the same thing.
-func (j *Job) sameEvaluation(test *dataSets, batch int) error {
+func (j job) sameEvaluation(test *engine.DataSet, batch int) error {
 	if j.Ranks == nil {
 		return nil
 	}
-	g, err := j.scoring(batch)
+	g, err := j.Scoring(batch)
 	stored, unread := j.weightsFact()
 	if err := j.Ranks.Agree(cmp.Or(err, unread)); err != nil {
 		return err
@@ -143,7 +150,7 @@ func (j *Job) sameEvaluation(test *dataSets, batch int) error {
 	return j.Ranks.Same(fact("batch", batch), netFact(g), stored, fact("rows of test data", test.Len()))
 }
 
-func (j *Job) weightsFact() (distribute.Fact, error) {
+func (j job) weightsFact() (distribute.Fact, error) {
 	if j.Weights == "" {
 		return fact("weights", fmt.Sprintf("those of seed %d", j.Seed)), nil
 	}
