@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/data/format"
@@ -85,17 +82,11 @@ func (t Records) Update(changes map[string]string) error {
 	if err != nil {
 		return err
 	}
-	folder, err := os.Open(c.Dir())
+	unlock, err := c.Lock()
 	if err != nil {
-		return c.Blame("cannot be read", err)
+		return err
 	}
-	defer func() { _ = folder.Close() }() // which unlocks it
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(folder.Fd()), unix.LOCK_EX)
-	}
-	if err != nil {
-		return c.Blame("cannot be locked", err)
-	}
+	defer unlock()
 	merged := map[string]string{}
 	maps.Copy(merged, read(c, t.key()).Hardware[t.Hardware])
 	maps.Copy(merged, changes)

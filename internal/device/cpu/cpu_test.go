@@ -197,3 +197,12 @@ func flushesDenormals(t *testing.T, d plan.Device) {
 		t.Error("Go lost its denormals")
 	}
 }
+
+func TestAPlanThatIsTooBigNamesItsLargestTensors(t *testing.T) {
+	p := single(kernel(1, ""), 1<<20)
+	p.Buffers[2], p.ArenaBytes = buffer("wide", plan.Arena, 1<<24), 4<<24
+	p.Launches[0].Layers = []string{"fc", "relu"}
+	t.Setenv("LATTE_MEMORY_LIMIT", "70MB")
+	_, err := device(t, cpu.Options{}).Load(t.Context(), p)
+	testenv.WantError(t, err, "needs 75.5 MB", "are:\n  67.1 MB for \"wide\" (16777216) of layers \"fc\", \"relu\"")
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/latte/latte/internal/device/cpu/executor"
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/templates"
 )
 
 // Strategy is a way of spreading a plan over threads.
@@ -29,8 +30,8 @@ const (
 
 // Options configure a Device. The zero value follows the host and the environment.
 type Options struct {
-	Target   host.CPU // with no Name, target.Default
-	Threads  int      // with 0, target.Threads
+	Target   host.CPU // with no Name, host.DefaultCPU
+	Threads  int      // with 0, host.Threads
 	Strategy Strategy // if empty, LATTE_PARALLEL_STRATEGY, or else Pool
 	Guard    bool     // see executor.Options
 }
@@ -73,7 +74,7 @@ func (d *Device) Load(ctx context.Context, p *plan.Plan) (plan.Executable, error
 	if err := executor.Verify(p); err != nil {
 		return nil, err
 	}
-	code, err := d.loadCode(ctx, p.Kernels)
+	code, err := d.loadCode(ctx, p)
 	if err != nil {
 		return nil, err
 	}
@@ -88,8 +89,8 @@ func (d *Device) Load(ctx context.Context, p *plan.Plan) (plan.Executable, error
 // twin. Their threads outlive any model, so they are never unloaded.
 var pools struct{ own, openMP atomic.Uintptr }
 
-func (d *Device) loadCode(ctx context.Context, kernels []plan.Kernel) (executor.Code, error) {
-	code := executor.Code{OpenMP: d.options.Strategy == OpenMP}
+func (d *Device) loadCode(ctx context.Context, p *plan.Plan) (executor.Code, error) {
+	kernels, code := p.Kernels, executor.Code{OpenMP: d.options.Strategy == OpenMP}
 	compiler, err := FindCompiler(ctx)
 	if err != nil {
 		return code, err
@@ -99,12 +100,12 @@ func (d *Device) loadCode(ctx context.Context, kernels []plan.Kernel) (executor.
 	var run uintptr
 	go func() {
 		var err error
-		run, err = loadPool(ctx, compiler, d.options.Strategy == OpenMP)
+		run, err = loadPool(host.WithBuildListener(ctx, nil), compiler, d.options.Strategy == OpenMP)
 		pooled <- err
 	}()
 	units := make([]Unit, len(kernels))
-	for i, k := range kernels {
-		units[i] = Unit{Name: "kernel " + k.Symbol, Source: k.Source}
+	for i, name := range executor.KernelNames(p) {
+		units[i] = Unit{Name: name, Source: kernels[i].Source}
 	}
 	libraries, err := compiler.Load(ctx, d.options.Target, units...)
 	err = cmp.Or(err, <-pooled)
@@ -117,6 +118,15 @@ func (d *Device) loadCode(ctx context.Context, kernels []plan.Kernel) (executor.
 		_ = code.Release()
 	}
 	return code, err
+}
+
+// PoolSource returns the plan interpreter and its thread pool, in plain C.
+func PoolSource() string {
+	source, err := templates.FS.ReadFile("pool/pool.c")
+	if err != nil {
+		panic(err) // It is embedded.
+	}
+	return string(source)
 }
 
 func loadPool(ctx context.Context, compiler *Compiler, openMP bool) (uintptr, error) {

@@ -29,8 +29,8 @@ func TestWeightsThatOnlyTheSetupReadsLeaveTheDevice(t *testing.T) {
 		r.launch(add, packed, w, w)
 		r.plan.Setup = 1
 		e := r.load(map[string][]byte{"w": array.Bytes(filled(large, 1))})
-		if held := r.remote.Usage().Bytes; held != r.plan.DerivedBytes {
-			r.Errorf("the device holds %d bytes, want %d", held, r.plan.DerivedBytes)
+		if held := r.remote.Usage().Bytes; held != 4*large {
+			r.Errorf("the device holds %d bytes, want %d", held, 4*large)
 		}
 		testenv.WantError(r, r.instance(e, nil).Run(plan.Range{End: 1}), "part of the setup")
 	})

@@ -1,20 +1,13 @@
 package gpu
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 
-	"github.com/latte/latte/internal/device/cpu/executor"
 	"github.com/latte/latte/internal/device/host"
-	"github.com/latte/latte/internal/plan"
 )
-
-// ErrMemory is in the error of whatever does not fit on a device.
-var ErrMemory = errors.New("too little device memory")
 
 // Options configure a Device. The zero value is the first device, at full speed.
 type Options struct {
@@ -75,60 +68,6 @@ type Usage struct {
 // Usage returns the device's counters.
 func (d *Device) Usage() Usage {
 	return Usage{d.uploads.Load(), d.downloads.Load(), d.allocated.Load()}
-}
-
-// Load compiles the plan's kernels, or finds them in the cache. It refuses a
-// plan that is beyond the device's limits or its free memory before it does either.
-func (d *Device) Load(ctx context.Context, p *plan.Plan) (plan.Executable, error) {
-	return d.LoadBinaries(p, func() ([][]byte, error) { return build(ctx, d.driver, p.Kernels) })
-}
-
-// LoadBinaries is Load with another source of the kernels' binaries, which it asks once the plan is accepted.
-func (d *Device) LoadBinaries(p *plan.Plan, source func() ([][]byte, error)) (plan.Executable, error) {
-	for _, check := range []func(*plan.Plan) error{executor.Verify, d.checkLimits, d.checkMemory} {
-		if err := check(p); err != nil {
-			return nil, err
-		}
-	}
-	binaries, err := source()
-	if err != nil {
-		return nil, err
-	}
-	e := newExecutable(d, p)
-	for i := range p.Kernels {
-		function, err := d.driver.Load(&p.Kernels[i], binaries[i])
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("loading kernel %s: %w", p.Kernels[i].Symbol, err), e.Close())
-		}
-		e.functions = append(e.functions, function)
-	}
-	return e, nil
-}
-
-func (d *Device) checkLimits(p *plan.Plan) error {
-	for _, k := range p.Kernels {
-		switch gpu := &d.gpu; {
-		case k.Threads < 1 || k.Threads > gpu.MaxThreads:
-			return fmt.Errorf("kernel %s has groups of %d threads, but %s allows from 1 to %d", k.Symbol, k.Threads, gpu.Name, gpu.MaxThreads)
-		case k.Scratch > int64(gpu.SharedBytes):
-			return fmt.Errorf("kernel %s needs %d bytes of shared memory, but %s has %d", k.Symbol, k.Scratch, gpu.Name, gpu.SharedBytes)
-		case k.Tasks > math.MaxInt32:
-			return fmt.Errorf("kernel %s has %d groups, but a launch takes at most %d", k.Symbol, k.Tasks, math.MaxInt32)
-		}
-	}
-	return nil
-}
-
-func (d *Device) checkMemory(p *plan.Plan) error {
-	now, err := d.driver.Describe()
-	if err != nil {
-		return err
-	}
-	free := min(now.FreeMemory, now.Memory-d.allocated.Load())
-	if needed := executor.Footprint(p, 1); needed > float64(free) {
-		return fmt.Errorf("%w: the model needs %.1f MB, but %s has %.1f MB free", ErrMemory, needed/1e6, now.Name, float64(free)/1e6)
-	}
-	return nil
 }
 
 // transfer does copies that belong to no run, and waits for them.

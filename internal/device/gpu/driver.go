@@ -26,7 +26,7 @@ type Driver interface {
 	// Compiler returns the kind of cache entry that Compile makes, and all that one depends on besides its source.
 	Compiler() (kind string, identity []string)
 	Compile(source string) ([]byte, error)
-	// Load puts a kernel's binary on the device.
+	// Load puts a kernel's binary on the device. Its error is a GroupSizeError if the kernel's groups turn out too large.
 	Load(k *plan.Kernel, binary []byte) (Function, error)
 	// Allocate returns the base of new memory. If there is no room, its error is an ErrMemory.
 	Allocate(bytes int64) (uintptr, error)

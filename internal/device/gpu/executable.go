@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/latte/latte/internal/device/cpu/executor"
@@ -110,7 +109,7 @@ func accesses(p *plan.Plan, r plan.Range) []Access {
 // derive runs the setup launches in an arena of their own.
 func (e *executable) derive() (err error) {
 	if e.derived.addresses == nil {
-		if e.derived, err = e.device.newSpace(e.plan, plan.Derived, e.plan.DerivedBytes, "the derived buffers"); err != nil {
+		if e.derived, err = e.device.newSpace(e.plan, plan.Derived, "the derived buffers"); err != nil {
 			return err
 		}
 	}
@@ -173,38 +172,4 @@ func (e *executable) Close() (err error) {
 		err = errors.Join(err, function.Unload())
 	}
 	return errors.Join(err, e.derived.free())
-}
-
-// space is the memory of the Derived, the Arena or the Local buffers.
-type space struct {
-	blocks    []block
-	addresses map[int]Address // by buffer
-}
-
-func (d *Device) newSpace(p *plan.Plan, which plan.Space, size int64, name string) (space, error) {
-	s := space{addresses: map[int]Address{}}
-	for i, b := range p.Buffers {
-		if b.Space != which {
-			continue
-		}
-		if d.options.Apart {
-			name, size, b.Offset = fmt.Sprintf("%q", b.Name), b.Bytes, 0
-		}
-		if d.options.Apart || s.blocks == nil {
-			added, err := d.allocate(name, size)
-			if err != nil {
-				return space{}, errors.Join(err, s.free())
-			}
-			s.blocks = append(s.blocks, added)
-		}
-		s.addresses[i] = s.blocks[len(s.blocks)-1].Add(b.Offset)
-	}
-	return s, nil
-}
-
-func (s *space) free() (err error) {
-	for i := range s.blocks {
-		err = errors.Join(err, s.blocks[i].free())
-	}
-	return err
 }

@@ -133,7 +133,13 @@ func TestLimitsAreCheckedBeforeCompiling(t *testing.T) {
 		if err := r.refuses("MB free", card.Name); !errors.Is(err, gpu.ErrMemory) {
 			r.Errorf("%v is no ErrMemory", err)
 		}
-		r.plan.ArenaBytes = plan.Align
+		if r.plan.ArenaBytes = card.MaxAllocation + 1; card.MaxAllocation > 0 && card.MaxAllocation < card.Memory {
+			r.plan.Buffers[0].Bytes = r.plan.ArenaBytes
+			if err := r.refuses("for one tensor", `"t"`); !errors.Is(err, gpu.ErrMemory) {
+				r.Errorf("%v is no ErrMemory", err)
+			}
+		}
+		r.plan.ArenaBytes, r.plan.Buffers[0].Bytes = plan.Align, 4*small
 		_ = r.refuses("could not compile kernel k", "error")
 	})
 }
@@ -176,6 +182,25 @@ func TestBinariesAreCachedAndADamagedOneIsRebuilt(t *testing.T) {
 		r.must(err)
 		if _, whole := store.Get(before[0].CacheKey); !whole || after[1] != before[1] {
 			r.Errorf("the cache held %v, and then %v", before, after)
+		}
+	})
+}
+
+func TestABinaryThatTheDriverRejectsIsRebuilt(t *testing.T) {
+	t.Setenv("LATTE_CACHE_DIR", t.TempDir())
+	onGPUs(t, func(r *rig) {
+		r.squarer(small)
+		store, err := host.DefaultCache()
+		r.must(err)
+		entries, err := store.List(r.backend)
+		r.must(err)
+		stale := []byte(strings.Repeat("from another driver", 20) + "\x00")
+		r.must(errors.Join(store.Put(entries[0].CacheKey, stale), store.Put(entries[1].CacheKey, nil)))
+		got := filled(small, 0)
+		r.step(r.instance(r.load(nil), map[int][]float32{0: filled(small, 2), 1: got}))
+		r.want("y", got, 6)
+		if now, _ := store.Get(entries[0].CacheKey); string(now) == string(stale) {
+			r.Error("the rejected binary is still cached")
 		}
 	})
 }

@@ -48,10 +48,10 @@ func (in *instance) allocate() (err error) {
 	if in.queue, err = d.driver.NewQueue(); err != nil {
 		return err
 	}
-	if in.arena, err = d.newSpace(p, plan.Arena, p.ArenaBytes, "the arena"); err != nil {
+	if in.arena, err = d.newSpace(p, plan.Arena, "the arena"); err != nil {
 		return err
 	}
-	if in.locals, err = d.newSpace(p, plan.Local, p.LocalBytes, "the local buffers"); err != nil {
+	if in.locals, err = d.newSpace(p, plan.Local, "the local buffers"); err != nil {
 		return err
 	}
 	return in.openPorts(p.Step())

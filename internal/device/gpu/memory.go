@@ -26,7 +26,7 @@ func (d *Device) allocate(name string, size int64) (block, error) {
 		b.Offset = guardBytes
 	}
 	err := ErrMemory // some drivers would promise any amount, and fail at a launch
-	if size <= d.gpu.Memory-d.allocated.Load() {
+	if size <= min(d.largestBlock(), d.gpu.Memory-d.allocated.Load()) {
 		b.Base, err = d.driver.Allocate(b.extent())
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,13 +18,6 @@ import (
 
 	"github.com/latte/latte/internal/data/storage"
 )
-
-// This file keeps compiled kernels and tuning records on disk, by a hash of
-// all that they depend on. Any number of processes may share a cache.
-//
-// An entry is the file v1/KIND/KEY. It holds the payload and then a trailer,
-// so that a library loads straight from it: the payload's CRC-32, little-endian,
-// and the format's mark. A damaged entry is a miss.
 
 const (
 	version      = "v1"
@@ -47,8 +41,16 @@ func NewCacheKey(kind string, parts ...string) CacheKey {
 	return CacheKey{kind, hex.EncodeToString(hash.Sum(nil))}
 }
 
-// Cache is a folder of entries.
-type Cache struct{ dir string }
+// Cache keeps compiled kernels and tuning records on disk, by a hash of all that
+// they depend on. Any number of processes may share one.
+//
+// An entry is the file v1/KIND/KEY. It holds the payload and then a trailer,
+// so that a library loads straight from it: the payload's CRC-32, little-endian,
+// and the format's mark. A damaged entry is a miss.
+type Cache struct {
+	dir   string
+	limit int64 // on the bytes of its kernels
+}
 
 // Dir returns the cache's folder.
 func (c *Cache) Dir() string { return c.dir }
@@ -62,12 +64,22 @@ func trailer(payload []byte) []byte {
 
 // Get returns an entry's payload, if it is there and whole.
 func (c *Cache) Get(key CacheKey) ([]byte, bool) {
-	file, err := os.ReadFile(c.Path(key))
-	end := len(file) - trailerBytes
-	if err != nil || end < 0 || !bytes.Equal(file[end:], trailer(file[:end])) {
+	file, err := os.Open(c.Path(key))
+	if err != nil {
 		return nil, false
 	}
-	return file[:end], true
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil || info.Size() < int64(trailerBytes) {
+		return nil, false
+	}
+	content := make([]byte, info.Size())
+	end := len(content) - trailerBytes
+	if _, err := io.ReadFull(file, content); err != nil || !bytes.Equal(content[end:], trailer(content[:end])) {
+		return nil, false
+	}
+	touch(key, file.Name(), info.ModTime())
+	return content[:end], true
 }
 
 // Put stores an entry atomically, in place of any with that key.
@@ -80,7 +92,18 @@ func (c *Cache) Put(key CacheKey, payload []byte) error {
 	if err != nil {
 		return c.Blame("cannot be written", err)
 	}
+	if slices.Contains(kernelKinds, key.Kind) {
+		_ = c.grow(int64(len(payload) + trailerBytes)) // the kernel is stored, and that is what was asked
+	}
 	return nil
+}
+
+// Lock keeps out the other callers of Lock, in any process, so that one can read an entry and put it back changed.
+func (c *Cache) Lock() (unlock func(), err error) {
+	if unlock, err = lockFolder(c.dir); err != nil {
+		return nil, c.Blame("cannot be locked", err)
+	}
+	return unlock, nil
 }
 
 // Blame returns an error that names the folder, its problem and the setting that moves it.
@@ -92,7 +115,7 @@ func (c *Cache) Blame(problem string, cause error) error {
 type CacheEntry struct {
 	CacheKey
 	Bytes    int64
-	Modified time.Time
+	Modified time.Time // for a kernel, when it was last used
 }
 
 var hashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)

@@ -13,29 +13,33 @@ import (
 // "latte" in the user's cache folder or, if that cannot be used, a private
 // folder among the temporary files.
 func DefaultCache() (*Cache, error) {
+	limit, err := sizeSetting("LATTE_CACHE_SIZE", defaultCacheSize)
+	if err != nil {
+		return nil, err
+	}
 	if dir := os.Getenv("LATTE_CACHE_DIR"); dir != "" {
-		return openCache(dir)
+		return openCache(dir, limit)
 	}
 	if base, err := os.UserCacheDir(); err == nil {
-		if c, err := openCache(filepath.Join(base, "latte")); err == nil && unix.Access(c.dir, unix.W_OK) == nil {
+		if c, err := openCache(filepath.Join(base, "latte"), limit); err == nil && unix.Access(c.dir, unix.W_OK) == nil {
 			return c, nil
 		}
 	}
-	fallback := &Cache{filepath.Join(os.TempDir(), fmt.Sprintf("latte-%d", os.Geteuid()))}
+	fallback := &Cache{dir: filepath.Join(os.TempDir(), fmt.Sprintf("latte-%d", os.Geteuid()))}
 	if link, err := os.Readlink(fallback.dir); err == nil {
 		return nil, fallback.Blame("is not safe", fmt.Errorf("it is a link to %s", link))
 	}
-	return openCache(fallback.dir)
+	return openCache(fallback.dir, limit)
 }
 
 // openCache opens the cache in dir, making the folder if need be. Since the cache
 // holds code that will run, it refuses a folder that other users can write to.
-func openCache(dir string) (*Cache, error) {
+func openCache(dir string, limit int64) (*Cache, error) {
 	absolute, err := filepath.Abs(dir)
 	if err != nil {
-		return nil, (&Cache{dir}).Blame("cannot be found", err)
+		return nil, (&Cache{dir: dir}).Blame("cannot be found", err)
 	}
-	c := &Cache{absolute}
+	c := &Cache{absolute, limit}
 	if err := os.MkdirAll(absolute, 0o700); err != nil {
 		return nil, c.Blame("cannot be made", err)
 	}

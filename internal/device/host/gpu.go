@@ -20,6 +20,8 @@ type GPU struct {
 	// Memory is the device's size in bytes. FreeMemory is what was left when it was
 	// described, and must not steer a schedule. OpenCL cannot tell, and reports all as free.
 	Memory, FreeMemory int64
+	// MaxAllocation is the most bytes in one allocation, or 0 if only the memory limits that.
+	MaxAllocation int64
 }
 
 // Architecture returns the name that NVRTC knows the device by, such as sm_80.

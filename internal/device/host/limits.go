@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -38,11 +39,18 @@ func Threads() (int, error) {
 func AvailableMemory() int64 { return min(physicalMemory(), availableMemory(os.DirFS("/"))) }
 
 // CheckMemory returns an error if there is no room for that many more bytes.
+// LATTE_MEMORY_LIMIT overrides what the system reports, which leaves out swap.
 func CheckMemory(what string, bytes int64) error {
-	if available := AvailableMemory(); bytes < 0 || bytes > available {
-		return fmt.Errorf("%s needs %s of memory, but only %s is available", what, size(uint64(bytes)), size(uint64(available)))
+	const variable = "LATTE_MEMORY_LIMIT"
+	limit, err := sizeSetting(variable, 0)
+	reason := "but " + variable + " allows only %s"
+	if limit == 0 {
+		limit, reason = AvailableMemory(), "but only %s is available (set "+variable+" if there is more)"
 	}
-	return nil
+	if err == nil && (bytes < 0 || bytes > limit) {
+		err = fmt.Errorf("%s needs %s of memory, "+reason, what, size(uint64(bytes)), size(uint64(limit)))
+	}
+	return err
 }
 
 func size(bytes uint64) string {
@@ -68,7 +76,7 @@ func quota(root fs.FS) int {
 func availableMemory(root fs.FS) int64 {
 	available := int64(math.MaxInt64)
 	if kilobytes := field(words(root, "proc", "meminfo"), "MemAvailable:"); kilobytes > 0 {
-		available = kilobytes * kib
+		available = kilobytes*kib + zfsCache(root)
 	}
 	for _, group := range groups(root, "memory") {
 		limit := max(number(words(root, group, "memory.max"), 0), number(words(root, group, "memory.limit_in_bytes"), 0))
@@ -82,6 +90,14 @@ func availableMemory(root fs.FS) int64 {
 		available = min(available, max(0, limit-max(0, used-cached)))
 	}
 	return available
+}
+
+// zfsCache returns the bytes that ZFS would give back, which Linux does not count as available.
+func zfsCache(root fs.FS) int64 {
+	// Each row has a name, a type and a value.
+	table := words(root, "proc/spl/kstat/zfs", "arcstats")
+	value := func(name string) int64 { return number(table, slices.Index(table, name)+2) }
+	return max(0, value("size")-value("c_min"))
 }
 
 // groups returns the folders of the process's control groups and of all above

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -27,13 +28,16 @@ func onRanks(t *testing.T, ranks int, body func(g *Group), env ...string) {
 		return
 	}
 	t.Setenv("LATTE_CACHE_DIR", t.TempDir())
+	runtime.LockOSThread() // so that the rank leaves from another thread than it joined on
 	g, err := Join(t.Context())
 	ok(t, err)
 	if g.Size != ranks {
 		t.Fatalf("the job has %d ranks", g.Size)
 	}
 	body(g)
-	ok(t, g.Leave(nil, os.Stderr))
+	left := make(chan error)
+	go func() { left <- g.Leave(nil, os.Stderr) }()
+	ok(t, <-left)
 }
 
 func TestRanksAgreeOnFailuresAndFacts(t *testing.T) {
@@ -70,13 +74,11 @@ func TestOnlyOtherHardwareCompilesAgain(t *testing.T) {
 		store, err := host.DefaultCache()
 		ok(t, err)
 		ok(t, g.Compile(t.Context(), hardware, func(ctx context.Context) error {
-			key := host.NewCacheKey("test", hardware)
-			host.Note(ctx, key)
-			if code, found := store.Get(key); found && string(code) == hardware {
-				return nil
-			}
-			compiled = true
-			return store.Put(key, []byte(hardware))
+			_, err := store.Build(ctx, []host.Recipe{{Key: host.NewCacheKey("test", hardware), Make: func(context.Context) ([]byte, error) {
+				compiled = true
+				return []byte(hardware), nil
+			}}})
+			return err
 		}))
 		entries, err := store.List("test")
 		if compiled != (g.Rank != 1) || len(entries) != 1 || err != nil {

@@ -17,7 +17,7 @@ type offer struct {
 // Compile calls load on rank 0, sends the kernels that it used to the caches of the ranks with the
 // same hardware, and then calls load on the others. Those compile only what they still lack.
 func (g *Group) Compile(ctx context.Context, hardware string, load func(context.Context) error) error {
-	noting, journal := host.WithJournal(ctx)
+	noting, used := host.WithCacheJournal(ctx)
 	store, err := host.DefaultCache()
 	if err == nil && g.Root() {
 		err = load(noting)
@@ -27,7 +27,7 @@ func (g *Group) Compile(ctx context.Context, hardware string, load func(context.
 	}
 	own := offer{Hardware: hardware}
 	var payloads [][]byte
-	for _, key := range journal.Keys() {
+	for _, key := range used() {
 		if payload, found := store.Get(key); found {
 			own.Keys, own.Sizes, payloads = append(own.Keys, key), append(own.Sizes, len(payload)), append(payloads, payload)
 		}

@@ -25,7 +25,7 @@ type Code struct {
 
 // Options say how a plan is run.
 type Options struct {
-	// Threads is the most that one run uses. 0 means target.Threads.
+	// Threads is the most that one run uses. 0 means host.Threads.
 	Threads int
 	// Guard is for tests. It fills temporary memory with NaN before each step,
 	// and puts bands of NaN round it. A run that writes to a band is an error.

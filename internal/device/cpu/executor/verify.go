@@ -122,7 +122,10 @@ func CheckMemory(p *plan.Plan, threads int) error {
 	if total < smallPlan {
 		return nil
 	}
-	return host.CheckMemory("the model", int64(min(total, math.MaxInt64/2)))
+	if err := host.CheckMemory("the model", int64(min(total, math.MaxInt64/2))); err != nil {
+		return fmt.Errorf("%w%s", err, LargestTensors(p))
+	}
+	return nil
 }
 
 // smallPlan is the size in bytes below which CheckMemory does not trouble the system.

@@ -46,11 +46,12 @@ func open(options gpu.Options, compiling bool) (*gpu.Device, error) {
 	return gpu.New(all[options.Index], options)
 }
 
-// card implements offload.Driver.
+// card implements gpu.Driver.
 type card struct {
 	index  int
 	handle int32
 	gpu    host.GPU
+	driver int // the major version of CUDA that the driver is for
 
 	opening  sync.Mutex
 	context  uintptr
@@ -61,13 +62,13 @@ var cards = sync.OnceValues(func() ([]*card, error) {
 	if err := start(); err != nil {
 		return nil, err
 	}
-	var count int32
-	if err := cuDeviceGetCount.call(uintptr(unsafe.Pointer(&count))); err != nil {
+	var count, version int32 // 12030 for CUDA 12.3
+	if err := errors.Join(cuDeviceGetCount.call(uintptr(unsafe.Pointer(&count))), cuDriverGetVersion.call(uintptr(unsafe.Pointer(&version)))); err != nil {
 		return nil, err
 	}
 	all := make([]*card, count)
 	for i := range all {
-		all[i] = &card{index: i}
+		all[i] = &card{index: i, driver: int(version / 1000)}
 		if err := all[i].identify(); err != nil {
 			return nil, err
 		}
@@ -121,14 +122,14 @@ func (c *card) open(compiling bool) (err error) {
 
 // findCompiler returns NVRTC's identity, if it suits the card and the driver.
 func (c *card) findCompiler() ([]string, error) {
-	var version int32 // 12030 for CUDA 12.3
-	if err := cuDriverGetVersion.call(uintptr(unsafe.Pointer(&version))); err != nil {
+	r, err := findNVRTC()
+	if err == nil {
+		err = r.check(c.gpu, c.driver)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := CheckNVRTC(c.gpu, int(version/1000)); err != nil {
-		return nil, err
-	}
-	return NVRTCIdentity(c.gpu)
+	return append(flags(c.gpu), r.String(), format), nil
 }
 
 // do makes the card's context current while work runs, on whichever thread the
@@ -168,7 +169,7 @@ func (c *card) Load(k *plan.Kernel, binary []byte) (gpu.Function, error) {
 		if err := cuModuleLoadData.call(uintptr(unsafe.Pointer(&module)), uintptr(unsafe.Pointer(&binary[0]))); err != nil {
 			return err
 		}
-		err := cuModuleGetFunction.call(uintptr(unsafe.Pointer(&handle)), module, uintptr(unsafe.Pointer(host.GoString(k.Symbol))))
+		err := cuModuleGetFunction.call(uintptr(unsafe.Pointer(&handle)), module, uintptr(unsafe.Pointer(host.CString(k.Symbol))))
 		if err == nil && k.Scratch > 0 {
 			err = cuFuncSetAttribute.call(handle, maxDynamicSharedBytes, uintptr(k.Scratch))
 		}
@@ -204,7 +205,7 @@ func (c *card) Pin(bytes int64) (*gpu.Pinned, error) {
 		return nil
 	})
 	if err != nil {
-		return nil, fmt.Errorf("pinning %d bytes of address memory: %w", bytes, err)
+		return nil, fmt.Errorf("pinning %d bytes of host memory: %w", bytes, err)
 	}
 	pinned.Bytes = host.View(address, bytes)
 	return pinned, nil

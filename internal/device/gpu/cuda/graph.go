@@ -10,7 +10,7 @@ import (
 	"github.com/latte/latte/internal/device/gpu"
 )
 
-// graph implements offload.Recording: all its calls are one launch.
+// graph implements gpu.Recording: all its calls are one launch.
 type graph struct {
 	stream     *stream
 	executable uintptr

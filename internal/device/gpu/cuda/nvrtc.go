@@ -10,10 +10,15 @@ import (
 	"github.com/latte/latte/internal/device/host"
 )
 
-// This file compiles CUDA source with NVIDIA's run-time compiler. It needs no GPU.
-//
-// The library is loaded when it is first wanted, and gives CUBINs. With the build
-// tag cunvrtc it is linked through cgo instead, and gives PTX for the driver to finish.
+// Kernels are compiled by NVRTC, NVIDIA's run-time compiler, which needs no GPU. The library is
+// loaded when it is first wanted, and gives CUBINs. With the build tag cunvrtc it is linked
+// through cgo instead, and gives PTX for the driver to finish.
+
+// release describes a version of NVRTC.
+type release struct {
+	major, minor int
+	capabilities []int32 // of the cards that it compiles for
+}
 
 // Binary is a compiled translation unit.
 type Binary struct {
@@ -26,35 +31,24 @@ type Binary struct {
 
 // NVRTCVersion returns the compiler's name and version, or an error that says how to install it.
 func NVRTCVersion() (string, error) {
-	major, minor, err := version()
-	return fmt.Sprintf("NVRTC %d.%d", major, minor), err
+	r, err := findNVRTC()
+	return r.String(), err
 }
 
-// CheckNVRTC returns an error unless the compiler can serve a device whose driver is for that major version of CUDA.
-func CheckNVRTC(gpu host.GPU, driver int) error {
-	major, _, err := version()
-	if err != nil {
-		return err
-	}
-	known, err := capabilities()
+func (r release) String() string { return fmt.Sprintf("NVRTC %d.%d", r.major, r.minor) }
+
+// check returns an error unless the compiler can serve a card whose driver is for that major version of CUDA.
+func (r release) check(gpu host.GPU, driver int) error {
 	switch {
-	case err != nil:
-		return err
-	case major > driver:
-		return fmt.Errorf("NVRTC %d is newer than the driver, which is for CUDA %d: update the driver, or %s", major, driver, another)
-	case !slices.Contains(known, int32(gpu.Capability)):
-		return fmt.Errorf("NVRTC %d cannot compile for %s (%s): %s", major, gpu.Name, gpu.Architecture(), another)
+	case r.major > driver:
+		return fmt.Errorf("NVRTC %d is newer than the driver, which is for CUDA %d: update the driver, or %s", r.major, driver, another)
+	case !slices.Contains(r.capabilities, int32(gpu.Capability)):
+		return fmt.Errorf("NVRTC %d cannot compile for %s (%s): %s", r.major, gpu.Name, gpu.Architecture(), another)
 	}
 	return nil
 }
 
 const another = "set LATTE_NVRTC_DIR to the folder of another version"
-
-// NVRTCIdentity returns all that a binary depends on besides its source.
-func NVRTCIdentity(gpu host.GPU) ([]string, error) {
-	name, err := NVRTCVersion()
-	return append(flags(gpu), name, format), err
-}
 
 func flags(gpu host.GPU) []string {
 	return []string{"--gpu-architecture=" + gpu.Architecture(), "--std=c++17", "--ptxas-options=-v"}
@@ -62,12 +56,12 @@ func flags(gpu host.GPU) []string {
 
 // Compile compiles source for a device.
 func Compile(source string, gpu host.GPU) (Binary, error) {
-	major, _, err := version()
+	r, err := findNVRTC()
 	if err != nil {
 		return Binary{}, err
 	}
 	options := flags(gpu)
-	if major >= 13 {
+	if r.major >= 13 {
 		options = append(options, "--no-cache") // its own cache would start the driver, and lose the report
 	}
 	image, log, err := compile(source, options)

@@ -9,24 +9,26 @@ import "C"
 import (
 	"cmp"
 	"errors"
+	"sync"
 
 	"gorgonia.org/cu/nvrtc"
 )
 
 const format = "ptx"
 
-func version() (major, minor int, err error) { return nvrtc.Version() }
-
-func capabilities() ([]int32, error) {
+var findNVRTC = sync.OnceValues(func() (r release, err error) {
+	if r.major, r.minor, err = nvrtc.Version(); err != nil {
+		return r, err
+	}
 	var count C.int
 	if C.nvrtcGetNumSupportedArchs(&count) == C.NVRTC_SUCCESS && count > 0 {
-		list := make([]int32, count)
-		if C.nvrtcGetSupportedArchs((*C.int)(&list[0])) == C.NVRTC_SUCCESS {
-			return list, nil
+		r.capabilities = make([]int32, count)
+		if C.nvrtcGetSupportedArchs((*C.int)(&r.capabilities[0])) == C.NVRTC_SUCCESS {
+			return r, nil
 		}
 	}
-	return nil, errors.New("NVRTC does not list its architectures")
-}
+	return r, errors.New("NVRTC does not list its architectures")
+})
 
 func compile(source string, options []string) (image []byte, log string, err error) {
 	program, err := nvrtc.CreateProgram(source, "kernel.cu")

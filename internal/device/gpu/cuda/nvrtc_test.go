@@ -43,16 +43,6 @@ func TestOnlyHopperHasWgmma(t *testing.T) {
 	testenv.WantError(t, err, "wgmma", "sm_80")
 }
 
-func TestAnOldDriverOrCardIsNamed(t *testing.T) {
-	_, err := cuda.NVRTCVersion()
-	testenv.Require(t, err)
-	if err := cuda.CheckNVRTC(host.H100(), 99); err != nil {
-		t.Error(err)
-	}
-	testenv.WantError(t, cuda.CheckNVRTC(host.H100(), 11), "newer than the driver", "CUDA 11")
-	testenv.WantError(t, cuda.CheckNVRTC(host.GPU{Name: "Tesla K20", Capability: 35}, 99), "Tesla K20 (sm_35)", "LATTE_NVRTC_DIR")
-}
-
 func TestErrorHoldsTheLog(t *testing.T) {
 	_, err := compile(t, "__global__ void k() {\n missing = 1; }", host.H100())
 	testenv.WantError(t, err, "kernel.cu(2)", `"missing"`)

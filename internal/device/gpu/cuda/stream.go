@@ -8,7 +8,7 @@ import (
 	"github.com/latte/latte/internal/device/host"
 )
 
-// stream implements offload.Queue.
+// stream implements gpu.Queue.
 type stream struct {
 	card   *card
 	handle uintptr

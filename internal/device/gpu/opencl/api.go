@@ -35,6 +35,7 @@ var (
 	clGetProgramInfo          = declare("clGetProgramInfo")
 	clReleaseProgram          = declare("clReleaseProgram")
 	clCreateKernel            = declare("clCreateKernel")
+	clGetKernelWorkGroupInfo  = declare("clGetKernelWorkGroupInfo")
 	clSetKernelArg            = declare("clSetKernelArg")
 	clReleaseKernel           = declare("clReleaseKernel")
 

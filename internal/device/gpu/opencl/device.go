@@ -14,7 +14,7 @@ import (
 	"github.com/latte/latte/internal/plan"
 )
 
-// device implements offload.Driver.
+// device implements gpu.Driver.
 type device struct {
 	platform, id uintptr
 	gpu          host.GPU
@@ -27,10 +27,11 @@ type device struct {
 
 // OpenCL's numbers for properties and flags.
 const (
-	contextPlatform    = 0x1084
-	programBinarySizes = 0x1165
-	programBinaries    = 0x1166
-	programBuildLog    = 0x1183
+	contextPlatform     = 0x1084
+	programBinarySizes  = 0x1165
+	programBinaries     = 0x1166
+	programBuildLog     = 0x1183
+	kernelWorkGroupSize = 0x11b0
 
 	memoryReadWrite = 1 << 0
 	memoryOnHost    = 1 << 4
@@ -56,7 +57,7 @@ func (d *device) Compiler() (kind string, identity []string) { return "opencl", 
 
 func (d *device) Compile(source string) (_ []byte, err error) {
 	defer d.takeTurn()()
-	text := host.GoString(source)
+	text := host.CString(source)
 	program, err := clCreateProgramWithSource.create(d.context, 1, uintptr(unsafe.Pointer(&text)), 0)
 	if err != nil {
 		return nil, err
@@ -90,7 +91,7 @@ func (d *device) takeTurn() (done func()) {
 }
 
 func (d *device) build(program uintptr) error {
-	err := clBuildProgram.call(program, 1, uintptr(unsafe.Pointer(&d.id)), uintptr(unsafe.Pointer(host.GoString(d.flags))), 0, 0)
+	err := clBuildProgram.call(program, 1, uintptr(unsafe.Pointer(&d.id)), uintptr(unsafe.Pointer(host.CString(d.flags))), 0, 0)
 	if err == nil {
 		return nil
 	}
@@ -111,7 +112,7 @@ func (d *device) Load(k *plan.Kernel, binary []byte) (gpu.Function, error) {
 		return clReleaseProgram.call(program)
 	}}
 	if err = d.build(program); err == nil {
-		err = checkKernel(program, k.Symbol)
+		err = d.checkKernel(program, k)
 	}
 	if err != nil {
 		return gpu.Function{}, errors.Join(err, clReleaseProgram.call(program))
@@ -120,15 +121,21 @@ func (d *device) Load(k *plan.Kernel, binary []byte) (gpu.Function, error) {
 }
 
 func newKernel(program uintptr, symbol string) (uintptr, error) {
-	return clCreateKernel.create(program, uintptr(unsafe.Pointer(host.GoString(symbol))))
+	return clCreateKernel.create(program, uintptr(unsafe.Pointer(host.CString(symbol))))
 }
 
-func checkKernel(program uintptr, symbol string) error {
-	kernel, err := newKernel(program, symbol)
+// checkKernel asks how large the compiled kernel's groups may be, which depends on its registers.
+func (d *device) checkKernel(program uintptr, k *plan.Kernel) error {
+	kernel, err := newKernel(program, k.Symbol)
 	if err != nil {
 		return err
 	}
-	return clReleaseKernel.call(kernel)
+	var limit uintptr
+	err = clGetKernelWorkGroupInfo.call(kernel, d.id, kernelWorkGroupSize, word, uintptr(unsafe.Pointer(&limit)), 0)
+	if err == nil && limit < uintptr(k.Threads) {
+		err = &gpu.GroupSizeError{Threads: k.Threads, Limit: int(limit)}
+	}
+	return errors.Join(err, clReleaseKernel.call(kernel))
 }
 
 func (d *device) Allocate(bytes int64) (uintptr, error) {

@@ -91,6 +91,7 @@ const (
 	maxComputeUnits   = 0x1002
 	maxWorkGroupSize  = 0x1004
 	maxWorkItemSizes  = 0x1005
+	maxAllocationSize = 0x1010
 	singleFloatConfig = 0x101b
 	globalMemorySize  = 0x101f
 	localMemorySize   = 0x1023
@@ -102,6 +103,9 @@ const (
 	typeCPU          = 1 << 1
 	correctlyRounded = 1 << 7
 )
+
+// spareLocalBytes is what a kernel declares beyond its scratch, since C has no empty arrays. See templates/gpu/opencl.c.
+const spareLocalBytes = 16
 
 func (d *device) identify() error {
 	release, err := clGetPlatformInfo.query(d.platform, platformVersion)
@@ -116,8 +120,9 @@ func (d *device) identify() error {
 	}
 	d.gpu = host.GPU{
 		Name: text(deviceName), HostCPU: number(deviceType)&typeCPU != 0, Multiprocessors: number(maxComputeUnits),
-		MaxThreads: min(number(maxWorkGroupSize), number(maxWorkItemSizes)), SharedBytes: number(localMemorySize),
-		F64: slices.Contains(strings.Fields(text(deviceExtensions)), "cl_khr_fp64"), Memory: int64(number(globalMemorySize)),
+		MaxThreads: min(number(maxWorkGroupSize), number(maxWorkItemSizes)), SharedBytes: number(localMemorySize) - spareLocalBytes,
+		F64:    slices.Contains(strings.Fields(text(deviceExtensions)), "cl_khr_fp64"),
+		Memory: int64(number(globalMemorySize)), MaxAllocation: int64(number(maxAllocationSize)),
 	}
 	d.gpu.FreeMemory = d.gpu.Memory
 	d.flags = "-cl-std=CL1.2 -w"

@@ -10,7 +10,7 @@ import (
 	"github.com/latte/latte/internal/device/host"
 )
 
-// queue implements offload.Queue. It runs calls in order, which satisfies every After.
+// queue implements gpu.Queue. It runs calls in order, which satisfies every After.
 type queue struct {
 	device *device
 	handle uintptr
@@ -55,7 +55,7 @@ func (q queue) Wait() error { return clFinish.quick(q.handle) }
 
 func (q queue) Close() error { return errors.Join(q.Wait(), clReleaseCommandQueue.call(q.handle)) }
 
-// recording implements offload.Recording. OpenCL 1.2 has no graphs, so it queues each call.
+// recording implements gpu.Recording. OpenCL 1.2 has no graphs, so it queues each call.
 type recording struct {
 	// Profiling slows a queue, so a timed recording runs on a queue of its own, while its owner's is idle.
 	owner, queue queue

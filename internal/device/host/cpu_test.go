@@ -14,7 +14,7 @@ func TestTheHostRunsItsOwnTargetAndNotEveryOther(t *testing.T) {
 	if host := OwnCPU(); host.Runnable() != nil || host.L1 > host.L2 || host.Model == "" {
 		t.Errorf("%+v", host)
 	}
-	foreign := CPUNames()[slices.IndexFunc(CPUNames(), func(name string) bool { return !Supported(name) })]
+	foreign := CPUNames()[slices.IndexFunc(CPUNames(), func(name string) bool { return !supported(name) })]
 	t.Setenv("LATTE_TARGET", foreign)
 	_, err := DefaultCPU()
 	testenv.WantError(t, err, "LATTE_TARGET", "cannot run "+foreign)
@@ -35,6 +35,9 @@ func TestLimitsFollowControlGroups(t *testing.T) {
 			"proc/self/cgroup": "0::/", "sys/fs/cgroup/cpu.max": "max 100000", "sys/fs/cgroup/memory.max": "max",
 			"proc/meminfo": "MemTotal: 9 kB\nMemAvailable: 2 kB",
 		}, math.MaxInt32, 2048},
+		"ZFS": {map[string]string{
+			"proc/meminfo": "MemAvailable: 2 kB", "proc/spl/kstat/zfs/arcstats": "name type data\nc_min 4 100\nsize 4 1100\ndata_size 4 7",
+		}, math.MaxInt32, 3048},
 		"version 2, limited above": {map[string]string{
 			"proc/self/cgroup": "0::/pod/box\n", "sys/fs/cgroup/pod/cpu.max": "250000 100000\n", "sys/fs/cgroup/pod/box/cpu.max": "max 100000",
 			"sys/fs/cgroup/pod/memory.max": "1000", "sys/fs/cgroup/pod/memory.current": "700", "sys/fs/cgroup/pod/memory.stat": "anon 5\ninactive_file 100",

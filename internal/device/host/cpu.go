@@ -1,5 +1,3 @@
-// Package host describes the CPUs that kernels are generated for, and what
-// the host lets a process use.
 package host
 
 import (
@@ -84,15 +82,15 @@ func (c CPU) Arch() string {
 	return ""
 }
 
-// Supported reports whether the host can run code for the named target.
-func Supported(name string) bool {
+// supported reports whether the host can run code for the named target.
+func supported(name string) bool {
 	i := find(name)
 	return i >= 0 && families[i].supported()
 }
 
 // Runnable returns an error unless the host can run code for c.
 func (c CPU) Runnable() error {
-	if Supported(c.Name) {
+	if supported(c.Name) {
 		return nil
 	}
 	return fmt.Errorf("this CPU (%s) cannot run %s code: its best target is %s", Identity(), c.Name, best().Name)
@@ -117,7 +115,7 @@ func DefaultCPU() (CPU, error) {
 	return onHost(cpu), nil
 }
 
-// OwnCPU is Default, but ignores a bad LATTE_TARGET.
+// OwnCPU is DefaultCPU, but ignores a bad LATTE_TARGET.
 func OwnCPU() CPU {
 	cpu, _ := DefaultCPU()
 	return cpu

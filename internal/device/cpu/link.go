@@ -16,7 +16,7 @@ import (
 // crossCompilers holds the usual name of the compiler for each architecture, on a Linux host of another.
 var crossCompilers = map[string]string{"amd64": "x86_64-linux-gnu-gcc", "arm64": "aarch64-linux-gnu-gcc"}
 
-// FindCompilerFor is Find for an architecture, as GOARCH names it. For another than the host's, it is $CC_ARCH or else a cross gcc.
+// FindCompilerFor is FindCompiler for an architecture, as GOARCH names it. For another than the host's, it is $CC_ARCH or else a cross gcc.
 func FindCompilerFor(ctx context.Context, arch string) (*Compiler, error) {
 	if arch == runtime.GOARCH {
 		return FindCompiler(ctx)
@@ -39,7 +39,7 @@ func (c *Compiler) Link(ctx context.Context, units ...Unit) ([]byte, error) {
 	for i := range units {
 		units[i].Flags = append([]string{"-c"}, units[i].Flags...)
 	}
-	objects, err := c.Build(ctx, host.CPU{}, units...)
+	contents, _, err := c.build(ctx, host.CPU{}, units)
 	if err != nil {
 		return nil, err
 	}
@@ -48,6 +48,13 @@ func (c *Compiler) Link(ctx context.Context, units ...Unit) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
+	objects := make([]string, len(contents))
+	for i, content := range contents {
+		objects[i] = filepath.Join(scratch, fmt.Sprintf("%d.o", i))
+		if err := os.WriteFile(objects[i], content, 0o600); err != nil {
+			return nil, err
+		}
+	}
 	library := filepath.Join(scratch, "library.so")
 	if _, err := c.run(ctx, scratch, slices.Concat(objects, c.libraryFlags(ctx, host.CPU{}), c.extra, []string{"-o", library, "-lm", "-pthread"})...); err != nil {
 		return nil, fmt.Errorf("%s could not link the library: %w", filepath.Base(c.Command[0]), err)

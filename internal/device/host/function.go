@@ -51,5 +51,5 @@ func View(address uintptr, size int64) []byte {
 	return unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), size)
 }
 
-// GoString returns a copy of s that ends with a zero byte.
-func GoString(s string) *byte { return &append([]byte(s), 0)[0] }
+// CString returns a copy of s that ends with a zero byte.
+func CString(s string) *byte { return &append([]byte(s), 0)[0] }

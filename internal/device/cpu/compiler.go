@@ -15,8 +15,6 @@ import (
 	"github.com/latte/latte/internal/device/host"
 )
 
-// This file drives the C compiler, and keeps what it builds in the cache.
-
 const advice = "install one with `apt install gcc` (Debian, Ubuntu), `dnf install gcc` (Fedora), " +
 	"`apk add build-base` (Alpine) or `xcode-select --install` (macOS), or set CC to gcc or clang"
 
@@ -42,7 +40,7 @@ func FindCompiler(ctx context.Context) (*Compiler, error) {
 	return UseCompiler(ctx, command...)
 }
 
-// UseCompiler is Find for a given program and its first arguments, such as a wrapper round the compiler.
+// UseCompiler is FindCompiler for a given program and its first arguments, such as a wrapper round the compiler.
 func UseCompiler(ctx context.Context, command ...string) (_ *Compiler, err error) {
 	c := &Compiler{Command: command, extra: strings.Fields(os.Getenv("LATTE_CFLAGS"))}
 	if c.cache, err = host.DefaultCache(); err != nil {
@@ -114,14 +112,6 @@ func (c *Compiler) accepts(ctx context.Context, flag string) bool {
 	return answer == "true"
 }
 
-// compileError is a compiler's refusal.
-type compileError struct {
-	Output string // what it printed
-	cause  error
-}
-
-func (e *compileError) Error() string { return strings.TrimSpace(e.cause.Error() + "\n" + e.Output) }
-
 // run runs the compiler, with its temporary files in scratch, and returns what it prints.
 func (c *Compiler) run(ctx context.Context, scratch string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, c.Command[0], slices.Concat(c.Command[1:], args)...)
@@ -138,7 +128,7 @@ func (c *Compiler) run(ctx context.Context, scratch string, args ...string) (str
 	case ctx.Err() != nil:
 		return "", ctx.Err()
 	case err != nil:
-		return "", &compileError{strings.TrimSpace(string(output)), err}
+		return "", errors.New(strings.TrimSpace(fmt.Sprintf("%v\n%s", err, output)))
 	}
 	return string(output), nil
 }

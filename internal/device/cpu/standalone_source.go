@@ -10,11 +10,8 @@ import (
 	"github.com/latte/latte/internal/plan"
 )
 
-// This file turns a plan into a C program of its own, which can run
-// under a sanitizer or an emulator. templates/pool/main.c gives its usage.
-
-// writeProgram puts the program's sources in dir, and returns the paths of those to
-// compile. Link them with -lm -pthread.
+// writeProgram puts the sources of a C program that runs the plan in dir, and returns the paths
+// of those to compile. templates/pool/main.c gives the program's usage.
 func writeProgram(dir string, p *plan.Plan) ([]string, error) {
 	if err := executor.Verify(p); err != nil {
 		return nil, err

@@ -17,8 +17,8 @@ import (
 	"github.com/latte/latte/internal/plan"
 )
 
-// Standalone is a plan.Device for tests. Each Run is a new process, so the arena
-// does not last from one to the next: run whole steps.
+// Standalone is a plan.Device for tests, which makes a plan a program of its own, to run under a sanitizer
+// or an emulator. Each Run is a new process, so the arena does not last from one to the next: run whole steps.
 type Standalone struct {
 	Compiler []string // such as {"cc", "-fsanitize=address"} or {"aarch64-linux-gnu-gcc", "-static"}
 	Runner   []string // such as {"qemu-aarch64"}; may be empty

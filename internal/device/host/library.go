@@ -8,9 +8,6 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// This file loads shared libraries, and allocates memory outside the Go
-// heap. It needs neither cgo nor a C compiler.
-
 // Library is a loaded shared library. Its symbols are hidden from all others.
 type Library struct {
 	path   string

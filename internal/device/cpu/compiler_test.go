@@ -83,12 +83,13 @@ func TestEachSourceCompilesOnceAndAWarmLoadRunsNothing(t *testing.T) {
 	}
 }
 
-func TestEightProcessesShareAnEmptyCache(t *testing.T) {
+func TestEightProcessesShareASmallEmptyCache(t *testing.T) {
 	if os.Getenv("LATTE_TEST_CHILD") != "" {
 		wantAnswers(t, 1, 2)
 		return
 	}
 	spy(t, "")
+	t.Setenv("LATTE_CACHE_SIZE", "20kB") // about one library, so that they drop one another's
 	var processes sync.WaitGroup
 	for range 8 {
 		processes.Go(func() {
@@ -103,9 +104,10 @@ func TestEightProcessesShareAnEmptyCache(t *testing.T) {
 }
 
 func pathOf(t *testing.T, cpu host.CPU) string {
-	paths, err := find(t).Build(t.Context(), cpu, adding(1))
+	c := find(t)
+	_, keys, err := c.build(t.Context(), cpu, []Unit{adding(1)})
 	check(t, err)
-	return paths[0]
+	return c.cache.Path(keys[0])
 }
 
 func TestALibraryCutInHalfIsRebuilt(t *testing.T) {
@@ -147,7 +149,7 @@ func TestCancellingStopsTheCompiler(t *testing.T) {
 		}
 		cancel()
 	}()
-	if _, err := find(t).Build(ctx, host.OwnCPU(), adding(1), adding(2), adding(3)); !errors.Is(err, context.Canceled) {
+	if _, err := find(t).Load(ctx, host.OwnCPU(), adding(1), adding(2), adding(3)); !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
 }
