@@ -54,11 +54,14 @@ static inline $vector $at_most($vector bound, $vector x) {
 
 static inline $vector $abs($vector x) { return ($vector)(($bits)x & ~($bits)$splat(-0.0)); }
 
+// gcc and clang have no builtin for this in common, and the loop is a vector only under -fno-math-errno.
 static inline $vector $sqrt($vector x) {
-    if ($avx2) {
-        return $native_sqrt(x);
+    if ($x86_single) {
+        __asm__("vsqrtps %0, %0" : "+v"(x));
+    } else if ($x86_double) {
+        __asm__("vsqrtpd %0, %0" : "+v"(x));
     } else {
         for (int l = 0; l < $lanes; l++) x[l] = $scalar_sqrt(x[l]);
-        return x;
     }
+    return x;
 }
