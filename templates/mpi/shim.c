@@ -26,7 +26,12 @@ int latte_init(int *own_rank, int *size, int *serialized) {
     return MPI_Comm_dup(world, &farewell);
 }
 
-int latte_finalize(void) { return MPI_Finalize(); }
+/* Only the thread that initialised MPI may finalise it. A library need not check that, and may hang instead. */
+int latte_finalize(void) {
+    int is_main = 0;
+    MPI_Is_thread_main(&is_main);
+    return is_main ? MPI_Finalize() : MPI_ERR_OTHER;
+}
 
 int latte_abort(void) { return MPI_Abort(world, 1); }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,7 @@ type world struct {
 	mu      sync.Mutex // MPI takes one call at a time
 	pending map[*Request]bool
 	posted  chan struct{}
+	leave   func() error
 	closed  bool
 }
 
@@ -39,20 +41,38 @@ func joinWorld(ctx context.Context, launch Launch) (*world, error) {
 		return nil, errors.New("a process can join its MPI job only once")
 	}
 	var rank, size, serialized int32
-	status := initialize.Call(uintptr(unsafe.Pointer(&rank)), uintptr(unsafe.Pointer(&size)), uintptr(unsafe.Pointer(&serialized)))
-	switch err := mpiError(status); {
+	leave, err := startMPI(&rank, &size, &serialized)
+	switch {
 	case err != nil:
 		return nil, err
 	case int(size) != launch.Size:
-		finalize.Call()
+		_ = leave()
 		return nil, fmt.Errorf("the launcher started %d ranks, but the MPI library of %s sees %d: they come from different MPIs. "+
 			"Use that library's own mpiexec, set MPICC to the launcher's mpicc, or give srun the right --mpi", launch.Size, wrapper, size)
 	case serialized == 0:
 		return nil, fmt.Errorf("the MPI library of %s was built without threads", wrapper)
 	}
-	w := &world{Rank: int(rank), Size: int(size), pending: map[*Request]bool{}, posted: make(chan struct{}, 1)}
+	w := &world{Rank: int(rank), Size: int(size), pending: map[*Request]bool{}, posted: make(chan struct{}, 1), leave: leave}
 	go w.keepMoving()
 	return w, nil
+}
+
+// startMPI initialises MPI on a thread that it keeps for leave, since the standard lets no other finalise it.
+func startMPI(rank, size, serialized *int32) (leave func() error, _ error) {
+	leaving, results := make(chan struct{}), make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := mpiError(initialize.Call(uintptr(unsafe.Pointer(rank)), uintptr(unsafe.Pointer(size)), uintptr(unsafe.Pointer(serialized))))
+		if results <- err; err == nil {
+			<-leaving
+			results <- mpiError(finalize.Call())
+		}
+	}()
+	return func() error {
+		close(leaving)
+		return <-results
+	}, <-results
 }
 
 // tick is the time between calls that keep data moving while the rank computes.
@@ -90,7 +110,7 @@ func (w *world) Close() error {
 	}
 	w.closed = true
 	close(w.posted)
-	return mpiError(finalize.Call())
+	return w.leave()
 }
 
 // Abort ends every process of the job, this one too.
