@@ -47,7 +47,7 @@ solver: {type: adam, batch: 16}`), latte.WithWarnings(func(message string) { t.L
 		t.Errorf("the outputs went from %v to %v", before, after)
 	}
 	timed, err := net.Bench(t.Context(), latte.Train, latte.WithProfile(), latte.WithDuration(time.Millisecond))
-	if err != nil || timed.Peak != tuning.Peak || !slices.EqualFunc(timed.Profile, tuning.After.Profile, func(a, b latte.Launch) bool { return a.Kernel == b.Kernel }) {
+	if err != nil || timed.Peak.GFLOPS < tuning.Peak.GFLOPS || !slices.EqualFunc(timed.Profile, tuning.After.Profile, func(a, b latte.Launch) bool { return a.Kernel == b.Kernel }) {
 		t.Errorf("%v: timed %+v after tuning %+v", err, timed, tuning.After)
 	}
 	_, err = net.Tune(t.Context(), latte.Infer, 0)

@@ -17,8 +17,6 @@ import (
 	"github.com/latte/latte/templates"
 )
 
-// This file measures the most arithmetic and memory traffic that a machine can do.
-
 // Peak is billions of operations, and of bytes to and from main memory, a second.
 type Peak struct{ GFLOPS, GBPerSecond float64 }
 
@@ -36,13 +34,39 @@ type Machine struct {
 // burstsFor is how long each limit is probed. The best burst counts, since other work can only slow one.
 const burstsFor = 150 * time.Millisecond
 
-// Peak returns the machine's limits, which it measures only if they are not on record.
-func (m Machine) Peak(ctx context.Context) (p Peak, err error) {
-	const key = "gflops gb_per_second"
-	table := Records{Kind: peaks, Hardware: m.Hardware}
-	if _, err := fmt.Sscan(table.Read()[key], &p.GFLOPS, &p.GBPerSecond); err == nil {
-		return p, nil
+// noise is the factor by which a measurement must beat the record to replace it, so that reports stay comparable.
+const noise = 1.05
+
+// Peak returns the best that the machine has ever been measured to do. It measures each time, since
+// nothing tells for sure that a record was not made beside other work, or on a throttled processor.
+func (m Machine) Peak(ctx context.Context) (Peak, error) {
+	now, err := m.measure(ctx)
+	if err != nil {
+		return Peak{}, fmt.Errorf("measuring the machine's peak: %w", err)
 	}
+	return recordPeak(m.Hardware, now), nil
+}
+
+// recordPeak raises the hardware's record to each limit that now clearly beats, and returns it.
+func recordPeak(hardware string, now Peak) Peak {
+	const key = "gflops gb_per_second"
+	table := Records{Kind: peaks, Hardware: hardware}
+	var old Peak
+	_, _ = fmt.Sscan(table.Read()[key], &old.GFLOPS, &old.GBPerSecond) // no record is one of zeros
+	higher := func(old, now float64) float64 {
+		if now > noise*old {
+			return now
+		}
+		return old
+	}
+	p := Peak{higher(old.GFLOPS, now.GFLOPS), higher(old.GBPerSecond, now.GBPerSecond)}
+	if p != old {
+		_ = table.Update(map[string]string{key: fmt.Sprint(p.GFLOPS, p.GBPerSecond)}) // a read-only cache only forgets it
+	}
+	return p
+}
+
+func (m Machine) measure(ctx context.Context) (p Peak, err error) {
 	switch {
 	case m.Threads == 0:
 		p.GFLOPS, err = m.product(ctx)
@@ -54,10 +78,7 @@ func (m Machine) Peak(ctx context.Context) (p Peak, err error) {
 	if err == nil {
 		p.GBPerSecond, err = m.bandwidth(ctx)
 	}
-	if err != nil {
-		return Peak{}, fmt.Errorf("measuring the machine's peak: %w", err)
-	}
-	return p, table.Update(map[string]string{key: fmt.Sprint(p.GFLOPS, p.GBPerSecond)})
+	return p, err
 }
 
 // best returns the highest rate of some bursts, in things a nanosecond.

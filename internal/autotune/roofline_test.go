@@ -8,20 +8,24 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-func TestThePeakIsMeasuredOnce(t *testing.T) {
+func TestAPeakMeasuredUnderLoadDoesNotLast(t *testing.T) {
 	t.Setenv("LATTE_CACHE_DIR", t.TempDir())
 	device, err := cpu.New(cpu.Options{Threads: 1})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for hardware, threads := range map[string]int{"cores": 1, "another device": 0} {
-		m := Machine{hardware, cgen.Backend(device.Options().Target, 1), device, ir.F64, threads}
-		measured, err := m.Peak(t.Context())
-		if err != nil || !(measured.GFLOPS > 0 && measured.GBPerSecond > 0) {
+		underLoad := recordPeak(hardware, Peak{1e-6, 1e-6})
+		measured, err := Machine{hardware, cgen.Backend(device.Options().Target, 1), device, ir.F64, threads}.Peak(t.Context())
+		if err != nil || !(measured.GFLOPS > underLoad.GFLOPS && measured.GBPerSecond > underLoad.GBPerSecond) {
 			t.Fatal(hardware, measured, err)
 		}
-		if again, err := (Machine{Hardware: hardware}).Peak(t.Context()); again != measured || err != nil {
-			t.Errorf("%s: %v became %v, %v", hardware, measured, again, err)
+		if kept := recordPeak(hardware, underLoad); kept != measured {
+			t.Errorf("%s: %v became %v", hardware, measured, kept)
+		}
+		want := Peak{measured.GFLOPS, 2 * measured.GBPerSecond}
+		if got := recordPeak(hardware, Peak{1.01 * want.GFLOPS, want.GBPerSecond}); got != want {
+			t.Errorf("%s: got %v, want %v", hardware, got, want)
 		}
 	}
 }
