@@ -92,10 +92,11 @@ func (n *Net) Build(ctx context.Context, mode Mode, options ...Option) (*Summary
 }
 
 func summarise(job *engine.Job, mode Mode, step *engine.Step, p *plan.Plan) *Summary {
-	g, target := step.Graph, job.Target
+	g, target, m := step.Graph, job.Target, p.Memory(job.Target.Threads)
 	s := &Summary{
 		Name: job.Net.Name, Mode: mode.String(), Backend: target.Name, Precision: target.Precision, Hardware: target.Hardware,
-		Batch: g.Items(), FLOPs: step.FLOPs, Kernels: len(p.Kernels), Launches: len(p.Launches) - p.Setup, Memory: memory(p, target.Threads),
+		Batch: g.Items(), FLOPs: step.FLOPs, Kernels: len(p.Kernels), Launches: len(p.Launches) - p.Setup,
+		Memory: Memory{m.Weights, m.Derived, m.Arena + m.Scratch, m.Data, m.Weights + m.Derived + m.Arena + m.Scratch + m.Data},
 	}
 	for _, t := range g.Inputs {
 		s.Inputs = append(s.Inputs, Input{t.Name(), t.DType(), t.Shape()})
@@ -112,18 +113,4 @@ func summarise(job *engine.Job, mode Mode, step *engine.Step, p *plan.Plan) *Sum
 		s.Parameters += int64(param.Tensor.Len())
 	}
 	return s
-}
-
-func memory(p *plan.Plan, threads int) Memory {
-	m := Memory{Packed: p.DerivedBytes, Work: p.ArenaBytes + int64(threads)*(p.LocalBytes+p.ScratchBytes())}
-	for _, b := range p.Buffers {
-		switch b.Space {
-		case plan.Param, plan.Constant:
-			m.Weights += b.Bytes
-		case plan.Input, plan.Output:
-			m.Data += b.Bytes
-		}
-	}
-	m.Total = m.Weights + m.Packed + m.Work + m.Data
-	return m
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/internal/device/gpu"
-	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 	"github.com/latte/latte/runtime"
@@ -18,9 +18,9 @@ import (
 // onGPUs gives a test each back end that has a device, with the options that choose it in float32.
 func onGPUs(t *testing.T, test func(t *testing.T, backend string, options []latte.Option)) {
 	t.Helper()
-	for _, backend := range suite.Backends {
+	for _, backend := range judge.Backends {
 		t.Run(backend, func(t *testing.T) {
-			suite.OpenDevice(t, backend, gpu.Options{})
+			judge.OpenDevice(t, backend, gpu.Options{})
 			test(t, backend, []latte.Option{latte.WithBackend(backend), latte.WithPrecision("fp32")})
 		})
 	}
@@ -112,7 +112,7 @@ func TestAnIndexOnTheDeviceIsChecked(t *testing.T) {
 func TestANamedBackEndFailsWhereAutoFallsBack(t *testing.T) {
 	var warnings []string
 	net := load(t, classifier, latte.WithDevice(999), latte.WithWarnings(func(w string) { warnings = append(warnings, w) }))
-	for _, backend := range suite.Backends {
+	for _, backend := range judge.Backends {
 		if _, err := net.Compile(t.Context(), latte.WithBackend(backend)); err == nil {
 			t.Errorf("%s has a device 999", backend)
 		}

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/device/gpu"
-	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 	"github.com/latte/latte/runtime"
@@ -15,9 +15,9 @@ import (
 
 func onDevices(t *testing.T, test func(*testing.T, *runtime.Device)) {
 	t.Helper()
-	for _, backend := range suite.Backends {
+	for _, backend := range judge.Backends {
 		t.Run(backend, func(t *testing.T) {
-			suite.OpenDevice(t, backend, gpu.Options{})
+			judge.OpenDevice(t, backend, gpu.Options{})
 			device, err := runtime.OpenDevice(backend, 0)
 			if err != nil {
 				t.Fatal(err)

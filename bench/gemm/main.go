@@ -20,7 +20,6 @@ import (
 	"github.com/latte/latte/internal/autotune"
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/device/host"
-	"github.com/latte/latte/internal/judge"
 )
 
 type float interface{ float32 | float64 }
@@ -135,7 +134,7 @@ func compare[T float](ctx context.Context, s settings, size shape, precision str
 	}
 	got := array.Of(c, len(c)).Floats()
 	gemm.multiply(size, a, b, c)
-	if distance, at := judge.Distance(got, array.Of(c, len(c)).Floats()); !(distance <= tolerance) {
+	if distance, at := array.Distance(got, array.Of(c, len(c)).Floats()); !(distance <= tolerance) {
 		return nil, fmt.Errorf("element %d is %g, but OpenBLAS has %g", at, got[at], c[at])
 	}
 	return autotune.Turns{Turns: 7, Total: s.duration, Turn: min(s.duration/10, 50*time.Millisecond), Rest: rest}.Take(ctx, ours, theirs)

@@ -12,7 +12,7 @@ import (
 	"github.com/latte/latte/internal/data/format"
 	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/testenv"
 )
 
@@ -91,9 +91,9 @@ func TestHogwildWorkersShareARun(t *testing.T) {
 
 // The ranks share the one device, so gradients and deltas cross to the host.
 func TestRanksOnADevice(t *testing.T) {
-	for _, backend := range suite.Backends {
+	for _, backend := range judge.Backends {
 		t.Run(backend, func(t *testing.T) {
-			suite.OpenDevice(t, backend, gpu.Options{})
+			judge.OpenDevice(t, backend, gpu.Options{})
 			enterJobFolder(t)
 			testenv.Write(t, ".", "net.yaml", deviceNet)
 			x := array.New(ir.F32, 40, 200)

@@ -11,7 +11,6 @@ import (
 	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/internal/judge/suite"
 )
 
 type joiner func(b *ir.Builder, branches []*ir.Tensor) (*ir.Tensor, error)
@@ -61,8 +60,8 @@ func TestCostIsLinearInBranches(t *testing.T) {
 }
 
 func TestManyChoicesAreNoBranches(t *testing.T) {
-	n := slices.IndexFunc(suite.Corners(), func(c suite.Case) bool { return c.Name == "many branches" })
-	p, _ := suite.Corners()[n].Build(t, ir.F32)
+	n := slices.IndexFunc(judge.Corners(), func(c judge.Case) bool { return c.Name == "many branches" })
+	p, _ := judge.Corners()[n].Build(t, ir.F32)
 	planned, err := compiler.Compile(p, ownMachine(t).Backend, compiler.Options{})
 	succeed(t, err)
 	if branches := strings.Count(planned.Kernels[0].Source, " ? "); branches > 1 {

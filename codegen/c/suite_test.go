@@ -14,7 +14,6 @@ import (
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/internal/judge/suite"
 	"github.com/latte/latte/internal/judge/testenv"
 )
 
@@ -39,24 +38,24 @@ func separate(t *testing.T, targetName string, runner []string, command ...strin
 	return judge.Machine{Backend: cgen.Backend(processor, 3), Device: device, Options: compiler.Options{Verify: true}}
 }
 
-func forms(names ...string) []suite.Case {
-	return slices.DeleteFunc(suite.Forms(), func(c suite.Case) bool { return !slices.Contains(names, c.Name) })
+func forms(names ...string) []judge.Case {
+	return slices.DeleteFunc(judge.Forms(), func(c judge.Case) bool { return !slices.Contains(names, c.Name) })
 }
 
-func TestForms(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Forms()) }
+func TestForms(t *testing.T) { judge.RunCases(t, ownMachine(t), ir.F32, judge.Forms()) }
 
-func TestConvolutions(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Convolutions()) }
+func TestConvolutions(t *testing.T) { judge.RunCases(t, ownMachine(t), ir.F32, judge.Convolutions()) }
 
-func TestRandomNets(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Nets(0, 8)) }
+func TestRandomNets(t *testing.T) { judge.RunCases(t, ownMachine(t), ir.F32, judge.Nets(0, 8)) }
 
 func TestFloat64(t *testing.T) {
-	suite.Run(t, ownMachine(t), ir.F64, append(forms("real functions", "special values", "integers", "distance", "random"), suite.Nets(8, 2)...))
+	judge.RunCases(t, ownMachine(t), ir.F64, append(forms("real functions", "special values", "integers", "distance", "random"), judge.Nets(8, 2)...))
 }
 
 func TestAnyScheduleComputesTheSame(t *testing.T) {
 	m, random := ownMachine(t), rand.New(rand.NewPCG(1, 1))
 	m.Options.Choose = func(d kernel.Decision) string { return d.Options[random.IntN(len(d.Options))] }
-	suite.Run(t, m, ir.F32, slices.Concat(suite.Convolutions()[:4], forms("deep product"), suite.Nets(10, 2)))
+	judge.RunCases(t, m, ir.F32, slices.Concat(judge.Convolutions()[:4], forms("deep product"), judge.Nets(10, 2)))
 }
 
 func TestWinograd(t *testing.T) {
@@ -69,7 +68,7 @@ func TestWinograd(t *testing.T) {
 			}
 			return name
 		}
-		suite.Run(t, m, ir.F32, suite.Convolutions()[:1])
+		judge.RunCases(t, m, ir.F32, judge.Convolutions()[:1])
 		if chosen != 3 {
 			t.Errorf("tile %d was offered for %d products, want the forward one and both backward ones", tile, chosen)
 		}
@@ -85,7 +84,7 @@ func TestChannelBlocks(t *testing.T) {
 		}
 		return "direct"
 	}
-	suite.Run(t, m, ir.F32, suite.Stacks()[:1])
+	judge.RunCases(t, m, ir.F32, judge.Stacks()[:1])
 	if offered == 0 {
 		t.Error("no convolution was offered a blocked layout")
 	}
@@ -95,8 +94,8 @@ func TestPipelines(t *testing.T) {
 	for _, backend := range []compiler.Backend{cgen.Backend(host.OwnCPU(), 3), cgen.Pipelined(host.OwnCPU(), 3, 2)} {
 		m := ownMachine(t)
 		m.Backend = backend
-		suite.Run(t, m, ir.F32, suite.Stacks())
-		p, _ := suite.Stacks()[0].Build(t, ir.F32)
+		judge.RunCases(t, m, ir.F32, judge.Stacks())
+		p, _ := judge.Stacks()[0].Build(t, ir.F32)
 		planned, err := compiler.Compile(p, backend, compiler.Options{})
 		if err != nil || len(planned.Loops) == 0 || planned.LocalBytes == 0 {
 			t.Errorf("no parallel loop with buffers of its own (error: %v)", err)
@@ -106,16 +105,16 @@ func TestPipelines(t *testing.T) {
 
 func TestAddressSanitizer(t *testing.T) {
 	m := separate(t, host.OwnCPU().Name, nil, "gcc", "-fsanitize=address")
-	suite.Run(t, m, ir.F32, append(forms("gather and scatter", "views"), suite.Nets(12, 4)...))
+	judge.RunCases(t, m, ir.F32, append(forms("gather and scatter", "views"), judge.Nets(12, 4)...))
 }
 
 func TestClang(t *testing.T) {
 	m := separate(t, host.OwnCPU().Name, nil, "clang", "-Wall", "-Wextra", "-Werror", "-Wno-psabi")
-	suite.Run(t, m, ir.F32, append(forms("real functions", "special values", "integers", "random"), suite.Nets(16, 3)...))
+	judge.RunCases(t, m, ir.F32, append(forms("real functions", "special values", "integers", "random"), judge.Nets(16, 3)...))
 }
 
 func TestPortable(t *testing.T) {
-	suite.Run(t, separate(t, "portable", nil, "gcc"), ir.F32, append(forms("special values"), suite.Nets(20, 1)...))
+	judge.RunCases(t, separate(t, "portable", nil, "gcc"), ir.F32, append(forms("special values"), judge.Nets(20, 1)...))
 }
 
 func TestNEON(t *testing.T) {
@@ -123,14 +122,16 @@ func TestNEON(t *testing.T) {
 		t.Skip("the host's own tests cover it")
 	}
 	m := separate(t, "neon", []string{testenv.Tool(t, "qemu-aarch64")}, "aarch64-linux-gnu-gcc", "-static")
-	suite.Run(t, m, ir.F32, append(forms("special values"), suite.Nets(22, 1)...))
+	judge.RunCases(t, m, ir.F32, append(forms("special values"), judge.Nets(22, 1)...))
 }
 
-func TestRandomPrograms(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Programs(0, 12)) }
+func TestRandomPrograms(t *testing.T) {
+	judge.RunCases(t, ownMachine(t), ir.F32, judge.Programs(0, 12))
+}
 
-func TestRandomSteps(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Steps(0, 4)) }
+func TestRandomSteps(t *testing.T) { judge.RunCases(t, ownMachine(t), ir.F32, judge.Steps(0, 4)) }
 
-func TestExactPrograms(t *testing.T) { suite.Run(t, ownMachine(t), ir.F32, suite.Exact(0, 10)) }
+func TestExactPrograms(t *testing.T) { judge.RunCases(t, ownMachine(t), ir.F32, judge.Exact(0, 10)) }
 
 func TestCorners(t *testing.T) {
 	for name, backend := range map[string]compiler.Backend{
@@ -140,6 +141,6 @@ func TestCorners(t *testing.T) {
 	} {
 		m := ownMachine(t)
 		m.Backend = backend
-		t.Run(name, func(t *testing.T) { suite.Run(t, m, ir.F32, suite.Corners()) })
+		t.Run(name, func(t *testing.T) { judge.RunCases(t, m, ir.F32, judge.Corners()) })
 	}
 }

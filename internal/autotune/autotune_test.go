@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,9 @@ import (
 
 func TestMain(m *testing.M) {
 	ServeIfWorker(func(Device) (plan.Device, error) { return cpu.New(cpu.Options{Threads: 1}) })
+	if os.Getenv(stopAtMain) != "" {
+		os.Exit(reachedMain)
+	}
 	testenv.Main(m)
 }
 

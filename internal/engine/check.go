@@ -15,7 +15,6 @@ import (
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/judge"
 )
 
 // This file tests a user's net: its compiled inference and gradients against
@@ -95,7 +94,7 @@ func againstEvaluator(ctx context.Context, t *trial) (findings []finding, err er
 		if IsGradient(output.Name) {
 			f.Tolerance = ofGradients
 		}
-		f.Error, _ = judge.Distance(t.Outputs[output.Name].Floats(), want)
+		f.Error, _ = array.Distance(t.Outputs[output.Name].Floats(), want)
 		findings = append(findings, f)
 	}
 	return findings, nil

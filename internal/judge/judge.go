@@ -1,12 +1,11 @@
-// Package judge holds compiled programs against the reference evaluator, and
-// derived gradients against finite differences.
+// Package judge holds compiled programs against the reference evaluator, and derived gradients against
+// finite differences. It has the suite that every back end passes. Only tests import it, and its own are of the whole module.
 package judge
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	cgen "github.com/latte/latte/codegen/c"
@@ -144,7 +143,7 @@ func Evaluate(p *ir.Program, values Values) (Values, error) {
 	return results, nil
 }
 
-// Agree fails unless each result of p on m is within tolerance of the evaluator's; see Distance.
+// Agree fails unless each result of p on m is within tolerance of the evaluator's; see array.Distance.
 func (m Machine) Agree(p *ir.Program, values Values, tolerance float64) error {
 	want, err := Evaluate(p, values)
 	if err != nil {
@@ -155,34 +154,9 @@ func (m Machine) Agree(p *ir.Program, values Values, tolerance float64) error {
 		return err
 	}
 	for name, expected := range want {
-		if distance, at := Distance(got[name].Floats(), expected.Floats()); expected.Len() > 0 && !(distance <= tolerance) {
+		if distance, at := array.Distance(got[name].Floats(), expected.Floats()); expected.Len() > 0 && !(distance <= tolerance) {
 			err = errors.Join(err, fmt.Errorf("%q is off by %.2g: element %d is %g, want %g", name, distance, at, got[name].At(at), expected.At(at)))
 		}
 	}
 	return err
-}
-
-// noise is the size below which results count as zero: what is left when float32 terms near 1 cancel.
-const noise = 1e-2
-
-// Distance returns the largest difference between two arrays of one length,
-// relative to the largest finite value wanted, and where it is. NaN and infinities must match in place.
-func Distance(got, want []float64) (distance float64, at int) {
-	scale := noise
-	for n, w := range want {
-		difference := math.Abs(got[n] - w)
-		switch {
-		case got[n] == w || math.IsNaN(w) && math.IsNaN(got[n]):
-			difference = 0
-		case math.IsNaN(difference):
-			difference = math.Inf(1)
-		}
-		if difference > distance {
-			distance, at = difference, n
-		}
-		if math.Abs(w) < math.MaxFloat64 {
-			scale = max(scale, math.Abs(w))
-		}
-	}
-	return distance / scale, at
 }

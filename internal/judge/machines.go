@@ -3,6 +3,7 @@ package judge
 import (
 	"fmt"
 	"os"
+	"testing"
 
 	"github.com/latte/latte/codegen/cl"
 	cudagen "github.com/latte/latte/codegen/cuda"
@@ -11,6 +12,7 @@ import (
 	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/device/gpu/cuda"
 	"github.com/latte/latte/internal/device/gpu/opencl"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 // Chosen returns the machine that LATTE_TEST_BACKEND names, or else the host, so that one suite judges
@@ -34,5 +36,32 @@ func Chosen() (Machine, error) {
 		return Machine{cl.Backend(device.GPU()), device, verified}, nil
 	default:
 		return Machine{}, fmt.Errorf("LATTE_TEST_BACKEND is %q: use c, cuda or opencl", name)
+	}
+}
+
+// Backends names those whose devices have memory of their own.
+var Backends = []string{"cuda", "opencl"}
+
+// OpenDevice returns a device of a back end, or skips the test. CI must have OpenCL, but need have no card.
+func OpenDevice(t testing.TB, backend string, options gpu.Options) *gpu.Device {
+	t.Helper()
+	if backend == "opencl" {
+		_, err := opencl.List()
+		testenv.Require(t, err)
+		return must(t)(opencl.Open(options))
+	}
+	if cards, err := cuda.List(); len(cards) == 0 {
+		t.Skipf("no CUDA device: %v", err)
+	}
+	return must(t)(cuda.Open(options))
+}
+
+func must(t testing.TB) func(*gpu.Device, error) *gpu.Device {
+	return func(device *gpu.Device, err error) *gpu.Device {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return device
 	}
 }

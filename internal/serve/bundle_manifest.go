@@ -10,8 +10,7 @@ import (
 	"strconv"
 )
 
-// This file is the stored form of a bundle: its manifest, and the checking and
-// loading of its files. It imports no front end and no compiler. docs/bundles.md gives the format.
+// This file is the stored form of a bundle: its manifest and the names of its files. docs/bundles.md gives the format.
 
 // The files that every bundle has.
 const (
@@ -90,7 +89,7 @@ type Target struct {
 	Pool    string `json:"pool,omitempty"`
 }
 
-// PlanFile returns the file that holds a variant's serve.Program, as JSON without the kernels' source.
+// PlanFile returns the file that holds a variant's Program, as JSON without the kernels' source.
 func (t *Target) PlanFile(variant string) string { return "plans/" + t.Name + "/" + variant + ".json" }
 
 // KernelFile returns the file that holds a card's code for a kernel.

@@ -3,14 +3,11 @@ package serve
 import (
 	"context"
 	"errors"
-	"os/exec"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/tensor"
 )
@@ -92,18 +89,5 @@ func TestCloseStopsACompilation(t *testing.T) {
 	}
 	if err := errors.Join(m.Close(), <-done); !errors.Is(err, ErrClosed) {
 		t.Errorf("got %v, want ErrClosed", err)
-	}
-}
-
-func TestImportsNoCompiler(t *testing.T) {
-	listed, err := exec.CommandContext(t.Context(), testenv.Tool(t, "go"), "list", "-deps", ".").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for path := range strings.FieldsSeq(string(listed)) {
-		_, own, ours := strings.Cut(path, "/latte/")
-		if ours && !slices.Contains([]string{"ir", "internal/ir", "tensor", "internal/array", "internal/plan", "internal/serve"}, own) {
-			t.Errorf("package serve depends on %s", path)
-		}
 	}
 }

@@ -1,5 +1,5 @@
-// Package serve runs compiled plans: it checks and binds a caller's arrays, and
-// shares one model among many goroutines. It imports no front end and no compiler.
+// Package serve runs compiled plans: it checks and binds a caller's arrays, shares one
+// model among many goroutines, and reads bundles. It imports no front end and no compiler.
 package serve
 
 import (

@@ -13,7 +13,7 @@ import (
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
 )
@@ -80,7 +80,7 @@ func compileForCard(t *testing.T, p *ir.Program, card host.GPU, precision string
 }
 
 func TestFormsCompileWithNVRTC(t *testing.T) {
-	for _, c := range named(suite.Forms(), "real", "gather", "scan", "random") {
+	for _, c := range named(judge.Forms(), "real", "gather", "scan", "random") {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			p, _ := c.Build(t, ir.F32)

@@ -14,7 +14,6 @@ import (
 	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/internal/judge/suite"
 	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
 )
@@ -122,7 +121,7 @@ func normalisation(p *program) {
 }
 
 func TestLargeForms(t *testing.T) {
-	for _, backend := range suite.Backends {
+	for _, backend := range judge.Backends {
 		for name, build := range largeForms {
 			t.Run(backend+"/"+name, func(t *testing.T) {
 				t.Parallel()

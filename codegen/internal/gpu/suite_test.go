@@ -15,7 +15,6 @@ import (
 	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/internal/judge/suite"
 	"github.com/latte/latte/internal/judge/testenv"
 )
 
@@ -27,7 +26,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func machine(t *testing.T, backend, precision string, choose kernel.Chooser) judge.Machine {
 	t.Helper()
 	checked := os.Getenv(underChecker) != ""
-	device := suite.OpenDevice(t, backend, gpu.Options{Guard: !checked, Apart: checked})
+	device := judge.OpenDevice(t, backend, gpu.Options{Guard: !checked, Apart: checked})
 	m := judge.Machine{Backend: cl.Backend(device.GPU()), Device: device, Options: compiler.Options{Verify: true, Choose: choose}}
 	if backend == "cuda" {
 		m.Backend = cudagen.Backend(device.GPU(), precision)
@@ -45,20 +44,20 @@ func atRandom(seed int) kernel.Chooser {
 }
 
 // named returns the cases whose names start with one of the prefixes.
-func named(cases []suite.Case, prefixes ...string) []suite.Case {
-	return slices.DeleteFunc(cases, func(c suite.Case) bool {
+func named(cases []judge.Case, prefixes ...string) []judge.Case {
+	return slices.DeleteFunc(cases, func(c judge.Case) bool {
 		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(c.Name, prefix) })
 	})
 }
 
-func everything() []suite.Case {
-	return slices.Concat(suite.Forms(), suite.Convolutions(), suite.Nets(0, 8))
+func everything() []judge.Case {
+	return slices.Concat(judge.Forms(), judge.Convolutions(), judge.Nets(0, 8))
 }
 
 // isSlow reports whether a back end's device compiles too slowly for all the tests. LATTE_TEST_BACKEND asks for all even so.
 func isSlow(t *testing.T, backend string) bool {
 	t.Helper()
-	return suite.OpenDevice(t, backend, gpu.Options{}).GPU().HostCPU && os.Getenv("LATTE_TEST_BACKEND") != backend && os.Getenv(underChecker) == ""
+	return judge.OpenDevice(t, backend, gpu.Options{}).GPU().HostCPU && os.Getenv("LATTE_TEST_BACKEND") != backend && os.Getenv(underChecker) == ""
 }
 
 // trials returns how many of the wanted schedules to try.
@@ -71,21 +70,21 @@ func trials(t *testing.T, backend string, wanted int) int {
 }
 
 func TestSuite(t *testing.T) {
-	for _, backend := range suite.Backends {
+	for _, backend := range judge.Backends {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()
-			run := func(name string, float ir.DType, cases []suite.Case, choose func(seed int) kernel.Chooser) {
+			run := func(name string, float ir.DType, cases []judge.Case, choose func(seed int) kernel.Chooser) {
 				for seed, c := range cases {
 					t.Run(name, func(t *testing.T) {
 						t.Parallel()
-						suite.Run(t, machine(t, backend, "fp32", choose(seed)), float, []suite.Case{c})
+						judge.RunCases(t, machine(t, backend, "fp32", choose(seed)), float, []judge.Case{c})
 					})
 				}
 			}
 			byModel := func(int) kernel.Chooser { return nil }
 			if isSlow(t, backend) {
-				run("default", ir.F32, named(suite.Forms(), "real", "updates", "random", "empty"), byModel)
-				run("any", ir.F32, named(suite.Forms(), "deep"), atRandom)
+				run("default", ir.F32, named(judge.Forms(), "real", "updates", "random", "empty"), byModel)
+				run("any", ir.F32, named(judge.Forms(), "deep"), atRandom)
 				return
 			}
 			run("default", ir.F32, everything(), byModel)

@@ -10,7 +10,6 @@ import (
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/internal/judge/suite"
 )
 
 // optimised returns p after the passes, having checked that its outputs stay the same.
@@ -32,7 +31,7 @@ func optimised(t *testing.T, p *ir.Program, values judge.Values, tile int) *ir.P
 		t.Fatal(err)
 	}
 	for name := range want {
-		if distance, at := judge.Distance(got[name].Floats(), want[name].Floats()); !(distance < 1e-10) {
+		if distance, at := array.Distance(got[name].Floats(), want[name].Floats()); !(distance < 1e-10) {
 			t.Fatalf("%s is off by %g at element %d\nbefore:\n%safter:\n%s", name, distance, at, p, q)
 		}
 	}
@@ -40,7 +39,7 @@ func optimised(t *testing.T, p *ir.Program, values judge.Values, tile int) *ir.P
 }
 
 func TestPassesKeepResults(t *testing.T) {
-	for n, c := range slices.Concat(suite.Forms(), suite.Nets(100, 10), suite.Programs(100, 40), suite.Steps(100, 12), suite.Exact(100, 40), suite.Corners()) {
+	for n, c := range slices.Concat(judge.Forms(), judge.Nets(100, 10), judge.Programs(100, 40), judge.Steps(100, 12), judge.Exact(100, 40), judge.Corners()) {
 		t.Run(c.Name, func(t *testing.T) {
 			p, values := c.Build(t, ir.F64)
 			optimised(t, p, values, 1+n%4)

@@ -9,7 +9,7 @@ import (
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/device/cpu"
 	"github.com/latte/latte/internal/device/gpu"
-	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/ir"
 )
@@ -37,7 +37,7 @@ func newRig(t testing.TB, backend string, options gpu.Options) *rig {
 		r.must(err)
 		return r
 	}
-	r.remote = suite.OpenDevice(t, backend, options)
+	r.remote = judge.OpenDevice(t, backend, options)
 	r.device = r.remote
 	t.Cleanup(func() {
 		if left := r.remote.Usage().Bytes; left != 0 {
@@ -54,9 +54,9 @@ func onEach(t *testing.T, backends []string, options gpu.Options, test func(*rig
 	}
 }
 
-func onGPUs(t *testing.T, test func(*rig)) { onEach(t, suite.Backends, gpu.Options{}, test) }
+func onGPUs(t *testing.T, test func(*rig)) { onEach(t, judge.Backends, gpu.Options{}, test) }
 
-var everyBackend = append([]string{"c"}, suite.Backends...)
+var everyBackend = append([]string{"c"}, judge.Backends...)
 
 // conform runs a test on every back end, at both sizes, with each of the options that change where buffers lie.
 func conform(t *testing.T, test func(r *rig, n int)) {

@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/device/gpu"
-	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/plan"
 )
 
 // BenchmarkLaunches times steps of kernels that do almost nothing: a chain, with a branch off each link if asked.
 func BenchmarkLaunches(b *testing.B) {
-	for _, backend := range suite.Backends {
+	for _, backend := range judge.Backends {
 		for _, shape := range []launches{
 			{links: 0}, {links: 10}, {links: 100}, {links: 10, early: true}, {links: 100, early: true},
 			{links: 5, branch: true}, {links: 5, branch: true, serial: true}, {links: 5, branch: true, early: true},
@@ -60,7 +60,7 @@ func (l launches) time(b *testing.B, backend string) {
 
 // BenchmarkCopies times a step whose input is new each time.
 func BenchmarkCopies(b *testing.B) {
-	for _, backend := range suite.Backends {
+	for _, backend := range judge.Backends {
 		for _, n := range []int{small, 50_000, 5_000_000} {
 			b.Run(fmt.Sprint(backend, "/", n), func(b *testing.B) {
 				r, values := newRig(b, backend, gpu.Options{}), filled(n, 0)

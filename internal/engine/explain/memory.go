@@ -75,16 +75,13 @@ type block struct {
 }
 
 func drawMemory(r *Report) (m memoryPlan) {
-	p, sizes := r.Plan, map[plan.Space]int64{}
-	for _, b := range p.Buffers {
-		sizes[b.Space] += b.Bytes
-	}
+	p, sizes := r.Plan, r.Plan.Memory(r.Threads)
 	m.Uses = []use{
-		{Name: "weights", Colour: "product", Bytes: sizes[plan.Param] + sizes[plan.Constant]},
-		{Name: "packed weights", Colour: "other", Bytes: p.DerivedBytes},
-		{Name: "arena", Colour: "map", Bytes: p.ArenaBytes},
-		{Name: "threads' scratch", Colour: "reduce", Bytes: int64(r.Threads) * (p.LocalBytes + p.ScratchBytes())},
-		{Name: "inputs and outputs", Colour: "plain", Bytes: sizes[plan.Input] + sizes[plan.Output]},
+		{Name: "weights", Colour: "product", Bytes: sizes.Weights},
+		{Name: "packed weights", Colour: "other", Bytes: sizes.Derived},
+		{Name: "arena", Colour: "map", Bytes: sizes.Arena},
+		{Name: "threads' scratch", Colour: "reduce", Bytes: sizes.Scratch},
+		{Name: "inputs and outputs", Colour: "plain", Bytes: sizes.Data},
 	}
 	if r.Mode == "train" {
 		m.Uses[0].Name = "weights and the solver's state"

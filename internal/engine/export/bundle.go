@@ -14,7 +14,7 @@ import (
 	"github.com/latte/latte/internal/serve"
 )
 
-// This file writes bundles: C sources, libraries, weights and a manifest. Package artifact reads them.
+// This file writes bundles: C sources, libraries, weights and a manifest. Package serve reads them.
 
 // Contents is what goes into a bundle.
 type Contents struct {

@@ -1,4 +1,4 @@
-// Package export makes a bundle of a net: it plans the net's programs for each target, and has package bundler write them.
+// Package export makes a bundle of a net: it plans the net's programs for each target, and writes their code and weights.
 package export
 
 import (

@@ -1,4 +1,4 @@
-package suite
+package judge
 
 import (
 	"fmt"
@@ -8,20 +8,19 @@ import (
 
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/judge"
 )
 
 // maker builds a case.
 type maker struct {
 	*ir.Builder
 	t      testing.TB
-	values judge.Values
+	values Values
 	floats []*ir.Tensor // the inputs and parameters that have gradients
 }
 
 func (m *maker) random(role ir.Role, shape ...int) *ir.Tensor {
 	t := ir.NewTensor(role, fmt.Sprint("x", len(m.values)), m.Float(), shape...)
-	maps.Copy(m.values, judge.Random(uint64(len(m.values)), t))
+	maps.Copy(m.values, Random(uint64(len(m.values)), t))
 	m.floats = append(m.floats, t)
 	return t
 }
@@ -62,10 +61,10 @@ func (m *maker) output(tensors ...*ir.Tensor) {
 // differentiate outputs y, and a gradient for each random tensor made since the last call.
 func (m *maker) differentiate(y *ir.Tensor) {
 	m.output(y)
-	p, err := judge.WithGradients(m.Program(), y, m.floats)
+	p, err := WithGradients(m.Program(), y, m.floats)
 	if err != nil {
 		m.t.Fatal(err)
 	}
-	p.Outputs = slices.DeleteFunc(p.Outputs, func(o ir.Output) bool { return o.Name == judge.LossName })
+	p.Outputs = slices.DeleteFunc(p.Outputs, func(o ir.Output) bool { return o.Name == LossName })
 	*m.Program(), m.floats = *p, nil
 }

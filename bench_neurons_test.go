@@ -1,4 +1,4 @@
-package bench
+package latte_test
 
 import (
 	"path/filepath"
@@ -10,7 +10,7 @@ import (
 
 func loadNet(tb testing.TB, name string) *latte.Net {
 	tb.Helper()
-	net, err := latte.Load(filepath.Join("nets", name+".yaml"))
+	net, err := latte.Load(filepath.Join("bench", "nets", name+".yaml"))
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -1,6 +1,6 @@
 //go:build install
 
-package suite
+package judge
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package bench
+package latte_test
 
 import (
 	"fmt"
@@ -21,8 +21,8 @@ func deepNet(tb testing.TB, blocks int) string {
 	return testenv.Write(tb, tb.TempDir(), "net.yaml", text.String())
 }
 
-// tableNet returns a net that trains for an epoch on a table of so many rows.
-func tableNet(tb testing.TB, rows int) string {
+// longTableNet returns a net that trains for an epoch on a table of so many rows.
+func longTableNet(tb testing.TB, rows int) string {
 	var table strings.Builder
 	table.WriteString("a,b,kind\n")
 	for row := range rows {
@@ -38,32 +38,25 @@ data: {train: {x: {file: rows.csv, columns: [a, b], standardize: true}, kind: {f
 `)
 }
 
-func succeed(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
-
 // buildNet reads a net, and takes it as far as loaded kernels.
 func buildNet(tb testing.TB, path string, mode latte.Mode) *latte.Summary {
 	net, err := latte.Load(path)
-	succeed(tb, err)
+	ok(tb, err)
 	summary, err := net.Build(tb.Context(), mode)
-	succeed(tb, err)
-	succeed(tb, net.Close())
+	ok(tb, err)
+	ok(tb, net.Close())
 	return summary
 }
 
 func trainNet(tb testing.TB, path string) {
 	net, err := latte.Load(path)
-	succeed(tb, err)
+	ok(tb, err)
 	trainer, err := net.NewTrainer(tb.Context())
-	succeed(tb, err)
+	ok(tb, err)
 	_, err = trainer.Fit(tb.Context())
-	succeed(tb, err)
-	succeed(tb, trainer.Close())
-	succeed(tb, net.Close())
+	ok(tb, err)
+	ok(tb, trainer.Close())
+	ok(tb, net.Close())
 }
 
 // counts is what some work costs, in anything but time.
@@ -111,7 +104,7 @@ func TestCostIsLinearInLayers(t *testing.T) {
 func TestCostIsLinearInRows(t *testing.T) {
 	t.Setenv("LATTE_CACHE_DIR", t.TempDir())
 	wantLinear(t, 20_000, func(rows int) counts {
-		path := tableNet(t, rows)
+		path := longTableNet(t, rows)
 		return allocations(func() { trainNet(t, path) })
 	})
 }
@@ -132,7 +125,7 @@ func BenchmarkLayers(b *testing.B) {
 func BenchmarkRows(b *testing.B) {
 	for _, rows := range []int{10_000, 100_000, 1_000_000} {
 		b.Run(fmt.Sprint(rows), func(b *testing.B) {
-			path := tableNet(b, rows)
+			path := longTableNet(b, rows)
 			perUnit(b, rows, "ns/row", func() { trainNet(b, path) })
 		})
 	}

@@ -1,4 +1,4 @@
-package suite
+package judge
 
 import (
 	"github.com/latte/latte/internal/frontend/ops"

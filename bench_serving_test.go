@@ -1,4 +1,4 @@
-package bench
+package latte_test
 
 import (
 	"fmt"

@@ -1,0 +1,42 @@
+package judge
+
+import (
+	"testing"
+
+	"github.com/latte/latte/internal/ir"
+)
+
+// Case is one of the suite of programs that every back end must get right, with values for its inputs and parameters.
+type Case struct {
+	Name  string
+	build func(m *maker)
+}
+
+// Build returns the case's program in a float type.
+func (c Case) Build(t testing.TB, float ir.DType) (*ir.Program, Values) {
+	t.Helper()
+	m := &maker{t: t, Builder: ir.NewBuilder(&ir.Program{}, float), values: Values{}}
+	c.build(m)
+	return m.Program(), m.values
+}
+
+// Tolerance is how far results in a float type may be from the evaluator's; see array.Distance.
+func Tolerance(float ir.DType) float64 {
+	if float == ir.F64 {
+		return 1e-11
+	}
+	return 1e-4
+}
+
+// RunCases checks each case on the machine, as a subtest.
+func RunCases(t *testing.T, m Machine, float ir.DType, cases []Case) {
+	t.Helper()
+	for _, c := range cases {
+		t.Run(c.Name, func(t *testing.T) {
+			p, values := c.Build(t, float)
+			if err := m.Agree(p, values, Tolerance(float)); err != nil {
+				t.Errorf("%v\n%s", err, p)
+			}
+		})
+	}
+}
