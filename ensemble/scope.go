@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/latte/latte/internal/frontend"
 	internalir "github.com/latte/latte/internal/ir"
@@ -122,11 +123,23 @@ func (s *Scope) tied(name string, shape []int) *ir.Tensor {
 			s.fail("tie: %s has shape %v, but %s has shape %v", name, shape, owner.Tensor.Name(), owner.Tensor.Shape())
 		default:
 			params[s.node.name+"."+name] = owner // Later layers may tie to either name.
+			s.warnOverruled(name, owner)
 			return owner.Tensor
 		}
 		break
 	}
 	return nil
+}
+
+// warnOverruled notes the layer's rules that would change a tied weight, which is trained by its owner's.
+func (s *Scope) warnOverruled(name string, owner *frontend.Param) {
+	for _, r := range s.node.rules {
+		if p := *owner; matches(r.pattern, name) && r.apply(&p) == nil && (p.Trained != owner.Trained || p.Rate != owner.Rate || p.Decay != owner.Decay) {
+			s.lowering.graph.Warnings = append(s.lowering.graph.Warnings, fmt.Sprintf(
+				"%slayer %q: `%s` has no effect on its %s, which is tied to %s: set it on the layer that owns that",
+				strings.TrimPrefix(s.node.position+": ", ": "), s.node.name, r.key, name, owner.Tensor.Name()))
+		}
+	}
 }
 
 // applyRules lets the net override what the layer said about its parameters.

@@ -111,9 +111,20 @@ func (s *Set) ItemShape(i int) []int { return s.feeds[i].Shape }
 func (s *Set) Dropped() int { return len(s.dropped) }
 
 // FirstDropped names the file and line of the first row that was left out. There must be one.
-func (s *Set) FirstDropped() string {
+func (s *Set) FirstDropped() string { return s.firstToDrop().place(s.dropped[0]) }
+
+func (s *Set) firstToDrop() *feed {
 	lacksIt := func(f *feed) bool { return len(f.dropped) > 0 && f.dropped[0] == s.dropped[0] }
-	return s.feeds[slices.IndexFunc(s.feeds, lacksIt)].place(s.dropped[0])
+	return s.feeds[slices.IndexFunc(s.feeds, lacksIt)]
+}
+
+// DescribeDropped says how many rows were left out, and why. There must be one.
+func (s *Set) DescribeDropped() string {
+	why := "rows lack a value"
+	if s.firstToDrop().folder != nil {
+		why = "pictures cannot be read"
+	}
+	return fmt.Sprintf("%d of %d %s, and are left out; the first is %s", s.Dropped(), s.Dropped()+s.len, why, s.FirstDropped())
 }
 
 // Learned returns the label names, columns and scaling in use.

@@ -6,6 +6,7 @@ import (
 	"image"
 	"image/png"
 	"math"
+	"os"
 	"path/filepath"
 	"reflect"
 	"runtime"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/format"
 	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/ir"
 )
@@ -203,8 +205,59 @@ func TestFolderOfPictures(t *testing.T) {
 		if s, err = Open([]Input{pictures}, nil); err == nil {
 			_, err = s.All()
 		}
-		testenv.WantError(t, err, "z.jpg: not a PNG or JPEG")
+		testenv.WantError(t, err, "z.jpg: not a PNG, JPEG", "missing: drop")
+
+		testenv.Write(t, dir, "cat/a.png", "")
+		pictures.Source.Missing = "drop"
+		s = open(t, nil, pictures, classes)
+		wantAll(t, s, []float64{20, 19, 18, 20, 19, 18, 30, 29, 28, 30, 29, 28}, []float64{0, 1})
+		if got, want := s.DescribeDropped(), "2 of 4 pictures cannot be read, and are left out; the first is "+dir+"/cat/a.png"; got != want {
+			t.Errorf("got %q", got)
+		}
 	}
+}
+
+func TestFolderOfMixedDepthsAndNames(t *testing.T) {
+	defer func(kept int) { keptPictures = kept }(keptPictures)
+	var deep bytes.Buffer
+	if err := png.Encode(&deep, &image.Gray16{Pix: []uint8{1, 0}, Stride: 2, Rect: image.Rect(0, 0, 1, 1)}); err != nil {
+		t.Fatal(err)
+	}
+	dir := t.TempDir()
+	writePicture(t, dir, "cat/a", 1, 20)
+	testenv.Write(t, dir, "cat/b.jfif", deep.Bytes())
+	for _, keptPictures = range []int{0, 1000} {
+		wantAll(t, open(t, nil, Input{"x", []int{1, 1}, ir.F32, Source{File: dir}}), []float64{20, 256.0 / 257})
+		wantAll(t, open(t, nil, Input{"x", []int{1, 2}, ir.I32, Source{File: dir}}), []float64{20, 20, 256, 256})
+	}
+}
+
+func TestValuesPastFloat32(t *testing.T) {
+	table := testenv.Write(t, t.TempDir(), "t.csv", "a\n1\n-1e39\n")
+	_, err := Open([]Input{{"x", nil, ir.F32, Source{File: table}}}, nil)
+	testenv.WantError(t, err, "t.csv:3: -1e+39 is too large for float32")
+	wantAll(t, open(t, nil, Input{"x", nil, ir.F32, Source{File: table, Scale: []float64{1e-39}}}), []float64{0, -1})
+	wantAll(t, open(t, nil, Input{"x", nil, ir.F64, Source{File: table}}), []float64{1, -1e39})
+	_, err = open(t, nil, Input{"x", nil, ir.F32, inMemory([]float64{math.Inf(1), 1e39}, 2)}).All()
+	testenv.WantError(t, err, "row 1: 1e+39 is too large")
+}
+
+func TestDataThatShrinks(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "x.npy")
+	if err := format.WriteNPYFile(path, array.New(ir.F32, 8, 4096)); err != nil {
+		t.Fatal(err)
+	}
+	s := open(t, nil, Input{"x", []int{4096}, ir.F32, Source{File: path}})
+	batches, err := s.Train(t.Context(), Order{Batch: 2})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer batches.Close()
+	err = os.Truncate(path, 200)
+	for step := 0; err == nil && step <= buffers; step++ {
+		_, err = batches.Next()
+	}
+	testenv.WantError(t, err, `input "x"`, "x.npy: the file changed")
 }
 
 func TestPenguins(t *testing.T) {

@@ -146,7 +146,12 @@ func squeeze(shape []int) []int {
 // prepare does what needs to know which rows are used.
 func (f *feed) prepare(s *Set) error {
 	if f.DType.IsFloat() {
-		return f.prepareScaling(s)
+		if err := f.prepareScaling(s); err != nil || f.kind != format.Table || !f.mayOverflow() {
+			return err
+		}
+		// A table has just been read whole, so its mistakes need not wait for their batch.
+		scratch := array.New(f.DType, f.itemLen)
+		return f.eachItem(s, func(row int, item array.Array) error { return f.put(scratch, 0, item, row) })
 	}
 	if f.stored.DType == f.DType {
 		return nil
@@ -177,31 +182,50 @@ func (f *feed) prefetch(rows []int) {
 	}
 }
 
-func (f *feed) eachItem(s *Set, visit func(row int, item array.Array) error) error {
-	for i := range s.len {
-		item, err := f.item(s.row(i))
-		if err == nil {
-			err = visit(s.row(i), item)
-		}
-		if err != nil {
-			return err
-		}
+// guard calls read, which may read stored, and fails if the file has changed under that.
+func (f *feed) guard(read func() error) error {
+	if f.file == nil {
+		return read()
 	}
-	return nil
+	return f.file.Guard(read)
+}
+
+func (f *feed) eachItem(s *Set, visit func(row int, item array.Array) error) error {
+	return f.guard(func() error {
+		for i := range s.len {
+			item, err := f.item(s.row(i))
+			if err == nil {
+				err = visit(s.row(i), item)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (f *feed) gather(to array.Array, rows []int) error {
 	if f.stored.Data == nil {
 		return f.gatherPictures(to, rows)
 	}
-	for i, row := range rows {
-		f.put(to, i, array.Array{DType: f.stored.DType, Data: f.storedRow(row)})
-	}
-	return nil
+	return f.guard(func() error {
+		for i, row := range rows {
+			if err := f.put(to, i, array.Array{DType: f.stored.DType, Data: f.storedRow(row)}, row); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
-// put makes item the ith of a batch.
-func (f *feed) put(batch array.Array, i int, item array.Array) {
+// put makes item, which is that row of the file, the ith of a batch.
+func (f *feed) put(batch array.Array, i int, item array.Array, row int) error {
 	size := f.itemLen * f.DType.Size()
-	convert(array.Array{DType: f.DType, Data: batch.Data[i*size:][:size]}, item, f.scaling)
+	to := array.Array{DType: f.DType, Data: batch.Data[i*size:][:size]}
+	convert(to, item, f.scaling)
+	if f.mayOverflow() {
+		return f.checkOverflow(to, item, row)
+	}
+	return nil
 }

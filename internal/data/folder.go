@@ -2,6 +2,7 @@ package data
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,15 +25,15 @@ var keptPictures = 1 << 30
 // maxFolderDepth bounds the search for pictures below a class's folder.
 const maxFolderDepth = 8
 
-var pictureExtensions = []string{".png", ".jpg", ".jpeg"}
-
 // folder is a folder with a folder of pictures for each class.
 type folder struct {
 	paths   []string // sorted by class, then by name
 	classes []string // for each path
 	options format.ImageOptions
 	shape   []int // of every picture
-	store   storage.Spill
+	// unreadable, unless it is nil, marks the pictures to leave out.
+	unreadable []bool
+	store      storage.Spill
 }
 
 // loadFolder gives class numbers to an integer input with items of one value, and pictures to any other.
@@ -44,18 +45,28 @@ func (f *feed) loadFolder() (err error) {
 	if !f.DType.IsFloat() && len(squeeze(f.Shape)) == 0 {
 		return f.loadClasses()
 	}
-	f.folder.options = f.imageOptions()
-	first, err := f.folder.picture(0)
+	d := f.folder
+	d.options = f.imageOptions()
+	if f.Source.Missing == dropMissing {
+		d.unreadable = make([]bool, len(d.paths))
+	}
+	first, err := d.first()
 	if err != nil {
 		return err
 	}
-	f.folder.shape = first.Shape
-	f.stored = array.Array{DType: ir.U8, Shape: append([]int{len(f.folder.paths)}, first.Shape...)}
-	if f.stored.Len() > keptPictures {
-		return nil
+	d.shape = first.Shape
+	f.stored = array.Array{DType: first.DType, Shape: append([]int{len(d.paths)}, first.Shape...)}
+	err = d.decodeAll(&f.stored)
+	if deeper, ok := errors.AsType[deeperError](err); ok {
+		f.stored.DType = deeper.dtype
+		err = errors.Join(d.store.Close(), d.decodeAll(&f.stored))
 	}
-	f.stored.Data, err = f.folder.decodeAll(len(first.Data))
-	f.mapped = f.folder.store.Holds(f.stored.Data)
+	for row, unreadable := range d.unreadable {
+		if unreadable {
+			f.dropped = append(f.dropped, row)
+		}
+	}
+	f.mapped = d.store.Holds(f.stored.Data)
 	return err
 }
 
@@ -93,7 +104,7 @@ func listFolder(root string) (*folder, error) {
 		}
 	}
 	if len(d.paths) == 0 {
-		return nil, fmt.Errorf("%s: no pictures found: it needs a folder for each class, with .png or .jpg files in it", root)
+		return nil, fmt.Errorf("%s: no pictures found: it needs a folder for each class, with pictures in it", root)
 	}
 	return d, nil
 }
@@ -107,7 +118,7 @@ func (d *folder) addPictures(dir, class string, depth int) error {
 		path := filepath.Join(dir, entries[i].Name())
 		if entries[i].IsDir() {
 			err = d.addPictures(path, class, depth-1)
-		} else if slices.Contains(pictureExtensions, strings.ToLower(filepath.Ext(path))) {
+		} else if format.IsPicture(path) {
 			d.paths, d.classes = append(d.paths, path), append(d.classes, class)
 		}
 	}
@@ -122,13 +133,47 @@ func visibleEntries(dir string) ([]os.DirEntry, error) {
 	}), err
 }
 
-func (d *folder) picture(row int) (array.Array, error) {
-	file, err := storage.MapFile(d.paths[row])
-	if err != nil {
-		return array.Array{}, err
+// unreadableError is about a picture's file, and not about what the net asks of it.
+type unreadableError struct{ error }
+
+// deeperError says that a picture has more bits than those before it, and so needs another type.
+type deeperError struct {
+	error
+	dtype ir.DType
+}
+
+// first returns the first picture that is not left out.
+func (d *folder) first() (array.Array, error) {
+	for row := range d.paths {
+		if picture, err := d.try(row); err != nil || picture.Data != nil {
+			return picture, err
+		}
 	}
-	defer func() { _ = file.Close() }()
-	pixels, err := format.DecodeImage(file.Bytes(), d.options)
+	_, err := d.picture(0)
+	return array.Array{}, fmt.Errorf("%w; no other picture can be read either", err)
+}
+
+// try is picture while the set is being opened. A picture that is left out has no Data.
+func (d *folder) try(row int) (array.Array, error) {
+	picture, err := d.picture(row)
+	if _, unreadable := errors.AsType[unreadableError](err); unreadable && d.unreadable != nil {
+		d.unreadable[row], err = true, nil
+	}
+	return picture, err
+}
+
+func (d *folder) picture(row int) (array.Array, error) {
+	var decoded *format.Image
+	file, err := storage.ReadMapped(d.paths[row], func(content []byte) (err error) {
+		decoded, err = format.DecodeImage(content)
+		return err
+	})
+	if err = errors.Join(err, file.Close()); err != nil && d.unreadable == nil {
+		return array.Array{}, fmt.Errorf("%w; `missing: drop` leaves such pictures out", err)
+	} else if err != nil {
+		return array.Array{}, unreadableError{err}
+	}
+	pixels, err := decoded.Array(d.options)
 	if err != nil {
 		return array.Array{}, fmt.Errorf("%s: %w", d.paths[row], err)
 	}
@@ -139,35 +184,47 @@ func (d *folder) picture(row int) (array.Array, error) {
 	return pixels, nil
 }
 
-// decodeAll returns the pixels of every picture, each of which has size bytes.
-func (d *folder) decodeAll(size int) ([]byte, error) {
+// decodeAll gives all, whose type and shape are set, the pixels of every picture, unless they are too many to keep.
+// Even then it has to try each one if some may be left out, since the rows of a step depend on which.
+func (d *folder) decodeAll(all *array.Array) (err error) {
 	const chunkSize = 16 << 20
+	size := all.Len() / len(d.paths) * all.DType.Size()
+	if len(d.paths)*size > keptPictures {
+		return inParallel(len(d.unreadable), func(row int) error { _, err := d.try(row); return err })
+	}
 	w := d.store.Create(len(d.paths) * size)
 	perChunk := min(len(d.paths), max(chunkSize/size, runtime.GOMAXPROCS(0)))
 	chunk := make([]byte, perChunk*size)
 	for start := 0; start < len(d.paths) && w.Err() == nil; start += perChunk {
 		count := min(perChunk, len(d.paths)-start)
 		err := inParallel(count, func(i int) error {
-			picture, err := d.picture(start + i)
-			copy(chunk[i*size:], picture.Data)
+			picture, err := d.try(start + i)
+			switch {
+			case picture.Data == nil:
+			case picture.DType.Size() > all.DType.Size():
+				return deeperError{errors.New("the pictures differ in depth"), picture.DType}
+			default:
+				copy(chunk[i*size:], picture.Convert(all.DType).Data)
+			}
 			return err
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		_, _ = w.Write(chunk[:count*size])
 	}
-	return w.Finish()
+	all.Data, err = w.Finish()
+	return err
 }
 
 // gatherPictures is gather for pictures that are not kept.
 func (f *feed) gatherPictures(to array.Array, rows []int) error {
 	return inParallel(len(rows), func(i int) error {
 		picture, err := f.folder.picture(rows[i])
-		if err == nil {
-			f.put(to, i, picture)
+		if err != nil {
+			return err
 		}
-		return err
+		return f.put(to, i, picture, rows[i])
 	})
 }
 

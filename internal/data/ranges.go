@@ -29,6 +29,18 @@ func (f *feed) checkRange(s *Set, lo, hi float64) error {
 	})
 }
 
+func (f *feed) mayOverflow() bool { return f.stored.DType == ir.F64 && f.DType == ir.F32 }
+
+// checkOverflow refuses a finite value of an item that became infinite when it was converted.
+func (f *feed) checkOverflow(converted, item array.Array, row int) error {
+	for i, v := range array.View[float32](converted) {
+		if math.IsInf(float64(v), 0) && !math.IsInf(item.At(i), 0) {
+			return fmt.Errorf("%s: %g is too large for float32, which ends at %.2g: correct it, or set `scale`", f.place(row), item.At(i), math.MaxFloat32)
+		}
+	}
+	return nil
+}
+
 func (f *feed) describe(v float64) string {
 	number := strconv.FormatFloat(v, 'f', -1, 64)
 	if labels := f.encoding.Labels; v >= 0 && v < float64(len(labels)) {

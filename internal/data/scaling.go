@@ -34,7 +34,7 @@ func (f *feed) channels() (count, run int) {
 // prepareScaling scales as the source says, and in what it leaves out as the training data was.
 func (f *feed) prepareScaling(s *Set) error {
 	source, e := &f.Source, &f.encoding
-	floats := f.kind != format.Table && f.stored.DType.IsFloat()
+	floats := f.kind != format.Table && f.kind != format.Picture && f.stored.DType.IsFloat()
 	if !source.Scales() && (!e.Scales() || floats && !e.ScalesFloats) {
 		return nil
 	}

@@ -47,6 +47,9 @@ type Source struct {
 	BGR    bool `yaml:"bgr,omitempty" json:"bgr,omitempty"`
 }
 
+// dropMissing is the one value of Missing that a folder of pictures takes too. It leaves out those that cannot be read.
+const dropMissing = "drop"
+
 // Scales reports whether the source asks for any scaling.
 func (s *Source) Scales() bool {
 	return len(s.Scale)+len(s.Mean)+len(s.Std) > 0 || s.Standardize
@@ -79,7 +82,7 @@ func (s *Source) checkKind(kind format.Kind) error {
 		{"key", s.Key != "", format.Archive},
 		{"columns", len(s.Columns) > 0, format.Table},
 		{"one_hot", len(s.OneHot) > 0, format.Table},
-		{"missing", s.Missing != "", format.Table},
+		{"missing", s.Missing != "" && (kind != format.Picture || s.Missing != dropMissing), format.Table},
 		{"header", s.Header != nil, format.Table},
 		{"delimiter", s.Delimiter != "", format.Table},
 		{"decimal", s.Decimal != "", format.Table},
@@ -113,7 +116,7 @@ func (f *feed) formatOptions(all []Input) format.Options {
 
 // imageOptions reads the size and layout of a picture from the shape of an item.
 func (f *feed) imageOptions() format.ImageOptions {
-	o := format.ImageOptions{Resize: cmp.Or(f.Source.Resize, f.encoding.Resize), BGR: f.Source.BGR || f.encoding.BGR}
+	o := format.ImageOptions{Resize: cmp.Or(f.Source.Resize, f.encoding.Resize), BGR: f.Source.BGR || f.encoding.BGR, For: f.DType}
 	isChannels := func(n int) bool { return n == 1 || n == 3 || n == 4 }
 	var size [3]int
 	for axis, n := range f.Shape[:min(len(f.Shape), len(size))] {

@@ -164,7 +164,7 @@ func (j *Job) OpenData(split string, g *frontend.Graph, learned data.Learned) (*
 	}
 	j.warnAll(d.Warnings())
 	if d.Dropped() > 0 {
-		j.Warnf("data.%s: %d of %d rows lack a value, and are left out", split, d.Dropped(), d.Dropped()+d.Len())
+		j.Warnf("data.%s: %s", split, d.DescribeDropped())
 	}
 	return d, nil
 }

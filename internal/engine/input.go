@@ -96,8 +96,9 @@ func readArray(key, path string) (array.Array, error) {
 	if err != nil {
 		return array.Array{}, err
 	}
-	a := Clone(file.Array)
-	return a, file.Close()
+	var a array.Array
+	err = file.Guard(func() error { a = Clone(file.Array); return nil })
+	return a, errors.Join(err, file.Close())
 }
 
 // ownSource returns the net's own data for an input, if it has any.

@@ -56,6 +56,8 @@ type Graph struct {
 	Layers  []Layer
 	// Specialised names the inputs whose values, and not only shapes, the program was built for.
 	Specialised []string
+	// Warnings name settings of the model that have no effect.
+	Warnings []string
 }
 
 // Param is a weight or a running statistic. Its tensor's name is the name that it is stored under.

@@ -23,7 +23,7 @@ const (
 	Plain   Kind = "an array"             // npy, IDX
 	Archive Kind = "an archive of arrays" // npz, safetensors
 	Table   Kind = "a table"              // CSV
-	Picture Kind = "a picture"            // PNG, JPEG
+	Picture Kind = "a picture"            // PNG, JPEG, BMP, WebP, GIF
 )
 
 // Options holds the options of every kind of file. Those of other kinds are ignored.
@@ -53,13 +53,18 @@ func Open(path string, options Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := Decode(path, mapping.Bytes(), options)
-	if err != nil || !mapping.Holds(f.Array.Data) {
-		return f, errors.Join(err, mapping.Close())
+	f := &File{mapping: mapping}
+	if err := f.Guard(func() error { return f.decode(path, mapping.Bytes(), options) }); err != nil {
+		return nil, errors.Join(err, f.Close())
 	}
-	f.mapping = mapping
-	return f, nil
+	if !mapping.Holds(f.Array.Data) {
+		f.mapping, err = nil, mapping.Close()
+	}
+	return f, errors.Join(err, f.trim())
 }
+
+// Guard calls read, which may read the array. It fails if the file has changed under that: see [storage.Guard].
+func (f *File) Guard(read func() error) error { return storage.Guard(read, f.mapping) }
 
 // Close lets go of the file and of what was decoded from it.
 func (f *File) Close() error {
@@ -71,16 +76,15 @@ func (f *File) Close() error {
 func (f *File) Mapped() bool { return f.mapping != nil || f.store.Holds(f.Array.Data) }
 
 // KindOf returns the kind that Open would find, from a file's first bytes.
-func KindOf(path string) (Kind, error) {
-	mapping, err := storage.MapFile(path)
-	if err != nil {
-		return "", err
-	}
-	data := mapping.Bytes()
-	if isGzip(data) {
-		data = peekGzip(data, longestSignature)
-	}
-	return kindOf(data), mapping.Close()
+func KindOf(path string) (kind Kind, err error) {
+	mapping, err := storage.ReadMapped(path, func(data []byte) error {
+		if isGzip(data) {
+			data = peekGzip(data, longestSignature)
+		}
+		kind = kindOf(data)
+		return nil
+	})
+	return kind, errors.Join(err, mapping.Close())
 }
 
 const longestSignature = 16
@@ -103,10 +107,15 @@ func Decode(name string, data []byte, options Options) (*File, error) {
 	if err := f.decode(name, data, options); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
+	return f, f.trim()
+}
+
+// trim frees what only the decoding needed.
+func (f *File) trim() error {
 	if f.Table != nil {
-		return f, f.store.Retain(f.Table.Memory()...)
+		return f.store.Retain(f.Table.Memory()...)
 	}
-	return f, f.store.Retain(f.Array.Data)
+	return f.store.Retain(f.Array.Data)
 }
 
 func (f *File) decode(name string, data []byte, options Options) (err error) {
@@ -121,8 +130,7 @@ func (f *File) decode(name string, data []byte, options Options) (err error) {
 	case Archive:
 		f.Array, err = decodeArchive(&f.store, data, options)
 	case Picture:
-		f.Array, err = DecodeImage(data, options.Image)
-		f.Array.Shape = slices.Insert(f.Array.Shape, 0, 1)
+		f.Array, err = decodePicture(data, options.Image)
 	case Table:
 		if err = checkMayBeTable(name, data); err == nil {
 			return f.decodeTable(name, data, options.CSV)
@@ -146,6 +154,16 @@ func decodePlain(store *storage.Spill, data []byte) (array.Array, error) {
 		return decodeNPYIn(store, data)
 	}
 	return decodeIDX(store, data)
+}
+
+func decodePicture(data []byte, o ImageOptions) (array.Array, error) {
+	picture, err := DecodeImage(data)
+	if err != nil {
+		return array.Array{}, err
+	}
+	a, err := picture.Array(o)
+	a.Shape = slices.Insert(a.Shape, 0, 1)
+	return a, err
 }
 
 type archive interface {
@@ -175,25 +193,27 @@ func decodeArchive(store *storage.Spill, data []byte, options Options) (array.Ar
 	return z.ArrayIn(store, key)
 }
 
-var binaryExtensions = []string{".npy", ".npz", ".idx", ".safetensors", ".png", ".jpg", ".jpeg"}
+var binaryExtensions = []string{".npy", ".npz", ".idx", ".safetensors"}
 
-var otherPictures = []string{".avif", ".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp"}
+var otherPictures = []string{".avif", ".heic", ".tif", ".tiff"}
+
+func extensionOf(name string) string { return strings.ToLower(filepath.Ext(name)) }
 
 // checkMayBeTable keeps a damaged binary file from being reported as a bad table.
 func checkMayBeTable(name string, data []byte) error {
-	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
+	extension := extensionOf(strings.TrimSuffix(strings.ToLower(name), ".gz"))
 	start := string(data[:min(len(data), 512)])
 	switch {
 	case len(data) == 0:
 		return errors.New("the file is empty")
 	case strings.HasPrefix(start, "version https://git-lfs"):
 		return errors.New("the file is only a Git LFS pointer: run `git lfs pull`")
-	case slices.Contains(binaryExtensions, extension):
+	case slices.Contains(binaryExtensions, extension), slices.Contains(pictureExtensions, extension):
 		return fmt.Errorf("the file does not start as a %s file does", extension)
 	case slices.Contains(otherPictures, extension):
 		return fmt.Errorf("%s pictures are not read: convert it to PNG or JPEG", extension)
 	case strings.Contains(start, "\x00\x00\x00"):
-		return errors.New("unknown format: use npy, npz, safetensors, IDX, CSV, PNG or JPEG")
+		return errors.New("unknown format: use npy, npz, safetensors, IDX, CSV, " + pictureFormats)
 	}
 	return nil
 }

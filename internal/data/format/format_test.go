@@ -29,7 +29,7 @@ func TestContentDecides(t *testing.T) {
 	}
 	for content, kind := range map[string]Kind{
 		plain.String(): Plain, "\x00\x00\x08\x01\x00\x00\x00\x02\x03\x04": Plain, archive.String(): Archive,
-		pack(t, "3\n4\n"): Table, pack(t, archive.String()): Archive,
+		pack(t, "3\n4\n"): Table, pack(t, "BMI at rest\n3\n4\n"): Table, pack(t, archive.String()): Archive,
 	} {
 		path := testenv.Write(t, t.TempDir(), "data", content)
 		if got, err := KindOf(path); got != kind {
@@ -55,8 +55,8 @@ func TestErrors(t *testing.T) {
 		{"a.csv", "", "is empty"},
 		{"a.npy", "<html>", "does not start as a .npy file does"},
 		{"a.npy", "version https://git-lfs", "Git LFS pointer"},
-		{"a.bin", "BM\x00\x00\x00", "unknown format"},
-		{"a.GIF", "GIF89a\x10\x00", "convert it to PNG or JPEG"},
+		{"a.bin", "XY\x00\x00\x00", "unknown format"},
+		{"a.TIF", "II*\x00", "convert it to PNG or JPEG"},
 		{"a.gz", "\x1f\x8b\x08\x00", "truncated"},
 	} {
 		path := testenv.Write(t, t.TempDir(), c[0], c[1])

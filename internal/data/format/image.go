@@ -6,9 +6,15 @@ import (
 	"fmt"
 	"image"
 	"image/color"
+	_ "image/gif"  // Registers its decoder.
 	_ "image/jpeg" // Registers its decoder.
 	_ "image/png"  // Registers its decoder.
 	"io"
+	"slices"
+	"strings"
+
+	_ "golang.org/x/image/bmp"  // Registers its decoder.
+	_ "golang.org/x/image/webp" // Registers its decoder.
 
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/ir"
@@ -36,112 +42,130 @@ type ImageOptions struct {
 	BGR bool
 	// ChannelsLast gives [height, width, channels].
 	ChannelsLast bool
+	// For is the type of the input that the picture feeds: see [Image.Array].
+	For ir.DType
 }
 
-// isImage reports whether data starts as a PNG or JPEG file does.
+// Image is a decoded picture: of an animation, the first frame.
+type Image struct {
+	stored image.Image
+	format string // as package image names it
+	turn   orientation
+}
+
+const pictureFormats = "PNG, JPEG, BMP, WebP or GIF"
+
+var pictureExtensions = []string{".png", ".jpg", ".jpeg", ".bmp", ".webp", ".gif"}
+
+// IsPicture reports whether the file at path is named as a picture, or else starts as one.
+func IsPicture(path string) bool {
+	if slices.Contains(pictureExtensions, extensionOf(path)) {
+		return true
+	}
+	kind, _ := KindOf(path)
+	return kind == Picture && extensionOf(path) != ".gz"
+}
+
+// isImage reports whether data starts as a picture that some decoder knows.
 func isImage(data []byte) bool {
-	return bytes.HasPrefix(data, []byte("\x89PNG\r\n\x1a\n")) || bytes.HasPrefix(data, []byte(jpegStart+"\xff"))
+	_, format, _ := image.DecodeConfig(bytes.NewReader(data[:min(len(data), longestSignature)]))
+	return format != ""
 }
 
-// DecodeImage returns a picture, turned upright, as uint8 of shape [channels, height, width].
-func DecodeImage(data []byte, o ImageOptions) (array.Array, error) {
-	if !isImage(data) {
-		return array.Array{}, errors.New("not a PNG or JPEG picture")
-	}
-	picture, err := decodeWithinLimits(data)
+// DecodeImage decodes a picture in the format that its content shows. The result shares no memory with data.
+func DecodeImage(data []byte) (*Image, error) {
+	config, format, err := image.DecodeConfig(bytes.NewReader(data))
 	if err != nil {
-		return array.Array{}, err
-	}
-	if o.Channels == 0 {
-		o.Channels = 3
-		if model := picture.ColorModel(); model == color.GrayModel || model == color.Gray16Model {
-			o.Channels = 1
-		}
-	}
-	if o.Channels != 1 && o.Channels != 3 && o.Channels != 4 {
-		return array.Array{}, fmt.Errorf("a picture gives 1, 3 or 4 channels, not %d", o.Channels)
-	}
-	planes := splitPlanes(picture, o, orientationOf(data))
-	rows, columns, err := o.samplings(planes.Shape[1], planes.Shape[2])
-	if err != nil {
-		return array.Array{}, err
-	}
-	return resize(planes, rows, columns, o.ChannelsLast), nil
-}
-
-func decodeWithinLimits(data []byte) (image.Image, error) {
-	config, _, err := image.DecodeConfig(bytes.NewReader(data))
-	if err != nil {
-		return nil, damagedImage(err)
+		return nil, undecodable(data, format, err)
 	}
 	limit := min(maxPixels, max(smallPixels, maxPixelsPerByte*len(data)))
 	if pixels := config.Width * config.Height; max(config.Width, config.Height) > maxSide || pixels > limit || pixels == 0 {
 		return nil, fmt.Errorf("the picture is %dx%d, and the limits for a file of this size are 1 to %d pixels, and %d a side",
 			config.Width, config.Height, limit, maxSide)
 	}
-	picture, _, err := image.Decode(bytes.NewReader(data))
+	stored, _, err := image.Decode(bytes.NewReader(data))
 	if err != nil {
-		return nil, damagedImage(err)
+		return nil, undecodable(data, format, err)
 	}
-	return picture, nil
+	if frame, ok := stored.(*image.Paletted); ok {
+		stored = onCanvas(frame, image.Rect(0, 0, config.Width, config.Height))
+	}
+	return &Image{stored, format, orientationOf(data, format)}, nil
 }
 
-func damagedImage(err error) error {
-	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+// undecodable passes no judgement on a whole file, since the decoders reject some that are sound: progressive
+// JPEGs with restart markers, webcams' frames that leave out the Huffman tables, and run-length BMPs.
+func undecodable(data []byte, format string, err error) error {
+	const endOfJPEG = "\xff\xd9"
+	switch ended := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF); {
+	case format == "":
+		return errors.New("not a " + pictureFormats + " picture")
+	case ended && !bytes.HasSuffix(data, []byte(endOfJPEG)):
 		return errors.New("truncated: the picture ends early")
 	}
-	return fmt.Errorf("the picture is damaged or of an unsupported kind: %w", err)
+	return fmt.Errorf("the %s decoder cannot read the picture (%s): if other programs can, save it again as PNG or baseline JPEG",
+		strings.ToUpper(format), strings.TrimPrefix(err.Error(), "invalid JPEG format: "))
 }
 
-// splitPlanes returns the wanted channels of a picture at its own size.
-func splitPlanes(picture image.Image, o ImageOptions, turn orientation) array.Array {
-	bounds := picture.Bounds()
-	height, width := bounds.Dy(), bounds.Dx()
-	if turn.transpose {
-		height, width = width, height
+// onCanvas gives a GIF's frame, which may be smaller, the size of the picture.
+func onCanvas(frame *image.Paletted, bounds image.Rectangle) *image.Paletted {
+	if frame.Rect == bounds {
+		return frame
 	}
-	planes, pixel := array.New(ir.U8, o.Channels, height, width), pixelReader(picture)
-	for y := range bounds.Dy() {
-		for x := range bounds.Dx() {
-			c := pixel(bounds.Min.X+x, bounds.Min.Y+y)
-			values := [4]uint8{c.R, c.G, c.B, c.A}
-			if o.Channels == 1 {
-				values[0] = luma(c)
-			} else if o.BGR {
-				values[0], values[2] = c.B, c.R
-			}
-			at := turn.offset(y, x, height, width)
-			for channel, v := range values[:o.Channels] {
-				planes.Data[channel*height*width+at] = v
-			}
-		}
+	canvas := image.NewPaletted(bounds, frame.Palette)
+	for y := frame.Rect.Min.Y; y < frame.Rect.Max.Y; y++ {
+		copy(canvas.Pix[canvas.PixOffset(frame.Rect.Min.X, y):], frame.Pix[frame.PixOffset(frame.Rect.Min.X, y):][:frame.Rect.Dx()])
 	}
-	return planes
+	return canvas
 }
 
-// luma weighs the colours as ITU-R BT.601 does.
-func luma(c color.NRGBA) uint8 {
-	return uint8((299*int(c.R) + 587*int(c.G) + 114*int(c.B) + 500) / 1000)
+// size returns the height and width of the picture when it is upright.
+func (p *Image) size() (height, width int) {
+	size := p.stored.Bounds().Size()
+	if p.turn.transpose {
+		return size.X, size.Y
+	}
+	return size.Y, size.X
 }
 
-// pixelReader avoids an allocation per pixel for the common kinds of picture.
-func pixelReader(picture image.Image) func(x, y int) color.NRGBA {
-	switch p := picture.(type) {
-	case *image.NRGBA:
-		return p.NRGBAAt
-	case *image.RGBA: // The decoders use it only for opaque pictures.
-		return func(x, y int) color.NRGBA { return color.NRGBA(p.RGBAAt(x, y)) }
-	case *image.Gray:
-		return func(x, y int) color.NRGBA {
-			v := p.GrayAt(x, y).Y
-			return color.NRGBA{R: v, G: v, B: v, A: 0xff}
-		}
-	case *image.YCbCr:
-		return func(x, y int) color.NRGBA {
-			c := p.YCbCrAt(x, y)
-			r, g, b := color.YCbCrToRGB(c.Y, c.Cb, c.Cr)
-			return color.NRGBA{R: r, G: g, B: b, A: 0xff}
+// Array returns the picture, turned upright, with the shape [channels, height, width].
+//
+// It is uint8, unless 16 bits would be lost. Then a float input gets float32 on the same scale, 0 to 255, and
+// a wide integer input gets the stored numbers as int32. One channel for an integer input may be a mask of
+// classes: a palette gives its indices, and those, like a wide input's numbers, are resized without blending.
+func (p *Image) Array(o ImageOptions) (array.Array, error) {
+	paletted, _ := p.stored.(*image.Paletted)
+	indices := paletted != nil && !o.For.IsFloat() && o.Channels <= 1
+	if o.Channels == 0 {
+		o.Channels = 3
+		if model := p.stored.ColorModel(); indices || model == color.GrayModel || model == color.Gray16Model {
+			o.Channels = 1
 		}
 	}
-	return func(x, y int) color.NRGBA { return color.NRGBAModel.Convert(picture.At(x, y)).(color.NRGBA) }
+	if o.Channels != 1 && o.Channels != 3 && o.Channels != 4 {
+		return array.Array{}, fmt.Errorf("a picture gives 1, 3 or 4 channels, not %d", o.Channels)
+	}
+	rows, columns, err := o.samplings(p.size())
+	if err != nil {
+		return array.Array{}, err
+	}
+	wide := o.For == ir.I32 || o.For == ir.I64
+	if indices || wide && o.Channels == 1 {
+		rows.keepNearest()
+		columns.keepNearest()
+	}
+	r := resizer{rows, columns, o.ChannelsLast}
+	const perLevel = 0xffff / 0xff
+	switch deep := p.deepPixels(); {
+	case indices:
+		return resize(splitPlanes(p, func(x, y int) [4]uint8 { return grey(paletted.ColorIndexAt(x, y)) }, o), r, ir.U8, 1), nil
+	case deep == nil:
+		return resize(splitPlanes(p, p.pixels(), o), r, ir.U8, 1), nil
+	case wide:
+		return resize(splitPlanes(p, deep, o), r, ir.I32, 1), nil
+	case o.For.IsFloat():
+		return resize(splitPlanes(p, deep, o), r, ir.F32, perLevel), nil
+	default:
+		return resize(splitPlanes(p, deep, o), r, ir.U8, perLevel), nil
+	}
 }

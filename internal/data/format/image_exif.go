@@ -2,10 +2,9 @@ package format
 
 import (
 	"bytes"
-	"encoding/binary"
-)
 
-const jpegStart = "\xff\xd8"
+	"github.com/bep/imagemeta"
+)
 
 // orientation is how stored pixels are turned upright: first transposed, then flipped.
 type orientation struct{ transpose, flipX, flipY bool }
@@ -31,39 +30,19 @@ func (o orientation) offset(y, x, height, width int) int {
 	return y*width + x
 }
 
-// orientationOf reads what a camera noted in a JPEG file. A damaged note is ignored.
-func orientationOf(data []byte) orientation {
-	const app1, startOfScan = 0xe1, 0xda
-	rest, isJPEG := bytes.CutPrefix(data, []byte(jpegStart))
-	for isJPEG && len(rest) >= 4 && rest[0] == 0xff && rest[1] != startOfScan {
-		end := 2 + int(binary.BigEndian.Uint16(rest[2:]))
-		if end < 4 || end > len(rest) {
-			break
-		}
-		if tiff, ok := bytes.CutPrefix(rest[4:end], []byte("Exif\x00\x00")); ok && rest[1] == app1 {
-			return orientationInTIFF(tiff)
-		}
-		rest = rest[end:]
-	}
-	return orientation{}
-}
+var formatsWithExif = map[string]imagemeta.ImageFormat{"jpeg": imagemeta.JPEG, "png": imagemeta.PNG, "webp": imagemeta.WebP}
 
-func orientationInTIFF(tiff []byte) orientation {
-	const headerSize, entrySize, orientationTag = 8, 12, 0x0112
-	if len(tiff) < headerSize {
-		return orientation{}
-	}
-	var order binary.ByteOrder = binary.BigEndian
-	if tiff[0] == 'I' {
-		order = binary.LittleEndian
-	}
-	directory := tiff[min(int(order.Uint32(tiff[4:])), len(tiff)-2):]
-	entries := directory[2:]
-	for range min(int(order.Uint16(directory)), len(entries)/entrySize) {
-		if value := int(order.Uint16(entries[8:])); order.Uint16(entries) == orientationTag && value < len(orientations) {
-			return orientations[value]
-		}
-		entries = entries[entrySize:]
-	}
-	return orientation{}
+// orientationOf reads what a camera noted in a picture's file. A damaged note is ignored.
+func orientationOf(data []byte, format string) (turn orientation) {
+	_, _ = imagemeta.Decode(imagemeta.Options{
+		R: bytes.NewReader(data), ImageFormat: formatsWithExif[format], Sources: imagemeta.EXIF,
+		ShouldHandleTag: func(tag imagemeta.TagInfo) bool { return tag.Tag == "Orientation" && tag.Namespace == "IFD0" },
+		HandleTag: func(tag imagemeta.TagInfo) error {
+			if value, ok := tag.Value.(uint16); ok && int(value) < len(orientations) {
+				turn = orientations[value]
+			}
+			return imagemeta.ErrStopWalking
+		},
+	})
+	return turn
 }

@@ -68,40 +68,62 @@ func newSampling(from, full, kept int) sampling {
 	return windows
 }
 
-// resize blends source rows into one line, then samples along that line.
-func resize(planes array.Array, rows, columns sampling, channelsLast bool) array.Array {
-	channels, height, width := planes.Shape[0], planes.Shape[1], planes.Shape[2]
-	result := array.New(ir.U8, channels, len(rows), len(columns))
-	channelStride, pixelStride := len(rows)*len(columns), 1
-	if channelsLast {
-		result.Shape = []int{len(rows), len(columns), channels}
-		channelStride, pixelStride = 1, channels
+// keepNearest has each position take the one pixel that weighs most in it, and the later of two equals.
+func (s sampling) keepNearest() {
+	for i, w := range s {
+		nearest := 0
+		for k, weight := range w.weights {
+			if weight >= w.weights[nearest] {
+				nearest = k
+			}
+		}
+		s[i] = window{w.start + nearest, []float32{1}}
 	}
-	line := make([]float32, width)
-	for channel := range channels {
-		for y, row := range rows {
-			row.blendRows(line, planes.Data[channel*height*width:])
-			for x, column := range columns {
-				result.Data[channel*channelStride+(y*len(columns)+x)*pixelStride] = column.average(line)
+}
+
+// resizer says where the pixels of a result come from, and how they are laid out.
+type resizer struct {
+	rows, columns sampling
+	channelsLast  bool
+}
+
+// resize blends source rows into one line, then samples along that line. The result is in the given unit.
+func resize[T depth](p planes[T], r resizer, dtype ir.DType, unit float64) array.Array {
+	result := array.New(dtype, p.channels, len(r.rows), len(r.columns))
+	channelStride, pixelStride := len(r.rows)*len(r.columns), 1
+	if r.channelsLast {
+		result.Shape = []int{len(r.rows), len(r.columns), p.channels}
+		channelStride, pixelStride = 1, p.channels
+	}
+	var rounding float32
+	if !dtype.IsFloat() {
+		rounding = float32(unit / 2)
+	}
+	line := make([]float32, p.width)
+	for channel := range p.channels {
+		for y, row := range r.rows {
+			blendRows(line, row, p.values[channel*p.height*p.width:])
+			for x, column := range r.columns {
+				sum := rounding
+				for k, weight := range column.weights {
+					sum += weight * line[column.start+k]
+				}
+				if at := channel*channelStride + (y*len(r.columns)+x)*pixelStride; dtype == ir.U8 && unit == 1 {
+					result.Data[at] = uint8(sum) // The usual case, kept quick.
+				} else {
+					result.Set(at, float64(sum)/unit)
+				}
 			}
 		}
 	}
 	return result
 }
 
-func (w window) blendRows(line []float32, plane []uint8) {
+func blendRows[T depth](line []float32, w window, plane []T) {
 	clear(line)
 	for k, weight := range w.weights {
 		for x, v := range plane[(w.start+k)*len(line):][:len(line)] {
 			line[x] += weight * float32(v)
 		}
 	}
-}
-
-func (w window) average(line []float32) uint8 {
-	sum := float32(0.5)
-	for k, weight := range w.weights {
-		sum += weight * line[w.start+k]
-	}
-	return uint8(min(sum, math.MaxUint8))
 }

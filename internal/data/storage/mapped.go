@@ -4,6 +4,7 @@
 package storage
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"unsafe"
@@ -11,9 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Mapped is a mapped file. Another process may replace it by renaming, but must not truncate it.
+// Mapped is a file that is mapped read-only. Replacing it by a rename does it no harm, but its bytes follow
+// any write in place, and reading past a new end is a fault. So read them under a [Guard], and never in native code.
 type Mapped struct {
-	data []byte
+	data   []byte
+	file   *os.File
+	opened unix.Stat_t
 }
 
 // MapFile maps the regular file at path.
@@ -24,42 +28,38 @@ func MapFile(path string) (*Mapped, error) {
 	} else if err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s: is not a regular file", path)
 	}
-	f, err := os.Open(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = f.Close() }()
-	return Map(f)
+	return mapOpen(file)
 }
 
-// Map maps all of an open file, which may then be closed.
-func Map(f *os.File) (*Mapped, error) {
-	info, err := f.Stat()
+// mapOpen maps all of a file, and takes over the closing of it.
+func mapOpen(file *os.File) (*Mapped, error) {
+	f := &Mapped{file: file}
+	err := unix.Fstat(int(file.Fd()), &f.opened)
+	if err == nil && f.opened.Size > 0 {
+		f.data, err = unix.Mmap(int(file.Fd()), 0, int(f.opened.Size), unix.PROT_READ, unix.MAP_PRIVATE)
+	}
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(&os.PathError{Op: "map", Path: file.Name(), Err: err}, file.Close())
 	}
-	if info.Size() == 0 {
-		return &Mapped{}, nil
-	}
-	data, err := unix.Mmap(int(f.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE)
-	if err != nil {
-		return nil, &os.PathError{Op: "map", Path: f.Name(), Err: err}
-	}
-	return &Mapped{data: data}, nil
+	return f, nil
 }
 
 // Bytes returns the file's content, which is valid until Close and must not be written.
 func (f *Mapped) Bytes() []byte { return f.data }
 
-// Holds reports whether part is a non-empty piece of f.Bytes().
-func (f *Mapped) Holds(part []byte) bool {
-	return len(part) > 0 && f.offset(part) < uintptr(len(f.data))
+// Holds reports whether part is a non-empty piece of f.Bytes(). A nil f holds nothing.
+func (f *Mapped) Holds(part []byte) bool { return len(part) > 0 && f.covers(address(part)) }
+
+// covers relies on an address before the mapping wrapping round to a huge offset.
+func (f *Mapped) covers(at uintptr) bool {
+	return f != nil && at-address(f.data) < uintptr(len(f.data))
 }
 
-// offset wraps round to a huge number for memory that lies before the mapping.
-func (f *Mapped) offset(part []byte) uintptr {
-	return uintptr(unsafe.Pointer(unsafe.SliceData(part))) - uintptr(unsafe.Pointer(unsafe.SliceData(f.data)))
-}
+func address(part []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(part))) }
 
 // Release lets the pages under part leave the process's memory. They stay readable, and
 // come back from the file when touched. Memory that is not f's is left alone.
@@ -67,7 +67,7 @@ func (f *Mapped) Release(part []byte) {
 	if !f.Holds(part) {
 		return
 	}
-	start := int(f.offset(part))
+	start := int(address(part) - address(f.data))
 	_ = unix.Madvise(f.data[start-start%os.Getpagesize():start+len(part)], unix.MADV_DONTNEED) // Only a hint.
 }
 
@@ -80,11 +80,14 @@ func Prefetch(part []byte) {
 }
 
 // Close unmaps the file. It may be called again, and on nil.
-func (f *Mapped) Close() error {
-	if f == nil || f.data == nil {
+func (f *Mapped) Close() (err error) {
+	if f == nil || f.file == nil {
 		return nil
 	}
-	data := f.data
-	f.data = nil
-	return unix.Munmap(data)
+	if f.data != nil {
+		err = unix.Munmap(f.data)
+	}
+	err = errors.Join(err, f.file.Close())
+	*f = Mapped{}
+	return err
 }

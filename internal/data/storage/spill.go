@@ -107,17 +107,18 @@ func (w *SpillWriter) Finish() ([]byte, error) {
 	if w.err != nil || w.file == nil {
 		return w.heap, w.err
 	}
-	err := w.toFile.Flush()
+	name, err := w.file.Name(), w.toFile.Flush()
 	if err == nil {
-		w.mapping, err = Map(w.file)
+		w.mapping, err = mapOpen(w.file)
+		w.file = nil
 	}
 	if err != nil {
-		return nil, blameFolder(w.file.Name(), err)
+		return nil, blameFolder(name, err)
 	}
 	return w.mapping.Bytes(), nil
 }
 
-func (w *SpillWriter) holds(part []byte) bool { return w.mapping != nil && w.mapping.Holds(part) }
+func (w *SpillWriter) holds(part []byte) bool { return w.mapping.Holds(part) }
 
 // free leaves a result on the heap valid for those who hold it.
 func (w *SpillWriter) free() error {

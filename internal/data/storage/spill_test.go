@@ -45,14 +45,14 @@ func TestOnlyLargeResultsLeaveTheHeap(t *testing.T) {
 		expected, size int
 		onDisk         bool
 	}{{0, 0, false}, {0, 3, false}, {96, 96, false}, {96, 97, true}, {0, 5000, true}, {5000, 5000, true}, {5000, 1, true}} {
-		if w, _ := spilled(t, &s, c.expected, c.size); (w.file != nil) != c.onDisk {
-			t.Errorf("%+v: the file is %v", c, w.file)
+		if w, _ := spilled(t, &s, c.expected, c.size); (w.mapping != nil) != c.onDisk {
+			t.Errorf("%+v: the file is %v", c, w.mapping)
 		} else if c.onDisk {
-			if _, err := os.Stat(w.file.Name()); err == nil {
-				t.Errorf("%s still has its name", w.file.Name())
+			if _, err := os.Stat(w.mapping.file.Name()); err == nil {
+				t.Errorf("%s still has its name", w.mapping.file.Name())
 			}
 		}
-		if w, _ := spilled(t, nil, c.expected, c.size); w.file != nil {
+		if w, _ := spilled(t, nil, c.expected, c.size); w.mapping != nil {
 			t.Errorf("%+v: a nil store made a file", c)
 		}
 	}
@@ -65,10 +65,10 @@ func TestRetain(t *testing.T) {
 	kept, content := spilled(t, &s, 0, 10)
 	unfinished := s.Create(10)
 	_, _ = unfinished.Write(content)
-	if err := s.Retain(content[5:]); err != nil || freed.file != nil || unfinished.file != nil || content[1] != 7 {
+	if err := s.Retain(content[5:]); err != nil || freed.mapping != nil || unfinished.file != nil || content[1] != 7 {
 		t.Errorf("got %v, and %d writers are left", err, len(s.writers))
 	}
-	if err := s.Close(); err != nil || kept.file != nil || s.Close() != nil {
+	if err := s.Close(); err != nil || kept.mapping != nil || s.Close() != nil {
 		t.Errorf("closing gave %v", err)
 	}
 }
@@ -80,8 +80,8 @@ func TestWithoutADiskTheHeapServes(t *testing.T) {
 		unusable = append(unusable, "/dev/shm")
 	}
 	useFolders(t, unusable...)
-	if w, _ := spilled(t, new(Spill), 5, 100); w.file != nil {
-		t.Errorf("the data went to %s", w.file.Name())
+	if w, _ := spilled(t, new(Spill), 5, 100); w.mapping != nil {
+		t.Errorf("the data went to %s", w.mapping.file.Name())
 	}
 }
 
