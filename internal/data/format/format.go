@@ -3,6 +3,7 @@
 package format
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ type Kind string
 // The kinds of file, worded for messages.
 const (
 	Plain   Kind = "an array"             // npy, IDX
-	Archive Kind = "an archive of arrays" // npz, safetensors
+	Archive Kind = "an archive of arrays" // npz, safetensors, torch.save
 	Table   Kind = "a table"              // CSV
 	Picture Kind = "a picture"            // PNG, JPEG, BMP, WebP, GIF
 )
@@ -87,11 +88,11 @@ func KindOf(path string) (kind Kind, err error) {
 	return kind, errors.Join(err, mapping.Close())
 }
 
-const longestSignature = 16
+const longestSignature = 32
 
 func kindOf(data []byte) Kind {
 	switch {
-	case isNPZ(data), storage.IsSafetensors(data): // Before IDX, as which a header's length may look.
+	case isArchive(data): // Before IDX, as which a header's length may look.
 		return Archive
 	case isNPY(data), isIDX(data):
 		return Plain
@@ -128,7 +129,7 @@ func (f *File) decode(name string, data []byte, options Options) (err error) {
 	case Plain:
 		f.Array, err = decodePlain(&f.store, data)
 	case Archive:
-		f.Array, err = decodeArchive(&f.store, data, options)
+		f.Array, err = decodeFromArchive(&f.store, data, options)
 	case Picture:
 		f.Array, err = decodePicture(data, options.Image)
 	case Table:
@@ -166,20 +167,8 @@ func decodePicture(data []byte, o ImageOptions) (array.Array, error) {
 	return a, err
 }
 
-type archive interface {
-	Names() []string
-	ArrayIn(store *storage.Spill, name string) (array.Array, error)
-}
-
-func openArchive(data []byte) (archive, error) {
-	if isNPZ(data) {
-		return decodeNPZ(data)
-	}
-	return storage.DecodeSafetensors(data)
-}
-
-func decodeArchive(store *storage.Spill, data []byte, options Options) (array.Array, error) {
-	z, err := openArchive(data)
+func decodeFromArchive(store *storage.Spill, data []byte, options Options) (array.Array, error) {
+	z, err := DecodeArchive(data)
 	if err != nil {
 		return array.Array{}, err
 	}
@@ -193,11 +182,15 @@ func decodeArchive(store *storage.Spill, data []byte, options Options) (array.Ar
 	return z.ArrayIn(store, key)
 }
 
-var binaryExtensions = []string{".npy", ".npz", ".idx", ".safetensors"}
+var binaryExtensions = []string{".npy", ".npz", ".idx", ".safetensors", ".pth", ".pt"}
 
 var otherPictures = []string{".avif", ".heic", ".tif", ".tiff"}
 
 func extensionOf(name string) string { return strings.ToLower(filepath.Ext(name)) }
+
+var errLFSPointer = errors.New("the file is only a Git LFS pointer: run `git lfs pull`")
+
+func isLFSPointer(data []byte) bool { return bytes.HasPrefix(data, []byte("version https://git-lfs")) }
 
 // checkMayBeTable keeps a damaged binary file from being reported as a bad table.
 func checkMayBeTable(name string, data []byte) error {
@@ -206,8 +199,8 @@ func checkMayBeTable(name string, data []byte) error {
 	switch {
 	case len(data) == 0:
 		return errors.New("the file is empty")
-	case strings.HasPrefix(start, "version https://git-lfs"):
-		return errors.New("the file is only a Git LFS pointer: run `git lfs pull`")
+	case isLFSPointer(data):
+		return errLFSPointer
 	case slices.Contains(binaryExtensions, extension), slices.Contains(pictureExtensions, extension):
 		return fmt.Errorf("the file does not start as a %s file does", extension)
 	case slices.Contains(otherPictures, extension):

@@ -103,7 +103,7 @@ func TestOrientation(t *testing.T) {
 
 // testdata/pictures.py writes the samples.
 func TestPicturesAreReadAsPillowReadsThem(t *testing.T) {
-	wanted, err := decodeNPZ(readSample(t, "pictures.npz"))
+	wanted, err := DecodeArchive(readSample(t, "pictures.npz"))
 	if err != nil {
 		t.Fatal(err)
 	}

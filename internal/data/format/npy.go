@@ -62,7 +62,7 @@ func decodeNPYIn(store *storage.Spill, data []byte) (array.Array, error) {
 	}
 	a, err := storage.DecodeScalarsIn(store, stored, order, shape, body)
 	if err == nil && fortran[1] == "True" && len(shape) > 1 {
-		a.Data, err = toRowMajor(store, a)
+		a.Data, err = rowMajor(store, a.Data, storage.ScalarOf(a.DType), columnMajor(shape))
 	}
 	return a, err
 }
@@ -119,25 +119,11 @@ func parseNPYShape(tuple string) ([]int, error) {
 	return shape, nil
 }
 
-// toRowMajor reorders the elements of an array whose first axis varies fastest.
-func toRowMajor(store *storage.Spill, a array.Array) ([]byte, error) {
-	w, size := store.Create(len(a.Data)), a.DType.Size()
-	index, strides := make([]int, len(a.Shape)), make([]int, len(a.Shape))
-	stride := size
-	for axis, n := range a.Shape {
-		strides[axis], stride = stride, stride*n
+// columnMajor returns the view of an array whose first axis varies fastest.
+func columnMajor(shape []int) view {
+	v, stride := view{shape: shape}, 1
+	for _, size := range shape {
+		v.strides, stride = append(v.strides, stride), stride*size
 	}
-	for to, from := 0, 0; to < len(a.Data) && w.Err() == nil; to += size {
-		_, _ = w.Write(a.Data[from : from+size])
-		for axis := len(index) - 1; axis >= 0; axis-- {
-			index[axis]++
-			from += strides[axis]
-			if index[axis] < a.Shape[axis] {
-				break
-			}
-			from -= index[axis] * strides[axis]
-			index[axis] = 0
-		}
-	}
-	return w.Finish()
+	return v
 }

@@ -105,7 +105,7 @@ func sampleArchive(t testing.TB, method uint16) []byte {
 }
 
 func firstArray(data []byte) (array.Array, error) {
-	z, err := decodeNPZ(data)
+	z, err := DecodeArchive(data)
 	if err != nil {
 		return array.Array{}, err
 	}
