@@ -1,6 +1,7 @@
 package onnx_test
 
 import (
+	"archive/zip"
 	"errors"
 	"flag"
 	"fmt"
@@ -24,10 +25,29 @@ var testData = flag.String("testdata", "/usr/share/libonnx-testdata/data", "the 
 var suites = []struct {
 	folder string
 	least  int
-}{{"node", 841}, {"pytorch-converted", 82}, {"pytorch-operator", 35}, {"simple", 15}}
+}{{"node", 841}, {"pytorch-converted", 82}, {"pytorch-operator", 35}, {"simple", 15}, {ownSuite, 0}}
 
-// random matches the cases whose expected values come from NumPy's generator.
-var random = regexp.MustCompile("training_dropout|bernoulli")
+// ownSuite covers what is newer than ONNX's tests, and ONNX Runtime's operators. None of its cases may be refused.
+const ownSuite = "testdata/cases.zip"
+
+func suiteFolder(t *testing.T, suite string) string {
+	t.Helper()
+	if suite != ownSuite {
+		return testenv.File(t, filepath.Join(*testData, suite))
+	}
+	archive, err := zip.OpenReader(suite)
+	if err != nil {
+		t.Fatal(err)
+	}
+	folder := t.TempDir()
+	if err := errors.Join(os.CopyFS(folder, archive), archive.Close()); err != nil {
+		t.Fatal(err)
+	}
+	return folder
+}
+
+// leftOut matches the cases whose expected values come from NumPy's generator, and those that later versions corrected.
+var leftOut = regexp.MustCompile("training_dropout|bernoulli|downsample_scales_(linear|cubic)_align_corners|maxunpool_export_with_output_shape")
 
 // A trial is a lowered model, with the values of its inputs and weights, and what it must give.
 type trial struct {
@@ -136,15 +156,15 @@ func openTrial(dir string, read func(output bool, i int, name string) (array.Arr
 	return tr, nil
 }
 
-func suiteTrials(t *testing.T, folder string) (trials []*trial) {
+func suiteTrials(t *testing.T, suite string) (trials []*trial) {
 	t.Helper()
-	folder = testenv.File(t, filepath.Join(*testData, folder))
+	folder := suiteFolder(t, suite)
 	entries, err := os.ReadDir(folder)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, entry := range entries {
-		if random.MatchString(entry.Name()) {
+		if leftOut.MatchString(entry.Name()) {
 			continue
 		}
 		dir := filepath.Join(folder, entry.Name())
@@ -152,11 +172,14 @@ func suiteTrials(t *testing.T, folder string) (trials []*trial) {
 			name := map[bool]string{false: "input_%d.pb", true: "output_%d.pb"}[output]
 			return onnx.ReadTensor(filepath.Join(dir, "test_data_set_0", fmt.Sprintf(name, i)))
 		})
-		if err != nil {
+		switch {
+		case err == nil:
+			trials = append(trials, tr)
+		case suite == ownSuite:
+			t.Error(err)
+		default:
 			t.Logf("refused %v", err)
-			continue
 		}
-		trials = append(trials, tr)
 	}
 	return trials
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/frontend/onnx"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/judge/testenv"
 )
 
 var damages = flag.Int("damages", 20, "how many damaged copies to make of each of ONNX's test models")
@@ -22,9 +21,13 @@ var damages = flag.Int("damages", 20, "how many damaged copies to make of each o
 // TestDamagedModels reaches every operator with attributes, types, shapes and values
 // that are slightly off. Each must end in an error or in a well-formed program.
 func TestDamagedModels(t *testing.T) {
-	paths, err := filepath.Glob(filepath.Join(testenv.File(t, *testData), "node", "*", "model.onnx"))
-	if err != nil {
-		t.Fatal(err)
+	var paths []string
+	for _, suite := range []string{"node", ownSuite} {
+		found, err := filepath.Glob(filepath.Join(suiteFolder(t, suite), "*", "model.onnx"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		paths = append(paths, found...)
 	}
 	random := rand.New(rand.NewPCG(4, 1))
 	for _, path := range paths {
@@ -47,7 +50,7 @@ func TestDamagedModels(t *testing.T) {
 func smallCase(path string) (content []byte, values []array.Array) {
 	content, _ = os.ReadFile(path)
 	m, err := onnx.Parse(path, content)
-	if err != nil || len(content) > 1000 {
+	if err != nil || len(content) > 2000 {
 		return nil, nil
 	}
 	for i := range m.Inputs() {
@@ -82,7 +85,7 @@ func (v vandal) damage() {
 	n := anyOf(v, v.model.Graph.Nodes...)
 	switch kind := v.IntN(10); {
 	case kind == 0:
-		v.model.Opset = 1 + v.IntN(26)
+		v.model.Opset = 1 + v.IntN(29)
 	case kind == 1 && len(n.Inputs) > 0:
 		n.Inputs[v.IntN(len(n.Inputs))] = anyOf(v, "", anyOf(v, n.Inputs...))
 	case kind == 2:

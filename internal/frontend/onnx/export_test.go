@@ -28,6 +28,9 @@ const (
 func Manual() string {
 	var page strings.Builder
 	for _, f := range families() {
+		if f.domain != "" {
+			f.title += " of `" + f.domain + "`"
+		}
 		fmt.Fprintf(&page, "\n## %s\n\n| Operator | From opset | Notes |\n|---|---|---|\n", f.title)
 		for _, op := range f.operators {
 			fmt.Fprintf(&page, "| %s | %d | %s |\n", op.name, op.since, op.note)

@@ -15,7 +15,7 @@ import (
 // TestOperatorsAreDifferentiable holds the gradient of each small test model against finite differences.
 func TestOperatorsAreDifferentiable(t *testing.T) {
 	checked := 0
-	for _, tr := range suiteTrials(t, "node") {
+	for _, tr := range append(suiteTrials(t, "node"), suiteTrials(t, ownSuite)...) {
 		values, wrt := tr.jittered()
 		result := tr.graph.Outputs[0].Tensor
 		if len(wrt) == 0 || !result.DType().IsFloat() || tr.work() > 3000 || slices.ContainsFunc(tr.want[0].Floats(), isExtreme) {

@@ -9,7 +9,6 @@ import (
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/frontend/onnx"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/judge/testenv"
 )
 
 func counting(shape ...int) array.Array {
@@ -133,15 +132,6 @@ func TestEinsumOfThree(t *testing.T) {
 func TestSTFTOfASignalWithoutParts(t *testing.T) {
 	content := model(17, input("x", onnx.TypeFloat, 1, 4), outputs("y"), ints("two", 2), node("y = STFT x two _ two"))
 	imported(t, content, array.Of([]float32{1, 2, 5, 3}, 1, 4), false).wantOutputs(t, []float64{3, 0, -1, 0, 8, 0, 2, 0})
-}
-
-func TestAlignedCornersOfAFractionalSize(t *testing.T) {
-	content := model(17, input("x", onnx.TypeFloat, 5), outputs("y"), floats("scales", 0.7),
-		node("y = Resize x _ scales", stringAttr("mode", "linear"), stringAttr("coordinate_transformation_mode", "align_corners")))
-	x := inputs{"x": vector(0, 1, 2, 3, 4)}
-	_, err := newTrial(parse(t, content), x)
-	testenv.WantError(t, err, "give sizes instead")
-	wantOutputs(t, parse(t, slices.Concat(content, words(2, "pytorch"))), x, []float64{0, 2, 4})
 }
 
 // In float32, 1 / (2/14) is just below 7.

@@ -14,8 +14,8 @@ var update = flag.Bool("update", false, "write docs/onnx-operators.md again")
 
 const manualHeader = `# ONNX operators
 
-These are the operators of ONNX's default domain that lattec runs, on every back end. Each follows the rules of the
-model's own opset. [ONNX models](onnx.md) has the element types and the limits.
+These are the operators that lattec runs, on every back end: those of ONNX's default domain, and then ONNX Runtime's.
+Each follows the rules of the model's own opset. [ONNX models](onnx.md) has the element types and the limits.
 
 This page is generated from the code by ` + "`go test ./internal/frontend/onnx -run Manual -update`.\n"
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -17,6 +18,9 @@ type node struct {
 	attributes      map[string]*attributeProto
 	read            map[string]bool // the attributes that the operator has looked at
 }
+
+// An element is the body of a stage.
+type element = func(at []ir.Index) *ir.Expr
 
 func (n *node) failf(format string, args ...any) {
 	fail(fmt.Errorf("node %q (%s): %w", n.proto.label(), n.proto.Op, fmt.Errorf(format, args...)))
@@ -39,6 +43,9 @@ func (n *node) must(t *ir.Tensor, err error) *ir.Tensor {
 // apply runs an operator, and folds what it makes of constants.
 func (n *node) apply(op operator) {
 	n.require(n.opset >= op.since, "the operator needs opset %d, but the model has %d", op.since, n.opset)
+	for len(n.inputs) > op.most && !n.has(len(n.inputs)-1) {
+		n.inputs = n.inputs[:len(n.inputs)-1]
+	}
 	n.require(len(n.inputs) <= op.most, "it has %d inputs, but takes no more than %d", len(n.inputs), op.most)
 	for i := range op.least {
 		n.value(i)
@@ -65,6 +72,18 @@ func (n *node) apply(op operator) {
 	}
 }
 
+// on returns the node with other inputs, of which any may be nil, so that one operator can be built of others.
+func (n *node) on(inputs ...*ir.Tensor) *node {
+	other, proto := *n, *n.proto
+	other.proto, other.inputs, proto.Inputs = &proto, make([]*value, len(inputs)), make([]string, len(inputs))
+	for i, t := range inputs {
+		if t != nil {
+			other.inputs[i], proto.Inputs[i] = &value{tensor: t, elem: elementType(t.DType())}, t.Name()
+		}
+	}
+	return &other
+}
+
 // describe adds the node to the layers of the report.
 func (n *node) describe() {
 	layer := frontend.Layer{Name: n.name, Type: n.proto.Op.Name, Value: n.outputs[0].tensor}
@@ -73,7 +92,7 @@ func (n *node) describe() {
 		case v == nil || v.tensor == nil:
 		case v.tensor.Role() == ir.Input:
 			layer.From = append(layer.From, v.tensor.Name())
-		case n.folder.stages[v.tensor] != nil:
+		case n.folder.stages[v.tensor] != nil && n.folder.stages[v.tensor].Layer != "":
 			layer.From = append(layer.From, n.folder.stages[v.tensor].Layer)
 		}
 	}
@@ -156,6 +175,13 @@ func (n *node) shaped(i int, shape ...int) *ir.Tensor {
 	return t
 }
 
+// broadcast returns the reader of t at the subscripts of a shape, which it must broadcast to.
+func (n *node) broadcast(t *ir.Tensor, shape []int) element {
+	both, err := ops.BroadcastShape(t.Shape(), shape)
+	n.require(err == nil && slices.Equal(both, shape), "shape %v does not broadcast to %v", t.Shape(), shape)
+	return func(at []ir.Index) *ir.Expr { return ops.Broadcast(t, at) }
+}
+
 // wants reports whether the graph names output i.
 func (n *node) wants(i int) bool { return i < len(n.outputs) && n.proto.Outputs[i] != "" }
 
@@ -196,7 +222,7 @@ func (n *node) axes(axes []int, rank int) []int {
 }
 
 // compute adds a Map, once its shape is checked.
-func (n *node) compute(shape []int, body func(i []ir.Index) *ir.Expr) *ir.Tensor {
+func (n *node) compute(shape []int, body element) *ir.Tensor {
 	n.check(checkShape(shape))
 	return n.b.Map(n.name, shape, body)
 }

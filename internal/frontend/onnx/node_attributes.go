@@ -61,6 +61,13 @@ func (n *node) intAttr(name string, otherwise int) int {
 
 func (n *node) flag(name string) bool { return n.intAttr(name, 0) != 0 }
 
+// refuseFlags accepts attributes only if they are 0.
+func (n *node) refuseFlags(names ...string) {
+	for _, name := range names {
+		n.require(!n.flag(name), "%s is not supported", name)
+	}
+}
+
 func (n *node) floatAttr(name string, otherwise float64) float64 {
 	if a := n.attribute(name, floatKind); a != nil {
 		return a.Floats[0]
@@ -100,6 +107,13 @@ func (n *node) floatsAttr(name string) []float64 {
 func (n *node) graphAttr(name string) *graphProto {
 	n.needs(name)
 	return n.attribute(name, graphKind).Graph
+}
+
+// sizeAttr returns an attribute that must be a positive size.
+func (n *node) sizeAttr(name string, otherwise int) int {
+	size := n.intAttr(name, otherwise)
+	n.require(size > 0 && size <= maxSize, "%s is %d, but must be from 1 to %d", name, size, maxSize)
+	return size
 }
 
 // sizesAttr returns a list of count sizes, none below least, each of which defaults to otherwise.

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/frontend/ops"
@@ -11,6 +12,7 @@ var activationOperators = []operator{
 	{"Celu", 12, 1, 1, activate, ""},
 	{"Dropout", 1, 1, 3, dropout, runsSeed},
 	{"Elu", 1, 1, 1, activate, ""},
+	{"GeGLU", 29, 2, 2, gated(gelu), ""},
 	{"Gelu", 20, 1, 1, gelu, ""},
 	{"HardSigmoid", 1, 1, 1, activate, ""},
 	{"HardSwish", 14, 1, 1, activate, ""},
@@ -26,6 +28,7 @@ var activationOperators = []operator{
 	{"Softmax", 1, 1, 1, softmax, ""},
 	{"Softplus", 1, 1, 1, activate, ""},
 	{"Softsign", 1, 1, 1, activate, ""},
+	{"SwiGLU", 28, 2, 2, gated(activation("Swish")), ""},
 	{"Swish", 24, 1, 1, activate, ""},
 	{"Tanh", 1, 1, 1, activate, ""},
 	{"ThresholdedRelu", 10, 1, 1, activate, ""},
@@ -36,7 +39,7 @@ type coefficient func(name string, otherwise float64) *ir.Expr
 
 var zero, one = ir.Num(0), ir.Num(1)
 
-// activations holds the functions of one element, for operators and for the gates of recurrent nets.
+// activations holds the functions of one element, for operators, for what is fused into them, and for the gates of recurrent nets.
 var activations = map[string]func(c coefficient) ops.Activation{
 	"Relu":     plain(ops.ReLU),
 	"Sigmoid":  plain((*ir.Expr).Sigmoid),
@@ -50,11 +53,13 @@ var activations = map[string]func(c coefficient) ops.Activation{
 
 	"LeakyRelu":       withAlpha(0.01, ops.LeakyReLU),
 	"Elu":             withAlpha(1, ops.ELU),
-	"Celu":            withAlpha(1, func(x, alpha *ir.Expr) *ir.Expr { return ir.Select(zero.Less(x), x, alpha.Mul(expm1(x.Div(alpha)))) }),
-	"Swish":           withAlpha(1, func(x, alpha *ir.Expr) *ir.Expr { return x.Mul(x.Mul(alpha).Sigmoid()) }),
+	"Celu":            withAlpha(1, func(x, alpha *ir.Expr) *ir.Expr { return ir.Select(zero.Less(x), x, alpha.Mul(x.Div(alpha).Expm1())) }),
+	"Swish":           withAlpha(1, swish),
+	"QuickGelu":       withAlpha(float64(float32(1.702)), swish),
 	"ThresholdedRelu": withAlpha(1, func(x, alpha *ir.Expr) *ir.Expr { return ir.Select(x.LessEq(alpha), zero, x) }),
 
 	"HardSigmoid": withTwo("alpha", 0.2, "beta", 0.5, hardSigmoid),
+	"Clip":        withTwo("min", math.Inf(-1), "max", math.Inf(1), func(x, low, high *ir.Expr) *ir.Expr { return x.Max(low).Min(high) }),
 	"Affine":      withTwo("alpha", 1, "beta", 0, func(x, alpha, beta *ir.Expr) *ir.Expr { return x.Mul(alpha).Add(beta) }),
 	"ScaledTanh":  withTwo("alpha", 1, "beta", 1, func(x, alpha, beta *ir.Expr) *ir.Expr { return alpha.Mul(x.Mul(beta).Tanh()) }),
 	"Selu": withTwo("alpha", 1.67326319217681884765625, "gamma", 1.05070102214813232421875, func(x, alpha, gamma *ir.Expr) *ir.Expr {
@@ -83,14 +88,26 @@ func withTwo(first string, a float64, second string, b float64, f func(x, a, b *
 	}
 }
 
-func expm1(x *ir.Expr) *ir.Expr { return ir.Unary(ir.OpExpm1, x) }
+func swish(x, alpha *ir.Expr) *ir.Expr { return x.Mul(x.Mul(alpha).Sigmoid()) }
 
 func hardSigmoid(x, alpha, beta *ir.Expr) *ir.Expr { return one.Min(zero.Max(x.Mul(alpha).Add(beta))) }
 
-func activate(n *node) *ir.Tensor {
-	x := n.numbers(0)
-	f := activations[n.proto.Op.Name](func(name string, otherwise float64) *ir.Expr { return ir.Num(n.floatAttr(name, otherwise)) })
-	return n.each(x, func(e *ir.Expr) *ir.Expr { return f(e).Cast(x.DType()) })
+func activate(n *node) *ir.Tensor { return activation(n.proto.Op.Name)(n) }
+
+func activation(name string) func(*node) *ir.Tensor {
+	return func(n *node) *ir.Tensor {
+		x := n.numbers(0)
+		f := activations[name](func(name string, otherwise float64) *ir.Expr { return ir.Num(n.floatAttr(name, otherwise)) })
+		return n.each(x, func(e *ir.Expr) *ir.Expr { return f(e).Cast(x.DType()) })
+	}
+}
+
+// gated multiplies the second input by an activation of the first.
+func gated(gate func(*node) *ir.Tensor) func(*node) *ir.Tensor {
+	return func(n *node) *ir.Tensor {
+		n.sameType(floating(n, 0), n.shaped(1, n.in(0).Shape()...))
+		return n.combine(gate(n), n.in(1), (*ir.Expr).Mul)
+	}
 }
 
 func gelu(n *node) *ir.Tensor {
@@ -111,11 +128,13 @@ func prelu(n *node) *ir.Tensor {
 	return y
 }
 
-// softmaxAxes returns one axis, or before opset 13 all from it on.
-func (n *node) softmaxAxes() []int {
+func (n *node) softmaxAxes() []int { return n.softmaxAxesIn(n.opset, 1) }
+
+// softmaxAxesIn returns one axis. Before opset 13 it returns all from that one on, which has another default.
+func (n *node) softmaxAxesIn(opset, oldDefault int) []int {
 	rank := n.floats(0, 1).Rank()
-	if n.opset < 13 {
-		return ops.Span(n.axis(n.intAttr("axis", 1), rank), rank)
+	if opset < 13 {
+		return ops.Span(n.axis(n.intAttr("axis", oldDefault), rank), rank)
 	}
 	return []int{n.axis(n.intAttr("axis", -1), rank)}
 }

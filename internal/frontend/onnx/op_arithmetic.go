@@ -31,6 +31,7 @@ var arithmeticOperators = []operator{
 	{"Equal", 1, 2, 2, binaryOperator((*node).in, ir.OpEqual), ""},
 	{"Erf", 9, 1, 1, unary(floating, ir.OpErf), ""},
 	{"Exp", 1, 1, 1, unary(floating, ir.OpExp), ""},
+	{"Expm1", 29, 1, 1, unary(floating, ir.OpExpm1), ""},
 	{"Floor", 1, 1, 1, unary(floating, ir.OpFloor), ""},
 	{"Greater", 1, 2, 2, swapped(ir.OpLess), ""},
 	{"GreaterOrEqual", 12, 2, 2, swapped(ir.OpLessEq), ""},
@@ -39,6 +40,7 @@ var arithmeticOperators = []operator{
 	{"Less", 1, 2, 2, binaryOperator(numeric, ir.OpLess), ""},
 	{"LessOrEqual", 12, 2, 2, binaryOperator(numeric, ir.OpLessEq), ""},
 	{"Log", 1, 1, 1, unary(floating, ir.OpLog), ""},
+	{"Log1p", 29, 1, 1, unary(floating, ir.OpLog1p), ""},
 	{"Max", 1, 1, many, variadic(ir.OpMax), ""},
 	{"Mean", 1, 1, many, mean, ""},
 	{"Min", 1, 1, many, variadic(ir.OpMin), ""},
@@ -153,21 +155,25 @@ func modulo(n *node) *ir.Tensor {
 	})
 }
 
+// bitShift multiplies or divides by a power of two, in int64. A shift that is too long, or negative, reads 0 for that.
 func bitShift(n *node) *ir.Tensor {
 	n.needs("direction")
-	op := ir.OpMul
-	if n.choice("direction", "LEFT", "RIGHT") == "RIGHT" {
-		op = ir.OpDiv
-	}
+	left := n.choice("direction", "LEFT", "RIGHT") == "LEFT"
 	limits, narrow := ranges[n.inputs[0].elem]
-	n.require(narrow && limits.low == 0, "its input is %s, but must be uint8, uint16 or uint32", n.inputs[0].elem)
+	n.require(narrow, "its input is %s, but must be an integer of up to 32 bits", n.inputs[0].elem)
 	var powers []int
-	for p := 1; float64(p) < limits.high; p *= 2 {
+	for p := 1; float64(p) < limits.high-limits.low; p *= 2 {
 		powers = append(powers, p)
 	}
-	// A longer shift reads the fill, and both a product and a quotient with 0 are 0.
 	factors := intConstant(n.name, powers, len(powers))
-	return n.pairwise(integral, func(x, by *ir.Expr) *ir.Expr { return ir.Binary(op, x, factors.At(by.Index())).Cast(x.DType()) })
+	return n.pairwise(integral, func(x, by *ir.Expr) *ir.Expr {
+		factor := factors.At(by.Index())
+		if left {
+			return x.Mul(factor).Cast(x.DType())
+		}
+		// The complement of a negative number is not negative, and its zeros come back as the sign.
+		return ir.Select(x.Less(zero), x.Not().Div(factor).Not(), x.Div(factor)).Cast(x.DType())
+	})
 }
 
 func clip(n *node) *ir.Tensor {

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/latte/latte/internal/frontend/ops"
@@ -9,29 +10,19 @@ import (
 
 var attentionOperators = []operator{
 	{"Attention", 23, 3, 7, attention, ""},
+	{"LinearAttention", 27, 3, 6, linearAttention, "A recurrence that stores the state of every step."},
 	{"RotaryEmbedding", 23, 3, 4, rotaryEmbedding, ""},
+	{"TensorScatter", 24, 2, 3, tensorScatter, ""},
 }
-
-// The inputs of Attention.
-const (
-	queries = iota
-	keys
-	attended
-	attentionMask
-	pastKeys
-	pastAttended
-	keyLengths
-)
 
 var swapHeadsAndSteps = []int{0, 2, 1, 3}
 
-// splitHeads returns input i as [batch, heads, steps, size]. If it has three axes, an attribute counts the heads.
-func (n *node) splitHeads(i int, attribute string) *ir.Tensor {
-	x, heads := n.floats(i, 3), n.intAttr(attribute, 0)
+// splitHeads returns x as [batch, heads, steps, size], which it is already if it has four axes.
+func (n *node) splitHeads(x *ir.Tensor, heads int) *ir.Tensor {
 	if x.Rank() == 4 {
 		return x
 	}
-	n.require(x.Rank() == 3 && heads > 0 && x.Dim(2)%heads == 0, "shape %v cannot be split into %s = %d", x.Shape(), attribute, heads)
+	n.require(x.Rank() == 3 && heads > 0 && x.Dim(2)%heads == 0, "shape %v cannot be split into %d heads", x.Shape(), heads)
 	return n.must(ops.Transpose(n.b, n.reshape(x, []int{x.Dim(0), x.Dim(1), heads, x.Dim(2) / heads}), swapHeadsAndSteps))
 }
 
@@ -43,111 +34,196 @@ func (n *node) joinHeads(y *ir.Tensor) *ir.Tensor {
 	return n.reshape(n.must(ops.Transpose(n.b, y, swapHeadsAndSteps)), []int{y.Dim(0), y.Dim(2), y.Dim(1) * y.Dim(3)})
 }
 
-// cached returns keys or values after those of earlier steps, which is also output i.
-func (n *node) cached(i, past int) *ir.Tensor {
-	t := n.splitHeads(i, "kv_num_heads")
+// cached returns keys or values after those of earlier steps, if input past holds any. That is also output i.
+func (n *node) cached(t *ir.Tensor, past, i int) *ir.Tensor {
 	if n.has(past) {
-		t = n.concat([]*ir.Tensor{n.in(past), t}, 2)
+		t = n.concat([]*ir.Tensor{n.floats(past, 4), t}, 2)
 	}
 	n.set(i, t)
 	return t
 }
 
-func attention(n *node) *ir.Tensor {
-	n.ignore("softmax_precision")
-	q, k, v := n.splitHeads(queries, "q_num_heads"), n.cached(keys, pastKeys), n.cached(attended, pastAttended)
+// after returns the position of the first query, for ops.Band, when it follows the steps that a cache holds.
+func after(past *ir.Tensor) func(ir.Index) ir.Index {
+	return func(ir.Index) ir.Index {
+		if past == nil {
+			return ir.Fixed(0)
+		}
+		return ir.Fixed(past.Dim(-2))
+	}
+}
+
+// scoreShape returns the shape of the scores of queries and keys.
+func scoreShape(q, k *ir.Tensor) []int { return with(q.Shape(), 3, k.Dim(2)) }
+
+func (n *node) attend(q, k, v *ir.Tensor, a ops.Attention) ops.Attended {
 	n.sameType(q, k, v)
-	fits := k.Dim(0) == q.Dim(0) && v.Dim(0) == q.Dim(0) && k.Dim(3) == q.Dim(3) && k.Dim(2) == v.Dim(2) &&
-		k.Dim(1) == v.Dim(1) && k.Dim(1) > 0 && q.Dim(1) > 0 && q.Dim(1)%k.Dim(1) == 0
-	n.require(fits, "queries %v, keys %v and values %v do not fit together", q.Shape(), k.Shape(), v.Shape())
-	sharing := q.Dim(1) / k.Dim(1)
-	products := n.sumOver(with(q.Shape(), 3, k.Dim(2)), []int{q.Dim(3)}, func(i, c []ir.Index) *ir.Expr {
-		return q.At(i[0], i[1], i[2], c[0]).Mul(k.At(i[0], i[1].Div(sharing), i[3], c[0]))
-	})
-	weights := n.attentionWeights(n.each(products, ir.Num(n.floatAttr("scale", 1/math.Sqrt(float64(q.Dim(3))))).Mul))
-	return n.joinHeads(n.sumOver(with(q.Shape(), 3, v.Dim(3)), []int{v.Dim(2)}, func(i, step []ir.Index) *ir.Expr {
-		return weights.At(i[0], i[1], i[2], step[0]).Mul(v.At(i[0], i[1].Div(sharing), step[0], i[3]))
-	}))
+	a.Scale = n.floatAttr("scale", 0)
+	attended, err := ops.Attend(n.b, q, k, v, a)
+	n.check(err)
+	return attended
 }
 
-// attentionWeights masks, caps and normalises the scores. The node may ask for the result of any of these steps.
-func (n *node) attentionWeights(scores *ir.Tensor) *ir.Tensor {
-	masked, limit := n.masked(scores), n.floatAttr("softcap", 0)
-	capped := masked
-	if limit > 0 {
-		// A cap after the mask would undo it, and runtimes disagree on the order.
-		n.require(masked == scores, "softcap together with a mask is not supported")
-		capped = n.each(masked, func(x *ir.Expr) *ir.Expr { return x.Div(ir.Num(limit)).Tanh().Mul(ir.Num(limit)) })
+func attention(n *node) *ir.Tensor {
+	const mask, pastKeys, pastValues, keyLengths = 3, 4, 5, 6
+	n.ignore("softmax_precision")
+	n.require(n.has(pastKeys) == n.has(pastValues), "it has only one of past_key and past_value")
+	shared := n.intAttr("kv_num_heads", 0)
+	q := n.splitHeads(floating(n, 0), n.intAttr("q_num_heads", 0))
+	k, v := n.cached(n.splitHeads(n.in(1), shared), pastKeys, 1), n.cached(n.splitHeads(n.in(2), shared), pastValues, 2)
+	a, first := ops.Attention{Cap: n.floatAttr("softcap", 0)}, after(n.optional(pastKeys))
+	if lengths := n.shaped(keyLengths, q.Dim(0)); lengths != nil {
+		n.require(!n.has(pastKeys), "it has both past_key and nonpad_kv_seqlen")
+		n.b.Check(n.integers(keyLengths), 0, k.Dim(2), "nonpad_kv_seqlen")
+		first = func(item ir.Index) ir.Index { return lengths.At(item).Index().Plus(-q.Dim(2)) }
+		a.Seen = append(a.Seen, func(at []ir.Index) *ir.Expr { return ir.Value(at[3]).Less(lengths.At(at[0])) })
 	}
-	steps, asked := []*ir.Tensor{scores, masked, capped, n.must(ops.Softmax(n.b, capped, 3))}, n.intAttr("qk_matmul_output_mode", 0)
+	behind, ahead := n.intAttr("left_window_size", -1), n.intAttr("right_window_size", -1)
+	n.require(min(behind, ahead) >= -1, "a window of %d keys to the left and %d to the right is out of range", behind, ahead)
+	if n.flag("is_causal") {
+		ahead = 0
+	}
+	if max(behind, ahead) >= 0 {
+		a.Seen = append(a.Seen, ops.Band(first, behind, ahead))
+	}
+	if n.has(mask) {
+		n.applyMask(&a, n.in(mask), scoreShape(q, k))
+	}
+	r := n.attend(q, k, v, a)
+	steps, asked := []element{r.Scaled, r.Capped, r.Masked, r.Weights}, n.intAttr("qk_matmul_output_mode", 0)
 	n.require(asked >= 0 && asked < len(steps), "qk_matmul_output_mode %d is not supported", asked)
-	n.set(3, steps[asked])
-	return steps[3]
+	if n.wants(3) {
+		n.set(3, n.compute(scoreShape(q, k), steps[asked]))
+	}
+	return n.joinHeads(r.Output)
 }
 
-func (n *node) masked(scores *ir.Tensor) *ir.Tensor {
-	mask, lengths, causal := n.optional(attentionMask), n.shaped(keyLengths, scores.Dim(0)), n.flag("is_causal")
-	if mask == nil && lengths == nil && !causal {
-		return scores
+// applyMask takes truth values as conditions, and numbers as a bias. From opset 24, a mask that is too short hides the other keys.
+func (n *node) applyMask(a *ops.Attention, mask *ir.Tensor, scores []int) {
+	if n.opset >= 24 && mask.Rank() > 0 && mask.Dim(-1) < scores[3] {
+		scores[3] = mask.Dim(-1)
+		a.Seen = append(a.Seen, func(at []ir.Index) *ir.Expr { return ir.InRange(at[3], mask.Dim(-1)) })
 	}
-	never, earlier := math.Inf(-1), 0
-	if n.has(pastKeys) {
-		earlier = n.in(pastKeys).Dim(2)
+	if read := n.broadcast(mask, scores); mask.DType() == ir.Bool {
+		a.Seen = append(a.Seen, read)
+	} else {
+		a.Bias = append(a.Bias, read)
 	}
-	if mask != nil {
-		n.require(mask.Rank() > 0 && mask.Dim(-1) <= scores.Dim(3), "a mask of shape %v does not suit scores of shape %v",
-			mask.Shape(), scores.Shape())
-		n.broadcastsTo(mask, with(scores.Shape(), 3, mask.Dim(-1)))
-	}
-	return n.compute(scores.Shape(), func(i []ir.Index) *ir.Expr {
-		score, seen := scores.At(i...), ir.Const(ir.Bool, 1)
-		if causal {
-			seen = ir.InRange(i[2].Plus(earlier).Sub(i[3]), scores.Dim(2)+earlier)
-		}
-		if lengths != nil {
-			seen = seen.And(ir.Value(i[3]).Less(lengths.At(i[0])))
-		}
-		if mask != nil && mask.Dim(-1) > 1 {
-			seen = seen.And(ir.InRange(i[3], mask.Dim(-1))) // A short mask hides the rest.
-		}
-		if mask != nil && mask.DType() == ir.Bool {
-			seen = seen.And(ops.Broadcast(mask, i))
-		} else if mask != nil {
-			score = score.Add(ops.Broadcast(mask, i).Cast(scores.DType()))
-		}
-		return ir.Select(seen, score, ir.Num(never))
-	})
 }
 
 func rotaryEmbedding(n *node) *ir.Tensor {
-	x, turned, interleaved := n.splitHeads(0, "num_heads"), n.intAttr("rotary_embedding_dim", 0), n.flag("interleaved")
-	if turned == 0 {
-		turned = x.Dim(3)
-	}
-	n.require(turned > 0 && turned <= x.Dim(3) && turned%2 == 0, "%d of a head's %d elements cannot be turned in pairs", turned, x.Dim(3))
-	half := turned / 2
-	cosines, sines := n.angles(1, x, half), n.angles(2, x, half)
-	return n.joinHeads(n.compute(x.Shape(), func(i []ir.Index) *ir.Expr {
-		pair, member := i[3].Mod(half), i[3].Div(half)
-		first, second := pair, pair.Plus(half)
-		if interleaved {
-			pair, member = i[3].Div(2), i[3].Mod(2)
-			first, second = pair.Times(2), pair.Times(2).Plus(1)
+	x := n.splitHeads(floating(n, 0), n.intAttr("num_heads", 0))
+	turned := cmp.Or(n.intAttr("rotary_embedding_dim", 0), x.Dim(3))
+	n.require(turned%2 == 0, "%d of a head's elements cannot be turned in pairs", turned)
+	return n.joinHeads(n.rotate(x, turned/2, n.flag("interleaved"), 1, n.optional(3)))
+}
+
+// rotate applies rotary positions. Two inputs, from cosines on, hold the tables: a row for each of the
+// positions [batch, steps], or if those are nil for each item and step. A batch of 1 serves every item.
+func (n *node) rotate(x *ir.Tensor, pairs int, interleaved bool, cosines int, positions *ir.Tensor) *ir.Tensor {
+	var tables [2]element
+	for k := range tables {
+		n.value(cosines + k)
+		table := n.like(cosines + k)
+		if positions != nil {
+			n.require(table.Rank() == 2 && !positions.DType().IsFloat(), "positions must be integers, and their tables matrices")
+			table = n.gather(table, positions, 0)
 		}
-		a, b := x.At(with(i, 3, first)...), x.At(with(i, 3, second)...)
-		cos, sin := cosines.At(i[0], i[2], pair), sines.At(i[0], i[2], pair)
-		rotated := ir.Select(ir.InRange(member, 1), cos.Mul(a).Sub(sin.Mul(b)), sin.Mul(a).Add(cos.Mul(b)))
-		return ir.Select(ir.InRange(i[3], turned), rotated, x.At(i...))
+		fits := table.Rank() == 3 && table.Dim(1) == x.Dim(2) && table.Dim(2) >= pairs
+		n.require(fits, "its input %d gives shape %v, but must give %v", cosines+k, table.Shape(), []int{x.Dim(0), x.Dim(2), pairs})
+		tables[k] = n.broadcast(table, with(table.Shape(), 0, x.Dim(0)))
+	}
+	return n.must(ops.Rotate(n.b, x, pairs, interleaved, func(item, step, pair ir.Index) (cos, sin *ir.Expr) {
+		at := []ir.Index{item, step, pair}
+		return tables[0](at), tables[1](at)
 	}))
 }
 
-// angles returns a table of RotaryEmbedding as [batch, steps, pairs].
-func (n *node) angles(i int, x *ir.Tensor, pairs int) *ir.Tensor {
-	table := n.like(i)
-	if n.has(3) {
-		table = n.gather(table, n.integers(3), n.axis(0, table.Rank()))
+// tensorScatter writes each item's new steps into its cache, from a position of its own.
+func tensorScatter(n *node) *ir.Tensor {
+	cache, update := n.in(0), n.in(1)
+	n.sameType(cache, update)
+	axis, circular := n.axis(n.intAttr("axis", -2), cache.Rank()), n.choice("mode", "linear", "circular") == "circular"
+	size := cache.Dim(axis)
+	n.require(axis > 0 && size > 0 && update.Rank() == cache.Rank() && update.Dim(axis) <= size,
+		"an update of shape %v does not fit axis %d of a cache of shape %v", update.Shape(), axis, cache.Shape())
+	n.shaped(1, with(cache.Shape(), axis, update.Dim(axis))...)
+	starts := n.shaped(2, cache.Dim(0))
+	if starts != nil && circular {
+		n.b.Check(n.integers(2), 0, maxElements, "write index")
+	} else if starts != nil {
+		n.b.Check(n.integers(2), 0, size-update.Dim(axis), "write index")
 	}
-	fits := table.Rank() == 3 && table.Dim(0) == x.Dim(0) && table.Dim(1) == x.Dim(2) && table.Dim(2) >= pairs
-	n.require(fits, "its input %d gives shape %v, but must give %v", i, table.Shape(), []int{x.Dim(0), x.Dim(2), pairs})
-	return table
+	return n.compute(cache.Shape(), func(i []ir.Index) *ir.Expr {
+		step := i[axis]
+		if starts != nil {
+			step = step.Sub(starts.At(i[0]).Index())
+		}
+		if circular {
+			step = step.Mod(size)
+		}
+		return ir.Select(ir.InRange(step, update.Dim(axis)), update.At(with(i, axis, step)...), cache.At(i...))
+	})
+}
+
+// linearAttention keeps a matrix S for each head of values. Each step decays it, adds k ⊗ u, and gives q·S.
+// Under a delta rule u is beta * (v - k·S), and otherwise it is v.
+func linearAttention(n *node) *ir.Tensor {
+	const past, decay, beta = 3, 4, 5
+	n.ignore("chunk_size")
+	rule, keyHeads := n.choice("update_rule", "gated_delta", "linear", "gated", "delta"), n.intAttr("kv_num_heads", 0)
+	gated, delta := rule == "gated" || rule == "gated_delta", rule == "delta" || rule == "gated_delta"
+	n.require(n.has(decay) == gated && n.has(beta) == delta, "its decay and beta do not suit update_rule %q", rule)
+	heads := cmp.Or(n.intAttr("v_num_heads", 0), keyHeads)
+	q, k, v := n.splitHeads(floating(n, 0), n.intAttr("q_num_heads", 0)), n.splitHeads(n.like(1), keyHeads), n.splitHeads(n.like(2), heads)
+	batch, steps, depth, results := q.Dim(0), q.Dim(2), q.Dim(3), max(q.Dim(1), heads)
+	n.shaped(0, batch, steps, q.Dim(1)*depth)
+	n.shaped(1, batch, steps, keyHeads*depth)
+	n.shaped(2, batch, steps, heads*v.Dim(3))
+	n.shaped(past, batch, heads, depth, v.Dim(3))
+	n.require(steps > 0 && heads%keyHeads == 0 && results%heads == 0 && results%q.Dim(1) == 0,
+		"queries %v, keys %v and values %v do not fit together", q.Shape(), k.Shape(), v.Shape())
+	initial, logs, rates := n.like(past), n.like(decay), n.like(beta)
+	if gated {
+		logs = n.splitHeads(logs, heads)
+		n.broadcast(logs, []int{batch, heads, steps, depth})
+	}
+	// The subscripts in the loop are step, item, head, row of the state and column.
+	shape := []int{steps, batch, heads, depth, v.Dim(3)}
+	n.check(checkShape(shape))
+	state := ir.NewTensor(ir.Computed, n.name, q.DType(), shape...)
+	key := func(i []ir.Index, row ir.Index) *ir.Expr { return k.At(i[1], i[2].Div(heads/keyHeads), i[0], row) }
+	n.b.Loop(steps, false, func(ir.Index) {
+		decayed := n.compute(shape, func(i []ir.Index) *ir.Expr {
+			s := state.At(with(i, 0, i[0].Plus(-1))...)
+			if initial != nil {
+				s = ir.Select(ir.InRange(i[0], 1), initial.At(i[1:]...), s)
+			}
+			if gated {
+				s = s.Mul(ops.Broadcast(logs, []ir.Index{i[1], i[2], i[0], i[3]}).Exp())
+			}
+			return s
+		})
+		var recalled *ir.Tensor
+		if delta {
+			recalled = n.sumOver(without(shape, 3), []int{depth}, func(i, row []ir.Index) *ir.Expr {
+				return key(i, row[0]).Mul(decayed.At(i[0], i[1], i[2], row[0], i[3]))
+			})
+		}
+		n.b.Define(state, func(i []ir.Index) *ir.Expr {
+			u := v.At(i[1], i[2], i[0], i[4])
+			if delta {
+				u = u.Sub(recalled.At(without(i, 3)...)).Mul(n.broadcast(rates, []int{batch, steps, heads})([]ir.Index{i[1], i[0], i[2]}))
+			}
+			return decayed.At(i...).Add(key(i, i[3]).Mul(u))
+		})
+	})
+	n.set(1, n.pick(state, 0, steps-1))
+	if n.wants(2) {
+		n.set(2, n.must(ops.Transpose(n.b, state, []int{1, 0, 2, 3, 4})))
+	}
+	y := n.sumOver([]int{batch, results, steps, v.Dim(3)}, []int{depth}, func(i, row []ir.Index) *ir.Expr {
+		return q.At(i[0], i[1].Div(results/q.Dim(1)), i[2], row[0]).Mul(state.At(i[2], i[0], i[1].Div(results/heads), row[0], i[3]))
+	})
+	return n.joinHeads(n.each(y, ir.Num(cmp.Or(n.floatAttr("scale", 0), 1/math.Sqrt(float64(depth)))).Mul))
 }

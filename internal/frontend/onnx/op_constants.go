@@ -12,7 +12,7 @@ var constantOperators = []operator{
 	{"Constant", 1, 0, 0, constantNode, "Not sparse."},
 	{"ConstantOfShape", 9, 1, 1, constantOfShape, ""},
 	{"EyeLike", 9, 1, 1, eyeLike, ""},
-	{"HammingWindow", 17, 1, 1, window(25.0/46, -21.0/46), ""},
+	{"HammingWindow", 17, 1, 1, hammingWindow, ""},
 	{"HannWindow", 17, 1, 1, window(0.5, -0.5), ""},
 	{"Range", 11, 3, 3, arithmeticRange, "Its inputs decide a shape."},
 	{"Shape", 1, 1, 1, shapeOf, ""},
@@ -71,6 +71,7 @@ func clamp(x, low, high int) int { return max(low, min(x, high)) }
 func ceilDiv(a, b int) int { return a/b + min(a%b, 1) }
 
 func arithmeticRange(n *node) *ir.Tensor {
+	n.ignore("stash_type") // Nothing is computed in less than float32.
 	var known [3]float64
 	var exact [3]*ir.Expr
 	for i := range known {
@@ -109,6 +110,13 @@ func fromEnd(position, size int) int {
 func sizeOf(n *node) *ir.Tensor {
 	n.setAs(0, intConstant(n.name, []int{n.in(0).Len()}), typeInt64)
 	return nil
+}
+
+func hammingWindow(n *node) *ir.Tensor {
+	if n.opset < 29 {
+		return window(25.0/46, -21.0/46)(n)
+	}
+	return window(n.floatAttr("alpha", 0.54), -n.floatAttr("beta", 0.46))(n)
 }
 
 // window returns the operator whose element i is the sum of weights[k] * cos(2 pi k i / period).

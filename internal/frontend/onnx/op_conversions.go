@@ -1,7 +1,7 @@
 package onnx
 
 import (
-	"slices"
+	"cmp"
 
 	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
@@ -18,7 +18,7 @@ var conversionOperators = []operator{
 	{"MatMulInteger", 10, 2, 4, matMulInteger, inWideIntegers},
 	{"QLinearConv", 10, 8, 9, qLinearConv, inWideIntegers},
 	{"QLinearMatMul", 10, 8, 8, qLinearMatMul, inWideIntegers},
-	{"QuantizeLinear", 10, 2, 3, quantizeLinear, "To integers of 8 and 16 bits."},
+	{"QuantizeLinear", 10, 2, 3, quantizeLinear, "To integers of 2 to 16 bits."},
 }
 
 func castTo(n *node) *ir.Tensor {
@@ -43,7 +43,7 @@ func (n *node) convert(elem dataType) *ir.Tensor {
 
 // spread returns the reader of input i, a scale or zero point, at subscripts of x. It holds one
 // number, or one for each position or block of an axis, or it broadcasts. An omitted one is 0.
-func (n *node) spread(i int, x *ir.Tensor, axis, block int) func(at []ir.Index) *ir.Expr {
+func (n *node) spread(i int, x *ir.Tensor, axis, block int) element {
 	t := n.optional(i)
 	switch {
 	case t == nil || t.Len() == 1:
@@ -58,13 +58,7 @@ func (n *node) spread(i int, x *ir.Tensor, axis, block int) func(at []ir.Index) 
 		n.shaped(i, x.Dim(axis))
 		return func(at []ir.Index) *ir.Expr { return t.At(at[axis]) }
 	}
-	n.broadcastsTo(t, x.Shape())
-	return func(at []ir.Index) *ir.Expr { return ops.Broadcast(t, at) }
-}
-
-func (n *node) broadcastsTo(t *ir.Tensor, shape []int) {
-	both, err := ops.BroadcastShape(t.Shape(), shape)
-	n.require(err == nil && slices.Equal(both, shape), "shape %v does not broadcast to %v", t.Shape(), shape)
+	return n.broadcast(t, x.Shape())
 }
 
 // centred returns input i less the zero point in another input, as int32.
@@ -74,26 +68,34 @@ func (n *node) centred(i, zeroPoint, axis, block int) *ir.Tensor {
 	return n.compute(x.Shape(), func(at []ir.Index) *ir.Expr { return x.At(at...).Cast(ir.I32).Sub(origin(at).Cast(ir.I32)) })
 }
 
+// dequantized returns the numbers that input i stands for, by the scale and the zero point in two others.
+func (n *node) dequantized(i, scale, zeroPoint, axis, block int) *ir.Tensor {
+	floating(n, scale)
+	x := n.centred(i, zeroPoint, axis, block)
+	step := n.spread(scale, x, axis, block)
+	return n.compute(x.Shape(), func(at []ir.Index) *ir.Expr { return x.At(at...).Mul(step(at)) })
+}
+
 func dequantizeLinear(n *node) *ir.Tensor {
-	axis, block := n.intAttr("axis", 1), n.intAttr("block_size", 0)
-	elem := dataType(n.intAttr("output_dtype", 0))
-	if floating(n, 1); elem == typeUndefined {
-		elem = n.inputs[1].elem
-	}
-	x := n.centred(0, 2, axis, block)
-	scale := n.spread(1, x, axis, block)
-	n.setAs(0, n.compute(x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Mul(scale(i)).Cast(n.dtype(elem)) }), elem)
+	y := n.dequantized(0, 1, 2, n.intAttr("axis", 1), n.intAttr("block_size", 0))
+	elem := cmp.Or(dataType(n.intAttr("output_dtype", 0)), n.inputs[1].elem)
+	n.setAs(0, n.cast(y, n.dtype(elem)), elem)
 	return nil
 }
 
-// quantize sets the first output to a level, rounded, moved by a zero point and saturated.
-func (n *node) quantize(shape []int, elem dataType, level, origin func([]ir.Index) *ir.Expr) *ir.Tensor {
+// saturated returns levels that are rounded, moved by a zero point and held within a type's range.
+func (n *node) saturated(shape []int, elem dataType, level, origin element) *ir.Tensor {
 	limits, narrow := ranges[elem]
 	n.require(narrow && limits.high < 1<<16, "it cannot quantise to %s", elem)
 	levels := n.compute(shape, level)
-	n.outputs[0] = &value{elem: elem, tensor: n.compute(shape, func(i []ir.Index) *ir.Expr {
-		return ir.Unary(ir.OpRound, levels.At(i...)).Add(origin(i)).Max(ir.Num(limits.low)).Min(ir.Num(limits.high)).Cast(n.dtype(elem))
-	})}
+	return n.compute(shape, func(i []ir.Index) *ir.Expr {
+		return levels.At(i...).Round().Add(origin(i)).Max(ir.Num(limits.low)).Min(ir.Num(limits.high)).Cast(n.dtype(elem))
+	})
+}
+
+// quantize sets the first output to saturated levels.
+func (n *node) quantize(shape []int, elem dataType, level, origin element) *ir.Tensor {
+	n.outputs[0] = &value{tensor: n.saturated(shape, elem, level, origin), elem: elem}
 	return nil
 }
 
@@ -110,20 +112,26 @@ func quantizeLinear(n *node) *ir.Tensor {
 	return n.quantize(x.Shape(), elem, func(i []ir.Index) *ir.Expr { return x.At(i...).Div(scale(i)) }, n.spread(2, x, axis, block))
 }
 
+// quantizeByRange spreads x's range, with 0, over uint8. Each position of the first few axes has a range apart.
+func (n *node) quantizeByRange(x *ir.Tensor, apart int) (levels, scale, origin *ir.Tensor) {
+	rest, top := n.over(x.Shape(), ops.Span(apart, x.Rank()), false), ir.Num(255)
+	low, high := n.reduceEach(rest, ir.Min, x, zero.Min), n.reduceEach(rest, ir.Max, x, zero.Max)
+	scale = n.compute(low.Shape(), func(i []ir.Index) *ir.Expr {
+		return ir.Select(low.At(i...).Equal(high.At(i...)), one, high.At(i...).Sub(low.At(i...)).Div(top))
+	})
+	origin = n.compute(low.Shape(), func(i []ir.Index) *ir.Expr {
+		return low.At(i...).Neg().Div(scale.At(i...)).Min(top).Round().Cast(ir.U8)
+	})
+	return n.saturated(x.Shape(), typeUint8,
+		func(i []ir.Index) *ir.Expr { return x.At(i...).Div(rest.Read(scale, i)) },
+		func(i []ir.Index) *ir.Expr { return rest.Read(origin, i) }), scale, origin
+}
+
 func dynamicQuantizeLinear(n *node) *ir.Tensor {
-	x, top := floating(n, 0), ir.Num(255)
-	all := n.over(x.Shape(), ops.Span(0, x.Rank()), false)
-	low, high := n.reduceEach(all, ir.Min, x, zero.Min), n.reduceEach(all, ir.Max, x, zero.Max)
-	scale := n.compute(nil, func([]ir.Index) *ir.Expr {
-		return ir.Select(low.At().Equal(high.At()), one, high.At().Sub(low.At()).Div(top))
-	})
-	origin := n.compute(nil, func([]ir.Index) *ir.Expr {
-		return ir.Unary(ir.OpRound, low.At().Neg().Div(scale.At()).Min(top)).Cast(ir.U8)
-	})
+	levels, scale, origin := n.quantizeByRange(floating(n, 0), 0)
 	n.set(1, scale)
 	n.set(2, origin)
-	return n.quantize(x.Shape(), typeUint8,
-		func(i []ir.Index) *ir.Expr { return x.At(i...).Div(scale.At()) }, func([]ir.Index) *ir.Expr { return origin.At() })
+	return levels
 }
 
 func matMulInteger(n *node) *ir.Tensor {

@@ -132,8 +132,11 @@ var scatterReducers = map[string]ir.Reducer{"add": ir.Sum, "mul": ir.Product, "m
 func (n *node) scatterTo(shape []int, place func(i []ir.Index) []ir.Index) *ir.Tensor {
 	x, updates := n.in(0), n.shaped(2, shape...)
 	n.sameType(x, updates)
-	reducer, combines := scatterReducers[n.choice("reduction", "none", "add", "mul", "max", "min")]
-	if !combines {
+	reduction := n.choice("reduction", "none", "add", "mul", "max", "min", "mean")
+	reducer, combines := scatterReducers[reduction]
+	if reduction == "mean" {
+		return n.scatterMean(n.numbers(0), updates, place)
+	} else if !combines {
 		return n.overwrite(x, updates, place)
 	}
 	combined := n.b.Scatter(n.name, reducer, n.numbers(0).Shape(), shape, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
@@ -142,13 +145,32 @@ func (n *node) scatterTo(shape []int, place func(i []ir.Index) []ir.Index) *ir.T
 	return n.must(ops.Fold(n.b, n.name, reducer.Op(), x, combined))
 }
 
+// scatterMean averages each element with its updates. Integers are summed in int64, and their mean is rounded down.
+func (n *node) scatterMean(x, updates *ir.Tensor, place func(k []ir.Index) []ir.Index) *ir.Tensor {
+	wide := x.DType()
+	if !wide.IsFloat() {
+		wide = ir.I64
+	}
+	total := func(term element) *ir.Tensor {
+		return n.b.Scatter(n.name, ir.Sum, x.Shape(), updates.Shape(), func(k []ir.Index) ([]ir.Index, *ir.Expr) { return place(k), term(k).Cast(wide) })
+	}
+	sums, counts := total(ops.ElementsOf(updates)), total(func([]ir.Index) *ir.Expr { return one })
+	return n.compute(x.Shape(), func(i []ir.Index) *ir.Expr {
+		sum, count := sums.At(i...).Add(x.At(i...)), counts.At(i...).Add(one)
+		if wide.IsFloat() {
+			return sum.Div(count)
+		}
+		return sum.Div(count).Sub(sum.Rem(count).Less(zero).Cast(wide)).Cast(x.DType())
+	})
+}
+
 // overwrite returns x with each update in its place. A place first learns which update is the last to reach it.
 func (n *node) overwrite(x, updates *ir.Tensor, place func(k []ir.Index) []ir.Index) *ir.Tensor {
 	shape := updates.Shape()
 	last := n.b.Scatter(n.name, ir.Max, x.Shape(), shape, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 		return place(k), ir.Value(ir.Flatten(k, shape))
 	})
-	listed := n.reshape(updates, []int{updates.Len()})
+	listed := n.flat(updates)
 	return n.compute(x.Shape(), func(i []ir.Index) *ir.Expr {
 		update := last.At(i...).Max(ir.Num(0)).Min(ir.Num(float64(listed.Len() - 1))).Index()
 		return ir.Select(last.At(i...).Less(ir.Num(0)), x.At(i...), listed.At(update))
@@ -216,7 +238,7 @@ func nonZero(n *node) *ir.Tensor {
 func compress(n *node) *ir.Tensor {
 	x, positions := n.in(0), n.knownTrue(1)
 	if !n.hasAttribute("axis") {
-		x = n.reshape(x, []int{x.Len()})
+		x = n.flat(x)
 	}
 	return n.gather(x, intConstant(n.name, positions, len(positions)), n.axis(n.intAttr("axis", 0), x.Rank()))
 }

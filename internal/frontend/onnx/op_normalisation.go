@@ -8,7 +8,7 @@ import (
 )
 
 var normalisationOperators = []operator{
-	{"BatchNormalization", 1, 5, 5, batchNormalization, "With `training_mode`. Not `spatial` = 0."},
+	{"BatchNormalization", 1, 5, 5, batchNormalization, "With `training_mode`."},
 	{"GroupNormalization", 18, 3, 3, groupNormalization, ""},
 	{"InstanceNormalization", 1, 3, 3, instanceNormalization, ""},
 	{"LRN", 1, 1, 1, localResponse, ""},
@@ -16,6 +16,7 @@ var normalisationOperators = []operator{
 	{"LpNormalization", 1, 1, 1, lpNormalization, ""},
 	{"MeanVarianceNormalization", 9, 1, 1, meanVarianceNormalization, ""},
 	{"RMSNormalization", 23, 2, 2, rmsNormalization, ""},
+	{"SimplifiedLayerNormalization", 1, 2, 2, rmsNormalization, "ONNX Runtime's name for RMSNormalization."},
 }
 
 // like returns input i, if it is given, in the type of the first. The norms let their parameters differ in type.
@@ -33,7 +34,14 @@ func (n *node) norm() ops.Norm {
 
 func batchNormalization(n *node) *ir.Tensor {
 	n.ignore("is_test")
-	n.require(n.intAttr("spatial", 1) != 0, "spatial = 0 is not supported")
+	if n.intAttr("spatial", 1) == 0 && n.in(1).Rank() > 1 { // Each position is a channel of its own.
+		x := n.floats(0, 2)
+		flat := n.on(n.reshape(x, []int{x.Dim(0), volume(x.Shape()[1:])}), n.flat(n.in(1)), n.flat(n.in(2)), n.flat(n.in(3)), n.flat(n.in(4)))
+		n.require(!n.wants(1), "spatial = 0 is not supported in training mode")
+		n.freeze(n.in(3))
+		n.freeze(n.in(4))
+		return n.reshape(batchNormalization(flat), x.Shape())
+	}
 	x, norm, momentum := n.in(0), n.norm(), n.floatAttr("momentum", float64(float32(0.9)))
 	n.freeze(n.in(3))
 	n.freeze(n.in(4))
@@ -85,8 +93,12 @@ func groupNormalization(n *node) *ir.Tensor {
 }
 
 func layerNormalization(n *node) *ir.Tensor {
-	x := n.in(0)
-	y, mean, inverse, err := ops.LayerNorm(n.b, x, n.norm(), n.intAttr("axis", -1))
+	return n.layerNorm(n.in(0), n.norm(), n.intAttr("axis", -1))
+}
+
+// layerNorm also sets the outputs of the mean and of the inverse deviation.
+func (n *node) layerNorm(x *ir.Tensor, norm ops.Norm, axis int) *ir.Tensor {
+	y, mean, inverse, err := ops.LayerNorm(n.b, x, norm, axis)
 	n.check(err)
 	for k, statistic := range []*ir.Tensor{mean, inverse} {
 		if n.wants(1 + k) {
@@ -115,11 +127,13 @@ func lpNormalization(n *node) *ir.Tensor {
 }
 
 func meanVarianceNormalization(n *node) *ir.Tensor {
-	x, axes := n.floats(0, 2), n.intsAttr("axes")
+	x, axes, epsilon := floating(n, 0), n.intsAttr("axes"), ir.Num(n.floatAttr("epsilon", 1e-9))
 	if axes == nil {
-		axes = slices.Delete(ops.Span(0, x.Rank()), 1, 2)
+		axes = slices.Delete(ops.Span(0, n.floats(0, 2).Rank()), 1, 2)
+	} else if len(axes) == 0 {
+		axes = ops.Span(0, x.Rank())
 	}
 	centred := n.combine(x, n.must(ops.Mean(n.b, x, axes, true)), (*ir.Expr).Sub)
 	variance := n.must(ops.Mean(n.b, n.each(centred, ops.Square), axes, true))
-	return n.combine(centred, variance, func(x, variance *ir.Expr) *ir.Expr { return x.Div(variance.Sqrt().Add(ir.Num(1e-9))) })
+	return n.combine(centred, variance, func(x, variance *ir.Expr) *ir.Expr { return x.Div(variance.Sqrt().Add(epsilon)) })
 }

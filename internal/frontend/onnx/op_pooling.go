@@ -1,8 +1,6 @@
 package onnx
 
 import (
-	"slices"
-
 	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 )
@@ -14,7 +12,7 @@ var poolingOperators = []operator{
 	{"GlobalMaxPool", 1, 1, 1, globalMaxPool, ""},
 	{"LpPool", 2, 1, 1, lpPool, ""},
 	{"MaxPool", 1, 1, 1, maxPool, ""},
-	{"MaxUnpool", 9, 2, 3, maxUnpool, "`output_shape` must be the shape that the window implies."},
+	{"MaxUnpool", 9, 2, 3, maxUnpool, "Indices count in `output_shape`, as in ONNX Runtime and PyTorch."},
 }
 
 func (n *node) pooling(x *ir.Tensor) sliding {
@@ -79,12 +77,11 @@ func maxUnpool(n *node) *ir.Tensor {
 	for d, size := range x.Shape()[2:] {
 		shape[2+d] = w.covered(d, size) - w.PadBefore[d] - w.PadAfter[d]
 	}
-	n.check(checkShape(shape))
 	if n.has(2) {
-		// Runtimes disagree on which of the two shapes the indices then count in.
-		asked := n.knownInts(2)
-		n.require(slices.Equal(asked, shape), "output_shape %v is not supported, as it differs from the implied %v", asked, shape)
+		shape = n.knownInts(2)
+		n.require(len(shape) == x.Rank(), "output_shape %v does not suit an input of shape %v", shape, x.Shape())
 	}
+	n.check(checkShape(shape))
 	n.shaped(1, x.Shape()...)
 	place := n.subscripts(n.integers(1), volume(shape))
 	empty := n.compute([]int{volume(shape)}, func([]ir.Index) *ir.Expr { return ir.Const(x.DType(), 0) })

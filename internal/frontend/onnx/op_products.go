@@ -8,11 +8,13 @@ import (
 )
 
 var productOperators = []operator{
+	{"CausalConvWithState", 27, 2, 4, causalConv, ""},
 	{"Col2Im", 18, 3, 3, col2Im, ""},
 	{"Conv", 1, 2, 3, conv, ""},
 	{"ConvTranspose", 1, 2, 3, convTranspose, ""},
 	{"Einsum", 12, 1, many, einsum, ""},
 	{"Gemm", 1, 2, 3, gemm, ""},
+	{"GroupedMatMul", 29, 3, 4, groupedMatMul, ""},
 	{"MatMul", 1, 2, 2, matMul, ""},
 }
 
@@ -21,23 +23,27 @@ func matMul(n *node) *ir.Tensor {
 	return n.must(ops.MatMul(n.b, n.in(0), n.in(1)))
 }
 
-// matrix returns the shape and the elements of input i, transposed if an attribute says so.
-func (n *node) matrix(i int, transposed string) (rows, columns int, at func(row, column ir.Index) *ir.Expr) {
-	t := n.numbers(i)
-	n.require(t.Rank() == 2, "its input %d has shape %v, but must be a matrix", i, t.Shape())
-	if n.flag(transposed) {
-		return t.Dim(1), t.Dim(0), func(row, column ir.Index) *ir.Expr { return t.At(column, row) }
+// transposedIf swaps the last two axes of x, if an attribute says so and x has two.
+func (n *node) transposedIf(x *ir.Tensor, attribute string) *ir.Tensor {
+	if last := x.Rank() - 1; n.flag(attribute) && last > 0 {
+		return n.must(ops.Transpose(n.b, x, append(ops.Span(0, last-1), last, last-1)))
 	}
-	return t.Dim(0), t.Dim(1), func(row, column ir.Index) *ir.Expr { return t.At(row, column) }
+	return x
+}
+
+// matrixProduct multiplies as Gemm does. Before opset 29, the left operand too must be a matrix.
+func (n *node) matrixProduct(a, b *ir.Tensor) *ir.Tensor {
+	n.require(b.Rank() == 2 && (a.Rank() == 2 || n.opset >= 29), "its inputs have shapes %v and %v, but must be matrices", a.Shape(), b.Shape())
+	if a = n.transposedIf(a, "transA"); n.flag("transB") {
+		return n.must(ops.Linear(n.b, a, b, nil))
+	}
+	return n.must(ops.MatMul(n.b, a, b))
 }
 
 func gemm(n *node) *ir.Tensor {
 	n.ignore("broadcast")
-	n.sameType(n.in(0), n.in(1), n.optional(2))
-	rows, inner, a := n.matrix(0, "transA")
-	depth, columns, b := n.matrix(1, "transB")
-	n.require(inner == depth, "matrices of shapes [%d %d] and [%d %d] cannot be multiplied", rows, inner, depth, columns)
-	product := n.sumOver([]int{rows, columns}, []int{inner}, func(i, k []ir.Index) *ir.Expr { return a(i[0], k[0]).Mul(b(k[0], i[1])) })
+	n.sameType(n.numbers(0), n.in(1), n.optional(2))
+	product := n.matrixProduct(n.in(0), n.in(1))
 	alpha, beta, c := n.floatAttr("alpha", 1), n.floatAttr("beta", 1), n.optional(2)
 	if c == nil && alpha == 1 {
 		return product
@@ -45,11 +51,25 @@ func gemm(n *node) *ir.Tensor {
 	return n.compute(product.Shape(), func(i []ir.Index) *ir.Expr {
 		y := product.At(i...).Mul(ir.Num(alpha))
 		if c != nil && beta != 0 {
-			n.broadcastsTo(c, product.Shape())
-			y = y.Add(ops.Broadcast(c, i).Mul(ir.Num(beta)))
+			y = y.Add(n.broadcast(c, product.Shape())(i).Mul(ir.Num(beta)))
 		}
 		return y.Cast(product.DType())
 	})
+}
+
+// groupedMatMul multiplies each row by the matrices that it selects, as a mixture of experts does.
+func groupedMatMul(n *node) *ir.Tensor {
+	x, weights, groups := n.floats(0, 2), n.transposedIf(n.like(1), "transB"), n.integers(2)
+	fits := x.Rank() == 2 && weights.Rank() == 3 && groups.Rank() == 2 && weights.Dim(1) == x.Dim(1) && groups.Dim(0) == x.Dim(0)
+	n.require(fits, "rows %v, weights %v and indices %v do not fit together", x.Shape(), n.in(1).Shape(), groups.Shape())
+	n.b.Check(groups, 0, weights.Dim(0)-1, "group index")
+	y := n.sumOver(append(groups.Shape(), weights.Dim(2)), []int{x.Dim(1)}, func(i, k []ir.Index) *ir.Expr {
+		return x.At(i[0], k[0]).Mul(weights.At(groups.At(i[:2]...).Index(), k[0], i[2]))
+	})
+	if n.shaped(3, weights.Dim(0), weights.Dim(2)) == nil {
+		return y
+	}
+	return n.combine(y, n.gather(n.like(3), groups, 0), (*ir.Expr).Add)
 }
 
 // sliding is the window of a convolution or pool, with its automatic padding still to be worked out.
@@ -113,6 +133,28 @@ func conv(n *node) *ir.Tensor { return n.convolve(floating(n, 0), n.in(1), n.opt
 func (n *node) convolve(x, weight, bias *ir.Tensor) *ir.Tensor {
 	n.sameType(x, weight, bias)
 	return n.must(ops.Conv(n.b, x, weight, bias, n.convolution(x, weight).over(x), n.intAttr("group", 1)))
+}
+
+// causalConv convolves each channel after the steps that its state holds, and hands on the last ones.
+func causalConv(n *node) *ir.Tensor {
+	x, weight, dilation := n.floats(0, 3), n.floats(1, 3), n.sizeAttr("dilation", 1)
+	n.sameType(x, weight, n.optional(2))
+	n.require(x.Rank() == 3 && weight.Len() > 0 && weight.Dim(2) <= maxSize, "weights of shape %v do not fit an input of shape %v", weight.Shape(), x.Shape())
+	kept := (weight.Dim(2) - 1) * dilation
+	steps := n.padded(x, with(x.Shape(), 2, kept+x.Dim(2)), []int{0, 0, kept}, "constant", zero)
+	if past := n.shaped(3, with(x.Shape(), 2, kept)...); past != nil {
+		steps = n.concat([]*ir.Tensor{past, x}, 2)
+	}
+	n.set(1, n.section(steps, 2, x.Dim(2), kept))
+	plain := n.choice("activation", "none", "silu", "swish") == "none"
+	if x.Len() == 0 {
+		return x
+	}
+	y := n.must(ops.Conv(n.b, steps, weight, n.optional(2), ops.Window{Dilation: []int{dilation}}, x.Dim(1)))
+	if plain {
+		return y
+	}
+	return n.each(y, func(e *ir.Expr) *ir.Expr { return swish(e, one) })
 }
 
 func convTranspose(n *node) *ir.Tensor {

@@ -19,8 +19,10 @@ func gru(n *node) *ir.Tensor {
 	return n.recur(ops.Recurrence{Cell: ops.GRU, Order: []int{1, 0, 2}, LinearBeforeReset: n.flag("linear_before_reset")}, 2)
 }
 
-func lstm(n *node) *ir.Tensor {
-	return n.recur(ops.Recurrence{Cell: ops.LSTM, Order: []int{0, 2, 3, 1}, CoupleForget: n.flag("input_forget")}, 3)
+func lstm(n *node) *ir.Tensor { return n.longShortTerm(nil) }
+
+func (n *node) longShortTerm(recall func(hidden *ir.Tensor) *ir.Tensor) *ir.Tensor {
+	return n.recur(ops.Recurrence{Cell: ops.LSTM, Order: []int{0, 2, 3, 1}, CoupleForget: n.flag("input_forget"), Recall: recall}, 3)
 }
 
 // The inputs of the recurrent operators.

@@ -12,6 +12,7 @@ var reductionOperators = []operator{
 	{"ArgMin", 1, 1, 1, position(ir.ArgMin), ""},
 	{"CumProd", 26, 2, 2, cumulative(ir.Product), "No gradient."},
 	{"CumSum", 11, 2, 2, cumulative(ir.Sum), ""},
+	{"LogCumSumExp", 29, 1, 1, logCumSumExp, ""},
 	{"ReduceL1", 1, 1, 2, sumOf((*ir.Expr).Abs, same), ""},
 	{"ReduceL2", 1, 1, 2, sumOf(ops.Square, (*ir.Expr).Sqrt), ""},
 	{"ReduceLogSum", 1, 1, 2, sumOf(same, (*ir.Expr).Log), ""},
@@ -124,4 +125,24 @@ func (n *node) accumulate(reducer ir.Reducer) *ir.Tensor {
 		return n.must(ops.Slice(n.b, sums, ops.Range{Axis: axis, Start: x.Dim(axis) - 1, Step: -1, Count: x.Dim(axis)}))
 	}
 	return sums
+}
+
+// logCumSumExp is a recurrence, since no one offset keeps the exponentials of every prefix in range.
+func logCumSumExp(n *node) *ir.Tensor {
+	x := floating(n, 0)
+	axis, order := n.axis(n.intAttr("axis", 0), x.Rank()), ops.Span(0, x.Rank())
+	if x.Len() == 0 {
+		return x
+	}
+	order[0], order[axis] = axis, 0
+	x = n.must(ops.Transpose(n.b, x, order))
+	y := ir.NewTensor(ir.Computed, n.name, x.DType(), x.Shape()...)
+	n.b.Loop(x.Dim(0), false, func(ir.Index) {
+		n.b.Define(y, func(i []ir.Index) *ir.Expr {
+			a, b := y.AtOr(math.Inf(-1), with(i, 0, i[0].Plus(-1))...), x.At(i...)
+			high, low := ir.Select(a.Less(b), b, a), ir.Select(a.Less(b), a, b)
+			return ir.Select(high.Equal(low).And(high.Abs().Equal(ir.Num(math.Inf(1)))), high, high.Add(low.Sub(high).Exp().Log1p()))
+		})
+	})
+	return n.must(ops.Transpose(n.b, y, order))
 }

@@ -11,8 +11,8 @@ import (
 var resamplingOperators = []operator{
 	{"AffineGrid", 20, 2, 2, affineGrid, ""},
 	{"GridSample", 16, 2, 2, gridSample, "In 1 to 3 dimensions."},
-	{"Resize", 10, 1, 4, resize, "With `align_corners`, scales must give whole sizes, unless PyTorch wrote the file."},
-	{"RoiAlign", 10, 3, 3, roiAlign, "Averages, with `sampling_ratio` above 0."},
+	{"Resize", 10, 1, 4, resize, "Corners are aligned to the size after it is rounded, as in ONNX Runtime and PyTorch."},
+	{"RoiAlign", 10, 3, 3, roiAlign, "With `sampling_ratio` 0, the work for each box grows with the size of the image."},
 	{"Upsample", 7, 1, 2, upsample, ""},
 }
 
@@ -88,10 +88,6 @@ func (n *node) scaleBy(r *ops.Resampling, x *ir.Tensor, axes []int, scales []flo
 	for k, d := range axes {
 		size := float64(float32(x.Dim(d)) * float32(scales[k])) // in float32, as runtimes do
 		n.require(size >= 0 && size <= maxSize, "scales %v are out of range", scales)
-		// Runtimes disagree on whether the corners then follow the size before or after rounding. PyTorch's own follow the one after.
-		corners := r.Coordinates == "align_corners" && n.model.Producer != "pytorch" || r.Coordinates == "tf_crop_and_resize"
-		n.require(!corners || size == math.Floor(size), "with %s, scale %g does not give axis %d a whole size: give sizes instead",
-			r.Coordinates, float32(scales[k]), d)
 		r.Shape[d], r.Scales[d] = int(size), scales[k]
 	}
 }

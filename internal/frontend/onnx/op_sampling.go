@@ -25,19 +25,22 @@ func cubicTaps(x *ir.Expr) []tap {
 	return []tap{{left.Sub(one), far(t.Add(one))}, {left, near(t)}, {left.Add(one), near(one.Sub(t))}, {left.Add(two), far(two.Sub(t))}}
 }
 
-// interpolate mixes the elements of x that the taps of each axis after the given ones name.
-func interpolate(x *ir.Tensor, at []ir.Index, taps [][]tap) *ir.Expr {
+// interpolate combines the weighted elements of x that the taps of each axis after the given ones name.
+func interpolate(x *ir.Tensor, combine ir.Op, at []ir.Index, taps [][]tap) (result *ir.Expr) {
 	if len(taps) == 0 {
 		return x.At(at...)
 	}
-	sum := zero
-	for _, t := range taps[0] {
+	for k, t := range taps[0] {
 		// Every position outside reads 0, so the far ones and NaN need not reach the conversion to an integer.
 		size := ir.Num(float64(x.Dim(len(at))))
 		position := ir.Select(zero.LessEq(t.position), t.position.Min(size), size)
-		sum = sum.Add(t.weight.Mul(interpolate(x, append(slices.Clip(at), position.Index()), taps[1:])))
+		if term := t.weight.Mul(interpolate(x, combine, append(slices.Clip(at), position.Index()), taps[1:])); k == 0 {
+			result = term
+		} else {
+			result = ir.Binary(combine, result, term)
+		}
 	}
-	return sum
+	return result
 }
 
 // gridAxis is how GridSample treats one axis.
@@ -96,39 +99,8 @@ func gridSample(n *node) *ir.Tensor {
 			axis.size = float64(x.Dim(2 + d))
 			taps[d] = axis.taps(grid.At(append(without(i, 1), ir.Fixed(axes-1-d))...))
 		}
-		return interpolate(x, i[:2], taps).Cast(x.DType())
+		return interpolate(x, ir.OpAdd, i[:2], taps).Cast(x.DType())
 	})
-}
-
-func roiAlign(n *node) *ir.Tensor {
-	x, boxes, items := n.floats(0, 4), n.like(1), n.integers(2)
-	n.require(x.Rank() == 4, "its input has shape %v, but needs 4 axes", x.Shape())
-	n.shaped(1, items.Len(), 4)
-	n.shaped(2, items.Len())
-	n.choice("mode", "avg")
-	samples, bins := n.intAttr("sampling_ratio", 0), []int{n.intAttr("output_height", 1), n.intAttr("output_width", 1)}
-	n.require(samples > 0, "sampling_ratio %d is not supported, as the work would depend on the boxes", samples)
-	scale, shift, least := ir.Num(n.floatAttr("spatial_scale", 1)), zero, one
-	if n.opset >= 16 && n.choice("coordinate_transformation_mode", "half_pixel", "output_half_pixel") == "half_pixel" {
-		shift, least = ir.Num(0.5), nil
-	}
-	item := n.subscripts(items, x.Dim(0))
-	sums := n.sumOver([]int{items.Len(), x.Dim(1), bins[0], bins[1]}, []int{samples, samples}, func(i, k []ir.Index) *ir.Expr {
-		inside, taps := ir.Const(ir.Bool, 1), make([][]tap, 2)
-		for d := range taps {
-			edge := func(at int) *ir.Expr { return boxes.At(i[0], ir.Fixed(at-d)).Mul(scale).Sub(shift) }
-			extent, size := edge(3).Sub(edge(1)), float64(x.Dim(2+d))
-			if least != nil {
-				extent = extent.Max(least)
-			}
-			sample := ir.Value(i[2+d].Times(samples).Add(k[d])).Cast(x.DType()).Add(ir.Num(0.5))
-			at := edge(1).Add(sample.Mul(extent).Div(ir.Num(float64(bins[d] * samples))))
-			inside = inside.And(ir.Num(-1).LessEq(at)).And(at.LessEq(ir.Num(size)))
-			taps[d] = linearTaps(at.Max(zero).Min(ir.Num(size - 1)))
-		}
-		return ir.Select(inside, interpolate(x, []ir.Index{item(i[0]), i[1]}, taps), zero).Cast(x.DType())
-	})
-	return n.each(sums, func(sum *ir.Expr) *ir.Expr { return sum.Div(ir.Num(float64(samples * samples))) })
 }
 
 // affineGrid applies matrices [N, D, D+1] to the normalised coordinates of each position of an image.

@@ -49,6 +49,8 @@ func (n *node) reshape(x *ir.Tensor, shape []int) *ir.Tensor {
 	return n.must(ops.Reshape(n.b, x, shape))
 }
 
+func (n *node) flat(x *ir.Tensor) *ir.Tensor { return n.reshape(x, []int{x.Len()}) }
+
 func flatten(n *node) *ir.Tensor {
 	x, axis := n.in(0), n.intAttr("axis", 1)
 	if axis != x.Rank() {
@@ -146,9 +148,13 @@ func depthToSpace(n *node) *ir.Tensor {
 
 func spaceToDepth(n *node) *ir.Tensor {
 	x, block := n.blocks()
+	depthFirst := n.choice("mode", "DCR", "CRD") == "DCR"
 	n.require(x.Len() > 0 && x.Dim(2)%block == 0 && x.Dim(3)%block == 0, "shape %v does not make blocks of %d by %d", x.Shape(), block, block)
 	return n.compute([]int{x.Dim(0), x.Dim(1) * block * block, x.Dim(2) / block, x.Dim(3) / block}, func(i []ir.Index) *ir.Expr {
-		from := ir.Unflatten(i[1], []int{block, block, x.Dim(1)})
-		return x.At(i[0], from[2], i[2].Times(block).Add(from[0]), i[3].Times(block).Add(from[1]))
+		channel, inBlock := i[1].Div(block*block), i[1].Mod(block*block)
+		if depthFirst {
+			channel, inBlock = i[1].Mod(x.Dim(1)), i[1].Div(x.Dim(1))
+		}
+		return x.At(i[0], channel, i[2].Times(block).Add(inBlock.Div(block)), i[3].Times(block).Add(inBlock.Mod(block)))
 	})
 }

@@ -12,7 +12,7 @@ const asProduct = "A matrix product, so its work grows with the square of the le
 const maxTransform = 1 << 14
 
 var spectralOperators = []operator{
-	{"DFT", 17, 1, 3, fourier, asProduct + " Not the one-sided inverse."},
+	{"DFT", 17, 1, 3, fourier, asProduct},
 	{"STFT", 17, 2, 4, shortTimeFourier, asProduct},
 }
 
@@ -50,7 +50,7 @@ func (n *node) transform(x *ir.Tensor, axis, length int, direction float64, ones
 }
 
 func fourier(n *node) *ir.Tensor {
-	x, axis, direction, onesided := n.signal(), -2, -1.0, n.flag("onesided")
+	x, axis, onesided := n.signal(), -2, n.flag("onesided")
 	if n.opset < 20 {
 		axis = n.intAttr("axis", 1)
 	} else if n.has(2) {
@@ -58,15 +58,24 @@ func fourier(n *node) *ir.Tensor {
 	}
 	axis = n.axis(axis, x.Rank())
 	n.require(axis < x.Rank()-1, "the last axis holds real and imaginary parts, and cannot be transformed")
-	if n.flag("inverse") {
-		n.require(!onesided, "the one-sided inverse is not supported")
-		direction = 1
+	length, inverse := x.Dim(axis), n.flag("inverse")
+	if inverse && onesided {
+		length = 2 * (length - 1)
 	}
-	length := x.Dim(axis)
 	if n.has(1) {
 		length = n.knownInt(1)
 	}
-	return n.transform(x, axis, length, direction, onesided)
+	switch {
+	case !inverse:
+		return n.transform(x, axis, length, -1, onesided)
+	case !onesided:
+		return n.transform(x, axis, length, 1, false)
+	}
+	// The missing bins are the conjugates of those between 0 and length/2, and so add as much to the real part.
+	doubled := n.compute(with(x.Shape(), axis, clamp(length/2+1, 0, x.Dim(axis))), func(i []ir.Index) *ir.Expr {
+		return x.At(i...).Mul(ir.Select(ir.InRange(i[axis].Plus(-1), max(length-1, 0)/2), ir.Num(2), one).Cast(x.DType()))
+	})
+	return n.section(n.transform(doubled, axis, length, 1, false), x.Rank()-1, 0, 1)
 }
 
 func shortTimeFourier(n *node) *ir.Tensor {

@@ -7,7 +7,10 @@ import (
 )
 
 // newestOpset is the last version of the default operator set whose rules are known.
-const newestOpset = 26
+const newestOpset = 29
+
+// ortDomain holds the operators that ONNX Runtime's optimisers and quantisers write.
+const ortDomain = "com.microsoft"
 
 // many stands for any number of inputs.
 const many = math.MaxInt
@@ -24,31 +27,34 @@ type operator struct {
 }
 
 type family struct {
-	title     string
-	operators []operator
+	title, domain string
+	operators     []operator
 }
 
 func families() []family {
 	return []family{
-		{"Element-wise arithmetic and logic", arithmeticOperators},
-		{"Activations", activationOperators},
-		{"Conversions and quantisation", conversionOperators},
-		{"Products and convolutions", productOperators},
-		{"Pooling", poolingOperators},
-		{"Normalisation", normalisationOperators},
-		{"Reductions", reductionOperators},
-		{"Resampling", resamplingOperators},
-		{"Attention", attentionOperators},
-		{"Recurrent nets", recurrentOperators},
-		{"Spectra", spectralOperators},
-		{"Losses", lossOperators},
-		{"Constants", constantOperators},
-		{"Random numbers", randomOperators},
-		{"Shapes", shapeOperators},
-		{"Slicing and joining", slicingOperators},
-		{"Indexing", indexingOperators},
-		{"Control flow", controlOperators},
-		{"Sequences", sequenceOperators},
+		{"Element-wise arithmetic and logic", "", arithmeticOperators},
+		{"Activations", "", activationOperators},
+		{"Conversions and quantisation", "", conversionOperators},
+		{"Products and convolutions", "", productOperators},
+		{"Pooling", "", poolingOperators},
+		{"Normalisation", "", normalisationOperators},
+		{"Reductions", "", reductionOperators},
+		{"Resampling", "", resamplingOperators},
+		{"Attention", "", attentionOperators},
+		{"Recurrent nets", "", recurrentOperators},
+		{"Spectra", "", spectralOperators},
+		{"Losses", "", lossOperators},
+		{"Constants", "", constantOperators},
+		{"Random numbers", "", randomOperators},
+		{"Shapes", "", shapeOperators},
+		{"Slicing and joining", "", slicingOperators},
+		{"Indexing", "", indexingOperators},
+		{"Control flow", "", controlOperators},
+		{"Sequences", "", sequenceOperators},
+		{"Fused operators", ortDomain, ortFusedOperators},
+		{"Attention", ortDomain, ortAttentionOperators},
+		{"Quantised operators", ortDomain, ortQuantisedOperators},
 	}
 }
 
@@ -58,7 +64,7 @@ var table = map[functionID]operator{}
 func init() {
 	for _, f := range families() {
 		for _, op := range f.operators {
-			table[functionID{Name: op.name}] = op
+			table[functionID{Domain: f.domain, Name: op.name}] = op
 		}
 	}
 }

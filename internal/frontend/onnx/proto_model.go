@@ -23,7 +23,6 @@ type modelProto struct {
 	Opset     int // of the default domain; 0 if none is named
 	Graph     *graphProto
 	Functions map[functionID]*functionProto
-	Producer  string         // the tool that wrote the file
 	Tensors   []*tensorProto // all of them, wherever they occur
 }
 
@@ -89,8 +88,6 @@ func decodeModel(message []byte) (*modelProto, error) {
 	m := &modelProto{Functions: map[functionID]*functionProto{}}
 	for f := range d.Fields(message) {
 		switch f.Number {
-		case 2:
-			m.Producer = d.Text(f)
 		case modelGraph:
 			m.Graph = d.graph(d.Bytes(f))
 		case 8:

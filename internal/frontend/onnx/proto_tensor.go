@@ -93,7 +93,11 @@ func (t *tensorProto) Size() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return stored.Bytes(t.Shape)
+	size, err := stored.Bytes(t.Shape)
+	if bits := packedBits[t.Type]; bits > 0 {
+		size = ceilDiv(size, 8/bits)
+	}
+	return size, err
 }
 
 // Bytes returns the little-endian elements, or an error if they do not fill the shape exactly.
@@ -139,6 +143,13 @@ func (t *tensorProto) Array() (array.Array, error) {
 	stored := scalars[t.Type]
 	if t.Type == typeFloat || t.Type == typeDouble {
 		return array.Array{DType: stored.DType(), Shape: slices.Clone(t.Shape), Data: data}, nil
+	}
+	if bits := packedBits[t.Type]; bits > 0 {
+		a, low := array.New(stored.DType(), slices.Clone(t.Shape)...), int(ranges[t.Type].low)
+		for i := range a.Len() {
+			a.Set(i, float64((int(data[i*bits/8]>>(i*bits%8))-low)&(1<<bits-1)+low))
+		}
+		return a, nil
 	}
 	a, err := storage.DecodeScalars(stored, binary.LittleEndian, slices.Clone(t.Shape), data)
 	return a, t.blame(err)

@@ -28,19 +28,25 @@ const (
 	typeComplex64
 	typeComplex128
 	typeBFloat16
+
+	typeUint4, typeInt4, typeUint2, typeInt2 dataType = 21, 22, 25, 26
 )
 
 var typeNames = [...]string{
 	"undefined", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool",
 	"float16", "float64", "uint32", "uint64", "complex64", "complex128", "bfloat16",
-	"float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0",
+	"float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0", "uint2", "int2",
 }
 
 var scalars = map[dataType]storage.Scalar{
 	typeFloat: storage.F32, typeDouble: storage.F64, typeFloat16: storage.F16, typeBFloat16: storage.BF16, typeBool: storage.Bool,
 	typeInt8: storage.I8, typeInt16: storage.I16, typeInt32: storage.I32, typeInt64: storage.I64,
 	typeUint8: storage.U8, typeUint16: storage.U16, typeUint32: storage.U32, typeUint64: storage.U64,
+	typeUint4: storage.I8, typeInt4: storage.I8, typeUint2: storage.I8, typeInt2: storage.I8, // once they are unpacked
 }
+
+// packedBits holds the widths of the types that share bytes. A tensor's first element is in the lowest bits.
+var packedBits = map[dataType]int{typeUint4: 4, typeInt4: 4, typeUint2: 2, typeInt2: 2}
 
 // String returns the type's name.
 func (t dataType) String() string {

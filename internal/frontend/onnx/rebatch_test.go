@@ -112,3 +112,10 @@ func TestStatisticsDoNotHideThatItemsMix(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestOutputThatMissesTheBatch(t *testing.T) {
+	m := parse(t, model(17, input("x", onnx.TypeFloat, 4, 1), outputs("y fixed"), floats("scale", 2), floats("bias", 1), floats("mean", 10), floats("var", 4),
+		node("y = BatchNormalization x scale bias mean var", intAttr("training_mode", 1)), floats("fixed", 1, 2, 3, 4)))
+	_, err := tryImport(m, counting(6, 1), true)
+	testenv.WantError(t, err, `output "fixed" would have shape [4] in place of [6]`)
+}

@@ -75,6 +75,10 @@ func (s *survey) visit(n *nodeProto, optional bool) {
 func (s *survey) report() error {
 	entries := make([]string, len(s.first))
 	for i, n := range s.first {
+		if n.Op.Domain == ortDomain+".nchwc" || n.Op.Domain == "com.ms.internal.nhwc" {
+			return fmt.Errorf("ONNX Runtime laid the model out for one processor (node %q is %s): "+
+				"use the original file, or save it again with graph_optimization_level = ORT_ENABLE_EXTENDED", n.label(), n.Op)
+		}
 		if count := s.missing[n.Op]; count == 1 {
 			entries[i] = fmt.Sprintf("%s (1 node, %q)", n.Op, n.label())
 		} else {

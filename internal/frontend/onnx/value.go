@@ -54,6 +54,7 @@ func elementType(dtype ir.DType) dataType {
 var ranges = map[dataType]struct{ low, high float64 }{
 	typeInt8: {-1 << 7, 1<<7 - 1}, typeInt16: {-1 << 15, 1<<15 - 1}, typeInt32: {-1 << 31, 1<<31 - 1},
 	typeUint8: {0, 1<<8 - 1}, typeUint16: {0, 1<<16 - 1}, typeUint32: {0, 1<<32 - 1},
+	typeInt4: {-8, 7}, typeUint4: {0, 15}, typeInt2: {-2, 1}, typeUint2: {0, 3},
 }
 
 // staysInRange lists the operators whose uint64 results fit int64 if their inputs do.
@@ -64,7 +65,7 @@ var staysInRange = []string{
 
 // wrap makes an integer that is computed in a wider type overflow as its own type would.
 func (n *node) wrap(t *ir.Tensor, elem dataType) *ir.Tensor {
-	limits, narrow := ranges[elem]
+	_, narrow := ranges[elem]
 	switch {
 	case elem == elementType(t.DType()) || slices.Contains(staysInRange, n.proto.Op.Name):
 		return t
@@ -73,8 +74,21 @@ func (n *node) wrap(t *ir.Tensor, elem dataType) *ir.Tensor {
 	case !narrow:
 		return t
 	}
-	low, mask := ir.Num(limits.low), ir.Num(limits.high-limits.low)
-	return n.each(t, func(x *ir.Expr) *ir.Expr { return x.Sub(low).And(mask).Add(low) })
+	return n.each(t, func(x *ir.Expr) *ir.Expr { return wrapped(x, elem) })
+}
+
+func wrapped(x *ir.Expr, elem dataType) *ir.Expr {
+	limits := ranges[elem]
+	return x.Sub(ir.Num(limits.low)).And(ir.Num(limits.high - limits.low)).Add(ir.Num(limits.low))
+}
+
+// code returns, as an int32, the unsigned number of a few bits at a position in a list of bytes. The lowest bits come first.
+func code(position ir.Index, bits int, byteAt func(ir.Index) *ir.Expr) *ir.Expr {
+	options := make([]*ir.Expr, 8/bits)
+	for k := range options {
+		options[k] = byteAt(position.Div(len(options))).Cast(ir.I32).Div(ir.Num(float64(int(1) << (k * bits)))).And(ir.Num(float64(int(1)<<bits - 1)))
+	}
+	return ir.Choose(position.Mod(len(options)), options...)
 }
 
 // each adds a Map of one tensor's elements.
@@ -132,16 +146,30 @@ func intConstant(name string, values []int, shape ...int) *ir.Tensor {
 	return constant(name, array.Of(wide, shape...))
 }
 
-// constantOf copies a stored tensor into the program, once.
+// constantOf copies a stored tensor into the program, once. A packed one stays packed, behind a stage that decodes it.
 func (l *lowering) constantOf(t *tensorProto, name string) *value {
+	bits := packedBits[t.Type]
 	if l.folder.copied[t] == nil {
-		a, err := load(t, l.b.Float())
+		stored := *t
+		if bits > 0 {
+			size, _ := t.Size() // Open has checked it.
+			stored.Type, stored.Shape = typeUint8, []int{size}
+		}
+		a, err := load(&stored, l.b.Float())
 		if err != nil {
 			fail(err)
 		}
 		l.folder.copied[t] = &value{tensor: copyOf(name, a), elem: t.Type}
 	}
-	return l.folder.copied[t]
+	if bits == 0 {
+		return l.folder.copied[t]
+	}
+	bytes, p := l.folder.copied[t].tensor, l.b.Program()
+	decoded := l.b.Map(name, t.Shape, func(i []ir.Index) *ir.Expr {
+		return wrapped(code(ir.Flatten(i, t.Shape), bits, func(at ir.Index) *ir.Expr { return bytes.At(at) }), t.Type)
+	})
+	l.folder.stages[decoded] = p.Stages[len(p.Stages)-1]
+	return &value{tensor: decoded, elem: t.Type}
 }
 
 // load returns a stored tensor in the type that it is computed in.

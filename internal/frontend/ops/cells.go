@@ -21,6 +21,9 @@ func (l *recurrentLoop) input(gate int, i []ir.Index) *ir.Expr {
 // feedback multiplies h by the hidden weights of count gates, whose blocks start at row first.
 func (l *recurrentLoop) feedback(h element, first, count int) gatePart {
 	units := l.shape[2]
+	if l.Recall != nil {
+		h = ElementsOf(l.Recall(l.b.Map("recalled", l.shape, h)))
+	}
 	sums := l.b.Reduce("feedback", ir.Sum, replaced(l.shape, 2, count*units), []int{units}, func(i, k []ir.Index) *ir.Expr {
 		return h(replaced(i, 2, k[0])).Mul(l.HiddenWeight.At(i[2].Plus(first), k[0]))
 	})

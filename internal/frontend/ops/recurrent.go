@@ -40,6 +40,8 @@ type Recurrence struct {
 	Order []int
 	// Activations replaces the first of: tanh for an RNN; sigmoid, tanh, tanh for an LSTM; sigmoid, tanh for a GRU.
 	Activations []Activation
+	// Recall, if not nil, changes the hidden state [T, N, H] on its way into a product. Its stages are in the loop.
+	Recall func(hidden *ir.Tensor) *ir.Tensor
 	// Clip, unless 0, bounds what goes into the gates.
 	Clip float64
 	// Reverse runs from the last step to the first.
