@@ -47,7 +47,7 @@ func (t *Trainer) do(work func(*train.Trainer) error) error {
 	return err
 }
 
-// Step trains on one batch in one native call, and returns the scores from before the update.
+// Step trains on one batch, and returns the scores from before the update.
 // A label or index out of range in the batch is an error that changes nothing.
 func (t *Trainer) Step(ctx context.Context, batch Tensors) (Scores, error) {
 	return ask(t, func(e *train.Trainer) (Scores, error) {

@@ -30,7 +30,7 @@ func TestConvertedNetTrains(t *testing.T) {
 func TestCaffeNetsSayWhatTheyLack(t *testing.T) {
 	dir := t.TempDir()
 	net, out := testenv.Write(t, dir, "net.prototxt", caffeNet), filepath.Join(dir, "out")
-	other := filepath.Join(testenv.Root(t), "internal", "caffe", "testdata", "siamese.0.caffemodel")
+	other := filepath.Join(testenv.Root(t), "internal", "frontend", "caffe", "testdata", "siamese.0.caffemodel")
 	for want, args := range map[string][]string{
 		"--shape":                        {"build", net},
 		"Caffe's databases are not read": {"train", net, "--shape", "data=4x2"},

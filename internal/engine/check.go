@@ -148,7 +148,7 @@ func againstDifferences(ctx context.Context, t *trial) (findings []finding, err 
 
 // centralDifference returns the slope of the loss as a, which the trial reads in place, moves along a direction.
 func centralDifference(t *trial, a array.Array, direction []float64, step float64) (slope float64, err error) {
-	start := array.Array{DType: a.DType, Data: slices.Clone(a.Data)}
+	start := a.Clone()
 	defer copy(a.Data, start.Data)
 	for _, side := range []float64{-step, step} {
 		for i, d := range direction {

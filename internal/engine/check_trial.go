@@ -70,7 +70,7 @@ func (t *trial) start() error {
 		return err
 	}
 	for name, a := range params {
-		params[name] = Clone(a)
+		params[name] = a.Clone()
 		t.Values[name] = params[name]
 	}
 	if err := t.runner.SetUp(params); err != nil {

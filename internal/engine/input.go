@@ -97,7 +97,7 @@ func readArray(key, path string) (array.Array, error) {
 		return array.Array{}, err
 	}
 	var a array.Array
-	err = file.Guard(func() error { a = Clone(file.Array); return nil })
+	err = file.Guard(func() error { a = file.Array.Clone(); return nil })
 	return a, errors.Join(err, file.Close())
 }
 

@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/latte/latte/internal/compiler/solver"
@@ -27,13 +26,6 @@ type Runner struct {
 type Port struct {
 	serve.Spec
 	Buffer int
-}
-
-// Clone returns a copy of a that shares no memory with it.
-func Clone(a array.Array) array.Array {
-	copied := array.New(a.DType, slices.Clone(a.Shape)...)
-	copy(copied.Data, a.Data)
-	return copied
 }
 
 func isScalar(name string) bool {

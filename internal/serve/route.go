@@ -70,9 +70,7 @@ func (r *Route) remember(inputs Tensors) {
 	for name, t := range inputs {
 		r.shapes[name] = t.Shape()
 		if slices.Contains(r.Specialised, name) {
-			copied := array.New(t.DType(), t.Shape()...)
-			copy(copied.Data, t.Bytes())
-			r.given[name] = Tensor(copied)
+			r.given[name] = Tensor(Array(t).Clone())
 		}
 	}
 }

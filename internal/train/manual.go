@@ -56,7 +56,7 @@ func (t *Trainer) Forward(ctx context.Context, batch map[string]array.Array) (en
 	}
 	m.inputs, m.edited, m.reached = map[string]array.Array{}, map[string]array.Array{}, forwardDone
 	for name, a := range batch {
-		m.inputs[name] = engine.Clone(a)
+		m.inputs[name] = a.Clone()
 	}
 	if err := t.reach(ctx, forwardDone); err != nil {
 		m.end()

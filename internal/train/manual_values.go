@@ -51,7 +51,7 @@ func (t *Trainer) Value(ctx context.Context, layer string) (array.Array, error) 
 // Gradient returns a copy of the gradient of a parameter, a layer or an input in the current step.
 func (t *Trainer) Gradient(ctx context.Context, name string) (array.Array, error) {
 	if edited, found := t.manual.edited[solver.GradientName(name)]; found {
-		return engine.Clone(edited), nil
+		return edited.Clone(), nil
 	}
 	return t.read(ctx, name, solver.GradientName(name), backwardDone)
 }
@@ -71,7 +71,7 @@ func (t *Trainer) read(ctx context.Context, name, output string, phase int) (arr
 	if err != nil {
 		return array.Array{}, err
 	}
-	return engine.Clone(t.output(output, tensor)), nil
+	return t.output(output, tensor).Clone(), nil
 }
 
 // output returns an output of the active runner. A gradient that it lacks is zero.
@@ -122,5 +122,5 @@ func (t *Trainer) fit(name string, values array.Array) (*ir.Tensor, array.Array,
 	}
 	spec := serve.SpecOf(name, tensor)
 	values, err = spec.Fit(values)
-	return tensor, engine.Clone(values), err
+	return tensor, values.Clone(), err
 }

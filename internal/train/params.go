@@ -33,7 +33,7 @@ func (t *Trainer) Param(name string) (array.Array, error) {
 		return a, err
 	}
 	err = t.fetch()
-	return engine.Clone(a), err
+	return a.Clone(), err
 }
 
 // SetParam copies values into a parameter.
@@ -76,7 +76,7 @@ func (t *Trainer) Snapshot() (*engine.Job, error) {
 	}
 	copies := map[string]array.Array{}
 	for name, a := range t.params.Arrays {
-		copies[name] = engine.Clone(a)
+		copies[name] = a.Clone()
 	}
 	snapshot := t.job.WithWeights(copies)
 	snapshot.Batch, snapshot.Seed = 0, t.At.Seed

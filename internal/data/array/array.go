@@ -2,6 +2,7 @@
 package array
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/latte/latte/ir"
@@ -131,4 +132,11 @@ func (a Array) Convert(dtype ir.DType) Array {
 		converted.Set(i, a.At(i))
 	}
 	return converted
+}
+
+// Clone returns a copy that shares no memory with a.
+func (a Array) Clone() Array {
+	copied := New(a.DType, slices.Clone(a.Shape)...)
+	copy(copied.Data, a.Data)
+	return copied
 }

@@ -3,7 +3,7 @@ package caffe
 import (
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/ir"
 )
 
@@ -38,10 +38,10 @@ var (
 // v1InnerProduct is the number of the only old type whose blobs need their type to be understood.
 const v1InnerProduct = 14
 
-type modelDecoder struct{ storage.WireDecoder }
+type modelDecoder struct{ frontend.WireDecoder }
 
 func newModelDecoder() *modelDecoder {
-	return &modelDecoder{storage.WireDecoder{Format: "a Caffe model", Limit: maxEntries, Entries: "layers, blobs, names and axes"}}
+	return &modelDecoder{frontend.WireDecoder{Format: "a Caffe model", Limit: maxEntries, Entries: "layers, blobs, names and axes"}}
 }
 
 // decodeLayers returns the layers of a NetParameter that have blobs.

@@ -1,6 +1,6 @@
 package onnx
 
-import "github.com/latte/latte/internal/data/storage"
+import "github.com/latte/latte/internal/frontend"
 
 // Limits on a file, which bound the memory and the stack that decoding takes.
 const (
@@ -9,13 +9,13 @@ const (
 )
 
 type decoder struct {
-	storage.WireDecoder
+	frontend.WireDecoder
 	depth   int
 	tensors []*tensorProto
 }
 
 func newDecoder() *decoder {
-	return &decoder{WireDecoder: storage.WireDecoder{Format: "ONNX", Limit: maxEntries, Entries: "nodes, attributes, tensors, names and axes"}}
+	return &decoder{WireDecoder: frontend.WireDecoder{Format: "ONNX", Limit: maxEntries, Entries: "nodes, attributes, tensors, names and axes"}}
 }
 
 // modelProto is a ModelProto.
@@ -116,7 +116,7 @@ const (
 	attributeGraph   = 6
 )
 
-func (d *decoder) domain(f storage.WireField) string {
+func (d *decoder) domain(f frontend.WireField) string {
 	if name := d.Text(f); name != "ai.onnx" {
 		return name
 	}
