@@ -48,6 +48,7 @@ func replace(path string, perm fs.FileMode, fill func(io.Writer) error) error {
 		return err
 	}
 	defer func() { _ = draft.Cleanup() }()
+	hold(draft.File)
 	w := bufio.NewWriterSize(draft, 1<<16)
 	if err := cmp.Or(fill(w), w.Flush()); err != nil {
 		return err
