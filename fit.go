@@ -32,21 +32,33 @@ type Progress struct {
 }
 
 // Fit trains on the training data until the solver's last step, and returns where it stopped. If ctx is
-// cancelled it ends the step under way, writes any checkpoint, and returns the context's error.
+// cancelled it ends the step under way, writes any checkpoint, and returns the context's error. It does
+// the same with the error of data that can no longer be read. A checkpoint that cannot be written is a warning
+// while training goes on, and an error once it has stopped, after which [Trainer.Save] still works.
 func (t *Trainer) Fit(ctx context.Context) (Progress, error) {
 	p, err := ask(t, func(e *train.Trainer) (Progress, error) { return t.startFeed(ctx, e) })
 	if err != nil {
 		return p, err
 	}
 	defer func() { _ = t.do(func(*train.Trainer) error { t.stopFeed(); return nil }) }()
-	if err := t.fitSteps(ctx, &p); err != nil {
-		return p, err
+	unread := t.fitSteps(ctx, &p)
+	if unread != nil && !errors.Is(unread, train.ErrData) {
+		return p, unread
 	}
-	if err := t.do(func(e *train.Trainer) error { return finish(e, &p) }); err != nil {
-		return p, err
+	if err := t.do(func(e *train.Trainer) error {
+		if err := finish(e, &p); err != nil {
+			return err
+		}
+		unread = e.Agree(unread) // Ranks that go at their own pace know only that one has stopped.
+		return nil
+	}); err != nil {
+		return p, errors.Join(unread, err)
 	}
 	if path := t.settings.checkpoint; path != "" {
 		err = t.Checkpoint(path)
+	}
+	if unread != nil {
+		return p, errors.Join(unread, err)
 	}
 	if err == nil && p.Step < p.Steps {
 		err = cmp.Or(ctx.Err(), context.Canceled) // Another rank's may be the one that was cancelled.
@@ -66,7 +78,9 @@ func (t *Trainer) fitSteps(ctx context.Context, p *Progress) error {
 			return err
 		}
 		if agreed.Checkpoint {
-			if err := t.Checkpoint(s.checkpoint); err != nil {
+			if err := t.Checkpoint(s.checkpoint); errors.Is(err, train.ErrUnsaved) {
+				s.Warnf("%v; training goes on", err)
+			} else if err != nil {
 				return err
 			}
 			saved = time.Now()

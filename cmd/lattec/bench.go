@@ -122,20 +122,8 @@ func printBench(p *page, b *latte.Benchmark) {
 	if b.Peak.GFLOPS > 0 {
 		printPeak(p, b.Peak)
 	}
-	if beatsPeak(b) {
-		p.linef("That peak is too low, as if it was measured on a busy machine: run lattec cache clean peaks.")
-	}
 	p.linef("%.4g ms a step (median of %d; fastest %.4g), %.1f GFLOP/s",
 		milliseconds(b.Median), b.Runs, milliseconds(b.Fastest), giga(b.Summary.FLOPs, b.Median))
-}
-
-// beatsPeak reports whether a whole step did clearly more arithmetic than the machine is thought able to.
-func beatsPeak(b *latte.Benchmark) bool {
-	var flops int64
-	for _, l := range b.Profile {
-		flops += l.FLOPs
-	}
-	return b.Peak.GFLOPS > 0 && giga(flops, b.Median) > 1.2*b.Peak.GFLOPS
 }
 
 // layersText keeps a long list from pushing the schedules off the screen.

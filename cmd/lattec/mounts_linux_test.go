@@ -35,6 +35,9 @@ func TestOnRealFileSystems(t *testing.T) {
 		run      = "lattec run net.yaml --input x.csv\n"
 		ran      = "y: float32 1x3"
 		readOnly = "mount -o remount,ro disk\n"
+		// Its weights take 36 kB, and its checkpoint three times that.
+		wide = "echo '{inputs: {x: [2], want: [2]}, layers: [{type: dense, units: 1800, from: x}, {name: y, type: dense, units: 2}, " +
+			"{type: mse_loss, from: [y, want]}], solver: {type: adam, batch: 1, steps: 3}, data: {train: {x: x.csv, want: x.csv}}}' >wide.yaml\n"
 	)
 	for _, c := range []struct {
 		name, script string
@@ -69,6 +72,16 @@ func TestOnRealFileSystems(t *testing.T) {
 			"a bundle that is replaced on a full disk", "mount -t tmpfs -o size=1m none disk; export LATTE_CACHE_DIR=cache; lattec build net.yaml -o disk/b\n" +
 				"cat /dev/zero >disk/filler || true; lattec build net.yaml -o disk/b --seed 1; lattec run disk/b --input x.csv; echo $(ls -A disk).",
 			[]string{"cannot write disk/b", "no space left", "exit 1", ran, "b filler."},
+		},
+		{
+			"a disk with room for the weights but not the checkpoint", "mount -t tmpfs -o size=64k none disk; export LATTE_CACHE_DIR=cache\n" + wide +
+				"lattec train wide.yaml -o disk/w --checkpoint-every 1ns; echo $(ls -A disk).",
+			[]string{"no space left on device; training goes on", "warning: the checkpoint was not written", "trained: 3 steps", "weights: disk/w\nw."},
+		},
+		{
+			"a disk that has no room for the log", "mount -t tmpfs -o size=4k none disk; export LATTE_CACHE_DIR=cache\n" + wide +
+				"lattec train wide.yaml -o w --log disk",
+			[]string{"warning: the log is not up to date", "no space left", "weights: w"},
 		},
 		{
 			"a container's quota", "mount -t tmpfs none /sys/fs/cgroup; echo 100000 100000 >/sys/fs/cgroup/cpu.max; lattec devices",

@@ -33,6 +33,13 @@ func hasExtension(path string, extensions ...string) bool {
 	return slices.Contains(extensions, strings.ToLower(filepath.Ext(path)))
 }
 
+// sameFile reports whether two paths lead to one file, however they are spelled.
+func sameFile(a, b string) bool {
+	first, err := os.Stat(a)
+	second, other := os.Stat(b)
+	return err == nil && other == nil && os.SameFile(first, second)
+}
+
 // mayReplace refuses a path that holds a file of another kind, which a slip of the hand would otherwise cost.
 // Whatever else is wrong with the path is for the writer to report.
 func (k fileKind) mayReplace(path string) error {

@@ -25,3 +25,13 @@ func TestACommandReplacesOnlyItsOwnKindOfFile(t *testing.T) {
 		}
 	}
 }
+
+func TestRunKeepsAnInputThatHasAnOutputsName(t *testing.T) {
+	enterJobFolder(t)
+	input := read(t, "x.npy")
+	testenv.Write(t, "data", "y.npy", input)
+	_, stderr := lattec(t, exitUsage, "run", "net.yaml", "--input", "x=data/y.npy", "-o", "./data/../data")
+	if wantText(t, stderr, `the output "y" would replace`, `the input "x"`); read(t, "data/y.npy") != input {
+		t.Error("the input was replaced")
+	}
+}

@@ -14,10 +14,10 @@ import (
 )
 
 // startEndless starts training that writes a checkpoint at every step, and waits for the first.
-func startEndless(t *testing.T, ranks int, mode string) *job {
+func startEndless(t *testing.T, ranks int, mode string, flags ...string) *job {
 	t.Helper()
 	enterJobFolder(t)
-	j := startJob(t, onRanks(t, ranks, "train", "net.yaml", "-o", "w", "--sync", mode, "--steps", "100000000", "--checkpoint-every", "1ns"))
+	j := startJob(t, append(onRanks(t, ranks, "train", "net.yaml", "-o", "w", "--sync", mode, "--steps", "100000000", "--checkpoint-every", "1ns"), flags...))
 	awaitFile(t, "w.checkpoint")
 	return j
 }
@@ -41,7 +41,7 @@ func TestRanksResumeAfterOneIsKilled(t *testing.T) {
 }
 
 func TestResumeAfterAKillDuringACheckpoint(t *testing.T) {
-	j := startEndless(t, 1, "allreduce")
+	j := startEndless(t, 1, "allreduce", "--log", "log")
 	await(t, "half-written checkpoint", func() bool {
 		j.signal(0, syscall.SIGSTOP)
 		var status syscall.WaitStatus
@@ -55,11 +55,39 @@ func TestResumeAfterAKillDuringACheckpoint(t *testing.T) {
 	})
 	j.signal(0, syscall.SIGKILL)
 	j.failure()
+	if rows := strings.Count(read(t, "log/log.csv"), "\n") - 1; rows < stepOf(t, "w.checkpoint") {
+		t.Errorf("the log has only %d of the checkpoint's %d steps", rows, stepOf(t, "w.checkpoint"))
+	}
 	wantExactResume(t, 1, "allreduce")
+	if drafts, _ := filepath.Glob(".w*"); len(drafts) > 0 {
+		t.Error("resuming has left", drafts)
+	}
+}
+
+func TestDataThatShrinksEndsTrainingWithACheckpoint(t *testing.T) {
+	for mode, ranks := range map[string]int{"allreduce": 1, "sharded": 2, "async": 2} {
+		t.Run(mode, func(t *testing.T) {
+			enterJobFolder(t)
+			// Only the last rank loses its data.
+			testenv.Write(t, "own", "x.npy", read(t, "x.npy"))
+			testenv.Write(t, "own", "label.npy", read(t, "label.npy"))
+			train := lattecWords(t, "train", "net.yaml", "-o", "w", "--sync", mode, "--steps", "100000000", "--checkpoint-every", "0", "--log", "log")
+			words := slices.Concat(train, []string{"--data-dir", "own"})
+			if ranks > 1 {
+				testenv.Tool(t, "mpicc")
+				words = slices.Concat([]string{"mpiexec", "-n", "1"}, train, []string{":", "-n", "1"}, words)
+			}
+			testenv.Write(t, ".", "net.yaml", strings.Replace(splitNet, "  test: {x: x.npy, label: label.npy}\n", "", 1))
+			j := startJob(t, words)
+			awaitFile(t, "log/log.csv")
+			noError(t, os.Truncate("own/x.npy", 10))
+			wantText(t, j.failure(), "the training data cannot be read", "x.npy", fmt.Sprintf("stopped after step %d;", stepOf(t, "w.checkpoint")))
+		})
+	}
 }
 
 func TestRanksStopTogetherOnASignalToOne(t *testing.T) {
-	for mode, signal := range map[string]syscall.Signal{"sharded": syscall.SIGINT, "async": syscall.SIGTERM} {
+	for mode, signal := range map[string]syscall.Signal{"sharded": syscall.SIGINT, "async": syscall.SIGTERM, "tree": syscall.SIGHUP} {
 		t.Run(mode, func(t *testing.T) {
 			j := startEndless(t, 2, mode)
 			j.signal(1, signal)

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -105,6 +106,10 @@ func startJob(t *testing.T, words []string, env ...string) *job {
 	j.Env, j.Stdout, j.Stderr = append(append(j.Env, asLattec+"=1"), env...), &j.stdout, &j.stderr
 	cancel := j.Cancel
 	j.Cancel = func() error { j.hung.Store(true); return cancel() }
+	// If the tests run under nohup, the job must not inherit that.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 	noError(t, j.Start())
 	return j
 }

@@ -25,6 +25,8 @@ type inference struct {
 	outDir, labelsFile string
 	top, resize        count
 	preparation        latte.Preparation
+	// files gives the path that each input was read from.
+	files map[string]string
 }
 
 func runCommand(c *cli) *cobra.Command {
@@ -34,7 +36,7 @@ func runCommand(c *cli) *cobra.Command {
 		Example: "  lattec run net.yaml --weights w.safetensors --input x=x.npy -o out\n" +
 			"  lattec run resnet.onnx --input cat.jpg --resize 256 --scale 0.00392 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225",
 	}
-	model, r, flags := c.addModel(cmd), &inference{cli: c}, cmd.Flags()
+	model, r, flags := c.addModel(cmd), &inference{cli: c, files: map[string]string{}}, cmd.Flags()
 	flags.StringArrayVarP(&r.inputs, "input", "i", nil, "an input as `NAME=FILE`: npy, npz, pb, IDX, CSV, PNG or JPEG; a bare FILE feeds the first")
 	flags.StringVarP(&r.outDir, "output", "o", "", "write each output to `DIR`/NAME.npy, and not to the screen")
 	flags.Float64SliceVar(&r.preparation.Scale, "scale", nil, "multiply float inputs by `X,...`: one number, or one for each channel")
@@ -76,6 +78,7 @@ func (r *inference) compute(ctx context.Context, net *latte.Net) (latte.Tensors,
 		if inputs[name], err = net.ReadInput(name, path, r.preparation); err != nil {
 			return nil, err
 		}
+		r.files[name] = path
 		if r.top == 0 && hasExtension(path, ".png", ".jpg", ".jpeg") {
 			r.top = 5
 		}
@@ -110,6 +113,11 @@ func (r *inference) write(outputs latte.Tensors) error {
 		path := filepath.Join(r.outDir, unsafeInFileName.ReplaceAllString(name, "_")+".npy")
 		if other, taken := owners[path]; taken {
 			return fmt.Errorf("the outputs %q and %q would both be written to %s", other, name, path)
+		}
+		for _, input := range slices.Sorted(maps.Keys(r.files)) {
+			if sameFile(path, r.files[input]) {
+				return usagef("the output %q would replace %s, which holds the input %q: give -o another folder", name, path, input)
+			}
 		}
 		owners[path], files[name] = name, path
 	}

@@ -26,9 +26,10 @@ type training struct {
 	epochs, steps              count
 	lr                         float64
 
-	trainer *latte.Trainer
-	meter   *meter
-	log     *train.Log
+	trainer   *latte.Trainer
+	meter     *meter
+	log       *train.Log
+	logFailed bool
 }
 
 func trainCommand(c *cli) *cobra.Command {
@@ -110,19 +111,44 @@ func (t *training) run(ctx context.Context, net *latte.Net, options []latte.Opti
 	t.meter = newMeter(t.cli)
 	last, err := t.trainer.Fit(ctx)
 	t.meter.clear()
-	if errors.Is(err, context.Canceled) && t.checkpoint != "" {
+	switch {
+	case t.checkpoint != "" && (errors.Is(err, context.Canceled) || errors.Is(err, train.ErrData)) && !errors.Is(err, train.ErrUnsaved):
 		t.notef("stopped after step %d; --resume goes on from %s", last.Step, t.checkpoint)
-	}
-	if err == nil && t.output != "" {
-		err = t.trainer.Save(t.output)
+	case t.output != "" && (err == nil || errors.Is(err, train.ErrUnsaved) && last.Step >= last.Steps):
+		err = t.saveWeights(err)
 	}
 	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Canceled) {
-		err = cause
+		if errors.Is(err, context.Canceled) {
+			err = nil
+		}
+		err = errors.Join(cause, err)
 	}
-	if err = errors.Join(err, t.log.Close()); err != nil {
+	if t.warnOfLog(t.log.Close()); err != nil {
 		return err
 	}
 	return t.finish(ctx, last)
+}
+
+// saveWeights ends a whole run, whose last checkpoint may have failed. The weights are smaller, so they may still fit.
+func (t *training) saveWeights(unsaved error) error {
+	err := t.trainer.Save(t.output)
+	switch {
+	case err != nil && unsaved == nil && !errors.Is(err, latte.ErrDiverged):
+		return fmt.Errorf("%w; %s holds the same weights, and --resume writes them again", err, t.checkpoint)
+	case err != nil:
+		return errors.Join(unsaved, err)
+	case unsaved != nil:
+		t.notef("warning: %v", unsaved)
+	}
+	return nil
+}
+
+// warnOfLog reports the first failure to write the log, which is not worth the run.
+func (t *training) warnOfLog(err error) {
+	if err != nil && !t.logFailed {
+		t.logFailed = true
+		t.notef("warning: the log is not up to date: %v", err)
+	}
 }
 
 // prepare finds out now what would otherwise fail after the training, and resumes.
@@ -152,23 +178,22 @@ func (t *training) prepare() (err error) {
 	return err
 }
 
-func (t *training) progress(ctx context.Context, p latte.Progress) error {
+func (t *training) progress(ctx context.Context, p latte.Progress) (err error) {
 	t.meter.update(p)
 	if t.logDir == "" {
 		return nil
 	}
 	row := train.LogRow{Step: p.Step, Epoch: float64(p.Step) / float64(p.StepsPerEpoch), Rate: p.Rate, Train: logged(p.Scores)}
 	if p.Tested && (p.Step%p.StepsPerEpoch == 0 || p.Step == p.Steps) {
-		test, err := t.trainer.Evaluate(context.WithoutCancel(ctx))
-		if err != nil {
-			return err
+		var test latte.Scores
+		if test, err = t.trainer.Evaluate(context.WithoutCancel(ctx)); err == nil {
+			row.Test = new(logged(test))
 		}
-		row.Test = new(logged(test))
 	}
-	if t.log == nil {
-		return nil // This rank only helps with the test.
+	if t.log != nil { // Other ranks only help with the test.
+		t.warnOfLog(t.log.Add(row))
 	}
-	return t.log.Add(row)
+	return err
 }
 
 func logged(s latte.Scores) train.LogScores {

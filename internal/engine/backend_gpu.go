@@ -37,7 +37,7 @@ func openOpenCL(o backendOptions) (*Target, error) {
 	case o.Precision == "fp64" && !gpu.F64:
 		return nil, fmt.Errorf("%s has no float64: use the precision fp32", gpu.Name)
 	}
-	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cl.Backend(gpu), Device: device}, nil
+	return &Target{Hardware: gpu.Name, Instances: gpuInstances, Backend: cl.Backend(gpu), Device: device, openCL: gpu}, nil
 }
 
 // findCUDA names the compiler too if both it and the driver are missing.

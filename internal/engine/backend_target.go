@@ -22,6 +22,8 @@ type Target struct {
 
 	Backend compiler.Backend
 	Device  plan.Device
+	// openCL is what Backend knows of an OpenCL device, whose driver may yet ask for smaller groups.
+	openCL host.GPU
 }
 
 // Float returns the type that the target keeps floating-point values in.

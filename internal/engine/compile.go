@@ -6,11 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/latte/latte/codegen/cl"
 	"github.com/latte/latte/internal/autotune"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/device/gpu"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
@@ -137,7 +139,7 @@ func (j *Job) Load(ctx context.Context, p *ir.Program, o compiler.Options) (*Run
 		return nil, err
 	}
 	defer j.debug.time("compiling and loading", time.Now())
-	executable, err := j.Target.Device.Load(ctx, program.Plan)
+	executable, err := j.Target.Device.Load(host.WithBuildListener(ctx, j.Warn), program.Plan)
 	if j.fallBack(err) {
 		return j.Load(ctx, p, o)
 	}
@@ -147,15 +149,22 @@ func (j *Job) Load(ctx context.Context, p *ir.Program, o compiler.Options) (*Run
 	return newRunner(program, executable), nil
 }
 
-// fallBack moves a job that left the choice open to the CPU, if err says that its device is too small.
+// fallBack gives the job a target that may succeed where its own has failed with err, and reports whether there is one.
 func (j *Job) fallBack(err error) bool {
+	if groups, is := errors.AsType[*gpu.GroupSizeError](err); is && 0 < groups.Limit && groups.Limit < j.Target.openCL.MaxThreads {
+		smaller := *j.Target
+		smaller.openCL.MaxThreads = groups.Limit
+		smaller.Backend = cl.Backend(smaller.openCL)
+		j.Target = &smaller
+		return true
+	}
 	if j.Backend != "auto" || !errors.Is(err, gpu.ErrMemory) {
 		return false
 	}
-	host, failure := openBackend(backendOptions{Backend: "c", Precision: onCPU(j.Precision), Threads: j.Threads})
+	cpu, failure := openBackend(backendOptions{Backend: "c", Precision: onCPU(j.Precision), Threads: j.Threads})
 	if failure == nil {
 		j.Warnf("not using %s: %v", j.Target.Name, err)
-		j.Target = host
+		j.Target = cpu
 	}
 	return failure == nil
 }

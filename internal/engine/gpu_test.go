@@ -37,3 +37,28 @@ func TestOnlyAutoLeavesADeviceThatIsFull(t *testing.T) {
 	_, err := build("cuda")
 	testenv.WantError(t, err, "the card is full")
 }
+
+// shortOfRegisters is a driver that allows every kernel only small groups.
+type shortOfRegisters struct{ plan.Device }
+
+func (d shortOfRegisters) Load(ctx context.Context, p *plan.Plan) (plan.Executable, error) {
+	for _, k := range p.Kernels {
+		if k.Threads > 24 {
+			return nil, &gpu.GroupSizeError{Threads: k.Threads, Limit: 24}
+		}
+	}
+	return d.Device.Load(ctx, p)
+}
+
+func TestGroupsShrinkToWhatTheDriverAllows(t *testing.T) {
+	j, err := NewJob(GEMM(64, 64, 64), Settings{Backend: "opencl"})
+	testenv.Require(t, err)
+	j.Target.Device = shortOfRegisters{j.Target.Device}
+	step, err := j.Step(t.Context(), false)
+	if err == nil {
+		_, err = step.Build(t.Context())
+	}
+	if err := errors.Join(err, j.Close()); err != nil || j.Target.openCL.MaxThreads != 24 {
+		t.Errorf("groups have up to %d threads: %v", j.Target.openCL.MaxThreads, err)
+	}
+}

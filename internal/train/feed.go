@@ -3,6 +3,8 @@ package train
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/data/array"
@@ -45,6 +47,7 @@ func (t *Trainer) StepsPerEpoch() int { return t.At.Rows / max(1, t.At.Batch) }
 
 // Feed yields the training data's batches, from the trainer's step on.
 type Feed struct {
+	ctx     context.Context
 	trainer *Trainer
 	batches *data.Batches
 	arrays  map[string]array.Array
@@ -72,20 +75,24 @@ func (t *Trainer) Feed(ctx context.Context) (*Feed, error) {
 		ctx = context.WithoutCancel(ctx) // When to stop is for Decide to say.
 	}
 	batches, err := t.train.Train(ctx, order)
-	f := &Feed{trainer: t, batches: batches, claims: order.Claim != nil, arrays: map[string]array.Array{}, memory: make([][]byte, len(t.whole.Plan.Buffers))}
+	f := &Feed{ctx: ctx, trainer: t, batches: batches, claims: order.Claim != nil, arrays: map[string]array.Array{}, memory: make([][]byte, len(t.whole.Plan.Buffers))}
 	f.ahead = f.take
 	return f, err
 }
 
-// Step trains on the next batch. Its error is io.EOF if other processes have taken all that were left.
+// Step trains on the next batch. Its error is io.EOF if other processes have taken all that were left,
+// and an ErrData if the batch cannot be read.
 func (f *Feed) Step() (engine.Scores, error) {
 	if !f.taken {
 		f.take()
 	}
-	if f.taken = false; f.err != nil {
+	switch f.taken = false; {
+	case f.err == nil:
+		return f.trainer.team().step(f.arrays, f.ahead)
+	case errors.Is(f.err, io.EOF) || errors.Is(f.err, f.ctx.Err()):
 		return engine.Scores{}, f.err
 	}
-	return f.trainer.team().step(f.arrays, f.ahead)
+	return engine.Scores{}, f.trainer.team().fail(fmt.Errorf("%w: %w", ErrData, f.err))
 }
 
 // take gets the next batch, and returns its memory for a device to copy ahead.

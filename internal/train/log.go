@@ -1,7 +1,6 @@
 package train
 
 import (
-	"bufio"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -16,8 +15,6 @@ import (
 	"github.com/latte/latte/internal/data/storage"
 )
 
-// This file records a training run as a table, log.csv, and a chart, plot.svg.
-
 // LogScores is a loss and an accuracy, which is NaN if the net has none.
 type LogScores struct{ Loss, Accuracy float64 }
 
@@ -31,7 +28,7 @@ type LogRow struct {
 
 var header = []string{"step", "epoch", "lr", "loss", "accuracy", "test_loss", "test_accuracy"}
 
-// record is a Row in the order of the header, with NaN for an empty cell.
+// record is a LogRow in the order of the header, with NaN for an empty cell.
 type record [7]float64
 
 // The columns of a record that are plotted.
@@ -45,16 +42,16 @@ const (
 	testAccuracyColumn
 )
 
-// flushInterval is how stale the files may be while training goes on.
+// flushInterval is how stale the chart may be while training goes on.
 const flushInterval = 5 * time.Second
 
-// Log is an open record of a run.
+// Log records a training run as a table, log.csv, and a chart, plot.svg. Each row is
+// written at once, so that a run that is killed has logged every step of its last checkpoint.
 type Log struct {
 	dir     string
 	records []record
-	file    *os.File // nil until the first row
-	w       *bufio.Writer
-	flushed time.Time
+	file    *os.File  // nil while the table lacks rows: before the first, and after a failure
+	flushed time.Time // zero until the first row
 }
 
 // OpenLog makes the folder, and reads any log in it. The first Add keeps only its
@@ -89,27 +86,33 @@ func OpenLog(dir string) (*Log, error) {
 }
 
 func (l *Log) table() string { return filepath.Join(l.dir, "log.csv") }
+func (l *Log) chart() string { return filepath.Join(l.dir, "plot.svg") }
 
-// Add records a step.
+// Add records a step. If it cannot be written now, a later call or Close tries again.
 func (l *Log) Add(row LogRow) error {
-	if l.file == nil {
-		if err := l.start(row.Step); err != nil {
-			return err
-		}
+	if l.flushed.IsZero() {
+		l.records = slices.DeleteFunc(l.records, func(r record) bool { return !(r[stepColumn] < float64(row.Step)) })
 	}
 	r := record{float64(row.Step), row.Epoch, row.Rate, row.Train.Loss, row.Train.Accuracy, math.NaN(), math.NaN()}
 	if row.Test != nil {
 		r[testLossColumn], r[testAccuracyColumn] = row.Test.Loss, row.Test.Accuracy
 	}
 	l.records = append(l.records, r)
-	if err := r.write(l.w); err != nil || time.Since(l.flushed) < flushInterval {
-		return err
+	if l.file != nil {
+		if err := r.write(l.file); err != nil {
+			return errors.Join(err, l.closeTable())
+		}
+	}
+	if time.Since(l.flushed) < flushInterval {
+		return nil
 	}
 	return l.flush()
 }
 
-func (l *Log) start(step int) error {
-	l.records = slices.DeleteFunc(l.records, func(r record) bool { return !(r[stepColumn] < float64(step)) })
+// openTable writes all the rows so far, and leaves the file open for more.
+func (l *Log) openTable() error {
+	storage.RemoveDrafts(l.table())
+	storage.RemoveDrafts(l.chart())
 	err := storage.Replace(l.table(), 0o666, func(w io.Writer) error {
 		err := csv.NewWriter(w).WriteAll([][]string{header})
 		for i := 0; i < len(l.records) && err == nil; i++ {
@@ -120,11 +123,15 @@ func (l *Log) start(step int) error {
 	if err != nil {
 		return err
 	}
-	if l.file, err = os.OpenFile(l.table(), os.O_WRONLY|os.O_APPEND, 0); err != nil {
-		return err
+	l.file, err = os.OpenFile(l.table(), os.O_WRONLY|os.O_APPEND, 0)
+	return err
+}
+
+func (l *Log) closeTable() (err error) {
+	if l.file != nil {
+		err, l.file = l.file.Close(), nil
 	}
-	l.w, l.flushed = bufio.NewWriter(l.file), time.Now()
-	return nil
+	return err
 }
 
 func (r *record) write(w io.Writer) error {
@@ -140,13 +147,18 @@ func (r *record) write(w io.Writer) error {
 
 func (l *Log) flush() error {
 	l.flushed = time.Now()
-	return errors.Join(l.w.Flush(), storage.Replace(filepath.Join(l.dir, "plot.svg"), 0o666, func(w io.Writer) error { return plot(w, l.records) }))
+	if l.file == nil {
+		if err := l.openTable(); err != nil {
+			return err
+		}
+	}
+	return storage.Replace(l.chart(), 0o666, func(w io.Writer) error { return plot(w, l.records) })
 }
 
 // Close brings both files up to date. It does nothing to nil.
 func (l *Log) Close() error {
-	if l == nil || l.file == nil {
+	if l == nil || l.flushed.IsZero() {
 		return nil
 	}
-	return errors.Join(l.flush(), l.file.Close())
+	return errors.Join(l.flush(), l.closeTable())
 }

@@ -84,10 +84,23 @@ func (s *synchronous) finishProgram() error {
 	return nil
 }
 
-// step exchanges all its sums even after a failure of its own, so that every rank learns of it, and none updates.
 func (s *synchronous) step(batch map[string]array.Array, next func() [][]byte) (engine.Scores, error) {
+	u := s.t.whole
+	failure := cmp.Or(s.t.activate(u), u.Feed(s.own(batch)))
+	if failure == nil {
+		failure = u.Session.Check(plan.Input)
+	}
+	return s.conclude(s.compute(next, failure))
+}
+
+func (s *synchronous) fail(cause error) error {
+	_, err := s.conclude(s.compute(nil, cause))
+	return err
+}
+
+// conclude exchanges all the sums even after a failure of this rank's, so that every rank learns of it, and none updates.
+func (s *synchronous) conclude(scores engine.Scores, failure error) (engine.Scores, error) {
 	t := s.t
-	scores, failure := s.compute(s.own(batch), next)
 	if err := s.collect(); err != nil {
 		return engine.Scores{}, err
 	}
@@ -102,12 +115,9 @@ func (s *synchronous) step(batch map[string]array.Array, next func() [][]byte) (
 	return scores, s.apply()
 }
 
-// compute runs forward and backward, and offers each bucket as soon as it is complete.
-func (s *synchronous) compute(inputs map[string]array.Array, next func() [][]byte) (scores engine.Scores, failure error) {
+// compute runs forward and backward unless there is a failure, and offers each bucket as soon as it is complete.
+func (s *synchronous) compute(next func() [][]byte, failure error) (scores engine.Scores, _ error) {
 	t, u := s.t, s.t.whole
-	if failure = cmp.Or(t.activate(u), u.Feed(inputs)); failure == nil {
-		failure = u.Session.Check(plan.Input)
-	}
 	for i, leg := range s.legs {
 		if failure == nil && leg.launches.First < leg.launches.End {
 			if leg.launches.End == s.update.First { // Only then is this batch no longer needed.

@@ -17,6 +17,8 @@ import (
 type team interface {
 	// step trains on one batch, with next as for serve.Session.Ahead.
 	step(batch map[string]array.Array, next func() [][]byte) (engine.Scores, error)
+	// fail takes the place of a step whose batch this process lacks, and returns the error to act on.
+	fail(cause error) error
 	// order says which rows and steps are this process's.
 	order(o *data.Order) error
 	// decide and finish are Trainer.Decide and Trainer.Finish.
@@ -38,6 +40,7 @@ func (a alone) step(batch map[string]array.Array, next func() [][]byte) (engine.
 	return a.t.stepWhole(batch, next)
 }
 
+func (alone) fail(cause error) error               { return cause }
 func (alone) order(*data.Order) error              { return nil }
 func (alone) decide(own Wishes) Wishes             { return own }
 func (alone) finish(bool) error                    { return nil }
@@ -79,6 +82,14 @@ func (t *Trainer) Decide(own Wishes) Wishes { return t.team().decide(own) }
 
 // Finish ends a run of steps, which has stopped early or not. Afterwards all ranks have the same parameters and step.
 func (t *Trainer) Finish(stopped bool) error { return t.team().finish(stopped) }
+
+// Agree returns the error of the first rank that has one, on every rank.
+func (t *Trainer) Agree(own error) error {
+	if t.job.Ranks == nil {
+		return own
+	}
+	return t.job.Ranks.Agree(own)
+}
 
 // Traffic is the cost of keeping in step.
 type Traffic struct {

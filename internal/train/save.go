@@ -50,6 +50,7 @@ func (t *Trainer) canSave(path string) error {
 
 // sound fetches the parameters, and refuses to let diverged ones replace a file.
 func (t *Trainer) sound(path string) (metadata map[string]string, err error) {
+	storage.RemoveDrafts(path) // They may hold the room that is needed.
 	if err := errors.Join(t.canSave(path), t.fetch()); err != nil {
 		return nil, err
 	}
@@ -103,14 +104,19 @@ func (t *Trainer) save(path string) error {
 }
 
 // Checkpoint atomically writes all that Resume needs.
-func (t *Trainer) Checkpoint(path string) error { return t.team().checkpoint(path) }
+func (t *Trainer) Checkpoint(path string) error {
+	return t.team().checkpoint(path)
+}
 
 func (t *Trainer) writeCheckpoint(path string, arrays map[string]array.Array) error {
 	metadata, err := t.sound(path)
-	if err != nil {
-		return err
+	if err == nil {
+		err = writeCheckpoint(path, arrays, t.At, metadata)
 	}
-	return writeCheckpoint(path, arrays, t.At, metadata)
+	if err != nil && !errors.Is(err, ErrDiverged) {
+		return fmt.Errorf("%w: %w", ErrUnsaved, err)
+	}
+	return err
 }
 
 // Resume goes back to a checkpoint, whose seed replaces the trainer's. On an error nothing has changed.

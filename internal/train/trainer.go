@@ -15,10 +15,17 @@ import (
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/train/distribute"
 )
 
 // ErrDiverged is in the error of a step whose loss is NaN or infinite.
 var ErrDiverged = errors.New("training has diverged")
+
+// These failures leave the parameters sound, so a run can go on after the first, and write a checkpoint after the second.
+var (
+	ErrUnsaved = distribute.ErrUnsaved
+	ErrData    = distribute.ErrData
+)
 
 // Trainer holds a net's parameters and solver state, and changes them a step at a time.
 // It is for one goroutine at a time.

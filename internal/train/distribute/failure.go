@@ -8,8 +8,14 @@ import (
 	"slices"
 )
 
+// The failures that all ranks of a run must treat alike.
+var (
+	ErrUnsaved = errors.New("the checkpoint was not written")
+	ErrData    = errors.New("the training data cannot be read")
+)
+
 // kinds lists the errors that callers look for with errors.Is, and that therefore keep their identity between ranks.
-var kinds = []error{context.Canceled, fs.ErrNotExist}
+var kinds = []error{ErrUnsaved, ErrData, context.Canceled, fs.ErrNotExist}
 
 // failure is an error as it travels.
 type failure struct {
