@@ -3,9 +3,9 @@ package onnx_test
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -70,11 +70,15 @@ func (tr *trial) appendTo(p *ir.Program, values judge.Values) {
 	}
 }
 
+// newForms matches those of our own cases that bring forms of stage which ONNX's tests lack: guards and
+// subscripts that depend on data, packed codes, and reductions in a loop.
+var newForms = regexp.MustCompile("^(attention_static_cache|grouped_prompt|grouped_step|tensor_scatter_ring|roi_avg_0_16|bits_4|int4|gated_delta)$")
+
 func TestConformanceCompiled(t *testing.T) {
 	if testing.Short() {
 		t.Skip("compiles a thousand models")
 	}
-	conform(t, compiled, math.MaxInt)
+	conform(t, compiled, func(suite string, tr *trial) bool { return suite == ownSuite && !newForms.MatchString(tr.name) })
 }
 
 // sharedTrials reads the cases in a folder, whose inputs and results are .npy files.

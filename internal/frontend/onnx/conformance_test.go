@@ -220,8 +220,8 @@ func (tr *trial) work() (work int) {
 	return work
 }
 
-// conform runs the cases whose stages take no more than so many steps.
-func conform(t *testing.T, run runner, mostWork int) {
+// conform runs the cases that skip lets through.
+func conform(t *testing.T, run runner, skip func(suite string, tr *trial) bool) {
 	for _, suite := range suites {
 		t.Run(suite.folder, func(t *testing.T) {
 			trials := suiteTrials(t, suite.folder)
@@ -229,9 +229,11 @@ func conform(t *testing.T, run runner, mostWork int) {
 			if len(trials) < suite.least {
 				t.Errorf("only %d cases are accepted, want at least %d", len(trials), suite.least)
 			}
-			judgeTrials(t, run, slices.DeleteFunc(trials, func(tr *trial) bool { return tr.work() > mostWork }))
+			judgeTrials(t, run, slices.DeleteFunc(trials, func(tr *trial) bool { return skip(suite.folder, tr) }))
 		})
 	}
 }
 
-func TestConformanceEvaluated(t *testing.T) { conform(t, evaluated, 1e7) }
+func TestConformanceEvaluated(t *testing.T) {
+	conform(t, evaluated, func(_ string, tr *trial) bool { return tr.work() > 1e7 })
+}

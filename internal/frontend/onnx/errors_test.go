@@ -145,3 +145,12 @@ func TestIndicesAreCheckedAtRunTime(t *testing.T) {
 		}
 	}
 }
+
+func TestCacheLengthsAreCheckedAtRunTime(t *testing.T) {
+	m := parse(t, model(24, input("x", onnx.TypeFloat, 1, 1, 2, 1), input("filled", onnx.TypeInt64, 1), outputs("y"), node("y = Attention x x x _ _ _ filled")))
+	tr, err := newTrial(m, inputs{"x": counting(1, 1, 2, 1), "filled": array.Of([]int64{3}, 1)})
+	if err == nil {
+		_, err = tr.evaluate()
+	}
+	testenv.WantError(t, err, "nonpad_kv_seqlen 3 is out of range")
+}

@@ -11,7 +11,7 @@ import (
 var resamplingOperators = []operator{
 	{"AffineGrid", 20, 2, 2, affineGrid, ""},
 	{"GridSample", 16, 2, 2, gridSample, "In 1 to 3 dimensions."},
-	{"Resize", 10, 1, 4, resize, "Corners are aligned to the size after it is rounded, as in ONNX Runtime and PyTorch."},
+	{"Resize", 10, 1, 4, resize, "Corners are aligned to the size after it is rounded, as in ONNX Runtime and PyTorch. Integers of up to 16 bits can be mixed, and are then rounded."},
 	{"RoiAlign", 10, 3, 3, roiAlign, "With `sampling_ratio` 0, the work for each box grows with the size of the image."},
 	{"Upsample", 7, 1, 2, upsample, ""},
 }
@@ -65,11 +65,16 @@ func resize(n *node) *ir.Tensor {
 
 func (n *node) resample(x *ir.Tensor, r ops.Resampling) *ir.Tensor {
 	n.check(checkShape(r.Shape))
-	n.require(x.DType().IsFloat() || r.Mode == "" || r.Mode == "nearest", "integers can be resized only in mode nearest")
 	for _, size := range r.Shape {
 		n.scan(4 * size) // Each position of an axis gets a row in a table.
 	}
-	return n.must(ops.Resize(n.b, x, r))
+	y := n.must(ops.Resize(n.b, x, r))
+	if y.DType() == x.DType() {
+		return y
+	}
+	limits, narrow := ranges[n.inputs[0].elem]
+	n.require(narrow && limits.high < 1<<16, "%s can be resized only in mode nearest", n.inputs[0].elem)
+	return n.saturated(y.Shape(), n.inputs[0].elem, ops.ElementsOf(y), func([]ir.Index) *ir.Expr { return zero })
 }
 
 func (n *node) region(x *ir.Tensor, axes []int) []float64 {

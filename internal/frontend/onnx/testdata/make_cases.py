@@ -77,6 +77,7 @@ def attention() -> None:
     case("attention_ahead", "Attention", [q, k, v, None, None, None, i64(5, 1)], opset=25, right_window_size=1)
     past = [f(2, 3, 8), f(2, 3, 4), f(2, 3, 6), None, k, v]
     case("attention_past", "Attention", past, "y,k,v", 25, q_num_heads=4, kv_num_heads=2, is_causal=1, left_window_size=3)
+    case("attention_empty_past", "Attention", [q, k, v, None, f(2, 2, 0, 2), f(2, 2, 0, 3)], "y,k,v", 23, is_causal=1)
     case("rotary", "RotaryEmbedding", [f(2, 2, 3, 6), f(5, 2), f(5, 2), i64([0, 1, 2], [4, 2, 0])], opset=23, rotary_embedding_dim=4)
     case("tensor_scatter", "TensorScatter", [k, f(2, 2, 2, 2), i64(3, 1)], opset=24)
     case("tensor_scatter_ring", "TensorScatter", [k, f(2, 2, 2, 2), i64(4, 6)], opset=24, mode="circular")
@@ -113,6 +114,7 @@ def options() -> None:
         case(f"roi_{mode}_{ratio}_{opset}", "ort:RoiAlign", regions, opset=opset, mode=mode, sampling_ratio=ratio, output_height=2)
     shrunk = [f(1, 1, 7, 9), None, np.array([1, 1, 0.5, 0.5], np.float32)]
     case("resize_corners", "ort:Resize", shrunk, stored=2, mode="linear", coordinate_transformation_mode="align_corners")
+    case("resize_bytes", "Resize", [u8(1, 1, 3, 4), None, None, i64(1, 1, 5, 7)], stored=3, mode="cubic")
     case("unpool", "ort:MaxUnpool", [f(1, 2, 2), i64([[1, 2], [5, 8]]), i64(1, 2, 5)], kernel_shape=[2], strides=[2])
     case("batch_norm_of_positions", "ort:BatchNormalization", [f(2, 2, 3), f(2, 3), f(2, 3), f(2, 3), scales(2, 3)], opset=7, spatial=0)
     case("inverse_real_dft", "DFT", [f(1, 4, 2)], opset=20, inverse=1, onesided=1)
@@ -156,10 +158,11 @@ def fused_attention() -> None:
 
     def grouped(name: str, steps: int, cache: int, last: Any, total: int, *more: Any, packed: bool = False, **attributes: Any) -> None:
         parts = [f(2, steps, 64), None, None] if packed else [f(2, steps, 32), f(2, steps, 16), f(2, steps, 16)]
-        inputs = [*parts, *(f(2, 1, cache, 16) if cache else None for _ in "kv"), last, np.int32(total), *more]
+        inputs = [*parts, *(None if cache < 0 else f(2, 1, cache, 16) for _ in "kv"), last, np.int32(total), *more]
         case(f"grouped_{name}", "ms:GroupQueryAttention", inputs, "y,k,v", num_heads=2, kv_num_heads=1, **attributes)
 
     grouped("prompt", 3, 0, i32(2, 2), 3, cos, sin, do_rotary=1, softcap=0.8)
+    grouped("uncached", 2, -1, i32(1, 1), 2, packed=True)
     grouped("step", 1, 3, i32(3, 1), 4, cos, sin, packed=True, do_rotary=1, rotary_interleaved=1)
     grouped("window", 1, 6, i32(4, 2), 5, local_window_size=2, smooth_softmax=1)
     grouped("sinks", 1, 3, i32(3, 3), 4, cos, sin, i64([5], [2]), f(2, 1, 1, 4), f(2), do_rotary=1)
