@@ -22,8 +22,8 @@ func (a algorithm) String() string {
 	return fmt.Sprintf("winograd %dx%d", a.tile, a.tile)
 }
 
-// Rewrite picks an algorithm for each convolution.
-func (b *backend) Rewrite(p *ir.Program, constant func(*ir.Tensor) bool, choose kernel.Chooser) {
+// Algorithms picks an algorithm for each convolution.
+func (b *backend) Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choose kernel.Chooser) {
 	passes.Winograd(p, func(c passes.Convolution) int {
 		fixed := !c.Gradient && constant(c.Filter())
 		var all []algorithm
@@ -32,7 +32,7 @@ func (b *backend) Rewrite(p *ir.Program, constant func(*ir.Tensor) bool, choose 
 			all = keepBest(all, candidate, passes.MaxWinogradPoints, func(a algorithm) float64 { return a.cycles })
 		}
 		best := all[0].cycles
-		all = slices.DeleteFunc(all, func(a algorithm) bool { return a.tile > 1 && a.cycles > 4*best })
+		all = slices.DeleteFunc(all, func(a algorithm) bool { return a.tile > 1 && a.cycles > hopeless*best })
 		describe := func() string {
 			return fmt.Sprint(b.cpu.Name, b.threads, c.Stage.Out.DType(), c.Taps, c.Size, c.Batch, c.Channels, c.Filters, c.Gradient, fixed)
 		}
@@ -58,7 +58,7 @@ func (b *backend) convolutionCycles(c passes.Convolution, tile int, fixed bool) 
 	}
 	cycles += tiles * points * (channels + filters) * imageTransformCycles
 	if !c.Gradient {
-		cycles += tiles * points * filters * tileOverhead / 10
+		cycles += tiles * points * filters * tileOverhead / sumsInTile
 	}
 	if !fixed {
 		cycles += weights * filterTransformCycles

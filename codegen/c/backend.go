@@ -6,13 +6,13 @@
 package c
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/plan"
 )
 
 // Backend returns the code generator for a CPU. Like all of codegen, it is outside the promise of compatibility.
@@ -34,37 +34,34 @@ type backend struct {
 type generation struct {
 	*backend
 	unit        *kernel.Unit
-	choose      kernel.Chooser
+	decider     kernel.Decider
 	readers     map[*ir.Tensor]int
 	lastReaders map[*ir.Tensor]*kernel.Kernel
 	writers     map[*ir.Tensor]*kernel.Kernel
-	schedules   map[*kernel.Kernel]schedule
 	weights     map[*ir.Tensor]bool // made from parameters and constants alone
 }
 
-// Generate goes through the kernels twice. Contractions are scheduled first,
-// along with all layouts, since a contraction may dictate the layout of an
-// earlier kernel's result. Loop nests then suit whatever layouts they meet.
-func (b *backend) Generate(u *kernel.Unit, choose kernel.Chooser) ([]plan.Kernel, error) {
+// Lower returns the CPU's half of the table of passes. Contractions come first, since their tiles
+// dictate layouts, even of what an earlier kernel stores. Loop nests then suit whatever layouts they meet.
+func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass, compiler.Emitter) {
 	g := &generation{
-		backend: b, unit: u, choose: choose,
-		writers: map[*ir.Tensor]*kernel.Kernel{}, schedules: map[*kernel.Kernel]schedule{},
+		backend: b, unit: u, writers: map[*ir.Tensor]*kernel.Kernel{},
+		decider: kernel.Decider{Unit: u, Choose: choose, Device: fmt.Sprint(b.cpu.Name, b.threads)},
 	}
-	for _, k := range u.Kernels {
-		u.RemoveDivisions(k)
-	}
-	g.traceTensors()
-	g.formPipelines()
-	g.traceTensors()
-	g.readers = u.Readers()
-	u.Rebuild(g.arrange)
-	u.Rebuild(func(k *kernel.Kernel) []*kernel.Kernel {
-		if g.schedules[k] != nil {
-			return []*kernel.Kernel{k}
-		}
-		return g.scheduleNest(k, true)
-	})
-	return g.generateAll()
+	return []compiler.Pass{
+		{Name: "remove divisions", Run: func() {
+			for _, k := range u.Kernels {
+				u.RemoveDivisions(k)
+			}
+		}},
+		{Name: "pipeline", Run: g.formPipelines},
+		{Name: "tile and lay out", Run: g.tileAndLayOut},
+		{Name: "pad", Run: kernel.Each(u, g.padLeft)},
+		{Name: "pack", Run: kernel.Each(u, g.packWhole)},
+		{Name: "split depth", Run: kernel.Each(u, g.splitDepth)},
+		{Name: "block", Run: kernel.Each(u, g.block)},
+		{Name: "schedule nests", Run: u.EachUnscheduled(func(k *kernel.Kernel) []*kernel.Kernel { return g.scheduleNest(k, true) })},
+	}, g.generate
 }
 
 // traceTensors finds the weights, and the last reader of each tensor.
@@ -88,49 +85,4 @@ func (g *generation) traceTensors() {
 func (g *generation) areWeights(operands []*ir.Expr) bool {
 	isData := func(x *ir.Expr) bool { return x.Op() == ir.OpRead && !g.weights[x.Tensor()] }
 	return !slices.ContainsFunc(operands, func(operand *ir.Expr) bool { return operand.Contains(isData) })
-}
-
-// arrange lays out what k stores, and schedules k if it is a contraction.
-func (g *generation) arrange(k *kernel.Kernel) []*kernel.Kernel {
-	g.unit.RemoveDivisions(k)
-	if tilings := g.tilings(k); len(tilings) > 0 {
-		return g.scheduleContraction(k, tilings)
-	}
-	g.arrangeNest(k)
-	return []*kernel.Kernel{k}
-}
-
-func (g *generation) arrangeNest(k *kernel.Kernel) {
-	if k.Kind == ir.Scatter {
-		return // the kernel that filled its tensor has settled the layout
-	}
-	unrolled := k.AxesToUnroll()
-	m, axes := g.modelNest(g.unit, k, true), kernel.Without(k.Axes, unrolled...)
-	vector := m.agreedVector(axes)
-	if vector == nil {
-		// Images keep their batch outermost, even if that takes a transposition here: the layers around them need it so.
-		if s := k.Stores[0]; s.Tensor.Rank() > 3 && len(axes) > 1 && s.At[0].Equal(axes[0].Index()) && !g.weights[s.Tensor] {
-			axes = axes[1:]
-		}
-		vector, _ = m.bestVector(slices.Concat(k.Over, axes))
-	}
-	g.layOut(k, vector, unrolled)
-}
-
-// layOut puts the vector's axis innermost in all that k stores. The slices
-// along the variables in together are used at one time, and get different cache sets.
-func (g *generation) layOut(k *kernel.Kernel, vector *ir.Var, together []*ir.Var) {
-	for _, s := range k.Stores {
-		a := kernel.Arrangement{Order: kernel.Innermost(s.Tensor, -1)}
-		if vector != nil {
-			a.Order = kernel.Innermost(s.Tensor, axisOf(s.Access(), vector))
-		}
-		for _, v := range together {
-			if axis := slices.IndexFunc(s.At, v.Index().Equal); axis >= 0 {
-				a.Skewed = append(a.Skewed, axis)
-			}
-		}
-		g.unit.SetLayout(s.Tensor, a)
-		g.writers[s.Tensor] = k
-	}
 }

@@ -8,6 +8,19 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
+// The model of blocks, in cycles or as shares.
+const (
+	taskOverhead     = 100  // finding a task's panels, and its first misses
+	smallTaskPenalty = 0.5  // on one thread, tasks much below minTaskCycles only repeat their overhead
+	blockShare       = 0.4  // of L2, that a block of the right operand keeps beside the rows and results that stream past
+	unhiddenShare    = 0.2  // of a fetch, that prefetching cannot hide: a task's first block
+	prefetchShare    = 0.02 // of the arithmetic, that prefetch instructions take from it
+	cachedSpeedup    = 8    // of a left operand that stays in L2 from one block to the next
+	packedElement    = 0.6  // a load and a store, most of them in vectors
+	l1MissCycles     = 0.75 // what the next terms' arithmetic does not hide of a load from L2
+	shallowDepth     = 64   // terms: such a block is always allowed, so that some blocking is
+)
+
 // blocking is the choice of how a contraction uses the caches and the threads.
 type blocking struct {
 	rowBlocks, columnBlocks int // a task is one of each, in one group
@@ -75,7 +88,7 @@ func (g *generation) allows(s *gemm, b blocking) bool {
 	for _, stream := range s.streams {
 		rowBytes += stream.stride * s.dtype().Size()
 	}
-	if b.depth > 64 && b.depth*rowBytes > g.cpu.L2/3 {
+	if b.depth > shallowDepth && b.depth*rowBytes > g.cpu.L2/3 {
 		return false // there is no room to fetch the next block
 	}
 	return (packable || !b.packLeft) && (manyTasks || !b.byRows) && (streamed || !b.prefetch)
@@ -92,7 +105,7 @@ func (g *generation) surveyLeft(s *gemm) leftOperand {
 	size := s.dtype().Size()
 	return leftOperand{
 		bytes:    float64(reach(s.Left, s.kernel) * size),
-		stride:   kernel.Stride(g.leadingAddress(s.Left), s.kernel.Over[len(s.kernel.Over)-1], 1) * size,
+		stride:   kernel.Stride(g.unit.LeadingAddress(s.kernel, s.Left...), s.kernel.Over[len(s.kernel.Over)-1], 1) * size,
 		computed: slices.ContainsFunc(s.Left, func(x *ir.Expr) bool { return x.Op() != ir.OpRead }),
 	}
 }
@@ -104,7 +117,7 @@ func (g *generation) blockingCycles(s *gemm, left leftOperand, b blocking) float
 	tasks := ir.Volume(s.Groups) * b.rowBlocks * b.columnBlocks
 	threads := min(g.threads, g.tasksFor(s.kernel, s.tiling.cycles))
 
-	task := s.tiling.cycles/float64(tasks) + 100
+	task := s.tiling.cycles/float64(tasks) + taskOverhead
 	spill := 2 * float64(s.rows*s.width()) * size / l2BytesPerCycle
 	task += (depth/float64(b.depth) - 1) * rowPanels * columnPanels * (tileOverhead + spill)
 	task += g.rightCycles(s, b, task, threads) + rowPanels*depth*g.leftCycles(s, left, b, columnPanels)
@@ -112,11 +125,11 @@ func (g *generation) blockingCycles(s *gemm, left leftOperand, b blocking) float
 		task += rowPanels * float64(s.rows*len(s.kernel.Stores)) * 2 * missCycles
 	}
 	if threads == 1 {
-		return task * float64(tasks) * (1 + 0.5*min(1, float64(tasks-1))*min(1, minTaskCycles/task))
+		return task * float64(tasks) * (1 + smallTaskPenalty*min(1, float64(tasks-1))*min(1, minTaskCycles/task))
 	}
 	// Tasks differ by a panel, and threads by luck: the smaller the last task, the sooner all are done.
 	largest := float64(kernel.CeilDiv(s.rowPanels(), b.rowBlocks)*kernel.CeilDiv(s.columnPanels(), b.columnBlocks)) / (rowPanels * columnPanels)
-	cycles := task * (float64(kernel.CeilDiv(tasks, threads)) + (largest-1)/2 + 0.05)
+	cycles := task * (float64(kernel.CeilDiv(tasks, threads)) + (largest-1)/2 + straggling)
 	if !b.byRows && tasks > b.rowBlocks && left.stride <= int(size) {
 		cycles += left.bytes / 2 / foreignBytesPerCycle // the rows were shared out when they were written
 	}
@@ -140,12 +153,12 @@ func (g *generation) rightCycles(s *gemm, b blocking, computing float64, threads
 		cycles = bytes / memoryBytesPerCycle
 	}
 	if b.prefetch {
-		cycles, block = max(0.2*cycles, cycles-computing)+0.02*computing, 2*block
+		cycles, block = max(unhiddenShare*cycles, cycles-computing)+prefetchShare*computing, 2*block
 	} else if s.right != perBlock && !b.byRows && b.depth == ir.Volume(s.kernel.Over) {
 		cycles /= float64(max(1, b.rowBlocks/threads)) // a thread's next task has the same block
 	}
-	if block > 0.4*l2 { // it no longer stays in cache
-		cycles += (float64(s.rowPanels())/float64(b.rowBlocks) - 1) * min(1, block/l2-0.4) * bytes / farBytesPerCycle
+	if block > blockShare*l2 { // it no longer stays in cache
+		cycles += (float64(s.rowPanels())/float64(b.rowBlocks) - 1) * min(1, block/l2-blockShare) * bytes / farBytesPerCycle
 	}
 	return cycles
 }
@@ -154,15 +167,15 @@ func (g *generation) rightCycles(s *gemm, b blocking, computing float64, threads
 func (g *generation) leftCycles(s *gemm, left leftOperand, b blocking, columnPanels float64) float64 {
 	fetch := float64(s.rows*s.dtype().Size()) / farBytesPerCycle
 	if left.bytes > 0 && left.bytes < float64(g.cpu.L2/4*ir.Volume(s.Groups)) {
-		fetch /= 8
+		fetch /= cachedSpeedup
 	}
 	switch {
 	case b.packLeft:
-		return fetch + float64(s.rows)*0.6
+		return fetch + float64(s.rows)*packedElement
 	case left.computed:
 		return fetch + columnPanels*float64(s.rows)
-	case left.stride > maxInPlaceStride || left.stride >= 64 && b.depth*left.stride > 4*g.cpu.L1:
-		return fetch + columnPanels*0.75 // every term misses L1, for every panel
+	case left.stride > maxInPlaceStride || left.stride >= lineBytes && b.depth*left.stride > 4*g.cpu.L1:
+		return fetch + columnPanels*l1MissCycles // every term misses L1, for every panel
 	}
 	return fetch
 }

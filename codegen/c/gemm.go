@@ -9,9 +9,15 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// gemm is the schedule of a contraction with at most one row variable. Rows and
-// columns are cut into panels, and where two panels cross is a tile. The last
-// panel each way may be narrower, and gets tiles of its own.
+// gemm is the schedule of a contraction, after BLIS. Rows and columns are cut into panels, and where two panels
+// cross is a tile, whose sums stay in registers. With tiles of 6 rows by 2 vectors of 8 lanes:
+//
+//	y[i, j] = sum(k) x[i, k] * w[k, j]    =>    for each block of terms         its part of w stays in L2
+//	                                              for each panel of 6 rows      which stays in L1
+//	                                                for each panel of 16 columns
+//	                                                  for k: sum_r_v += x[i+r, k] * w[k, j+8*v ...], for r<6, v<2
+//
+// A task is a block of row panels by a block of column panels. The last panel each way may be narrower, and gets tiles of its own.
 type gemm struct {
 	kernel  *kernel.Kernel
 	lanes   int
@@ -39,8 +45,16 @@ func (s *gemm) slides(v *ir.Var) bool {
 	return len(s.Rows) > 0 && slices.ContainsFunc(s.Left[0].Indices(), func(i ir.Index) bool { return i.Uses(v) && i.Uses(s.Rows[0]) })
 }
 
-func (s *gemm) String() string { return s.tiling.String() + ", " + s.blocking.String() }
-func (s *gemm) tasks() int     { return ir.Volume(s.Groups) * s.rowBlocks * s.columnBlocks }
+func (s *gemm) String() string {
+	if s.depth == 0 { // it is not blocked yet
+		return s.tiling.String()
+	}
+	return s.tiling.String() + ", " + s.blocking.String()
+}
+
+// review finds the contraction again after its kernel has changed.
+func (s *gemm) review()    { s.Contraction, _ = kernel.AsContraction(s.kernel, s.Column) }
+func (s *gemm) tasks() int { return ir.Volume(s.Groups) * s.rowBlocks * s.columnBlocks }
 
 func (s *gemm) dtype() ir.DType   { return s.kernel.Reductions[0].Body.DType() }
 func (s *gemm) width() int        { return s.vectors * s.lanes }
@@ -114,10 +128,10 @@ func (t *gemmTask) reserveScratch() {
 	}
 	if t.right == perBlock {
 		// An odd length puts the panels in different cache sets.
-		t.packedRight = pack("right", t.Right, []int{panels, terms | 1, t.width()}, t.panelInBlock.Index(), t.term, t.columnInPanel.Index())
+		t.packedRight = pack("packed_rhs", t.Right, []int{panels, terms | 1, t.width()}, t.panelInBlock.Index(), t.term, t.columnInPanel.Index())
 	}
 	if t.packLeft {
-		t.packedLeft = pack("left", t.Left, []int{terms, kernel.CeilDiv(t.rows, t.gemm.lanes) * t.gemm.lanes}, t.term, t.rowInTile.Index())
+		t.packedLeft = pack("packed_lhs", t.Left, []int{terms, kernel.CeilDiv(t.rows, t.gemm.lanes) * t.gemm.lanes}, t.term, t.rowInTile.Index())
 	}
 	if t.depthBlocks > 1 {
 		t.partial = t.Reserve("partial", t.dtype(), kernel.CeilDiv(t.rowPanels(), t.rowBlocks), panels, t.rows, t.width())

@@ -10,9 +10,13 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// nest is the schedule of any kernel that is not a contraction: plain loops,
-// one of which runs over tiles of vectors. What is left of that loop after the
-// last whole tile gets code of its own, with narrower loads and stores.
+// nest is the schedule of any kernel that is not a contraction: plain loops, one of which runs over tiles of vectors.
+//
+//	y[i<4, j<20] = exp(x[i, j])    =>    for i, a chunk for each task
+//	                                       for v<2: y[i, 8*v ...] = exp(x[i, 8*v ...])
+//	                                       y[i, 16 ...] = exp(x[i, 16 ...]), in 4 lanes
+//
+// What is left after the last whole tile is peeled: it gets code of its own, with narrower loads and stores.
 type nest struct {
 	kernel *kernel.Kernel
 	// loops and unrolled are the kernel's axes. The loops are outermost first.
@@ -25,9 +29,7 @@ type nest struct {
 	spread, chunks int
 }
 
-func (n *nest) form() string {
-	return map[ir.Kind]string{ir.Map: "map", ir.Reduce: "reduce", ir.Scatter: "scatter", ir.Scan: "scan", ir.Sort: "sort"}[n.kernel.Kind]
-}
+func (n *nest) form() string { return emit.Form(n.kernel) }
 
 func (n *nest) tasks() int { return ir.Volume(n.loops[:n.spread]) * n.chunks }
 
@@ -167,8 +169,8 @@ func (n *nest) reduceInLanes(e *emit.Emitter, points []emit.Point) {
 	k := n.kernel
 	accumulators := make([][]emit.Accumulator, len(points))
 	for i, p := range points {
-		for _, r := range k.Reductions {
-			accumulators[i] = append(accumulators[i], e.NewAccumulator(r, e.LaneOf(p[n.vector])))
+		for j, r := range k.Reductions {
+			accumulators[i] = append(accumulators[i], e.NewAccumulator(r, e.LaneOf(p[n.vector]), j, i))
 		}
 	}
 	step := func(i int, p emit.Point) {
@@ -206,8 +208,8 @@ func (n *nest) reduceAcrossLanes(e *emit.Emitter, p emit.Point) {
 	k := n.kernel
 	accumulators := make([][]emit.Accumulator, len(k.Reductions))
 	for j, r := range k.Reductions {
-		for range n.vectors {
-			accumulators[j] = append(accumulators[j], e.NewAccumulator(r, e.Lane(e.Lanes)))
+		for i := range n.vectors {
+			accumulators[j] = append(accumulators[j], e.NewAccumulator(r, e.Lane(e.Lanes), j, i))
 		}
 	}
 	e.Loops(k.Over[:len(k.Over)-1], func() {

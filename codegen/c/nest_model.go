@@ -47,11 +47,11 @@ func arithmeticCycles(x *ir.Expr) float64 {
 	case op == ir.OpConst || op == ir.OpRead:
 		return 0
 	case op == ir.OpDiv || op == ir.OpSqrt:
-		return 4
+		return divisionCycles
 	case op == ir.OpRandom || op == ir.OpPow || op.IsTranscendental():
-		return 10
+		return functionCycles
 	}
-	return 0.5
+	return 1 / vectorPipes
 }
 
 // visits returns how often the kernel makes an access.
@@ -79,12 +79,12 @@ func (m *nestModel) cycles(v *ir.Var) float64 {
 		case !access.Uses(v) || m.isContiguous(n, v):
 			total += m.visits(access) / width
 			if access.Inside().Uses(v) {
-				total += 2 * m.visits(access) / width
+				total += clippingCycles * m.visits(access) / width
 			}
-		case m.isWorthCopying(n):
+		case m.isWorthCopying(access):
 			total += m.visits(access)/width + float64(ir.Volume(kernel.UsedBy(access, m.kernel.Vars())))
-		case n < len(m.kernel.Stores): // threads may end up sharing its cache lines
-			total += 1.5 * stridedElement * m.visits(access)
+		case n < len(m.kernel.Stores):
+			total += stridedStore * m.visits(access)
 		default:
 			total += stridedElement * m.visits(access)
 		}
@@ -108,8 +108,7 @@ func isContiguous(address ir.Index, v *ir.Var, lanes int) bool {
 	return kernel.Contiguous(address.Substitute(emit.Point{v: vector.Index().Times(lanes).Add(lane.Index())}), lane)
 }
 
-func (m *nestModel) isWorthCopying(n int) bool {
-	access := m.accesses[n]
+func (m *nestModel) isWorthCopying(access kernel.Access) bool {
 	written := slices.ContainsFunc(m.kernel.Stores, func(s kernel.Store) bool { return s.Tensor == access.Tensor })
 	return !written && !m.kernel.Kind.IsOrdered() && m.visits(access) >= copyReuse*float64(ir.Volume(kernel.UsedBy(access, m.kernel.Vars())))
 }
@@ -151,17 +150,15 @@ func axisOf(a kernel.Access, v *ir.Var) int {
 	return axis
 }
 
-// dominant returns the address of the access that reaches the most elements. Stores win
+// dominant returns the address that the order of the loops follows. Stores win
 // ties, except packed ones: a packed panel takes whole cache lines in any order.
 func (m *nestModel) dominant() ir.Index {
-	best, most := 0, 0
-	for n, access := range m.accesses {
-		packedStore := n < len(m.kernel.Stores) && m.unit.Layout(access.Tensor).Block > 1
-		if reach := m.kernel.Reach(access); reach > most && !packedStore {
-			best, most = n, reach
-		}
+	stores := len(m.kernel.Stores)
+	unpacked := slices.DeleteFunc(slices.Clone(m.accesses[:stores]), func(a kernel.Access) bool { return m.unit.Layout(a.Tensor).Block > 1 })
+	if accesses := append(unpacked, m.accesses[stores:]...); len(accesses) > 0 {
+		return m.unit.Address(m.kernel.Dominant(accesses))
 	}
-	return m.address[best]
+	return m.address[0]
 }
 
 // agreedVector returns the axis along which all of the kernel's large reads are contiguous, if there is one.

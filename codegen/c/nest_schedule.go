@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	maxUnrolledTerms = 25
+	maxUnrolledTerms = 25 // a 5x5 window
+	minPartTerms     = 64 // the least that is worth storing a partial result for
 	// partTerms is the length that long reductions are cut to: short enough to
 	// stay in cache from one tile to the next, and to keep rounding small.
 	partTerms = 512
@@ -38,14 +39,14 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 	}
 	copies := g.copyStrided(n)
 	n.distribute(g.tasksFor(k, cycles))
-	g.schedules[k] = n
+	k.Schedule = n
 	return append(copies, k)
 }
 
 // tapsToUnroll returns the axes of a long reduction that are the taps of a window, as
 // in the gradient of a depthwise filter. Together they take one pass over the data.
 func tapsToUnroll(k *kernel.Kernel) (taps []*ir.Var) {
-	const maxSums = 9
+	const maxSums = 9 // a 3x3 filter, which leaves registers for the operands
 	if !k.IsProduct() || ir.Volume(k.Over) <= maxUnrolledTerms || len(k.AxesToUnroll()) > 0 {
 		return nil
 	}
@@ -74,9 +75,9 @@ func (n *nest) chooseTile() {
 	switch {
 	case n.vector == nil:
 	case k.Kind == ir.Reduce && !n.unrollOver: // enough sums to hide the latency of adding
-		n.vectors = max(1, min(4, 8/len(k.Reductions)/ir.Volume(n.unrolled), n.vector.Extent()/n.lanes))
+		n.vectors = max(1, min(maxNestVectors, sumsInFlight/len(k.Reductions)/ir.Volume(n.unrolled), n.vector.Extent()/n.lanes))
 	case n.vector != n.loops[len(n.loops)-1]: // a whole cache line at a time
-		n.vectors = max(1, 16/n.lanes)
+		n.vectors = max(1, lineBytes/floatBytes/n.lanes)
 	}
 }
 
@@ -97,7 +98,7 @@ func (g *generation) shareWindows(n *nest) {
 		return
 	}
 	options := slices.DeleteFunc([]neighbours{4, 7, 3, 5, 2, 1}, func(count neighbours) bool { return v.Extent()%int(count) != 0 })
-	if count := decide(g, k, "window", options); count > 1 {
+	if count := kernel.Decide(g.decider, k, "window", options); count > 1 {
 		high, low := k.Split(v, int(count))
 		n.loops[last-1], n.unrolled, n.together = high, []*ir.Var{low}, true
 		if high.Extent() == 1 {
@@ -127,7 +128,7 @@ func (g *generation) partsOf(n *nest, cycles float64) int {
 	if slices.Contains(k.Over, n.vector) {
 		terms /= n.lanes * n.vectors
 	}
-	wanted := max(terms/partTerms, min(g.tasksFor(k, cycles)/tiles, terms/64))
+	wanted := max(terms/partTerms, min(g.tasksFor(k, cycles)/tiles, terms/minPartTerms))
 	return partsNear(k, wanted)
 }
 
@@ -140,23 +141,19 @@ func partsNear(k *kernel.Kernel, wanted int) int {
 }
 
 // copyStrided gives each small operand that is strided along the vector a copy that is not.
-func (g *generation) copyStrided(n *nest) []*kernel.Kernel {
+func (g *generation) copyStrided(n *nest) (kernels []*kernel.Kernel) {
 	if n.vector == nil {
 		return nil
 	}
-	k := n.kernel
-	m := g.modelNest(g.unit, k, false)
-	for i, read := range k.Reads() {
-		access := len(k.Stores) + i
-		if !read.Uses(n.vector) || m.isContiguous(access, n.vector) || !m.isWorthCopying(access) || read.Contains(k.IsResult) {
-			continue
-		}
-		others := kernel.Without(kernel.UsedBy(read, slices.Concat(n.loops, n.unrolled, k.Over)), n.vector)
-		copier, copied := g.unit.Copy(k, read, append(others, n.vector))
-		k.Replace(read, copied)
-		return slices.Concat(g.scheduleNest(copier, false), g.copyStrided(n))
+	order := append(kernel.Without(slices.Concat(n.loops, n.unrolled, n.kernel.Over), n.vector), n.vector)
+	m := g.modelNest(g.unit, n.kernel, false)
+	pays := func(a kernel.Access) bool {
+		return a.Uses(n.vector) && !isContiguous(g.unit.Address(a), n.vector, n.lanes) && m.isWorthCopying(a)
 	}
-	return nil
+	for _, copier := range g.unit.CopyStrided(n.kernel, order, pays) {
+		kernels = append(kernels, g.scheduleNest(copier, false)...)
+	}
+	return kernels
 }
 
 // distribute cuts the outer loops into about as many tasks as wanted.

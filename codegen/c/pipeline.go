@@ -11,6 +11,14 @@ import (
 // maxChain is the most kernels in a pipeline, unless the user asks for that strategy.
 const maxChain = 12
 
+const (
+	minSaving        = 0.01 // of a chain's time: less is within the model's error
+	callCycles       = 200  // of calling a kernel for one block, with its pointers and cold branches
+	minPrefetchedRun = 4 * lineBytes
+	// A tile has usualRows, and needs minBusyRows to hide the latency of its sums.
+	usualRows, minBusyRows = 6, 5
+)
+
 // pipeline is the choice of taking a chain of kernels through block by block.
 type pipeline struct {
 	chain   kernel.Chain
@@ -26,9 +34,10 @@ func (p pipeline) String() string {
 	return fmt.Sprint("blocks of ", p.block)
 }
 
-// formPipelines picks the chains, none overlapping, that together save the most.
+// formPipelines picks the chains, none overlapping, that together save the most; see kernel.Unit.Pipeline.
 func (g *generation) formPipelines() {
 	u := g.unit
+	g.traceTensors()
 	type plan struct {
 		saved   float64
 		options []pipeline // for the chain that starts here, if one does
@@ -41,7 +50,7 @@ func (g *generation) formPipelines() {
 	}
 	for first := len(u.Kernels) - 1; first >= 0; first-- {
 		best[first].saved = best[first+1].saved
-		for _, chain := range u.Chains(first, limit) {
+		for _, chain := range u.Pipelinable(first, limit) {
 			options := g.pipelines(chain, u.Private(chain, readers), facts)
 			if len(options) > 0 && options[0].saved+best[first+len(chain.Kernels)].saved > best[first].saved {
 				best[first] = plan{options[0].saved + best[first+len(chain.Kernels)].saved, options}
@@ -55,7 +64,7 @@ func (g *generation) formPipelines() {
 		}
 		chain := options[0].chain
 		describe := func() string { return fmt.Sprint(g.cpu.Name, g.threads, chain.Kernels, ir.Extents(chain.Axes[0])) }
-		choose := kernel.Noting(g.choose, chain.Kernels...)
+		choose := kernel.Noting(g.decider.Choose, chain.Kernels...)
 		if p := kernel.Choose(choose, "pipeline", chain.Kernels[0].Layers, describe, append(options, pipeline{})); p.block > 0 {
 			u.Pipeline(chain, p.block, p.private)
 		}
@@ -110,7 +119,7 @@ func (g *generation) pipelines(c kernel.Chain, private map[*ir.Tensor]bool, fact
 	}
 	overhangs, separate := c.MayOverhang(), m.separateCycles()
 	for _, block := range m.blockSizes() {
-		if saved := separate - m.pipelinedCycles(block); saved > 0.01*separate && (overhangs && !m.wide || m.length%block == 0) {
+		if saved := separate - m.pipelinedCycles(block); saved > minSaving*separate && (overhangs && !m.wide || m.length%block == 0) {
 			all = keepBest(all, pipeline{c, private, block, saved}, maxPipelines, func(p pipeline) float64 { return -p.saved })
 		}
 	}
@@ -205,20 +214,19 @@ func (m *chainModel) separateCycles() float64 {
 
 func (m *chainModel) pipelinedCycles(block int) float64 {
 	share, rounds := float64(block)/float64(m.length), float64(kernel.CeilDiv(kernel.CeilDiv(m.length, block), m.threads))
-	step := m.work*share + m.spilled(m.handed*share, m.live*share) + 200*float64(m.kernels)
+	step := m.work*share + m.spilled(m.handed*share, m.live*share) + callCycles*float64(m.kernels)
 	if m.wide { // short runs of each pixel's channels defeat the prefetchers
-		step += m.outside * share / memoryBytesPerCycle * max(0, 1-float64(block*4)/256)
+		step += m.outside * share / memoryBytesPerCycle * max(0, 1-float64(block*floatBytes)/minPrefetchedRun)
 	}
 	if rows := block * m.rowsPerValue; rows > 0 {
-		// Short tiles cannot hide the latency of their sums.
-		step *= float64(max(rows, 5*kernel.CeilDiv(rows, 6))) / float64(rows)
+		step *= float64(max(rows, minBusyRows*kernel.CeilDiv(rows, usualRows))) / float64(rows)
 	}
 	again := min(1, max(0, 2*m.shared/float64(m.cpu.L2)-0.5)) * m.shared / farBytesPerCycle / 2
 	if m.shared > float64(m.cpu.L3)/2 {
 		again = m.shared / memoryBytesPerCycle
 	}
 	if m.threads > 1 {
-		rounds += 0.1 // one thread is always slower, and the others wait for its last block
+		rounds += 2 * straggling
 	}
 	return rounds*step + m.shared/m.sharedRate + (rounds-1)*again + barrierCycles
 }

@@ -29,8 +29,8 @@ type cell struct {
 
 func (t *tile) emit() {
 	for _, row := range emit.FixedIndices(t.height) {
-		for _, column := range t.VectorsFrom(ir.Index{}, t.columns) {
-			t.cells = append(t.cells, cell{t.NewAccumulator(t.kernel.Reductions[0], t.LaneOf(column)), row, column})
+		for vector, column := range t.VectorsFrom(ir.Index{}, t.columns) {
+			t.cells = append(t.cells, cell{t.NewAccumulator(t.kernel.Reductions[0], t.LaneOf(column), row.Offset(), vector), row, column})
 		}
 	}
 	t.Fragment("cpu/tile.c", "tile", cast.Holes{

@@ -9,6 +9,13 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
+const (
+	// The largest tiles: two vectors by 14 rows fill 32 registers, and one row of 8 hides the latency of its sums.
+	maxTileRows, maxTileVectors = 14, sumsInFlight
+	// transposingPenalty is on packing a strided operand in each task, when many rows make many tasks that repeat it.
+	transposingPenalty = 1.5
+)
+
 // packing says how the right operand of a contraction reaches its tiles.
 type packing uint8
 
@@ -53,8 +60,8 @@ func (g *generation) tilings(k *kernel.Kernel) []tiling {
 			continue
 		}
 		m := g.modelContraction(k, c, nest)
-		for vectors := 1; vectors <= min(8, kernel.CeilDiv(column.Extent(), m.lanes)); vectors++ {
-			for rows := 1; rows <= min(14, m.rows) && m.fits(rows, vectors, g.cpu.Registers); rows++ {
+		for vectors := 1; vectors <= min(maxTileVectors, kernel.CeilDiv(column.Extent(), m.lanes)); vectors++ {
+			for rows := 1; rows <= min(maxTileRows, m.rows) && m.fits(rows, vectors, g.cpu.Registers); rows++ {
 				for _, right := range m.packings {
 					t := tiling{c, axis, rows, vectors, right, m.cycles(rows, vectors, right), m.packOnce, m.epilogue}
 					all = keepBest(all, t, maxTilings, func(t tiling) float64 { return t.cycles })
@@ -115,9 +122,9 @@ func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, ne
 
 // leftMissCycles estimates the wait for each term of a large left operand whose terms lie in different pages.
 func (g *generation) leftMissCycles(k *kernel.Kernel, c kernel.Contraction) float64 {
-	address := g.leadingAddress(c.Left)
+	address := g.unit.LeadingAddress(k, c.Left...)
 	terms := kernel.ByStride(k.Over, address)
-	if kernel.Stride(address, terms[len(terms)-1], 1)*4 < pageBytes || reachOf(c.Left[0])*4 < g.cpu.L2 {
+	if kernel.Stride(address, terms[len(terms)-1], 1)*floatBytes < pageBytes || reachOf(c.Left[0])*floatBytes < g.cpu.L2 {
 		return 0
 	}
 	return missCycles
@@ -133,7 +140,7 @@ func (g *generation) readersCycles(k *kernel.Kernel, column *ir.Var) (cycles flo
 		reads := reader.Reads()
 		along := reads[slices.IndexFunc(reads, func(x *ir.Expr) bool { return x.Tensor() == s.Tensor })].Indices()[axis].Vars()
 		for _, stored := range reader.Stores {
-			if len(along) == 1 && !g.unit.IsFree(stored.Tensor) && kernel.Stride(g.unit.Address(stored.Access()), along[0], 1)*4 > maxInPlaceStride {
+			if len(along) == 1 && !g.unit.IsFree(stored.Tensor) && kernel.Stride(g.unit.Address(stored.Access()), along[0], 1)*floatBytes > maxInPlaceStride {
 				cycles += 2 * stridedElement * float64(stored.Tensor.Len())
 			}
 		}
@@ -168,8 +175,8 @@ func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 			innermost := kernel.ByStride(kernel.UsedBy(operand, k.Over), address)
 			if kernel.Stride(address, innermost[len(innermost)-1], 1)*operand.DType().Size() > maxInPlaceStride {
 				m.inPlacePenalty = 1
-				if operand.Tensor().Len()*4 > g.cpu.L2 { // no prefetcher foresees the first use of a line
-					m.packCycles[inPlace] += elements * float64(operand.DType().Size()) / 64 * missCycles
+				if operand.Tensor().Len()*floatBytes > g.cpu.L2 { // no prefetcher foresees the first use of a line
+					m.packCycles[inPlace] += elements * float64(operand.DType().Size()) / lineBytes * missCycles
 				}
 			}
 		}
@@ -181,14 +188,14 @@ func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 				elements /= float64(k.Loop.Step.Extent())
 			}
 			// It is written out and read back, and costs a launch. But no two tasks repeat it.
-			m.packCycles[whole] += (perElement+streamedVector/float64(m.lanes)*min(1, elements*4/float64(g.cpu.L2)))*elements + minTaskCycles/4
+			m.packCycles[whole] += (perElement+streamedVector/float64(m.lanes)*min(1, elements*floatBytes/float64(g.cpu.L2)))*elements + minTaskCycles/4
 		}
 	}
 	m.packOnce = m.packCycles[perBlock]
 	// With few columns the tasks share them, and each packs them again.
-	m.packCycles[perBlock] *= max(1, float64(g.tasksFor(k, math.Inf(1)))/float64(m.groups*kernel.CeilDiv(m.columns, 4*m.lanes)))
+	m.packCycles[perBlock] *= max(1, float64(g.tasksFor(k, math.Inf(1)))/float64(m.groups*kernel.CeilDiv(m.columns, maxNestVectors*m.lanes)))
 	if !direct && m.rows > m.columns {
-		m.packCycles[perBlock] *= 1.5
+		m.packCycles[perBlock] *= transposingPenalty
 	}
 	if compact {
 		m.packings = append(m.packings, whole)
@@ -215,7 +222,7 @@ func (m *contractionModel) fits(rows, vectors, registers int) bool {
 	if rows == 1 {
 		operands = len(m.Right) + len(m.Left)
 	}
-	const pointerRegisters = 8
+	const pointerRegisters = 8 // of the 16 general ones, those that are free to follow a row each
 	return rows*vectors+operands+min(2*(m.Work-1), 4) <= registers && (m.affineRows || rows <= pointerRegisters)
 }
 

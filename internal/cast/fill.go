@@ -46,6 +46,7 @@ func (t *Template) Body(function string, holes Holes) (Stmt, error) {
 // filler keeps its first error, so that the methods that use it check none.
 type filler struct {
 	holes Holes
+	known map[name]Expr // see Simplify
 	err   error
 }
 
@@ -119,9 +120,15 @@ func isPreamble(s Stmt) bool {
 }
 
 func (e Type) fillExpr(*filler) Expr    { return e }
-func (e name) fillExpr(*filler) Expr    { return e }
 func (e integer) fillExpr(*filler) Expr { return e }
 func (e number) fillExpr(*filler) Expr  { return e }
+
+func (e name) fillExpr(f *filler) Expr {
+	if value, ok := f.known[e]; ok {
+		return value
+	}
+	return e
+}
 
 func (e hole) fillExpr(f *filler) Expr {
 	switch value := f.holes[e.name].(type) {

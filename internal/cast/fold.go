@@ -18,6 +18,8 @@ func foldBinary(op string, a, b Expr) Expr {
 		return nil
 	case y == 0 && (op == "+" || op == "-" || op == "<<" || op == ">>"), y == 1 && (op == "*" || op == "/"):
 		return a
+	case y == 1 && op == "%":
+		return integer(0)
 	case y < 0 && y != math.MinInt64 && op == "+":
 		return binary{"-", a, integer(-y)}
 	case y < 0 && y != math.MinInt64 && op == "-":

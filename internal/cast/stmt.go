@@ -165,9 +165,9 @@ func scoped(body Stmt) Stmt {
 	return seq(stmts)
 }
 
-// Pragma returns the line "#pragma text".
+// Pragma returns the line "#pragma text", whose words a dialect may respell.
 func Pragma(text string) Stmt {
-	return directive{number("#pragma " + strings.Join(strings.Fields(text), " "))}
+	return directive{Type("#pragma " + strings.Join(strings.Fields(text), " "))}
 }
 
 // Comment returns a comment that no text can break out of.

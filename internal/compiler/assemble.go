@@ -71,7 +71,6 @@ func (a *assembler) mark(k *kernel.Kernel, previous *ir.Loop) {
 
 func (a *assembler) launch(k *kernel.Kernel, code plan.Kernel, setup bool) error {
 	if _, ok := a.kernels[code.Source]; !ok {
-		code.FLOPs, code.Traffic = k.FLOPs(), a.unit.Traffic(k)
 		a.kernels[code.Source], a.plan.Kernels = len(a.plan.Kernels), append(a.plan.Kernels, code)
 	}
 	tensors, writes := k.Arguments()
@@ -102,7 +101,7 @@ func (a *assembler) spaceOf(t *ir.Tensor) plan.Space {
 func (a *assembler) declare(t *ir.Tensor, name string, space plan.Space) error {
 	buffer := plan.Buffer{
 		Name: name, DType: t.DType(), Shape: t.Shape(), Space: space, Data: t.Data(),
-		Bytes: int64(a.unit.Layout(t).Size) * int64(t.DType().Size()),
+		Bytes: int64(a.unit.Layout(t).Size) * int64(a.unit.ElementBytes(t)),
 	}
 	if space == plan.Input || space == plan.Output || space == plan.Param {
 		if n, taken := a.named[bufferName{space, name}]; taken {

@@ -1,10 +1,9 @@
-// Package compiler takes an IR program through the passes and a back end to a plan.
+// Package compiler takes a program through the passes and a back end to a plan.
 package compiler
 
 import (
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/compiler/passes"
@@ -14,13 +13,17 @@ import (
 
 // Backend generates the code for one kind of device.
 type Backend interface {
-	// Rewrite may replace stages by faster algorithms. constant tells the
-	// tensors that are computed once, so that work on them is free.
-	Rewrite(p *ir.Program, constant func(*ir.Tensor) bool, choose kernel.Chooser)
-	// Generate lays out the unit's tensors, and may add, split or reshape its
-	// kernels. It returns the code of each kernel that the unit then has, taking
-	// that kernel's Arguments. Compile fills in FLOPs and Traffic.
-	Generate(u *kernel.Unit, choose kernel.Chooser) ([]plan.Kernel, error)
+	// Algorithms may replace stages by faster ones. constant tells the tensors that are computed once, so that work on them is free.
+	Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choose kernel.Chooser)
+	// Lower returns the passes that lay out a unit's tensors and give each of its kernels a schedule. They may add, split
+	// and reshape kernels. The Emitter then returns a kernel's code, which takes its Arguments. It may run for several at once.
+	Lower(u *kernel.Unit, choose kernel.Chooser) ([]Pass, Emitter)
+}
+
+// Pass is one step of lowering.
+type Pass struct {
+	Name string
+	Run  func()
 }
 
 // Options steers Compile. The zero value is fine.
@@ -29,75 +32,113 @@ type Options struct {
 	MutableParams bool
 	// Choose overrides the cost model's schedules.
 	Choose kernel.Chooser
-	// Verify checks the program after each pass.
+	// Verify checks the stages or the kernels after each pass.
 	Verify bool
 	// Trace sees the program as given, and after each pass.
-	Trace func(pass string, p *ir.Program)
+	Trace func(Snapshot)
 }
 
-// CheckName names the Output buffer that holds the tensor of a program's n'th
-// check. There is none if that tensor is an input.
-func CheckName(n int) string { return "$check" + strconv.Itoa(n) }
+// Snapshot is a program as one pass left it.
+type Snapshot struct {
+	Pass, Text string
+	Size       string // such as "12 stages"
+}
 
 // Compile returns the plan of p, which it does not change.
 func Compile(p *ir.Program, backend Backend, o Options) (*plan.Plan, error) {
-	if err := p.Verify(); err != nil {
+	c, err := optimise(p, backend, o)
+	if err != nil {
 		return nil, err
 	}
-	if o.Trace != nil {
-		o.Trace("source", p)
-	}
-	if p = isolateResults(p); o.Trace != nil {
-		o.Trace("isolate results", p)
-	}
-	updated := map[*ir.Tensor]bool{}
-	for _, update := range p.Updates {
-		updated[update.Target] = true
-	}
-	fixed := func(param *ir.Tensor) bool { return !o.MutableParams && !updated[param] }
-	algorithms := func(p *ir.Program) { backend.Rewrite(p, passes.Constants(p, fixed), o.Choose) }
-	if err := passes.Optimise(p, passes.Options{Fixed: fixed, Algorithms: algorithms, Verify: o.Verify, Trace: o.Trace}); err != nil {
+	c.unit = kernel.Fuse(c.program, passes.Constants(c.program, c.isFixed))
+	kernelPasses, emit := backend.Lower(c.unit, o.Choose)
+	if err := c.run(append([]Pass{{Name: "fuse"}}, kernelPasses...)); err != nil {
 		return nil, err
 	}
-	unit := kernel.Fuse(p, passes.Constants(p, fixed))
-	code, err := backend.Generate(unit, o.Choose)
+	code, err := emitAll(c.unit, emit)
 	if err != nil {
 		return nil, fmt.Errorf("generating kernels: %w", err)
 	}
-	return assemble(p, unit, code)
+	return assemble(c.program, c.unit, code)
 }
 
-// isolateResults returns a copy of p in which every output, checked tensor and
-// update has a last stage of its own, that nothing reads. Only those stages are
-// tied to the caller's memory and layout; most of them fuse with their source.
-func isolateResults(p *ir.Program) *ir.Program {
-	q := &ir.Program{Stages: slices.Clone(p.Stages)}
-	definitions, lastPhase := p.Definitions(), 0
-	if len(p.Stages) > 0 {
-		lastPhase = p.Stages[len(p.Stages)-1].Phase
+// optimise takes p through the passes over stages.
+func optimise(p *ir.Program, backend Backend, o Options) (*compilation, error) {
+	if err := p.Verify(); err != nil {
+		return nil, err
 	}
-	b := ir.NewBuilder(q, ir.F32)
-	isolate := func(t *ir.Tensor, phase int) *ir.Tensor {
-		b.SetLayer("")
-		if s := definitions[t]; s != nil {
-			b.SetLayer(s.Layer)
-			phase = max(phase, s.Phase)
-		}
-		copied := b.Map(t.Name(), t.Shape(), func(i []ir.Index) *ir.Expr { return t.At(i...) })
-		q.Stages[len(q.Stages)-1].Phase = phase
-		return copied
-	}
-	for _, output := range p.Outputs {
-		q.Outputs = append(q.Outputs, ir.Output{Name: output.Name, Tensor: isolate(output.Tensor, 0)})
-	}
-	for n, check := range p.Checks {
-		if check.Tensor.Role() != ir.Input {
-			q.Outputs = append(q.Outputs, ir.Output{Name: CheckName(n), Tensor: isolate(check.Tensor, 0)})
-		}
-	}
+	c := &compilation{Options: o, backend: backend, program: p, updated: map[*ir.Tensor]bool{}}
 	for _, update := range p.Updates {
-		q.Updates = append(q.Updates, ir.Update{Target: update.Target, Value: isolate(update.Value, lastPhase)})
+		c.updated[update.Target] = true
 	}
-	slices.SortStableFunc(q.Stages, func(a, b *ir.Stage) int { return a.Phase - b.Phase })
-	return q
+	return c, c.run(c.stagePasses())
+}
+
+// compilation holds a program as stages, and from fusion on as kernels.
+type compilation struct {
+	Options
+	backend Backend
+	updated map[*ir.Tensor]bool
+	program *ir.Program
+	unit    *kernel.Unit
+}
+
+func (c *compilation) isFixed(param *ir.Tensor) bool { return !c.MutableParams && !c.updated[param] }
+
+// stagePasses is the first half of the table. A back end's Lower has the second.
+func (c *compilation) stagePasses() []Pass {
+	// Passes count readers, so none leaves a dead stage behind.
+	on := func(pass func(*ir.Program)) func() {
+		return func() {
+			before := slices.Clone(c.program.Stages)
+			if pass(c.program); !slices.Equal(before, c.program.Stages) {
+				passes.DeadCode(c.program)
+			}
+		}
+	}
+	inline := func(p *ir.Program) { passes.Inline(p, c.isFixed) }
+	return []Pass{
+		{Name: "source"},
+		{"isolate results", func() { c.program = isolateResults(c.program) }},
+		{"dead code", func() { passes.DeadCode(c.program) }},
+		{"sink relu", on(passes.SinkReLU)},
+		{"gather", on(passes.Gather)},
+		{"subpixel", on(passes.Subpixel)},
+		{"simplify", on(passes.Simplify)},
+		{"inline", on(inline)},
+		{"factor", on(passes.Factor)},
+		{"simplify", on(passes.Simplify)},
+		{"cse", on(passes.CSE)},
+		{"algorithms", on(func(p *ir.Program) { c.backend.Algorithms(p, passes.Constants(p, c.isFixed), c.Choose) })},
+		{"cse", on(passes.CSE)},
+		{"inline", on(inline)},
+		{"reciprocal", on(passes.Reciprocal)},
+		{"narrow", on(passes.Narrow)},
+	}
+}
+
+// run runs passes. One with nothing to run only shows and checks the program.
+func (c *compilation) run(table []Pass) error {
+	for _, pass := range table {
+		if pass.Run != nil {
+			pass.Run()
+		}
+		var state interface {
+			fmt.Stringer
+			Verify() error
+		} = c.program
+		size := fmt.Sprint(len(c.program.Stages), " stages")
+		if c.unit != nil {
+			state, size = c.unit, fmt.Sprint(len(c.unit.Kernels), " kernels")
+		}
+		if c.Trace != nil {
+			c.Trace(Snapshot{pass.Name, state.String(), size})
+		}
+		if c.Verify {
+			if err := state.Verify(); err != nil {
+				return fmt.Errorf("after the pass %q: %w", pass.Name, err)
+			}
+		}
+	}
+	return nil
 }

@@ -191,3 +191,19 @@ func empty(m *maker) {
 	x := m.input(3, 0)
 	m.output(m.apply(x, ops.ReLU), m.must(ops.Reduce(m.Builder, ir.Sum, x, []int{1}, false)), m.must(ops.Concat(m.Builder, 1, x, m.input(3, 2))))
 }
+
+// Golden returns the small cases whose generated code is kept in codegen/testdata.
+func Golden() []Case {
+	return []Case{
+		{"gemm", func(m *maker) {
+			m.output(m.apply(m.must(ops.Linear(m.Builder, m.input(192, 512), m.param(256, 512), m.param(256))), ops.ReLU))
+		}},
+		{"convolution", func(m *maker) {
+			x, w := m.input(8, 25, 25, 32), m.param(64, 3, 3, 32)
+			m.output(m.Reduce("y", ir.Sum, []int{8, 12, 12, 64}, []int{3, 3, 32}, func(i, k []ir.Index) *ir.Expr {
+				return x.At(i[0], i[1].Times(2).Add(k[0]), i[2].Times(2).Add(k[1]), k[2]).Mul(w.At(i[3], k[0], k[1], k[2]))
+			}))
+		}},
+		{"softmax", func(m *maker) { m.output(m.must(ops.Softmax(m.Builder, m.input(64, 256), 1))) }},
+	}
+}

@@ -48,7 +48,7 @@ type Buffer struct {
 //
 //	void Symbol(void *const *args, long first, long last, long step, char *scratch)
 //
-// and does the tasks from first up to last. Tasks may run in any order on any
+// and does the tasks from first up to last, at least one. Tasks may run in any order on any
 // thread, and give the same bits. step is the iteration of the enclosing Loop.
 //
 // On a GPU it is launched as a one-dimensional grid of Tasks groups of Threads

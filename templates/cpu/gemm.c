@@ -3,12 +3,12 @@ void task(void) {
     // A thread takes neighbouring tasks, which then share their rows or else their columns.
     const long row_block = $by_rows ? task / ($groups * $column_blocks) : task % $row_blocks;
     const long others = $by_rows ? task % ($groups * $column_blocks) : task / $row_blocks;
-    const long group = others / $column_blocks, column_block = others % $column_blocks;
+    const long group = $groups > 1 ? others / $column_blocks : 0;
+    const long column_block = others % $column_blocks;
     const long column_first = column_block * $column_panels / $column_blocks;
     const long column_end = (column_block + 1) * $column_panels / $column_blocks;
     const long row_first = row_block * $row_panels / $row_blocks;
     const long row_end = (row_block + 1) * $row_panels / $row_blocks;
-    (void)group;
     for (long depth = 0; depth < $depth_blocks; depth++) {
         // This block of the right operand stays in L2 while the rows stream past it.
         $pack_right;

@@ -1,6 +1,8 @@
 package emit
 
 import (
+	"strconv"
+
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
@@ -22,9 +24,9 @@ func (e *Emitter) like(r register, x *ir.Expr) Value {
 	return e.Value(x)
 }
 
-func (e *Emitter) newRegister(initial *ir.Expr, lane ir.Index) register {
+func (e *Emitter) newRegister(name string, initial *ir.Expr, lane ir.Index) register {
 	r := register{dtype: initial.DType(), lane: lane}
-	r.Value = e.variable("acc", e.typeOf(r.dtype, r.isVector()), e.like(r, initial).Expr)
+	r.Value = e.variable(name, e.typeOf(r.dtype, r.isVector()), e.like(r, initial).Expr)
 	return r
 }
 
@@ -46,11 +48,15 @@ type Accumulator struct {
 	best, position register
 }
 
-// NewAccumulator declares an accumulator at the identity. It is a vector unless lane is 0.
-func (e *Emitter) NewAccumulator(r kernel.Reduction, lane ir.Index) Accumulator {
-	a := Accumulator{reducer: r.Reducer, best: e.newRegister(r.Reducer.Identity(r.Body.DType()), lane)}
+// NewAccumulator declares an accumulator at the identity, named for its place in a tile. It is a vector unless lane is 0.
+func (e *Emitter) NewAccumulator(r kernel.Reduction, lane ir.Index, place ...int) Accumulator {
+	name := map[ir.Op]string{ir.OpAdd: "sum", ir.OpMul: "product", ir.OpMax: "largest", ir.OpMin: "least"}[r.Reducer.Op()]
+	for _, n := range place {
+		name += "_" + strconv.Itoa(n)
+	}
+	a := Accumulator{reducer: r.Reducer, best: e.newRegister(name, r.Reducer.Identity(r.Body.DType()), lane)}
 	if r.Reducer.IsArg() {
-		a.position = e.newRegister(ir.Const(r.Result.DType(), 0), lane)
+		a.position = e.newRegister(name+"_at", ir.Const(r.Result.DType(), 0), lane)
 	}
 	return a
 }
@@ -101,7 +107,7 @@ func (e *Emitter) Across(accumulators []Accumulator) *ir.Expr {
 	}
 	op := accumulators[0].reducer.Op()
 	vector := pairwise(op, terms)
-	total, lane := e.newRegister(vector, accumulators[0].best.lane), e.LaneAmong(vector.Vars())
+	total, lane := e.newRegister("lanes", vector, accumulators[0].best.lane), e.LaneAmong(vector.Vars())
 	terms = nil
 	for l := range lane.Extent() {
 		terms = append(terms, e.current(total).Substitute(atLane(lane, l)))
@@ -137,6 +143,6 @@ func (e *Emitter) Widen(r kernel.Reduction, p Point, vector ir.Index) *ir.Expr {
 	if active == e.Lanes {
 		return term
 	}
-	all := e.current(e.newRegister(term, e.Lane(e.Lanes)))
+	all := e.current(e.newRegister("widened", term, e.Lane(e.Lanes)))
 	return ir.Select(ir.InRange(e.Lane(e.Lanes), active), all, r.Reducer.Identity(term.DType()))
 }

@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/latte/latte/internal/cast"
@@ -27,7 +28,8 @@ type Emitter struct {
 	Lanes                     int
 	mask                      ir.DType // the integer type of a mask's lanes
 	scopes                    []*scope
-	names                     int
+	counts                    map[string]int // of the numbered names, by prefix
+	visible                   []string       // the other names in the open blocks
 
 	laneVars  map[int]*ir.Var // by extent
 	vars      map[*ir.Var]Value
@@ -41,7 +43,7 @@ type Emitter struct {
 // New returns an emitter whose vectors have so many lanes, and whose masks suit the given type.
 func New(u *kernel.Unit, lanes int, widest ir.DType) *Emitter {
 	return &Emitter{
-		Unit: u, Lanes: lanes, mask: BitsType(widest), IndexType: "long",
+		counts: map[string]int{}, Unit: u, Lanes: lanes, mask: BitsType(widest), IndexType: "long",
 		laneVars: map[int]*ir.Var{}, vars: map[*ir.Var]Value{}, memories: map[*ir.Tensor]memory{}, registers: map[*ir.Tensor]Value{},
 	}
 }
@@ -82,19 +84,19 @@ func (e *Emitter) Sealed(build func()) cast.Stmt { return e.nested(len(e.scopes)
 // Loop emits a loop that gives v the values from first up to end.
 func (e *Emitter) Loop(v *ir.Var, first, end cast.Expr, unroll int, build func()) {
 	counter := e.Name(initial(v))
-	body := e.nested(e.scopes[e.depth()].floor, func() {
+	body := e.nested(e.scopes[e.depth()].floor, e.braced(func() {
 		e.Bind(v, counter)
 		build()
-	})
+	}))
 	if unroll > 1 {
 		e.Statement(cast.Pragma("GCC unroll " + strconv.Itoa(unroll)))
 	}
 	e.Statement(cast.For(counter, first, end, 1, body))
 }
 
-// initial returns the letter that starts the name of v's counter. The arguments have "a".
+// initial returns the letter that starts the name of v's counter.
 func initial(v *ir.Var) string {
-	if name := v.Name(); name != "" && 'b' <= name[0] && name[0] <= 'z' {
+	if name := v.Name(); name != "" && 'a' <= name[0] && name[0] <= 'z' {
 		return name[:1]
 	}
 	return "i"
@@ -115,7 +117,7 @@ func (e *Emitter) Branch(condition cast.Expr, then, otherwise func()) {
 	known, isKnown := cast.IntValue(condition)
 	for n, build := range []func(){then, otherwise} {
 		if build != nil && (!isKnown || (known != 0) == (n == 0)) {
-			sides[n] = e.Sealed(build)
+			sides[n] = e.Sealed(e.braced(build))
 		}
 	}
 	if sides[0] == nil {
@@ -142,8 +144,8 @@ func (e *Emitter) Counter(name string, extent int) ir.Index {
 
 // Name returns a C name that is new in the kernel.
 func (e *Emitter) Name(prefix string) string {
-	e.names++
-	return prefix + strconv.Itoa(e.names)
+	e.counts[prefix]++
+	return prefix + strconv.Itoa(e.counts[prefix])
 }
 
 // once returns the value that key has in an open scope, or else computes and remembers it.
@@ -165,9 +167,23 @@ func (e *Emitter) define(prefix string, of cast.Type, expr cast.Expr, operands .
 	return Value{cast.Name(name), depth}
 }
 
-// variable declares a variable in the current scope, for assignments to change.
-func (e *Emitter) variable(prefix string, of cast.Type, initial cast.Expr) Value {
-	return e.define(prefix, of, initial, Value{depth: e.depth()})
+// variable declares a variable in the current scope, for assignments to change. It gets the name, unless that is in use.
+func (e *Emitter) variable(name string, of cast.Type, initial cast.Expr) Value {
+	if slices.Contains(e.visible, name) {
+		name = e.Name(name + "_v")
+	}
+	e.visible = append(e.visible, name)
+	e.Statement(cast.Declare(of, name, initial))
+	return e.Declared(cast.Name(name))
+}
+
+// braced runs build for statements that will stand in braces, where the names that they declare end.
+func (e *Emitter) braced(build func()) func() {
+	return func() {
+		outside := len(e.visible)
+		build()
+		e.visible = e.visible[:outside]
+	}
 }
 
 func deepest(values ...Value) (depth int) {

@@ -179,11 +179,11 @@ func (e *Emitter) StoreQuads(stores []GuardedStore) {
 }
 
 // Fix computes x here, and returns an expression for that value, whatever is stored later.
-func (e *Emitter) Fix(x *ir.Expr) *ir.Expr { return e.current(e.newRegister(x, ir.Index{})) }
+func (e *Emitter) Fix(x *ir.Expr) *ir.Expr { return e.current(e.newRegister("held", x, ir.Index{})) }
 
 // Foreign computes a C expression here, and returns an IR expression for its value.
 func (e *Emitter) Foreign(dtype ir.DType, x cast.Expr) *ir.Expr {
-	return e.current(register{Value: e.variable("t", constant(ScalarType(dtype)), x), dtype: dtype})
+	return e.current(register{Value: e.variable("other", constant(ScalarType(dtype)), x), dtype: dtype})
 }
 
 // Best returns the value that an accumulator holds now, even if its result is a position.

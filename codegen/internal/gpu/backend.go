@@ -12,12 +12,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/plan"
 )
 
 // Precision says how far the factors in a sum of float32 products may be rounded.
@@ -56,65 +54,36 @@ type backend struct {
 // generation is the work on one unit.
 type generation struct {
 	*backend
-	unit      *kernel.Unit
-	choose    kernel.Chooser
-	schedules map[*kernel.Kernel]schedule
-	formats   map[*ir.Tensor]emit.Format
-	writers   map[*ir.Tensor]*kernel.Kernel
-	twins     map[*ir.Tensor]*ir.Tensor // in bf16
+	unit    *kernel.Unit
+	decider kernel.Decider
+	writers map[*ir.Tensor]*kernel.Kernel // that can store a twin
+	twins   map[*ir.Tensor]*ir.Tensor     // in bf16
 }
 
-func (b *backend) Rewrite(*ir.Program, func(*ir.Tensor) bool, kernel.Chooser) {}
+// Algorithms leaves the stages as they are: tensor cores make the plain sums cheaper than any transform.
+func (b *backend) Algorithms(*ir.Program, func(*ir.Tensor) bool, kernel.Chooser) {}
 
-// Generate settles layouts and contractions in program order, and then chains and schedules the nests.
-func (b *backend) Generate(u *kernel.Unit, choose kernel.Chooser) ([]plan.Kernel, error) {
+// Lower returns the GPUs' half of the table of passes.
+func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass, compiler.Emitter) {
 	g := &generation{
-		backend: b, unit: u, choose: choose, schedules: map[*kernel.Kernel]schedule{},
-		formats: map[*ir.Tensor]emit.Format{}, writers: map[*ir.Tensor]*kernel.Kernel{}, twins: map[*ir.Tensor]*ir.Tensor{},
+		backend: b, unit: u, writers: map[*ir.Tensor]*kernel.Kernel{}, twins: map[*ir.Tensor]*ir.Tensor{},
+		decider: kernel.Decider{Unit: u, Choose: choose, Device: fmt.Sprint(b.device.Name, b.dialect.Template, b.precision)},
 	}
-	u.Rebuild(func(k *kernel.Kernel) []*kernel.Kernel { return g.noteWriters(g.arrange(k)) })
-	g.dropTwinned()
-	g.formChains()
-	u.Rebuild(func(k *kernel.Kernel) []*kernel.Kernel {
-		switch {
-		case g.schedules[k] != nil:
-			return []*kernel.Kernel{k}
-		case k.Kind == ir.Sort:
-			return g.scheduleSort(k)
-		}
-		return g.scheduleNest(k, true)
-	})
-	g.alternate()
-	code := make([]plan.Kernel, len(u.Kernels))
-	for n, k := range u.Kernels {
-		var err error
-		if code[n], err = g.generate(k, g.schedules[k]); err != nil {
-			return nil, fmt.Errorf("layers %q: %w", k.Layers, err)
-		}
-	}
-	return code, nil
-}
-
-// arrange lays out what k stores, and schedules k if it is a contraction that is worth tiles.
-func (g *generation) arrange(k *kernel.Kernel) []*kernel.Kernel {
-	g.unit.RemoveDivisions(k)
-	if m := g.asMatrix(k); m != nil {
-		if kernels := g.scheduleContraction(k, m); kernels != nil {
-			return kernels
-		}
-	} else if k.Kind != ir.Scatter { // the kernel that filled its tensor has settled the layout
-		g.layOut(k, g.orderOfReads(k))
-	}
-	return append(g.copyStrided(k), k)
-}
-
-// describe returns all that the best schedule of k depends on.
-func (g *generation) describe(k *kernel.Kernel) string {
-	text := fmt.Sprint(g.device.Name, g.dialect.Template, g.precision, k)
-	for _, access := range k.Accesses() {
-		text += fmt.Sprint(g.unit.Layout(access.Tensor), g.unit.IsConstant(access.Tensor))
-	}
-	return text
+	return []compiler.Pass{
+		{Name: "tile and lay out", Run: func() { u.Rebuild(g.tileAndLayOut) }},
+		{Name: "copy strided", Run: u.EachUnscheduled(g.copyStrided)},
+		{Name: "pack", Run: kernel.Each(u, func(s tiledSchedule) []*kernel.Kernel { return append(s.prepare(g), s.tiled().kernel) })},
+		{Name: "drop twinned", Run: g.dropTwinned},
+		{Name: "split depth", Run: kernel.Each(u, g.splitDepth)},
+		{Name: "chain", Run: g.formChains},
+		{Name: "schedule nests", Run: u.EachUnscheduled(func(k *kernel.Kernel) []*kernel.Kernel {
+			if k.Kind == ir.Sort {
+				return g.scheduleSort(k)
+			}
+			return g.scheduleNest(k, true)
+		})},
+		{Name: "alternate", Run: g.alternate},
+	}, g.generate
 }
 
 // option is a way to run a kernel, with an estimate of its time in cycles.
@@ -128,7 +97,7 @@ const maxOptions = 16
 // pick chooses among the best of the options.
 func pick[T option](g *generation, kind string, k *kernel.Kernel, options []T) T {
 	slices.SortStableFunc(options, func(a, b T) int { return cmp.Compare(a.estimate(), b.estimate()) })
-	return kernel.Choose(kernel.Noting(g.choose, k), kind, k.Layers, func() string { return g.describe(k) }, options[:min(len(options), maxOptions)])
+	return kernel.Decide(g.decider, k, kind, options[:min(len(options), maxOptions)])
 }
 
 // powersOfTwo returns those from low up to high.

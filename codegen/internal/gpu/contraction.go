@@ -25,27 +25,32 @@ func (u untiled) estimate() float64 { return float64(u) }
 // maxScatteredResults is the most results that a tile's epilogue stores out of order.
 const maxScatteredResults = 1 << 15
 
-// scheduleContraction returns the kernels that do the work of k in tiles, or nil if a nest is better.
-func (g *generation) scheduleContraction(k *kernel.Kernel, m *matrix) []*kernel.Kernel {
+// tile returns the kernel that does the work of k in tiles, or k itself if a nest is better.
+func (g *generation) tile(k *kernel.Kernel, m *matrix) *kernel.Kernel {
 	options := g.coreOptions(m)
 	if len(options) == 0 {
 		options = g.registerOptions(m)
 	}
 	s, isTiled := pick(g, "tiles", k, append(options, g.untiled(k))).(tiledSchedule)
 	if !isTiled {
-		return nil
+		return k
 	}
-	m.kernel.Decisions = k.Decisions
-	t, copies := s.tiled(), s.prepare(g)
-	var after []*kernel.Kernel
-	if t.part = ir.NewVar("part", 1); t.parts > 1 || g.scattersResults(m) {
-		depth := m.kernel.Extend(m.depth, t.slabs()*t.slab*t.cluster*t.parts)
-		axes := slices.DeleteFunc([]*ir.Var{m.group, m.sides[0].line, m.sides[1].line}, func(v *ir.Var) bool { return v.Extent() == 1 })
-		first, second := g.unit.SplitReduction(m.kernel, depth, t.parts, axes)
-		m.kernel, t.part, after = first, first.Axes[0], []*kernel.Kernel{second}
+	m.kernel.Decisions, m.kernel.Schedule, s.tiled().part = k.Decisions, s, ir.NewVar("part", 1)
+	return m.kernel
+}
+
+// splitDepth leaves the stores to a second launch where tiles are too few to fill the device, and
+// share out the depth, or where their results lie in another order; see kernel.Unit.SplitReduction.
+func (g *generation) splitDepth(s tiledSchedule) []*kernel.Kernel {
+	t := s.tiled()
+	if t.parts == 1 && !g.scattersResults(t.matrix) {
+		return []*kernel.Kernel{t.kernel}
 	}
-	g.schedules[m.kernel] = s
-	return slices.Concat(copies, []*kernel.Kernel{m.kernel}, after)
+	depth := t.kernel.Extend(t.depth, t.slabs()*t.slab*t.cluster*t.parts)
+	axes := slices.DeleteFunc([]*ir.Var{t.group, t.sides[0].line, t.sides[1].line}, func(v *ir.Var) bool { return v.Extent() == 1 })
+	first, second := g.unit.SplitReduction(t.kernel, depth, t.parts, axes)
+	t.kernel, t.part = first, first.Axes[0]
+	return []*kernel.Kernel{first, second}
 }
 
 // scattersResults reports whether the stores are better left to a nest that has their order.

@@ -83,9 +83,8 @@ func (c *coreTiles) prepare(g *generation) (copies []*kernel.Kernel) {
 		case ofOperand:
 			copies = append(copies, g.copyOperand(c.matrix, side, 0))
 			copied := c.sides[side].operands[0].Tensor()
-			if g.formats[copied] = tf32Format; c.narrow {
-				g.formats[copied] = bf16Format
-				g.unit.Halve(copied, copied)
+			if g.unit.Encode(copied, copied, kernel.TF32); c.narrow {
+				g.unit.Encode(copied, copied, kernel.BF16)
 			}
 		}
 	}
@@ -99,14 +98,14 @@ func (c *coreTiles) emit(w *writer, task ir.Index) {
 	}
 	var constant, varying []int
 	for n, s := range c.sides {
-		if w.startsEarly() && w.isConstantRead(c.kernel, s.operands[0]) && !w.unit.IsSetup(c.kernel) {
+		if w.startsEarly() && w.unit.IsConstantRead(c.kernel, s.operands[0]) && !w.unit.IsSetup(c.kernel) {
 			constant = append(constant, n)
 		} else {
 			varying = append(varying, n)
 		}
 	}
 	await := w.Sealed(w.await)
-	if len(readsOf(c.term.Body)) > len(c.sides) { // the addresses need reads, which come before the template
+	if len(kernel.ReadsOf(c.term.Body)) > len(c.sides) { // the addresses need reads, which come before the template
 		w.await()
 		await = cast.Seq()
 	}

@@ -174,7 +174,7 @@ func (g *generation) copyCycles(c *coreTiles) (cycles float64) {
 	for n, s := range c.sides {
 		elements := c.group.Extent() * s.line.Extent() * c.depth.Extent()
 		switch t := s.operands[0].Tensor(); {
-		case c.feeds[n].copy == inPlace || g.isConstantRead(c.kernel, s.operands[0]):
+		case c.feeds[n].copy == inPlace || g.unit.IsConstantRead(c.kernel, s.operands[0]):
 		case c.feeds[n].copy == ofOperand:
 			cycles += combineCycles(float64(2*4*elements), g.device.Multiprocessors)
 		case g.writers[t] == nil && g.twins[t] == nil:

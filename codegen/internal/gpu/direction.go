@@ -20,15 +20,17 @@ func (g *generation) alternate() {
 				latest = t
 			}
 		}
-		reversed := wentForwards[latest] && g.schedules[k].geometry().Tasks > g.device.Multiprocessors
+		reversed := wentForwards[latest] && k.Schedule.(schedule).geometry().Tasks > g.device.Multiprocessors
 		if reversed {
-			g.schedules[k] = backwards{g.schedules[k]}
+			k.Schedule = backwards{k.Schedule.(schedule)}
 		}
 		for _, t := range tensors {
 			wentForwards[t], when[t] = !reversed, n+1
 		}
 	}
 }
+
+func (b backwards) String() string { return b.schedule.String() + ", backwards" }
 
 func (b backwards) emit(w *writer, task ir.Index) {
 	tasks, cluster := b.geometry().Tasks, max(b.geometry().Cluster, 1)

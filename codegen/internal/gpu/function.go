@@ -52,7 +52,8 @@ type schedule interface {
 }
 
 // generate returns the function that runs k by the schedule.
-func (g *generation) generate(k *kernel.Kernel, s schedule) (plan.Kernel, error) {
+func (g *generation) generate(k *kernel.Kernel) (plan.Kernel, error) {
+	s := k.Schedule.(schedule)
 	if !g.device.F64 && usesF64(k) {
 		return plan.Kernel{}, errors.New("they compute in float64, which " + g.device.Name + " does not have")
 	}
@@ -70,19 +71,15 @@ func (g *generation) generate(k *kernel.Kernel, s schedule) (plan.Kernel, error)
 		file, err := emit.Fill(path, nil)
 		helpers, helpersErr = cast.Join(helpers, file), errors.Join(helpersErr, err)
 	}
-	description := k.String()
 	file, err := emit.Fill(g.dialect.Template, cast.Holes{
 		"helpers": helpers, "name": cast.Name(emit.Unnamed), "parameters": cast.ParameterList(parameters...),
-		"description": cast.Comment(description + "\n" + s.String()), "shared_bytes": emit.Number(w.Scratch), "body": body,
+		"description": emit.Description(k), "shared_bytes": emit.Number(w.Scratch), "body": body,
 	})
 	if err := errors.Join(w.Err, helpersErr, err); err != nil {
 		return plan.Kernel{}, err
 	}
 	symbol, source, err := emit.Source(file, g.spelling(k, geometry), s.form())
-	return plan.Kernel{
-		Symbol: symbol, Source: source, Key: kernel.Digest(description), Schedule: s.String(),
-		Tasks: geometry.Tasks, Threads: geometry.Threads, Scratch: int64(w.Scratch), Early: early,
-	}, err
+	return plan.Kernel{Symbol: symbol, Source: source, Tasks: geometry.Tasks, Threads: geometry.Threads, Scratch: int64(w.Scratch), Early: early}, err
 }
 
 func usesF64(k *kernel.Kernel) (found bool) {
@@ -93,14 +90,15 @@ func usesF64(k *kernel.Kernel) (found bool) {
 // attach makes k's tensors known to the emitter, and returns the function's parameters.
 func (w *writer) attach(k *kernel.Kernel, restrict bool) (parameters []cast.Parameter) {
 	tensors, writes := k.Arguments()
-	for n, t := range tensors {
-		w.Attach(t, kernel.ArgumentName(n), n < writes)
-		w.SetFormat(t, w.formats[t])
+	for n, name := range k.ArgumentNames() {
+		t := tensors[n]
+		w.Attach(t, name, n < writes)
+		w.SetFormat(t, formats[w.unit.Encoding(t)])
 		pointer := w.PointerTo(t)
 		if restrict && n >= writes {
 			pointer += "restrict"
 		}
-		own, declaration := w.dialect.Buffer(kernel.ArgumentName(n), pointer)
+		own, declaration := w.dialect.Buffer(name, pointer)
 		parameters = append(parameters, own...)
 		w.Statement(declaration)
 	}

@@ -7,6 +7,22 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
+// tileAndLayOut lays out what k stores, and gives k its tiles if it is a contraction that is worth them.
+// The results of a contraction lie along its columns, and those of a nest as its largest read does:
+//
+//	y[n, f, h, w] = sum(c, r, s) x[n, c, h+r, w+s] * k[f, c, r, s]    =>    y lies as [n, h, w, f]
+//	z[n, f, h, w] = max(0, y[n, f, h, w])                                   and so does z
+func (g *generation) tileAndLayOut(k *kernel.Kernel) []*kernel.Kernel {
+	g.unit.RemoveDivisions(k)
+	if m := g.asMatrix(k); m != nil {
+		k = g.tile(k, m)
+	} else if k.Kind != ir.Scatter { // the kernel that filled its tensor has settled the layout
+		g.layOut(k, g.orderOfReads(k))
+	}
+	g.noteWriter(k)
+	return []*kernel.Kernel{k}
+}
+
 // layOut orders the axes of all that k stores as the variables are ordered, outermost first.
 func (g *generation) layOut(k *kernel.Kernel, order []*ir.Var) {
 	for _, s := range k.Stores {
@@ -29,16 +45,11 @@ func (g *generation) orderOfReads(k *kernel.Kernel) []*ir.Var {
 	if len(reads) == 0 {
 		return k.Vars()
 	}
-	largest := dominant(k, reads)
+	largest := k.Dominant(reads)
 	if len(kernel.UsedBy(largest, k.Axes)) < len(k.Axes) && largest.Tensor.Rank() < 2 {
 		return k.Vars() // it says too little
 	}
 	return kernel.ByStride(k.Vars(), g.unit.Address(largest))
-}
-
-// dominant returns the first of the accesses that reach the most elements.
-func dominant(k *kernel.Kernel, accesses []kernel.Access) kernel.Access {
-	return slices.MaxFunc(accesses, func(a, b kernel.Access) int { return k.Reach(a) - k.Reach(b) })
 }
 
 // leading returns the address that the order of k's threads follows: that of
@@ -51,7 +62,7 @@ func (g *generation) leading(k *kernel.Kernel) ir.Index {
 	if len(inner) == 0 || ir.Volume(k.Over) <= maxUnrolledTerms {
 		inner = accesses[:len(k.Stores)]
 	}
-	return g.unit.Address(dominant(k, inner))
+	return g.unit.Address(k.Dominant(inner))
 }
 
 // isWorthCopying reports whether a copy in a better layout costs k little: of a constant that it reuses, or of what it reuses very often.
@@ -60,28 +71,13 @@ func (g *generation) isWorthCopying(k *kernel.Kernel, a kernel.Access) bool {
 	if k.Kind != ir.Reduce || g.unit.IsSetup(k) || len(used) < 2 || len(used) == len(k.Vars()) || ir.Volume(used) > a.Tensor.Len() {
 		return false
 	}
-	return g.isConstantRead(k, a.Tensor.At(a.At...)) || terms >= max(manyTerms, copyReuse*ir.Volume(used)) && slices.ContainsFunc(k.Over, a.Uses)
-}
-
-func (g *generation) isConstantRead(k *kernel.Kernel, read *ir.Expr) bool {
-	return g.unit.ReadsConstants(read) && !g.unit.VariesByStep(k, read)
+	return g.unit.IsConstantRead(k, a.Tensor.At(a.At...)) || terms >= max(manyTerms, copyReuse*ir.Volume(used)) && slices.ContainsFunc(k.Over, a.Uses)
 }
 
 // copyStrided gives k copies of the operands that lie in another order than its threads.
-func (g *generation) copyStrided(k *kernel.Kernel) (copies []*kernel.Kernel) {
-	order := kernel.ByStride(k.Vars(), g.leading(k))
-	for _, read := range k.Reads() {
-		access := kernel.AccessOf(read)
-		if !g.isWorthCopying(k, access) {
-			continue
-		}
-		if vars := kernel.UsedBy(access, order); !kernel.Contiguous(g.unit.Address(access), vars[len(vars)-1]) {
-			copier, copied := g.unit.Copy(k, read, vars)
-			k.Replace(read, copied)
-			copies = append(copies, copier)
-		}
-	}
-	return copies
+func (g *generation) copyStrided(k *kernel.Kernel) []*kernel.Kernel {
+	pays := func(a kernel.Access) bool { return g.isWorthCopying(k, a) }
+	return append(g.unit.CopyStrided(k, kernel.ByStride(k.Vars(), g.leading(k)), pays), k)
 }
 
 // isRun reports whether each run of width values of v is adjacent and aligned in memory, under one guard.

@@ -43,7 +43,7 @@ func (g *generation) asMatrix(k *kernel.Kernel) *matrix {
 	if best.Column == nil {
 		return nil
 	}
-	lines, operands := [2][]*ir.Var{kernel.ByStride(best.Rows, g.largestAddress(k, best.Left)), {best.Column}}, [2][]*ir.Expr{best.Left, best.Right}
+	lines, operands := [2][]*ir.Var{kernel.ByStride(best.Rows, g.unit.LeadingAddress(k, best.Left...)), {best.Column}}, [2][]*ir.Expr{best.Left, best.Right}
 	if g.prefersRows(k, best.Column) {
 		slices.Reverse(lines[:])
 		slices.Reverse(operands[:])
@@ -60,7 +60,7 @@ func (g *generation) asMatrix(k *kernel.Kernel) *matrix {
 		merged = join(merged, at(v.Index(), vars))
 		return v
 	}
-	m.group, m.depth = merge(best.Groups), merge(kernel.ByStride(k.Over, g.largestAddress(k, slices.Concat(best.Left, best.Right))))
+	m.group, m.depth = merge(best.Groups), merge(kernel.ByStride(k.Over, g.unit.LeadingAddress(k, slices.Concat(best.Left, best.Right)...)))
 	for s := range m.sides {
 		m.sides[s].line = merge(lines[s])
 		for _, operand := range operands[s] {
@@ -88,29 +88,6 @@ func (g *generation) prefersRows(k *kernel.Kernel, column *ir.Var) bool {
 	return k.Stores[0].At[0].Uses(column)
 }
 
-// largestAddress returns the address of the read among the operands that is made for the most points. Constants can follow any order.
-func (g *generation) largestAddress(k *kernel.Kernel, operands []*ir.Expr) (address ir.Index) {
-	most := -1
-	for _, x := range readsOf(operands...) {
-		points := ir.Volume(kernel.UsedBy(x, k.Vars()))
-		if g.isConstantRead(k, x) {
-			points = 0
-		}
-		if points > most {
-			address, most = g.unit.Address(kernel.AccessOf(x)), points
-		}
-	}
-	return address
-}
-
-// readsOf returns the reads in the expressions, those in subscripts too.
-func readsOf(expressions ...*ir.Expr) (reads []*ir.Expr) {
-	for _, x := range expressions {
-		reads = append(reads, (&ir.Stage{Body: x}).Reads()...)
-	}
-	return reads
-}
-
 func (m *matrix) rows() int    { return m.sides[0].line.Extent() }
 func (m *matrix) columns() int { return m.sides[1].line.Extent() }
 
@@ -123,7 +100,7 @@ func (m *matrix) isProduct() bool {
 
 // liesAcross reports whether an operand's elements are closer in memory along its lines than along the depth.
 func (g *generation) liesAcross(m *matrix, s side, operand *ir.Expr) bool {
-	address := g.largestAddress(m.kernel, []*ir.Expr{operand})
+	address := g.unit.LeadingAddress(m.kernel, operand)
 	if operand.Op() == ir.OpRead && g.isRun(kernel.AccessOf(operand), s.line, emit.Quad) {
 		return true
 	}
@@ -133,7 +110,7 @@ func (g *generation) liesAcross(m *matrix, s side, operand *ir.Expr) bool {
 // isCopyable reports whether a dense copy of an operand is no larger than what it reads, as that of a window would be.
 func (m *matrix) isCopyable(s side, operand *ir.Expr) bool {
 	read := 0
-	for _, x := range readsOf(operand) {
+	for _, x := range kernel.ReadsOf(operand) {
 		read += x.Tensor().Len()
 	}
 	return ir.Volume(kernel.UsedBy(operand, []*ir.Var{m.group, s.line, m.depth})) <= read

@@ -47,12 +47,14 @@ func (t teams) String() string {
 func (t teams) count() int { return t.threads / t.size }
 
 func (n *nest) String() string {
-	return fmt.Sprintf("%d points of %d, %s", ir.Volume(n.spread), ir.Volume(n.unrolled), n.teams)
+	text := fmt.Sprintf("%d points of %d, %s", ir.Volume(n.spread), ir.Volume(n.unrolled), n.teams)
+	if n.kernel.Kind == ir.Sort {
+		text += fmt.Sprintf(", merging %d runs of %d", n.merge.runs, n.merge.length)
+	}
+	return text
 }
 
-func (n *nest) form() string {
-	return map[ir.Kind]string{ir.Map: "map", ir.Reduce: "reduce", ir.Scatter: "scatter", ir.Scan: "scan", ir.Sort: "sort"}[n.kernel.Kind]
-}
+func (n *nest) form() string { return emit.Form(n.kernel) }
 
 func (n *nest) geometry() Geometry {
 	return Geometry{Tasks: kernel.CeilDiv(ir.Volume(n.spread), n.count()), Threads: n.threads}
@@ -100,13 +102,13 @@ func (n *nest) store(w *writer, points []emit.Point, results [][]*ir.Expr) {
 	w.StoreQuads(stores)
 }
 
-// reduce has each member take in its own terms. The team then pools its results, and the first member stores.
+// reduce has each member take in its own terms. The team then combines its results, and the first member stores.
 func (n *nest) reduce(w *writer, member ir.Index, atPoints func(func([]emit.Point))) {
 	reductions := n.kernel.Reductions
 	accumulators := make([][]emit.Accumulator, ir.Volume(n.unrolled))
 	for i := range accumulators {
-		for _, r := range reductions {
-			accumulators[i] = append(accumulators[i], w.NewAccumulator(r, ir.Index{}))
+		for j, r := range reductions {
+			accumulators[i] = append(accumulators[i], w.NewAccumulator(r, ir.Index{}, j, i))
 		}
 	}
 	atPoints(func(points []emit.Point) {
@@ -114,7 +116,7 @@ func (n *nest) reduce(w *writer, member ir.Index, atPoints func(func([]emit.Poin
 	})
 	ordered := n.kernel.IsOrdered()
 	if ordered && n.size > 1 {
-		n.poolInOrder(w, member, accumulators)
+		n.combineInOrder(w, member, accumulators)
 	}
 	results := make([][]*ir.Expr, len(accumulators))
 	for i := range results {
@@ -123,7 +125,7 @@ func (n *nest) reduce(w *writer, member ir.Index, atPoints func(func([]emit.Poin
 		}
 	}
 	if !ordered {
-		n.pool(w, results)
+		n.reduceTree(w, results)
 	}
 	w.within(member, 1, func(ir.Index) { atPoints(func(points []emit.Point) { n.store(w, points, results) }) })
 }

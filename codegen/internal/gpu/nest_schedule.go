@@ -35,7 +35,7 @@ func (g *generation) scheduleNest(k *kernel.Kernel, maySplit bool) []*kernel.Ker
 	sizes := powersOfTwo(min(2*warp, g.largestGroup()), g.largestGroup())
 	n.teams = pick(g, "teams", k, g.teamOptions(n, sizes, g.device.Multiprocessors, maySplit))
 	if n.parts == 1 {
-		g.schedules[k] = n
+		k.Schedule = n
 		return []*kernel.Kernel{k}
 	}
 	leading := g.leading(original)
@@ -122,10 +122,10 @@ func (g *generation) crossingAxis(k *kernel.Kernel, axes []*ir.Var) *ir.Var {
 	}
 	last := axes[len(axes)-1]
 	reads = slices.DeleteFunc(reads, func(a kernel.Access) bool { return kernel.Stride(g.unit.Address(a), last, 1) < sectorBytes/2 })
-	if len(reads) == 0 || k.Reach(dominant(k, reads)) < ir.Volume(k.Axes)/2 {
+	if len(reads) == 0 || k.Reach(k.Dominant(reads)) < ir.Volume(k.Axes)/2 {
 		return nil
 	}
-	order := kernel.ByStride(axes, g.unit.Address(dominant(k, reads)))
+	order := kernel.ByStride(axes, g.unit.Address(k.Dominant(reads)))
 	if crossing := order[len(order)-1]; crossing != last {
 		return crossing
 	}
@@ -172,7 +172,7 @@ func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit 
 	maySplit = maySplit && !n.kernel.IsOrdered()
 	for _, threads := range sizes {
 		for _, size := range powersOfTwo(1, threads) {
-			if size > 1 && (size >= 2*terms || n.pooledBytes()*threads > min(g.device.SharedBytes, 48<<10)) {
+			if size > 1 && (size >= 2*terms || n.resultBytes()*threads > min(g.device.SharedBytes, 48<<10)) {
 				break
 			}
 			for _, wanted := range powersOfTwo(1, max(1, min(terms/size/2, 8*processors))) {
@@ -191,8 +191,8 @@ func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit 
 	return options
 }
 
-// pooledBytes bounds the size of one thread's results.
-func (n *nest) pooledBytes() (bytes int) {
+// resultBytes bounds the size of one thread's results.
+func (n *nest) resultBytes() (bytes int) {
 	for _, r := range n.kernel.Reductions {
 		bytes += max(r.Body.DType().Size(), 4)
 	}
@@ -207,7 +207,7 @@ func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
 	points := ir.Volume(n.spread) * t.parts
 	groups, rounds := float64(kernel.CeilDiv(points, t.count())), float64(kernel.CeilDiv(ir.Volume(n.looped), t.parts*t.size))
 	each := math.Ceil(groups / float64(processors)) // groups for the busiest multiprocessor
-	values, levels := float64(n.pooledBytes())/4, math.Log2(float64(t.size))
+	values, levels := float64(n.resultBytes())/4, math.Log2(float64(t.size))
 	if n.kernel.IsOrdered() {
 		levels = float64(t.size-1) / 2
 	}

@@ -8,11 +8,11 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// The formats of the copies that tensor cores read.
-var (
-	tf32Format = emit.Format{Encode: "to_tf32"}
-	bf16Format = emit.Format{Element: "uint16_t", Quad: "ushort4", Encode: "to_bf16"}
-)
+// formats says how the copies that tensor cores read are stored.
+var formats = map[kernel.Encoding]emit.Format{
+	kernel.TF32: {Encode: "to_tf32"},
+	kernel.BF16: {Element: "uint16_t", Quad: "ushort4", Encode: "to_bf16"},
+}
 
 const (
 	// copyReuse is how often an operand must be used for a copy in each step to pay.
@@ -23,9 +23,9 @@ const (
 
 // needsCopy reports whether an operand is scattered in memory, and a dense copy would cost little.
 func (g *generation) needsCopy(m *matrix, s side, operand *ir.Expr) bool {
-	address := g.largestAddress(m.kernel, []*ir.Expr{operand})
+	address := g.unit.LeadingAddress(m.kernel, operand)
 	scattered := kernel.Stride(address, s.line, 1) > 1 && kernel.Stride(address, m.depth, 1) > 1
-	return scattered && m.isCopyable(s, operand) && (g.isConstantRead(m.kernel, operand) || m.reuse(s) >= copyReuse)
+	return scattered && m.isCopyable(s, operand) && (g.unit.IsConstantRead(m.kernel, operand) || m.reuse(s) >= copyReuse)
 }
 
 // reuse returns how many results each element of a side's operands goes into.
@@ -57,22 +57,18 @@ func (g *generation) narrowTwin(m *matrix, side int) (copies []*kernel.Kernel) {
 		copier, copied := g.unit.Copy(m.kernel, t.At(ir.Indices(vars)...), vars)
 		copies, g.twins[t] = []*kernel.Kernel{copier}, copied.Tensor()
 	}
-	g.formats[g.twins[t]] = bf16Format
-	g.unit.Halve(g.twins[t], t)
+	g.unit.Encode(g.twins[t], t, kernel.BF16)
 	m.replace(side, 0, g.twins[t].At(read.Indices()...))
 	return copies
 }
 
-// noteWriters records the kernels that can store a twin of what they compute.
-func (g *generation) noteWriters(kernels []*kernel.Kernel) []*kernel.Kernel {
-	for _, k := range kernels {
-		for _, s := range k.Stores {
-			if g.writers[s.Tensor] = nil; k.Kind <= ir.Reduce && k.Loop == nil && g.unit.IsFree(s.Tensor) {
-				g.writers[s.Tensor] = k
-			}
+// noteWriter records whether k can store twins of what it computes.
+func (g *generation) noteWriter(k *kernel.Kernel) {
+	for _, s := range k.Stores {
+		if g.writers[s.Tensor] = nil; k.Kind <= ir.Reduce && k.Loop == nil && g.unit.IsFree(s.Tensor) {
+			g.writers[s.Tensor] = k
 		}
 	}
-	return kernels
 }
 
 // dropTwinned removes the stores of tensors of which only the twins are read.
@@ -114,7 +110,7 @@ var denseCopy = feed{copy: ofOperand, quads: true}
 func (g *generation) feedOf(m *matrix, s side, alongDepth bool) (f feed, ok bool) {
 	operand := s.operands[0]
 	isRead, copyable := operand.Op() == ir.OpRead && operand.Number() == 0, m.isCopyable(s, operand)
-	if !isRead || copyable && g.isConstantRead(m.kernel, operand) || g.needsCopy(m, s, operand) {
+	if !isRead || copyable && g.unit.IsConstantRead(m.kernel, operand) || g.needsCopy(m, s, operand) {
 		return denseCopy, copyable
 	}
 	switch access := kernel.AccessOf(operand); {
@@ -132,7 +128,7 @@ func (g *generation) feedOf(m *matrix, s side, alongDepth bool) (f feed, ok bool
 // narrowFeedOf is feedOf for bf16, which always needs a twin or a copy, and may lie either way.
 func (g *generation) narrowFeedOf(m *matrix, s side) (f feed, ok bool) {
 	operand, copyable := s.operands[0], m.isCopyable(s, s.operands[0])
-	if operand.Op() != ir.OpRead || operand.Number() != 0 || m.kernel.Loop != nil || copyable && g.isConstantRead(m.kernel, operand) {
+	if operand.Op() != ir.OpRead || operand.Number() != 0 || m.kernel.Loop != nil || copyable && g.unit.IsConstantRead(m.kernel, operand) {
 		return denseCopy, copyable
 	}
 	switch access := kernel.AccessOf(operand); {

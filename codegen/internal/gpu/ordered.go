@@ -28,8 +28,8 @@ func (n *nest) publish(w *writer, offset *int, x *ir.Expr) func(member ir.Index)
 	return func(member ir.Index) *ir.Expr { return slots.At(team, member) }
 }
 
-// poolInOrder has the first member of a team take in the results of the others, one after another.
-func (n *nest) poolInOrder(w *writer, member ir.Index, accumulators [][]emit.Accumulator) {
+// combineInOrder has the first member of a team take in the results of the others, one after another.
+func (n *nest) combineInOrder(w *writer, member ir.Index, accumulators [][]emit.Accumulator) {
 	var steps []func(other ir.Index)
 	offset := 0
 	for _, a := range slices.Concat(accumulators...) {

@@ -116,7 +116,7 @@ func (r *registerTiles) emit(w *writer, task ir.Index) {
 	of, elements := r.tileOf(task), r.elements(w)
 	sums := make([]emit.Accumulator, len(elements))
 	for n := range sums {
-		sums[n] = w.NewAccumulator(r.term, ir.Index{})
+		sums[n] = w.NewAccumulator(r.term, ir.Index{}, n/(r.quads[1]*emit.Quad), n%(r.quads[1]*emit.Quad))
 	}
 	w.StoreQuads(r.fetch(w, stages, of, ir.Index{}))
 	w.repeat(r.slabs(), 1, func(slab ir.Index) {

@@ -28,7 +28,7 @@ func (g *generation) scheduleSort(k *kernel.Kernel) (merges []*kernel.Kernel) {
 	}
 	add := func(launch *kernel.Kernel) {
 		merges = append(merges, g.scheduleNest(launch, false)...)
-		g.schedules[launch].(*nest).merge = m
+		launch.Schedule.(*nest).merge = m
 	}
 	for m.runs*m.length < along.Extent() {
 		launch, position := g.unit.Copy(k, k.Stores[0].Value.Cast(k.Stores[0].Tensor.DType()), k.Vars())

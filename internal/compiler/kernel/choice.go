@@ -9,10 +9,12 @@ import (
 
 // Decision is a point at which a back end picks one of several ways to compute the same thing.
 type Decision struct {
-	Kind    string   // such as "algorithm" or "contraction"
-	Key     string   // the same for the same computation in any model
-	Options []string // best first, by the cost model
-	Layers  []string
+	Kind string // such as "algorithm" or "contraction"
+	Key  string // the same for the same computation in any model
+	// FormerKey, if not empty, is the key in records whose CPU keys left out the layouts of stores.
+	FormerKey string
+	Options   []string // best first, by the cost model
+	Layers    []string
 }
 
 // Chooser returns one of a decision's options. Anything else, and a nil Chooser, stands for the first.
@@ -28,6 +30,37 @@ func Choose[T fmt.Stringer](choose Chooser, kind string, layers []string, descri
 		d.Options = append(d.Options, candidate.String())
 	}
 	return candidates[max(0, slices.Index(d.Options, choose(d)))]
+}
+
+// Decider makes a back end's decisions about the kernels of a unit.
+type Decider struct {
+	Unit   *Unit
+	Choose Chooser
+	Device string // all about the device and its use that a good schedule depends on
+}
+
+// Decide picks one of the ways to run k, which are in the cost model's order. given holds earlier choices that the kernel does not show.
+func Decide[T fmt.Stringer](d Decider, k *Kernel, kind string, options []T, given ...any) T {
+	choose := Noting(d.Choose, k)
+	withFormerKey := func(decision Decision) string {
+		decision.FormerKey = Digest(kind + d.describe(k, k.Accesses()[len(k.Stores):]) + fmt.Sprint(given...))
+		return choose(decision)
+	}
+	if choose == nil {
+		return options[0]
+	}
+	return Choose(withFormerKey, kind, k.Layers, func() string { return d.Describe(k) + fmt.Sprint(given...) }, options)
+}
+
+// Describe returns all that the best schedule of k depends on.
+func (d Decider) Describe(k *Kernel) string { return d.describe(k, k.Accesses()) }
+
+func (d Decider) describe(k *Kernel, accesses []Access) string {
+	text := d.Device + " " + k.String()
+	for _, a := range accesses {
+		text += fmt.Sprint(d.Unit.Layout(a.Tensor), d.Unit.IsConstant(a.Tensor))
+	}
+	return text
 }
 
 // Noting returns a Chooser that also adds each decision's key to the kernels that

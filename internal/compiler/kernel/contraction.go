@@ -83,3 +83,29 @@ func (k *Kernel) IsProduct() bool {
 	body := k.Reductions[0].Body
 	return body.Op() == ir.OpMul && body.Args()[0].Op() == ir.OpRead && body.Args()[1].Op() == ir.OpRead
 }
+
+// LeadingAddress returns the address of the read among k's operands that is made for the most points.
+// Constants count last, since they can be packed in any order.
+func (u *Unit) LeadingAddress(k *Kernel, operands ...*ir.Expr) (address ir.Index) {
+	most := -1
+	for _, x := range ReadsOf(operands...) {
+		points := ir.Volume(UsedBy(x, k.Vars()))
+		if u.IsConstantRead(k, x) {
+			points = 0
+		}
+		if points > most {
+			address, most = u.Address(AccessOf(x)), points
+		}
+	}
+	return address
+}
+
+// ReadsOf returns the distinct reads in the expressions, those in subscripts too.
+func ReadsOf(expressions ...*ir.Expr) (reads []*ir.Expr) {
+	for _, x := range ir.Nodes(expressions...) {
+		if x.Op() == ir.OpRead {
+			reads = append(reads, x)
+		}
+	}
+	return reads
+}

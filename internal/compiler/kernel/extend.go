@@ -21,7 +21,7 @@ func (k *Kernel) Extend(v *ir.Var, extent int) *ir.Var {
 // they touch, and has the loops of the largest, so its costs are estimates.
 func Union(parts []*Kernel) *Kernel {
 	union := slices.MaxFunc(parts, func(a, b *Kernel) int { return ir.Volume(a.Vars()) - ir.Volume(b.Vars()) }).Clone()
-	union.Reductions, union.Stores, union.Layers, union.Decisions = nil, nil, nil, nil
+	union.Reductions, union.Stores, union.Layers, union.Decisions, union.Parts = nil, nil, nil, nil, parts
 	for _, k := range parts {
 		union.Reductions, union.Stores = append(union.Reductions, k.Reductions...), append(union.Stores, k.Stores...)
 		union.Decisions = append(union.Decisions, k.Decisions...)
@@ -33,16 +33,6 @@ func Union(parts []*Kernel) *Kernel {
 	}
 	return union
 }
-
-// Halve gives t the layout of like in half the memory, for a back end that keeps its elements in half their size.
-func (u *Unit) Halve(t, like *ir.Tensor) {
-	l := u.Layout(like)
-	l.Size = CeilDiv(l.Size, 2)
-	u.layouts[t], u.halved[t] = l, true
-}
-
-// Traffic is k.Traffic, with the tensors that have been halved at their true size.
-func (u *Unit) Traffic(k *Kernel) int64 { return k.traffic(u.halved) }
 
 // LargestIndex returns a bound on the size of every index that k computes.
 func (u *Unit) LargestIndex(k *Kernel) int {
@@ -58,4 +48,12 @@ func (u *Unit) LargestIndex(k *Kernel) int {
 		}
 	}
 	return largest
+}
+
+// parts returns the kernels that k stands for: its Parts, or else itself.
+func (k *Kernel) parts() []*Kernel {
+	if k.Parts != nil {
+		return k.Parts
+	}
+	return []*Kernel{k}
 }

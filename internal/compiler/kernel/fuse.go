@@ -17,11 +17,16 @@ const (
 	maxGroupOperands = 48
 )
 
-// Fuse groups the stages of p into kernels. An element-wise stage joins the
-// kernel that makes its last input, and reductions that stream the same tensor
-// share one pass. Constant stages come first. The value of each update must be
-// a tensor that nothing reads; it is stored straight into its parameter where
-// nothing needs the old value any more.
+// Fuse groups the stages of p into kernels. An element-wise stage joins the kernel that makes
+// its last input, as its epilogue, and reductions that stream the same tensor share one pass.
+//
+//	s[i] = sum(k) x[i, k]                  for i, k:
+//	q[i] = sum(k) x[i, k] * x[i, k]   =>     r0 = sum x[i, k]
+//	y[i] = q[i] - s[i] * s[i]                r1 = sum x[i, k] * x[i, k]
+//	                                         y[i] = r1 - r0 * r0
+//
+// Constant stages come first. The value of each update must be a tensor that nothing reads;
+// it is stored straight into its parameter where nothing needs the old value any more.
 func Fuse(p *ir.Program, constant func(*ir.Tensor) bool) *Unit {
 	u := newUnit(constant)
 	f := &fuser{unit: u, home: map[*ir.Tensor]*group{}, readers: map[*ir.Tensor][]*group{}, targets: map[*ir.Tensor]*ir.Tensor{}}

@@ -4,6 +4,7 @@
 package kernel
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/latte/latte/internal/ir"
@@ -31,6 +32,10 @@ type Kernel struct {
 	Phase      int
 	Layers     []string
 	Decisions  []string // see Noting
+	// Schedule is how the back end will run it, once that is decided.
+	Schedule fmt.Stringer
+	// Parts, if there are any, are the kernels that this one stands for; see Union.
+	Parts []*Kernel
 
 	walked walk
 }
@@ -241,21 +246,24 @@ func (k *Kernel) FLOPs() int64 {
 // Reach returns the most elements that one of k's accesses can touch.
 func (k *Kernel) Reach(a Access) int { return min(a.Tensor.Len(), ir.Volume(UsedBy(a, k.Vars()))) }
 
-// Traffic returns the bytes of the tensors that k touches, or of the part that one launch can reach.
-func (k *Kernel) Traffic() int64 { return k.traffic(nil) }
+// Dominant returns the first of some of k's accesses that reach the most elements.
+func (k *Kernel) Dominant(accesses []Access) Access {
+	return slices.MaxFunc(accesses, func(a, b Access) int { return k.Reach(a) - k.Reach(b) })
+}
 
-func (k *Kernel) traffic(halved map[*ir.Tensor]bool) int64 {
+// Traffic returns the bytes of the tensors that k touches, or of the part that one launch can reach.
+func (k *Kernel) Traffic() int64 {
+	return k.traffic(func(t *ir.Tensor) int { return t.DType().Size() })
+}
+
+func (k *Kernel) traffic(elementBytes func(*ir.Tensor) int) int64 {
 	touched := map[*ir.Tensor]int{}
 	for _, access := range k.Accesses() {
 		touched[access.Tensor] = min(access.Tensor.Len(), touched[access.Tensor]+k.Reach(access))
 	}
 	var bytes int64
 	for t, elements := range touched {
-		size := t.DType().Size()
-		if halved[t] {
-			size /= 2
-		}
-		bytes += int64(elements) * int64(size)
+		bytes += int64(elements) * int64(elementBytes(t))
 	}
 	return bytes
 }

@@ -64,9 +64,11 @@ func (u *Unit) indices(k *Kernel) (addresses, others []ir.Index) {
 // maxRaggedSplit is the largest divisor that an axis is split by although some points are then wasted.
 const maxRaggedSplit = 6
 
-// RemoveDivisions splits each variable that k divides by a constant into
-// digits, so that its addresses become affine. A division that only comes from
-// a blocked layout is left alone unless it is exact.
+// RemoveDivisions splits each variable that k divides by a constant into digits, so that its addresses become affine.
+//
+//	y[i<8] = x[i/2]    =>    y[2*high+low] = x[high], for high<4, low<2
+//
+// A division that only comes from a blocked layout is left alone unless it is exact.
 func (u *Unit) RemoveDivisions(k *Kernel) {
 	for !k.Kind.IsOrdered() {
 		v, divisor := u.splittable(k)
@@ -146,16 +148,18 @@ func (u *Unit) Coalesce(k *Kernel, vars []*ir.Var) []*ir.Var {
 	return merged
 }
 
-// SplitReduction cuts the variable v of Over into parts, whose number must
-// divide its extent. It returns a kernel that reduces each part by itself, and
-// one that combines the results in order and does the stores. The partial
-// results have the parts first, and then the axes in the order given.
+// SplitReduction cuts the variable v of Over into parts, whose number must divide its extent.
+//
+//	y[i] = tanh(sum(k<4096) x[i, k])    =>    parts[p<4, i] = sum(k<1024) x[i, 1024*p+k]
+//	                                          y[i] = tanh(sum(p<4) parts[p, i])
+//
+// The partial results have the parts first, and then the axes in the order given.
 func (u *Unit) SplitReduction(k *Kernel, v *ir.Var, parts int, order []*ir.Var) (first, second *Kernel) {
 	first, second = k.Clone(), k.Clone()
 	part, _ := first.Split(v, v.Extent()/parts)
 	first.replaceVar(part)
 	first.Axes, first.Stores = append([]*ir.Var{part}, order...), nil
-	second.Over = []*ir.Var{part}
+	second.Over, second.Schedule = []*ir.Var{part}, nil
 	for n, r := range k.Reductions {
 		partial := ir.NewTensor(ir.Computed, r.Result.Name()+".parts", r.Result.DType(), ir.Extents(first.Axes)...)
 		first.Stores = append(first.Stores, Store{partial, ir.Indices(first.Axes), r.Result.At()})
@@ -163,49 +167,4 @@ func (u *Unit) SplitReduction(k *Kernel, v *ir.Var, parts int, order []*ir.Var) 
 		u.derived[partial], u.Local[partial] = u.IsSetup(k), u.Parallel[k.Loop]
 	}
 	return first, second
-}
-
-// Copy returns a kernel that stores an operand of k for all values of vars,
-// which are the variables of k that it uses, and the read that can replace the
-// operand. It leaves k's loop if the operand is the same at every step, or is
-// constant; in that case the step is the first axis of the copy.
-func (u *Unit) Copy(k *Kernel, operand *ir.Expr, vars []*ir.Var) (*Kernel, *ir.Expr) {
-	constant, varies := u.ReadsConstants(operand), u.VariesByStep(k, operand)
-	if constant && varies {
-		vars = append([]*ir.Var{k.Loop.Step}, vars...)
-	}
-	t := ir.NewTensor(ir.Computed, "copy", operand.DType(), ir.Extents(vars)...)
-	copier := &Kernel{Axes: loopVars(vars, nil), Stores: []Store{{t, ir.Indices(vars), operand}}, Phase: k.Phase, Layers: k.Layers}
-	if u.derived[t] = constant; varies && !constant {
-		copier.Loop, u.Local[t] = k.Loop, u.Parallel[k.Loop]
-	}
-	return copier, t.At(ir.Indices(vars)...)
-}
-
-// VariesByStep reports whether an operand of k differs between the steps of k's loop.
-func (u *Unit) VariesByStep(k *Kernel, operand *ir.Expr) bool {
-	if k.Loop == nil {
-		return false
-	}
-	madeInStep := func(e *ir.Expr) bool { return u.Local[e.Tensor()] || u.pipelined[e.Tensor()] == k.Loop }
-	return operand.Uses(k.Loop.Step) || k.Loop.Step.Extent() == 1 || operand.Contains(madeInStep)
-}
-
-// Pad returns a kernel that copies the tensor of a guarded read into a larger
-// one, with the fill around it, and the unguarded read that can replace it.
-func (u *Unit) Pad(k *Kernel, read *ir.Expr) (*Kernel, *ir.Expr) {
-	var vars []*ir.Var
-	var from, at []ir.Index
-	for _, i := range read.Indices() {
-		var held ir.Index // the copy is of one step's part
-		if k.Loop != nil {
-			held = k.Loop.Step.Index().Times(i.Scale(k.Loop.Step))
-		}
-		low, high := i.Sub(held).Bounds()
-		v := ir.NewVar("i", high-low+1)
-		vars, from, at = append(vars, v), append(from, held.Add(v.Index()).Plus(low)), append(at, i.Sub(held).Plus(-low))
-	}
-	copier, padded := u.Copy(k, read.Tensor().AtOr(read.Number(), from...), vars)
-	step := padded.Indices()[:padded.Tensor().Rank()-len(at)]
-	return copier, padded.Tensor().At(slices.Concat(step, at)...)
 }

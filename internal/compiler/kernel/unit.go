@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/latte/latte/internal/ir"
@@ -14,7 +15,7 @@ type Unit struct {
 	Local    map[*ir.Tensor]bool
 
 	layouts   map[*ir.Tensor]Layout
-	halved    map[*ir.Tensor]bool
+	encodings map[*ir.Tensor]Encoding
 	plain     map[*ir.Tensor]bool // the program's outputs
 	constant  func(*ir.Tensor) bool
 	derived   map[*ir.Tensor]bool     // constants that a back end made
@@ -24,7 +25,7 @@ type Unit struct {
 func newUnit(constant func(*ir.Tensor) bool) *Unit {
 	return &Unit{
 		Parallel: map[*ir.Loop]bool{}, Local: map[*ir.Tensor]bool{}, layouts: map[*ir.Tensor]Layout{}, constant: constant,
-		halved: map[*ir.Tensor]bool{}, plain: map[*ir.Tensor]bool{}, derived: map[*ir.Tensor]bool{}, pipelined: map[*ir.Tensor]*ir.Loop{},
+		encodings: map[*ir.Tensor]Encoding{}, plain: map[*ir.Tensor]bool{}, derived: map[*ir.Tensor]bool{}, pipelined: map[*ir.Tensor]*ir.Loop{},
 	}
 }
 
@@ -92,4 +93,28 @@ func (u *Unit) Readers() map[*ir.Tensor]int {
 		}
 	}
 	return readers
+}
+
+// Each returns a pass that rebuilds the kernels whose schedules are of one type.
+func Each[S fmt.Stringer](u *Unit, replace func(S) []*Kernel) func() {
+	return func() {
+		u.Rebuild(func(k *Kernel) []*Kernel {
+			if s, ok := k.Schedule.(S); ok {
+				return replace(s)
+			}
+			return []*Kernel{k}
+		})
+	}
+}
+
+// EachUnscheduled returns a pass that rebuilds the kernels that have no schedule yet.
+func (u *Unit) EachUnscheduled(replace func(*Kernel) []*Kernel) func() {
+	return func() {
+		u.Rebuild(func(k *Kernel) []*Kernel {
+			if k.Schedule == nil {
+				return replace(k)
+			}
+			return []*Kernel{k}
+		})
+	}
 }

@@ -145,7 +145,7 @@ func operandAdjoints(node, y *ir.Expr, g adjoint) []adjoint {
 func firstWins(node, y *ir.Expr) *ir.Expr {
 	a, b := node.Args()[0], node.Args()[1]
 	switch {
-	case a.Op() == ir.OpConst: // so a rectifier needs only its result
+	case a.Op() == ir.OpConst: // so a ReLU needs only its result
 		return y.Equal(a)
 	case node.Op() == ir.OpMax:
 		return a.Less(b).Not()

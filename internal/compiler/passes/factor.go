@@ -2,10 +2,13 @@ package passes
 
 import "github.com/latte/latte/internal/ir"
 
-// factorReductions moves out of each reduction what does not belong in it.
-// Afterwards a sum has no factor that is the same in all its terms, and a
-// reduction has no axis that its body ignores.
-func factorReductions(p *ir.Program) {
+// Factor moves out of each reduction what does not belong in it.
+//
+//	y[i, j] = sum(k) x[i, k] * s[j] / 8    =>    core[i] = sum(k) x[i, k]
+//	                                             y[i, j] = core[i] * s[j] / 8
+//
+// Afterwards a sum has no factor that is the same in all its terms, and a reduction has no axis that its body ignores.
+func Factor(p *ir.Program) {
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
 		if s.Kind != ir.Reduce {
 			return false

@@ -6,9 +6,12 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// gatherScatters solves the targets of summing scatters for their variables.
+// Gather solves the targets of summing scatters for their variables. The gradient of a window is a window again:
+//
+//	dx = scatter sum(i<6, k<3) to [i+k] dy[i] * w[k]    =>    dx[j<8] = sum(k<3) dy[j-k] * w[k]
+//
 // Afterwards a scatter is left only where its target depends on data.
-func gatherScatters(p *ir.Program) {
+func Gather(p *ir.Program) {
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
 		if s.Kind != ir.Scatter || s.Reducer != ir.Sum || s.Out.Len() == 0 || ir.Volume(s.Over) == 0 {
 			return false

@@ -12,10 +12,12 @@ import (
 // back to the tensors in wrt. seeds maps a result to its gradient, where nil
 // stands for ones. The map returned leaves out gradients that are zero.
 //
-// Each read x[j] in a stage becomes a stage that scatters to j. Optimise turns
-// those with affine targets into gathers.
+// Each read x[j] in a stage becomes a stage that scatters to j. Gather turns those with affine targets into sums.
+//
+//	y[i] = sum(k) x[i+k] * w[k]    =>    d(x) = scatter sum(i, k) to [i+k] d(y)[i] * w[k]
+//	                                     d(w) = scatter sum(i, k) to [k] d(y)[i] * x[i+k]
 func Differentiate(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor, wrt []*ir.Tensor) (map[*ir.Tensor]*ir.Tensor, error) {
-	rectifyAfterPooling(p, wrt)
+	sinkReLU(p, wrt)
 	forward := slices.Clone(p.Stages)
 	d := &differentiator{
 		b: ir.NewBuilder(p, float), rules: p.Gradients,

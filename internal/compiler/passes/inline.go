@@ -13,11 +13,14 @@ const (
 	maxInlinedNodes = 200
 )
 
-// inline replaces reads of element-wise stages by their bodies. Afterwards no
-// view is copied, nothing much larger than its inputs is stored unless a
-// contraction reuses it, and what has one reader is part of that reader or
-// can be the epilogue of a reduction.
-func inline(p *ir.Program, fixed Fixed) {
+// Inline replaces reads of element-wise stages by their bodies.
+//
+//	d[i, j, k] = x[i, k] - w[j, k]
+//	y[i, j] = sum(k) abs(d[i, j, k])    =>    y[i, j] = sum(k) abs(x[i, k] - w[j, k])
+//
+// Afterwards no view is copied, nothing much larger than its inputs is stored unless a contraction
+// reuses it, and what has one reader is part of that reader or can be the epilogue of a reduction.
+func Inline(p *ir.Program, fixed Fixed) {
 	in := inliner{
 		uses: usesOf(p), kept: setOf(results(p)), constant: Constants(p, fixed),
 		bodies: map[*ir.Tensor]*ir.Stage{}, epilogues: map[*ir.Tensor]bool{},

@@ -1,15 +1,17 @@
 package passes
 
 import (
-	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/ir"
 )
 
-// simplify rewrites each stage by itself. Afterwards there is no StopGradient,
-// no guard that a read repeats, and no reduction over fewer than two values.
-func simplify(p *ir.Program) {
+// Simplify rewrites each stage by itself. A read outside its tensor gives 0 anyway, so
+//
+//	y[i] = sum(k<1) select(0 <= i-1 < 8, stop_gradient(x[i-1]), 0)    =>    y[i] = x[i-1]
+//
+// Afterwards there is no StopGradient, no guard that a read repeats, and no reduction over fewer than two values.
+func Simplify(p *ir.Program) {
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
 		s = s.Rewrite(simplifyNode)
 		if s.Kind == ir.Reduce && s.Reducer == ir.Sum {
@@ -38,24 +40,8 @@ func simplifyNode(e *ir.Expr) *ir.Expr {
 		return args[0]
 	case ir.OpSelect:
 		return dropGuards(e, func(then *ir.Expr) []*ir.Expr { return []*ir.Expr{then} })
-	case ir.OpDiv:
-		if args[1].Op() == ir.OpConst && e.DType().IsFloat() && mayInvert(args[0], args[1].Number()) {
-			return args[0].Mul(ir.Num(1 / args[1].Number()))
-		}
 	}
 	return e
-}
-
-// mayInvert reports whether a product, ten times cheaper, may stand for a division. It costs half a unit in
-// the last place unless the divisor is a power of two. Quotients of integers must stay exact, since rounding may follow.
-func mayInvert(dividend *ir.Expr, divisor float64) bool {
-	if inRange := math.Abs(math.Log2(math.Abs(divisor))) < 100; !inRange {
-		return false
-	}
-	if fraction, _ := math.Frexp(1 / divisor); math.Abs(fraction) == 0.5 {
-		return true
-	}
-	return divisor != math.Trunc(divisor) && !dividend.Contains(func(e *ir.Expr) bool { return !e.DType().IsFloat() })
 }
 
 // dropGuards removes from select(guard, then, constant) the range tests that
@@ -89,10 +75,4 @@ func factorsIfReads(e *ir.Expr) []*ir.Expr {
 		return nil
 	}
 	return e.Args()
-}
-
-// removeDead drops the stages that no result needs.
-func removeDead(p *ir.Program) {
-	needed := Needed(p)
-	p.Stages = keep(p.Stages, func(s *ir.Stage) bool { return needed[s.Out] })
 }

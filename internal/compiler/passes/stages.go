@@ -95,22 +95,6 @@ func results(p *ir.Program) []*ir.Tensor {
 
 func setOf(tensors []*ir.Tensor) map[*ir.Tensor]bool { return reachable(tensors, nil) }
 
-// Needed returns the tensors, of any role, that p's outputs and updates depend on.
-func Needed(p *ir.Program) map[*ir.Tensor]bool {
-	needed, definitions := make(map[*ir.Tensor]bool, len(p.Stages)), p.Definitions()
-	for pending := results(p); len(pending) > 0; {
-		t := pending[len(pending)-1]
-		pending = pending[:len(pending)-1]
-		if s := definitions[t]; s != nil && !needed[t] {
-			for _, read := range s.Reads() {
-				pending = append(pending, read.Tensor())
-			}
-		}
-		needed[t] = true
-	}
-	return needed
-}
-
 // Fixed tells whether a parameter keeps its value from one run to the next.
 type Fixed func(param *ir.Tensor) bool
 

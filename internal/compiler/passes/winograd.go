@@ -31,9 +31,15 @@ func (c Convolution) Filter() *ir.Tensor {
 	return c.other.Tensor()
 }
 
-// Winograd replaces each convolution for which tile returns a size above 1 by
-// Winograd's algorithm for square tiles of that many results. size + Taps - 1
-// must be at most MaxWinogradPoints. A NaN or infinity then spreads to its whole tile.
+// Winograd replaces each convolution for which tile returns a size above 1 by Winograd's algorithm for square
+// tiles of that many results. Along one axis, with tiles of 2 and so 4 points, it has 4 products for 6:
+//
+//	y[f, i] = sum(c, k<3) x[c, i+k] * w[f, c, k]    =>    data[p<4, c, t] = choose(p: x[c, 2*t] - x[c, 2*t+2], ...)
+//	                                                      filter[p<4, f, c] = choose(p: w[f, c, 0], ...)
+//	                                                      products[p, f, t] = sum(c) data[p, c, t] * filter[p, f, c]
+//	                                                      y[f, i] = choose(i%2: products[0, f, i/2] + ..., ...)
+//
+// size + Taps - 1 must be at most MaxWinogradPoints. A NaN or infinity spreads to its whole tile.
 func Winograd(p *ir.Program, tile func(Convolution) int) {
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
 		c, ok := asConvolution(s)

@@ -7,8 +7,12 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// shareCommon makes readers of stages that compute the same read the first of them.
-func shareCommon(p *ir.Program) {
+// CSE eliminates common subexpressions: readers of stages that compute the same read the first of them.
+//
+//	a[i] = exp(x[i])              a[i] = exp(x[i])
+//	b[j] = exp(x[j])        =>
+//	y[i] = a[i] * b[i]            y[i] = a[i] * a[i]
+func CSE(p *ir.Program) {
 	type signature struct {
 		form string
 		body ir.Key

@@ -7,22 +7,27 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// rectifyAfterPooling turns the maximum of max(c, x) into max(c, the maximum of x).
-// Values and gradients stay the same, but the rectifier sees fewer elements,
-// and the backward pass no longer needs the large tensor. A rectifier whose own
-// gradient is wanted stays where it is.
-func rectifyAfterPooling(p *ir.Program, wanted []*ir.Tensor) {
+// SinkReLU moves a ReLU below the max pool that follows it.
+//
+//	r[i] = max(0, x[i])                   pooled[i] = max(k) x[2*i+k]
+//	y[i] = max(k) r[2*i+k]        =>      y[i] = max(0, pooled[i])
+//
+// Values and gradients stay the same, but the ReLU sees fewer elements, and the backward pass no longer needs the large tensor.
+func SinkReLU(p *ir.Program) { sinkReLU(p, nil) }
+
+// sinkReLU is SinkReLU, but leaves a ReLU whose own gradient is wanted.
+func sinkReLU(p *ir.Program, wanted []*ir.Tensor) {
 	definitions, stays := p.Definitions(), setOf(wanted)
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
 		if s.Kind != ir.Reduce || s.Reducer != ir.Max || s.Body.Op() != ir.OpRead || !isPlain(p, s) {
 			return false
 		}
 		source := definitions[s.Body.Tensor()]
-		if source == nil || !isPlain(p, source) || stays[source.Out] || !isRectifier(source) || !neverEmpty(s) {
+		if source == nil || !isPlain(p, source) || stays[source.Out] || !isReLU(source) || !neverEmpty(s) {
 			return false
 		}
 		floor, x := source.Body.Args()[0], source.Body.Args()[1].Tensor()
-		pooled := partial(b, s, "unrectified", s.Axes, s.Over, x.AtOr(s.Body.Number(), s.Body.Indices()...))
+		pooled := partial(b, s, "pooled", s.Axes, s.Over, x.AtOr(s.Body.Number(), s.Body.Indices()...))
 		b.Add("", nil, asMap(s, floor.Max(pooled)))
 		return true
 	})
@@ -33,7 +38,7 @@ func isPlain(p *ir.Program, s *ir.Stage) bool {
 	return !ruled && s.Loop == nil
 }
 
-func isRectifier(s *ir.Stage) bool {
+func isReLU(s *ir.Stage) bool {
 	if s.Kind != ir.Map || s.Body.Op() != ir.OpMax {
 		return false
 	}

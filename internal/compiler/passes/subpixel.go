@@ -8,26 +8,31 @@ import (
 )
 
 const (
-	maxPeriod    = 4
-	maxPhases    = 16
-	minPhaseWork = 16 // terms of a sum; shorter ones are unrolled by the back end instead
+	maxPeriod        = 4
+	maxResidues      = 16
+	minSubpixelTerms = 16 // terms of a sum; shorter ones are unrolled by the back end instead
 )
 
-// separatePhases splits a long sum that takes the remainder of an axis, as the
-// transpose of a strided convolution does, into one sum for each remainder and
-// a stage that interleaves them. Afterwards no term is zero for its phase alone.
-func separatePhases(p *ir.Program) {
+// Subpixel splits a long sum that takes the remainder of an axis, as the transpose of a strided
+// convolution does, into one sum for each residue and a stage that interleaves them.
+//
+//	y[j<8] = sum(k<2) x[j/2-k] * w[j%2+2*k]    =>    even[j<4] = sum(k<2) x[j-k] * w[2*k]
+//	                                                 odd[j<4] = sum(k<1) x[j-k] * w[1+2*k]
+//	                                                 y[j<8] = choose(j%2: even[j/2], odd[j/2])
+//
+// Here w has 3 taps. Afterwards no term is zero for its residue alone.
+func Subpixel(p *ir.Program) {
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
-		if s.Kind != ir.Reduce || s.Reducer != ir.Sum || s.Loop != nil || ir.Volume(s.Over) < minPhaseWork {
+		if s.Kind != ir.Reduce || s.Reducer != ir.Sum || s.Loop != nil || ir.Volume(s.Over) < minSubpixelTerms {
 			return false
 		}
 		periods, count := periodsOf(s)
-		if count == 1 || count > maxPhases {
+		if count == 1 || count > maxResidues {
 			return false
 		}
-		phase, within := make([]ir.Index, len(s.Axes)), make([]ir.Index, len(s.Axes))
+		residue, within := make([]ir.Index, len(s.Axes)), make([]ir.Index, len(s.Axes))
 		for d, v := range s.Axes {
-			phase[d], within[d] = v.Index().Mod(periods[d]), v.Index().Div(periods[d])
+			residue[d], within[d] = v.Index().Mod(periods[d]), v.Index().Div(periods[d])
 		}
 		parts := make([]*ir.Expr, count)
 		for n := range parts {
@@ -38,10 +43,10 @@ func separatePhases(p *ir.Program) {
 			}
 			over, body := tighten(s.Over, s.Body.Substitute(values))
 			if parts[n] = body; !body.Is(0) {
-				parts[n] = partial(b, s, "phase"+strconv.Itoa(n), axes, over, body).Substitute(ir.Bind(axes, within))
+				parts[n] = partial(b, s, "residue"+strconv.Itoa(n), axes, over, body).Substitute(ir.Bind(axes, within))
 			}
 		}
-		b.Add("", nil, asMap(s, ir.Choose(ir.Flatten(phase, periods), parts...)))
+		b.Add("", nil, asMap(s, ir.Choose(ir.Flatten(residue, periods), parts...)))
 		return true
 	})
 }

@@ -8,9 +8,12 @@ import (
 // radix is the most values that a thread combines in one round through shared memory.
 const radix = 16
 
-// pool replaces each member's results by those of its whole team, for the first member at least.
+// reduceTree is a tree reduction. It replaces each member's results by those of its whole team, for the first member at least.
+//
+//	a b c d    =>    a+b a+b c+d c+d    =>    (a+b)+(c+d) in each
+//
 // Members are combined by the bits of their numbers: within a warp by shuffles, and then through shared memory.
-func (n *nest) pool(w *writer, results [][]*ir.Expr) {
+func (n *nest) reduceTree(w *writer, results [][]*ir.Expr) {
 	distance, end := n.count(), n.threads
 	if n.adjacent {
 		distance, end = 1, n.size

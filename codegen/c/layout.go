@@ -1,0 +1,91 @@
+package c
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/ir"
+)
+
+// tileAndLayOut goes through the kernels in order. It gives each contraction its register tile, and lays out what
+// each kernel stores with the axis that has the vectors innermost. A convolution has them along its filters:
+//
+//	y[n, f<16, h<8, w<8] = sum(c, r, s) x[n, c, h+r, w+s] * k[f, c, r, s]    =>    y has strides [1024 1 128 16]
+//
+// So images come to be channels-last, and the kernels that read them follow suit.
+func (g *generation) tileAndLayOut() {
+	g.traceTensors()
+	g.readers = g.unit.Readers()
+	for _, k := range g.unit.Kernels {
+		g.unit.RemoveDivisions(k)
+		tilings := g.tilings(k)
+		if len(tilings) == 0 {
+			g.arrangeNest(k)
+			continue
+		}
+		t := kernel.Decide(g.decider, k, "tiling", tilings)
+		g.layOut(k, t.Column, t.Groups)
+		g.offerChannelBlocks(k, t.Column)
+		k.Over = kernel.ByStride(k.Over, g.unit.LeadingAddress(k, t.Left...))
+		k.Schedule = &gemm{kernel: k, tiling: t, lanes: g.lanes(k)}
+	}
+}
+
+func (g *generation) arrangeNest(k *kernel.Kernel) {
+	if k.Kind == ir.Scatter {
+		return // the kernel that filled its tensor has settled the layout
+	}
+	unrolled := k.AxesToUnroll()
+	m, axes := g.modelNest(g.unit, k, true), kernel.Without(k.Axes, unrolled...)
+	vector := m.agreedVector(axes)
+	if vector == nil {
+		// Images keep their batch outermost, even if that takes a transposition here: the layers around them need it so.
+		if s := k.Stores[0]; s.Tensor.Rank() > 3 && len(axes) > 1 && s.At[0].Equal(axes[0].Index()) && !g.weights[s.Tensor] {
+			axes = axes[1:]
+		}
+		vector, _ = m.bestVector(slices.Concat(k.Over, axes))
+	}
+	g.layOut(k, vector, unrolled)
+}
+
+// layOut puts the vector's axis innermost in all that k stores. The slices
+// along the variables in together are used at one time, and get different cache sets.
+func (g *generation) layOut(k *kernel.Kernel, vector *ir.Var, together []*ir.Var) {
+	for _, s := range k.Stores {
+		a := kernel.Arrangement{Order: kernel.Innermost(s.Tensor, -1)}
+		if vector != nil {
+			a.Order = kernel.Innermost(s.Tensor, axisOf(s.Access(), vector))
+		}
+		for _, v := range together {
+			if axis := slices.IndexFunc(s.At, v.Index().Equal); axis >= 0 {
+				a.Skewed = append(a.Skewed, axis)
+			}
+		}
+		g.unit.SetLayout(s.Tensor, a)
+		g.writers[s.Tensor] = k
+	}
+}
+
+// channelBlock is how many channels of an image lie together: NCHW[v]c. 0 stands for all of them, NHWC.
+type channelBlock int
+
+func (v channelBlock) String() string {
+	if v == 0 {
+		return "channels last"
+	}
+	return fmt.Sprint("channels in blocks of ", int(v))
+}
+
+// offerChannelBlocks lets the tuner cut the channels of an image into blocks.
+// The model never does: unblocked, a tap of the next layer is one long run.
+func (g *generation) offerChannelBlocks(k *kernel.Kernel, column *ir.Var) {
+	s, block := k.Stores[len(k.Stores)-1], 2*g.lanes(k)
+	isImage := s.Tensor.Rank() == 4 && axisOf(s.Access(), column) == 1
+	if !isImage || !g.unit.IsFree(s.Tensor) || column.Extent()%block != 0 || column.Extent() == block {
+		return
+	}
+	if v := kernel.Decide(g.decider, k, "layout", []channelBlock{0, channelBlock(block)}); v > 0 {
+		g.unit.SetLayout(s.Tensor, kernel.Arrangement{Order: kernel.Innermost(s.Tensor, -1), Blocked: 1, Block: int(v)})
+	}
+}

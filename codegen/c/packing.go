@@ -1,0 +1,97 @@
+package c
+
+import (
+	"slices"
+
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/ir"
+)
+
+// minUnguardedRun is the fewest terms between two tests of a guard for which a padded copy is not worth making.
+const minUnguardedRun = 12
+
+// coverage estimates the share of a read's subscripts that fall inside its tensor.
+func coverage(read *ir.Expr) float64 {
+	share := 1.0
+	for d, i := range read.Indices() {
+		low, high := i.Bounds()
+		share *= min(1, float64(read.Tensor().Dim(d))/float64(high-low+1))
+	}
+	return share
+}
+
+// padLeft gives a padded copy to each left operand whose guard would be tested in the inner loops; see kernel.Unit.Pad.
+// An image with many channels needs none, since one test serves all the channels of a tap.
+func (g *generation) padLeft(s *gemm) (kernels []*kernel.Kernel) {
+	const minCoverage = 1.0 / 16 // below it the copy would be nearly all padding
+	k := s.kernel
+	for _, operand := range s.Left {
+		if operand.Op() != ir.OpRead || coverage(operand) < minCoverage {
+			continue
+		}
+		guard := kernel.AccessOf(operand).Inside()
+		last := len(k.Over) - 1
+		for last >= 0 && !guard.Uses(k.Over[last]) {
+			last--
+		}
+		if last >= 0 && ir.Volume(k.Over[last+1:]) < minUnguardedRun {
+			copier, padded := g.unit.Pad(k, operand)
+			k.Replace(operand, padded)
+			g.arrangeNest(copier)
+			kernels = append(kernels, copier)
+		}
+	}
+	s.review()
+	return append(kernels, k)
+}
+
+// isPackedAtSource reports whether the loop nest that computes an operand can store it packed, for k alone.
+func (g *generation) isPackedAtSource(k *kernel.Kernel, operand *ir.Expr) bool {
+	t := operand.Tensor()
+	writer := g.writers[t]
+	if writer == nil || writer.Kind.IsOrdered() || writer.Schedule != nil || !g.unit.IsFree(t) || g.readers[t] != 1 {
+		return false
+	}
+	vars := kernel.UsedBy(operand, k.Vars())
+	isNoSubscript := func(v *ir.Var) bool { return !slices.ContainsFunc(operand.Indices(), v.Index().Equal) }
+	return ir.Volume(vars) == t.Len() && !slices.ContainsFunc(vars, isNoSubscript)
+}
+
+// packWhole lays out each right operand as [groups][panel][terms][columns of the panel], so that a tile reads it as one run.
+//
+//	y[i, j] = sum(k) x[i, k] * w[j, k]    =>    copy[j/16, k, j%16] = w[j, k]
+//	                                            y[i, j] = sum(k) x[i, k] * copy[j/16, k, j%16]
+//
+// The copy of a constant is made once. None is needed where the kernel that computes the operand can store it so.
+func (g *generation) packWhole(t *gemm) (copies []*kernel.Kernel) {
+	k := t.kernel
+	if t.right != whole {
+		return []*kernel.Kernel{k}
+	}
+	for _, operand := range t.Right {
+		vars, packed := kernel.UsedBy(operand, slices.Concat(t.Groups, []*ir.Var{t.Column}, k.Over)), operand
+		if !g.isPackedAtSource(k, operand) {
+			var copier *kernel.Kernel
+			copier, packed = g.unit.Copy(k, operand, vars)
+			k.Replace(operand, packed)
+			copies = append(copies, copier)
+		}
+		a := kernel.Arrangement{Block: t.width()}
+		for axis, i := range packed.Indices() {
+			if !slices.ContainsFunc(vars, i.Uses) {
+				a.Order = append(a.Order, axis)
+			}
+		}
+		for _, v := range vars {
+			axis := slices.IndexFunc(packed.Indices(), v.Index().Equal)
+			if a.Order = append(a.Order, axis); v == t.Column {
+				a.Blocked = axis
+			} else if slices.Contains(t.Groups, v) {
+				a.Skewed = append(a.Skewed, axis)
+			}
+		}
+		g.unit.SetLayout(packed.Tensor(), a)
+	}
+	t.review()
+	return append(copies, k)
+}

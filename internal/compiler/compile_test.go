@@ -1,0 +1,82 @@
+package compiler_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/judge"
+	"github.com/latte/latte/internal/judge/suite"
+)
+
+// tiled is a back end that takes Winograd's algorithm with one size of tile wherever it can.
+type tiled struct {
+	compiler.Backend
+	tile int
+}
+
+func (b tiled) Algorithms(p *ir.Program, _ func(*ir.Tensor) bool, _ kernel.Chooser) {
+	passes.Winograd(p, func(c passes.Convolution) int { return min(b.tile, passes.MaxWinogradPoints+1-c.Taps) })
+}
+
+// optimised returns p after the passes over stages, having checked that its outputs stay the same.
+func optimised(t *testing.T, p *ir.Program, values judge.Values, tile int) *ir.Program {
+	t.Helper()
+	q, err := compiler.Optimise(p, tiled{tile: tile})
+	if err != nil {
+		t.Fatal(err)
+	}
+	suite.Equivalent(t, p, q, values)
+	return q
+}
+
+func TestPassesKeepResults(t *testing.T) {
+	for n, c := range slices.Concat(suite.Forms(), suite.Nets(100, 10), suite.Programs(100, 40), suite.Steps(100, 12), suite.Exact(100, 40), suite.Corners()) {
+		t.Run(c.Name, func(t *testing.T) {
+			p, values := c.Build(t, ir.F64)
+			optimised(t, p, values, 1+n%4)
+		})
+	}
+}
+
+func TestStridedGradientWastesNoTerms(t *testing.T) {
+	b := ir.NewBuilder(&ir.Program{}, ir.F64)
+	x, w := ir.NewTensor(ir.Input, "x", ir.F64, 2, 20), ir.NewTensor(ir.Input, "w", ir.F64, 16, 2, 3)
+	y := b.Reduce("y", ir.Sum, []int{16, 10}, []int{2, 3}, func(i, k []ir.Index) *ir.Expr {
+		return x.At(k[0], i[1].Times(2).Add(k[1]).Plus(-1)).Mul(w.At(i[0], k[0], k[1]))
+	})
+	p, err := judge.WithGradients(b.Program(), y, []*ir.Tensor{x})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Outputs = p.Outputs[1:]
+	terms := 0
+	for _, s := range optimised(t, p, judge.Random(1, x, w), 1).Stages {
+		if s.Kind == ir.Reduce {
+			terms += ir.Volume(s.Vars())
+		}
+	}
+	if forward := 16 * 10 * 2 * 3; terms != forward {
+		t.Errorf("the gradient sums %d terms, and the convolution %d", terms, forward)
+	}
+}
+
+func TestBroadcastIsNeverStored(t *testing.T) {
+	b := ir.NewBuilder(&ir.Program{}, ir.F64)
+	x, w := ir.NewTensor(ir.Input, "x", ir.F64, 24, 19), ir.NewTensor(ir.Param, "w", ir.F64, 28, 19)
+	difference := b.Map("difference", []int{24, 28, 19}, func(i []ir.Index) *ir.Expr { return x.At(i[0], i[2]).Sub(w.At(i[1], i[2])) })
+	size := b.Map("size", difference.Shape(), func(i []ir.Index) *ir.Expr { return difference.At(i...).Abs() })
+	y := b.Reduce("y", ir.Sum, []int{24, 28}, []int{19}, func(i, k []ir.Index) *ir.Expr { return size.At(i[0], i[1], k[0]) })
+	p, err := judge.WithGradients(b.Program(), y, []*ir.Tensor{x, w})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, s := range optimised(t, p, judge.Random(1, x, w), 1).Stages {
+		if s.Out.Len() > y.Len() {
+			t.Errorf("stored: %s", s)
+		}
+	}
+}

@@ -1,0 +1,25 @@
+package passes_test
+
+import (
+	"testing"
+
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/ir"
+)
+
+func inline(p *ir.Program) { passes.Inline(p, func(*ir.Tensor) bool { return false }) }
+
+func TestABroadcastIsRecomputed(t *testing.T) {
+	e := newExample()
+	x, w := e.input("x", 9, 3), e.input("w", 8, 3)
+	d := e.Map("d", []int{9, 8, 3}, func(i []ir.Index) *ir.Expr { return x.At(i[0], i[2]).Sub(w.At(i[1], i[2])) })
+	y := e.Reduce("y", ir.Sum, []int{9, 8}, []int{3}, func(i, k []ir.Index) *ir.Expr { return d.At(i[0], i[1], k[0]).Abs() })
+	e.gives(t, inline, y, "y[i0<9, i1<8] = sum(k0<3) abs((x[i0, k0] - w[i1, k0]))")
+}
+
+func TestWhatAContractionReusesIsStored(t *testing.T) {
+	e := newExample()
+	a, w := e.apply("a", e.input("x", 9, 3), (*ir.Expr).Exp), e.input("w", 8, 3)
+	y := e.Reduce("y", ir.Sum, []int{9, 8}, []int{3}, func(i, k []ir.Index) *ir.Expr { return a.At(i[0], k[0]).Mul(w.At(i[1], k[0])) })
+	e.gives(t, inline, y, "a[i0<9, i1<3] = exp(x[i0, i1])", "y[i0<9, i1<8] = sum(k0<3) (a[i0, k0] * w[i1, k0])")
+}
