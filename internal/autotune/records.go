@@ -104,7 +104,7 @@ func Chooser(hardware string) kernel.Chooser {
 	if len(winners) == 0 {
 		return nil
 	}
-	return func(d kernel.Decision) string { return winners[d.Key] }
+	return func(d kernel.Decision) string { return d.Among(winners) }
 }
 
 // ExportRecords writes the winners for all hardware to a file, and counts them.

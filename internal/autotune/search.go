@@ -69,7 +69,7 @@ func (s *search) begin(ctx context.Context) (err error) {
 	if err := s.rig.profile(ctx, once, s.model); err != nil {
 		return err
 	}
-	if recorded := s.winners.Read(); slices.ContainsFunc(s.model.decisions, func(d *decision) bool { return recorded[d.Key] != "" }) {
+	if recorded := s.winners.Read(); slices.ContainsFunc(s.model.decisions, func(d *decision) bool { return d.Among(recorded) != "" }) {
 		if err := s.resume(ctx, once, recorded); err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func (s *search) begin(ctx context.Context) (err error) {
 }
 
 func (s *search) resume(ctx context.Context, once Turns, recorded map[string]string) error {
-	c, err := s.newCandidate(func(d kernel.Decision) string { return recorded[d.Key] })
+	c, err := s.newCandidate(func(d kernel.Decision) string { return d.Among(recorded) })
 	if err == nil {
 		err = s.rig.profile(ctx, once, c)
 	}
@@ -248,6 +248,7 @@ func (s *search) slowsStep(c *candidate) bool {
 func (s *search) adopt(c *candidate) error {
 	changes := map[string]string{}
 	for _, d := range c.decisions {
+		changes[d.FormerKey] = ""
 		if changes[d.Key] = d.chosen; d.isDefault() {
 			changes[d.Key] = ""
 		}
@@ -261,7 +262,7 @@ func (s *search) forget(c, kept *candidate) error {
 	winners, trials := map[string]string{}, map[string]string{}
 	for _, d := range c.decisions {
 		if other := kept.byKey[d.Key]; !d.isDefault() && (other == nil || other.chosen != d.chosen) {
-			winners[d.Key], trials[move{d.Key, d.chosen}.String()] = "", ""
+			d.Among(winners), trials[move{d.Key, d.chosen}.String()] = "", ""
 		}
 	}
 	return errors.Join(s.winners.Update(winners), s.trials.Update(trials))

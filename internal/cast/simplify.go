@@ -165,5 +165,28 @@ func (m mentions) dropUnused(stmts []Stmt) (kept []Stmt) {
 		kept = append(kept, s)
 	}
 	slices.Reverse(kept)
-	return splice(kept)
+	return openLastBlock(splice(kept))
+}
+
+// openLastBlock drops the braces of a block that ends a list of statements, unless both declare one name.
+func openLastBlock(stmts []Stmt) []Stmt {
+	end := len(stmts)
+	for end > 0 && isLayout(stmts[end-1]) {
+		end--
+	}
+	if end == 0 {
+		return stmts
+	}
+	last, isBlock := stmts[end-1].(block)
+	opened, names := slices.Concat(stmts[:end-1], last), map[name]bool{}
+	for _, s := range opened {
+		if d, ok := s.(declaration); ok {
+			variable, _, _ := declared(d.e)
+			isBlock, names[variable] = isBlock && !names[variable], true
+		}
+	}
+	if !isBlock {
+		return stmts
+	}
+	return opened
 }

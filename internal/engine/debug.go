@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/plan"
 )
 
@@ -40,11 +40,11 @@ func (d debugLevel) time(what string, start time.Time) {
 	d.printf(debugTimings, "debug: %s took %.1f ms\n", what, time.Since(start).Seconds()*1e3)
 }
 
-func (d debugLevel) trace() func(pass string, p *ir.Program) {
+func (d debugLevel) trace() func(compiler.Snapshot) {
 	if d < debugIR {
 		return nil
 	}
-	return func(pass string, p *ir.Program) { d.printf(debugIR, "debug: IR after %s\n%s\n", pass, p) }
+	return func(s compiler.Snapshot) { d.printf(debugIR, "debug: IR after %s\n%s\n", s.Pass, s.Text) }
 }
 
 func (d debugLevel) plan(p *plan.Plan) {

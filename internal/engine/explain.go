@@ -6,7 +6,6 @@ import (
 
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/engine/explain"
-	"github.com/latte/latte/internal/ir"
 )
 
 // Explain compiles the step, and times it and its launches for about the given time each.
@@ -16,9 +15,7 @@ func (s *Step) Explain(ctx context.Context, duration time.Duration) (*explain.Re
 		Name: j.Net.Name, Backend: j.Target.Name, Precision: j.Target.Precision, Hardware: j.Target.Hardware, Threads: j.Target.Threads,
 		Batch: s.Graph.Items(), Graph: s.Graph, FLOPs: s.LayerFLOPs, Params: s.Graph.LayerParams(),
 	}
-	trace := func(pass string, p *ir.Program) {
-		r.Passes = append(r.Passes, explain.Pass{Name: pass, IR: p.String(), Stages: len(p.Stages)})
-	}
+	trace := func(s compiler.Snapshot) { r.Passes = append(r.Passes, s) }
 	if _, err := j.plan(s.Graph.Program, compiler.Options{Trace: trace}); err != nil {
 		return nil, err
 	}

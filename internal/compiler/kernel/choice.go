@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -15,6 +16,11 @@ type Decision struct {
 	FormerKey string
 	Options   []string // best first, by the cost model
 	Layers    []string
+}
+
+// Among returns the option that tuning records hold for d, or "".
+func (d Decision) Among(records map[string]string) string {
+	return cmp.Or(records[d.Key], records[d.FormerKey])
 }
 
 // Chooser returns one of a decision's options. Anything else, and a nil Chooser, stands for the first.

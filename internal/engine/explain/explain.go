@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/autotune"
+	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/plan"
 )
@@ -23,19 +24,13 @@ type Report struct {
 	Graph *frontend.Graph
 	// FLOPs and Params hold each layer's. A layer that the step does not need is not in FLOPs.
 	FLOPs, Params map[string]int64
-	Passes        []Pass
+	Passes        []compiler.Snapshot
 	Plan          *plan.Plan
 
 	// Step is the time of a whole step, and Times that of each launch in it.
 	Step  time.Duration
 	Times []time.Duration
 	Roof  autotune.Peak
-}
-
-// Pass is the IR after one pass.
-type Pass struct {
-	Name, IR string
-	Stages   int
 }
 
 // page is the data of the template.
@@ -53,9 +48,9 @@ type page struct {
 	Script                  template.JS
 }
 
-// pass is a Pass whose IR is left out if it is that of the pass before.
+// pass is a snapshot whose text is left out if it is that of the pass before.
 type pass struct {
-	Pass
+	compiler.Snapshot
 	Same bool
 }
 
@@ -88,7 +83,7 @@ func Write(w io.Writer, r *Report) error {
 		p.TotalParams += count
 	}
 	for i, current := range r.Passes {
-		p.Passes = append(p.Passes, pass{current, i > 0 && current.IR == r.Passes[i-1].IR})
+		p.Passes = append(p.Passes, pass{current, i > 0 && current.Text == r.Passes[i-1].Text})
 	}
 	return layout.Execute(w, p)
 }
