@@ -13,7 +13,7 @@ import (
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/judge/suite"
+	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/testenv"
 )
 
@@ -29,7 +29,7 @@ func TestGoldenKernels(t *testing.T) {
 	for suffix, backend := range map[string]compiler.Backend{
 		".c": cgen.Backend(avx2, 2), ".cu": cudagen.Backend(host.H100(), "tf32"), ".cl": cl.Backend(card),
 	} {
-		for _, c := range suite.Golden() {
+		for _, c := range judge.Golden() {
 			p, _ := c.Build(t, ir.F32)
 			planned, err := compiler.Compile(p, backend, compiler.Options{Verify: true})
 			if err != nil {

@@ -262,7 +262,7 @@ func (s *search) forget(c, kept *candidate) error {
 	winners, trials := map[string]string{}, map[string]string{}
 	for _, d := range c.decisions {
 		if other := kept.byKey[d.Key]; !d.isDefault() && (other == nil || other.chosen != d.chosen) {
-			d.Among(winners), trials[move{d.Key, d.chosen}.String()] = "", ""
+			winners[d.Key], trials[move{d.Key, d.chosen}.String()] = "", ""
 		}
 	}
 	return errors.Join(s.winners.Update(winners), s.trials.Update(trials))

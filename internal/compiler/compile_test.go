@@ -9,7 +9,6 @@ import (
 	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/internal/judge/suite"
 )
 
 // tiled is a back end that takes Winograd's algorithm with one size of tile wherever it can.
@@ -29,12 +28,12 @@ func optimised(t *testing.T, p *ir.Program, values judge.Values, tile int) *ir.P
 	if err != nil {
 		t.Fatal(err)
 	}
-	suite.Equivalent(t, p, q, values)
+	judge.Equivalent(t, p, q, values)
 	return q
 }
 
 func TestPassesKeepResults(t *testing.T) {
-	for n, c := range slices.Concat(suite.Forms(), suite.Nets(100, 10), suite.Programs(100, 40), suite.Steps(100, 12), suite.Exact(100, 40), suite.Corners()) {
+	for n, c := range slices.Concat(judge.Forms(), judge.Nets(100, 10), judge.Programs(100, 40), judge.Steps(100, 12), judge.Exact(100, 40), judge.Corners()) {
 		t.Run(c.Name, func(t *testing.T) {
 			p, values := c.Build(t, ir.F64)
 			optimised(t, p, values, 1+n%4)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -43,15 +44,15 @@ func RunCases(t *testing.T, m Machine, float ir.DType, cases []Case) {
 }
 
 // Equivalent fails the test unless the evaluator gives a program's results after a pass as it did before.
-func Equivalent(t testing.TB, before, after *ir.Program, values judge.Values) {
+func Equivalent(t testing.TB, before, after *ir.Program, values Values) {
 	t.Helper()
-	want, wantErr := judge.Evaluate(before, values)
-	got, gotErr := judge.Evaluate(after, values)
+	want, wantErr := Evaluate(before, values)
+	got, gotErr := Evaluate(after, values)
 	if err := errors.Join(wantErr, gotErr); err != nil {
 		t.Fatal(err)
 	}
 	for name := range want {
-		if distance, at := judge.Distance(got[name].Floats(), want[name].Floats()); !(distance < 1e-10) {
+		if distance, at := array.Distance(got[name].Floats(), want[name].Floats()); !(distance < 1e-10) {
 			t.Fatalf("%s is off by %g at element %d\nbefore:\n%safter:\n%s", name, distance, at, before, after)
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
-	"github.com/latte/latte/internal/judge/suite"
 )
 
 // example builds a small program.
@@ -37,7 +36,7 @@ func (e *example) after(t *testing.T, pass func(*ir.Program), y *ir.Tensor) stri
 	after := &ir.Program{Stages: slices.Clone(before.Stages), Outputs: before.Outputs}
 	pass(after)
 	passes.DeadCode(after)
-	suite.Equivalent(t, before, after, judge.Random(1, e.inputs...))
+	judge.Equivalent(t, before, after, judge.Random(1, e.inputs...))
 	return strings.TrimSpace(strings.ReplaceAll((&ir.Program{Stages: after.Stages}).String(), "float64 ", ""))
 }
 
