@@ -15,6 +15,8 @@ type algorithm struct {
 	cycles float64
 }
 
+func (a algorithm) Estimate() float64 { return a.cycles }
+
 func (a algorithm) String() string {
 	if a.tile == 1 {
 		return "direct"
@@ -51,17 +53,17 @@ func (b *backend) convolutionCycles(c passes.Convolution, tile int, fixed bool) 
 
 	cycles := tiles * weights / vectorPipes
 	if bytes := weights * float64(b.cpu.VectorBytes); bytes > float64(b.cpu.L2) {
-		cycles += bytes / memoryBytesPerCycle
+		cycles += bytes / b.MemoryBytesPerCycle
 	}
 	if tile == 1 {
 		return cycles
 	}
-	cycles += tiles * points * (channels + filters) * imageTransformCycles
+	cycles += tiles * points * (channels + filters) * b.ImageTransformCycles
 	if !c.Gradient {
-		cycles += tiles * points * filters * tileOverhead / sumsInTile
+		cycles += tiles * points * filters * b.TileOverhead / sumsInTile
 	}
 	if !fixed {
-		cycles += weights * filterTransformCycles
+		cycles += weights * b.FilterTransformCycles
 	}
 	return cycles
 }

@@ -21,10 +21,16 @@ func Backend(cpu host.CPU, threads int) compiler.Backend { return Pipelined(cpu,
 // Pipelined is Backend for the pipeline strategy: it takes blocks of so many images
 // through as many layers as it can, and not only where that is sure to pay.
 func Pipelined(cpu host.CPU, threads, imageBlock int) compiler.Backend {
-	return &backend{cpu: cpu, threads: max(threads, 1), imageBlock: imageBlock}
+	return &backend{Costs: DefaultCosts(), cpu: cpu, threads: max(threads, 1), imageBlock: imageBlock}
+}
+
+// WithCosts is Backend with other constants in its cost model, for a program that fits them.
+func WithCosts(cpu host.CPU, threads int, costs Costs) compiler.Backend {
+	return &backend{Costs: costs, cpu: cpu, threads: max(threads, 1)}
 }
 
 type backend struct {
+	Costs
 	cpu        host.CPU
 	threads    int
 	imageBlock int

@@ -8,18 +8,8 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// The model of blocks, in cycles or as shares.
-const (
-	taskOverhead     = 100  // finding a task's panels, and its first misses
-	smallTaskPenalty = 0.5  // on one thread, tasks much below minTaskCycles only repeat their overhead
-	blockShare       = 0.4  // of L2, that a block of the right operand keeps beside the rows and results that stream past
-	unhiddenShare    = 0.2  // of a fetch, that prefetching cannot hide: a task's first block
-	prefetchShare    = 0.02 // of the arithmetic, that prefetch instructions take from it
-	cachedSpeedup    = 8    // of a left operand that stays in L2 from one block to the next
-	packedElement    = 0.6  // a load and a store, most of them in vectors
-	l1MissCycles     = 0.75 // what the next terms' arithmetic does not hide of a load from L2
-	shallowDepth     = 64   // terms: such a block is always allowed, so that some blocking is
-)
+// shallowDepth is the terms in a block that is always allowed, so that some blocking is.
+const shallowDepth = 64
 
 // blocking is the choice of how a contraction uses the caches and the threads.
 type blocking struct {
@@ -30,6 +20,8 @@ type blocking struct {
 	prefetch                bool // the next block of the right operand is fetched during this one
 	cycles                  float64
 }
+
+func (b blocking) Estimate() float64 { return b.cycles }
 
 func (b blocking) String() string {
 	text := fmt.Sprintf("blocks %dx%d, depth %d", b.rowBlocks, b.columnBlocks, b.depth)
@@ -117,21 +109,21 @@ func (g *generation) blockingCycles(s *gemm, left leftOperand, b blocking) float
 	tasks := ir.Volume(s.Groups) * b.rowBlocks * b.columnBlocks
 	threads := min(g.threads, g.tasksFor(s.kernel, s.tiling.cycles))
 
-	task := s.tiling.cycles/float64(tasks) + taskOverhead
-	spill := 2 * float64(s.rows*s.width()) * size / l2BytesPerCycle
-	task += (depth/float64(b.depth) - 1) * rowPanels * columnPanels * (tileOverhead + spill)
+	task := s.tiling.cycles/float64(tasks) + g.TaskOverhead
+	spill := 2 * float64(s.rows*s.width()) * size / g.L2BytesPerCycle
+	task += (depth/float64(b.depth) - 1) * rowPanels * columnPanels * (g.TileOverhead + spill)
 	task += g.rightCycles(s, b, task, threads) + rowPanels*depth*g.leftCycles(s, left, b, columnPanels)
 	if float64(ir.Volume(s.kernel.Axes))*size > float64(g.cpu.L3)/4 { // each row of the result starts a new run in memory
-		task += rowPanels * float64(s.rows*len(s.kernel.Stores)) * 2 * missCycles
+		task += rowPanels * float64(s.rows*len(s.kernel.Stores)) * 2 * g.MissCycles
 	}
 	if threads == 1 {
-		return task * float64(tasks) * (1 + smallTaskPenalty*min(1, float64(tasks-1))*min(1, minTaskCycles/task))
+		return task * float64(tasks) * (1 + g.SmallTaskPenalty*min(1, float64(tasks-1))*min(1, minTaskCycles/task))
 	}
 	// Tasks differ by a panel, and threads by luck: the smaller the last task, the sooner all are done.
 	largest := float64(kernel.CeilDiv(s.rowPanels(), b.rowBlocks)*kernel.CeilDiv(s.columnPanels(), b.columnBlocks)) / (rowPanels * columnPanels)
-	cycles := task * (float64(kernel.CeilDiv(tasks, threads)) + (largest-1)/2 + straggling)
+	cycles := task * (float64(kernel.CeilDiv(tasks, threads)) + (largest-1)/2 + g.Straggling)
 	if !b.byRows && tasks > b.rowBlocks && left.stride <= int(size) {
-		cycles += left.bytes / 2 / foreignBytesPerCycle // the rows were shared out when they were written
+		cycles += left.bytes / 2 / g.ForeignBytesPerCycle // the rows were shared out when they were written
 	}
 	return cycles
 }
@@ -142,40 +134,40 @@ func (g *generation) rightCycles(s *gemm, b blocking, computing float64, threads
 	all := float64(ir.Volume(s.Groups)*ir.Volume(s.kernel.Over)*s.Column.Extent()) * size
 	bytes := all / float64(ir.Volume(s.Groups)*b.columnBlocks)
 	block := float64(b.depth*kernel.CeilDiv(s.columnPanels(), b.columnBlocks)*s.width()) * size
-	cycles := bytes / farBytesPerCycle
+	cycles := bytes / g.FarBytesPerCycle
 	switch {
 	case s.right == perBlock:
 		cycles = s.packCycles / float64(ir.Volume(s.Groups)*b.columnBlocks)
 		if all > l2 { // each term starts a new run in memory
-			cycles += bytes/memoryBytesPerCycle + 2*missCycles*float64(ir.Volume(s.kernel.Over))
+			cycles += bytes/g.MemoryBytesPerCycle + 2*g.MissCycles*float64(ir.Volume(s.kernel.Over))
 		}
 	case s.right == whole && (all > l2 || s.kernel.Loop == nil): // other layers' weights have pushed it out
-		cycles = bytes / memoryBytesPerCycle
+		cycles = bytes / g.MemoryBytesPerCycle
 	}
 	if b.prefetch {
-		cycles, block = max(unhiddenShare*cycles, cycles-computing)+prefetchShare*computing, 2*block
+		cycles, block = max(g.UnhiddenShare*cycles, cycles-computing)+g.PrefetchShare*computing, 2*block
 	} else if s.right != perBlock && !b.byRows && b.depth == ir.Volume(s.kernel.Over) {
 		cycles /= float64(max(1, b.rowBlocks/threads)) // a thread's next task has the same block
 	}
-	if block > blockShare*l2 { // it no longer stays in cache
-		cycles += (float64(s.rowPanels())/float64(b.rowBlocks) - 1) * min(1, block/l2-blockShare) * bytes / farBytesPerCycle
+	if block > g.BlockShare*l2 { // it no longer stays in cache
+		cycles += (float64(s.rowPanels())/float64(b.rowBlocks) - 1) * min(1, block/l2-g.BlockShare) * bytes / g.FarBytesPerCycle
 	}
 	return cycles
 }
 
 // leftCycles estimates what one term costs a panel of rows, beyond the arithmetic.
 func (g *generation) leftCycles(s *gemm, left leftOperand, b blocking, columnPanels float64) float64 {
-	fetch := float64(s.rows*s.dtype().Size()) / farBytesPerCycle
+	fetch := float64(s.rows*s.dtype().Size()) / g.FarBytesPerCycle
 	if left.bytes > 0 && left.bytes < float64(g.cpu.L2/4*ir.Volume(s.Groups)) {
-		fetch /= cachedSpeedup
+		fetch /= g.CachedSpeedup
 	}
 	switch {
 	case b.packLeft:
-		return fetch + float64(s.rows)*packedElement
+		return fetch + float64(s.rows)*g.PackedElement
 	case left.computed:
 		return fetch + columnPanels*float64(s.rows)
 	case left.stride > maxInPlaceStride || left.stride >= lineBytes && b.depth*left.stride > 4*g.cpu.L1:
-		return fetch + columnPanels*l1MissCycles // every term misses L1, for every panel
+		return fetch + columnPanels*g.L1MissCycles // every term misses L1, for every panel
 	}
 	return fetch
 }

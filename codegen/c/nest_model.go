@@ -14,6 +14,7 @@ const copyReuse = 4
 
 // nestModel estimates the cycles of a loop nest.
 type nestModel struct {
+	*Costs
 	unit     *kernel.Unit
 	kernel   *kernel.Kernel
 	lanes    int
@@ -27,13 +28,13 @@ type nestModel struct {
 }
 
 func (b *backend) modelNest(u *kernel.Unit, k *kernel.Kernel, undecided bool) *nestModel {
-	m := &nestModel{unit: u, kernel: k, lanes: b.lanes(k), accesses: k.Accesses(), unrolled: k.AxesToUnroll(), undecided: undecided}
+	m := &nestModel{Costs: &b.Costs, unit: u, kernel: k, lanes: b.lanes(k), accesses: k.Accesses(), unrolled: k.AxesToUnroll(), undecided: undecided}
 	for _, access := range m.accesses {
 		m.address = append(m.address, u.Address(access))
 	}
 	m.inner = float64(len(k.Reductions)) * float64(ir.Volume(k.Vars()))
 	k.Walk(func(x *ir.Expr) {
-		if cycles := arithmeticCycles(x) * float64(k.Evaluations(x.Uses, m.unrolled)); slices.ContainsFunc(k.Over, x.Uses) {
+		if cycles := b.arithmeticCycles(x) * float64(k.Evaluations(x.Uses, m.unrolled)); slices.ContainsFunc(k.Over, x.Uses) {
 			m.inner += cycles
 		} else {
 			m.outer += cycles
@@ -42,14 +43,14 @@ func (b *backend) modelNest(u *kernel.Unit, k *kernel.Kernel, undecided bool) *n
 	return m
 }
 
-func arithmeticCycles(x *ir.Expr) float64 {
+func (b *backend) arithmeticCycles(x *ir.Expr) float64 {
 	switch op := x.Op(); {
 	case op == ir.OpConst || op == ir.OpRead:
 		return 0
 	case op == ir.OpDiv || op == ir.OpSqrt:
-		return divisionCycles
+		return b.DivisionCycles
 	case op == ir.OpRandom || op == ir.OpPow || op.IsTranscendental():
-		return functionCycles
+		return b.FunctionCycles
 	}
 	return 1 / vectorPipes
 }
@@ -79,14 +80,14 @@ func (m *nestModel) cycles(v *ir.Var) float64 {
 		case !access.Uses(v) || m.isContiguous(n, v):
 			total += m.visits(access) / width
 			if access.Inside().Uses(v) {
-				total += clippingCycles * m.visits(access) / width
+				total += m.ClippingCycles * m.visits(access) / width
 			}
 		case m.isWorthCopying(access):
 			total += m.visits(access)/width + float64(ir.Volume(kernel.UsedBy(access, m.kernel.Vars())))
 		case n < len(m.kernel.Stores):
-			total += stridedStore * m.visits(access)
+			total += m.StridedStore * m.visits(access)
 		default:
-			total += stridedElement * m.visits(access)
+			total += m.StridedElement * m.visits(access)
 		}
 	}
 	return total

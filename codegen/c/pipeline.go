@@ -27,6 +27,8 @@ type pipeline struct {
 	saved   float64 // cycles
 }
 
+func (p pipeline) Estimate() float64 { return -p.saved }
+
 func (p pipeline) String() string {
 	if p.block == 0 {
 		return "separate"
@@ -82,7 +84,7 @@ func (g *generation) surveyKernels() survey {
 	s := survey{map[*kernel.Kernel]float64{}, map[*kernel.Kernel][]kernel.Access{}}
 	for _, k := range g.unit.Kernels {
 		s.accesses[k] = k.Accesses()
-		s.cycles[k] = float64(k.FLOPs())/float64(2*vectorPipes*g.lanes(k)) + float64(k.Traffic())/l2BytesPerCycle
+		s.cycles[k] = float64(k.FLOPs())/float64(2*vectorPipes*g.lanes(k)) + float64(k.Traffic())/g.L2BytesPerCycle
 	}
 	return s
 }
@@ -133,7 +135,7 @@ func isBatch(c kernel.Chain) bool {
 }
 
 func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, facts survey) (*chainModel, bool) {
-	m := &chainModel{generation: g, length: c.Length(), kernels: len(c.Kernels), multiple: 1, sharedRate: memoryBytesPerCycle}
+	m := &chainModel{generation: g, length: c.Length(), kernels: len(c.Kernels), multiple: 1, sharedRate: g.MemoryBytesPerCycle}
 	made, seen := map[*ir.Tensor]bool{}, map[*ir.Tensor]bool{}
 	for n, k := range c.Kernels {
 		lanes, live := g.lanes(k), 0.0
@@ -154,7 +156,7 @@ func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, fac
 				made[a.Tensor] = made[a.Tensor] || j < len(k.Stores)
 			default:
 				if m.shared += bytes; !g.unit.IsConstant(a.Tensor) {
-					m.sharedRate = foreignBytesPerCycle / 2
+					m.sharedRate = g.ForeignBytesPerCycle / 2
 				}
 			}
 		}
@@ -200,7 +202,7 @@ func (m *chainModel) blockSizes() (sizes []int) {
 // spilled returns the cycles of writing and reading back the tensors handed on, when so many bytes are live.
 func (m *chainModel) spilled(handed, live float64) float64 {
 	beyond := func(capacity int) float64 { return min(1, max(0, 2*live/float64(capacity)-1)) }
-	return 2 * handed * (beyond(m.cpu.L2)/farBytesPerCycle/2 + beyond(m.cpu.L3/2)/memoryBytesPerCycle)
+	return 2 * handed * (beyond(m.cpu.L2)/m.FarBytesPerCycle/2 + beyond(m.cpu.L3/2)/m.MemoryBytesPerCycle)
 }
 
 func (m *chainModel) separateCycles() float64 {
@@ -209,24 +211,24 @@ func (m *chainModel) separateCycles() float64 {
 	if m.threads == 1 || cycles < 2*minTaskCycles*float64(m.kernels) {
 		return cycles
 	}
-	return (cycles+m.handed/foreignBytesPerCycle)/threads + barrierCycles*float64(m.kernels)
+	return (cycles+m.handed/m.ForeignBytesPerCycle)/threads + m.BarrierCycles*float64(m.kernels)
 }
 
 func (m *chainModel) pipelinedCycles(block int) float64 {
 	share, rounds := float64(block)/float64(m.length), float64(kernel.CeilDiv(kernel.CeilDiv(m.length, block), m.threads))
 	step := m.work*share + m.spilled(m.handed*share, m.live*share) + callCycles*float64(m.kernels)
 	if m.wide { // short runs of each pixel's channels defeat the prefetchers
-		step += m.outside * share / memoryBytesPerCycle * max(0, 1-float64(block*floatBytes)/minPrefetchedRun)
+		step += m.outside * share / m.MemoryBytesPerCycle * max(0, 1-float64(block*floatBytes)/minPrefetchedRun)
 	}
 	if rows := block * m.rowsPerValue; rows > 0 {
 		step *= float64(max(rows, minBusyRows*kernel.CeilDiv(rows, usualRows))) / float64(rows)
 	}
-	again := min(1, max(0, 2*m.shared/float64(m.cpu.L2)-0.5)) * m.shared / farBytesPerCycle / 2
+	again := min(1, max(0, 2*m.shared/float64(m.cpu.L2)-0.5)) * m.shared / m.FarBytesPerCycle / 2
 	if m.shared > float64(m.cpu.L3)/2 {
-		again = m.shared / memoryBytesPerCycle
+		again = m.shared / m.MemoryBytesPerCycle
 	}
 	if m.threads > 1 {
-		rounds += 2 * straggling
+		rounds += 2 * m.Straggling
 	}
-	return rounds*step + m.shared/m.sharedRate + (rounds-1)*again + barrierCycles
+	return rounds*step + m.shared/m.sharedRate + (rounds-1)*again + m.BarrierCycles
 }

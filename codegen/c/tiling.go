@@ -40,6 +40,8 @@ type tiling struct {
 	epilogueCycles float64 // for each vector
 }
 
+func (t tiling) Estimate() float64 { return t.cycles }
+
 func (t tiling) String() string {
 	return fmt.Sprintf("column i%d, tile %dx%d, right %s", t.axis, t.rows, t.vectors, t.right)
 }
@@ -80,6 +82,7 @@ func (g *generation) tilings(k *kernel.Kernel) []tiling {
 
 // contractionModel estimates the cycles of a contraction with one choice of column.
 type contractionModel struct {
+	*Costs
 	kernel.Contraction
 	lanes, vectorBytes           int
 	groups, rows, columns, depth int
@@ -95,7 +98,7 @@ type contractionModel struct {
 
 func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, nest *nestModel) *contractionModel {
 	m := &contractionModel{
-		Contraction: c, lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes,
+		Costs: &g.Costs, Contraction: c, lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes,
 		epilogue: nest.outer / float64(ir.Volume(k.Axes)), packCycles: map[packing]float64{},
 		groups: ir.Volume(c.Groups), rows: ir.Volume(c.Rows), columns: c.Column.Extent(), depth: ir.Volume(k.Over),
 	}
@@ -103,7 +106,7 @@ func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, ne
 		switch {
 		case slices.ContainsFunc(k.Over, access.Uses):
 		case access.Uses(c.Column) && !nest.isContiguous(n, c.Column):
-			m.epilogue += stridedElement * float64(m.lanes)
+			m.epilogue += g.StridedElement * float64(m.lanes)
 		default:
 			m.epilogue++
 		}
@@ -115,7 +118,7 @@ func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, ne
 	m.leftMiss = g.leftMissCycles(k, c)
 	// With pixels across the lanes, the result's readers meet a layout that they must undo.
 	if g.areWeights(c.Left) && !g.areWeights(c.Right) && k.Stores[0].Tensor.Rank() > 3 {
-		m.extra += float64(ir.Volume(k.Axes)) * 2 * stridedElement
+		m.extra += float64(ir.Volume(k.Axes)) * 2 * g.StridedElement
 	}
 	return m
 }
@@ -127,7 +130,7 @@ func (g *generation) leftMissCycles(k *kernel.Kernel, c kernel.Contraction) floa
 	if kernel.Stride(address, terms[len(terms)-1], 1)*floatBytes < pageBytes || reachOf(c.Left[0])*floatBytes < g.cpu.L2 {
 		return 0
 	}
-	return missCycles
+	return g.MissCycles
 }
 
 // readersCycles estimates what a column costs the kernels that copy k's result to memory of a fixed layout.
@@ -141,7 +144,7 @@ func (g *generation) readersCycles(k *kernel.Kernel, column *ir.Var) (cycles flo
 		along := reads[slices.IndexFunc(reads, func(x *ir.Expr) bool { return x.Tensor() == s.Tensor })].Indices()[axis].Vars()
 		for _, stored := range reader.Stores {
 			if len(along) == 1 && !g.unit.IsFree(stored.Tensor) && kernel.Stride(g.unit.Address(stored.Access()), along[0], 1)*floatBytes > maxInPlaceStride {
-				cycles += 2 * stridedElement * float64(stored.Tensor.Len())
+				cycles += 2 * g.StridedElement * float64(stored.Tensor.Len())
 			}
 		}
 	}
@@ -164,19 +167,19 @@ func reach(operands []*ir.Expr, k *kernel.Kernel) (elements int) {
 func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 	direct, compact := true, true
 	for _, operand := range m.Right {
-		perElement, elements := stridedElement, float64(ir.Volume(kernel.UsedBy(operand, k.Vars())))
+		perElement, elements := g.StridedElement, float64(ir.Volume(kernel.UsedBy(operand, k.Vars())))
 		contiguous := false
 		if operand.Op() == ir.OpRead {
 			access := kernel.AccessOf(operand)
 			address := g.unit.Address(access)
 			if contiguous = isContiguous(address, m.Column, m.lanes) && !access.Inside().Uses(m.Column); contiguous {
-				perElement = streamedVector / float64(m.lanes)
+				perElement = g.StreamedVector / float64(m.lanes)
 			}
 			innermost := kernel.ByStride(kernel.UsedBy(operand, k.Over), address)
 			if kernel.Stride(address, innermost[len(innermost)-1], 1)*operand.DType().Size() > maxInPlaceStride {
 				m.inPlacePenalty = 1
 				if operand.Tensor().Len()*floatBytes > g.cpu.L2 { // no prefetcher foresees the first use of a line
-					m.packCycles[inPlace] += elements * float64(operand.DType().Size()) / lineBytes * missCycles
+					m.packCycles[inPlace] += elements * float64(operand.DType().Size()) / lineBytes * g.MissCycles
 				}
 			}
 		}
@@ -188,7 +191,7 @@ func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 				elements /= float64(k.Loop.Step.Extent())
 			}
 			// It is written out and read back, and costs a launch. But no two tasks repeat it.
-			m.packCycles[whole] += (perElement+streamedVector/float64(m.lanes)*min(1, elements*floatBytes/float64(g.cpu.L2)))*elements + minTaskCycles/4
+			m.packCycles[whole] += (perElement+g.StreamedVector/float64(m.lanes)*min(1, elements*floatBytes/float64(g.cpu.L2)))*elements + minTaskCycles/4
 		}
 	}
 	m.packOnce = m.packCycles[perBlock]
@@ -243,12 +246,12 @@ func (m *contractionModel) tileCycles(rows, vectors int, right packing) float64 
 	}
 	arithmetic := float64(rows*vectors*m.Work) / vectorPipes
 	loads := float64(rows*len(m.Left)+vectors*len(m.Right)) / vectorPipes
-	streaming := float64(vectors*len(m.Right)*m.vectorBytes) / l2BytesPerCycle
+	streaming := float64(vectors*len(m.Right)*m.vectorBytes) / m.L2BytesPerCycle
 	if right == inPlace {
 		streaming *= 1 + 2*m.inPlacePenalty
 	}
 	sixth := func(x float64) float64 { return x * x * x * x * x * x }
 	// A resource that is nearly the bottleneck costs something too.
 	step := math.Cbrt(math.Sqrt(sixth(arithmetic) + sixth(loads) + sixth(streaming) + sixth(addLatency)))
-	return step*float64(m.depth) + tileOverhead + m.epilogue*float64(rows*vectors)
+	return step*float64(m.depth) + m.TileOverhead + m.epilogue*float64(rows*vectors)
 }

@@ -15,8 +15,13 @@ type Decision struct {
 	// FormerKey, if not empty, is the key in records whose CPU keys left out the layouts of stores.
 	FormerKey string
 	Options   []string // best first, by the cost model
+	// Estimates holds the model's cycles for each option, give or take a term that all share. It is empty if the options are not Estimated.
+	Estimates []float64
 	Layers    []string
 }
+
+// Estimated is an option that the cost model has put a price on.
+type Estimated interface{ Estimate() float64 }
 
 // Among returns the option that tuning records hold for d, or "".
 func (d Decision) Among(records map[string]string) string {
@@ -34,6 +39,9 @@ func Choose[T fmt.Stringer](choose Chooser, kind string, layers []string, descri
 	d := Decision{Kind: kind, Key: Digest(kind + describe()), Layers: layers}
 	for _, candidate := range candidates {
 		d.Options = append(d.Options, candidate.String())
+		if priced, ok := any(candidate).(Estimated); ok {
+			d.Estimates = append(d.Estimates, priced.Estimate())
+		}
 	}
 	return candidates[max(0, slices.Index(d.Options, choose(d)))]
 }
