@@ -218,8 +218,8 @@ func TestWeightsAreMatched(t *testing.T) {
 
 	_, err := compile(latte.WithWeights, map[string]array.Array{"y.weight": weight, "y.biases": bias})
 	testenv.WantError(t, err, path, `no weights for "y.bias"`, `did you mean "y.biases"`)
-	_, err = compile(latte.WithWeights, map[string]array.Array{"module.y.weight": weight, "module.y.bias": bias})
-	testenv.WantError(t, err, `no weights for "y.weight", "y.bias", but has "module.y.bias", "module.y.weight"`)
+	_, err = compile(latte.WithWeights, map[string]array.Array{"net.y.weight": weight, "net.y.bias": bias})
+	testenv.WantError(t, err, `no weights for "y.weight", "y.bias", but has "net.y.bias", "net.y.weight"`)
 	_, err = compile(latte.WithWeights, map[string]array.Array{"y.weight": bias, "y.bias": bias})
 	testenv.WantError(t, err, path, `"y.weight" has shape [2]`, "[2 3]")
 	_, err = compile(latte.WithPartialWeights, map[string]array.Array{"other": bias})

@@ -46,15 +46,27 @@ func WithSeed(seed uint64) Option { return func(s *settings) { s.Seed = seed } }
 // WithWarnings has warnings, such as one of weights that nothing uses, passed to warn. Without it they are dropped.
 func WithWarnings(warn func(message string)) Option { return func(s *settings) { s.Warn = warn } }
 
-// WithWeights takes the parameters from a file, which must hold each one that the model's own file does not.
-// The file is mapped: while a Model uses it, it may be replaced by renaming, but not rewritten in place.
-func WithWeights(path string) Option {
-	return func(s *settings) { s.Weights, s.PartialWeights = path, false }
+// WithWeights takes the parameters from a file, in place of any given before: safetensors, npz, a file of torch.save,
+// a .caffemodel, or the .json index of a set of shards. It must hold each one that the model's own file does not.
+// If the file is rewritten in place, a Model keeps its answers, and a call that would have to read it again fails.
+func WithWeights(path string) Option { return withWeights(path, false) }
+
+// WithPartialWeights is [WithWeights] for fine-tuning: parameters that the files lack get their initial values.
+func WithPartialWeights(path string) Option { return withWeights(path, true) }
+
+func withWeights(path string, partial bool) Option {
+	return func(s *settings) {
+		if s.Weights, s.PartialWeights = nil, partial; path != "" {
+			s.Weights = []string{path}
+		}
+	}
 }
 
-// WithPartialWeights is [WithWeights] for fine-tuning: parameters that the file lacks get their initial values.
-func WithPartialWeights(path string) Option {
-	return func(s *settings) { s.Weights, s.PartialWeights = path, true }
+// WithMoreWeights adds files to that of [WithWeights] or [WithPartialWeights], which must come before it.
+// Where two have the same parameter, the later counts.
+func WithMoreWeights(paths ...string) Option {
+	paths = slices.Clone(paths)
+	return func(s *settings) { s.Weights = slices.Concat(s.Weights, paths) }
 }
 
 // WithBatch sets the items in a step, in place of solver.batch for training and of 1 for inference.

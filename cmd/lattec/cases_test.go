@@ -42,8 +42,8 @@ func runCase(t *testing.T, model string) {
 		args = append(args, "--weights", weights)
 	}
 	run := slices.Concat([]string{"run", "-o", out}, args)
-	for _, input := range glob(dir, "in", "*.npy") {
-		run = append(run, "--input", strings.TrimSuffix(filepath.Base(input), ".npy")+"="+input)
+	for _, input := range glob(dir, "in", "*") {
+		run = append(run, "--input", strings.TrimSuffix(filepath.Base(input), filepath.Ext(input))+"="+input)
 	}
 	lattec(t, 0, run...)
 	for _, want := range glob(dir, "want", "*.npy") {

@@ -56,7 +56,7 @@ func (v *conversion) run(prototxt string) (err error) {
 		return err
 	}
 	written, result := []string{files.Net}, object{"model": files.Net}
-	if v.weights != "" {
+	if len(v.weights) > 0 {
 		written, result["weights"] = append(written, files.Weights), files.Weights
 	}
 	for _, path := range written {
@@ -69,7 +69,7 @@ func (v *conversion) run(prototxt string) (err error) {
 	}
 	return v.cli.report(result, func(p *page) {
 		p.linef("Wrote %s", strings.Join(written, " and "))
-		if v.weights != "" {
+		if len(v.weights) > 0 {
 			p.linef("To use the weights, give each command --weights %s", files.Weights)
 		}
 	})

@@ -33,7 +33,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 // refuseEmptyFlags keeps a script's unset variable, as in --weights "$W", from passing for no flag at all.
 func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if f.Value.String() == "" {
+		if list, is := f.Value.(pflag.SliceValue); f.Value.String() == "" || is && slices.Contains(list.GetSlice(), "") {
 			err = usagef("--%s is empty: give it a value, or leave it out", f.Name)
 		}
 	})

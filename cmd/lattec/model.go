@@ -17,7 +17,8 @@ import (
 // modelFlags are the flags of every command that takes a model.
 type modelFlags struct {
 	cli                *cli
-	weights, dataDir   string
+	weights            []string
+	dataDir            string
 	partial            bool
 	backend, precision *choice
 	threads, batch     count
@@ -35,7 +36,7 @@ func (c *cli) addModel(cmd *cobra.Command) *modelFlags {
 		}
 		return nil
 	}
-	flags.StringVar(&m.weights, "weights", "", "take the parameters from `FILE`")
+	flags.StringArrayVar(&m.weights, "weights", nil, "take the parameters from `FILE`, or from an index of shards; may be repeated")
 	flags.BoolVar(&m.partial, "partial", false, "let parameters that --weights lacks keep their initial values")
 	m.backend = addChoice(cmd, "backend", "c", "where to compute", "c", "cuda", "opencl", "auto")
 	m.precision = addChoice(cmd, "precision", "", "the arithmetic (default: the back end's own)", "fp64", "fp32", "tf32", "bf16")
@@ -56,7 +57,8 @@ func (m *modelFlags) options() []latte.Option {
 		weights = latte.WithPartialWeights
 	}
 	return []latte.Option{
-		weights(m.weights), latte.WithBackend(m.backend.value), latte.WithPrecision(m.precision.value), latte.WithThreads(int(m.threads)),
+		weights(""), latte.WithMoreWeights(m.weights...),
+		latte.WithBackend(m.backend.value), latte.WithPrecision(m.precision.value), latte.WithThreads(int(m.threads)),
 		latte.WithBatch(int(m.batch)), latte.WithSeed(m.seed), latte.WithDataDir(m.dataDir), latte.WithDevice(int(m.device)),
 		latte.WithWarnings(func(message string) { m.cli.notef("warning: %s", message) }),
 	}
@@ -64,13 +66,17 @@ func (m *modelFlags) options() []latte.Option {
 
 // shapedOptions is options with the shapes.
 func (m *modelFlags) shapedOptions() ([]latte.Option, error) {
-	options := m.options()
+	options, earlier := m.options(), map[string]string{}
 	for _, flag := range m.shapes {
 		at := strings.LastIndex(flag, "=")
 		shape, ok := parseShape(flag[at+1:])
 		if at < 1 || !ok {
 			return nil, usagef("--shape %q: write it as NAME=1x3x224x224", flag)
 		}
+		if dropped, again := earlier[flag[:at]]; again && dropped != flag {
+			m.cli.notef("warning: --shape %s replaces --shape %s: an input takes one shape", flag, dropped)
+		}
+		earlier[flag[:at]] = flag
 		options = append(options, latte.WithShape(flag[:at], shape...))
 	}
 	return options, nil

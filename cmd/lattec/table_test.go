@@ -120,6 +120,4 @@ func TestRunReadsTheArrayThatTheNetNames(t *testing.T) {
 	testenv.Write(t, ".", "net.yaml", "inputs: {x: [2]}\nlayers: [relu]\ndata: {train: {x: {file: data.npz, key: rows}}}")
 	stdout, _ := lattec(t, 0, "run", "net.yaml", "--input", "data.npz")
 	wantText(t, stdout, "  3 0\n")
-	_, stderr := lattec(t, exitFailure, "run", "net.yaml", "--input", "rows.npy", "--weights", "data.npz")
-	wantText(t, stderr, "zip archive", "save_file")
 }

@@ -78,8 +78,8 @@ type bundled struct {
 
 // open looks for no compiler.
 func (b *bundled) open(j *Job) error {
-	if j.Weights != "" {
-		return j.Net.Errorf("is a bundle, and has its own weights: build it again with %s", j.Weights)
+	if len(j.Weights) > 0 {
+		return j.Net.Errorf("is a bundle, and has its own weights: build it again with %s", j.weightsName())
 	}
 	options := serve.BundleOptions{Backend: cmp.Or(j.Backend, "c"), Threads: j.Threads, Device: j.Device}
 	if options.Backend == "c" && !slices.ContainsFunc(b.Targets, func(t serve.Target) bool { return t.Backend == "c" }) {

@@ -47,7 +47,7 @@ func ConvertCaffe(path string, o caffe.Options, s Settings, netPath, weightsPath
 	if err := os.MkdirAll(filepath.Dir(netPath), 0o777); err != nil {
 		return err
 	}
-	if s.Weights != "" {
+	if len(s.Weights) > 0 {
 		if err := storage.WriteSafetensorsFile(weightsPath, arrays, store.Metadata); err != nil {
 			return err
 		}
@@ -62,11 +62,11 @@ func (j *Job) givenWeights() (map[string]array.Array, error) {
 		return nil, err
 	}
 	open := func(input frontend.Input) bool { return slices.Contains(input.Shape[1:], -1) }
-	if j.Weights == "" && slices.ContainsFunc(j.Net.Source.Inputs(), open) {
+	if len(j.Weights) == 0 && slices.ContainsFunc(j.Net.Source.Inputs(), open) {
 		return nil, nil
 	}
 	g, err := j.Net.Source.Lower(frontend.Request{Float: ir.F32})
-	if err != nil || j.Weights == "" {
+	if err != nil || len(j.Weights) == 0 {
 		return nil, err
 	}
 	return j.values(g, everyParam, false)

@@ -69,10 +69,7 @@ func (t *trial) start() error {
 	if err != nil {
 		return err
 	}
-	for name, a := range params {
-		params[name] = a.Clone()
-		t.Values[name] = params[name]
-	}
+	maps.Copy(t.Values, params)
 	if err := t.runner.SetUp(params); err != nil {
 		return err
 	}

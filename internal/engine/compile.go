@@ -86,7 +86,7 @@ func (compiled) load(ctx context.Context, j *Job, g *frontend.Graph, wantTrained
 		return nil, nil, err
 	}
 	defer j.debug.time("setting up the weights", time.Now())
-	if err := setUpPlan(r.Plan, r.Executable, g.Params, j.store, j.release); err != nil {
+	if err := j.setUp(r.Plan, r.Executable, g.Params); err != nil {
 		return nil, nil, errors.Join(err, r.Close())
 	}
 	return r.Program, r.Executable, nil

@@ -215,7 +215,7 @@ func (d *DataSet) Close() error {
 func (j *Job) Learned() (data.Learned, error) {
 	learned, err := data.DecodeLearned(j.store.Metadata[data.MetadataKey])
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", j.Weights, err)
+		return nil, fmt.Errorf("%s: %w", j.weightsName(), err)
 	}
 	return learned, nil
 }

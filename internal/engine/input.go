@@ -3,9 +3,7 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/data/array"
@@ -78,7 +76,7 @@ func flattened(shape []int, in frontend.Input) bool {
 	return in.Batched() && len(shape) > 0 && len(shape) != len(in.Shape) && slices.Equal(squeeze(shape), squeeze(in.Shape))
 }
 
-func isTensorProto(path string) bool { return strings.EqualFold(filepath.Ext(path), ".pb") }
+func isTensorProto(path string) bool { return hasExtension(path, ".pb") }
 
 func kindOf(path string) (format.Kind, error) {
 	if isTensorProto(path) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/storage"
 	"github.com/latte/latte/internal/frontend"
 )
 
@@ -17,7 +18,7 @@ type Settings struct {
 	Threads, Device    int
 	Seed               uint64
 
-	Weights        string
+	Weights        []string // files, of which a later one overrides an earlier
 	PartialWeights bool
 
 	Batch  int
@@ -130,9 +131,13 @@ func (j *Job) LowerRows(training bool, batch int) (*frontend.Graph, error) {
 	return j.lower(r)
 }
 
-func (j *Job) lower(r frontend.Request) (*frontend.Graph, error) {
+func (j *Job) lower(r frontend.Request) (g *frontend.Graph, err error) {
 	defer j.debug.time("lowering", time.Now())
-	return j.Net.Source.Lower(r)
+	err = storage.Guard(func() (err error) {
+		g, err = j.Net.Source.Lower(r)
+		return err
+	}, j.Net.files()...)
+	return g, err
 }
 
 // Lower returns the net at a batch size. It refuses a job whose own batch the model's file leaves no room for.

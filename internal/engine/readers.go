@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/ensemble"
+	"github.com/latte/latte/internal/data/storage"
 	"github.com/latte/latte/internal/frontend/netfile"
 	"github.com/latte/latte/internal/frontend/onnx"
 	"github.com/latte/latte/internal/serve"
@@ -78,6 +79,14 @@ func (n *Net) ONNXModels() []*onnx.Model {
 		return source.Imports()
 	}
 	return nil
+}
+
+// files returns the mapped files of the net's source.
+func (n *Net) files() (files []*storage.Mapped) {
+	for _, model := range n.ONNXModels() {
+		files = append(files, model.Files()...)
+	}
+	return files
 }
 
 func readONNX(path string, _ map[string][]int) (*Net, error) {

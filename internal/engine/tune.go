@@ -55,7 +55,7 @@ func (s *Step) Tune(ctx context.Context, deadline time.Time, progress func(autot
 	})
 }
 
-// parameters returns the weights, which are not to be written, and the solver's first state.
+// parameters returns the weights and the solver's first state.
 func (s *Step) parameters() (values map[string]array.Array, err error) {
 	if values, err = s.job.values(s.Graph, everyParam, false); err != nil {
 		return nil, err

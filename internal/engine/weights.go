@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"unsafe"
@@ -13,109 +12,90 @@ import (
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/data/storage"
 	"github.com/latte/latte/internal/frontend"
-	"github.com/latte/latte/internal/frontend/caffe"
 	"github.com/latte/latte/internal/message"
+	"github.com/latte/latte/internal/serve"
 )
 
-// arrayFile is a file of named arrays, which stay valid until Close.
-type arrayFile interface {
-	Names() []string
-	Has(name string) bool
-	Array(name string) (array.Array, error)
-	// Release lets the file's pages leave memory.
-	Release()
-	Close() error
-}
-
-// openArrayFile reads a file of weights and its metadata. A new format is added here.
-func openArrayFile(path string) (arrayFile, map[string]string, error) {
-	if strings.EqualFold(filepath.Ext(path), ".caffemodel") {
-		file, err := caffe.OpenWeights(path)
-		return file, nil, err
-	}
-	file, err := storage.OpenSafetensors(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	return file, file.Metadata, nil
-}
-
-// weightStore gives each parameter its values: from a file of weights, or else from the model.
+// weightStore gives each parameter its values: from files of weights, or else from the model.
 type weightStore struct {
-	// Metadata holds the file's free-form strings.
+	// Metadata holds the files' free-form strings.
 	Metadata map[string]string
-	// Partial lets a parameter that the file lacks keep its initial values.
-	Partial bool
 
-	path string
-	file arrayFile
-	seed uint64
-	kept map[string]array.Array
+	holders  map[string]*weightFile // by the name of an array
+	mappings []*storage.Mapped
+	// lent says that the arrays are the caller's, and no file's, so kernels may read them in place.
+	lent   bool
+	seed   uint64
+	copies serve.Weights
 }
 
-// openWeights returns a store for the settings' file. With none, every parameter has its initial values.
+// openWeights returns a store for the settings' files. With none, every parameter has its initial values.
 func openWeights(settings *Settings) (*weightStore, error) {
-	s := weightsOf(nil, settings.Seed)
-	if s.path, s.Partial = settings.Weights, settings.PartialWeights; s.path == "" {
-		return s, nil
-	}
-	var err error
-	if s.file, s.Metadata, err = openArrayFile(s.path); err != nil {
-		return nil, err
+	s := &weightStore{Metadata: map[string]string{}, holders: map[string]*weightFile{}, seed: settings.Seed}
+	for _, path := range settings.Weights {
+		holders, err := s.open(path)
+		if err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+		again := slices.DeleteFunc(slices.Sorted(maps.Keys(holders)), func(name string) bool { return s.holders[name] == nil })
+		if len(again) > 0 {
+			settings.Warnf("%s: replaces the values that an earlier file has for %s", path, message.List(again))
+		}
+		maps.Copy(s.holders, holders)
 	}
 	return s, nil
 }
 
 // weightsOf returns a store of arrays in memory, which it does not copy.
 func weightsOf(arrays map[string]array.Array, seed uint64) *weightStore {
-	return &weightStore{file: inMemory(arrays), seed: seed, kept: map[string]array.Array{}}
+	file := &weightFile{path: "the weights", Arrays: inMemory(arrays)}
+	return &weightStore{holders: file.byName(), lent: true, seed: seed}
 }
 
-type inMemory map[string]array.Array
+// wrappers are what PyTorch puts before the names of a model that was saved under DataParallel or torch.compile.
+var wrappers = []string{"", "module.", "_orig_mod.", "module._orig_mod.", "_orig_mod.module."}
 
-func (m inMemory) Names() []string                        { return slices.Sorted(maps.Keys(m)) }
-func (m inMemory) Has(name string) bool                   { _, has := m[name]; return has }
-func (m inMemory) Array(name string) (array.Array, error) { return m[name], nil }
-func (inMemory) Release()                                 {}
-func (inMemory) Close() error                             { return nil }
+// storedName returns the name under which a file has a parameter, and whether one does.
+func (s *weightStore) storedName(p *frontend.Param) (string, bool) {
+	for _, wrapper := range wrappers {
+		if name := wrapper + p.Tensor.Name(); s.holders[name] != nil {
+			return name, true
+		}
+	}
+	return "", false
+}
 
-// Match compares the file's names with a model's. It returns the needed parameters that will be
-// drawn at random, and the names that the model has no use for. A name that starts with $ is the solver's.
-func (s *weightStore) Match(params []*frontend.Param, needed func(*frontend.Param) bool) (drawn, unused []string, err error) {
-	known := map[string]bool{}
+// Match compares the files' names with a model's. Of the needed parameters that no file has, drawn will be random, and kept
+// have the values in the model's own file. The model has no use for unused. A name that starts with $ is the solver's.
+func (s *weightStore) Match(params []*frontend.Param, needed func(*frontend.Param) bool) (drawn, kept, unused []string) {
+	used := map[string]bool{}
 	for _, p := range params {
-		known[p.Tensor.Name()] = true
-		if needed(p) && !p.Stored && !s.file.Has(p.Tensor.Name()) {
+		switch name, given := s.storedName(p); {
+		case given:
+			used[name] = true
+		case needed(p) && p.Stored:
+			kept = append(kept, p.Tensor.Name())
+		case needed(p):
 			drawn = append(drawn, p.Tensor.Name())
 		}
 	}
-	if s.path == "" {
-		return drawn, nil, nil
-	}
-	names := s.file.Names()
-	unused = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return known[name] || strings.HasPrefix(name, "$") })
-	switch {
-	case len(drawn) > 0 && !s.Partial:
-		hint := message.DidYouMean(drawn[0], unused)
-		if hint == "" && len(unused) > 0 {
-			hint = ", but has " + message.List(unused)
-		}
-		err = fmt.Errorf("%s: has no weights for %s%s", s.path, message.List(drawn), hint)
-	case len(params) > 0 && len(unused) == len(names):
-		err = fmt.Errorf("%s: holds none of the model's parameters, such as %q", s.path, params[0].Tensor.Name())
-	}
-	return drawn, unused, err
+	unused = slices.DeleteFunc(slices.Sorted(maps.Keys(s.holders)), func(name string) bool { return used[name] || strings.HasPrefix(name, "$") })
+	return drawn, kept, unused
 }
 
-// Read returns a parameter's values in its own type. They may map a file, read-only and unaligned.
+// Read returns a parameter's values in its own type. They may map a file, read-only
+// and unaligned, so both the call and their use belong under [Job.readWeights].
 func (s *weightStore) Read(p *frontend.Param) (a array.Array, err error) {
-	t, origin := p.Tensor, s.path
-	if !s.file.Has(t.Name()) {
-		origin = "the model"
-	}
-	switch a, err = s.find(p); {
-	case err != nil:
+	t, origin := p.Tensor, "the model"
+	if name, given := s.storedName(p); given {
+		origin = s.holders[name].path
+		if a, err = s.holders[name].ArrayIn(nil, name); err != nil {
+			return a, fmt.Errorf("%s: %w", origin, err)
+		}
+	} else if a, err = p.Initial(s.seed); err != nil {
 		return a, err
+	}
+	switch {
 	case !slices.Equal(a.Shape, t.Shape()):
 		return a, fmt.Errorf("%s: %q has shape %v, but the model needs %v", origin, t.Name(), a.Shape, t.Shape())
 	case a.DType.IsFloat() != t.DType().IsFloat():
@@ -130,62 +110,11 @@ func aligned(a array.Array) bool {
 	return uintptr(unsafe.Pointer(unsafe.SliceData(a.Data)))%uintptr(a.DType.Size()) == 0
 }
 
-// Keep is Read for values that kernels use in place. They are aligned, and later calls share them.
-func (s *weightStore) Keep(p *frontend.Param) (a array.Array, err error) {
-	if a, kept := s.kept[p.Tensor.Name()]; kept && slices.Equal(a.Shape, p.Tensor.Shape()) {
-		return a, nil
-	}
-	if a, err = s.Read(p); err != nil {
-		return a, err
-	}
-	if !aligned(a) {
-		a.Data = bytes.Clone(a.Data)
-	}
-	s.kept[p.Tensor.Name()] = a
-	return a, nil
-}
-
-// Fill copies the values of params into a new block, in their order.
-// It calls release after each one, so that the files' pages and the block are never both whole in memory.
-func (s *weightStore) Fill(params []*frontend.Param, release func()) (*Flat, error) {
-	flat, err := NewFlat("the parameters", frontend.Tensors(params))
-	if err != nil {
-		return nil, err
-	}
-	for _, p := range params {
-		values, err := s.Read(p)
-		if err != nil {
-			return nil, errors.Join(err, flat.Free())
-		}
-		if copy(flat.Arrays[p.Tensor.Name()].Data, values.Data) > 1<<20 {
-			release()
-		}
-	}
-	release()
-	return flat, nil
-}
-
-// InPlace reports whether kernels could read a parameter straight from a file or from the caller's memory.
-func (s *weightStore) InPlace(p *frontend.Param) bool {
-	if !p.Stored && !s.file.Has(p.Tensor.Name()) {
-		return false
-	}
-	a, err := s.find(p)
-	return err == nil && a.DType == p.Tensor.DType() && aligned(a)
-}
-
-func (s *weightStore) find(p *frontend.Param) (array.Array, error) {
-	if s.file.Has(p.Tensor.Name()) {
-		return s.file.Array(p.Tensor.Name())
-	}
-	return p.Initial(s.seed)
-}
-
-// Release lets the file's pages leave memory. Its arrays stay valid.
-func (s *weightStore) Release() { s.file.Release() }
-
-// Close unmaps the file.
+// Close unmaps the files, and frees the copies that kernels read.
 func (s *weightStore) Close() error {
-	s.kept = nil
-	return s.file.Close()
+	err := s.copies.Free()
+	for _, mapping := range s.mappings {
+		err = errors.Join(err, mapping.Close())
+	}
+	return err
 }

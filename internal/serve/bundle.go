@@ -28,6 +28,7 @@ type Bundle struct {
 	// code holds the plans and machine code as they were checked, since the folder may be replaced while it is open.
 	code    map[string][]byte
 	mapping *storage.Mapped // of the weights, if they are in a folder
+	copies  Weights
 }
 
 // IsBundle reports whether dir is a folder with a manifest in it.
@@ -98,10 +99,13 @@ func (b *Bundle) open(readWeights func() ([]byte, error)) error {
 		}
 	}
 	weights, err := b.verified(WeightsFile, readWeights)
-	if err == nil {
-		b.Weights, err = storage.DecodeSafetensors(weights)
+	if err != nil {
+		return err
 	}
-	return err
+	return storage.Guard(func() (err error) {
+		b.Weights, err = storage.DecodeSafetensors(weights)
+		return err
+	}, b.mapping)
 }
 
 func (b *Bundle) read(name string) ([]byte, error) {
@@ -122,10 +126,16 @@ func (b *Bundle) verified(name string, read func() ([]byte, error)) ([]byte, err
 		return nil, fmt.Errorf("%w: %s has %d bytes, not %d", ErrDamaged, name, info.Size(), want.Bytes)
 	}
 	content, err := read()
-	if err == nil && DescribeFile(content) != want {
-		return nil, fmt.Errorf("%w: %s does not match its checksum", ErrDamaged, name)
+	if err != nil {
+		return nil, err
 	}
-	return content, err
+	defer storage.Release(b.mapping)
+	return content, storage.Guard(func() error {
+		if DescribeFile(content) != want {
+			return fmt.Errorf("%w: %s does not match its checksum", ErrDamaged, name)
+		}
+		return nil
+	}, b.mapping)
 }
 
 // decodeProgram reads and checks the content of a plan's file.
@@ -145,24 +155,20 @@ func decodeProgram(text []byte) (*Program, error) {
 	return program, executor.Verify(program.Plan)
 }
 
-// setUp binds the weights to a loaded plan, and then lets go of the pages of those that it has packed.
+// setUp binds the weights to a loaded plan.
 func (b *Bundle) setUp(p *plan.Plan, executable plan.Executable) error {
-	params := map[string][]byte{}
-	for _, buffer := range p.Buffers {
-		if buffer.Space != plan.Param {
-			continue
-		}
-		values, err := b.Weights.Array(buffer.Name)
-		if err != nil {
+	defer storage.Release(b.mapping)
+	return storage.Guard(func() error {
+		return b.copies.SetUp(p, executable, func(param *plan.Buffer, to []byte) error {
+			values, err := b.Weights.Array(param.Name)
+			if err == nil && len(values.Data) != len(to) {
+				return fmt.Errorf("%w: parameter %q has %d bytes, not %d", ErrDamaged, param.Name, len(values.Data), len(to))
+			}
+			storage.Move(to, values.Data, b.mapping)
 			return err
-		}
-		params[buffer.Name] = values.Data
-	}
-	if b.mapping != nil {
-		defer b.mapping.Release(b.mapping.Bytes())
-	}
-	return executable.Setup(params)
+		})
+	}, b.mapping)
 }
 
-// Close unmaps the weights, which nothing may use any more.
-func (b *Bundle) Close() error { return b.mapping.Close() }
+// Close lets go of the weights, which nothing may use any more.
+func (b *Bundle) Close() error { return errors.Join(b.copies.Free(), b.mapping.Close()) }

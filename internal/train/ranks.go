@@ -151,13 +151,8 @@ func (j job) sameEvaluation(test *engine.DataSet, batch int) error {
 }
 
 func (j job) weightsFact() (distribute.Fact, error) {
-	if j.Weights == "" {
+	if len(j.Weights) == 0 {
 		return fact("weights", fmt.Sprintf("those of seed %d", j.Seed)), nil
 	}
-	file, err := os.Open(j.Weights)
-	if err != nil {
-		return distribute.Fact{}, err
-	}
-	defer func() { _ = file.Close() }()
-	return checksum("weights", file)
+	return checksum("weights", j.WeightFiles())
 }

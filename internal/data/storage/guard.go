@@ -46,7 +46,8 @@ func faultIn(files []*Mapped, failure any) error {
 
 func unchanged(files []*Mapped) error {
 	for _, f := range files {
-		if f != nil && f.file != nil && f.changed() {
+		if f != nil && f.file != nil && (f.spoilt.Load() || f.changed()) {
+			f.spoilt.Store(true)
 			return fmt.Errorf("%s: %w: replace such a file by renaming, as mv does", f.file.Name(), ErrChanged)
 		}
 	}

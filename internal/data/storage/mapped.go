@@ -1,12 +1,15 @@
 // Package storage keeps arrays in files. It maps files, replaces them atomically, spills what outgrows
-// memory, and reads the encodings that a served model needs: element types, safetensors and protobuf's fields.
+// memory, and reads the encodings that a served model needs: element types and safetensors.
 // Bundles link it, so formats that need more than that are in package format.
 package storage
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +21,7 @@ type Mapped struct {
 	data   []byte
 	file   *os.File
 	opened unix.Stat_t
+	spoilt atomic.Bool // a change was seen, which a later rename could hide
 }
 
 // MapFile maps the regular file at path.
@@ -61,14 +65,27 @@ func (f *Mapped) covers(at uintptr) bool {
 
 func address(part []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(part))) }
 
-// Release lets the pages under part leave the process's memory. They stay readable, and
-// come back from the file when touched. Memory that is not f's is left alone.
-func (f *Mapped) Release(part []byte) {
-	if !f.Holds(part) {
-		return
+// Reader returns a reader of the content that needs no guard.
+func (f *Mapped) Reader() io.Reader { return io.NewSectionReader(f.file, 0, f.opened.Size) }
+
+// Release lets the files' pages leave the process's memory. They stay readable, and come back when touched.
+func Release(files ...*Mapped) {
+	for _, f := range files {
+		if f != nil && f.data != nil {
+			_ = unix.Madvise(f.data, unix.MADV_DONTNEED) // Only a hint.
+		}
 	}
-	start := int(address(part) - address(f.data))
-	_ = unix.Madvise(f.data[start-start%os.Getpagesize():start+len(part)], unix.MADV_DONTNEED) // Only a hint.
+}
+
+// Move is copy for bytes that lie in one of the files, or were converted from one.
+// It releases the pages behind it, so that a file and its copy are never both whole in memory.
+func Move(to, from []byte, files ...*Mapped) {
+	const worthReleasing, chunkSize = 1 << 18, 16 << 20
+	for chunk := range slices.Chunk(from, chunkSize) {
+		if to = to[copy(to, chunk):]; len(from) >= worthReleasing {
+			Release(files...)
+		}
+	}
 }
 
 // Prefetch starts to read the pages under part, which lies in a mapped file, and no others.

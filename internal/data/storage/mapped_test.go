@@ -10,15 +10,16 @@ import (
 )
 
 func TestReleaseKeepsContent(t *testing.T) {
-	for _, size := range []int{0, 1, 100_000} {
+	for _, size := range []int{0, 1, 17 << 20} {
 		content := bytes.Repeat([]byte{7}, size)
 		f, err := MapFile(testenv.Write(t, t.TempDir(), "data", content))
 		if err != nil {
 			t.Fatal(err)
 		}
-		f.Release(f.Bytes()[size/3:])
-		f.Release(content) // Advice on the heap would zero it.
-		if !bytes.Equal(f.Bytes(), content) || f.Holds(content) || f.Holds(f.Bytes()) != (size > 0) {
+		moved := make([]byte, size)
+		Move(moved, f.Bytes(), nil, f)
+		Release(f)
+		if !bytes.Equal(moved, content) || !bytes.Equal(f.Bytes(), content) || f.Holds(content) || f.Holds(f.Bytes()) != (size > 0) {
 			t.Errorf("size %d: wrong content or ownership", size)
 		}
 		if err := errors.Join(f.Close(), f.Close()); err != nil {

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/message"
@@ -56,34 +55,22 @@ func IsSafetensors(data []byte) bool {
 }
 
 // OpenSafetensors maps a file and checks its header. Errors name the file.
-func OpenSafetensors(path string) (*Safetensors, error) {
-	mapping, err := MapFile(path)
+func OpenSafetensors(path string) (f *Safetensors, err error) {
+	mapping, err := ReadMapped(path, func(content []byte) (err error) {
+		f, err = DecodeSafetensors(content)
+		return err
+	})
 	if err != nil {
 		return nil, err
-	}
-	f, err := DecodeSafetensors(mapping.Bytes())
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), mapping.Close())
 	}
 	f.mapping = mapping
 	return f, nil
 }
 
-// whatElse recognises the files that are most often given as weights by mistake.
-func whatElse(data []byte) string {
-	switch start := string(data[:min(len(data), 64)]); {
-	case strings.HasPrefix(start, "version https://git-lfs"):
-		return ", but a Git LFS pointer: run `git lfs pull`"
-	case strings.HasPrefix(start, "PK\x03\x04"):
-		return ", but a zip archive: if torch.save wrote it, use safetensors.torch.save_file(model.state_dict(), path)"
-	}
-	return ""
-}
-
 // DecodeSafetensors checks the header of a file held in memory, which its arrays will share.
 func DecodeSafetensors(data []byte) (*Safetensors, error) {
 	if !IsSafetensors(data) {
-		return nil, errors.New("not a safetensors file" + whatElse(data))
+		return nil, errors.New("not a safetensors file")
 	}
 	size, data := int(binary.LittleEndian.Uint32(data)), data[8:]
 	if size > maxHeader {
@@ -191,13 +178,6 @@ func (f *Safetensors) ArrayIn(store *Spill, name string) (array.Array, error) {
 		return array.Array{}, fmt.Errorf("tensor %q: %w", name, err)
 	}
 	return a, nil
-}
-
-// Release lets the file's pages leave memory. Its arrays stay valid.
-func (f *Safetensors) Release() {
-	if f.mapping != nil {
-		f.mapping.Release(f.body)
-	}
 }
 
 // Close unmaps the file.

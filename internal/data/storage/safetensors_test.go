@@ -40,7 +40,6 @@ func TestSafetensorsRoundTrip(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = f.Close() }()
-	f.Release()
 	for name, want := range tensors {
 		if got, err := f.Array(name); err != nil || !slices.Equal(got.Shape, want.Shape) || !bytes.Equal(got.Data, want.Data) || !f.mapping.Holds(got.Data) {
 			t.Errorf("%s: got %v, %v, or it is a copy", name, got, err)

@@ -1,6 +1,6 @@
 // Package caffe translates Caffe's nets and solvers to net.yaml. Running a prototxt and
 // converting it share that one translation, so they cannot disagree.
-// It also reads trained weights: see [Weights].
+// It also reads trained weights: see [DecodeWeights].
 package caffe
 
 import (

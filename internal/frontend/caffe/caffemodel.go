@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,47 +13,8 @@ import (
 	"github.com/latte/latte/internal/data/storage"
 )
 
-// Weights is an open .caffemodel. Its arrays stay in the mapped file, and have the names and
-// shapes that the layers of net.yaml give their parameters.
-type Weights struct {
-	mapping *storage.Mapped
-	arrays  map[string]array.Array
-}
-
-// OpenWeights maps the file at path.
-func OpenWeights(path string) (*Weights, error) {
-	mapping, err := storage.MapFile(path)
-	if err != nil {
-		return nil, err
-	}
-	arrays, err := DecodeWeights(mapping.Bytes())
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), mapping.Close())
-	}
-	return &Weights{mapping, arrays}, nil
-}
-
-// Names returns the names of the arrays, sorted.
-func (f *Weights) Names() []string { return slices.Sorted(maps.Keys(f.arrays)) }
-
-// Has reports whether there is an array of that name.
-func (f *Weights) Has(name string) bool { _, has := f.arrays[name]; return has }
-
-// Array returns an array, which may be unaligned and is valid until Close.
-func (f *Weights) Array(name string) (array.Array, error) {
-	if !f.Has(name) {
-		return array.Array{}, fmt.Errorf("the Caffe model has no %q", name)
-	}
-	return f.arrays[name], nil
-}
-
-// Release lets the file's pages leave memory. Its arrays stay valid.
-func (f *Weights) Release() { f.mapping.Release(f.mapping.Bytes()) }
-
-// Close unmaps the file.
-func (f *Weights) Close() error { return f.mapping.Close() }
-
-// DecodeWeights returns the parameters of a NetParameter as LAYER.weight, LAYER.bias and so on. Most share its memory.
+// DecodeWeights returns the parameters of a NetParameter as LAYER.weight, LAYER.bias and so on, in the
+// shapes that the layers of net.yaml give them. Most share its memory, and may be unaligned.
 func DecodeWeights(message []byte) (map[string]array.Array, error) {
 	if bytes.HasPrefix(message, []byte("version https://git-lfs")) {
 		return nil, errors.New("this is a Git LFS pointer, not the weights: run git lfs pull")
@@ -165,15 +125,13 @@ func statistics(blobs []array.Array) (map[string]array.Array, error) {
 
 // meanShape returns the shape of one picture in a mean file, which holds a BlobProto.
 func meanShape(path string) (shape []int, err error) {
-	mapping, err := storage.MapFile(path)
-	if err != nil {
+	mapping, err := storage.ReadMapped(path, func(content []byte) error {
+		d := newModelDecoder()
+		shape = d.blob(content).shape
+		return d.Err()
+	})
+	if err = errors.Join(err, mapping.Close()); err != nil {
 		return nil, err
-	}
-	defer func() { err = errors.Join(err, mapping.Close()) }()
-	d := newModelDecoder()
-	shape = d.blob(mapping.Bytes()).shape
-	if err := d.Err(); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if len(shape) < 3 || slices.Min(shape) < 1 {
 		return nil, fmt.Errorf("%s: its shape %v is not a picture's", path, shape)

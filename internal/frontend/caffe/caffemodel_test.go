@@ -53,12 +53,10 @@ var sample = slices.Concat(
 )
 
 func TestEveryGenerationOfLayersAndBlobs(t *testing.T) {
-	file, err := OpenWeights(testenv.Write(t, t.TempDir(), "w.caffemodel", sample))
+	arrays, err := DecodeWeights(sample)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = file.Close() }()
-	file.Release()
 	for name, want := range map[string]struct {
 		shape  []int
 		values []float64
@@ -75,10 +73,7 @@ func TestEveryGenerationOfLayersAndBlobs(t *testing.T) {
 		"v1conv.weight":      {[]int{1, 1, 1, 2}, []float64{1, 2}},
 		"v0.weight":          {[]int{2, 1}, []float64{1, 2}},
 	} {
-		got, err := file.Array(name)
-		if err != nil {
-			t.Fatalf("%v; it has %q", err, file.Names())
-		}
+		got := arrays[name]
 		if got.Data = bytes.Clone(got.Data); !slices.Equal(got.Shape, want.shape) || !slices.Equal(got.Floats(), want.values) {
 			t.Errorf("%s is %v %v, want %v", name, got.Shape, got.Floats(), want)
 		}
@@ -99,8 +94,8 @@ func TestBadFiles(t *testing.T) {
 		"the limits are 64 and 1024":      modern(strings.Repeat("n", 2000), "", shaped(floatField(1), 1)),
 		"more than 1048576 layers":        bytes.Repeat(messageField(2), maxEntries+1),
 	} {
-		_, err := OpenWeights(testenv.Write(t, t.TempDir(), "w.caffemodel", data))
-		testenv.WantError(t, err, "w.caffemodel", want)
+		_, err := DecodeWeights(data)
+		testenv.WantError(t, err, want)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/storage"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/frontend/onnx"
 	"github.com/latte/latte/internal/judge/testenv"
@@ -46,7 +47,7 @@ func TestWeightsAreNotCopied(t *testing.T) {
 			t.Fatal(err)
 		}
 		weights, err := g.Params[0].Initial(0)
-		m.Release()
+		storage.Release(m.Files()...)
 		if used := allocated() - before; err != nil || used > count || weights.At(count-1) != 3 {
 			t.Errorf("%d bytes allocated, last weight %g, error %v", used, weights.At(count-1), err)
 		}

@@ -12,6 +12,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/latte/latte/internal/data/array"
@@ -39,7 +40,7 @@ func Open(path string) (*Model, error) {
 		return nil, err
 	}
 	m := &Model{path: path, file: file, external: externalFiles{}}
-	if err := m.load(file.Bytes()); err != nil {
+	if err := storage.Guard(func() error { return m.load(file.Bytes()) }, file); err != nil {
 		return nil, errors.Join(m.blame(err), m.Close())
 	}
 	return m, nil
@@ -112,15 +113,9 @@ func (m *Model) Inputs() []frontend.Input {
 	return inputs
 }
 
-// Release lets the file's pages leave the process's memory, as is worth doing once
-// the weights are packed. The model stays usable, and reads them again if need be.
-func (m *Model) Release() {
-	if m.file != nil {
-		m.file.Release(m.content)
-	}
-	for _, file := range m.external {
-		file.Release(file.Bytes())
-	}
+// Files returns the mapped files. Lower, Import and a parameter's Initial read them, and so belong under a [storage.Guard].
+func (m *Model) Files() []*storage.Mapped {
+	return append(slices.Collect(maps.Values(m.external)), m.file)
 }
 
 // Close unmaps the model's files.

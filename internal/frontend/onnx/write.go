@@ -38,17 +38,22 @@ func (m *Model) WriteWeights(path string, weights map[string]array.Array) error 
 			data[t] = t.Raw
 		}
 	}
-	pieces := rewriteModel(m.content, data)
+	var pieces filePieces
+	if err := storage.Guard(func() error { pieces = rewriteModel(m.content, data); return nil }, m.Files()...); err != nil {
+		return err
+	}
 	if pieces.Size() > maxFileSize {
 		return fmt.Errorf("cannot write %s: it would pass ONNX's limit of 2 GiB a file; save the weights as .safetensors", path)
 	}
 	return storage.Replace(path, 0o666, func(w io.Writer) error {
-		for _, piece := range pieces {
-			if _, err := w.Write(piece); err != nil {
-				return err
+		return storage.Guard(func() error {
+			for _, piece := range pieces {
+				if _, err := w.Write(piece); err != nil {
+					return err
+				}
 			}
-		}
-		return nil
+			return nil
+		}, m.Files()...)
 	})
 }
 
