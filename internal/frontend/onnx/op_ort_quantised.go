@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/frontend/ops"
@@ -28,7 +29,7 @@ var ortQuantisedOperators = []operator{
 	{"QLinearLeakyRelu", 1, 2, 5, qLinear(1, activation("LeakyRelu")), inFloats},
 	{"QLinearMul", 1, 2, 8, qLinear(2, binaryOperator(numeric, ir.OpMul)), inFloats},
 	{"QLinearSigmoid", 1, 2, 5, qLinear(1, activation("Sigmoid")), inFloats},
-	{"QLinearSoftmax", 1, 2, 5, qLinear(1, statedSoftmax), inFloats},
+	{"QLinearSoftmax", 1, 2, 5, qLinearSoftmax, inFloats},
 	{"QLinearWhere", 1, 9, 9, qLinearWhere, inFloats},
 	{"QuantizeLinear", 1, 2, 3, quantizeLinear, ""},
 }
@@ -73,9 +74,15 @@ func channelsLast(lower func(*node) *ir.Tensor, otherwise int) func(*node) *ir.T
 	}
 }
 
-// statedSoftmax follows the opset that an attribute names.
-func statedSoftmax(n *node) *ir.Tensor {
-	return n.must(ops.Softmax(n.b, n.in(0), n.softmaxAxesIn(n.intAttr("opset", n.opset), -1)...))
+// qLinearSoftmax follows the opset that an attribute names. Like ONNX Runtime, it takes a whole
+// number of levels for a probability of 1: 254 for the usual scale, the float32 just above 1/255.
+func qLinearSoftmax(n *node) *ir.Tensor {
+	x, scale, origin := n.real(0), n.known(3), n.scalar(4, zero)
+	n.require(scale.Len() == 1, "its input 3 has shape %v, but must be one number", scale.Shape)
+	y := n.must(ops.Softmax(n.b, x, n.on(x).softmaxAxesIn(n.intAttr("opset", n.opset), -1)...))
+	whole := ir.Num(math.Floor(float64(1 / float32(scale.At(0)))))
+	return n.quantize(y.Shape(), n.inputs[0].elem,
+		func(i []ir.Index) *ir.Expr { return y.At(i...).Mul(whole) }, func([]ir.Index) *ir.Expr { return origin })
 }
 
 func qLinearConcat(n *node) *ir.Tensor {

@@ -352,7 +352,7 @@ def quantised() -> None:
         channels_last=1,
     )
     for opset in 11, 13:
-        softmax = [*levels(2, 2, 3), np.float32(1 / 256), np.uint8(0)]
+        softmax = [*levels(8, 2, 3), np.float32(1 / 255), np.uint8(0)]
         case(f"softmax_{opset}", "ms:QLinearSoftmax", softmax, stored=1, axis=1, opset_=opset)
     case("concat", "ms:QLinearConcat", [*result, *levels(2, 2), *levels(2, 3)], axis=1)
     case("where", "ms:QLinearWhere", [f(2, 3) > 0, *levels(2, 3), *levels(3), *result])
