@@ -8,8 +8,6 @@ import (
 	"strings"
 )
 
-// This file pairs each code generator with its device, and opens the pair that a caller names.
-
 // backends lists the back ends in the order in which "auto" tries them. A new one is added here.
 var backends = []struct {
 	name string

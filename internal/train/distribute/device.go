@@ -28,7 +28,7 @@ func (g *Group) ConnectGPUs(card string, stream ncclStream) (*NCCLComm, error) {
 	if err := g.Agree(loadNCCL()); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoNCCL, err)
 	}
-	var id ncclid
+	var id ncclID
 	makeID := func(uintptr) (err error) {
 		id, err = newNCCLID()
 		return err

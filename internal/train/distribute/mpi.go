@@ -11,11 +11,9 @@ import (
 	"unsafe"
 )
 
-// This file calls whichever MPI library is installed, through a shim that the
-// library's own compiler builds at run time. Rank 0 is the root of every operation that has one.
-
 // world is all the ranks of a job. Any goroutine may use it, but every rank
-// must start the collective operations in the same order.
+// must start the collective operations in the same order. Rank 0 is the root of those that have one.
+// It calls whichever MPI library is installed, through a shim that the library's own compiler builds.
 type world struct {
 	Rank, Size int
 

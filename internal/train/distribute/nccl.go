@@ -15,10 +15,8 @@ import (
 	"github.com/latte/latte/ir"
 )
 
-// This file sums and copies arrays in the memory of several GPUs with NVIDIA's library, which it loads when first asked.
-
-// ncclid names a communicator. One rank makes it, and all get it.
-type ncclid struct{ Words [16]uint64 }
+// ncclID names a communicator. One rank makes it, and all get it.
+type ncclID struct{ Words [16]uint64 }
 
 var (
 	getErrorString = &host.Function{Name: "ncclGetErrorString"}
@@ -30,13 +28,11 @@ var (
 	groupEnd       = &host.Function{Name: "ncclGroupEnd"}
 	commDestroy    = &host.Function{Name: "ncclCommDestroy"}
 	// commInitRank takes the ID by value, which needs more than a list of words.
-	commInitRank func(comm *uintptr, size int32, id ncclid, rank int32) int32
+	commInitRank func(comm *uintptr, size int32, id ncclID, rank int32) int32
 )
 
 // loadNCCL loads the library for good: the file that LATTE_NCCL names, or else libnccl.so.2.
-func loadNCCL() error { return loadNCCLOnce() }
-
-var loadNCCLOnce = sync.OnceValue(func() error {
+var loadNCCL = sync.OnceValue(func() error {
 	library, err := host.OpenLibrary(cmp.Or(os.Getenv("LATTE_NCCL"), "libnccl.so.2"))
 	if err != nil {
 		return fmt.Errorf("NCCL is missing (%w): install it, or set LATTE_NCCL to its library", err)
@@ -58,7 +54,7 @@ func ncclError(status uintptr) error {
 }
 
 // newNCCLID makes an ID. The library must be loaded.
-func newNCCLID() (id ncclid, err error) {
+func newNCCLID() (id ncclID, err error) {
 	err = ncclError(getUniqueID.Call(uintptr(unsafe.Pointer(&id))))
 	return id, err
 }
@@ -77,7 +73,7 @@ type NCCLComm struct {
 }
 
 // connectNCCL returns once all ranks have called it, each with a GPU of its own.
-func connectNCCL(stream ncclStream, id ncclid, rank, size int) (*NCCLComm, error) {
+func connectNCCL(stream ncclStream, id ncclID, rank, size int) (*NCCLComm, error) {
 	c := &NCCLComm{ncclStream: stream}
 	if err := stream.Use(func(uintptr) error { return ncclError(uintptr(commInitRank(&c.handle, int32(size), id, int32(rank)))) }); err != nil {
 		return nil, err
@@ -100,16 +96,16 @@ func (c *NCCLComm) Sum(dtype ir.DType, transfers []Transfer) error {
 	const sum = 0
 	return c.group(transfers, func(t Transfer, stream uintptr) uintptr {
 		if t.Root == everyone {
-			return ncclAllReduce.Quick(t.From, t.To, uintptr(t.Count), typeCode(dtype), sum, c.handle, stream)
+			return ncclAllReduce.Quick(t.From, t.To, uintptr(t.Count), ncclType(dtype), sum, c.handle, stream)
 		}
-		return ncclReduce.Quick(t.From, t.To, uintptr(t.Count), typeCode(dtype), sum, uintptr(t.Root), c.handle, stream)
+		return ncclReduce.Quick(t.From, t.To, uintptr(t.Count), ncclType(dtype), sum, uintptr(t.Root), c.handle, stream)
 	})
 }
 
 // Broadcast queues, for each transfer, a copy of its root's floats to every rank.
 func (c *NCCLComm) Broadcast(dtype ir.DType, transfers []Transfer) error {
 	return c.group(transfers, func(t Transfer, stream uintptr) uintptr {
-		return ncclBroadcast.Quick(t.From, t.To, uintptr(t.Count), typeCode(dtype), uintptr(t.Root), c.handle, stream)
+		return ncclBroadcast.Quick(t.From, t.To, uintptr(t.Count), ncclType(dtype), uintptr(t.Root), c.handle, stream)
 	})
 }
 
@@ -129,7 +125,7 @@ func (c *NCCLComm) group(transfers []Transfer, queue func(t Transfer, stream uin
 	})
 }
 
-func typeCode(dtype ir.DType) uintptr {
+func ncclType(dtype ir.DType) uintptr {
 	const float32Code, float64Code = 7, 8
 	if dtype == ir.F64 {
 		return float64Code

@@ -17,11 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This file keeps parameters in a file that processes on one machine map, and update without locks.
-//
-// The file is one page of header, and then the flat parameter array in the machine's byte order.
+// A hogwild file is one page of header, and then the flat parameter array in the machine's byte order.
 // The header has the format's mark and version, a hash of the net, and the count of steps taken.
-
 const (
 	mark    = "latte-params"
 	version = 1
@@ -32,7 +29,7 @@ const (
 	headerBytes = 4096
 )
 
-// HogwildFile is a mapped file of parameters.
+// HogwildFile is a file of parameters that processes on one machine map, and update without locks.
 type HogwildFile struct {
 	// Params is the shared array.
 	Params []byte
@@ -52,7 +49,7 @@ func OpenHogwild(path, net string, params []byte, step int) (*HogwildFile, error
 
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err := create(path, header, params); err != nil {
+		if err := createHogwild(path, header, params); err != nil {
 			return nil, fmt.Errorf("cannot create %s: %w", path, err)
 		}
 		file, err = os.OpenFile(path, os.O_RDWR, 0)
@@ -71,8 +68,8 @@ func OpenHogwild(path, net string, params []byte, step int) (*HogwildFile, error
 	return &HogwildFile{Params: mapping[headerBytes:], mapping: mapping}, nil
 }
 
-// create gives a whole file its name, unless another process is first.
-func create(path string, header, params []byte) error {
+// createHogwild gives a whole file its name, unless another process is first.
+func createHogwild(path string, header, params []byte) error {
 	draft, err := os.CreateTemp(filepath.Dir(path), ".lattec-*")
 	if err != nil {
 		return errors.Unwrap(err)
