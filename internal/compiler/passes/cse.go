@@ -19,15 +19,9 @@ func CSE(p *ir.Program) {
 	}
 	first, replaced, kept := map[signature]*ir.Tensor{}, map[*ir.Tensor]*ir.Tensor{}, setOf(results(p))
 	canonical := map[[2]int]*ir.Var{} // by position and extent
-	redirect := func(e *ir.Expr) *ir.Expr {
-		if t := replaced[e.Tensor()]; t != nil {
-			return t.AtOr(e.Number(), e.Indices()...)
-		}
-		return e
-	}
 	for k, s := range p.Stages {
 		if slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool { return replaced[read.Tensor()] != nil }) {
-			s = s.Rewrite(redirect)
+			s = s.Rewrite(redirecting(replaced))
 		}
 		if p.Stages[k] = s; s.Loop != nil || s.Kind.IsOrdered() || kept[s.Out] {
 			continue

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"math/big"
 	"slices"
 
 	"github.com/latte/latte/internal/ir"
@@ -146,29 +147,39 @@ func (sys *system) solve(d int) bool {
 	return true
 }
 
-// solveOverlap solves an equation with several solutions, as windows that overlap give.
+// solveOverlap solves an equation with several solutions, as windows that overlap give. It solves for the
+// first variable, the forward stage's axis, since then the weights are the same everywhere. That is worth a few more taps.
 func (sys *system) solveOverlap(vars []*ir.Var, scales map[*ir.Var]int, rest ir.Index) {
-	if stride := scales[vars[0]]; len(vars) == 2 && stride > 1 && scales[vars[1]] == 1 {
-		// Only every stride'th tap of the window can fall here.
-		tap := ir.NewVar(vars[1].Name(), (vars[1].Extent()+stride-1)/stride)
-		sys.assign(vars[1], rest.Mod(stride).Add(tap.Index().Times(stride)), tap)
-		sys.assign(vars[0], rest.Div(stride).Sub(tap.Index()))
-		return
-	}
-	// The first is the forward stage's axis. Solving for it keeps the weights
-	// the same everywhere, which is worth a few more taps.
+	const tapsWorthIt = 3
 	vars = keep(sys.unknown, func(v *ir.Var) bool { return slices.Contains(vars, v) })
 	solved := vars[0]
 	for _, v := range vars[1:] {
-		if v.Extent() > 3*solved.Extent() {
+		if v.Extent()*scales[v] > tapsWorthIt*solved.Extent()*scales[solved] {
 			solved = v
 		}
 	}
-	for _, v := range vars {
-		if v != solved {
-			rest = rest.Sub(v.Index().Times(scales[v]))
-		}
+	others := keep(vars, func(v *ir.Var) bool { return v != solved })
+	if len(others) == 1 {
+		sys.solveWindow(solved, others[0], scales[solved], scales[others[0]], rest)
+		return
+	}
+	for _, v := range others {
+		rest = rest.Sub(v.Index().Times(scales[v]))
 	}
 	sys.require(rest.Mod(scales[solved]), 1)
 	sys.assign(solved, rest.Div(scales[solved]))
+}
+
+// solveWindow solves stride*position + dilation*tap = target. Only every stride'th tap can fall on a target:
+//
+//	2*i + 3*k = j    =>    k = j%2 + 2*n,  i = j/2 - j%2 - 3*n
+func (sys *system) solveWindow(position, tap *ir.Var, stride, dilation int, target ir.Index) {
+	common := int(new(big.Int).GCD(nil, nil, big.NewInt(int64(stride)), big.NewInt(int64(dilation))).Int64())
+	sys.require(target.Mod(common), 1)
+	stride, dilation, target = stride/common, dilation/common, target.Div(common)
+	inverse := int(new(big.Int).ModInverse(big.NewInt(int64(dilation)), big.NewInt(int64(stride))).Int64())
+	residue, n := target.Mod(stride), ir.NewVar(tap.Name(), (tap.Extent()+stride-1)/stride)
+	first := residue.Times(inverse).Mod(stride)
+	sys.assign(tap, first.Add(n.Index().Times(stride)), n)
+	sys.assign(position, target.Div(stride).Add(residue.Sub(first.Times(dilation)).Div(stride)).Sub(n.Index().Times(dilation)))
 }

@@ -46,5 +46,28 @@ func TestTheGradientOfAWindowIsAWindow(t *testing.T) {
 	dx := e.Scatter("dx", ir.Sum, []int{8}, []int{6, 3}, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 		return []ir.Index{k[0].Add(k[1])}, dy.At(k[0]).Mul(w.At(k[1]))
 	})
-	e.gives(t, func(p *ir.Program) { passes.Gather(p); passes.Simplify(p) }, dx, "dx[i0<8] = sum(k1<3) (dy[-k1+i0] * w[k1])")
+	e.gives(t, func(p *ir.Program) { passes.Gather(p); passes.Simplify(p) }, dx, "dx[i0<8] = sum(k1<3) (dy[i0-k1] * w[k1])")
+}
+
+func TestAnyWindowsGradientSumsOnlyItsTaps(t *testing.T) {
+	for stride := 1; stride <= 4; stride++ {
+		for dilation := 1; dilation <= 6; dilation++ {
+			e := newExample()
+			dy, w := e.input("dy", 16, 30), e.input("w", 16, 5)
+			dx := e.Scatter("dx", ir.Sum, []int{29*stride + 4*dilation - 1}, []int{16, 30, 5}, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+				return []ir.Index{k[1].Times(stride).Add(k[2].Times(dilation)).Plus(-1)}, dy.At(k[0], k[1]).Mul(w.At(k[0], k[2]))
+			})
+			terms := 0
+			stages := e.after(t, func(p *ir.Program) {
+				passes.Gather(p)
+				passes.Subpixel(p)
+				for _, s := range p.Stages {
+					terms += ir.Volume(s.Vars())
+				}
+			}, dx)
+			if terms > 2*16*30*5 {
+				t.Errorf("stride %d and dilation %d have %d terms:\n%s", stride, dilation, terms, stages)
+			}
+		}
+	}
 }

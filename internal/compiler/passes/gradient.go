@@ -17,7 +17,11 @@ import (
 //	y[i] = sum(k) x[i+k] * w[k]    =>    d(x) = scatter sum(i, k) to [i+k] d(y)[i] * w[k]
 //	                                     d(w) = scatter sum(i, k) to [k] d(y)[i] * x[i+k]
 func Differentiate(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor, wrt []*ir.Tensor) (map[*ir.Tensor]*ir.Tensor, error) {
+	// These forms have much cheaper gradients than those that they replace.
 	sinkReLU(p, wrt)
+	Piecewise(p)
+	Scatter(p)
+	Separate(p)
 	forward := slices.Clone(p.Stages)
 	d := &differentiator{
 		b: ir.NewBuilder(p, float), rules: p.Gradients,
@@ -217,6 +221,13 @@ func (d *differentiator) bodyAdjoint(s *ir.Stage) (adjoint, error) {
 		return adjoint{winner.Equal(position), grad.At(here...)}, nil
 	case s.Kind == ir.Scatter && s.Reducer == ir.Sum:
 		return adjoint{ir.Inside(s.Target, s.Out.Shape()), grad.At(s.Target...)}, nil
+	case s.Kind == ir.Scatter && s.Reducer != ir.Product && s.Loop == nil: // the first of the extreme values wins, or the first NaN
+		position, last := ir.Value(ir.Flatten(ir.Indices(s.Over), ir.Extents(s.Over))), ir.Value(ir.Fixed(ir.Volume(s.Over)))
+		extreme := s.Body.Equal(s.Out.At(s.Target...)).Or(s.Body.Equal(s.Body).Not())
+		winner := d.b.Add(s.Out.Name()+".winner", s.Out.Shape(), ir.Stage{
+			Kind: ir.Scatter, Reducer: ir.Min, Over: s.Over, Target: s.Target, Body: ir.Select(extreme, position, last),
+		})
+		return adjoint{winner.AtOr(-1, s.Target...).Equal(position), grad.At(s.Target...)}, nil
 	case s.Kind == ir.Scan && s.Reducer == ir.Sum && s.Loop == nil:
 		here[s.Along] = ir.Fixed(s.Out.Dim(s.Along) - 1).Sub(here[s.Along])
 		suffix := d.b.Add(grad.Name()+".suffix", s.Out.Shape(), ir.Stage{Kind: ir.Scan, Axes: s.Axes, Along: s.Along, Body: grad.At(here...)})

@@ -9,6 +9,10 @@ import (
 const (
 	// expansion is how many times larger than its inputs a tensor must be to be recomputed rather than stored.
 	expansion = 4
+	// vastExpansion is that of a tensor, such as all the terms of a product, that may not fit in memory at all.
+	vastExpansion = 64
+	// In simple operations: a transcendental function, and a trip to memory and back.
+	functionCost, memoryCost = 20, 24
 	// maxInlinedNodes bounds the growth of expressions, and so the time that compilers take.
 	maxInlinedNodes = 200
 )
@@ -80,13 +84,30 @@ func (in *inliner) pays(s *ir.Stage) bool {
 	switch size := s.Out.Len(); {
 	case nodes > maxInlinedNodes || most > 2*size || choosesByIndex(s.Body):
 		return false
-	case size >= expansion*inputs:
+	case size >= expansion*inputs && recomputes(s.Body, float64(evaluations)/float64(size), size >= vastExpansion*inputs):
 		return true
 	case len(uses) != 1 || evaluations > size || in.constant(s.Out) && !in.constant(uses[0].stage.Out):
 		return false
 	}
 	reader := uses[0].stage
 	return !in.epilogues[s.Out] || reader.Kind == ir.Map && readsAt(uses[0].read, reader.Axes)
+}
+
+// recomputes reports whether evaluating a body so many times costs less than storing it and loading it as often.
+// That bounds the cost of any body that is repeated, so a stack of layers that each read the last twice does not double it each time.
+func recomputes(body *ir.Expr, times float64, vast bool) bool {
+	cost := 0.0
+	body.Walk(func(e *ir.Expr) {
+		if op := e.Op(); op.IsTranscendental() || op == ir.OpPow || op == ir.OpRandom {
+			cost += functionCost
+		} else if op != ir.OpConst {
+			cost++
+		}
+	})
+	if vast {
+		cost /= 2
+	}
+	return cost*(times-1) <= memoryCost*(times+1)
 }
 
 // choosesByIndex reports whether e is cheap only when its own axes are unrolled.

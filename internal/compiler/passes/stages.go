@@ -111,3 +111,15 @@ func Constants(p *ir.Program, fixed Fixed) func(*ir.Tensor) bool {
 	}
 	return constant
 }
+
+func isRead(e *ir.Expr) bool { return e.Op() == ir.OpRead }
+
+// redirecting returns the rule that has reads of some tensors read others.
+func redirecting(others map[*ir.Tensor]*ir.Tensor) func(*ir.Expr) *ir.Expr {
+	return func(e *ir.Expr) *ir.Expr {
+		if t := others[e.Tensor()]; t != nil {
+			return t.AtOr(e.Number(), e.Indices()...)
+		}
+		return e
+	}
+}

@@ -9,7 +9,7 @@ import (
 
 const (
 	maxPeriod        = 4
-	maxResidues      = 16
+	maxResidues      = 27
 	minSubpixelTerms = 16 // terms of a sum; shorter ones are unrolled by the back end instead
 )
 
@@ -51,23 +51,40 @@ func Subpixel(p *ir.Program) {
 	})
 }
 
-// periodsOf returns, for each axis, the small modulus that the stage takes it by, and their product.
+// periodsOf returns, for each axis, the small period of the remainders that the stage takes of it, and their product.
 func periodsOf(s *ir.Stage) (periods []int, count int) {
 	periods, count = slices.Repeat([]int{1}, len(s.Axes)), 1
 	s.Body.Walk(func(e *ir.Expr) {
 		for _, i := range e.Indices() {
 			for _, term := range i.Terms() {
-				dividend, modulus := term.Atom.Division()
-				if term.Atom.Kind() != ir.AtomMod || len(dividend.Terms()) != 1 || modulus > maxPeriod {
+				vars := term.Atom.Index().Vars()
+				if term.Atom.Kind() != ir.AtomMod || len(vars) != 1 {
 					continue
 				}
-				if d := slices.Index(s.Axes, dividend.Terms()[0].Atom.Var()); d >= 0 && periods[d] == 1 {
-					periods[d], count = modulus, count*modulus
+				if d, period := slices.Index(s.Axes, vars[0]), periodOf(term.Atom); d >= 0 && period <= maxPeriod && period%periods[d] == 0 {
+					periods[d], count = period, count/periods[d]*period
 				}
 			}
 		}
 	})
 	return periods, count
+}
+
+// periodOf returns how far a variable must move for an atom of it to repeat its pattern: 6 for (i/2)%3.
+func periodOf(a *ir.Atom) int {
+	dividend, divisor := a.Division()
+	if divisor == 0 {
+		return 1
+	}
+	period := divisor
+	for _, term := range dividend.Terms() {
+		if inner := periodOf(term.Atom); term.Atom.Kind() == ir.AtomMod {
+			period = max(period, inner)
+		} else {
+			period = max(period, inner*divisor)
+		}
+	}
+	return period
 }
 
 // tighten shortens the variables of a sum whose guard cuts off their last values.
