@@ -92,7 +92,7 @@ extern "C" __global__ __launch_bounds__(128, 2) void wgmma(float *out, const flo
             copy_quad(shared_address(scratch) + (swizzle(j2, j3 * 16) + (j1 * 128 + j24 * 12288 + 10240)), p15 + 4608, 1);
         }
         commit_copies();
-        // With a stage to spare, this slab's products may go on into the next round.
+        // With a slot to spare, this slab's products may go on into the next round.
         asm volatile("wgmma.wait_group.sync.aligned %0;" : : "n"(8 - 6 - 1) : "memory");
     }
     asm volatile("wgmma.wait_group.sync.aligned 0;" : : : "memory");

@@ -65,7 +65,7 @@ extern "C" __global__ __launch_bounds__(128, 4) __cluster_dims__(4) void wgmma(f
             copy_quad(shared_address(scratch) + (swizzle(j2, j3 * 16) + (j1 * 128 + next * 12288 + 10240)), p6 + 8192, 1);
         }
         commit_copies();
-        // With a stage to spare, this slab's products may go on into the next round.
+        // With a slot to spare, this slab's products may go on into the next round.
         asm volatile("wgmma.wait_group.sync.aligned %0;" : : "n"(5 - 4 - 1) : "memory");
     }
     asm volatile("wgmma.wait_group.sync.aligned 0;" : : : "memory");

@@ -1,4 +1,4 @@
-// One tile of a sum of products on tensor cores. The operands stream through a ring of stages
+// One tile of a sum of products on tensor cores. The operands stream through a ring of slots
 // in shared memory, whose copies run ahead. The sums end up there too, in rows.
 void product(void) {
     const int lane = thread % 32, warp = thread / 32;
@@ -21,7 +21,7 @@ void product(void) {
     }
 #pragma unroll 1
     for (long slab = 0; slab < $slabs; slab++) {
-        const char *left = scratch + slab % $stages * $stage_bytes, *right = left + $left_bytes;
+        const char *left = scratch + slab % $slots * $slot_bytes, *right = left + $left_bytes;
         asm volatile("cp.async.wait_group %0;" : : "n"($ahead - 1) : "memory");
         if ($warp_groups) {
             asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
@@ -36,8 +36,8 @@ void product(void) {
         }
         commit_copies();
         if ($warp_groups) {
-            // With a stage to spare, this slab's products may go on into the next round.
-            asm volatile("wgmma.wait_group.sync.aligned %0;" : : "n"($stages - $ahead - 1) : "memory");
+            // With a slot to spare, this slab's products may go on into the next round.
+            asm volatile("wgmma.wait_group.sync.aligned %0;" : : "n"($slots - $ahead - 1) : "memory");
         } else {
             $multiply;
         }

@@ -5,6 +5,10 @@
 // cores. Every other kernel is a nest, whose points are spread over threads.
 // Nests that need only their own row of one another's results form a chain,
 // which is one launch. All sums have a fixed order.
+//
+// A group is CUDA's block and OpenCL's work group, and a task its number. A quad is four
+// neighbouring elements, which one access moves. A slab is the part of a tile's operands that
+// goes with a few terms, and a slot the shared memory that holds one.
 package gpu
 
 import (
@@ -33,9 +37,6 @@ const (
 	ampere = 80
 	hopper = 90
 )
-
-// warp is how many threads run in step. On other devices than CUDA's it is only a good size.
-const warp = 32
 
 // Backend returns the code generator for a device and its language.
 func Backend(device host.GPU, dialect Dialect, precision Precision) compiler.Backend {
@@ -72,7 +73,7 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 	return []compiler.Pass{
 		{Name: "tile and lay out", Run: func() { u.Rebuild(g.tileAndLayOut) }},
 		{Name: "copy strided", Run: u.EachUnscheduled(g.copyStrided)},
-		{Name: "pack", Run: kernel.Each(u, func(s tiledSchedule) []*kernel.Kernel { return append(s.prepare(g), s.tiled().kernel) })},
+		{Name: "pack", Run: kernel.Each(u, g.pack)},
 		{Name: "drop twinned", Run: g.dropTwinned},
 		{Name: "split depth", Run: kernel.Each(u, g.splitDepth)},
 		{Name: "chain", Run: g.formChains},

@@ -37,6 +37,8 @@ type linkage string
 func (l linkage) String() string { return string(l) }
 
 // formChains moves each nest up to the last kernel that it must follow, if it can join that one's chain.
+//
+//	top = ...; other = ...; y = exp(x - top)    =>    {top = ...; y = exp(x - top)}; other = ...
 func (g *generation) formChains() {
 	var chains []*chain
 	var footprints []footprint
@@ -160,7 +162,7 @@ func (g *generation) formTeams(c *chain, threads int) (cycles float64) {
 		}
 		cycles += n.cycles
 	}
-	return cycles * max(1, float64(c.block.Extent())/float64(g.device.Multiprocessors*min(residentThreads/threads, 32)))
+	return cycles * max(1, float64(c.block.Extent())/float64(g.device.Multiprocessors*min(residentThreads/threads, residentGroups)))
 }
 
 func (c *chain) form() string { return "chain" }

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/compiler/kernel"
@@ -41,6 +42,9 @@ func (g *generation) tile(k *kernel.Kernel, m *matrix) *kernel.Kernel {
 
 // splitDepth leaves the stores to a second launch where tiles are too few to fill the device, and
 // share out the depth, or where their results lie in another order; see kernel.Unit.SplitReduction.
+//
+//	w[i<64, j<64] -= rate * sum(k<8192) a[k, i] * b[k, j]    =>    parts[p<128, i, j] = sum(k<64) ..., in 128 tiles
+//	                                                               w[i, j] -= rate * sum(p<128) parts[p, i, j], a nest
 func (g *generation) splitDepth(s tiledSchedule) []*kernel.Kernel {
 	t := s.tiled()
 	if t.parts == 1 && !g.scattersResults(t.matrix) {
@@ -62,8 +66,8 @@ func (g *generation) scattersResults(m *matrix) bool {
 
 // untiled estimates k as a nest, in which every term loads its own operands.
 func (g *generation) untiled(k *kernel.Kernel) untiled {
-	const termsPerCycle = 6
-	return untiled(3*memoryLatency + (float64(ir.Volume(k.Vars()))/termsPerCycle+float64(k.Traffic())/busyBytes/2)/float64(g.device.Multiprocessors))
+	const termsPerCycle = 6 // far below the lanes, since loads bound it
+	return untiled(groupLatency + (float64(ir.Volume(k.Vars()))/termsPerCycle+float64(k.Traffic())/cachedBytes)/float64(g.device.Multiprocessors))
 }
 
 // partCounts returns the numbers of parts that are worth trying for a tiling, so that it fills the device once or twice.
@@ -86,24 +90,34 @@ type groupCost struct {
 	busy, alone float64
 }
 
+// The tilings' cost model, fitted to the times of many tilings of products and convolutions on an H100.
+const (
+	// clusteredShare is the share of the multiprocessors that clusters of more than two can use. Each needs neighbours, and some are left over.
+	clusteredShare = 10.0 / 11
+	// waitsExposed is the share of a group's waits that the groups beside it do not fill, since they tend to wait at the same time.
+	waitsExposed = 0.75
+	// tilingExposed is the share of the shorter of arithmetic and memory traffic that the longer does not hide: a tile's stores follow all its sums.
+	tilingExposed = 0.37
+)
+
 // cyclesOf estimates a tiling from its busiest multiprocessor, and from what it must move through memory.
 func (g *generation) cyclesOf(t *tiling, c groupCost) float64 {
 	processors := g.device.Multiprocessors
-	if t.cluster > 2 { // a cluster needs neighbouring multiprocessors, and some are left over
-		processors = max(1, processors*10/11)
+	if t.cluster > 2 {
+		processors = max(1, int(math.Round(float64(processors)*clusteredShare)))
 	}
 	each := kernel.CeilDiv(t.tasks(), processors)
 	wave := func(groups int) float64 {
 		shared := float64(groups) * c.busy
-		return max(shared, c.alone) + 0.75*(min(shared, c.alone)-c.busy)
+		return max(shared, c.alone) + waitsExposed*(min(shared, c.alone)-c.busy)
 	}
 	cycles := float64(each/c.resident) * wave(c.resident)
 	if each%c.resident > 0 {
 		cycles += wave(each % c.resident)
 	}
 	memory := t.traffic / (float64(g.device.Multiprocessors) * busyBytes)
-	if cycles = max(cycles, memory) + 0.37*min(cycles, memory); t.parts > 1 {
-		cycles += combineCycles(float64(t.parts*ir.Volume(t.kernel.Axes)*4), processors)
+	if cycles = overlap(tilingExposed, cycles, memory); t.parts > 1 {
+		cycles += passCycles(float64(t.parts*ir.Volume(t.kernel.Axes)*wordBytes), processors)
 	}
 	return cycles
 }

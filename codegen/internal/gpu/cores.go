@@ -18,29 +18,36 @@ const (
 	epilogueQuads = 4
 )
 
-// coreTiles is the schedule of a sum of products on tensor cores.
+// coreTiles is the schedule of a sum of products on tensor cores. Its slabs are copied, without
+// passing through registers, into a ring of slots in shared memory. With three slots:
+//
+//	y[i, j] = relu(sum(k) x[i, k] * w[j, k])    =>    for each tile, a group:
+//	                                                    start to copy slabs 0 and 1
+//	                                                    for each slab s:
+//	                                                      wait for s; start to copy s+2 over s-1; sums += its products
+//	                                                    put the sums in shared memory; y = relu(sums), in quads
 type coreTiles struct {
 	tiling
 	feeds [2]feed
 	// warpGroups picks wgmma over mma.sync, and narrow bf16 over TF32.
 	warpGroups, narrow bool
 	warpSize           [2]int
-	stages, resident   int
+	slots, resident    int
 }
 
 func (c *coreTiles) threads() int {
 	return c.size[0] * c.size[1] / (c.warpSize[0] * c.warpSize[1]) * warp
 }
 
-// ahead returns how many slabs are being copied. wgmma runs best with a stage to spare.
+// ahead returns how many slabs are being copied. wgmma runs best with a slot to spare.
 func (c *coreTiles) ahead() int {
-	if c.warpGroups && c.stages > 3 && c.stages <= c.slabs() {
-		return c.stages - 2
+	if c.warpGroups && c.slots > 3 && c.slots <= c.slabs() {
+		return c.slots - 2
 	}
-	return c.stages - 1
+	return c.slots - 1
 }
 
-// pitch returns the elements from term to term of a stage that has padded rows, or else 0.
+// pitch returns the elements from term to term of a slot that has padded rows, or else 0.
 func (c *coreTiles) pitch(side int) int {
 	if c.feeds[side].across && !c.warpGroups {
 		return c.size[side] + rowPadding
@@ -50,10 +57,10 @@ func (c *coreTiles) pitch(side int) int {
 
 func (c *coreTiles) sideBytes(side int) int { return max(c.size[side], c.pitch(side)) * lineBytes }
 
-func (c *coreTiles) stageBytes() int { return c.sideBytes(0) + c.sideBytes(1) }
+func (c *coreTiles) slotBytes() int { return c.sideBytes(0) + c.sideBytes(1) }
 
 func (c *coreTiles) sharedBytes() int {
-	return max(min(c.stages, c.slabs())*c.stageBytes(), c.size[0]*(c.size[1]+rowPadding)*4)
+	return max(min(c.slots, c.slabs())*c.slotBytes(), c.size[0]*(c.size[1]+rowPadding)*4)
 }
 
 func (c *coreTiles) form() string {
@@ -63,8 +70,9 @@ func (c *coreTiles) form() string {
 	return "mma"
 }
 
+// String says "stages" for the slots, since stored tuning records name their options so.
 func (c *coreTiles) String() string {
-	text := fmt.Sprintf("%s tiles of %dx%dx%d, %d threads, %d stages", c.form(), c.size[0], c.size[1], c.slab, c.threads(), c.stages)
+	text := fmt.Sprintf("%s tiles of %dx%dx%d, %d threads, %d stages", c.form(), c.size[0], c.size[1], c.slab, c.threads(), c.slots)
 	if c.cluster > 1 {
 		text += fmt.Sprintf(", clusters of %d", c.cluster)
 	}
@@ -116,7 +124,7 @@ func (c *coreTiles) emit(w *writer, task ir.Index) {
 	}
 	for name, value := range map[string]int{
 		"warp_rows": c.warpSize[0], "warp_columns": c.warpSize[1], "warps_across": c.size[1] / c.warpSize[1],
-		"slabs": c.slabs(), "stages": c.stages, "ahead": c.ahead(), "stage_bytes": c.stageBytes(), "left_bytes": c.sideBytes(0),
+		"slabs": c.slabs(), "slots": c.slots, "ahead": c.ahead(), "slot_bytes": c.slotBytes(), "left_bytes": c.sideBytes(0),
 		"left_pitch": c.pitch(0), "right_pitch": c.pitch(1), "pitch": c.size[1] + rowPadding,
 	} {
 		holes[name] = emit.Number(value)
@@ -143,30 +151,30 @@ func (c *coreTiles) copySlab(w *writer, sides []int, of tile, share, slab ir.Ind
 		if c.feeds[n].copy == ofOperand {
 			depthLimit = roundUp(depthLimit, depthAlignment)
 		}
-		stage := slab.Mod(c.stages).Times(c.stageBytes()).Plus(n * c.sideBytes(0))
+		slot := slab.Mod(c.slots).Times(c.slotBytes()).Plus(n * c.sideBytes(0))
 		for _, start := range c.pieces(w, c.threads(), c.size[n], width, c.feeds[n].across) {
 			line, depth := of.first[n].Add(start[0]), share.Times(c.slabs()).Add(slab).Times(c.slab).Add(start[1])
 			from := kernel.Store{Tensor: s.operands[0].Tensor(), At: s.operands[0].Indices(), Value: always}.
 				Substitute(emit.Point{c.group: of.group, s.line: line, c.depth: depth}).Access()
 			inside := ir.InRange(line, s.line.Extent()).And(from.Inside()).And(ir.InRange(depth, depthLimit))
-			to := cast.Binary("+", cast.Call("shared_address", cast.Name("scratch")), c.offset(w, n, stage, start[0], start[1]))
+			to := cast.Binary("+", cast.Call("shared_address", cast.Name("scratch")), c.offset(w, n, slot, start[0], start[1]))
 			w.Statement(cast.Do(cast.Call(function, to, w.Pointer(from), w.Value(inside).Expr)))
 		}
 	}
 }
 
-// offset returns the byte in shared memory of an element of a side's stage. templates/gpu/cores.c describes the layouts.
-func (c *coreTiles) offset(w *writer, side int, stage, line, term ir.Index) cast.Expr {
+// offset returns the byte in shared memory of an element of a side's slot. templates/gpu/cores.c describes the layouts.
+func (c *coreTiles) offset(w *writer, side int, slot, line, term ir.Index) cast.Expr {
 	elementBytes := lineBytes / c.slab
 	if pitch := c.pitch(side); pitch > 0 {
-		return w.Index(stage.Add(term.Times(pitch).Add(line).Times(elementBytes))).Expr
+		return w.Index(slot.Add(term.Times(pitch).Add(line).Times(elementBytes))).Expr
 	}
 	row, element := line, term
 	if c.feeds[side].across {
 		row, element = line.Div(c.slab).Times(c.slab).Add(term), line.Mod(c.slab)
 	}
 	within := cast.Call("swizzle", w.Index(row.Mod(8)).Expr, w.Index(element.Times(elementBytes)).Expr)
-	return cast.Binary("+", within, w.Index(stage.Add(row.Times(lineBytes))).Expr)
+	return cast.Binary("+", within, w.Index(slot.Add(row.Times(lineBytes))).Expr)
 }
 
 // epilogue takes the sums from shared memory through the kernel's stores.

@@ -18,7 +18,7 @@ var (
 )
 
 const (
-	maxStages   = 8
+	maxSlots    = 8
 	maxCluster  = 8
 	maxResident = 4
 	// reservedBytes is the shared memory that the driver keeps for each group.
@@ -49,7 +49,7 @@ func (g *generation) coreOptions(m *matrix) (options []option) {
 	return options
 }
 
-// hasWholeSquares reports whether the stages that wgmma must transpose are made of the squares that it takes.
+// hasWholeSquares reports whether the slots that wgmma must transpose are made of the squares that it takes.
 func (c *coreTiles) hasWholeSquares() bool {
 	for n, f := range c.feeds {
 		if c.warpGroups && f.across && c.size[n]%c.slab != 0 {
@@ -88,10 +88,10 @@ func (g *generation) splitOptions(c coreTiles) (options []option) {
 				parts = g.partCounts(c.tiling, c.resident)
 			}
 			for _, c.parts = range parts {
-				if fits := c.fit(g.device.SharedBytes); fits && !known[[3]int{c.cluster, c.parts, c.stages}] {
+				if fits := c.fit(g.device.SharedBytes); fits && !known[[3]int{c.cluster, c.parts, c.slots}] {
 					option := c
 					option.cycles = g.cyclesOf(&option.tiling, option.cost()) + g.copyCycles(&option)
-					options, known[[3]int{c.cluster, c.parts, c.stages}] = append(options, &option), true
+					options, known[[3]int{c.cluster, c.parts, c.slots}] = append(options, &option), true
 				}
 			}
 		}
@@ -99,68 +99,85 @@ func (g *generation) splitOptions(c coreTiles) (options []option) {
 	return options
 }
 
-// fit gives c as many stages as its resident groups have room for. It reports
+// fit gives c as many slots as its resident groups have room for. It reports
 // whether they are enough to hide the copies, and most groups of a cluster have work.
 func (c *coreTiles) fit(sharedBytes int) bool {
 	room := (sharedBytes+reservedBytes)/c.resident - reservedBytes
-	if c.stages = min(maxStages, room/c.stageBytes()); c.stages >= c.slabs() {
-		c.stages = min(maxStages, c.slabs()+1) // a stage beyond the last slab takes no room
+	if c.slots = min(maxSlots, room/c.slotBytes()); c.slots >= c.slabs() {
+		c.slots = min(maxSlots, c.slabs()+1) // a slot beyond the last slab takes no room
 	}
 	idle := c.cluster*c.parts - kernel.CeilDiv(c.depth.Extent(), c.slabs()*c.slab)
-	return c.stages >= min(3, c.slabs()+1) && c.sharedBytes() <= room && idle <= c.cluster/4
+	return c.slots >= min(3, c.slabs()+1) && c.sharedBytes() <= room && idle <= c.cluster/4
 }
+
+// The registers of a thread beside its sums and fragments: for its loop, and for the address and guard of each copy of a quad, or of its four words.
+const loopRegisters, quadCopyRegisters, wordCopyRegisters = 40, 2, 8
 
 // registers estimates how many a thread needs.
 func (c *coreTiles) registers() int {
-	registers := c.warpSize[0]*c.warpSize[1]/warp + 40
+	registers := c.warpSize[0]*c.warpSize[1]/warp + loopRegisters
 	if !c.warpGroups {
 		registers += (c.warpSize[0] + c.warpSize[1]) / 2
 	}
 	for n, f := range c.feeds {
 		if copies := c.size[n] * lineBytes / quadBytes / c.threads(); f.quads {
-			registers += 2 * copies
+			registers += quadCopyRegisters * copies
 		} else {
-			registers += 8 * copies
+			registers += wordCopyRegisters * copies
 		}
 	}
-	return min(registers, 255)
+	return min(registers, maxRegisters)
 }
 
-// cost estimates one group. Its figures are fitted to times of many tilings on an H100.
+// The tensor cores' cost model, in cycles. It is fitted to the times of many tilings on an H100.
+const (
+	// What a group can store, read of a neighbour's shared memory, and copy from the L2 cache.
+	storedBytesPerCycle, peerBytesPerCycle, copiedBytesPerCycle = 69, 28, 60
+	// The results to which a slab is added in a cycle.
+	resultsPerCycleByWarps, resultsPerCycleByWarpGroups = 16, 32
+	// wordPenalty is how much slower a slab is copied in words than in quads.
+	wordPenalty = 2.7
+	// cyclesPerQuad is a thread's wait for each quad of its epilogue.
+	cyclesPerQuad = 24
+	// clusterCycles is the wait for a cluster's multiprocessors to be free together, and for its two barriers.
+	clusterCycles = 2170
+	// barrierCycles is the barrier between slabs, and copyLatency the time from the start of a slab's copy to its end.
+	barrierCycles, copyLatency = 36, 1100
+	// A group that is alone leaves the cores idle for a share of each slab: mma.sync while it
+	// loads fragments, and wgmma while it waits for its products, unless it has a slot to spare.
+	idleByWarps, idleByWarpGroups = 0.27, 0.09
+)
+
+// cost estimates one group.
 func (c *coreTiles) cost() groupCost {
-	const (
-		storedBytesPerCycle, peerBytesPerCycle = 69, 28
-		cyclesPerQuad, clusterCycles           = 24, 2170
-		barrierCycles, copyLatency             = 36, 1100
-	)
-	tileBytes, stall := float64(c.size[0]*c.size[1]*4), 1.27
-	if c.warpGroups {
-		stall = 1.09 - 0.09*float64(c.stages-c.ahead()-1)
+	tileBytes, idle := float64(c.size[0]*c.size[1]*wordBytes), idleByWarps
+	if spare := c.slots - c.ahead() - 1; c.warpGroups {
+		idle = idleByWarpGroups * float64(1-spare)
 	}
 	moved := tileBytes * float64(c.epilogueAccesses) / float64(c.cluster)
-	epilogue, start := moved/storedBytesPerCycle, 3*memoryLatency+cyclesPerQuad*moved/quadBytes/float64(c.threads())
+	epilogue, start := moved/storedBytesPerCycle, groupLatency+cyclesPerQuad*moved/quadBytes/float64(c.threads())
 	if c.cluster > 1 {
 		epilogue, start = epilogue+tileBytes/peerBytesPerCycle, start+clusterCycles
 	}
 	slabs, slab := float64(c.slabs()), c.slabCycles()
 	return groupCost{
 		resident: c.resident, busy: slabs*slab + epilogue + barrierCycles,
-		alone: slabs*max(slab*stall+barrierCycles, copyLatency/float64(c.ahead())) + epilogue + start,
+		alone: slabs*max(slab*(1+idle)+barrierCycles, copyLatency/float64(c.ahead())) + epilogue + start,
 	}
 }
 
 // slabCycles estimates one slab from the slowest of the tensor cores, shared memory and the L2 cache.
 func (c *coreTiles) slabCycles() float64 {
-	const cacheBytesPerCycle, wordPenalty = 60, 2.7
+	const warpGroupRows = 64
 	area, lines := float64(c.size[0]*c.size[1]), float64(c.size[0]+c.size[1])
 	// Shared memory moves one line in a cycle.
-	products, linesRead := area/16, float64(c.threads()/warp*(c.warpSize[0]+c.warpSize[1]))
+	products, linesRead := area/resultsPerCycleByWarps, float64(c.threads()/warp*(c.warpSize[0]+c.warpSize[1]))
 	if c.warpGroups {
-		products, linesRead = area/32, float64(c.size[0]/64*(64+c.size[1]))
+		products, linesRead = area/resultsPerCycleByWarpGroups, float64(c.size[0]/warpGroupRows*(warpGroupRows+c.size[1]))
 	}
 	fetch := 0.0
 	for n, f := range c.feeds {
-		cycles := float64(min(c.size[n], c.sides[n].line.Extent())) * lineBytes / cacheBytesPerCycle
+		cycles := float64(min(c.size[n], c.sides[n].line.Extent())) * lineBytes / copiedBytesPerCycle
 		if !f.quads {
 			cycles *= wordPenalty
 		}
@@ -176,9 +193,9 @@ func (g *generation) copyCycles(c *coreTiles) (cycles float64) {
 		switch t := s.operands[0].Tensor(); {
 		case c.feeds[n].copy == inPlace || g.unit.IsConstantRead(c.kernel, s.operands[0]):
 		case c.feeds[n].copy == ofOperand:
-			cycles += combineCycles(float64(2*4*elements), g.device.Multiprocessors)
+			cycles += passCycles(float64(2*wordBytes*elements), g.device.Multiprocessors)
 		case g.writers[t] == nil && g.twins[t] == nil:
-			cycles += combineCycles(float64(2*4*t.Len()), g.device.Multiprocessors)
+			cycles += passCycles(float64(2*wordBytes*t.Len()), g.device.Multiprocessors)
 		}
 	}
 	return cycles

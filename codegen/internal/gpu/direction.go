@@ -10,6 +10,9 @@ type backwards struct{ schedule }
 
 // alternate has a launch start at the end of a large tensor at which the last
 // launch to go through it stopped, since that end is still in the cache.
+//
+//	y[i] = ..., tasks 0 to 999         y[i] = ..., tasks 0 to 999
+//	z[i] = f(y[i]), 0 to 999     =>    z[i] = f(y[i]), 999 to 0
 func (g *generation) alternate() {
 	wentForwards, when := map[*ir.Tensor]bool{}, map[*ir.Tensor]int{}
 	for n, k := range g.unit.Kernels {

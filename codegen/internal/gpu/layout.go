@@ -74,7 +74,7 @@ func (g *generation) isWorthCopying(k *kernel.Kernel, a kernel.Access) bool {
 	return g.unit.IsConstantRead(k, a.Tensor.At(a.At...)) || terms >= max(manyTerms, copyReuse*ir.Volume(used)) && slices.ContainsFunc(k.Over, a.Uses)
 }
 
-// copyStrided gives k copies of the operands that lie in another order than its threads.
+// copyStrided gives k copies of the operands that lie in another order than its threads; see kernel.Unit.CopyStrided.
 func (g *generation) copyStrided(k *kernel.Kernel) []*kernel.Kernel {
 	pays := func(a kernel.Access) bool { return g.isWorthCopying(k, a) }
 	return append(g.unit.CopyStrided(k, kernel.ByStride(k.Vars(), g.leading(k)), pays), k)

@@ -9,7 +9,11 @@ import (
 )
 
 // nest is the schedule of any kernel that is not tiled. Each value of the spread
-// axes has a team of threads, who share out the terms of its reductions.
+// axes has a team of threads, who share out the terms of its reductions. With teams of 32:
+//
+//	y[i] = sum(k<1024) x[i, k]    =>    for each i, a team; for each member m<32:
+//	                                      for round<8: sum += the quad at x[i, 128*round + 4*m]
+//	                                      combine the members' sums in a tree; member 0 stores y[i]
 type nest struct {
 	kernel *kernel.Kernel
 	// spread and unrolled are the kernel's axes, and looped and inner its terms.

@@ -18,17 +18,8 @@ const (
 	minQuadPoints = 4096
 )
 
-// The cost models' figures, in cycles of a multiprocessor. They were measured on an H100.
-const (
-	launchCycles  = 1400.0
-	memoryLatency = 550.0
-	// busyBytes is what a multiprocessor gets in a cycle while all read from memory, and aloneBytes the most that it can take.
-	busyBytes, aloneBytes = 14.0, 50.0
-	residentThreads       = 1536
-	sectorBytes           = 32
-)
-
 // scheduleNest returns the kernels that do the work of k, each with its schedule recorded.
+// A long reduction with few results takes two; see kernel.Unit.SplitReduction.
 func (g *generation) scheduleNest(k *kernel.Kernel, maySplit bool) []*kernel.Kernel {
 	original := k.Clone()
 	n := g.shapeNest(k, 1)
@@ -155,7 +146,7 @@ func (g *generation) splitQuads(k *kernel.Kernel, outer, inner []*ir.Var) (_, _ 
 		return outer, inner
 	}
 	last := outer[len(outer)-1]
-	isQuad := func(a kernel.Access) bool { return a.Tensor.DType().Size() == 4 && g.isRun(a, last, emit.Quad) }
+	isQuad := func(a kernel.Access) bool { return a.Tensor.DType().Size() == wordBytes && g.isRun(a, last, emit.Quad) }
 	if !slices.ContainsFunc(k.Accesses(), isQuad) {
 		return outer, inner
 	}
@@ -172,7 +163,7 @@ func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit 
 	maySplit = maySplit && !n.kernel.IsOrdered()
 	for _, threads := range sizes {
 		for _, size := range powersOfTwo(1, threads) {
-			if size > 1 && (size >= 2*terms || n.resultBytes()*threads > min(g.device.SharedBytes, 48<<10)) {
+			if size > 1 && (size >= 2*terms || n.resultBytes()*threads > min(g.device.SharedBytes, portableSharedBytes)) {
 				break
 			}
 			for _, wanted := range powersOfTwo(1, max(1, min(terms/size/2, 8*processors))) {
@@ -194,7 +185,7 @@ func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit 
 // resultBytes bounds the size of one thread's results.
 func (n *nest) resultBytes() (bytes int) {
 	for _, r := range n.kernel.Reductions {
-		bytes += max(r.Body.DType().Size(), 4)
+		bytes += max(r.Body.DType().Size(), wordBytes)
 	}
 	if n.kernel.IsOrdered() {
 		bytes = max(2*len(n.kernel.Reductions), 1) * ir.I64.Size()
@@ -202,38 +193,44 @@ func (n *nest) resultBytes() (bytes int) {
 	return bytes * ir.Volume(n.unrolled)
 }
 
+// The nests' cost model, fitted to the times of many sizes of groups and teams on an H100.
+const (
+	// In cycles: a level of a tree reduction and each value in it, and the start of a group.
+	levelCycles, levelValueCycles, groupStartCycles = 40, 5, 20
+	// In instructions: a thread's addresses and stores, a round of its loop, a term, and a value in a level of a tree.
+	threadInstructions, roundInstructions, termInstructions, levelInstructions = 20, 6, 3, 8
+	// shortRunWaste is the share of bandwidth that the shortest runs lose. Runs of a whole line lose none.
+	shortRunWaste = 0.2
+	// nestExposed is the share of a nest's lesser times that its longest does not hide.
+	nestExposed = 0.25
+)
+
 // cyclesOf estimates a nest from the longest chain of waits, the bytes, and the instructions.
 func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
 	points := ir.Volume(n.spread) * t.parts
 	groups, rounds := float64(kernel.CeilDiv(points, t.count())), float64(kernel.CeilDiv(ir.Volume(n.looped), t.parts*t.size))
 	each := math.Ceil(groups / float64(processors)) // groups for the busiest multiprocessor
-	values, levels := float64(n.resultBytes())/4, math.Log2(float64(t.size))
+	values, levels := float64(n.resultBytes())/wordBytes, math.Log2(float64(t.size))
 	if n.kernel.IsOrdered() {
 		levels = float64(t.size-1) / 2
 	}
 
-	chain := memoryLatency*(1+math.Ceil(rounds/loadsInFlight)) + levels*(40+5*values)
-	latency := chain * math.Max(1, each/float64(min(residentThreads/t.threads, 32)))
-	run := min(t.count(), ir.Volume(n.spread)) * ir.Volume(n.unrolled) / n.apart * 4
+	waits := memoryLatency*(1+math.Ceil(rounds/loadsInFlight)) + levels*(levelCycles+levelValueCycles*values)
+	latency := waits * math.Max(1, each/float64(min(residentThreads/t.threads, residentGroups)))
+	run := min(t.count(), ir.Volume(n.spread)) * ir.Volume(n.unrolled) / n.apart * wordBytes
 	if n.adjacent {
-		run = t.size * ir.Volume(n.inner) * 4
+		run = t.size * ir.Volume(n.inner) * wordBytes
 	}
 	if len(n.looped) > 0 && bytes > float64(run) {
-		bytes *= max(1, sectorBytes/float64(run)) * max(1, 1.2-float64(run)/(20*sectorBytes))
+		bytes *= max(1, sectorBytes/float64(run)) * (1 + shortRunWaste*max(0, 1-float64(run)/cacheLineBytes))
 	}
-	traffic := bytes / min(float64(processors)*busyBytes*2, groups/each*aloneBytes)
+	traffic := bytes / min(float64(processors)*cachedBytes, groups/each*aloneBytes)
 	work := float64(ir.Volume(n.unrolled) * ir.Volume(n.inner))
-	issue := each * float64(t.threads) / (4 * warp) * (20 + rounds*(6+3*work) + levels*values*8)
+	instructions := threadInstructions + rounds*(roundInstructions+termInstructions*work) + levels*values*levelInstructions
 
-	longest := max(latency, traffic, issue)
-	cycles := longest + 0.25*(latency+traffic+issue-longest) + 20*each
+	cycles := overlap(nestExposed, latency, traffic, each*float64(t.threads)/lanes*instructions) + groupStartCycles*each
 	if t.parts > 1 {
-		cycles += combineCycles(float64(points)*values*4, processors)
+		cycles += passCycles(float64(points)*values*wordBytes, processors)
 	}
 	return cycles
-}
-
-// combineCycles estimates storing partial results, and the launch that combines them.
-func combineCycles(bytes float64, processors int) float64 {
-	return launchCycles + 2*memoryLatency + bytes/(float64(processors)*busyBytes)
 }

@@ -21,6 +21,15 @@ const (
 	depthAlignment = 8
 )
 
+// pack puts in front of a tiled kernel those that copy its operands into the form that it reads. In bf16:
+//
+//	x[i, k] = relu(...)                         x[i, k] = relu(...); twin[i, k] = the same, in bf16
+//	y[i, j] = sum(k) x[i, k] * w[k, j]    =>    copy[j, k] = w[k, j], in bf16, once if w is constant
+//	                                            y[i, j] = sum(k) twin[i, k] * copy[j, k]
+func (g *generation) pack(s tiledSchedule) []*kernel.Kernel {
+	return append(s.prepare(g), s.tiled().kernel)
+}
+
 // needsCopy reports whether an operand is scattered in memory, and a dense copy would cost little.
 func (g *generation) needsCopy(m *matrix, s side, operand *ir.Expr) bool {
 	address := g.unit.LeadingAddress(m.kernel, operand)
@@ -72,6 +81,8 @@ func (g *generation) noteWriter(k *kernel.Kernel) {
 }
 
 // dropTwinned removes the stores of tensors of which only the twins are read.
+//
+//	x[i, k] = relu(...); twin[i, k] = the same    =>    twin[i, k] = relu(...)
 func (g *generation) dropTwinned() {
 	readers := g.unit.Readers()
 	for t := range g.twins {
@@ -92,7 +103,7 @@ func (m *matrix) replace(side, n int, by *ir.Expr) {
 // feed is how a factor gets to shared memory for the tensor cores.
 type feed struct {
 	copy   copyKind
-	across bool // it lies across the lines, in memory and in its stage
+	across bool // it lies across the lines, in memory and in its slot
 	quads  bool // it is fetched 16 bytes at a time
 }
 

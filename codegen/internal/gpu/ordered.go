@@ -21,11 +21,11 @@ func (n *nest) eachInStretch(w *writer, member ir.Index, build func(emit.Point))
 
 // publish puts x of each thread in shared memory. It returns a function for that of any member of the thread's team.
 func (n *nest) publish(w *writer, offset *int, x *ir.Expr) func(member ir.Index) *ir.Expr {
-	var slots *ir.Tensor
-	slots, *offset = w.shared(*offset, x.DType(), n.count(), n.size)
+	var cells *ir.Tensor
+	cells, *offset = w.shared(*offset, x.DType(), n.count(), n.size)
 	team, own := n.place(w)
-	w.Store(kernel.Store{Tensor: slots, At: []ir.Index{team, own}, Value: x})
-	return func(member ir.Index) *ir.Expr { return slots.At(team, member) }
+	w.Store(kernel.Store{Tensor: cells, At: []ir.Index{team, own}, Value: x})
+	return func(member ir.Index) *ir.Expr { return cells.At(team, member) }
 }
 
 // combineInOrder has the first member of a team take in the results of the others, one after another.
@@ -48,6 +48,8 @@ func (n *nest) combineInOrder(w *writer, member ir.Index, accumulators [][]emit.
 }
 
 // scan has each member reduce its stretch, start from the results of those before it, and go through the stretch again.
+//
+//	1 2 | 3 4 | 5 6    =>    totals 3, 7, 11    =>    starts 0, 3, 10    =>    1 3 | 6 10 | 15 21
 func (n *nest) scan(w *writer, member ir.Index, atPoints func(func([]emit.Point))) {
 	s := n.kernel.Stores[0]
 	r := kernel.Reduction{Reducer: n.kernel.Reducer, Body: s.Value}

@@ -10,6 +10,12 @@ import (
 
 // registerTiles is the schedule of a contraction of any expression. Each thread reduces a
 // few quads of rows by a few of columns, and meanwhile loads its share of the next slab.
+//
+//	y[i, j] = max(k) abs(x[i, k] - w[j, k])    =>    for each tile, a group:
+//	                                                   for each slab:
+//	                                                     load the next slab of x and w into registers
+//	                                                     for k: largest_r_c = max(largest_r_c, abs(x[r, k] - w[c, k])), for r<8, c<8
+//	                                                     put the next slab in the other half of shared memory
 type registerTiles struct {
 	tiling
 	quads    [2]int
@@ -29,8 +35,8 @@ func (g *generation) registerOptions(m *matrix) (options []option) {
 	for _, shape := range registerShapes {
 		for _, slab := range []int{16, 8} {
 			r := registerTiles{tiling: tiling{matrix: m, size: shape[0], slab: slab, cluster: 1}, quads: shape[1]}
-			registers := r.quads[0]*r.quads[1]*emit.Quad*emit.Quad*m.term.Body.DType().Size()/4 + 64
-			if r.threads() > g.largestGroup() || r.sharedBytes() > min(g.device.SharedBytes, 48<<10) || registers > 128 && !m.isProduct() {
+			registers := r.quads[0]*r.quads[1]*emit.Quad*emit.Quad*m.term.Body.DType().Size()/4 + otherRegisters
+			if r.threads() > g.largestGroup() || r.sharedBytes() > min(g.device.SharedBytes, portableSharedBytes) || registers > 2*otherRegisters && !m.isProduct() {
 				continue
 			}
 			r.resident = max(1, registerFile/registers/r.threads())
@@ -45,16 +51,21 @@ func (g *generation) registerOptions(m *matrix) (options []option) {
 	return options
 }
 
-// registerFile is how many registers a multiprocessor has.
-const registerFile = 1 << 16
+// otherRegisters is about what a thread needs beside its sums: for operands, the next slab and addresses.
+const otherRegisters = 64
 
 func (r *registerTiles) cost() groupCost {
-	const lanes = 128
+	const (
+		// In instructions: to read a quad of shared memory, to take an element there, to start a slab, and to store a result.
+		perQuad, perElement, perSlab, perResult = 4, 5, 30, 10
+		// A group that is alone has too few warps to issue in every cycle: over its whole time, and within a slab.
+		stallAlone, stallInSlab = 1.3, 1.5
+	)
 	sums := float64(r.quads[0] * r.quads[1] * emit.Quad * emit.Quad)
 	loaded := float64((r.size[0]+r.size[1])*r.slab) / float64(r.threads())
-	slab := float64(r.slab)*(sums*float64(max(r.work, 1))+float64(r.quads[0]+r.quads[1])*4) + 5*loaded + 30 // instructions of a thread
-	busy := (float64(r.slabs())*slab + 10*sums) * float64(r.threads()) / lanes
-	return groupCost{resident: r.resident, busy: busy, alone: max(1.3*busy, float64(r.slabs())*max(1.5*slab, memoryLatency)) + 3*memoryLatency}
+	slab := float64(r.slab)*(sums*float64(max(r.work, 1))+float64(r.quads[0]+r.quads[1])*perQuad) + perElement*loaded + perSlab // instructions of a thread
+	busy := (float64(r.slabs())*slab + perResult*sums) * float64(r.threads()) / lanes
+	return groupCost{resident: r.resident, busy: busy, alone: max(stallAlone*busy, float64(r.slabs())*max(stallInSlab*slab, memoryLatency)) + groupLatency}
 }
 
 // across returns how many threads share the rows or the columns.
@@ -62,13 +73,13 @@ func (r *registerTiles) across(side int) int { return r.size[side] / r.quads[sid
 
 func (r *registerTiles) threads() int { return r.across(0) * r.across(1) }
 
-// stageShape is that of an operand's two slabs in shared memory. The padding spreads a line's terms over the banks.
-func (r *registerTiles) stageShape(side int) []int { return []int{2, r.slab, r.size[side] + emit.Quad} }
+// slotsShape is that of an operand's two slabs in shared memory. The padding spreads a line's terms over the banks.
+func (r *registerTiles) slotsShape(side int) []int { return []int{2, r.slab, r.size[side] + emit.Quad} }
 
 func (r *registerTiles) sharedBytes() (bytes int) {
 	for n, s := range r.sides {
 		for _, operand := range s.operands {
-			shape := r.stageShape(n)
+			shape := r.slotsShape(n)
 			bytes += shape[0] * shape[1] * shape[2] * operand.DType().Size()
 		}
 	}
@@ -96,8 +107,8 @@ func (r *registerTiles) prepare(g *generation) (copies []*kernel.Kernel) {
 	return copies
 }
 
-// stage is an operand with its room in shared memory.
-type stage struct {
+// sharedOperand is an operand with its two slots in shared memory.
+type sharedOperand struct {
 	side    int
 	operand *ir.Expr
 	memory  *ir.Tensor
@@ -105,12 +116,12 @@ type stage struct {
 
 func (r *registerTiles) emit(w *writer, task ir.Index) {
 	w.await()
-	var stages []stage
+	var operands []sharedOperand
 	offset := 0
 	for n, s := range r.sides {
 		for _, operand := range s.operands {
-			stages = append(stages, stage{side: n, operand: operand})
-			stages[len(stages)-1].memory, offset = w.shared(offset, operand.DType(), r.stageShape(n)...)
+			operands = append(operands, sharedOperand{side: n, operand: operand})
+			operands[len(operands)-1].memory, offset = w.shared(offset, operand.DType(), r.slotsShape(n)...)
 		}
 	}
 	of, elements := r.tileOf(task), r.elements(w)
@@ -118,14 +129,14 @@ func (r *registerTiles) emit(w *writer, task ir.Index) {
 	for n := range sums {
 		sums[n] = w.NewAccumulator(r.term, ir.Index{}, n/(r.quads[1]*emit.Quad), n%(r.quads[1]*emit.Quad))
 	}
-	w.StoreQuads(r.fetch(w, stages, of, ir.Index{}))
+	w.StoreQuads(r.fetch(w, operands, of, ir.Index{}))
 	w.repeat(r.slabs(), 1, func(slab ir.Index) {
 		var next []emit.GuardedStore
 		if r.slabs() > 1 {
-			next = r.fetch(w, stages, of, slab.Plus(1))
+			next = r.fetch(w, operands, of, slab.Plus(1))
 		}
 		w.synchronise()
-		r.multiply(w, stages, of, slab, elements, sums)
+		r.multiply(w, operands, of, slab, elements, sums)
 		w.StoreQuads(next)
 	})
 	for row := 0; row < len(elements); row += r.quads[1] * emit.Quad {
@@ -158,9 +169,9 @@ func (r *registerTiles) termOf(of tile, slab, term ir.Index) ir.Index {
 }
 
 // fetch loads a thread's share of a slab into registers, and returns the stores that take it to shared memory.
-func (r *registerTiles) fetch(w *writer, stages []stage, of tile, slab ir.Index) (stores []emit.GuardedStore) {
+func (r *registerTiles) fetch(w *writer, operands []sharedOperand, of tile, slab ir.Index) (stores []emit.GuardedStore) {
 	var values []*ir.Expr
-	for _, s := range stages {
+	for _, s := range operands {
 		side, lines := r.sides[s.side], r.size[s.side]
 		across, width := w.liesAcross(r.matrix, side, s.operand), min(emit.Quad, lines*r.slab/r.threads())
 		for _, start := range r.pieces(w, r.threads(), lines, width, across) {
@@ -190,11 +201,11 @@ func (r *registerTiles) fetch(w *writer, stages []stage, of tile, slab ir.Index)
 func (r *registerTiles) isRagged() bool { return r.slabs()*r.slab*r.parts != r.depth.Extent() }
 
 // multiply takes in the terms of the slab that is in shared memory.
-func (r *registerTiles) multiply(w *writer, stages []stage, of tile, slab ir.Index, elements [][2]ir.Index, sums []emit.Accumulator) {
+func (r *registerTiles) multiply(w *writer, operands []sharedOperand, of tile, slab ir.Index, elements [][2]ir.Index, sums []emit.Accumulator) {
 	lines := [2]*ir.Var{ir.NewVar("row", r.size[0]), ir.NewVar("column", r.size[1])}
 	w.repeat(r.slab, r.slab, func(term ir.Index) {
 		body := r.term.Body
-		for _, s := range stages {
+		for _, s := range operands {
 			body = kernel.Replace(body, s.operand, s.memory.At(slab.Mod(2), term, lines[s.side].Index()))
 		}
 		depth := r.termOf(of, slab, term)

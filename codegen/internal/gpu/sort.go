@@ -13,6 +13,8 @@ const elementsMerged, runsMerged = 256, 16
 
 // merge is one launch of a sort, which makes one sorted run of every few. Each
 // element has a thread, which finds its place by counting those that come before it.
+//
+//	2 5 8 | 1 5 6    =>    the second 5 has two before it in the first run, by bisection, and one in its own: its place is 3
 type merge struct {
 	runs, length int
 	// order holds the positions as the launch before has sorted them. The first has none.

@@ -32,22 +32,22 @@ func (n *nest) reduceTree(w *writer, results [][]*ir.Expr) {
 	}
 	for ; distance < end; distance *= radix {
 		offset, count := 0, min(radix, end/distance)
-		var slots []*ir.Tensor
+		var cells []*ir.Tensor
 		each(func(x *ir.Expr, _ func(a, b *ir.Expr) *ir.Expr) *ir.Expr {
-			var slot *ir.Tensor
-			slot, offset = w.shared(offset, x.DType(), n.threads)
-			slots = append(slots, slot)
-			w.Store(kernel.Store{Tensor: slot, At: []ir.Index{w.thread}, Value: x})
+			var cell *ir.Tensor
+			cell, offset = w.shared(offset, x.DType(), n.threads)
+			cells = append(cells, cell)
+			w.Store(kernel.Store{Tensor: cell, At: []ir.Index{w.thread}, Value: x})
 			return x
 		})
 		w.synchronise()
 		first := w.thread.Div(distance * count).Times(distance * count).Add(w.thread.Mod(distance))
 		each(func(_ *ir.Expr, combine func(a, b *ir.Expr) *ir.Expr) *ir.Expr {
-			total := slots[0].At(first)
+			total := cells[0].At(first)
 			for other := 1; other < count; other++ {
-				total = combine(total, slots[0].At(first.Plus(other*distance)))
+				total = combine(total, cells[0].At(first.Plus(other*distance)))
 			}
-			slots = slots[1:]
+			cells = cells[1:]
 			return w.Fix(total)
 		})
 		w.synchronise()

@@ -32,7 +32,7 @@ func (w *writer) shared(offset int, dtype ir.DType, shape ...int) (t *ir.Tensor,
 	return t, end
 }
 
-const quadBytes = 16
+const wordBytes, quadBytes = 4, 16
 
 // startsEarly reports whether a launch may start while those that it depends on still run.
 func (b *backend) startsEarly() bool { return b.device.Capability >= hopper }
