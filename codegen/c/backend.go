@@ -44,14 +44,15 @@ type generation struct {
 	readers     map[*ir.Tensor]int
 	lastReaders map[*ir.Tensor]*kernel.Kernel
 	writers     map[*ir.Tensor]*kernel.Kernel
-	weights     map[*ir.Tensor]bool // made from parameters and constants alone
+	vectors     map[*kernel.Kernel]*ir.Var // that the layouts of a nest were chosen for
+	weights     map[*ir.Tensor]bool        // made from parameters and constants alone
 }
 
 // Lower returns the CPU's half of the table of passes. Contractions come first, since their tiles
 // dictate layouts, even of what an earlier kernel stores. Loop nests then suit whatever layouts they meet.
 func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass, compiler.Emitter) {
 	g := &generation{
-		backend: b, unit: u, writers: map[*ir.Tensor]*kernel.Kernel{},
+		backend: b, unit: u, writers: map[*ir.Tensor]*kernel.Kernel{}, vectors: map[*kernel.Kernel]*ir.Var{},
 		decider: kernel.Decider{Unit: u, Choose: choose, Device: fmt.Sprint(b.cpu.Name, b.threads)},
 	}
 	return []compiler.Pass{
@@ -63,6 +64,8 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 		{Name: "pipeline", Run: g.formPipelines},
 		{Name: "tile and lay out", Run: g.tileAndLayOut},
 		{Name: "pad", Run: kernel.Each(u, g.padLeft)},
+		{Name: "reorder", Run: u.EachUnscheduled(g.reorderOperands)},
+		{Name: "fuse copies", Run: u.FuseCopies},
 		{Name: "pack", Run: kernel.Each(u, g.packWhole)},
 		{Name: "split depth", Run: kernel.Each(u, g.splitDepth)},
 		{Name: "block", Run: kernel.Each(u, g.block)},

@@ -26,7 +26,8 @@ type schedule interface {
 // GCC's replacement of temporaries moves the sums of an unrolled loop down to their last use, and then spills them.
 // All kernels have one signature. Where a tile lies wholly in padding, folding leaves operands and sums unused.
 var dialect = cast.Dialect{
-	Prelude: "#ifndef __clang__\n#pragma GCC optimize(\"no-tree-ter\")\n#endif\n" +
+	Prelude: "#ifdef __clang__\n#define SHUFFLE(bits, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n#else\n" +
+		"#define SHUFFLE(bits, a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})\n#pragma GCC optimize(\"no-tree-ter\")\n#endif\n" +
 		"#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n#pragma GCC diagnostic ignored \"-Wunused-variable\"\n" +
 		"#pragma GCC diagnostic ignored \"-Wunused-but-set-variable\"\n",
 	Words: map[string]string{"INFINITY": "__builtin_inff()", "NAN": `__builtin_nanf("")`},

@@ -32,10 +32,8 @@ func (g *generation) tileAndLayOut() {
 	}
 }
 
+// arrangeNest picks the variable that will have a nest's vectors, and lays out its stores to suit.
 func (g *generation) arrangeNest(k *kernel.Kernel) {
-	if k.Kind == ir.Scatter {
-		return // the kernel that filled its tensor has settled the layout
-	}
 	unrolled := k.AxesToUnroll()
 	m, axes := g.modelNest(g.unit, k, true), kernel.Without(k.Axes, unrolled...)
 	vector := m.agreedVector(axes)
@@ -44,8 +42,12 @@ func (g *generation) arrangeNest(k *kernel.Kernel) {
 		if s := k.Stores[0]; s.Tensor.Rank() > 3 && len(axes) > 1 && s.At[0].Equal(axes[0].Index()) && !g.weights[s.Tensor] {
 			axes = axes[1:]
 		}
-		vector, _ = m.bestVector(slices.Concat(k.Over, axes))
+		if !k.IsOrdered() {
+			axes = slices.Concat(k.Over, axes)
+		}
+		vector, _ = m.bestVector(axes)
 	}
+	g.vectors[k] = vector
 	g.layOut(k, vector, unrolled)
 }
 

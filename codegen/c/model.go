@@ -12,6 +12,9 @@ const (
 	maxNestVectors = 4
 	sumsInTile     = 10 // vectors, which share TileOverhead in a usual tile
 
+	// transposedElement is for a copy that is transposed in registers, and goes through L2 on its way.
+	transposedElement = 0.8
+
 	floatBytes       = 4
 	lineBytes        = 64
 	pageBytes        = 4096

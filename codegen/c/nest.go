@@ -21,10 +21,11 @@ type nest struct {
 	kernel *kernel.Kernel
 	// loops and unrolled are the kernel's axes. The loops are outermost first.
 	loops, unrolled []*ir.Var
-	vector          *ir.Var // among loops, or the last of Over, or nil
-	lanes, vectors  int     // a tile is vectors * lanes wide
-	unrollOver      bool
-	together        bool // the unrolled points are reduced at once
+	vector          *ir.Var   // among loops, or the last of Over, or nil
+	lanes, vectors  int       // a tile is vectors * lanes wide
+	whole           bool      // the vector's range is not cut into spans
+	terms           []*ir.Var // the last of Over, which are unrolled
+	together        bool      // the unrolled points are reduced at once
 	// A task is one value of the first few loops, and one chunk of the next.
 	spread, chunks int
 }
@@ -38,6 +39,9 @@ func (n *nest) String() string {
 	text := "loops [" + k.Describe(n.loops) + "]"
 	if len(n.unrolled) > 0 {
 		text += ", unrolled [" + k.Describe(n.unrolled) + "]"
+	}
+	if len(n.terms) > 0 {
+		text += fmt.Sprintf(", %d terms at a time", ir.Volume(n.terms))
 	}
 	if n.vector != nil {
 		text += fmt.Sprintf(", %dx%d lanes along %s", n.vectors, n.lanes, k.NameOf(n.vector))
@@ -54,14 +58,19 @@ func (n *nest) trips(v *ir.Var) int {
 }
 
 func (n *nest) emit(e *emit.Emitter) {
-	task := e.Counter("task", n.tasks())
-	digits := ir.Unflatten(task, append(ir.Extents(n.loops[:n.spread]), n.chunks))
-	n.emitLoops(e, n.spread, digits[n.spread], []emit.Point{ir.Bind(n.loops[:n.spread], digits)})
+	n.each(e, func(points []emit.Point) { n.emitPoints(e, emit.Unroll(points, n.unrolled...)) })
 }
 
-func (n *nest) emitLoops(e *emit.Emitter, level int, chunk ir.Index, points []emit.Point) {
+// each emits the loops of a task, around what build does with the vectors of one tile.
+func (n *nest) each(e *emit.Emitter, build func([]emit.Point)) {
+	task := e.Counter("task", n.tasks())
+	digits := ir.Unflatten(task, append(ir.Extents(n.loops[:n.spread]), n.chunks))
+	n.emitLoops(e, n.spread, digits[n.spread], []emit.Point{ir.Bind(n.loops[:n.spread], digits)}, build)
+}
+
+func (n *nest) emitLoops(e *emit.Emitter, level int, chunk ir.Index, points []emit.Point, build func([]emit.Point)) {
 	if level == len(n.loops) {
-		n.emitPoints(e, emit.Unroll(points, n.unrolled...))
+		build(points)
 		return
 	}
 	v, chunks := n.loops[level], 1
@@ -71,11 +80,13 @@ func (n *nest) emitLoops(e *emit.Emitter, level int, chunk ir.Index, points []em
 	bound := func(chunk ir.Index) cast.Expr { return e.Index(chunk.Times(n.trips(v)).Div(chunks)).Expr }
 	first, end := bound(chunk), bound(chunk.Plus(1))
 	if v != n.vector {
-		e.Loop(v, first, end, 1, func() { n.emitLoops(e, level+1, ir.Index{}, points) })
+		e.Loop(v, first, end, 1, func() { n.emitLoops(e, level+1, ir.Index{}, points, build) })
 		return
 	}
-	inside := func(vectors []ir.Index) { n.emitLoops(e, level+1, ir.Index{}, emit.SpreadOver(points, v, vectors)) }
-	if chunks > 1 {
+	inside := func(vectors []ir.Index) {
+		n.emitLoops(e, level+1, ir.Index{}, emit.SpreadOver(points, v, vectors), build)
+	}
+	if chunks > 1 || n.whole {
 		n.emitTiles(e, span{0, v.Extent()}, first, end, inside)
 		return
 	}
@@ -155,7 +166,7 @@ func (n *nest) emitPoints(e *emit.Emitter, points []emit.Point) {
 		for _, p := range points {
 			n.reduceAcrossLanes(e, p)
 		}
-	case n.unrollOver && !n.together:
+	case len(n.terms) > 0 && !n.together:
 		for _, p := range points { // one at a time, to keep few registers live
 			n.reduceInLanes(e, []emit.Point{p})
 		}
@@ -178,22 +189,17 @@ func (n *nest) reduceInLanes(e *emit.Emitter, points []emit.Point) {
 			e.Accumulate(accumulators[i][j], r.Body.Substitute(p), r.Position.Substitute(p))
 		}
 	}
-	if n.unrollOver {
-		// A row of the window at a time, for all points, keeps few loads live.
-		for _, row := range emit.FixedIndices(k.Over[0].Extent()) {
+	// A row of the window at a time, for all points, keeps few loads live.
+	last := max(len(n.terms)-1, 0)
+	e.Loops(kernel.Without(k.Over, n.terms...), func() {
+		for _, row := range emit.Unroll([]emit.Point{{}}, n.terms[:last]...) {
 			for i, p := range points {
-				for _, term := range emit.Unroll([]emit.Point{emit.With(p, k.Over[0], row)}, k.Over[1:]...) {
+				for _, term := range emit.Unroll([]emit.Point{emit.Join(p, row)}, n.terms[last:]...) {
 					step(i, term)
 				}
 			}
 		}
-	} else {
-		e.Loops(k.Over, func() {
-			for i, p := range points {
-				step(i, p)
-			}
-		})
-	}
+	})
 	for i, p := range points {
 		var results []*ir.Expr
 		for _, a := range accumulators[i] {

@@ -20,10 +20,12 @@ type nestModel struct {
 	lanes    int
 	accesses []kernel.Access
 	address  []ir.Index
+	reads    []*ir.Expr
+	groups   [][]int // the accesses that read one tensor with one fill
 	unrolled []*ir.Var
 	// inner and outer are the cycles of scalar arithmetic inside the reduction and outside it.
 	inner, outer float64
-	// undecided says that the stores' layouts will follow the choice of the vector variable.
+	// undecided says that the layouts of the stores will follow the choice of the vector variable, and so may copies of the reads.
 	undecided bool
 }
 
@@ -31,6 +33,17 @@ func (b *backend) modelNest(u *kernel.Unit, k *kernel.Kernel, undecided bool) *n
 	m := &nestModel{Costs: &b.Costs, unit: u, kernel: k, lanes: b.lanes(k), accesses: k.Accesses(), unrolled: k.AxesToUnroll(), undecided: undecided}
 	for _, access := range m.accesses {
 		m.address = append(m.address, u.Address(access))
+	}
+	m.reads = k.Reads()
+	for n, read := range m.reads {
+		group := slices.IndexFunc(m.groups, func(group []int) bool {
+			first := m.reads[group[0]-len(k.Stores)]
+			return first.Tensor() == read.Tensor() && first.Number() == read.Number()
+		})
+		if group < 0 {
+			group, m.groups = len(m.groups), append(m.groups, nil)
+		}
+		m.groups[group] = append(m.groups[group], len(k.Stores)+n)
 	}
 	m.inner = float64(len(k.Reductions)) * float64(ir.Volume(k.Vars()))
 	k.Walk(func(x *ir.Expr) {
@@ -62,35 +75,74 @@ func (m *nestModel) visits(a kernel.Access) float64 {
 
 // cycles estimates the kernel with vectors along v, or with none if v is nil.
 func (m *nestModel) cycles(v *ir.Var) float64 {
-	points := float64(ir.Volume(m.kernel.Axes))
-	width, outerWidth, total := 1.0, 1.0, 0.0
-	if v != nil {
-		width = float64(v.Extent()) / float64(kernel.CeilDiv(v.Extent(), m.lanes))
-		if outerWidth = width; slices.Contains(m.kernel.Over, v) {
-			outerWidth, total = 1, points*float64(m.lanes)
-		}
+	total := m.inner/m.width(v) + m.outer/m.width(v)
+	if slices.Contains(m.kernel.Over, v) { // the lanes are combined for each point
+		total = m.inner/m.width(v) + m.outer + float64(ir.Volume(m.kernel.Axes)*m.lanes)
 	}
-	total += m.inner/width + m.outer/outerWidth
-	for n, access := range m.accesses {
-		switch {
-		case v == nil:
-			total += m.visits(access)
-		case dependsOnData(access, v):
-			return math.Inf(1)
-		case !access.Uses(v) || m.isContiguous(n, v):
-			total += m.visits(access) / width
-			if access.Inside().Uses(v) {
-				total += m.ClippingCycles * m.visits(access) / width
-			}
-		case m.isWorthCopying(access):
-			total += m.visits(access)/width + float64(ir.Volume(kernel.UsedBy(access, m.kernel.Vars())))
-		case n < len(m.kernel.Stores):
-			total += m.StridedStore * m.visits(access)
-		default:
-			total += m.StridedElement * m.visits(access)
+	for n := range m.kernel.Stores {
+		total += m.accessCycles(n, v)
+	}
+	for _, group := range m.groups {
+		direct, reordered := m.readCycles(group, v)
+		if m.undecided {
+			direct = min(direct, reordered)
 		}
+		total += direct
 	}
 	return total
+}
+
+// width returns how many lanes of a vector along v count, on average.
+func (m *nestModel) width(v *ir.Var) float64 {
+	if v == nil {
+		return 1
+	}
+	return float64(v.Extent()) / float64(kernel.CeilDiv(v.Extent(), m.lanes))
+}
+
+// accessCycles estimates the n'th access with vectors along v.
+func (m *nestModel) accessCycles(n int, v *ir.Var) float64 {
+	access := m.accesses[n]
+	visits, vectors := m.visits(access), m.visits(access)/m.width(v)
+	switch {
+	case v == nil:
+		return visits
+	case dependsOnData(access, v):
+		return math.Inf(1)
+	case access.Inside().Uses(v) && m.isContiguous(n, v):
+		return (1 + m.ClippingCycles) * vectors
+	case !access.Uses(v) || m.isContiguous(n, v):
+		return vectors
+	case m.isWorthCopying(access):
+		return vectors + float64(ir.Volume(kernel.UsedBy(access, m.kernel.Vars())))
+	case n < len(m.kernel.Stores):
+		return m.StridedStore * visits
+	case access.Inside().Uses(v): // each lane has a guard of its own
+		return 2 * m.StridedElement * visits
+	}
+	return m.StridedElement * visits
+}
+
+// readCycles estimates a group of reads as they are, and from a copy that reorderOperands makes.
+func (m *nestModel) readCycles(group []int, v *ir.Var) (direct, reordered float64) {
+	k, first := m.kernel, m.accesses[group[0]]
+	possible := v != nil && first.Tensor.DType() == ir.F32 && !slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return s.Tensor == first.Tensor })
+	var reads []*ir.Expr
+	for _, n := range group {
+		access := m.accesses[n]
+		direct, reordered = direct+m.accessCycles(n, v), reordered+m.visits(access)/m.width(v)
+		reads, possible = append(reads, m.reads[n-len(k.Stores)]), possible && axisOf(access, v) >= 0 && axisOf(access, v) == axisOf(first, v)
+		possible = possible && !dependsOnData(access, v) && !m.isWorthCopying(access)
+	}
+	if !possible || direct <= reordered {
+		return direct, math.Inf(1)
+	}
+	_, region := k.Region(reads...)
+	perElement := transposedElement
+	if m.isContiguous(group[0], v) {
+		perElement = m.StreamedVector / float64(m.lanes)
+	}
+	return direct, reordered + perElement*float64(product(region)) + minTaskCycles/4
 }
 
 func (m *nestModel) isContiguous(n int, v *ir.Var) bool {
@@ -111,7 +163,7 @@ func isContiguous(address ir.Index, v *ir.Var, lanes int) bool {
 
 func (m *nestModel) isWorthCopying(access kernel.Access) bool {
 	written := slices.ContainsFunc(m.kernel.Stores, func(s kernel.Store) bool { return s.Tensor == access.Tensor })
-	return !written && !m.kernel.Kind.IsOrdered() && m.visits(access) >= copyReuse*float64(ir.Volume(kernel.UsedBy(access, m.kernel.Vars())))
+	return !written && m.kernel.Kind != ir.Sort && m.visits(access) >= copyReuse*float64(ir.Volume(kernel.UsedBy(access, m.kernel.Vars())))
 }
 
 // bestVector returns the candidate that gives the fewest cycles, or nil if scalars do. Later ones win ties.

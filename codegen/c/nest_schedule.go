@@ -20,6 +20,11 @@ const (
 func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kernel {
 	u := g.unit
 	u.RemoveDivisions(k)
+	if t := g.asTransposition(k); t != nil {
+		t.distribute(g.tasksFor(k, transposedElement*float64(ir.Volume(k.Axes))))
+		k.Schedule = t
+		return []*kernel.Kernel{k}
+	}
 	n := &nest{kernel: k, unrolled: slices.Concat(k.AxesToUnroll(), tapsToUnroll(k)), lanes: g.lanes(k), vectors: 1, chunks: 1}
 	dominant := g.modelNest(u, k, false).dominant()
 	n.loops = u.Coalesce(k, kernel.ByStride(kernel.Without(k.Axes, n.unrolled...), dominant))
@@ -33,8 +38,12 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 	n.vector, cycles = g.modelNest(u, k, false).bestVector(candidates)
 	n.chooseTile()
 	g.shareWindows(n)
-	if parts := g.partsOf(n, cycles); mayCut && parts > 1 {
+	if parts := g.partsOf(n, cycles); mayCut && !n.together && (parts > 1 || g.hasScalarEpilogue(n)) {
 		first, second := u.SplitReduction(k, k.Over[0], parts, slices.Concat(n.unrolled, n.loops))
+		if parts == 1 {
+			first.Axes = first.Axes[1:]
+			second.Unreduce()
+		}
 		return append(g.scheduleNest(first, false), g.scheduleNest(second, false)...)
 	}
 	copies := g.copyStrided(n)
@@ -71,10 +80,14 @@ func (n *nest) chooseTile() {
 	if across {
 		k.Over = append(kernel.Without(k.Over, n.vector), n.vector)
 	}
-	n.unrollOver = k.Kind == ir.Reduce && !across && ir.Volume(k.Over) <= min(maxUnrolledTerms, k.MostCopies())
+	if k.Kind == ir.Reduce && !across && ir.Volume(k.Over) <= min(maxUnrolledTerms, k.MostCopies()) {
+		n.terms = k.Over
+	}
 	switch {
 	case n.vector == nil:
-	case k.Kind == ir.Reduce && !n.unrollOver: // enough sums to hide the latency of adding
+	case k.Kind == ir.Scatter: // one target's address serves several vectors
+		n.vectors = max(1, min(maxNestVectors, n.vector.Extent()/n.lanes))
+	case k.Kind == ir.Reduce && n.terms == nil: // enough sums to hide the latency of adding
 		n.vectors = max(1, min(maxNestVectors, sumsInFlight/len(k.Reductions)/ir.Volume(n.unrolled), n.vector.Extent()/n.lanes))
 	case n.vector != n.loops[len(n.loops)-1]: // a whole cache line at a time
 		n.vectors = max(1, lineBytes/floatBytes/n.lanes)
@@ -86,25 +99,47 @@ type neighbours int
 
 func (n neighbours) String() string { return fmt.Sprint(int(n), " windows") }
 
-// shareWindows unrolls the loop along which an unrolled window slides, so that neighbouring windows share their loads.
+// shareWindows unrolls the loop along which a window slides, and a row of the window, so that neighbouring windows share their loads.
+//
+//	for i: y[i] = x[i] + x[i+1] + x[i+2]    =>    for i, by 4: load x[i] to x[i+5], for y[i] to y[i+3]
 func (g *generation) shareWindows(n *nest) {
+	const smallWindow = 9 // whose weights stay in registers, if the sums are few
 	k, last := n.kernel, len(n.loops)-1
-	if !n.unrollOver || len(n.unrolled) > 0 || len(k.Reductions) > 1 || k.IsOrdered() || last < 1 || n.loops[last] != n.vector {
+	if k.Kind != ir.Reduce || len(n.unrolled) > 0 || len(k.Reductions) > 1 || k.IsOrdered() || last < 1 || n.loops[last] != n.vector {
 		return
 	}
 	v, tap := n.loops[last-1], k.Over[len(k.Over)-1]
 	overlaps := func(i ir.Index) bool { return i.Scale(tap) != 0 && i.Scale(v) > 0 && i.Scale(v) < tap.Extent() }
-	if !readsAt(k, overlaps) {
+	if !readsAt(k, overlaps) || tap.Extent() > min(maxUnrolledTerms, k.MostCopies()/2) {
 		return
 	}
-	options := slices.DeleteFunc([]neighbours{4, 7, 3, 5, 2, 1}, func(count neighbours) bool { return v.Extent()%int(count) != 0 })
-	if count := kernel.Decide(g.decider, k, "window", options); count > 1 {
-		high, low := k.Split(v, int(count))
-		n.loops[last-1], n.unrolled, n.together = high, []*ir.Var{low}, true
+	counts := []neighbours{4, 7, 3, 5, 2, 1}
+	if ir.Volume(k.Over) > smallWindow {
+		counts = []neighbours{7, 8, 6, 5, 4, 3, 1}
+	}
+	// A count that does not divide the axis repeats some points, which an update of a parameter must not.
+	repeatable := !slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return s.Tensor.Role() == ir.Param })
+	wasteful := func(count neighbours) bool {
+		repeated := kernel.CeilDiv(v.Extent(), int(count))*int(count) - v.Extent()
+		return repeated > 0 && (!repeatable || repeated*16 > v.Extent())
+	}
+	if count := kernel.Decide(g.decider, k, "window", slices.DeleteFunc(counts, wasteful)); count > 1 {
+		high, low := k.SplitInwards(v, int(count))
+		n.loops[last-1], n.unrolled, n.together, n.vectors = high, []*ir.Var{low}, true, 1
+		if ir.Volume(k.Over) > smallWindow || n.terms == nil {
+			n.terms = []*ir.Var{tap}
+		}
 		if high.Extent() == 1 {
 			n.loops = kernel.Without(n.loops, high)
 		}
 	}
+}
+
+// hasScalarEpilogue reports whether a reduction across the lanes leaves so much work for each of
+// its results, one at a time, that a kernel of its own, which has vectors of them, does it sooner.
+func (g *generation) hasScalarEpilogue(n *nest) bool {
+	m, points := g.modelNest(g.unit, n.kernel, false), float64(ir.Volume(n.kernel.Axes))
+	return slices.Contains(n.kernel.Over, n.vector) && m.outer > minTaskCycles && m.outer >= g.FunctionCycles*points && m.outer > m.inner/float64(n.lanes)/4
 }
 
 // tasksFor returns how many tasks a kernel's work is worth.

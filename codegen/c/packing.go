@@ -20,8 +20,8 @@ func coverage(read *ir.Expr) float64 {
 	return share
 }
 
-// padLeft gives a padded copy to each left operand whose guard would be tested in the inner loops; see kernel.Unit.Pad.
-// An image with many channels needs none, since one test serves all the channels of a tap.
+// padLeft gives a left operand a copy of its own where a tile could not read it in long runs; see kernel.Unit.Pad.
+// That is so if its guard would be tested in the inner loops, or if it has a window innermost though it has many channels.
 func (g *generation) padLeft(s *gemm) (kernels []*kernel.Kernel) {
 	const minCoverage = 1.0 / 16 // below it the copy would be nearly all padding
 	k := s.kernel
@@ -34,15 +34,31 @@ func (g *generation) padLeft(s *gemm) (kernels []*kernel.Kernel) {
 		for last >= 0 && !guard.Uses(k.Over[last]) {
 			last--
 		}
-		if last >= 0 && ir.Volume(k.Over[last+1:]) < minUnguardedRun {
-			copier, padded := g.unit.Pad(k, operand)
-			k.Replace(operand, padded)
+		if channel := g.channelToTurnIn(s, operand); channel != nil {
+			kernels = append(kernels, g.reorder(k, channel, operand))
+			k.Over = append(kernel.Without(k.Over, channel), channel)
+		} else if last >= 0 && ir.Volume(k.Over[last+1:]) < minUnguardedRun {
+			copier := g.unit.Pad(k, operand)
 			g.arrangeNest(copier)
 			kernels = append(kernels, copier)
 		}
 	}
 	s.review()
 	return append(kernels, k)
+}
+
+// channelToTurnIn returns the summed variable that should be innermost in a left operand and is not, or nil.
+func (g *generation) channelToTurnIn(s *gemm, operand *ir.Expr) *ir.Var {
+	const minUses = 64 // of an element, each half a cycle for all lanes, beside which its copy costs little
+	k, access := s.kernel, kernel.AccessOf(operand)
+	channel, innermost := slices.MaxFunc(k.Over, func(a, b *ir.Var) int { return a.Extent() - b.Extent() }), k.Over[len(k.Over)-1]
+	_, region := k.Region(operand)
+	slides := func(i ir.Index) bool { return i.Uses(innermost) && slices.ContainsFunc(k.Axes, i.Uses) }
+	if innermost.Extent() >= minUnguardedRun || channel.Extent() < minUnguardedRun || axisOf(access, channel) < 0 ||
+		!slices.ContainsFunc(access.At, slides) || ir.Volume(k.Vars()) < minUses*product(region) {
+		return nil
+	}
+	return channel
 }
 
 // isPackedAtSource reports whether the loop nest that computes an operand can store it packed, for k alone.

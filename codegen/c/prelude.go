@@ -50,7 +50,7 @@ func randomHoles(unsigned, signed cast.Type, suffix string) cast.Holes {
 }
 
 var vectorHelpers = []string{
-	"splat", "select", "load", "store", "load_part", "store_part", "load_clipped", "at_least", "at_most", "abs", "sqrt",
+	"splat", "select", "load", "store", "load_part", "store_part", "load_clipped", "at_least", "at_most", "or_nan", "abs", "sqrt",
 }
 
 // vectorHoles fills the vector template for one type. native says that such a vector is exactly one register.

@@ -38,9 +38,17 @@ static inline void $store_part($element *p, $vector v, int count) {
 // Lane l is p[l] if l < count and 0 <= start + l < limit, and else the fill.
 static inline $vector $load_clipped(const $element *p, int count, long start, long limit, $element fill) {
     if (start >= 0 && start + count <= limit) return count == $lanes ? $load(p) : $load_part(p, count);
-    $vector v = $splat(fill);
-    for (long l = start < 0 ? -start : 0; l < smaller(count, limit - start); l++) v[l] = p[l];
-    return v;
+    const long first = start < 0 ? smaller(-start, count) : 0, end = limit < start ? 0 : smaller(count, limit - start);
+    if ($avx512) {
+        return $masked_load(p, $splat(fill), ((1u << end) - 1) >> first << first);
+    } else if ($avx2) {
+        const $bits inside = ($lane_numbers >= ($bit)first) & ($lane_numbers < ($bit)end);
+        return $select(inside, $masked_load((const $vector *)p, inside), $splat(fill));
+    } else {
+        $vector v = $splat(fill);
+        for (long l = first; l < end; l++) v[l] = p[l];
+        return v;
+    }
 }
 
 // The bound is no NaN. One in x comes through, as it does in x86's instructions when it is their second operand.
@@ -51,6 +59,9 @@ static inline $vector $at_least($vector bound, $vector x) {
 static inline $vector $at_most($vector bound, $vector x) {
     return $avx2 ? $native_min(bound, x) : $select(($bits)(x > bound), bound, x);
 }
+
+// A lane of all ones is a NaN.
+static inline $vector $or_nan($vector x, $vector other) { return ($vector)(($bits)x | ($bits)(other != other)); }
 
 static inline $vector $abs($vector x) { return ($vector)(($bits)x & ~($bits)$splat(-0.0)); }
 

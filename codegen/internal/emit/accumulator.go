@@ -105,14 +105,15 @@ func (e *Emitter) Across(accumulators []Accumulator) *ir.Expr {
 	for _, a := range accumulators {
 		terms = append(terms, e.Result(a))
 	}
-	op := accumulators[0].reducer.Op()
-	vector := pairwise(op, terms)
-	total, lane := e.newRegister("lanes", vector, accumulators[0].best.lane), e.LaneAmong(vector.Vars())
-	terms = nil
-	for l := range lane.Extent() {
-		terms = append(terms, e.current(total).Substitute(atLane(lane, l)))
+	op, lanes := accumulators[0].reducer.Op(), accumulators[0].best
+	total := pairwise(op, terms)
+	for distance := 1; distance < e.Lanes; distance *= 2 {
+		own := e.vector(total).Expr
+		lanes.Value = e.Declared(e.shuffle(e.laneType(lanes.dtype), own, own, func(l int) int { return l ^ distance }))
+		total = pairwise(op, []*ir.Expr{total, e.current(lanes)})
 	}
-	return pairwise(op, terms)
+	lanes.Value = e.vector(total)
+	return e.current(lanes).Substitute(atLane(e.LaneAmong(total.Vars()), 0))
 }
 
 func pairwise(op ir.Op, terms []*ir.Expr) *ir.Expr {

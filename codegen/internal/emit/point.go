@@ -60,3 +60,12 @@ func (e *Emitter) LaneOf(i ir.Index) ir.Index {
 	}
 	return ir.Index{}
 }
+
+// Join returns one point with the values of all.
+func Join(points ...Point) Point {
+	joined := Point{}
+	for _, p := range points {
+		maps.Copy(joined, p)
+	}
+	return joined
+}

@@ -80,7 +80,7 @@ func expand(x *ir.Expr, vector bool) *ir.Expr {
 		return ir.Select(zero.Less(a), one, zero).Sub(ir.Select(a.Less(zero), one, zero))
 	case op == ir.OpAbs && !x.DType().IsFloat():
 		return ir.Select(a.Less(zero), a.Neg(), a)
-	case (op == ir.OpMin || op == ir.OpMax) && (!vector || boundOf(x) < 0):
+	case (op == ir.OpMin || op == ir.OpMax) && (!vector || !x.DType().IsFloat()):
 		return extreme(op, a, b)
 	case op == ir.OpCast && x.DType() == ir.Bool:
 		return a.Equal(ir.Const(a.DType(), 0)).Not()
@@ -142,6 +142,9 @@ func (e *Emitter) operation(x *ir.Expr, lane *ir.Var) Value {
 		if e.Choices++; e.AvoidBranches {
 			return Value{helper("pick", x.DType(), args...), depth}
 		}
+	}
+	if op := x.Op(); e.Lanes > 1 && op.IsTranscendental() && hasVectorHelper(op, x.DType()) { // it is quicker than the library's
+		return Value{cast.Index(helper(op.String(), x.DType(), helper("splat", x.DType(), args[0])), Number(0)), depth}
 	}
 	return Value{scalarOperation(x, args), depth}
 }
@@ -211,7 +214,10 @@ func (e *Emitter) vectorOperation(x *ir.Expr, lane *ir.Var) Value {
 		return Value{e.comparison(operators[op], operand, args[0], args[1]), depth}
 	case op == ir.OpMin || op == ir.OpMax:
 		name := map[ir.Op]string{ir.OpMin: "at_most", ir.OpMax: "at_least"}[op]
-		return Value{helper(name, dtype, args[boundOf(x)], args[1-boundOf(x)]), depth}
+		if bound := boundOf(x); bound >= 0 {
+			return Value{helper(name, dtype, args[bound], args[1-bound]), depth}
+		}
+		return Value{helper("or_nan", dtype, helper(name, dtype, args[1], args[0]), args[1]), depth}
 	case hasVectorHelper(op, dtype):
 		return Value{helper(op.String(), dtype, args[0]), depth}
 	case op == ir.OpNeg || operators[op] != "" && (op != ir.OpDiv || dtype.IsFloat()):

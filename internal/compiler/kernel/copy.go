@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/ir"
@@ -32,26 +33,89 @@ func (u *Unit) VariesByStep(k *Kernel, operand *ir.Expr) bool {
 	return operand.Uses(k.Loop.Step) || k.Loop.Step.Extent() == 1 || operand.Contains(madeInStep)
 }
 
-// Pad returns a kernel that copies the tensor of a guarded read into a larger
-// one, with the fill around it, and the unguarded read that can replace it.
+// Pad has some reads of one tensor, which have one fill, read a copy of the region that they reach, with the fill
+// around the tensor's own elements. Then they need no guards. It returns the kernel that makes the copy.
 //
 //	y[i<8] = sum(k<3) x[i+k-1] * w[k]    =>    copy[j<10] = x[j-1]
 //	                                           y[i<8] = sum(k<3) copy[i+k] * w[k]
-func (u *Unit) Pad(k *Kernel, read *ir.Expr) (*Kernel, *ir.Expr) {
-	var vars []*ir.Var
-	var from, at []ir.Index
-	for _, i := range read.Indices() {
-		var held ir.Index // the copy is of one step's part
-		if k.Loop != nil {
-			held = k.Loop.Step.Index().Times(i.Scale(k.Loop.Step))
-		}
-		low, high := i.Sub(held).Bounds()
-		v := ir.NewVar("i", high-low+1)
-		vars, from, at = append(vars, v), append(from, held.Add(v.Index()).Plus(low)), append(at, i.Sub(held).Plus(-low))
+func (u *Unit) Pad(k *Kernel, reads ...*ir.Expr) *Kernel {
+	origin, shape := k.Region(reads...)
+	vars, from := ir.NewVars("i", shape), slices.Clone(origin)
+	for d, v := range vars {
+		from[d] = from[d].Add(v.Index())
 	}
-	copier, padded := u.Copy(k, read.Tensor().AtOr(read.Number(), from...), vars)
-	step := padded.Indices()[:padded.Tensor().Rank()-len(at)]
-	return copier, padded.Tensor().At(slices.Concat(step, at)...)
+	copier, padded := u.Copy(k, reads[0].Tensor().AtOr(reads[0].Number(), from...), vars)
+	step := padded.Indices()[:padded.Tensor().Rank()-len(vars)]
+	k.Rewrite(func(e *ir.Expr) *ir.Expr {
+		if !slices.ContainsFunc(reads, func(read *ir.Expr) bool { return read.Key() == e.Key() }) {
+			return e
+		}
+		at := slices.Clone(step)
+		for d, i := range e.Indices() {
+			at = append(at, i.Sub(origin[d]))
+		}
+		return padded.Tensor().AtOr(e.Number(), at...)
+	})
+	return copier
+}
+
+// Region returns the corner and the shape of a box that holds all that some reads of one
+// tensor reach in one step of k's loop. It stops at the tensor's edge where they may go far beyond.
+func (k *Kernel) Region(reads ...*ir.Expr) (origin []ir.Index, shape []int) {
+	const maxPadding = 16 // times the axis
+	for d, size := range reads[0].Tensor().Shape() {
+		var held ir.Index
+		if k.Loop != nil {
+			held = k.Loop.Step.Index().Times(reads[0].Indices()[d].Scale(k.Loop.Step))
+		}
+		first, last := math.MaxInt, math.MinInt
+		for _, read := range reads {
+			low, high := read.Indices()[d].Sub(held).Bounds()
+			first, last = min(first, low), max(last, high)
+		}
+		if last-first >= maxPadding*size {
+			held, first, last = ir.Index{}, 0, size-1
+		}
+		origin, shape = append(origin, held.Plus(first)), append(shape, last-first+1)
+	}
+	return origin, shape
+}
+
+// FuseCopies has a copy compute what it copies, if the element-wise kernel before it computes that for the copy alone.
+//
+//	r[i<8] = max(0, x[i])
+//	copy[j<10] = r[j-1]        =>    copy[j<10] = select(0 <= j-1 < 8, max(0, x[j-1]), 0)
+func (u *Unit) FuseCopies() {
+	readers, kernels := u.Readers(), u.Kernels[:0]
+	for _, k := range u.Kernels {
+		if last := len(kernels) - 1; last >= 0 && u.absorb(k, kernels[last], readers) {
+			kernels = kernels[:last]
+		}
+		kernels = append(kernels, k)
+	}
+	u.Kernels = kernels
+}
+
+func (u *Unit) absorb(copier, writer *Kernel, readers map[*ir.Tensor]int) bool {
+	read, s := copier.Stores[0].Value, writer.Stores[0]
+	isSingleMap := func(k *Kernel) bool { return k.Kind == ir.Map && len(k.Stores) == 1 && !u.IsSetup(k) }
+	if !isSingleMap(copier) || !isSingleMap(writer) || read.Tensor() != s.Tensor || readers[s.Tensor] > 1 || !u.IsFree(s.Tensor) ||
+		writer.Loop != copier.Loop || writer.Phase != copier.Phase || writer.Loop != nil && !u.Local[s.Tensor] ||
+		!u.IsFree(copier.Stores[0].Tensor) || len(writer.Selectors()) > 0 || ir.Volume(writer.Axes) != s.Tensor.Len() {
+		return false
+	}
+	values := map[*ir.Var]ir.Index{}
+	for _, v := range writer.Axes {
+		d := slices.IndexFunc(s.At, v.Index().Equal)
+		if d < 0 {
+			return false
+		}
+		values[v] = read.Indices()[d]
+	}
+	copier.Stores[0].Value = ir.Select(AccessOf(read).Inside(), s.Value.Substitute(values), ir.Const(read.DType(), read.Number()))
+	copier.Layers = slices.Concat(writer.Layers, slices.DeleteFunc(slices.Clone(copier.Layers), func(l string) bool { return slices.Contains(writer.Layers, l) }))
+	copier.Decisions = slices.Concat(writer.Decisions, copier.Decisions)
+	return true
 }
 
 // IsConstantRead reports whether an operand of k is the same in every run and at every step.

@@ -70,9 +70,7 @@ func TestDivisionsAreRemoved(t *testing.T) {
 
 func TestAPaddedCopyNeedsNoGuard(t *testing.T) {
 	u, k := window(t)
-	copier, padded := u.Pad(k, k.Reads()[0])
-	k.Replace(k.Reads()[0], padded)
-	u.Kernels = []*Kernel{copier, k}
+	u.Kernels = []*Kernel{u.Pad(k, k.Reads()[0]), k}
 	holds(t, u, "for i0<13, i1<4", "copy[i0, i1] = x[i0-1, i1]", "copy[i0+k0, i1] *")
 }
 
@@ -138,4 +136,14 @@ func TestTheVerifierFindsFaults(t *testing.T) {
 		damage(u, u.Kernels[2])
 		testenv.WantError(t, u.Verify(), fault)
 	}
+}
+
+func TestACopyComputesWhatOnlyItReads(t *testing.T) {
+	b := ir.NewBuilder(&ir.Program{}, ir.F32)
+	x := ir.NewTensor(ir.Input, "x", ir.F32, 8)
+	r := b.Map("r", []int{8}, func(i []ir.Index) *ir.Expr { return x.At(i...).Exp() })
+	u := fuse(t, b, b.Reduce("y", ir.Sum, []int{8}, []int{3}, func(i, k []ir.Index) *ir.Expr { return r.At(i[0].Add(k[0]).Plus(-1)) }))
+	u.Kernels = slices.Insert(u.Kernels, 1, u.Pad(u.Kernels[1], u.Kernels[1].Reads()...))
+	u.FuseCopies()
+	holds(t, u, "copy[i0] = select((0 <= i0-1 < 8), exp(x[i0-1]), 0)")
 }

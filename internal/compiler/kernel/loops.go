@@ -168,3 +168,24 @@ func (u *Unit) SplitReduction(k *Kernel, v *ir.Var, parts int, order []*ir.Var) 
 	}
 	return first, second
 }
+
+// Unreduce makes a Map of a kernel whose reductions have one term each.
+func (k *Kernel) Unreduce() {
+	for _, r := range k.Reductions {
+		k.Replace(r.Result.At(), r.Body)
+	}
+	k.Kind, k.Over, k.Reductions = ir.Map, nil, nil
+}
+
+// SplitInwards is Split for an axis that factor need not divide. The last block
+// is moved inwards to end with the axis, and computes some points again.
+func (k *Kernel) SplitInwards(v *ir.Var, factor int) (high, low *ir.Var) {
+	if v.Extent()%factor == 0 {
+		return k.Split(v, factor)
+	}
+	high, low = ir.NewVar(v.Name(), CeilDiv(v.Extent(), factor)), ir.NewVar(v.Name(), factor)
+	start := ir.Value(high.Index().Times(factor)).Min(ir.Value(ir.Fixed(v.Extent() - factor))).Index()
+	k.Substitute(map[*ir.Var]ir.Index{v: start.Add(low.Index())})
+	k.replaceVar(v, high, low)
+	return high, low
+}
