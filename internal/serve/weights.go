@@ -3,6 +3,7 @@ package serve
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/latte/latte/internal/data/array"
@@ -33,11 +34,16 @@ type stepwise interface {
 	SetupInSteps(params map[string][]byte, before func(plan.Range) error) error
 }
 
-// passing is a copy that is needed only while some launches of the setup run.
+// slot is memory for copies that only the setup reads, one after another. Fresh pages cost more than the copying.
+type slot struct {
+	*host.Memory
+	copies []passing // in the order of their use
+}
+
+// passing is a copy that is needed only while some launches run.
 type passing struct {
 	buffer *plan.Buffer
 	reads  plan.Range
-	memory *host.Memory
 }
 
 // largeWeight is the size from which a weight is worth the system calls of memory of its own.
@@ -47,64 +53,93 @@ const largeWeight = 1 << 18
 func (w *Weights) SetUp(p *plan.Plan, executable plan.Executable, fill Fill) (err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	var copies []passing
+	var slots []*slot
 	defer func() {
-		for _, c := range copies {
-			err = errors.Join(err, c.memory.Free())
+		for _, s := range slots {
+			err = errors.Join(err, s.Free())
 		}
 	}()
 	inSteps, inPlace := executable.(stepwise)
 	params := map[string][]byte{}
-	for i, reads := range readSpans(p) {
-		b := &p.Buffers[i]
-		switch {
-		case b.Space != plan.Param:
-		case b.Bytes < largeWeight || w.kept[keyOf(b)] != nil || inPlace && reads.End > p.Setup:
+	for _, c := range paramReads(p) {
+		if !inPlace {
+			c.reads = plan.Range{End: 1} // A device takes them all at once, and then has its own.
+		}
+		if b := c.buffer; b.Bytes < largeWeight || w.kept[keyOf(b)] != nil || inPlace && (c.reads.End == 0 || c.reads.End > p.Setup) {
 			params[b.Name], err = w.keep(b, fill)
-		default:
-			c := passing{buffer: b, reads: reads}
-			if c.memory, err = host.Allocate(b.Name, b.Bytes); err == nil {
-				copies, params[b.Name] = append(copies, c), c.memory.Bytes
-			}
+		} else {
+			params[b.Name], err = place(&slots, c)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	if inPlace {
-		return inSteps.SetupInSteps(params, func(next plan.Range) error { return advance(copies, next, fill) })
+		return inSteps.SetupInSteps(params, func(next plan.Range) error { return advance(slots, next, fill) })
 	}
-	// A device takes them all at once, and then has its own.
-	if err := advance(copies, plan.Range{End: len(p.Launches)}, fill); err != nil {
+	if err := advance(slots, plan.Range{End: 1}, fill); err != nil {
 		return err
 	}
 	return executable.Setup(params)
 }
 
-// readSpans returns, for each buffer, the launches from the first that reads it to the last.
-func readSpans(p *plan.Plan) []plan.Range {
-	spans := make([]plan.Range, len(p.Buffers))
+// paramReads returns the parameters in the order of their use, each with the launches from the first that reads it to the last.
+func paramReads(p *plan.Plan) []passing {
+	all := make([]passing, len(p.Buffers))
+	for i := range all {
+		all[i].buffer = &p.Buffers[i]
+	}
 	for i, launch := range p.Launches {
-		for _, arg := range launch.Args {
-			if spans[arg].End == 0 {
-				spans[arg].First = i
+		step := plan.Range{First: i, End: i + 1}
+		for _, loop := range p.Loops { // A loop is one step of the setup.
+			if loop.First <= i && i < loop.End {
+				step = plan.Range{First: min(step.First, loop.First), End: max(step.End, loop.End)}
 			}
-			spans[arg].End = i + 1
+		}
+		for _, arg := range launch.Args {
+			if all[arg].reads.End == 0 {
+				all[arg].reads.First = step.First
+			}
+			all[arg].reads.End = step.End
 		}
 	}
-	return spans
+	all = slices.DeleteFunc(all, func(c passing) bool { return c.buffer.Space != plan.Param })
+	slices.SortStableFunc(all, func(a, b passing) int { return a.reads.First - b.reads.First })
+	return all
 }
 
-// advance frees what the launches before next were the last to read, and then fills what those in it are the first to.
-func advance(copies []passing, next plan.Range, fill Fill) (err error) {
-	for _, c := range copies {
-		if 0 < c.reads.End && c.reads.End <= next.First {
-			err = errors.Join(err, c.memory.Free())
+// place returns memory for c. That is the latest slot's, if its copies are done with by then and c fills at least
+// half of it, so that no slot lies idle and adds to the peak.
+func place(slots *[]*slot, c passing) ([]byte, error) {
+	size := int(c.buffer.Bytes)
+	if n := len(*slots); n > 0 {
+		if s := (*slots)[n-1]; s.end() <= c.reads.First && size <= len(s.Bytes) && len(s.Bytes) <= 2*size {
+			s.copies = append(s.copies, c)
+			return s.Bytes[:size], nil
 		}
 	}
-	for _, c := range copies {
-		if err == nil && next.First <= c.reads.First && c.reads.First < next.End {
-			err = fill(c.buffer, c.memory.Bytes)
+	memory, err := host.Allocate(c.buffer.Name, c.buffer.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	*slots = append(*slots, &slot{memory, []passing{c}})
+	return memory.Bytes, nil
+}
+
+func (s *slot) end() int { return s.copies[len(s.copies)-1].reads.End }
+
+// advance frees the slots that the launches before next were the last to read, and then fills what those in it are the first to.
+func advance(slots []*slot, next plan.Range, fill Fill) (err error) {
+	for _, s := range slots {
+		if s.end() <= next.First {
+			err = errors.Join(err, s.Free())
+		}
+	}
+	for _, s := range slots {
+		for _, c := range s.copies {
+			if err == nil && next.First <= c.reads.First && c.reads.First < next.End {
+				err = fill(c.buffer, s.Bytes[:c.buffer.Bytes])
+			}
 		}
 	}
 	return err

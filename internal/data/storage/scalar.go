@@ -92,11 +92,17 @@ func DecodeScalarsIn(store *Spill, t Scalar, order binary.ByteOrder, shape []int
 	if err := CheckSize(shape, size, len(data)); err != nil {
 		return array.Array{}, err
 	}
-	if t == ScalarOf(t.DType()) && (order == binary.LittleEndian || t.Size() == 1) && usable(t, data) {
+	native := t == ScalarOf(t.DType()) && (order == binary.LittleEndian || t.Size() == 1)
+	if native && usable(t, data) {
 		return array.Array{DType: t.DType(), Shape: shape, Data: data[:size:size]}, nil
 	}
 	a := array.Array{DType: t.DType(), Shape: shape}
 	w := store.Create(a.Len() * a.DType.Size())
+	if native && t != Bool { // It only needs aligning.
+		_, _ = w.Write(data)
+		a.Data, err = w.Finish()
+		return a, err
+	}
 	const chunkLen = 1 << 12
 	chunk := array.New(a.DType, min(a.Len(), chunkLen))
 	for start := 0; start < a.Len() && w.Err() == nil; start += chunkLen {
@@ -159,8 +165,6 @@ func convert(a array.Array, t Scalar, order binary.ByteOrder, data []byte) {
 		fill(a, func(i int) int64 { return int64(order.Uint32(data[4*i:])) })
 	case I64, U64:
 		fill(a, func(i int) int64 { return int64(order.Uint64(data[8*i:])) })
-	case U8:
-		copy(a.Data, data)
 	case Bool:
 		fill(a, func(i int) bool { return data[i] != 0 })
 	}
