@@ -60,7 +60,7 @@ func unpickle(data []byte, functions map[string]pyFunction, persistent func(id [
 		}
 	}
 	if value, err = u.Load(); err != nil {
-		return nil, nil, fmt.Errorf("the pickle is damaged: %.200v", err)
+		return nil, nil, fmt.Errorf("the pickle is damaged: %.200w", err)
 	}
 	return value, rest, nil
 }

@@ -122,7 +122,8 @@ func decodeOldTorch(data []byte) (f *torchFile, err error) {
 			return nil, fmt.Errorf("truncated: storage %.80q ends early", key)
 		}
 		content := data[8:][:int(binary.LittleEndian.Uint64(data))*stored.Size()]
-		f.storages[key], data = func() ([]byte, error) { return content, nil }, data[8+len(content):]
+		f.storages[key] = func() ([]byte, error) { return content, nil } //nolint:unparam // Those of a zip file can fail.
+		data = data[8+len(content):]
 	}
 	return f, nil
 }

@@ -43,7 +43,7 @@ func Read(path string, o Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	var solver *Message
+	var solver *textMessage
 	switch {
 	case isSolver(file) && o.Solver != "":
 		return nil, fmt.Errorf("%s: is a solver itself, so it cannot go with the solver %s", path, o.Solver)
@@ -72,8 +72,8 @@ func Read(path string, o Options) (*Model, error) {
 	return model, err
 }
 
-// Translate translates a NetParameter with its SolverParameter, which may be nil. It reads no other file.
-func Translate(file, solver *Message, o Options) (*Model, error) {
+// translateNet translates a NetParameter with its SolverParameter, which may be nil. It reads no other file.
+func translateNet(file, solver *textMessage, o Options) (*Model, error) {
 	n := newNet(file, solver, o)
 	if err := n.readLayers(); err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func Translate(file, solver *Message, o Options) (*Model, error) {
 }
 
 // model puts together a net whose layers have been read.
-func (n *net) model(solver *Message) (*Model, error) {
+func (n *net) model(solver *textMessage) (*Model, error) {
 	file := n.file
 	document := mapping{{"version", netfile.Version}}
 	setUnless(&document, "name", file.String("name"), "")

@@ -27,7 +27,7 @@ type feed struct {
 }
 
 // input defines a top as an input, whose shape starts with the batch.
-func (n *net) input(m *Message, name string, shape []int, in phases) *input {
+func (n *net) input(m *textMessage, name string, shape []int, in phases) *input {
 	if len(shape) == 0 || len(shape) > maxAxes || slices.ContainsFunc(shape, func(size int) bool { return size < 1 && size != open }) {
 		m.Failf("", "input %q has shape %v, but needs a batch axis, at most %d axes, and sizes of at least 1", name, shape, maxAxes)
 		return &input{}
@@ -65,7 +65,7 @@ func (n *net) declareInputs() {
 	}
 }
 
-func shapesOf(m *Message, field string) (shapes [][]int) {
+func shapesOf(m *textMessage, field string) (shapes [][]int) {
 	for _, shape := range m.Messages(field) {
 		shapes = append(shapes, shape.Ints("dim"))
 	}
@@ -80,9 +80,9 @@ func (s *source) declare(shapes [][]int) {
 	}
 	for i, top := range s.tops {
 		if len(shapes) == 0 {
-			s.net.input(s.Message, top, []int{open}, s.in).shape = nil
+			s.net.input(s.textMessage, top, []int{open}, s.in).shape = nil
 		} else {
-			s.net.input(s.Message, top, shapes[i%len(shapes)], s.in)
+			s.net.input(s.textMessage, top, shapes[i%len(shapes)], s.in)
 		}
 	}
 }
@@ -111,7 +111,7 @@ func hdf5Data(s *source) {
 	s.options.Ignore("shuffle")
 	batch, database := s.count("batch_size", 1), s.options.String("source")
 	for _, top := range s.tops {
-		in := s.net.input(s.Message, top, []int{batch}, s.in)
+		in := s.net.input(s.textMessage, top, []int{batch}, s.in)
 		in.shape = nil
 		s.feeds(in, &feed{database: database})
 	}
@@ -120,7 +120,7 @@ func hdf5Data(s *source) {
 // pictures translates the layers whose tops are a picture and perhaps its label.
 func pictures(s *source) {
 	s.checkCount("top", len(s.tops), span{1, 2})
-	o, transform := s.options, s.Message.Message("transform_param")
+	o, transform := s.options, s.Message("transform_param")
 	if !s.Has("transform_param") {
 		transform = o // Old files have these fields among the layer's own.
 	}
@@ -135,16 +135,16 @@ func pictures(s *source) {
 		cmp.Or(side, o.Int("new_height", 0), o.Int("height", 0), open), cmp.Or(side, o.Int("new_width", 0), o.Int("width", 0), open),
 	}
 	o.IgnoreRest() // It says how Caffe reads its database.
-	s.feeds(s.net.input(s.Message, s.tops[0], shape, s.in), &feed{database, prepare, transform.String("mean_file")})
+	s.feeds(s.net.input(s.textMessage, s.tops[0], shape, s.in), &feed{database, prepare, transform.String("mean_file")})
 	if len(s.tops) > 1 {
-		label := s.net.input(s.Message, s.tops[1], []int{batch}, s.in)
+		label := s.net.input(s.textMessage, s.tops[1], []int{batch}, s.in)
 		label.labels = s.typeName != "MemoryData"
 		s.feeds(label, &feed{database: database})
 	}
 }
 
 // preparation translates Caffe's (x - mean) * scale to x * scale - mean. It also returns the channels, if they show.
-func (s *source) preparation(transform *Message) (prepare mapping, channels int) {
+func (s *source) preparation(transform *textMessage) (prepare mapping, channels int) {
 	scale, mean := transform.Float("scale", 1), transform.Floats("mean_value")
 	setUnless(&prepare, "scale", scale, 1)
 	for c := range mean {

@@ -29,7 +29,7 @@ func (s *source) classes() {
 
 // normalization returns what a LossParameter divides the sum of the losses by.
 func (s *source) normalization(otherwise string) string {
-	options := s.Message.Message("loss_param")
+	options := s.Message("loss_param")
 	if options.Has("normalize") {
 		otherwise = map[bool]string{true: "VALID", false: "BATCH_SIZE"}[options.Bool("normalize", true)]
 	}
@@ -37,7 +37,7 @@ func (s *source) normalization(otherwise string) string {
 }
 
 func softmaxLoss(s *source) {
-	l, options := s.loss("softmax_loss"), s.Message.Message("loss_param")
+	l, options := s.loss("softmax_loss"), s.Message("loss_param")
 	s.classes()
 	ignores := options.Has("ignore_label")
 	if ignores {

@@ -13,7 +13,7 @@ import (
 // each of Caffe's blobs, whose name a later layer may take over, is a value that never changes.
 type net struct {
 	Options
-	file   *Message
+	file   *textMessage
 	states [2]state
 
 	inputs []*input
@@ -47,7 +47,7 @@ type layer struct {
 	frozen     bool // it runs as in inference
 }
 
-func newNet(file, solver *Message, o Options) *net {
+func newNet(file, solver *textMessage, o Options) *net {
 	return &net{
 		Options: o, file: file, states: statesOf(file, solver),
 		names: map[string]int{}, blobs: [2]map[string]*blob{{}, {}}, fed: map[string]*input{}, shared: map[string]*parameter{},

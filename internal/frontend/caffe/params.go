@@ -40,7 +40,7 @@ func (s *source) learnsBias(l *layer, byDefault bool, otherwise any) {
 }
 
 // initOf translates a FillerParameter.
-func initOf(filler *Message) any {
+func initOf(filler *textMessage) any {
 	value, low, high := filler.Float("value", 0), filler.Float("min", 0), filler.Float("max", 1)
 	normal := mapping{{"type", "normal"}}
 	setUnless(&normal, "mean", filler.Float("mean", 0), 0)
@@ -94,7 +94,7 @@ func (s *source) specs() (specs []spec) {
 	return specs
 }
 
-func optional(m *Message, field string) *float64 {
+func optional(m *textMessage, field string) *float64 {
 	if !m.Has(field) {
 		return nil
 	}

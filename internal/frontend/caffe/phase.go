@@ -28,9 +28,9 @@ type state struct {
 }
 
 // statesOf returns the state of each phase. Of a solver's test nets, the first counts.
-func statesOf(file, solver *Message) (states [2]state) {
+func statesOf(file, solver *textMessage) (states [2]state) {
 	for p, field := range []string{train: "train_state", test: "test_state"} {
-		given := []*Message{file.Message("state")}
+		given := []*textMessage{file.Message("state")}
 		if solver != nil {
 			own := solver.Messages(field)
 			given = append(given, own[:min(1, len(own))]...)
@@ -52,7 +52,7 @@ func statesOf(file, solver *Message) (states [2]state) {
 }
 
 // meets reports whether the state satisfies a NetStateRule.
-func (s state) meets(rule *Message) bool {
+func (s state) meets(rule *textMessage) bool {
 	own := phaseNames[s.phase]
 	return !slices.Contains([]bool{
 		rule.Enum("phase", own, phaseNames...) == own,
@@ -64,7 +64,7 @@ func (s state) meets(rule *Message) bool {
 }
 
 // phasesOf applies a layer's include or exclude rules.
-func phasesOf(layer *Message, states [2]state) (in phases) {
+func phasesOf(layer *textMessage, states [2]state) (in phases) {
 	include, exclude := layer.Messages("include"), layer.Messages("exclude")
 	if len(include) > 0 && len(exclude) > 0 {
 		layer.Failf("exclude", "a layer takes include or exclude rules, not both")
@@ -88,16 +88,16 @@ func joinTwins(layers []*source) []*source {
 			continue
 		}
 		twin := single[l.name]
-		if twin == nil || twin.in == l.in || !twin.Same(l.Message, "include", "exclude", "param", "use_global_stats", "moving_average_fraction") {
+		if twin == nil || twin.in == l.in || !twin.Same(l.textMessage, "include", "exclude", "param", "use_global_stats", "moving_average_fraction") {
 			single[l.name] = l
 			continue
 		}
-		trained, tested := twin.Message, l.Message
+		trained, tested := twin.textMessage, l.textMessage
 		if l.in[train] {
 			trained, tested = tested, trained
 		}
-		twin.Message, twin.tested, twin.in = trained, tested, bothPhases
-		l.Message, l.in = tested, phases{}
+		twin.textMessage, twin.tested, twin.in = trained, tested, bothPhases
+		l.textMessage, l.in = tested, phases{}
 		delete(single, l.name)
 	}
 	return slices.DeleteFunc(layers, func(l *source) bool {

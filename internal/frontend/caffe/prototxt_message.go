@@ -13,14 +13,14 @@ type file struct {
 	err  error
 }
 
-// Message is a list of named fields. Asking for one in a way that does not suit
+// textMessage is a list of named fields. Asking for one in a way that does not suit
 // its value records an error, which Err returns, and gives a default.
-type Message struct {
+type textMessage struct {
 	// Label, if set, starts the errors of the message and of those inside it.
 	Label string
 
 	file   *file
-	parent *Message
+	parent *textMessage
 	name   string
 	line   int
 	fields []*field
@@ -31,21 +31,21 @@ type field struct {
 	name    string
 	line    int
 	value   token
-	message *Message // nil for a scalar
+	message *textMessage // nil for a scalar
 	read    bool
 }
 
 // Path returns the path of the message's file.
-func (m *Message) Path() string { return m.file.path }
+func (m *textMessage) Path() string { return m.file.path }
 
 // Line returns the line that the message starts on.
-func (m *Message) Line() int { return m.line }
+func (m *textMessage) Line() int { return m.line }
 
 // Err returns the first error in the message's file.
-func (m *Message) Err() error { return m.file.err }
+func (m *textMessage) Err() error { return m.file.err }
 
 // Failf records an error on the line of the named field, or else of the message.
-func (m *Message) Failf(name, format string, args ...any) {
+func (m *textMessage) Failf(name, format string, args ...any) {
 	if m.file.err != nil {
 		return
 	}
@@ -56,7 +56,7 @@ func (m *Message) Failf(name, format string, args ...any) {
 	m.failOn(line, format, args...)
 }
 
-func (m *Message) failOn(line int, format string, args ...any) {
+func (m *textMessage) failOn(line int, format string, args ...any) {
 	if m.file.err != nil {
 		return
 	}
@@ -69,7 +69,7 @@ func (m *Message) failOn(line int, format string, args ...any) {
 	m.file.err = fmt.Errorf("%s:%d: %w", m.file.path, line, err)
 }
 
-func (m *Message) first(name string) *field {
+func (m *textMessage) first(name string) *field {
 	if i := slices.IndexFunc(m.fields, func(f *field) bool { return f.name == name }); i >= 0 {
 		return m.fields[i]
 	}
@@ -77,13 +77,13 @@ func (m *Message) first(name string) *field {
 }
 
 // Has reports whether any of the names is a field's.
-func (m *Message) Has(names ...string) bool {
+func (m *textMessage) Has(names ...string) bool {
 	m.asked = append(m.asked, names...)
 	return slices.ContainsFunc(names, func(name string) bool { return m.first(name) != nil })
 }
 
 // all marks the fields of a name as read, and returns them.
-func (m *Message) all(name string) (fields []*field) {
+func (m *textMessage) all(name string) (fields []*field) {
 	m.asked = append(m.asked, name)
 	for _, f := range m.fields {
 		if f.name == name {
@@ -94,7 +94,7 @@ func (m *Message) all(name string) (fields []*field) {
 }
 
 // one is all for a field that may not be repeated.
-func (m *Message) one(name string) []*field {
+func (m *textMessage) one(name string) []*field {
 	fields := m.all(name)
 	if len(fields) > 1 {
 		m.failOn(fields[1].line, "%s is given twice, first on line %d", name, fields[0].line)
@@ -103,15 +103,15 @@ func (m *Message) one(name string) []*field {
 }
 
 // Messages returns the values of a repeated field of messages.
-func (m *Message) Messages(name string) []*Message { return convert(m, m.all(name), messages) }
+func (m *textMessage) Messages(name string) []*textMessage { return convert(m, m.all(name), messages) }
 
 // Message returns a field's message, which is empty if there is no such field.
-func (m *Message) Message(name string) *Message {
-	return single(m, name, messages, &Message{file: m.file, parent: m, name: name, line: m.line})
+func (m *textMessage) Message(name string) *textMessage {
+	return single(m, name, messages, &textMessage{file: m.file, parent: m, name: name, line: m.line})
 }
 
 // Ignore accepts fields, whatever they hold.
-func (m *Message) Ignore(names ...string) {
+func (m *textMessage) Ignore(names ...string) {
 	for _, name := range names {
 		for _, f := range m.all(name) {
 			if f.message != nil {
@@ -122,7 +122,7 @@ func (m *Message) Ignore(names ...string) {
 }
 
 // IgnoreRest accepts every field, at any depth.
-func (m *Message) IgnoreRest() {
+func (m *textMessage) IgnoreRest() {
 	for _, f := range m.fields {
 		if f.read = true; f.message != nil {
 			f.message.IgnoreRest()
@@ -131,7 +131,7 @@ func (m *Message) IgnoreRest() {
 }
 
 // Finish refuses the first field, at any depth, that nothing has asked for. It returns Err.
-func (m *Message) Finish() error {
+func (m *textMessage) Finish() error {
 	for _, f := range m.fields {
 		switch {
 		case m.Err() != nil:
@@ -150,8 +150,8 @@ func (m *Message) Finish() error {
 }
 
 // Same reports whether two messages have the same fields in the same order, apart from some names at any depth.
-func (m *Message) Same(other *Message, except ...string) bool {
-	kept := func(m *Message) []*field {
+func (m *textMessage) Same(other *textMessage, except ...string) bool {
+	kept := func(m *textMessage) []*field {
 		return slices.DeleteFunc(slices.Clone(m.fields), func(f *field) bool { return slices.Contains(except, f.name) })
 	}
 	return slices.EqualFunc(kept(m), kept(other), func(a, b *field) bool {

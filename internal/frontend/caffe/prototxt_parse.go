@@ -12,19 +12,19 @@ const (
 )
 
 // readPrototxt parses the file at path.
-func readPrototxt(path string) (*Message, error) {
+func readPrototxt(path string) (*textMessage, error) {
 	data, err := format.ReadText(path, maxPrototxtBytes)
 	if err != nil {
 		return nil, err
 	}
-	return ParsePrototxt(path, string(data))
+	return parsePrototxt(path, string(data))
 }
 
-// ParsePrototxt parses the text format of protocol buffers without a schema. The caller asks for fields by name
+// parsePrototxt parses the text format of protocol buffers without a schema. The caller asks for fields by name
 // and type, and those that it never asks for are an error. Errors start with the path, line and column.
-func ParsePrototxt(path, source string) (*Message, error) {
+func parsePrototxt(path, source string) (*textMessage, error) {
 	p := parser{scanner: scanner{file: &file{path: path}, rest: source, line: 1, column: 1}}
-	root := &Message{file: p.file, line: 1}
+	root := &textMessage{file: p.file, line: 1}
 	p.advance()
 	p.fields(root, 0)
 	if p.token.kind != end {
@@ -46,7 +46,7 @@ func (p *parser) accept(symbol string) bool {
 }
 
 // fields reads up to a closing bracket or the end of the file.
-func (p *parser) fields(m *Message, depth int) {
+func (p *parser) fields(m *textMessage, depth int) {
 	for p.token.kind != end && !p.token.is("}") && !p.token.is(">") {
 		name := p.token
 		if name.kind != word || !isLetter(name.text[0]) {
@@ -63,7 +63,7 @@ func (p *parser) fields(m *Message, depth int) {
 	}
 }
 
-func (p *parser) list(m *Message, name token, colon bool, depth int) {
+func (p *parser) list(m *textMessage, name token, colon bool, depth int) {
 	open := p.token
 	p.advance()
 	for more := !p.token.is("]"); more; more = p.accept(",") {
@@ -74,11 +74,11 @@ func (p *parser) list(m *Message, name token, colon bool, depth int) {
 	}
 }
 
-func (p *parser) value(m *Message, name token, colon bool, depth int) {
+func (p *parser) value(m *textMessage, name token, colon bool, depth int) {
 	f := &field{name: name.text, line: name.line, value: p.token}
 	switch {
 	case p.token.is("{") || p.token.is("<"):
-		f.message = &Message{file: m.file, parent: m, name: name.text, line: name.line}
+		f.message = &textMessage{file: m.file, parent: m, name: name.text, line: name.line}
 		p.message(f.message, depth+1)
 	case !colon:
 		p.failAt(p.token, `expected ":" or "{" after %s, but found %s`, name, p.token)
@@ -103,7 +103,7 @@ func (p *parser) joinedStrings() string {
 	return string(joined)
 }
 
-func (p *parser) message(m *Message, depth int) {
+func (p *parser) message(m *textMessage, depth int) {
 	open := p.token
 	if depth > maxDepth {
 		p.failAt(open, "messages are nested deeper than the limit of %d", maxDepth)

@@ -14,7 +14,7 @@ rate: -1.5e-2f on: True mode: 1
 inner { kind: MAX } inner: < kind: AVE > inner [{}, {kind: 0}] none: []`
 
 func TestEveryFormOfTheSyntax(t *testing.T) {
-	m, err := ParsePrototxt("f", tour)
+	m, err := parsePrototxt("f", tour)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +56,7 @@ func TestSyntaxErrors(t *testing.T) {
 		"// a":                             "f:1:1: unexpected '/': comments start with #",
 		strings.Repeat("a{", 1e6):          "f:1:66: messages are nested deeper than the limit of 32",
 	} {
-		_, err := ParsePrototxt("f", text)
+		_, err := parsePrototxt("f", text)
 		testenv.WantError(t, err, want)
 	}
 }
@@ -75,7 +75,7 @@ func TestFieldErrors(t *testing.T) {
 		"inner: 1":              "must be a message in braces",
 		"idle { a {} } what: 1": `field "what"`,
 	} {
-		m, err := ParsePrototxt("f", text)
+		m, err := parsePrototxt("f", text)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -103,7 +103,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 func FuzzPrototxt(f *testing.F) {
 	f.Add(tour)
 	f.Fuzz(func(t *testing.T, text string) {
-		switch m, err := ParsePrototxt("f", text); {
+		switch m, err := parsePrototxt("f", text); {
 		case err != nil && !strings.HasPrefix(err.Error(), "f:"):
 			t.Errorf("the error has no position: %v", err)
 		case err == nil && !m.Same(m):

@@ -14,7 +14,7 @@ type fieldType[T any] struct {
 }
 
 var (
-	messages = fieldType[*Message]{"a message in braces", func(f *field) (*Message, bool) { return f.message, f.message != nil }}
+	messages = fieldType[*textMessage]{"a message in braces", func(f *field) (*textMessage, bool) { return f.message, f.message != nil }}
 	texts    = fieldType[string]{"a string in quotes", func(f *field) (string, bool) { return f.value.text, f.value.kind == quoted }}
 	words    = bare("a word without quotes", func(text string) (string, bool) { return text, true })
 	integers = bare("a whole number that fits 32 bits", func(text string) (int, bool) {
@@ -39,7 +39,7 @@ func bare[T any](description string, parse func(string) (T, bool)) fieldType[T] 
 	}}
 }
 
-func convert[T any](m *Message, fields []*field, t fieldType[T]) (values []T) {
+func convert[T any](m *textMessage, fields []*field, t fieldType[T]) (values []T) {
 	for _, f := range fields {
 		value, ok := t.read(f)
 		switch {
@@ -54,45 +54,45 @@ func convert[T any](m *Message, fields []*field, t fieldType[T]) (values []T) {
 	return values
 }
 
-func single[T any](m *Message, name string, t fieldType[T], otherwise T) T {
+func single[T any](m *textMessage, name string, t fieldType[T], otherwise T) T {
 	return append(convert(m, m.one(name), t), otherwise)[0]
 }
 
 // String returns a string, or "".
-func (m *Message) String(name string) string { return single(m, name, texts, "") }
+func (m *textMessage) String(name string) string { return single(m, name, texts, "") }
 
 // Strings returns the values of a repeated field of strings.
-func (m *Message) Strings(name string) []string { return convert(m, m.all(name), texts) }
+func (m *textMessage) Strings(name string) []string { return convert(m, m.all(name), texts) }
 
 // Int returns an integer, or otherwise.
-func (m *Message) Int(name string, otherwise int) int {
+func (m *textMessage) Int(name string, otherwise int) int {
 	return single(m, name, integers, otherwise)
 }
 
 // Ints returns the values of a repeated field of integers.
-func (m *Message) Ints(name string) []int { return convert(m, m.all(name), integers) }
+func (m *textMessage) Ints(name string) []int { return convert(m, m.all(name), integers) }
 
 // Float returns a number, or otherwise.
-func (m *Message) Float(name string, otherwise float64) float64 {
+func (m *textMessage) Float(name string, otherwise float64) float64 {
 	return single(m, name, floats, otherwise)
 }
 
 // Floats returns the values of a repeated field of numbers.
-func (m *Message) Floats(name string) []float64 { return convert(m, m.all(name), floats) }
+func (m *textMessage) Floats(name string) []float64 { return convert(m, m.all(name), floats) }
 
 // Bool returns a truth value, or otherwise.
-func (m *Message) Bool(name string, otherwise bool) bool {
+func (m *textMessage) Bool(name string, otherwise bool) bool {
 	return single(m, name, truths, otherwise)
 }
 
 // Bools returns the values of a repeated field of truth values.
-func (m *Message) Bools(name string) []bool { return convert(m, m.all(name), truths) }
+func (m *textMessage) Bools(name string) []bool { return convert(m, m.all(name), truths) }
 
 // Word returns a value of an enum whose values are not known, or "".
-func (m *Message) Word(name string) string { return single(m, name, words, "") }
+func (m *textMessage) Word(name string) string { return single(m, name, words, "") }
 
 // Enum returns one of values, which the file gives by name or by position, or otherwise.
-func (m *Message) Enum(name, otherwise string, values ...string) string {
+func (m *textMessage) Enum(name, otherwise string, values ...string) string {
 	return single(m, name, bare("one of "+strings.Join(values, ", "), func(text string) (string, bool) {
 		if n, err := strconv.Atoi(text); err == nil && 0 <= n && n < len(values) {
 			return values[n], true

@@ -11,12 +11,12 @@ import (
 	"github.com/latte/latte/internal/compiler/solver"
 )
 
-func isSolver(m *Message) bool {
+func isSolver(m *textMessage) bool {
 	return m.Has("base_lr", "lr_policy", "max_iter", "net", "net_param", "train_net", "train_net_param")
 }
 
 // netOf returns the training net that a solver holds or names.
-func netOf(m *Message) (*Message, error) {
+func netOf(m *textMessage) (*textMessage, error) {
 	for _, field := range []string{"net_param", "train_net_param"} {
 		if m.Has(field) {
 			return m.Message(field), m.Err()
@@ -67,7 +67,7 @@ var idleSolverFields = []string{
 }
 
 // solverSection translates a SolverParameter. With none, it gives only the batch of the net's data layers.
-func (n *net) solverSection(m *Message) (section mapping) {
+func (n *net) solverSection(m *textMessage) (section mapping) {
 	batch := 0
 	if len(n.inputs) > 0 && (m != nil || n.inputs[0].feeds[train] != nil) {
 		batch = max(n.inputs[0].batch, 0)
@@ -106,7 +106,7 @@ func (n *net) solverSection(m *Message) (section mapping) {
 }
 
 // methodOf translates the solver's type, with the options that it alone has.
-func methodOf(m *Message) mapping {
+func methodOf(m *textMessage) mapping {
 	old := m.Enum("solver_type", "SGD", "SGD", "NESTEROV", "ADAGRAD", "RMSPROP", "ADADELTA", "ADAM")
 	method := strings.ToLower(cmp.Or(m.String("type"), old))
 	momentum, delta := m.Float("momentum", 0), m.Float("delta", 1e-8)
@@ -125,7 +125,7 @@ func methodOf(m *Message) mapping {
 	return section
 }
 
-func policyOf(m *Message) mapping {
+func policyOf(m *textMessage) mapping {
 	name := cmp.Or(m.String("lr_policy"), "fixed")
 	kind, gamma, power := pair{"type", name}, pair{"gamma", m.Float("gamma", 0)}, pair{"power", m.Float("power", 0)}
 	switch name {
@@ -156,7 +156,7 @@ var solverFields = map[string]string{
 }
 
 // checkSolver reports a fault of the section in the solver's own file and words.
-func checkSolver(m *Message, section mapping) {
+func checkSolver(m *textMessage, section mapping) {
 	var config solver.Config
 	err := nodeOf(section, m.Line()).Decode(&config)
 	if err == nil {

@@ -9,18 +9,18 @@ import (
 
 // source is one of Caffe's layers while it is translated.
 type source struct {
-	*Message
+	*textMessage
 	net            *net
 	name, typeName string
 	kind           kind
 	old            bool // it is in the old layers syntax
 	in             phases
 	tops           []string
-	tested         *Message // the same layer as the test phase has it
-	reserved       string   // its name in net.yaml, if that was settled early
+	tested         *textMessage // the same layer as the test phase has it
+	reserved       string       // its name in net.yaml, if that was settled early
 
 	// These are set for the kind's translate.
-	options *Message
+	options *textMessage
 	bottoms []*blob
 	from    []string
 	weight  float64 // of its loss
@@ -29,8 +29,8 @@ type source struct {
 	missing string // a required option that was not given
 }
 
-func (n *net) source(m *Message, old bool) *source {
-	s := &source{Message: m, tested: m, net: n, old: old, name: m.String("name"), tops: m.Strings("top")}
+func (n *net) source(m *textMessage, old bool) *source {
+	s := &source{textMessage: m, tested: m, net: n, old: old, name: m.String("name"), tops: m.Strings("top")}
 	m.Label = fmt.Sprintf("layer %.80q", s.name)
 	switch {
 	case old && m.Has("layer"):
@@ -62,7 +62,7 @@ func (s *source) translate() {
 	if s.Err() != nil {
 		return
 	}
-	s.options = s.Message.Message(s.kind.options)
+	s.options = s.Message(s.kind.options)
 	s.options.Ignore("engine")
 	weights := s.Floats("loss_weight")
 	s.weight = slices.Concat(weights, []float64{1})[0]

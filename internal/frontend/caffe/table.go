@@ -91,9 +91,6 @@ var kinds = map[string]kind{
 	"Accuracy":                scorer("ACCURACY", "accuracy_param", 2, accuracy),
 }
 
-// Types returns the names of the supported layer types, sorted.
-func Types() []string { return slices.Sorted(maps.Keys(kinds)) }
-
 // modernName returns the present name of a type of the old layers syntax, or the old one if it is not supported.
 func modernName(old string) string {
 	for name, k := range kinds {
@@ -129,7 +126,7 @@ func checkTypes(path string, layers []*source) error {
 	if len(firsts) == 0 {
 		return nil
 	}
-	known := Types()
+	known := layerTypes()
 	var list strings.Builder
 	for _, l := range firsts {
 		fmt.Fprintf(&list, "\n  %.60q%s: %d of them, first %.60q on line %d",
@@ -137,3 +134,6 @@ func checkTypes(path string, layers []*source) error {
 	}
 	return fmt.Errorf("%s: the net has layer types that are not supported:%s", path, list.String())
 }
+
+// layerTypes returns the names of the supported layer types, sorted.
+func layerTypes() []string { return slices.Sorted(maps.Keys(kinds)) }

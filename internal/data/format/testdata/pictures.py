@@ -31,7 +31,9 @@ def main() -> None:
     colour.resize((48, 32)).save(HERE / "restarts.jpg", progressive=True, restart_marker_blocks=1)
     frame = io.BytesIO()
     colour.save(frame, "JPEG")
-    (HERE / "webcam.jpg").write_bytes(re.sub(rb"\xff\xc4.*?(?=\xff\xda)", b"", frame.getvalue(), count=1, flags=re.DOTALL))
+    (HERE / "webcam.jpg").write_bytes(
+        re.sub(rb"\xff\xc4.*?(?=\xff\xda)", b"", frame.getvalue(), count=1, flags=re.DOTALL)
+    )
     Image.open(HERE / "webcam.jpg").load()
 
 
