@@ -124,7 +124,7 @@ type Preparation struct {
 	BGR bool
 }
 
-// ReadInput reads an input from a .npy, .npz, .pb, IDX, CSV, PNG or JPEG file. Tables, pictures and
+// ReadInput reads an input from a .npy, .npz, .pb, IDX or CSV file, or a picture. Tables, pictures and
 // arrays of integers are prepared as the training data was, with the label names and scaling that are stored
 // with the weights. An array of floats is taken to be ready, unless the training data was one too or was standardized.
 func (n *Net) ReadInput(input, path string, p Preparation, options ...Option) (Tensor, error) {

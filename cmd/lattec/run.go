@@ -37,7 +37,7 @@ func runCommand(c *cli) *cobra.Command {
 			"  lattec run resnet.onnx --input cat.jpg --resize 256 --scale 0.00392 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225",
 	}
 	model, r, flags := c.addModel(cmd), &inference{cli: c, files: map[string]string{}}, cmd.Flags()
-	flags.StringArrayVarP(&r.inputs, "input", "i", nil, "an input as `NAME=FILE`: npy, npz, pb, IDX, CSV, PNG or JPEG; a bare FILE feeds the first")
+	flags.StringArrayVarP(&r.inputs, "input", "i", nil, "an input as `NAME=FILE`: npy, npz, pb, IDX, CSV or a picture; a bare FILE feeds the first")
 	flags.StringVarP(&r.outDir, "output", "o", "", "write each output to `DIR`/NAME.npy, and not to the screen")
 	flags.Float64SliceVar(&r.preparation.Scale, "scale", nil, "multiply float inputs by `X,...`: one number, or one for each channel")
 	flags.Float64SliceVar(&r.preparation.Mean, "mean", nil, "then subtract `X,...`")
