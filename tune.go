@@ -10,7 +10,7 @@ import (
 )
 
 // Peak is the most that a machine was measured to do in a second, in billions of
-// operations and of bytes to and from its main memory. It is measured once, and cached.
+// operations and of bytes to and from its main memory.
 type Peak struct {
 	GFLOPS      float64 `json:"gflops"`
 	GBPerSecond float64 `json:"gb_per_second"`
@@ -43,7 +43,7 @@ type TunedStep struct {
 	Profile []Launch
 }
 
-// WithTuningProgress has [Net.Tune] call report before each round of its search.
+// WithTuningProgress has [Net.Tune] call report once the step as it stands is timed, and after each trial.
 func WithTuningProgress(report func(TuningProgress)) Option {
 	return func(s *settings) { s.tuning = report }
 }
@@ -69,7 +69,7 @@ func (n *Net) Tune(ctx context.Context, mode Mode, budget time.Duration, options
 		if err != nil {
 			return nil, err
 		}
-		r, err := step.Tune(ctx, deadline, func(p autotune.Progress) {
+		r, err := step.Tune(ctx, deadline, peak, func(p autotune.Progress) {
 			if s.tuning != nil {
 				s.tuning(TuningProgress(p))
 			}

@@ -1,8 +1,9 @@
-// Package autotune searches the decisions of a back end for a faster step.
+// Package autotune searches the decisions of a back end for a faster step, and keeps the records of what it finds.
+// It also measures the machine's roof, and times rivals fairly.
 //
-// Compiling costs far more than measuring, so each round changes many decisions that
-// share no launch, profiles that plan in turns with the best so far, and judges each
-// change by its own launches. Plans run in a child process, on copies of all data.
+// A round plans the step with other options for many decisions at once. The launches that an option changes are cut
+// out of both plans, and checked and timed by themselves, so a trial costs little more than compiling them. Winners
+// are recorded once the whole step is faster with them. All plans run in a child process, on copies of the data.
 package autotune
 
 import (
@@ -19,12 +20,14 @@ import (
 // Problem is a step to tune.
 type Problem struct {
 	Program *ir.Program
+	// Compile may be called by several goroutines at once.
 	Compile func(*ir.Program, kernel.Chooser) (*plan.Plan, error)
 	Device  Device
 	// Hardware is the key of the records.
 	Hardware string
-	// Values holds the parameters and the inputs that results are checked on. Timed holds other
-	// inputs, so that nothing that timing leaves in memory can pass for a right result.
+	Peak     Peak
+	// Values holds the parameters and the inputs that results are checked on. Timed holds
+	// inputs to take in their place while timing, such as a learning rate that does no harm in many steps.
 	Values, Timed map[string]array.Array
 	Tolerance     Tolerance
 
@@ -66,85 +69,22 @@ type Result struct {
 
 // Tune searches until the deadline, and records the winners. Once the cost model's own
 // step has been measured, cancelling ctx only ends the search early, and is no error.
-func Tune(ctx context.Context, p Problem) (result *Result, err error) {
-	s := &search{
-		Problem: p, budget: time.Until(p.Deadline), progress: Progress{Speedup: 1},
-		winners: Records{Kind: Winners, Hardware: p.Hardware}, trials: Records{Kind: Trials, Hardware: p.Hardware},
-	}
-	s.Program = labelled(p.Program)
-	s.rig = &rig{problem: &s.Problem}
+func Tune(ctx context.Context, p Problem) (_ *Result, err error) {
+	s := newSearch(p)
 	defer func() { err = errors.Join(err, s.rig.stop()) }()
+	s.rig.points = evaluate(ctx, &s.Problem, s.budget/20)
 	if err := s.begin(ctx); err != nil {
 		return nil, err
 	}
-	searching, cancel := context.WithDeadline(ctx, p.Deadline.Add(-s.finalCost()))
-	defer cancel()
-	complete, err := s.run(searching)
-	if err != nil && searching.Err() == nil {
+	if err := s.resume(ctx); err != nil {
 		return nil, err
 	}
-	if result, err = s.finish(context.WithoutCancel(ctx)); err == nil {
-		result.Complete, result.Before.Plan, result.After.Plan = complete, unlabelled(result.Before.Plan), unlabelled(result.After.Plan)
-	}
-	return result, err
-}
-
-// finalTurns is the fewest whole steps that the winner and the default each take at the end.
-const finalTurns = 5
-
-func (s *search) finalSchedule() Turns {
-	return schedule(finalTurns, min(s.budget/25, 2*time.Second))
-}
-
-// finalCost allows for a duel, for a second one or a profile, and for a new child.
-func (s *search) finalCost() time.Duration {
-	return 2*s.cost(s.finalSchedule()) + s.rig.checking
-}
-
-// duel times the cost model's step and the best. Before noise can undo the search, it looks twice as long.
-func (s *search) duel(ctx context.Context) ([]Times, error) {
-	steps, err := s.rig.time(ctx, s.finalSchedule(), s.model, s.best)
-	if err != nil || steps[1].Beats(steps[0]) {
-		return steps, err
-	}
-	more, err := s.rig.time(ctx, s.finalSchedule(), s.model, s.best)
-	for n := range more {
-		steps[n] = append(steps[n], more[n]...)
-	}
-	return steps, err
-}
-
-// finish times the best step against the cost model's once more, and takes back what is not really faster.
-func (s *search) finish(ctx context.Context) (*Result, error) {
-	if s.best.changed() == 0 {
-		m := Measured{s.best.plan, total(s.best.times), s.best.times}
-		s.progress.Changed, s.progress.Speedup = 0, 1
-		return &Result{Progress: s.progress, Before: m, After: m}, nil
-	}
-	steps, err := s.duel(ctx)
-	if err == nil && time.Until(s.Deadline) > s.cost(s.roundSchedule()) { // Otherwise the search's own profiles serve.
-		err = s.rig.profile(ctx, s.roundSchedule(), s.model, s.best)
+	complete, err := s.run(ctx)
+	if err == nil {
+		err = s.finish(context.WithoutCancel(ctx))
 	}
 	if err != nil {
 		return nil, err
 	}
-	r := &Result{Before: Measured{s.model.plan, steps[0].Calm(), s.model.times}, After: Measured{s.best.plan, steps[1].Calm(), s.best.times}}
-	if !steps[1].Beats(steps[0]) {
-		// A mere tie is no reason to lose what an earlier search has won.
-		kept := s.start
-		if steps[0].Beats(steps[1]) && s.best == s.start {
-			kept = s.model
-		}
-		r.After, err = r.Before, errors.Join(s.forget(s.best, kept), s.adopt(kept))
-	}
-	r.Progress = s.progress
-	r.Changed, r.Speedup = s.best.changed(), float64(r.Before.Step)/float64(max(r.After.Step, 1))
-	return r, err
-}
-
-func total(times []time.Duration) (sum time.Duration) {
-	for _, t := range times {
-		sum += t
-	}
-	return sum
+	return &Result{Progress: s.progress, Before: s.model.measured(), After: s.best.measured(), Complete: complete}, nil
 }

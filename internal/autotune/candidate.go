@@ -15,7 +15,12 @@ type candidate struct {
 	plan      *plan.Plan
 	decisions []*decision // in the order in which they first arose
 	byKey     map[string]*decision
-	times     []time.Duration // of each launch, as last profiled
+	// ids names each buffer, alike in all plans that hold the same values in the same layout. writers lists the launches that write it.
+	ids     []string
+	writers [][]int
+	step    time.Duration   // as last measured
+	times   []time.Duration // of each launch, measured or estimated
+	speedup float64         // estimated, over the step that the search started from
 }
 
 // decision is all the places in a program that have one key.
@@ -34,7 +39,7 @@ func (p *Problem) newCandidate(choose kernel.Chooser) (c *candidate, err error) 
 			c, err = nil, fmt.Errorf("internal error: %v", cause)
 		}
 	}()
-	c = &candidate{byKey: map[string]*decision{}}
+	c = &candidate{byKey: map[string]*decision{}, speedup: 1}
 	c.plan, err = p.Compile(p.Program, func(asked kernel.Decision) string {
 		d := c.byKey[asked.Key]
 		if d == nil {
@@ -54,6 +59,7 @@ func (p *Problem) newCandidate(choose kernel.Chooser) (c *candidate, err error) 
 			d.launches = c.find(func(l *plan.Launch) bool { return overlap(l.Layers, d.Layers) })
 		}
 	}
+	c.identify()
 	return c, nil
 }
 
@@ -70,6 +76,54 @@ func overlap[T comparable](a, b []T) bool {
 	return slices.ContainsFunc(a, func(x T) bool { return slices.Contains(b, x) })
 }
 
+// identify knows a buffer by its tensor, its layout and the stages that make it. Any that still look alike are told apart by their order.
+func (c *candidate) identify() {
+	p := c.plan
+	c.ids, c.writers = make([]string, len(p.Buffers)), make([][]int, len(p.Buffers))
+	for n, l := range p.Launches {
+		for _, arg := range l.Args[:l.Writes] {
+			c.writers[arg] = append(c.writers[arg], n)
+		}
+	}
+	seen := map[string]int{}
+	for n, b := range p.Buffers {
+		text := fmt.Sprint(b.Name, b.Space, b.DType, b.Shape, b.Layout)
+		if isTemporary(b) && c.writers[n] != nil {
+			text += fmt.Sprintf("%q", p.Launches[c.writers[n][0]].Layers)
+		}
+		if b.Space != plan.Constant {
+			seen[text]++
+		}
+		c.ids[n] = b.Name + "@" + kernel.Digest(fmt.Sprint(text, seen[text]))
+	}
+}
+
+// isTemporary reports whether the layout of a buffer is the compiler's business.
+func isTemporary(b plan.Buffer) bool {
+	return b.Space == plan.Derived || b.Space == plan.Arena || b.Space == plan.Local
+}
+
+// call is what two launches have in common if they take the same time.
+type call struct {
+	symbol         string
+	tasks, threads int
+	repeats        int
+	parallel       bool
+}
+
+func (c *candidate) call(launch int) call {
+	k, loop := &c.plan.Kernels[c.plan.Launches[launch].Kernel], c.plan.LoopOf(launch)
+	return call{k.Symbol, k.Tasks, k.Threads, loop.Count, loop.Parallel}
+}
+
+// time returns the time of some launches.
+func (c *candidate) time(launches []int) (sum time.Duration) {
+	for _, n := range launches {
+		sum += c.times[n]
+	}
+	return sum
+}
+
 // changed counts the decisions that differ from the cost model's.
 func (c *candidate) changed() (count int) {
 	for _, d := range c.decisions {
@@ -80,8 +134,12 @@ func (c *candidate) changed() (count int) {
 	return count
 }
 
+func (c *candidate) measured() Measured { return Measured{unlabelled(c.plan), c.step, c.times} }
+
 // move gives one decision another option.
 type move struct{ key, option string }
+
+func (m move) String() string { return m.key + " " + m.option }
 
 // with returns c's choices after the moves. A move may change the keys of later decisions.
 // Those keep what has won in their place, if they still have that option.
@@ -102,55 +160,12 @@ func (c *candidate) with(moves []move) kernel.Chooser {
 	}
 }
 
-// call is what two launches have in common if no move has touched them.
-type call struct {
-	symbol, layers string
-	tasks, threads int
-}
-
-func (c *candidate) call(launch int) call {
-	l := &c.plan.Launches[launch]
-	k := &c.plan.Kernels[l.Kernel]
-	return call{k.Symbol, fmt.Sprintf("%q", l.Layers), k.Tasks, k.Threads}
-}
-
-// charges shares the time of the launches that the rival lacks among the moves that set the two apart.
-// So a move pays for the copies that it needs, and for what its layout does to the kernels after it.
-func (c *candidate) charges(rival *candidate, moves []move) []time.Duration {
-	shared := map[call]int{}
-	for n := rival.plan.Setup; n < len(rival.plan.Launches); n++ {
-		shared[rival.call(n)]++
-	}
-	charges := make([]time.Duration, len(moves))
-	for n := c.plan.Setup; n < len(c.plan.Launches); n++ {
-		if call := c.call(n); shared[call] > 0 {
-			shared[call]--
-		} else {
-			charges[c.cause(n, moves)] += c.times[n]
+// movesTo returns the moves among c's own decisions that another candidate has made.
+func (c *candidate) movesTo(other *candidate) (moves []move) {
+	for _, d := range c.decisions {
+		if theirs := other.byKey[d.Key]; theirs != nil && theirs.chosen != d.chosen {
+			moves = append(moves, move{d.Key, theirs.chosen})
 		}
 	}
-	return charges
-}
-
-// cause returns the move most likely to have changed a launch: the nearest
-// in its own layers, or else the nearest before it, or else the nearest after it.
-func (c *candidate) cause(launch int, moves []move) (cause int) {
-	far := len(c.plan.Launches)
-	least := 3 * far
-	for n, m := range moves {
-		d := c.byKey[m.key]
-		ownLayer := overlap(d.Layers, c.plan.Launches[launch].Layers)
-		for _, shaped := range d.launches {
-			distance := max(launch-shaped, shaped-launch)
-			if !ownLayer && shaped < launch {
-				distance += far
-			} else if !ownLayer && shaped > launch {
-				distance += 2 * far
-			}
-			if distance < least {
-				cause, least = n, distance
-			}
-		}
-	}
-	return cause
+	return moves
 }

@@ -13,12 +13,9 @@ import (
 	"github.com/latte/latte/internal/device/host"
 )
 
-// This file keeps what tuning has found, in the cache, for each kind of hardware.
-//
-// An entry of the cache and an exported file have one format:
+// version is that of the one format of an entry of the cache and of an exported file:
 //
 //	{"version": 1, "hardware": {HARDWARE: {KEY: VALUE, ...}, ...}}
-
 const version = 1
 
 // maxBytes is the limit on a file that is imported.
@@ -28,8 +25,8 @@ const maxBytes = 64 << 20
 const (
 	// Winners gives the option to take for a decision's key.
 	Winners = "tuning"
-	// Trials gives the outcome of each option that has been tried, so that a search can resume.
-	Trials = "trials"
+	// trials lists the options that have lost, so that a search can resume.
+	trials = "trials"
 	// peaks gives the measured limits of the hardware.
 	peaks = "peaks"
 )

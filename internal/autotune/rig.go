@@ -7,46 +7,62 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/latte/latte/internal/plan"
 )
 
 // errRig is in the error of a failure that is no candidate's fault.
 var errRig = errors.New("cannot run trials")
 
-// A candidate hangs if it takes this many times as long as the reference, after the least patience.
+// A candidate hangs if it takes this many times as long as it should, after the least patience.
 const (
 	hangFactor      = 10
 	runPatience     = 2 * time.Second
 	compilePatience = time.Minute
 )
 
-// rig measures candidates in a child process, which it replaces whenever one of them kills it.
-type rig struct {
-	problem   *Problem
-	reference *candidate
-	points    []point
+// trialTurns is the longest that a trial is timed. Most end sooner, once they have clearly lost.
+var trialTurns = Turns{Turns: 3, Total: 60 * time.Millisecond, Turn: 3 * time.Millisecond}
 
-	child  *child
-	loaded map[*candidate]int // by the child's numbers for them
-	// compiling is the time spent on that so far, and checking what the reference took to set up and run twice.
-	compiling, checking time.Duration
+// leastSampleRoom is the memory in which samples wait for later trials, if the step's arena is smaller.
+const leastSampleRoom = 256 << 20
+
+// rig runs plans in a child process, which it replaces whenever one of them kills it.
+type rig struct {
+	problem *Problem
+	points  []point
+
+	child   *child
+	samples map[string]int64 // the sizes of those that the child holds, by id
+	built   map[string]bool  // the sources that are in the cache
+	// step is the time of a whole step, and opening what it takes to load, set up and check one.
+	step, opening time.Duration
 }
 
 func (r *rig) stop() error {
 	c := r.child
-	r.child = nil
+	r.child, r.samples = nil, nil
 	return c.stop()
 }
 
-// ask ends the child after any failure, since a bad kernel may have damaged anything in it.
-func (r *rig) ask(ctx context.Context, patience time.Duration, q request) (reply, error) {
+// ask starts a child if there is none, and ends it after any failure, since a bad kernel may have damaged anything in it.
+func (r *rig) ask(ctx context.Context, patience time.Duration, q request) (outcome, error) {
+	if r.child == nil {
+		if err := r.start(ctx); err != nil {
+			return outcome{}, fmt.Errorf("%w: %w", errRig, errors.Join(err, r.stop()))
+		}
+	}
+	if r.step == 0 {
+		patience = forever // The cost model's own step is no candidate.
+	}
 	a, err := r.child.ask(ctx, patience, q)
 	if err != nil {
 		err = errors.Join(err, r.stop())
 	}
-	return a, err
+	return a.Outcome, err
 }
 
-// start makes a child that has the data, and the reference's results.
+// start makes a child that has the data.
 func (r *rig) start(ctx context.Context) (err error) {
 	if r.child, err = startChild(); err != nil {
 		return err
@@ -56,71 +72,118 @@ func (r *rig) start(ctx context.Context) (err error) {
 	for name, a := range p.Values {
 		requests = append(requests, request{Value: &value{name, a, p.Timed[name]}})
 	}
-	requests = append(requests, request{Load: r.reference.plan})
 	for _, q := range requests {
-		if _, err := r.ask(ctx, forever, q); err != nil {
+		if _, err := r.child.ask(ctx, forever, q); err != nil {
 			return err
 		}
 	}
-	began := time.Now()
-	a, err := r.ask(ctx, forever, request{Calibrate: &standard{Tolerance: p.Tolerance, Points: r.points}})
-	r.checking, r.loaded = time.Since(began), map[*candidate]int{r.reference: 0}
-	if a.Doubt != "" {
-		r.points = nil
-		p.Warn("the cost model's own step differs from the reference evaluator (%s): run lattec check", a.Doubt)
-	}
-	return err
+	return nil
 }
 
-// hold has the child load and check the candidates that it lacks, and free all others. It returns their numbers.
-func (r *rig) hold(ctx context.Context, candidates []*candidate) (numbers []int, err error) {
-	if r.child == nil {
-		if err := r.start(ctx); err != nil {
-			return nil, fmt.Errorf("%w: %w", errRig, err)
-		}
-	}
-	maps.DeleteFunc(r.loaded, func(c *candidate, _ int) bool { return !slices.Contains(candidates, c) })
-	for _, c := range candidates {
-		if _, has := r.loaded[c]; !has {
-			if err := r.load(ctx, c); err != nil {
-				return nil, err
+// build compiles the plans' new kernels, in parallel.
+func (r *rig) build(ctx context.Context, plans ...*plan.Plan) error {
+	missing, sources := &plan.Plan{}, map[string]bool{}
+	for _, p := range plans {
+		for _, k := range p.Kernels {
+			if !r.built[k.Source] && !sources[k.Source] {
+				missing.Kernels, sources[k.Source] = append(missing.Kernels, k), true
 			}
 		}
-		numbers = append(numbers, r.loaded[c])
 	}
-	return numbers, nil
-}
-
-func (r *rig) load(ctx context.Context, c *candidate) error {
-	began := time.Now()
-	a, err := r.ask(ctx, compilePatience+time.Duration(len(c.plan.Kernels))*time.Second, request{Load: c.plan, Slots: slices.Collect(maps.Values(r.loaded))})
-	if r.compiling += time.Since(began); err != nil {
+	if len(sources) == 0 {
+		return nil
+	}
+	if _, err := r.ask(ctx, compilePatience+time.Duration(len(sources))*time.Second, request{Build: missing}); err != nil {
 		return err
 	}
-	r.loaded[c] = a.Slot
-	_, err = r.ask(ctx, runPatience+hangFactor*r.checking, request{Check: true, Slots: []int{a.Slot}})
+	maps.Copy(sources, r.built)
+	r.built = sources
+	return nil
+}
+
+// prepare compiles the kernels of trials that start from one step, and has that step compute the operands which the child lacks.
+func (r *rig) prepare(ctx context.Context, trials []*trial) error {
+	if len(trials) == 0 {
+		return nil
+	}
+	c, wanted := trials[0].sides[before], map[string]int64{}
+	var plans []*plan.Plan
+	var writers []int
+	for _, t := range trials {
+		plans = append(plans, t.excerpts[before].Plan, t.excerpts[after].Plan)
+		for _, n := range t.operands() {
+			if wanted[c.ids[n]] = c.plan.Buffers[n].Bytes; !has(r.samples, c.ids[n]) {
+				writers = append(writers, c.writers[n]...)
+			}
+		}
+	}
+	source := c.excerpt(writers, func(id string) bool { return has(r.samples, id) }, func(id string) bool { return has(wanted, id) && !has(r.samples, id) })
+	if err := r.build(ctx, append(plans, source.Plan)...); err != nil || writers == nil {
+		return err
+	}
+	spare := r.samples
+	if sum(r.samples)+sum(wanted) > max(leastSampleRoom, c.plan.ArenaBytes) {
+		spare = nil
+	}
+	maps.Copy(wanted, spare)
+	_, err := r.ask(ctx, r.patience(Turns{}, 1), request{Sample: &sampling{source.Plan, slices.Collect(maps.Keys(wanted))}})
+	if err == nil {
+		r.samples = wanted
+	}
 	return err
 }
 
-func (r *rig) measure(ctx context.Context, s Turns, profile bool, candidates []*candidate) (reply, error) {
-	slots, err := r.hold(ctx, candidates)
+func has(sizes map[string]int64, id string) bool {
+	_, found := sizes[id]
+	return found
+}
+
+func sum(sizes map[string]int64) (bytes int64) {
+	for _, size := range sizes {
+		bytes += size
+	}
+	return bytes
+}
+
+// try checks and times the two sides of a trial.
+func (r *rig) try(ctx context.Context, t *trial) (outcome, error) {
+	if err := r.prepare(ctx, []*trial{t}); err != nil {
+		return outcome{}, err
+	}
+	tolerance := r.problem.Tolerance
+	if len(r.problem.Program.Updates) > 0 { // Its results may be gradients.
+		tolerance.Outputs = tolerance.Updates
+	}
+	plans := []*plan.Plan{t.excerpts[before].Plan, t.excerpts[after].Plan}
+	return r.ask(ctx, r.patience(trialTurns, 2), request{Race: &race{Plans: plans, Weights: t.weights[:], Turns: trialTurns, Tolerance: tolerance}})
+}
+
+// race checks and times whole steps.
+func (r *rig) race(ctx context.Context, turns Turns, rivals []*candidate) (outcome, error) {
+	q := &race{Turns: turns, Tolerance: r.problem.Tolerance, Points: r.points}
+	for _, c := range rivals {
+		q.Plans = append(q.Plans, c.plan)
+	}
+	if err := r.build(ctx, q.Plans...); err != nil {
+		return outcome{}, err
+	}
+	o, err := r.ask(ctx, r.patience(turns, len(rivals)), request{Race: q})
 	if err != nil {
-		return reply{}, err
+		return outcome{}, err
 	}
-	return r.ask(ctx, runPatience+s.Total+time.Duration(s.Turns)*hangFactor*r.checking, request{Time: &s, Profile: profile, Slots: slots})
+	r.step, r.opening = max(1, o.Steps[0].Calm()), o.Opening/time.Duration(len(rivals))
+	if o.Doubt != "" {
+		r.points = nil
+		r.problem.Warn("the cost model's own step differs from the reference evaluator (%s): run lattec check", o.Doubt)
+	}
+	return o, nil
 }
 
-// time runs the candidates' whole steps in turns.
-func (r *rig) time(ctx context.Context, s Turns, candidates ...*candidate) ([]Times, error) {
-	a, err := r.measure(ctx, s, false, candidates)
-	return a.Times, err
+// cost estimates how long a race of whole steps takes.
+func (r *rig) cost(turns Turns, rivals int) time.Duration {
+	return time.Duration(rivals)*r.opening + max(turns.Total, time.Duration(rivals*(turns.Turns-1))*r.step)
 }
 
-// profile runs the candidates in turns, and gives each the times of its launches.
-func (r *rig) profile(ctx context.Context, s Turns, candidates ...*candidate) error {
-	a, err := r.measure(ctx, s, true, candidates)
-	for n, times := range a.Times {
-		candidates[n].times = times
-	}
-	return err
+func (r *rig) patience(turns Turns, rivals int) time.Duration {
+	return runPatience + hangFactor*r.cost(turns, rivals)
 }

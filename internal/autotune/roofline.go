@@ -20,6 +20,18 @@ import (
 // Peak is billions of operations, and of bytes to and from main memory, a second.
 type Peak struct{ GFLOPS, GBPerSecond float64 }
 
+// Share returns how near some work, done in a given time, comes to the first limit that it would meet, and names that limit.
+func (p Peak) Share(flops, bytes int64, took time.Duration) (share float64, bound string) {
+	if p.GFLOPS == 0 {
+		return 0, "unknown"
+	}
+	compute, memory := float64(flops)/p.GFLOPS, float64(bytes)/p.GBPerSecond // in nanoseconds
+	if bound = "compute"; memory > compute {
+		bound = "memory"
+	}
+	return max(compute, memory) / float64(max(took, 1)), bound
+}
+
 // Machine is what is measured.
 type Machine struct {
 	// Hardware is the key of its records.

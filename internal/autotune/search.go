@@ -4,24 +4,25 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"math"
+	"runtime"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/latte/latte/internal/compiler/kernel"
 )
 
 const (
-	// A move must bring its launches' time down to these shares, when it is tried and when it is tried again.
-	firstWin, secondWin = 0.985, 0.99
-	// tolerableStep is how much longer a whole step may seem, from noise, when moves that have won twice are made.
-	tolerableStep = 1.02
-	// leastShare is the share of a step below which a decision's launches are not worth a compilation.
-	leastShare = 0.002
-	// roundSpread is how much less promising than a round's first move its last may be.
-	roundSpread = 8
-	// leastRounds is how many rounds a budget should last, since each builds on the one before.
-	leastRounds = 6
+	// winningRatio is the share of its launches' time that a move must come down to.
+	winningRatio = 0.985
+	// longestRound is for the trials of a round, since each round learns from the one before. Slow planning lengthens it.
+	longestRound = 4 * time.Second
+	// mostPlans is the most that a round makes at once.
+	mostPlans = 16
+	// searchPerConfirmation is how many times as long as a confirmation the search goes on between two.
+	searchPerConfirmation = 8
 )
 
 type search struct {
@@ -30,249 +31,208 @@ type search struct {
 	rig             *rig
 	winners, trials Records
 	tried           map[string]string
+	beliefs         beliefs
 	progress        Progress
-	// model has the cost model's choices, and start the recorded ones.
-	model, start, best *candidate
-	// What a round took apart from compiling kernels, and what compiling took for each move.
-	overhead, perMove time.Duration
+	// model has the cost model's choices, kept the recorded ones, and best those that have won their trials since.
+	model, kept, best *candidate
+	// known holds the time of every kernel that has run.
+	known map[call]time.Duration
+	// What it takes to plan the step, and to compile and time a move.
+	planning, perTrial time.Duration
 }
 
-func (m move) String() string { return m.key + " " + m.option }
-
-func schedule(count int, duration time.Duration) Turns {
-	return Turns{Turns: count, Total: duration, Turn: min(duration/12, 20*time.Millisecond)}
-}
-
-// roundSchedule gives a long step the two turns that a calm time needs, and others three or more.
-func (s *search) roundSchedule() Turns {
-	count, duration := 3, min(s.budget/100, 300*time.Millisecond)
-	if total(s.best.times) > duration {
-		count = 2
+func newSearch(p Problem) *search {
+	s := &search{
+		Problem: p, budget: time.Until(p.Deadline), perTrial: 400 * time.Millisecond,
+		winners: Records{Winners, p.Hardware}, trials: Records{trials, p.Hardware},
+		tried: map[string]string{}, beliefs: beliefs{}, known: map[call]time.Duration{},
 	}
-	return schedule(count, duration)
+	s.Program, s.rig = labelled(p.Program), &rig{problem: &s.Problem}
+	return s
 }
 
-// cost estimates how long two candidates take to measure.
-func (s *search) cost(schedule Turns) time.Duration {
-	return max(schedule.Total, time.Duration(2*schedule.Turns)*total(s.best.times))
-}
-
-// begin measures the cost model's step, and then the recorded one if that differs.
+// begin compiles and profiles the cost model's step.
 func (s *search) begin(ctx context.Context) (err error) {
-	began := time.Now()
-	if s.model, err = s.newCandidate(func(kernel.Decision) string { return "" }); err != nil {
+	s.planning, err = clock(func() (err error) {
+		s.model, err = s.newCandidate(func(kernel.Decision) string { return "" })
 		return err
-	}
-	planning := time.Since(began)
-	s.best, s.rig.reference, s.rig.points = s.model, s.model, evaluate(ctx, &s.Problem, s.budget/20)
-	once := schedule(2, s.roundSchedule().Total/2)
-	if err := s.rig.profile(ctx, once, s.model); err != nil {
-		return err
-	}
-	if recorded := s.winners.Read(); slices.ContainsFunc(s.model.decisions, func(d *decision) bool { return d.Among(recorded) != "" }) {
-		if err := s.resume(ctx, once, recorded); err != nil {
-			return err
-		}
-	}
-	if s.tried = s.trials.Read(); s.tried == nil {
-		s.tried = map[string]string{}
-	}
-	s.start, s.overhead, s.perMove = s.best, 2*(planning+s.cost(s.roundSchedule()))+s.rig.checking, min(s.budget/30, 400*time.Millisecond)
-	return nil
-}
-
-func (s *search) resume(ctx context.Context, once Turns, recorded map[string]string) error {
-	c, err := s.newCandidate(func(d kernel.Decision) string { return d.Among(recorded) })
+	})
 	if err == nil {
-		err = s.rig.profile(ctx, once, c)
+		_, err = s.race(ctx, s.glance(), s.model)
 	}
-	if err == nil {
-		s.best = c
-	} else if ctx.Err() == nil {
-		s.Warn("dropping the recorded schedules: %v", err)
-		return s.adopt(s.model)
-	}
+	s.kept, s.best = s.model, s.model
 	return err
 }
 
-// run plays rounds while there is time for one, and reports whether it ran out of moves instead.
+// run plays rounds until only the time to finish is left, and reports whether it ran out of moves instead.
 func (s *search) run(ctx context.Context) (complete bool, err error) {
-	deadline, _ := ctx.Deadline()
-	for {
-		s.progress.Changed = s.best.changed()
-		s.Progress(s.progress)
-		moves := s.propose()
-		allowed := min(time.Until(deadline), max(s.budget/leastRounds, 5*s.overhead/2, s.overhead+s.perMove))
-		count := min(len(moves), int((allowed-s.overhead)/max(s.perMove, 1)))
-		if count <= 0 {
-			return len(moves) == 0, nil
+	s.report()
+	for confirmed := time.Now(); err == nil && ctx.Err() == nil; {
+		left := time.Until(s.Deadline) - s.finishingCost()
+		count := int(min(left-2*s.planning, max(min(s.budget/12, longestRound), 6*s.planning, s.perTrial)) / s.perTrial)
+		slates := s.propose(max(count, 1), s.plansPerRound())
+		if count <= 0 || len(slates) == 0 {
+			return len(slates) == 0, nil
 		}
-		began, compiling := time.Now(), s.rig.compiling
-		if err := s.try(ctx, moves[:count]); err != nil {
-			return false, err
+		err = s.round(ctx, slates, time.Now().Add(left-s.planning))
+		cost := s.rig.cost(s.confirmation(), 2)
+		if err == nil && time.Since(confirmed) > searchPerConfirmation*cost && time.Until(s.Deadline) > s.finishingCost()+3*cost {
+			err, confirmed = s.confirm(ctx), time.Now()
 		}
-		compiling = s.rig.compiling - compiling
-		s.overhead, s.perMove = (s.overhead+time.Since(began)-compiling)/2, (s.perMove+compiling/time.Duration(count))/2
 	}
+	if ctx.Err() != nil {
+		return false, nil
+	}
+	return false, err
 }
 
-// prospect is a decision's next move, and the time at stake in it, discounted.
-type prospect struct {
-	move
-	launches []int
-	promise  float64
+// plansPerRound has every core plan, and twice if that is cheap. Then even a step of one kernel keeps all compilers busy.
+func (s *search) plansPerRound() int {
+	plans := runtime.GOMAXPROCS(0)
+	if s.planning < s.perTrial {
+		plans *= 2
+	}
+	return min(plans, mostPlans)
 }
 
-// prospects discounts an option by its place in the cost model's order, and by the open decisions that could undo it.
-func (s *search) prospects() (all []prospect) {
-	step := float64(total(s.best.times))
-	for _, d := range s.best.decisions {
-		next := slices.IndexFunc(d.Options, func(o string) bool {
-			return o != d.chosen && o != d.Options[0] && s.tried[move{d.Key, o}.String()] == ""
-		})
-		stake, discount := 0.0, float64(next)
-		for _, n := range d.launches {
-			stake += float64(s.best.times[n])
+// round tries the moves until the deadline, and makes those that win.
+func (s *search) round(ctx context.Context, slates []slate, deadline time.Time) error {
+	trying, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	var tried []*trial
+	err := s.try(trying, slates, func(t *trial) {
+		tried, s.progress.Tried = append(tried, t), s.progress.Tried+len(t.moves)
+		if t.err != nil {
+			s.drop(t.moves, t.err)
+		} else if len(t.moves) == 1 {
+			s.beliefs.learn(s.best.byKey[t.moves[0].key], t.moves[0].option, math.Log(t.ratio))
 		}
-		for _, earlier := range all {
-			if overlap(earlier.launches, d.launches) {
-				discount += 0.5
+		s.report()
+	})
+	if trying.Err() != nil {
+		err = nil
+	}
+	return errors.Join(err, s.advance(tried))
+}
+
+// try plans the slates and compiles their kernels, all at once, and then takes their trials one by one.
+func (s *search) try(ctx context.Context, slates []slate, done func(*trial)) error {
+	var planners sync.WaitGroup
+	staged := make([][]*trial, len(slates))
+	for n, l := range slates {
+		planners.Go(func() { staged[n] = s.stage(s.best, l.moves) })
+	}
+	planners.Wait()
+	began, all := time.Now(), slices.Concat(staged...)
+	if err := s.rig.prepare(ctx, slices.DeleteFunc(slices.Clone(all), func(t *trial) bool { return !t.runs() })); isFatal(ctx, err) {
+		return err // The trial that is to blame for any other error meets it again.
+	}
+	for _, t := range all {
+		if t.runs() {
+			if t.err = s.judge(ctx, t); isFatal(ctx, t.err) {
+				return t.err
 			}
 		}
-		if next >= 0 && stake >= leastShare*step {
-			all = append(all, prospect{move{d.Key, d.Options[next]}, d.launches, stake / discount})
-		}
+		done(t)
 	}
-	return all
+	s.perTrial = (s.perTrial + time.Since(began)/time.Duration(len(all))) / 2
+	return nil
 }
 
-// propose returns moves that share no launch, the most promising first.
-func (s *search) propose() (moves []move) {
-	all := s.prospects()
-	slices.SortStableFunc(all, func(a, b prospect) int { return cmp.Compare(b.promise, a.promise) })
-	var taken []int
-	for _, p := range all {
-		if p.promise*roundSpread >= all[0].promise && !overlap(p.launches, taken) {
-			moves, taken = append(moves, p.move), append(taken, p.launches...)
-		}
-	}
-	return moves
+// isFatal reports whether an error is no candidate's fault.
+func isFatal(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() != nil || errors.Is(err, errRig)
 }
 
-// try makes the moves that win. If together they fail, it halves them until the culprits stand alone.
-func (s *search) try(ctx context.Context, moves []move) error {
-	moves = slices.DeleteFunc(slices.Clone(moves), func(m move) bool { return s.best.byKey[m.key] == nil })
-	if len(moves) == 0 {
-		return nil
+func (s *search) judge(ctx context.Context, t *trial) error {
+	o, err := s.rig.try(ctx, t)
+	if err != nil {
+		return err
 	}
-	trial, made, err := s.measure(ctx, nil, moves)
-	switch {
-	case ctx.Err() != nil || errors.Is(err, errRig):
-		return cmp.Or(ctx.Err(), err)
-	case err == nil && len(made) > 0:
-		if err := s.confirm(ctx, trial, made); err != nil {
-			return err
+	t.ratio = o.Steps[after].over(o.Steps[before])
+	t.won = t.ratio < winningRatio && o.Steps[after].Beats(o.Steps[before])
+	for n, origin := range t.excerpts[after].origins {
+		if call := t.sides[after].call(origin); s.known[call] == 0 {
+			s.known[call] = o.Launches[after][n]
 		}
-		return s.note("measured", made...)
-	case len(moves) > 1:
-		if err := s.try(ctx, moves[:len(moves)/2]); err != nil {
-			return err
-		}
-		return s.try(ctx, moves[len(moves)/2:])
-	}
-	s.progress.Dropped++
-	s.Warn("dropped the schedule %q: %v", moves[0].option, cmp.Or(err, errors.New("its decision did not arise again")))
-	return s.note("dropped", moves...)
-}
-
-// measure profiles the best step after the moves, which it compiles unless c is that step already.
-// It returns the moves that were made: one may do away with another's decision.
-func (s *search) measure(ctx context.Context, c *candidate, moves []move) (_ *candidate, made []move, err error) {
-	if c == nil {
-		if c, err = s.newCandidate(s.best.with(moves)); err != nil {
-			return nil, nil, fmt.Errorf("planning: %w", err)
-		}
-	}
-	made = slices.DeleteFunc(slices.Clone(moves), func(m move) bool { return c.byKey[m.key] == nil })
-	return c, made, s.rig.profile(ctx, s.roundSchedule(), s.best, c)
-}
-
-// verdict holds the moves that have won, the time that they save, and that time less what the others lose.
-type verdict struct {
-	winners    []move
-	saved, net time.Duration
-}
-
-// judge lets the moves win that have cut their launches' time to the given share.
-func (s *search) judge(c *candidate, moves []move, share float64) (v verdict) {
-	if len(moves) == 0 {
-		return v
-	}
-	before, after := s.best.charges(c, moves), c.charges(s.best, moves)
-	for n, m := range moves {
-		if v.net += before[n] - after[n]; float64(after[n]) < share*float64(before[n]) {
-			v.winners, v.saved = append(v.winners, m), v.saved+before[n]-after[n]
-		}
-	}
-	return v
-}
-
-// confirm measures a trial's winners again without its losers, and adopts them once they hold.
-func (s *search) confirm(ctx context.Context, c *candidate, moves []move) (err error) {
-	for v := s.judge(c, moves, firstWin); len(v.winners) > 0; {
-		if len(v.winners) < len(moves) {
-			c = nil
-		}
-		if c, moves, err = s.measure(ctx, c, v.winners); err != nil {
-			return ctx.Err() // Winners that fail together are merely lost.
-		}
-		if v = s.judge(c, moves, secondWin); len(v.winners) == 0 || 4*v.net < 3*v.saved {
-			continue // What the others lose is worth another measurement.
-		}
-		before := float64(total(s.best.times))
-		if s.slowsStep(c) && (s.rig.profile(ctx, s.roundSchedule(), s.best, c) != nil || s.slowsStep(c)) {
-			return ctx.Err()
-		}
-		s.progress.Speedup *= before / (before - float64(v.net))
-		return s.adopt(c)
 	}
 	return nil
 }
 
-// slowsStep reports whether c loses more in the launches that it has not changed, as by what it leaves in the caches.
-func (s *search) slowsStep(c *candidate) bool {
-	return float64(total(c.times)) > tolerableStep*float64(total(s.best.times))
-}
-
-// adopt makes c the best step, and records it at once.
-func (s *search) adopt(c *candidate) error {
-	changes := map[string]string{}
-	for _, d := range c.decisions {
-		changes[d.FormerKey] = ""
-		if changes[d.Key] = d.chosen; d.isDefault() {
-			changes[d.Key] = ""
+// advance makes the winning moves, those that save most first, and notes the losers.
+// A winner whose launches another decision's has taken is tried again later.
+func (s *search) advance(tried []*trial) error {
+	var made slate
+	var lost []move
+	var winners []*trial
+	for _, t := range tried {
+		if t.won {
+			winners = append(winners, t)
+		} else {
+			lost = append(lost, t.moves...)
 		}
 	}
-	s.best = c
-	return s.winners.Update(changes)
-}
-
-// forget removes the records that c has and kept lacks, and lets a later search try them again.
-func (s *search) forget(c, kept *candidate) error {
-	winners, trials := map[string]string{}, map[string]string{}
-	for _, d := range c.decisions {
-		if other := kept.byKey[d.Key]; !d.isDefault() && (other == nil || other.chosen != d.chosen) {
-			winners[d.Key], trials[move{d.Key, d.chosen}.String()] = "", ""
+	slices.SortStableFunc(winners, func(a, b *trial) int { return cmp.Compare(b.saved(), a.saved()) })
+	step, saved := total(s.best.times), time.Duration(0)
+	for _, t := range winners {
+		if !overlap(made.taken, t.launches(before)) {
+			made, saved = slate{append(made.moves, t.moves...), append(made.taken, t.launches(before)...)}, saved+t.saved()
 		}
 	}
-	return errors.Join(s.winners.Update(winners), s.trials.Update(trials))
+	if made.moves != nil {
+		for _, m := range made.moves {
+			// Neither the move nor the option that it replaces is tried again, in this search at least.
+			s.tried[m.String()], s.tried[move{m.key, s.best.byKey[m.key].chosen}.String()] = "won", "won"
+		}
+		if err := s.replan(s.best.with(made.moves)); err != nil {
+			s.drop(made.moves, err)
+		} else {
+			s.best.speedup *= float64(step) / float64(max(step-saved, 1))
+		}
+	}
+	return s.note(lost)
 }
 
-func (s *search) note(outcome string, moves ...move) error {
+// replan changes the best step, and takes its launches' times from what is known.
+func (s *search) replan(choose kernel.Chooser) error {
+	c, err := s.newCandidate(choose)
+	if err != nil {
+		return err
+	}
+	c.times = make([]time.Duration, len(c.plan.Launches))
+	for n := c.plan.Setup; n < len(c.times); n++ {
+		c.times[n] = s.known[c.call(n)]
+	}
+	s.best, c.speedup = c, s.best.speedup
+	return nil
+}
+
+func (s *search) drop(moves []move, cause error) {
+	options := make([]string, len(moves))
+	for n, m := range moves {
+		options[n] = m.option
+	}
+	s.progress.Dropped += len(moves)
+	s.Warn("dropped the schedule %q: %v", strings.Join(options, "; "), cause)
+}
+
+// note records that moves have lost, so that no search makes them again.
+func (s *search) note(moves []move) error {
 	changes := map[string]string{}
 	for _, m := range moves {
-		changes[m.String()], s.tried[m.String()] = outcome, outcome
+		changes[m.String()], s.tried[m.String()] = "lost", "lost"
 	}
-	s.progress.Tried += len(moves)
 	return s.trials.Update(changes)
+}
+
+func (s *search) report() {
+	s.progress.Changed, s.progress.Speedup = s.best.changed(), s.best.speedup
+	s.Progress(s.progress)
+}
+
+func total(times []time.Duration) (sum time.Duration) {
+	for _, t := range times {
+		sum += t
+	}
+	return sum
 }

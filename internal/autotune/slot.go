@@ -11,100 +11,84 @@ import (
 
 type arrays = map[string]array.Array
 
-// scratch is the memory that all of a worker's plans share.
-type scratch struct {
-	checked, timed arrays // never written
-	written        map[result]array.Array
-}
-
 // result names an output or an updated parameter.
 type result struct {
 	Name    string
 	Updated bool
 }
 
-func newScratch() *scratch { return &scratch{arrays{}, arrays{}, map[result]array.Array{}} }
-
-// reset returns a result's memory, filled with NaN or with the parameter's first value.
-func (s *scratch) reset(b *plan.Buffer) ([]byte, error) {
-	name := result{b.Name, b.Space == plan.Param}
-	if _, has := s.written[name]; !has {
-		memory, err := host.Allocate(b.Name, b.Bytes)
-		if err != nil {
-			return nil, err
-		}
-		s.written[name] = array.Array{DType: b.DType, Shape: b.Shape, Data: memory.Bytes}
-	}
-	memory := s.written[name].Data
-	if name.Updated {
-		copy(memory, s.checked[b.Name].Data)
-		return memory, nil
-	}
-	for n := range memory {
-		memory[n] = 0xff
-	}
-	return memory, nil
+// written is the memory of a result.
+type written struct {
+	*plan.Buffer
+	memory *host.Memory
 }
 
-// slot is a loaded plan.
+// slot is a loaded plan, with memory of its own for all that it writes.
 type slot struct {
 	plan       *plan.Plan
 	executable plan.Executable
 	instance   plan.Instance
-	data       *scratch
-	times      []time.Duration
+	results    map[result]written
+	latest     []time.Duration // of each launch
+	profiles   []Times
 }
 
-// step runs once from the parameters' first values, and leaves the results in the scratch memory.
-func (s *slot) step(inputs arrays) error {
-	written, memory := make([]bool, len(s.plan.Buffers)), map[string][]byte{}
+// start runs the plan once, with its outputs filled with NaN, and on copies of the parameters that it updates.
+func (s *slot) start(values arrays) (err error) {
+	updated, params := make([]bool, len(s.plan.Buffers)), map[string][]byte{}
 	for _, l := range s.plan.Launches {
 		for _, arg := range l.Args[:l.Writes] {
-			written[arg] = true
+			updated[arg] = true
 		}
 	}
-	var err error
-	stale := s.instance == nil
 	for n := range s.plan.Buffers {
 		switch b := &s.plan.Buffers[n]; {
 		case b.Space == plan.Output:
-			_, err = s.data.reset(b)
-		case b.Space == plan.Param && written[n]:
-			memory[b.Name], err = s.data.reset(b)
-			stale = true
+			_, err = s.allocate(b, []byte{0xff})
+		case b.Space == plan.Param && updated[n]:
+			params[b.Name], err = s.allocate(b, values[b.Name].Data)
 		case b.Space == plan.Param:
-			memory[b.Name] = s.data.checked[b.Name].Data
+			params[b.Name] = values[b.Name].Data
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if stale {
-		err = s.executable.Setup(memory)
-	}
-	if err == nil && s.instance == nil {
-		s.instance, err = s.executable.NewInstance()
-	}
-	if err == nil {
-		err = s.bind(inputs, false)
-	}
-	if err != nil {
+	if err := s.executable.Setup(params); err != nil {
 		return err
 	}
-	return errors.Join(s.run(), s.executable.Fetch())
+	if s.instance, err = s.executable.NewInstance(); err != nil {
+		return err
+	}
+	if err := s.bind(values, false); err != nil {
+		return err
+	}
+	return errors.Join(s.profile(), s.executable.Fetch())
 }
 
-// bind attaches the inputs and outputs, which stay on a remote device if they are held.
+// allocate returns the memory of a result, filled with copies of a pattern.
+func (s *slot) allocate(b *plan.Buffer, pattern []byte) ([]byte, error) {
+	m, err := host.Allocate(b.Name, b.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	s.results[result{b.Name, b.Space == plan.Param}] = written{b, m}
+	for filled := copy(m.Bytes, pattern); 0 < filled && filled < len(m.Bytes); filled *= 2 {
+		copy(m.Bytes[filled:], m.Bytes[:filled])
+	}
+	return m.Bytes, nil
+}
+
+// bind attaches the outputs, and those inputs that are given. They stay on a remote device if they are held.
 func (s *slot) bind(inputs arrays, held bool) (err error) {
 	if remote, is := s.instance.(plan.Remote); is {
 		remote.Hold(held)
 	}
 	for n, b := range s.plan.Buffers {
-		switch b.Space {
-		case plan.Input:
-			err = errors.Join(err, s.instance.Bind(n, inputs[b.Name].Data))
-		case plan.Output:
-			err = errors.Join(err, s.instance.Bind(n, s.data.written[result{Name: b.Name}].Data))
+		if a, given := inputs[b.Name]; b.Space == plan.Input && given {
+			err = errors.Join(err, s.instance.Bind(n, a.Data))
+		} else if b.Space == plan.Output {
+			err = errors.Join(err, s.instance.Bind(n, s.results[result{Name: b.Name}].memory.Bytes))
 		}
 	}
 	return err
@@ -112,12 +96,47 @@ func (s *slot) bind(inputs arrays, held bool) (err error) {
 
 func (s *slot) run() error { return s.instance.Run(s.plan.Step()) }
 
-// profile runs once, and adds a sample for each launch.
-func (s *slot) profile(samples []Times) error {
-	s.times = append(s.times[:0], make([]time.Duration, len(samples))...)
-	err := s.instance.Profile(s.plan.Step(), s.times)
-	for n, t := range s.times {
-		samples[n] = append(samples[n], t)
+// profile runs once, and times each launch.
+func (s *slot) profile() error {
+	if clear(s.latest); s.latest == nil {
+		s.latest, s.profiles = make([]time.Duration, len(s.plan.Launches)), make([]Times, len(s.plan.Launches))
+	}
+	err := s.instance.Profile(s.plan.Step(), s.latest)
+	for n, t := range s.latest {
+		s.profiles[n] = append(s.profiles[n], t)
 	}
 	return err
+}
+
+func (s *slot) medians() []time.Duration {
+	medians := make([]time.Duration, len(s.profiles))
+	for n, times := range s.profiles {
+		medians[n] = times.Median()
+	}
+	return medians
+}
+
+func (s *slot) close() error {
+	err := s.executable.Close()
+	for _, w := range s.results {
+		err = errors.Join(err, w.memory.Free())
+	}
+	return err
+}
+
+// raw returns the result's memory, as another plan takes it.
+func (w written) raw() array.Array {
+	return array.Array{DType: w.DType, Shape: w.Shape, Data: w.memory.Bytes}
+}
+
+// values returns the result's numbers.
+func (w written) values() array.Array {
+	if !w.BF16 {
+		return w.raw()
+	}
+	wide := array.New(w.DType, len(w.memory.Bytes)/2)
+	for n := range wide.Len() { // A bfloat16 is the upper half of a float32.
+		copy(wide.Data[4*n+2:], w.memory.Bytes[2*n:2*n+2])
+	}
+	return wide
 }

@@ -2,6 +2,7 @@ package autotune
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -14,44 +15,97 @@ import (
 
 // standard is what a candidate's results must match: all of the reference plan's, and the evaluator's points.
 type standard struct {
-	Tolerance Tolerance
-	Points    []point
+	Tolerance
+	points []point
+	// rerun runs the reference on other values.
+	rerun func(arrays) (*slot, error)
 
-	want    map[result]array.Array
-	allowed map[result]float64
+	values           arrays
+	reference, nudge *slot
+	known            map[result]float64 // see tolerated
 }
 
 // noiseMargin is how many times further than a nudge of the inputs a candidate may move a result.
 const noiseMargin = 4
 
-// calibrate keeps the reference's results. Another order of rounding rightly flips a relu here and there, and
-// changes all of a gradient that cancels to zero. So it also sees how far each result moves when the inputs
-// are nudged by about a rounding error. doubt says how the reference differs from the evaluator, if it does.
-func (s *standard) calibrate(reference *slot) (doubt string, err error) {
-	data := reference.data
-	if err := reference.step(data.checked); err != nil {
-		return "", err
+// adopt takes a plan that has run on the values for the reference. doubt says how that differs from the evaluator, if it does.
+func (s *standard) adopt(reference *slot, values arrays) (doubt string, err error) {
+	s.reference, s.values, s.known = reference, values, map[result]float64{}
+	if doubt, err = s.missedPoint(reference); doubt != "" {
+		s.points = nil
 	}
-	s.want, s.allowed = map[result]array.Array{}, map[result]float64{}
-	for name, a := range data.written {
-		a.Data = bytes.Clone(a.Data)
-		s.want[name] = a
-	}
-	if err := reference.step(nudged(reference.plan, data.checked, s.Tolerance.Outputs/10)); err != nil {
-		return "", err
-	}
-	for name, want := range s.want {
-		size, _ := furthest(want, array.Array{}, true)
-		noise, _ := furthest(want, data.written[name], true)
-		if s.allowed[name] = s.Tolerance.Outputs*size + noiseMargin*noise; name.Updated {
-			change, _ := furthest(want, data.checked[name.Name], true)
-			s.allowed[name] = s.Tolerance.Updates*change + noiseMargin*noise + size*rounding(want.DType)
+	return doubt, err
+}
+
+func (s *standard) check(candidate *slot) error {
+	for name, expected := range s.reference.results {
+		result, has := candidate.results[name]
+		if !has {
+			return fmt.Errorf("it does not compute %q", name.Name)
+		}
+		if bytes.Equal(expected.memory.Bytes, result.memory.Bytes) {
+			continue
+		}
+		want, got := expected.values(), result.values()
+		distance, at := furthest(want, got, false)
+		if allowed, err := s.allows(name, distance); err != nil {
+			return err
+		} else if !allowed {
+			return fmt.Errorf("element %d of %q is %g, but the schedule before gives %g", at, name.Name, got.At(at), want.At(at))
 		}
 	}
-	if err := s.checkPoints(s.want); err != nil {
-		s.Points, doubt = nil, err.Error()
+	miss, err := s.missedPoint(candidate)
+	if miss != "" {
+		return errors.New(miss)
 	}
-	return doubt, nil
+	return err
+}
+
+func (s *standard) missedPoint(candidate *slot) (miss string, err error) {
+	for _, p := range s.points {
+		result, has := candidate.results[p.Of]
+		if !has {
+			continue
+		}
+		got := result.values().At(p.At)
+		if allowed, err := s.allows(p.Of, gap(got, p.Want)/2); err != nil {
+			return "", err
+		} else if !allowed {
+			return fmt.Sprintf("element %d of %q is %g, but the evaluator gives %g", p.At, p.Of.Name, got, p.Want), nil
+		}
+	}
+	return "", nil
+}
+
+// allows reports whether a result may be so far from the reference's. Another order of rounding rightly flips a relu
+// here and there, and changes all of a gradient that cancels to zero. So before it refuses, it sees how far
+// the result moves when the inputs are nudged by about a rounding error.
+func (s *standard) allows(name result, distance float64) (_ bool, err error) {
+	tolerated := s.tolerated(name)
+	if distance <= tolerated {
+		return true, nil
+	}
+	if s.nudge == nil {
+		if s.nudge, err = s.rerun(nudged(s.reference.plan, s.values, s.Outputs/10)); err != nil {
+			return false, err
+		}
+	}
+	noise, _ := furthest(s.reference.results[name].values(), s.nudge.results[name].values(), true)
+	return distance <= tolerated+noiseMargin*noise, nil
+}
+
+// tolerated returns the error that the Tolerance allows in a result.
+func (s *standard) tolerated(name result) float64 {
+	if known, has := s.known[name]; has {
+		return known
+	}
+	want := s.reference.results[name].values()
+	size, _ := furthest(want, array.Array{}, true)
+	if s.known[name] = s.Outputs * size; name.Updated {
+		change, _ := furthest(want, s.values[name.Name], true)
+		s.known[name] = s.Updates*change + size*rounding(want.DType)
+	}
+	return s.known[name]
 }
 
 // rounding is the relative error of a few operations.
@@ -63,7 +117,7 @@ func rounding(dtype ir.DType) float64 {
 func nudged(p *plan.Plan, values arrays, share float64) arrays {
 	random, moved := rand.New(rand.NewPCG(1, 1)), maps.Clone(values)
 	for _, b := range p.Buffers {
-		if a := values[b.Name]; b.Space == plan.Input && a.Len() > 1 {
+		if a := values[b.Name]; b.Space == plan.Input && a.Len() > 1 && !b.BF16 {
 			a.Data = bytes.Clone(a.Data)
 			for n := range a.Len() {
 				if x := a.At(n); x != math.Trunc(x) {
@@ -74,28 +128,6 @@ func nudged(p *plan.Plan, values arrays, share float64) arrays {
 		}
 	}
 	return moved
-}
-
-func (s *standard) check(candidate *slot) error {
-	if err := candidate.step(candidate.data.checked); err != nil {
-		return err
-	}
-	for name, want := range s.want {
-		got := candidate.data.written[name]
-		if distance, at := furthest(want, got, false); distance > s.allowed[name] {
-			return fmt.Errorf("element %d of %q is %g, but the default schedule gives %g", at, name.Name, got.At(at), want.At(at))
-		}
-	}
-	return s.checkPoints(candidate.data.written)
-}
-
-func (s *standard) checkPoints(results map[result]array.Array) error {
-	for _, p := range s.Points {
-		if a, has := results[p.Of]; has && gap(a.At(p.At), p.Want) > 2*s.allowed[p.Of] {
-			return fmt.Errorf("element %d of %q is %g, but the evaluator gives %g", p.At, p.Of.Name, a.At(p.At), p.Want)
-		}
-	}
-	return nil
 }
 
 // gap is infinite if only one of two numbers is NaN.
@@ -111,23 +143,27 @@ func gap(a, b float64) float64 {
 
 // furthest returns the largest gap between two arrays, or the largest finite one, and where it is. With no data, b is zeros.
 func furthest(a, b array.Array, finite bool) (distance float64, at int) {
-	first, second := reader(a), reader(b)
-	for n := range a.Len() {
-		if d := gap(first(n), second(n)); d > distance && (!finite || !math.IsInf(d, 0)) {
+	switch {
+	case a.DType == ir.F32:
+		return furthestOf(array.View[float32](a), array.View[float32](b), finite)
+	case b.Data == nil:
+		return furthestOf(a.Floats(), nil, finite)
+	}
+	return furthestOf(a.Floats(), b.Floats(), finite)
+}
+
+func furthestOf[T float32 | float64](a, b []T, finite bool) (distance float64, at int) {
+	for n, x := range a {
+		var y T
+		if n < len(b) {
+			y = b[n]
+		}
+		if math.Abs(float64(x-y)) <= distance {
+			continue
+		}
+		if d := gap(float64(x), float64(y)); d > distance && (!finite || !math.IsInf(d, 0)) {
 			distance, at = d, n
 		}
 	}
 	return distance, at
-}
-
-// reader is a.At, but quicker for the type that large models have.
-func reader(a array.Array) func(int) float64 {
-	switch {
-	case a.Data == nil:
-		return func(int) float64 { return 0 }
-	case a.DType == ir.F32:
-		values := array.View[float32](a)
-		return func(n int) float64 { return float64(values[n]) }
-	}
-	return a.At
 }

@@ -6,9 +6,7 @@ import (
 	"time"
 )
 
-// This file times rivals alternately, so that a machine whose speed drifts is fair to all of them.
-
-// Turns says how long to measure.
+// Turns says how long to measure. Rivals alternate, so that a machine whose speed drifts is fair to all of them.
 type Turns struct {
 	// Turns is the fewest turns that each rival gets, and Total the least time for all of them.
 	Turns int
@@ -25,35 +23,42 @@ type Times []time.Duration
 // Take runs the rivals in turns. Every other round goes in reverse order.
 func (s Turns) Take(ctx context.Context, rivals ...func() error) ([]Times, error) {
 	times := make([]Times, len(rivals))
-	for round, start := 0, time.Now(); round < max(s.Turns, 1) || time.Since(start) < s.Total; round++ {
-		for n := range rivals {
-			if round%2 == 1 {
-				n = len(rivals) - 1 - n
-			}
-			if err := ctx.Err(); err != nil {
-				return nil, err
-			}
-			time.Sleep(s.Rest)
-			took, err := s.turn(rivals[n])
-			if err != nil {
-				return nil, err
-			}
-			times[n] = append(times[n], took)
+	for start := time.Now(); len(times[0]) < max(s.Turns, 1) || time.Since(start) < s.Total; {
+		if err := s.round(ctx, times, func(rival int) (time.Duration, error) { return clock(rivals[rival]) }); err != nil {
+			return nil, err
 		}
 	}
 	return times, nil
 }
 
-func (s Turns) turn(run func() error) (time.Duration, error) {
-	var runs Times
-	for begin := time.Now(); len(runs) == 0 || time.Since(begin) < s.Turn; {
-		start := time.Now()
-		if err := run(); err != nil {
-			return 0, err
+// round adds a turn to each rival's times.
+func (s Turns) round(ctx context.Context, times []Times, run func(rival int) (time.Duration, error)) error {
+	reversed := len(times[0])%2 == 1
+	for n := range times {
+		if reversed {
+			n = len(times) - 1 - n
 		}
-		runs = append(runs, time.Since(start))
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		time.Sleep(s.Rest)
+		var runs Times
+		for begin := time.Now(); len(runs) == 0 || time.Since(begin) < s.Turn; {
+			took, err := run(n)
+			if err != nil {
+				return err
+			}
+			runs = append(runs, took)
+		}
+		times[n] = append(times[n], runs.Median())
 	}
-	return runs.Median(), nil
+	return nil
+}
+
+func clock(run func() error) (time.Duration, error) {
+	start := time.Now()
+	err := run()
+	return time.Since(start), err
 }
 
 // Median returns the middle time, or the lower of the middle two.
@@ -79,4 +84,9 @@ func (t Times) Beats(rival Times) bool {
 		}
 	}
 	return 2*wins > len(t) && float64(t.Calm()) < 0.995*float64(rival.Calm())
+}
+
+// over returns t as a multiple of a rival's time.
+func (t Times) over(rival Times) float64 {
+	return float64(max(t.Calm(), 1)) / float64(max(rival.Calm(), 1))
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/plan"
 )
 
@@ -28,15 +29,10 @@ const exitGrace = 200 * time.Millisecond
 type request struct {
 	Open  *Device
 	Value *value
-	// Load frees all plans but those in Slots, and compiles one into a new slot.
-	Load *plan.Plan
-	// Calibrate runs the first plan, whose results Check then holds the one in Slots against.
-	Calibrate *standard
-	Check     bool
-	// Time runs the plans in Slots in turns.
-	Time    *Turns
-	Profile bool
-	Slots   []int
+	// Build compiles the plan's kernels into the cache.
+	Build  *plan.Plan
+	Sample *sampling
+	Race   *race
 }
 
 type value struct {
@@ -44,11 +40,15 @@ type value struct {
 	Checked, Timed array.Array
 }
 
+// sampling runs a plan, whose outputs later plans may take as inputs. Of those and the earlier samples, only the ones in Keep stay.
+type sampling struct {
+	Plan *plan.Plan
+	Keep []string
+}
+
 type reply struct {
-	Failure, Doubt string
-	Slot           int
-	// Times holds each plan's time for each turn or, in a profile, for each launch.
-	Times []Times
+	Failure string
+	Outcome outcome
 }
 
 // ServeIfWorker never returns in a process that Tune has started. A program that
@@ -70,9 +70,10 @@ func ServeIfWorker(open func(Device) (plan.Device, error)) {
 		close(requests)
 		time.AfterFunc(exitGrace, func() { os.Exit(1) })
 	}()
-	w := &worker{open: open, data: newScratch()}
+	w := &worker{open: open, checked: arrays{}, timed: arrays{}, samples: map[string]*host.Memory{}}
 	for q := range requests {
-		a, err := w.answer(ctx, q)
+		o, err := w.answer(ctx, q)
+		a := reply{Outcome: o}
 		if err != nil {
 			a = reply{Failure: err.Error()}
 		}
@@ -93,61 +94,71 @@ func greeted() bool {
 }
 
 type worker struct {
-	open     func(Device) (plan.Device, error)
-	device   plan.Device
-	data     *scratch
-	standard *standard
-	slots    []*slot // nil once freed
+	open           func(Device) (plan.Device, error)
+	device         plan.Device
+	checked, timed arrays                  // never written
+	samples        map[string]*host.Memory // which are among checked
+	slots          []*slot                 // of the request in hand
 }
 
-func (w *worker) answer(ctx context.Context, q request) (a reply, err error) {
+func (w *worker) answer(ctx context.Context, q request) (o outcome, err error) {
 	switch {
 	case q.Open != nil:
 		w.device, err = w.open(*q.Open)
 	case q.Value != nil:
-		w.data.checked[q.Value.Name], w.data.timed[q.Value.Name] = q.Value.Checked, q.Value.Timed
-	case q.Load != nil:
-		a.Slot, err = len(w.slots), w.load(ctx, q.Load, q.Slots)
-	case q.Calibrate != nil:
-		w.standard = q.Calibrate
-		a.Doubt, err = w.standard.calibrate(w.slots[0])
-	case q.Check:
-		err = w.standard.check(w.slots[q.Slots[0]])
-	case q.Time != nil:
-		a.Times, err = w.time(ctx, *q.Time, q.Profile, q.Slots)
+		if w.checked[q.Value.Name] = q.Value.Checked; q.Value.Timed.Data != nil {
+			w.timed[q.Value.Name] = q.Value.Timed
+		}
+	case q.Build != nil:
+		_, err = w.load(ctx, q.Build)
+	case q.Sample != nil:
+		err = w.sample(ctx, q.Sample)
+	case q.Race != nil:
+		o, err = q.Race.run(ctx, w)
 	}
-	return a, err
+	for _, s := range w.slots {
+		err = errors.Join(err, s.close())
+	}
+	w.slots = nil
+	return o, err
 }
 
-func (w *worker) load(ctx context.Context, p *plan.Plan, keep []int) (err error) {
-	for n, s := range w.slots {
-		if s != nil && !slices.Contains(keep, n) {
-			w.slots[n], err = nil, errors.Join(err, s.executable.Close())
-		}
+func (w *worker) load(ctx context.Context, p *plan.Plan) (*slot, error) {
+	executable, err := w.device.Load(ctx, p)
+	if err != nil {
+		return nil, err
 	}
-	executable, failure := w.device.Load(ctx, p)
-	w.slots = append(w.slots, &slot{plan: p, executable: executable, data: w.data})
-	return errors.Join(err, failure)
+	s := &slot{plan: p, executable: executable, results: map[result]written{}}
+	w.slots = append(w.slots, s)
+	return s, nil
 }
 
-func (w *worker) time(ctx context.Context, s Turns, profile bool, numbers []int) ([]Times, error) {
-	runs, launches := make([]func() error, len(numbers)), make([][]Times, len(numbers))
-	for n, number := range numbers {
-		slot := w.slots[number]
-		if err := slot.bind(w.data.timed, true); err != nil {
-			return nil, err
-		}
-		if runs[n] = slot.run; profile {
-			launches[n] = make([]Times, len(slot.plan.Launches))
-			runs[n] = func() error { return slot.profile(launches[n]) }
+// start loads a plan, and runs it once on the values.
+func (w *worker) start(ctx context.Context, p *plan.Plan, values arrays) (*slot, error) {
+	s, err := w.load(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.start(values)
+}
+
+func (w *worker) sample(ctx context.Context, q *sampling) error {
+	s, err := w.start(ctx, q.Plan, w.checked)
+	if err != nil {
+		return err
+	}
+	for name, result := range s.results {
+		if !name.Updated && w.samples[name.Name] == nil {
+			w.checked[name.Name], w.samples[name.Name] = result.raw(), result.memory
+			delete(s.results, name)
 		}
 	}
-	times, err := s.Take(ctx, runs...)
-	for n := 0; n < len(times) && profile; n++ {
-		times[n] = nil
-		for _, samples := range launches[n] {
-			times[n] = append(times[n], samples.Calm())
+	for id, memory := range w.samples {
+		if !slices.Contains(q.Keep, id) {
+			err = errors.Join(err, memory.Free())
+			delete(w.checked, id)
+			delete(w.samples, id)
 		}
 	}
-	return times, err
+	return err
 }

@@ -101,7 +101,8 @@ func (a *assembler) spaceOf(t *ir.Tensor) plan.Space {
 func (a *assembler) declare(t *ir.Tensor, name string, space plan.Space) error {
 	buffer := plan.Buffer{
 		Name: name, DType: t.DType(), Shape: t.Shape(), Space: space, Data: t.Data(),
-		Bytes: int64(a.unit.Layout(t).Size) * int64(a.unit.ElementBytes(t)),
+		Bytes:  int64(a.unit.Layout(t).Size) * int64(a.unit.ElementBytes(t)),
+		Layout: fmt.Sprint(a.unit.Layout(t), a.unit.Encoding(t)), BF16: a.unit.Encoding(t) == kernel.BF16,
 	}
 	if space == plan.Input || space == plan.Output || space == plan.Param {
 		if n, taken := a.named[bufferName{space, name}]; taken {

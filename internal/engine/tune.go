@@ -31,7 +31,7 @@ func ServeIfWorker() {
 const checkRate = 0.1
 
 // Tune searches for faster schedules of the step until the deadline, and records them.
-func (s *Step) Tune(ctx context.Context, deadline time.Time, progress func(autotune.Progress)) (*autotune.Result, error) {
+func (s *Step) Tune(ctx context.Context, deadline time.Time, peak autotune.Peak, progress func(autotune.Progress)) (*autotune.Result, error) {
 	j, t := s.job, s.job.Target
 	if err := j.code.mayCompile(); err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (s *Step) Tune(ctx context.Context, deadline time.Time, progress func(autot
 		},
 		Device:    autotune.Device{Backend: t.Name, Precision: t.Precision, Threads: t.Threads, Index: j.Device},
 		Tolerance: autotune.Tolerance{Outputs: outputs, Updates: updates},
-		Hardware:  t.Identity(), Deadline: deadline, Progress: progress, Warn: j.Warnf,
+		Hardware:  t.Identity(), Peak: peak, Deadline: deadline, Progress: progress, Warn: j.Warnf,
 	})
 }
 

@@ -40,6 +40,9 @@ type Buffer struct {
 	Offset int64 // bytes from the start of a Derived, Arena or Local space
 	Bytes  int64
 	Data   []byte `json:",omitempty"` // for a Constant
+	// Layout tells apart the ways to store one tensor, and BF16 says that a float takes two bytes. Only the tuner needs them.
+	Layout string `json:"-"`
+	BF16   bool   `json:"-"`
 }
 
 // Kernel is one function to compile. Equal kernels are listed once.
@@ -121,6 +124,16 @@ type Plan struct {
 
 // Step returns the launches of one step: all but the setup.
 func (p *Plan) Step() Range { return Range{p.Setup, len(p.Launches)} }
+
+// LoopOf returns the loop that a launch is in. For any other launch that is a loop of it alone, with one iteration.
+func (p *Plan) LoopOf(launch int) Loop {
+	for _, loop := range p.Loops {
+		if loop.First <= launch && launch < loop.End {
+			return loop
+		}
+	}
+	return Loop{Range: Range{launch, launch + 1}, Count: 1}
+}
 
 // Find returns the index of the buffer with the given space and name, or -1.
 func (p *Plan) Find(space Space, name string) int {
