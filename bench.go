@@ -7,6 +7,7 @@ import (
 
 	"github.com/latte/latte/internal/autotune"
 	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/engine/explain"
 )
 
 // Benchmark is the time that a step takes.
@@ -19,6 +20,18 @@ type Benchmark struct {
 	Profile []Launch
 	// Peak comes with a Profile, except for a bundle.
 	Peak Peak
+	// Bottlenecks come with a Peak, the slowest first.
+	Bottlenecks []Bottleneck
+}
+
+// Bottleneck is a kernel that takes a large share of the step, far below the machine's [Peak].
+type Bottleneck struct {
+	Kernel string `json:"kernel"`
+	Layer  string `json:"layer"`
+	// Neuron is the file and line of the layer's neuron, if it has one.
+	Neuron string `json:"neuron,omitempty"`
+	// Message says all of that, with the figures.
+	Message string `json:"message"`
 }
 
 // Launch is one call of a kernel, or all its calls in a loop.
@@ -48,22 +61,22 @@ func (n *Net) Bench(ctx context.Context, mode Mode, options ...Option) (*Benchma
 			}
 		}
 		steps := timing.Steps
-		return &Benchmark{
+		b := &Benchmark{
 			Summary: summarise(job, mode, step, timing.Plan), Profile: profile(timing), Peak: Peak(peak),
 			Runs: len(steps), Median: steps[len(steps)/2], Fastest: steps[0],
-		}, nil
+		}
+		report := explain.Report{Graph: step.Graph, FLOPs: step.LayerFLOPs, Plan: timing.Plan, Times: timing.Launches, Roof: peak}
+		for _, found := range report.Bottlenecks() {
+			b.Bottlenecks = append(b.Bottlenecks, Bottleneck{found.Kernel, found.Layer.Name, found.Layer.Neuron, found.String()})
+		}
+		return b, nil
 	})
 }
 
 func profile(timing *engine.Timing) (rows []Launch) {
 	p := timing.Plan
 	for i := p.Setup; i < len(timing.Launches); i++ {
-		calls, kernel := int64(1), &p.Kernels[p.Launches[i].Kernel]
-		for _, loop := range p.Loops {
-			if loop.First <= i && i < loop.End {
-				calls = int64(loop.Count)
-			}
-		}
+		calls, kernel := int64(p.LoopOf(i).Count), &p.Kernels[p.Launches[i].Kernel]
 		rows = append(rows, Launch{
 			Kernel: kernel.Symbol, Schedule: kernel.Schedule, Layers: p.Launches[i].Layers,
 			Time: timing.Launches[i], FLOPs: calls * kernel.FLOPs, Bytes: calls * kernel.Traffic,

@@ -118,7 +118,7 @@ func (l *lowering) layer(node *Node) error {
 	l.builder.SetLayer(node.name)
 	l.values[node.name] = value
 	l.graph.Layers = append(l.graph.Layers, frontend.Layer{
-		Name: node.name, Type: node.kind, From: slices.Clone(node.from), Value: value, Position: node.position,
+		Name: node.name, Type: node.kind, From: slices.Clone(node.from), Value: value, Position: node.position, Neuron: s.neuron,
 	})
 	if s.metric {
 		l.graph.Metrics = append(l.graph.Metrics, ir.Output{Name: node.name, Tensor: ops.MeanOfAll(l.builder, value)})

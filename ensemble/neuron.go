@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -21,6 +23,13 @@ import (
 //		return c.Sum(x.Shape(), func(k []ir.Index) *ir.Expr { return x.At(k...).Sub(w.At(k...)).Abs() })
 //	}
 type Neuron func(c *Cell) *ir.Expr
+
+// position returns the file and line of the Go function.
+func (n Neuron) position() string {
+	function := runtime.FuncForPC(reflect.ValueOf(n).Pointer())
+	file, line := function.FileLine(function.Entry())
+	return fmt.Sprint(file, ":", line)
+}
 
 // Cell is what one neuron sees of its ensemble. A mistake in a call, such as an
 // unknown name, ends the neuron's code and becomes an error of the layer.

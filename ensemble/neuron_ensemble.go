@@ -156,6 +156,7 @@ func (e Ensemble) Build(s *Scope, in []*ir.Tensor) (out *ir.Tensor, err error) {
 		return nil, fmt.Errorf("it is given %d values for the sources %v", len(in), w.sources)
 	}
 	c := &Cell{ensemble: e, scope: s, fields: map[string]*neuron.Window{}, params: map[string]*Window{}}
+	s.neuron = e.Neuron.position()
 	err = c.try(func() {
 		c.check(c.wire(w, in))
 		value := e.Neuron(c)

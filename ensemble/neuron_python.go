@@ -15,6 +15,7 @@ func Python(path string, source []byte, class string) (Neuron, error) {
 		return nil, err
 	}
 	return func(c *Cell) *ir.Expr {
+		c.scope.neuron = definition.Position()
 		value, backward, err := definition.Build(neuron.Ensemble{
 			Trace: c.trace, Axes: c.ensemble.axisNames(), Fields: c.fields, Training: c.Training(), Arg: c.Arg, Declare: c.declare,
 		})

@@ -21,6 +21,7 @@ type Scope struct {
 	node     *Node
 	own      []ownParam
 	weights  []string // the names that Param was called with
+	neuron   string   // where the code of its neuron is, if it has one
 	loss     bool
 	metric   bool
 	err      error // the first mistake in a call that returns none

@@ -1,13 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
+	"github.com/latte/latte/internal/autotune"
 )
 
 func benchCommand(c *cli) *cobra.Command {
@@ -18,7 +21,7 @@ func benchCommand(c *cli) *cobra.Command {
 	}
 	model, mode := c.addModel(cmd), addMode(cmd)
 	load := model.orGEMM(cmd)
-	profile := cmd.Flags().Bool("profile", false, "also time each kernel")
+	profile := cmd.Flags().Bool("profile", false, "also time each kernel, and list the slowest first")
 	duration := addSpan(cmd, "time", time.Second, "how long to measure")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		net, err := load(args[0])
@@ -70,14 +73,21 @@ func giga(things int64, d time.Duration) float64 { return float64(things) / floa
 
 // ofRoof returns which of the machine's limits a launch would meet first, and its share of that.
 func ofRoof(l latte.Launch, peak latte.Peak) (share float64, bound string) {
-	if peak.GFLOPS == 0 {
-		return 0, "unknown"
+	return autotune.Peak(peak).Share(l.FLOPs, l.Bytes, l.Time)
+}
+
+// numbered is a launch with its place in the step, from 1.
+type numbered struct {
+	latte.Launch
+	number int
+}
+
+func slowestFirst(profile []latte.Launch) (launches []numbered) {
+	for n, l := range profile {
+		launches = append(launches, numbered{l, n + 1})
 	}
-	compute, memory := giga(l.FLOPs, l.Time)/peak.GFLOPS, giga(l.Bytes, l.Time)/peak.GBPerSecond
-	if memory > compute {
-		return memory, "memory"
-	}
-	return compute, "compute"
+	slices.SortStableFunc(launches, func(a, b numbered) int { return cmp.Compare(b.Time, a.Time) })
+	return launches
 }
 
 func benchJSON(b *latte.Benchmark) object {
@@ -88,15 +98,15 @@ func benchJSON(b *latte.Benchmark) object {
 		"backend": s.Backend, "precision": s.Precision, "hardware": s.Hardware, "kernels": s.Kernels, "memory": s.Memory,
 	}
 	var rows []object
-	for _, l := range b.Profile {
-		share, bound := ofRoof(l, b.Peak)
+	for _, l := range slowestFirst(b.Profile) {
+		share, bound := ofRoof(l.Launch, b.Peak)
 		rows = append(rows, object{
-			"kernel": l.Kernel, "layers": l.Layers, "schedule": l.Schedule,
+			"launch": l.number, "kernel": l.Kernel, "layers": l.Layers, "schedule": l.Schedule,
 			"ms": milliseconds(l.Time), "gflops": giga(l.FLOPs, l.Time), "gb_per_second": giga(l.Bytes, l.Time), "share_of_roof": share, "bound": bound,
 		})
 	}
 	if rows != nil {
-		result["profile"], result["peak"] = rows, b.Peak
+		result["profile"], result["peak"], result["bottlenecks"] = rows, b.Peak, append([]latte.Bottleneck{}, b.Bottlenecks...)
 	}
 	return result
 }
@@ -108,19 +118,22 @@ func printBench(p *page, b *latte.Benchmark) {
 		total += l.Time
 	}
 	if len(b.Profile) > 0 {
-		p.row("MS", "SHARE", "GFLOP/S", "GB/S", "OF ROOF", "KERNEL", "LAYERS", "SCHEDULE")
+		p.row("MS", "SHARE", "GFLOP/S", "GB/S", "OF ROOF", "LAUNCH", "KERNEL", "LAYERS", "SCHEDULE")
 	}
-	for _, l := range b.Profile {
+	for _, l := range slowestFirst(b.Profile) {
 		roof := "-"
-		if share, bound := ofRoof(l, b.Peak); b.Peak.GFLOPS > 0 {
+		if share, bound := ofRoof(l.Launch, b.Peak); b.Peak.GFLOPS > 0 {
 			roof = percent(share) + " " + bound
 		}
 		p.row(fmt.Sprintf("%.4f", milliseconds(l.Time)), fmt.Sprintf("%.1f%%", 100*float64(l.Time)/float64(max(total, 1))),
 			fmt.Sprintf("%.1f", giga(l.FLOPs, l.Time)), fmt.Sprintf("%.1f", giga(l.Bytes, l.Time)), roof,
-			l.Kernel, layersText(l.Layers), l.Schedule)
+			l.number, l.Kernel, layersText(l.Layers), l.Schedule)
 	}
 	if b.Peak.GFLOPS > 0 {
 		printPeak(p, b.Peak)
+	}
+	for _, found := range b.Bottlenecks {
+		p.linef("far below its roof: %s", printable(found.Message))
 	}
 	p.linef("%.4g ms a step (median of %d; fastest %.4g), %.1f GFLOP/s",
 		milliseconds(b.Median), b.Runs, milliseconds(b.Fastest), giga(b.Summary.FLOPs, b.Median))

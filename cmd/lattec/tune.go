@@ -66,12 +66,13 @@ func (c *cli) recordsCommand(verb, help string, action func(path string) (int, e
 	}
 }
 
-// tuningMeter writes about twenty lines in all, however short the rounds are.
+// tuningMeter writes about twenty lines in all, however short the trials are. The first trial has one.
 func (c *cli) tuningMeter(began time.Time, budget time.Duration) func(latte.TuningProgress) {
 	var shown time.Time
+	var tried int
 	return func(p latte.TuningProgress) {
-		if time.Since(shown) >= min(budget/20, lineInterval) {
-			shown = time.Now()
+		if first := tried == 0 && p.Tried > 0; first || time.Since(shown) >= min(budget/20, lineInterval) {
+			shown, tried = time.Now(), p.Tried
 			c.notef("%s of %s  %d schedules tried, %d in use, about %.2fx",
 				time.Since(began).Round(time.Second), budget, p.Tried, p.Changed, p.Speedup)
 		}
@@ -83,6 +84,16 @@ type layerTimes struct {
 	name          string
 	before, after time.Duration
 	flops         int64 // that the tuned kernels do
+	// Of the time of its tuned launches: what they would take at their roofs, and that of those which are near them.
+	launches, atRoof, near time.Duration
+}
+
+// nearRoof is the share of its roof beyond which a launch has little to gain from another schedule.
+const nearRoof = 0.7
+
+func (l *layerTimes) add(other layerTimes) {
+	l.before, l.after, l.flops = l.before+other.before, l.after+other.after, l.flops+other.flops
+	l.launches, l.atRoof, l.near = l.launches+other.launches, l.atRoof+other.atRoof, l.near+other.near
 }
 
 // byLayer returns the layers, the slowest first, and the whole step.
@@ -100,8 +111,14 @@ func byLayer(t *latte.Tuning) (layers []*layerTimes, step *layerTimes) {
 		of(l).before += l.Time
 	}
 	for _, l := range t.After.Profile {
-		layer := of(l)
-		layer.after, layer.flops, step.flops = layer.after+l.Time, layer.flops+l.FLOPs, step.flops+l.FLOPs
+		share, _ := ofRoof(l, t.Peak)
+		part := layerTimes{flops: l.FLOPs, launches: l.Time, atRoof: time.Duration(min(1, share) * float64(l.Time))}
+		if share >= nearRoof {
+			part.near = l.Time
+		}
+		step.add(part)
+		part.after = l.Time
+		of(l).add(part)
 	}
 	slices.SortStableFunc(layers, func(a, b *layerTimes) int { return cmp.Compare(max(b.before, b.after), max(a.before, a.after)) })
 	return layers, step
@@ -109,8 +126,14 @@ func byLayer(t *latte.Tuning) (layers []*layerTimes, step *layerTimes) {
 
 func (l *layerTimes) ofPeak(peak latte.Peak) float64 { return giga(l.flops, l.after) / peak.GFLOPS }
 
+func (l *layerTimes) ofRoof() float64 { return float64(l.atRoof) / float64(max(l.launches, 1)) }
+
+func (l *layerTimes) nearRoof() float64 { return float64(l.near) / float64(max(l.launches, 1)) }
+
 func (l *layerTimes) json(peak latte.Peak) object {
-	return object{"name": l.name, "before_ms": milliseconds(l.before), "after_ms": milliseconds(l.after), "share_of_peak": l.ofPeak(peak)}
+	return object{
+		"name": l.name, "before_ms": milliseconds(l.before), "after_ms": milliseconds(l.after), "share_of_peak": l.ofPeak(peak), "share_of_roof": l.ofRoof(),
+	}
 }
 
 func tuningJSON(t *latte.Tuning, took time.Duration) object {
@@ -123,6 +146,7 @@ func tuningJSON(t *latte.Tuning, took time.Duration) object {
 	return object{
 		"name": s.Name, "mode": s.Mode, "batch": s.Batch, "backend": s.Backend, "precision": s.Precision, "hardware": s.Hardware,
 		"before_ms": milliseconds(step.before), "after_ms": milliseconds(step.after), "speedup": t.Speedup, "share_of_peak": step.ofPeak(t.Peak),
+		"share_of_roof": step.ofRoof(), "near_roof": step.nearRoof(),
 		"tried": t.Tried, "dropped": t.Dropped, "changed": t.Changed, "complete": t.Complete, "seconds": took.Seconds(), "peak": t.Peak, "layers": rows,
 	}
 }
@@ -133,20 +157,25 @@ func printTuning(p *page, t *latte.Tuning) {
 	if len(layers) > shown+1 {
 		rest := &layerTimes{name: fmt.Sprintf("%d other layers", len(layers)-shown)}
 		for _, l := range layers[shown:] {
-			rest.before, rest.after, rest.flops = rest.before+l.before, rest.after+l.after, rest.flops+l.flops
+			rest.add(*l)
 		}
 		layers = append(layers[:shown], rest)
 	}
 	printHeading(p, t.Summary)
-	p.row("LAYER", "BEFORE MS", "AFTER MS", "SPEED-UP", "OF PEAK")
+	p.row("LAYER", "BEFORE MS", "AFTER MS", "SPEED-UP", "OF PEAK", "OF ROOF")
 	for _, l := range append(layers, step) {
 		speedup := "-" // Its work has been fused into another layer's, or out of it.
 		if l.before > 0 && l.after > 0 {
 			speedup = fmt.Sprintf("%.2fx", float64(l.before)/float64(l.after))
 		}
-		p.row(layersText([]string{l.name}), fmt.Sprintf("%.4g", milliseconds(l.before)), fmt.Sprintf("%.4g", milliseconds(l.after)), speedup, percent(l.ofPeak(t.Peak)))
+		p.row(layersText([]string{l.name}), fmt.Sprintf("%.4g", milliseconds(l.before)), fmt.Sprintf("%.4g", milliseconds(l.after)), speedup,
+			percent(l.ofPeak(t.Peak)), percent(l.ofRoof()))
 	}
 	printPeak(p, t.Peak)
+	if step.atRoof > 0 {
+		p.linef("%s of the step is in kernels at %s of their roof or more. With all at their roof it would be %.2fx as fast.",
+			percent(step.nearRoof()), percent(nearRoof), 1/step.ofRoof())
+	}
 	p.linef("%d schedules tried, %d dropped; %d now replace the cost model's. %s", t.Tried, t.Dropped, t.Changed, outlook(t))
 }
 

@@ -80,6 +80,7 @@ type Layer struct {
 	From       []string
 	Value      *ir.Tensor
 	Position   string // such as "net.yaml:12", or empty
+	Neuron     string // where the code of an ensemble's neuron is, in the same form
 }
 
 // ShapeFlag returns the flag that would settle an input's shape, whose free sizes are -1, with a letter for each of those.

@@ -1,4 +1,5 @@
-// Package explain writes the page that shows how a step was compiled. The page is one file, and fetches nothing.
+// Package explain writes the page that shows how a step was compiled, and finds the step's bottlenecks.
+// The page is one file, and fetches nothing.
 package explain
 
 import (

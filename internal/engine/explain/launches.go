@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -45,19 +44,14 @@ var colours = map[string]string{"gemm": "product", "conv": "product", "reduce": 
 // describeLaunches returns the plan's launches, in its order.
 func describeLaunches(r *Report) []*launch {
 	p := r.Plan
-	launches, calls := make([]*launch, len(p.Launches)), slices.Repeat([]int64{1}, len(p.Launches))
-	for _, loop := range p.Loops {
-		for i := loop.First; i < loop.End; i++ {
-			calls[i] = int64(loop.Count)
-		}
-	}
+	launches := make([]*launch, len(p.Launches))
 	total, longest := time.Duration(1), time.Duration(1)
 	for _, t := range r.Times {
 		total, longest = total+t, max(longest, t)
 	}
 	start := 0.0
 	for i := range launches {
-		l := describeLaunch(p, i, calls[i])
+		l := describeLaunch(p, i)
 		l.Time = r.Times[i]
 		l.Share, l.Bar = float64(l.Time)/float64(total), 100*float64(l.Time)/float64(longest)
 		l.Start, l.Width = start, 100*l.Share
@@ -66,8 +60,8 @@ func describeLaunches(r *Report) []*launch {
 	return launches
 }
 
-func describeLaunch(p *plan.Plan, i int, calls int64) *launch {
-	call := p.Launches[i]
+func describeLaunch(p *plan.Plan, i int) *launch {
+	call, calls := p.Launches[i], int64(p.LoopOf(i).Count)
 	k := &p.Kernels[call.Kernel]
 	l := &launch{
 		Number: launchNumber(p, i), Setup: i < p.Setup, KernelIndex: call.Kernel, Kernel: k, Layers: call.Layers,

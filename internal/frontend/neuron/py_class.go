@@ -1,6 +1,7 @@
 package neuron
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -29,6 +30,9 @@ type Ensemble struct {
 func Reserved(name string) bool {
 	return slices.Contains([]string{"value", "grad", "training", "forward", "backward"}, name) || strings.HasPrefix(name, gradientPrefix)
 }
+
+// Position returns the file and line of the class's forward method.
+func (c *Class) Position() string { return fmt.Sprint(c.module.path, ":", c.methods["forward"].Lineno) }
 
 // Build interprets the class for one ensemble. It returns the neuron's value, and its backward method or nil.
 func (c *Class) Build(e Ensemble) (value *ir.Expr, backward Backward, err error) {
