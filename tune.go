@@ -69,11 +69,16 @@ func (n *Net) Tune(ctx context.Context, mode Mode, budget time.Duration, options
 		if err != nil {
 			return nil, err
 		}
-		r, err := step.Tune(ctx, deadline, peak, func(p autotune.Progress) {
+		problem, err := step.Problem(peak)
+		if err != nil {
+			return nil, err
+		}
+		problem.Deadline, problem.Progress = deadline, func(p autotune.Progress) {
 			if s.tuning != nil {
 				s.tuning(TuningProgress(p))
 			}
-		})
+		}
+		r, err := autotune.Tune(ctx, problem)
 		if err != nil {
 			return nil, err
 		}

@@ -69,9 +69,9 @@ func (s *search) run(ctx context.Context) (complete bool, err error) {
 	s.report()
 	for confirmed := time.Now(); err == nil && ctx.Err() == nil; {
 		left := time.Until(s.Deadline) - s.finishingCost()
-		count := int(min(left-2*s.planning, max(min(s.budget/12, longestRound), 6*s.planning, s.perTrial)) / s.perTrial)
+		count := s.movesPerRound(left - 2*s.planning)
 		slates := s.propose(max(count, 1), s.plansPerRound())
-		if count <= 0 || len(slates) == 0 {
+		if count == 0 || len(slates) == 0 {
 			return len(slates) == 0, nil
 		}
 		err = s.round(ctx, slates, time.Now().Add(left-s.planning))
@@ -84,6 +84,11 @@ func (s *search) run(ctx context.Context) (complete bool, err error) {
 		return false, nil
 	}
 	return false, err
+}
+
+// movesPerRound returns how many moves a round has time for. It is long enough that planning is a small part of it.
+func (s *search) movesPerRound(left time.Duration) int {
+	return int(max(0, min(left, max(min(s.budget/12, longestRound), 6*s.planning, s.perTrial))) / s.perTrial)
 }
 
 // plansPerRound has every core plan, and twice if that is cheap. Then even a step of one kernel keeps all compilers busy.
@@ -102,11 +107,6 @@ func (s *search) round(ctx context.Context, slates []slate, deadline time.Time) 
 	var tried []*trial
 	err := s.try(trying, slates, func(t *trial) {
 		tried, s.progress.Tried = append(tried, t), s.progress.Tried+len(t.moves)
-		if t.err != nil {
-			s.drop(t.moves, t.err)
-		} else if len(t.moves) == 1 {
-			s.beliefs.learn(s.best.byKey[t.moves[0].key], t.moves[0].option, math.Log(t.ratio))
-		}
 		s.report()
 	})
 	if trying.Err() != nil {
@@ -132,6 +132,11 @@ func (s *search) try(ctx context.Context, slates []slate, done func(*trial)) err
 			if t.err = s.judge(ctx, t); isFatal(ctx, t.err) {
 				return t.err
 			}
+		}
+		if m := t.moves[0]; t.err != nil {
+			s.drop(t.moves, t.err)
+		} else if len(t.moves) == 1 {
+			s.beliefs.learn(s.best.byKey[m.key], m.option, math.Log(t.ratio))
 		}
 		done(t)
 	}

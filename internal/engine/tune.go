@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"maps"
 	"time"
 
@@ -30,20 +29,20 @@ func ServeIfWorker() {
 // checkRate is a learning rate at which one step's change stands clear of the weights' rounding.
 const checkRate = 0.1
 
-// Tune searches for faster schedules of the step until the deadline, and records them.
-func (s *Step) Tune(ctx context.Context, deadline time.Time, peak autotune.Peak, progress func(autotune.Progress)) (*autotune.Result, error) {
+// Problem returns the step as the tuner takes it. The caller gives it a Deadline, and a Progress to tune it.
+func (s *Step) Problem(peak autotune.Peak) (autotune.Problem, error) {
 	j, t := s.job, s.job.Target
 	if err := j.code.mayCompile(); err != nil {
-		return nil, err
+		return autotune.Problem{}, err
 	}
 	dropIdleChecks(s.Graph.Program, passes.Needed(s.Graph.Program))
 	values, err := s.parameters()
 	if err != nil {
-		return nil, err
+		return autotune.Problem{}, err
 	}
 	maps.Copy(values, s.firstInputs(j.Seed, checkRate))
 	outputs, updates := t.Tolerance()
-	return autotune.Tune(ctx, autotune.Problem{
+	return autotune.Problem{
 		Program: s.Graph.Program, Values: values, Timed: s.firstInputs(j.Seed+1, benchRate),
 		Compile: func(p *ir.Program, choose kernel.Chooser) (*plan.Plan, error) {
 			defer j.debug.time("planning", time.Now())
@@ -51,8 +50,8 @@ func (s *Step) Tune(ctx context.Context, deadline time.Time, peak autotune.Peak,
 		},
 		Device:    autotune.Device{Backend: t.Name, Precision: t.Precision, Threads: t.Threads, Index: j.Device},
 		Tolerance: autotune.Tolerance{Outputs: outputs, Updates: updates},
-		Hardware:  t.Identity(), Peak: peak, Deadline: deadline, Progress: progress, Warn: j.Warnf,
-	})
+		Hardware:  t.Identity(), Peak: peak, Warn: j.Warnf,
+	}, nil
 }
 
 // parameters returns the weights and the solver's first state.
