@@ -1,12 +1,13 @@
-"""Time lattec beside PyTorch and ONNX Runtime on the same networks, in one run.
+"""Time lattec beside PyTorch, ONNX Runtime and OpenVINO on the same networks, in one run.
 
-    bench/peers/run [--device cpu|cuda] [--only lenet,train] [--compile] [--tune 60s] [--markdown FILE] [--svg FILE]
+    bench/peers/run [--device cpu|cuda] [--only lenet,train] [--sweep COUNT] [--compile] [--tune 60s] [--markdown FILE]
 
-Each row gives median milliseconds a step and the speed-up over the fastest peer.
+The rows are whole nets, layers that users write themselves, and a sweep of seeded random layers.
+Each gives median milliseconds a step and the speed-up over the fastest peer.
 A training step is forward, cross-entropy, backward and SGD with momentum. lattec's
 output or gradient is compared with PyTorch's in float64 first; a wrong one gets no time.
-Without --lattec only the peers run. The last line gives the geometric mean speed-up of
-inference, of training and of the custom layer, and the worst row.
+Without --lattec only the peers run. The last line gives the geometric mean speed-up of inference,
+training, custom layers and the sweep, the worst row, and how many rows are slower than a peer.
 """
 
 import argparse
@@ -14,41 +15,23 @@ import copy
 import json
 import platform
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from string import Template
 
-import numpy as np
-import numpy.typing as npt
+import custom
+import sweep
 import torch
+import workloads
+from ours import Lattec
 from report import Row, chart, markdown, summary
-from safetensors.numpy import load_file
-from workloads import CASES, WORKLOADS
+from workloads import Workload
 
 Step = Callable[[], object]
-LEARNING_RATE = 0.01
-
-# Relative L2 error of the output, or of the worst parameter's gradient. Rounding flips ReLUs and pooling
-# winners, and the GPU's products are TF32 on both sides, so these catch missing work; the tests catch the rest.
-TOLERANCE = {("cpu", "infer"): 5e-4, ("cpu", "train"): 0.15, ("cuda", "infer"): 0.1, ("cuda", "train"): 0.4}
-
-TRAINING_NET = Template("""
-inputs:
-  x: $shape
-  label: {shape: [], dtype: int64}
-layers:
-  - {name: y, type: import, file: $file, from: [x]}
-  - {type: softmax_loss, from: [y, label]}
-outputs: [y]
-solver: {type: sgd, lr: $lr, momentum: 0.9, batch: $batch, steps: 1, shuffle: false}
-data:
-  train: {x: x.npy, label: label.npy}
-""")
+MODES = ("infer", "train")
 
 
 def median_ms(step: Step, device: str, seconds: float) -> float:
@@ -99,12 +82,16 @@ def as_cuda_graph(step: Step) -> Step:
     return replay
 
 
+def has(model: torch.nn.Module, kind: type) -> bool:
+    return any(isinstance(module, kind) for module in model.modules())
+
+
 def peers(
     model: torch.nn.Module, x: torch.Tensor, labels: torch.Tensor, mode: str, onnx_file: Path, args: argparse.Namespace
 ) -> Iterator[tuple[str, Step]]:
     """Yield each peer's step. A name comes twice where both memory layouts are tried."""
     x, labels = x.to(args.device), labels.to(args.device)
-    has_conv = any(isinstance(m, torch.nn.Conv2d) for m in model.modules())
+    has_conv = has(model, torch.nn.Conv2d)
 
     def torch_peer(channels_last: bool, compiled: bool) -> Step:
         own, data = copy.deepcopy(model).to(args.device), x
@@ -122,13 +109,39 @@ def peers(
         step = torch_peer(has_conv, True)
         yield "torch.compile", as_cuda_graph(step) if args.device == "cuda" else step
     if args.device == "cpu" and mode == "infer":
-        import onnxruntime
+        for name, load in (("onnxruntime", onnxruntime_step), ("openvino", openvino_step)):
+            try:
+                step = load(onnx_file, x, args.threads)
+                step()
+            except Exception as refusal:  # noqa: BLE001 (ONNX Runtime's errors have no narrower base)
+                print(f"{name} cannot run this: {str(refusal).strip()[-200:]}", file=sys.stderr)
+            else:
+                yield name, step
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = args.threads
-        session = onnxruntime.InferenceSession(str(onnx_file), options, providers=["CPUExecutionProvider"])
-        feed = {"x": x.numpy()}
-        yield "onnxruntime", lambda: session.run(None, feed)
+
+def onnxruntime_step(onnx_file: Path, x: torch.Tensor, threads: int) -> Step:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(str(onnx_file), options, providers=["CPUExecutionProvider"])
+    feed = {"x": x.numpy()}
+    return lambda: session.run(None, feed)
+
+
+def openvino_step(onnx_file: Path, x: torch.Tensor, threads: int) -> Step:
+    import openvino
+    from openvino.properties import hint, inference_num_threads
+
+    # Left to itself it computes in bfloat16 where the processor can.
+    config = {
+        inference_num_threads: threads,
+        hint.performance_mode: hint.PerformanceMode.LATENCY,
+        hint.inference_precision: openvino.Type.f32,
+    }
+    request = openvino.compile_model(onnx_file, "CPU", config).create_infer_request()
+    feed = [x.numpy()]
+    return lambda: request.infer(feed, share_inputs=True, share_outputs=True)
 
 
 def export(model: torch.nn.Module, x: torch.Tensor, mode: str, path: Path) -> None:
@@ -147,73 +160,42 @@ def export(model: torch.nn.Module, x: torch.Tensor, mode: str, path: Path) -> No
     )
 
 
-def relative_error(got: npt.NDArray[np.float64], want: npt.NDArray[np.float64]) -> float:
-    return float(np.linalg.norm(got - want) / np.linalg.norm(want))
-
-
-def time_lattec(
-    model: torch.nn.Module, x: torch.Tensor, labels: torch.Tensor, mode: str, onnx_file: Path, args: argparse.Namespace
-) -> float:
-    folder = onnx_file.parent
-    net = folder / "net.yaml" if mode == "train" else onnx_file
-
-    def lattec(verb: str, *flags: str) -> str:
-        backend = "cuda" if args.device == "cuda" else "c"
-        command = [args.lattec, verb, str(net), "--backend", backend, "--threads", str(args.threads), *flags]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise RuntimeError(f"{verb}: {done.stderr.strip()[-200:]}")
-        return done.stdout
-
-    np.save(folder / "x.npy", x.numpy())
-    np.save(folder / "label.npy", labels.numpy())
-    text = TRAINING_NET.substitute(shape=list(x.shape[1:]), file=onnx_file.name, lr=LEARNING_RATE, batch=len(x))
-    (folder / "net.yaml").write_text(text)
-    if args.tune:
-        lattec("tune", "--mode", mode, "--budget", args.tune)
-
-    reference = copy.deepcopy(model).to(args.device).double().train(mode == "train")
-    y = reference(x.to(args.device).double())
-    if mode == "infer":
-        lattec("run", "--input", f"x={folder / 'x.npy'}", "-o", str(folder / "out"))
-        errors = [relative_error(np.load(folder / "out" / "y.npy"), y.numpy(force=True))]
-    else:
-        lattec("train", "-o", str(folder / "trained.safetensors"))
-        trained = load_file(folder / "trained.safetensors")
-        torch.nn.functional.cross_entropy(y, labels.to(args.device)).backward()
-        errors = [
-            relative_error((w.numpy(force=True) - trained[name]) / LEARNING_RATE, w.grad.numpy(force=True))
-            for name, w in reference.named_parameters()
-        ]
-    if not np.max(errors) < TOLERANCE[args.device, mode]:
-        raise RuntimeError(f"wrong result: relative error {np.max(errors):.2g}")
-    return float(json.loads(lattec("bench", "--mode", mode, "--json"))["median_ms"])
-
-
-def measure(name: str, mode: str, batch: int, args: argparse.Namespace) -> Row:
+def measure(name: str, workload: Workload, mode: str, batch: int, args: argparse.Namespace) -> Row:
     torch.manual_seed(0)
-    workload = WORKLOADS[name]
     model = workload.build()
     x, labels = torch.randn(batch, *workload.item_shape), torch.randint(workload.classes, (batch,))
     with torch.no_grad():
-        for _ in range(20 if mode == "infer" and batch == 1 else 0):  # settle the running statistics
-            model(torch.randn(2, *workload.item_shape))
+        for _ in range(20 if mode == "infer" and has(model, torch.nn.BatchNorm2d) else 0):
+            model(torch.randn(2, *workload.item_shape))  # settle the running statistics
     with tempfile.TemporaryDirectory() as folder:
-        onnx_file = Path(folder) / f"{name}.onnx"
-        if args.lattec or args.device == "cpu":
+        onnx_file = Path(folder) / "model.onnx"
+        if not workload.layers and (args.lattec or args.device == "cpu"):
             export(model, x, mode, onnx_file)
         times: dict[str, float] = {}
         for peer, step in peers(model, x, labels, mode, onnx_file, args):
             times[peer] = min(median_ms(step, args.device, args.seconds), times.get(peer, float("inf")))
             del step
-        row = Row(name, mode, batch, times)
+        row = Row(name, mode, batch, workload.group or mode, workload.note, times)
         if args.lattec:
             try:
-                row.lattec = time_lattec(model, x, labels, mode, onnx_file, args)
+                row.lattec = Lattec(model, workload.layers, x, labels, mode, onnx_file, args).median_ms()
             except (RuntimeError, OSError, KeyError) as failure:
                 row.failure = str(failure)
     print(row, flush=True)
     return row
+
+
+def cases(args: argparse.Namespace) -> list[tuple[str, Workload, str, int]]:
+    """Return the name, workload, mode and batch of every row."""
+    found = [
+        (name, suite[name], mode, batch)
+        for suite, table in ((workloads.WORKLOADS, workloads.CASES), (custom.WORKLOADS, custom.CASES))
+        for name, mode, batch in table[args.device]
+    ]
+    for seed in range(args.seed, args.seed + args.sweep):
+        workload, batch = sweep.layer(seed, args.device)
+        found += [(f"seed{seed}", workload, mode, batch) for mode in MODES]
+    return found
 
 
 def processor() -> str:
@@ -228,15 +210,19 @@ def setting(args: argparse.Namespace) -> str:
     if args.device == "cuda":
         return ", ".join([torch.cuda.get_device_name(), *parts])
     import onnxruntime
+    import openvino
 
-    return ", ".join([processor(), f"{args.threads} threads", f"ONNX Runtime {onnxruntime.__version__}", *parts])
+    runtimes = [f"ONNX Runtime {onnxruntime.__version__}", f"OpenVINO {openvino.__version__.partition('-')[0]}"]
+    return ", ".join([processor(), f"{args.threads} threads", *runtimes, *parts])
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--lattec", help="the lattec binary")
-    parser.add_argument("--device", choices=CASES, default="cpu")
-    parser.add_argument("--only", default="", help="workloads and modes, comma-separated")
+    parser.add_argument("--device", choices=workloads.CASES, default="cpu")
+    parser.add_argument("--only", default="", help="workloads, modes, custom or sweep, comma-separated")
+    parser.add_argument("--sweep", type=int, default=30, metavar="COUNT", help="how many random layers to take")
+    parser.add_argument("--seed", type=int, default=0, help="that of the first random layer")
     parser.add_argument("--compile", action="store_true", help="also time torch.compile (slow to start)")
     parser.add_argument("--tune", metavar="BUDGET", help="run lattec tune first, such as 60s")
     parser.add_argument("--threads", type=int, default=2)
@@ -252,14 +238,13 @@ def main() -> int:
         torch.set_float32_matmul_precision("high")
 
     chosen = set(filter(None, args.only.split(",")))
-    modes = chosen & {"infer", "train"}
-    names = chosen - modes
-    if unknown := names - WORKLOADS.keys():
+    modes, names, known = chosen & set(MODES), chosen - set(MODES), cases(args)
+    if unknown := names - {word for name, workload, _, _ in known for word in (name, workload.group)}:
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
     rows = [
-        measure(name, mode, batch, args)
-        for name, mode, batch in CASES[args.device]
-        if (not names or name in names) and (not modes or mode in modes)
+        measure(name, workload, mode, batch, args)
+        for name, workload, mode, batch in known
+        if (not names or names & {name, workload.group}) and (not modes or mode in modes)
     ]
     if args.lattec:
         print(json.dumps(summary(rows)))

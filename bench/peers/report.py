@@ -2,12 +2,12 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from xml.etree import ElementTree
 
 # The chart's measures, in pixels.
-WIDTH, LABELS, BARS, LINE, TOP = 760, 190, 420, 24, 56
-COLOURS = {"infer": "#2f6fb3", "train": "#c9682c", "custom": "#4b8f55"}
+WIDTH, LABELS, BARS, LINE, TOP = 790, 220, 420, 24, 56
+COLOURS = {"infer": "#2f6fb3", "train": "#c9682c", "custom": "#4b8f55", "sweep": "#7a5ba8"}
 
 
 @dataclass
@@ -17,13 +17,11 @@ class Row:
     name: str
     mode: str
     batch: int
+    group: str
+    note: str
     peers: dict[str, float]
     lattec: float | None = None
     failure: str = ""
-
-    @property
-    def group(self) -> str:
-        return "custom" if self.name == "distance" else self.mode
 
     @property
     def fastest_peer(self) -> str:
@@ -35,21 +33,23 @@ class Row:
         return self.peers[self.fastest_peer] / self.lattec if self.lattec else 0
 
     def __str__(self) -> str:
-        text = f"{self.name:10}{self.mode:6}b{self.batch:<4}"
-        text += "".join(f"  {peer} {ms:.4g}" for peer, ms in self.peers.items())
+        cells = [f"{self.name:11}{self.mode:6}b{self.batch:<4}", *(f"{p} {ms:.4g}" for p, ms in self.peers.items())]
         if self.failure:
-            return f"{text}  lattec FAILED {self.failure}"
-        return f"{text}  lattec {self.lattec:.4g}  x{self.speedup:.2f}" if self.lattec else text
+            cells.append(f"lattec FAILED {self.failure}")
+        elif self.lattec:
+            cells.append(f"lattec {self.lattec:.4g}  x{self.speedup:.2f}")
+        return "  ".join([*cells, self.note]).rstrip()
 
 
 def summary(rows: list[Row]) -> dict[str, float]:
-    """Return the geometric mean speed-up of each group with no failure, the worst row's, and the failures."""
+    """Return the geometric mean speed-up of each group with no failure, the worst row's, and counts of bad rows."""
     groups: dict[str, list[float]] = {}
     for row in rows:
         groups.setdefault(row.group, []).append(row.speedup)
     means = {group: round(statistics.geometric_mean(values), 3) for group, values in groups.items() if all(values)}
     worst = min((row.speedup for row in rows if row.lattec), default=0)
-    return {**means, "worst": round(worst, 3), "failed": sum(bool(row.failure) for row in rows)}
+    slower = sum(0 < row.speedup < 1 for row in rows)
+    return {**means, "worst": round(worst, 3), "slower": slower, "failed": sum(bool(row.failure) for row in rows)}
 
 
 def markdown(rows: list[Row], setting: str) -> str:
@@ -58,7 +58,7 @@ def markdown(rows: list[Row], setting: str) -> str:
     for row in rows:
         times = [f"{ms:.4g}" if ms else "" for ms in (*map(row.peers.get, peers), row.lattec)]
         verdict = "failed" if row.failure else f"{row.speedup:.2f}" if row.lattec else ""
-        table.append([row.name, row.mode, str(row.batch), *times, verdict])
+        table.append([row.note or row.name, row.mode, str(row.batch), *times, verdict])
     means = ", ".join(f"{group} {mean:.2f}" for group, mean in summary(rows).items() if group in COLOURS)
     lines = [f"Median milliseconds a step, and the speed-up over the fastest peer. {setting}.", ""]
     lines += ["| " + " | ".join(cells) + " |" for cells in table]
@@ -66,8 +66,11 @@ def markdown(rows: list[Row], setting: str) -> str:
 
 
 def chart(rows: list[Row], setting: str) -> str:
-    """Draw each speed-up as a bar from 1, on a logarithmic axis."""
-    rows = [row for row in rows if row.lattec]
+    """Draw each speed-up as a bar from 1, on a logarithmic axis. Of the sweep it draws the worst, median and best rows."""
+    swept = sorted((row for row in rows if row.lattec and row.group == "sweep"), key=lambda row: row.speedup)
+    rows = [row for row in rows if row.lattec and row.group != "sweep"]
+    ranks = {"worst": 0, "median": len(swept) // 2, "best": -1} if swept else {}
+    rows += [replace(swept[rank], name=f"sweep's {name}") for name, rank in ranks.items()]
     powers = [math.log2(row.speedup) for row in rows]
     low, high = math.floor(min([0.0, *powers])), math.ceil(max([1.0, *powers]))
     bottom = TOP + LINE * len(rows)
