@@ -188,3 +188,8 @@ func (e *Emitter) Foreign(dtype ir.DType, x cast.Expr) *ir.Expr {
 
 // Best returns the value that an accumulator holds now, even if its result is a position.
 func (e *Emitter) Best(a Accumulator) *ir.Expr { return e.current(a.best) }
+
+// NewRegister declares a variable, which Resume assigns to and Result reads.
+func (e *Emitter) NewRegister(name string, initial *ir.Expr) Accumulator {
+	return Accumulator{best: e.newRegister(name, initial, ir.Index{})}
+}

@@ -4,7 +4,7 @@
 // that pass through shared memory, and is summed in registers or on tensor
 // cores. Every other kernel is a nest, whose points are spread over threads.
 // Nests that need only their own row of one another's results form a chain,
-// which is one launch. All sums have a fixed order.
+// which is one launch. So is a loop whose rows are independent and whose weights fit in registers. All sums have a fixed order.
 //
 // A group is CUDA's block and OpenCL's work group, and a task its number. A quad is four
 // neighbouring elements, which one access moves. A slab is the part of a tile's operands that
@@ -61,9 +61,6 @@ type generation struct {
 	twins   map[*ir.Tensor]*ir.Tensor     // in bf16
 }
 
-// Algorithms leaves the stages as they are: tensor cores make the plain sums cheaper than any transform.
-func (b *backend) Algorithms(*ir.Program, func(*ir.Tensor) bool, kernel.Chooser) {}
-
 // Lower returns the GPUs' half of the table of passes.
 func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass, compiler.Emitter) {
 	g := &generation{
@@ -71,7 +68,9 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 		decider: kernel.Decider{Unit: u, Choose: choose, Device: fmt.Sprint(b.device.Name, b.dialect.Template, b.precision)},
 	}
 	return []compiler.Pass{
-		{Name: "tile and lay out", Run: func() { u.Rebuild(g.tileAndLayOut) }},
+		{Name: "pair loops", Run: g.pairLoops},
+		{Name: "persist", Run: g.persist},
+		{Name: "tile and lay out", Run: u.EachUnscheduled(g.tileAndLayOut)},
 		{Name: "copy strided", Run: u.EachUnscheduled(g.copyStrided)},
 		{Name: "pack", Run: kernel.Each(u, g.pack)},
 		{Name: "drop twinned", Run: g.dropTwinned},

@@ -68,11 +68,13 @@ func sameStretch(a, b *kernel.Kernel) bool { return a.Loop == b.Loop && a.Phase 
 // footprint holds the tensors that kernels touch, with true for those that they write.
 type footprint map[*ir.Tensor]bool
 
-func footprintOf(k *kernel.Kernel) footprint {
+func footprintOf(kernels ...*kernel.Kernel) footprint {
 	f := footprint{}
-	tensors, writes := k.Arguments()
-	for n, t := range tensors {
-		f[t] = n < writes
+	for _, k := range kernels {
+		tensors, writes := k.Arguments()
+		for n, t := range tensors {
+			f[t] = f[t] || n < writes
+		}
 	}
 	return f
 }
@@ -95,7 +97,9 @@ func (f footprint) add(other footprint) {
 // extend adds k to the chain, if that is sound and worthwhile. The rows may get longer and fewer.
 func (g *generation) extend(c *chain, k *kernel.Kernel) bool {
 	head := c.Kernels[0]
-	isNest := func(k *kernel.Kernel) bool { return k.Kind <= ir.Reduce && k.Schedule == nil && !g.unit.IsSetup(k) }
+	isNest := func(k *kernel.Kernel) bool {
+		return k.Kind <= ir.Reduce && k.Schedule == nil && limitOf(k) == nil && !g.unit.IsSetup(k)
+	}
 	if !isNest(head) || !isNest(k) || !sameStretch(head, k) {
 		return false
 	}
@@ -119,7 +123,14 @@ func (g *generation) extend(c *chain, k *kernel.Kernel) bool {
 // suitsOneGroup reports whether a group for each row runs k about as well as a launch of its own.
 func (g *generation) suitsOneGroup(k *kernel.Kernel, axes []*ir.Var) bool {
 	rows, terms, processors := ir.Volume(axes), ir.Volume(k.Vars()), g.device.Multiprocessors
-	if order := kernel.ByStride(k.Vars(), g.leading(k)); terms > maxScatteredTerms && slices.Contains(axes, order[len(order)-1]) {
+	run := 1 // of one row's elements in memory
+	for _, v := range slices.Backward(kernel.ByStride(k.Vars(), g.leading(k))) {
+		if slices.Contains(axes, v) {
+			break
+		}
+		run *= v.Extent()
+	}
+	if terms > maxScatteredTerms && (run == 1 || run < terms/rows && run*wordBytes < cacheLineBytes) {
 		return false
 	}
 	return (terms/rows <= maxRowTerms || rows >= processors) && (terms/rows >= minRowTerms || rows <= 4*processors)

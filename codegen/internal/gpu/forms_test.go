@@ -97,11 +97,10 @@ var largeForms = map[string]func(p *program){
 			})
 		}
 	},
-	"scatter": func(p *program) {
-		x, rows := p.integers(ir.Input, 9, 300, 6), p.integers(ir.Input, 40, 300)
-		p.output(p.Scatter("table", ir.Sum, []int{31, 6}, x.Shape(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
-			return []ir.Index{rows.At(k[0]).Index(), k[1]}, x.At(k...)
-		}))
+	"scatter": func(p *program) { lookUpGradient(p, ir.Sum, 12, 31, 6) },
+	"group norm": func(p *program) {
+		x := p.must(ops.Transpose(p.Builder, p.integers(ir.Input, 9, 2, 70, 12), []int{0, 2, 1}))
+		p.output(p.must(ops.GroupNorm(p.Builder, x, ops.Norm{Eps: 1e-5}, 3)))
 	},
 	"transpose": func(p *program) {
 		for _, shape := range [][]int{{2, 72, 40}, {3, 45, 35}} {

@@ -33,6 +33,9 @@ type side struct {
 
 // asMatrix views a copy of k as a matrix whose results lie along the columns, and lays out k's stores so. It returns nil if k is none.
 func (g *generation) asMatrix(k *kernel.Kernel) *matrix {
+	if limitOf(k) != nil && usualTerms(k) < k.Over[0].Extent()/2 {
+		return nil // tiles would go through all the terms
+	}
 	var best kernel.Contraction
 	for _, column := range k.Axes {
 		c, ok := kernel.AsContraction(k, column)

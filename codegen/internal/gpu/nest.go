@@ -21,10 +21,11 @@ type nest struct {
 	spread, unrolled, looped, inner []*ir.Var
 	// adjacent says that a team's threads are neighbours, since its terms are in memory.
 	adjacent bool
+	// limited says that the loop over the terms stops at a limit.
+	limited bool
 	// apart is the factor of a thread's points that are not neighbours in memory.
 	apart int
-	owner *ir.Var // in a scatter, one of spread
-	merge merge   // in a sort
+	merge merge // in a sort
 	teams
 }
 
@@ -58,6 +59,14 @@ func (n *nest) String() string {
 	return text
 }
 
+// terms returns how many values of the looped variables a team can expect.
+func (n *nest) terms() int {
+	if n.limited {
+		return usualTerms(n.kernel)
+	}
+	return ir.Volume(n.looped)
+}
+
 func (n *nest) form() string { return emit.Form(n.kernel) }
 
 func (n *nest) geometry() Geometry {
@@ -88,11 +97,11 @@ func (n *nest) emitTask(w *writer, task ir.Index) {
 	case ir.Reduce:
 		n.reduce(w, member, atPoints)
 	case ir.Scatter:
-		atPoints(func(points []emit.Point) { n.scatter(w, points[0]) })
+		atPoints(func(points []emit.Point) { w.Scatter(n.kernel, points) })
 	case ir.Scan:
 		n.scan(w, member, atPoints)
 	case ir.Sort:
-		atPoints(func(points []emit.Point) { n.merge.emit(w, n.kernel, points[0]) })
+		n.sort(w, member, atPoints)
 	default:
 		atPoints(func(points []emit.Point) { n.store(w, points, make([][]*ir.Expr, len(points))) })
 	}
@@ -116,7 +125,7 @@ func (n *nest) reduce(w *writer, member ir.Index, atPoints func(func([]emit.Poin
 		}
 	}
 	atPoints(func(points []emit.Point) {
-		n.eachTerm(w, member, func(term emit.Point) { n.accumulate(w, accumulators, points, term) })
+		n.eachTerm(w, member, points, func(term emit.Point) { n.accumulate(w, accumulators, points, term) })
 	})
 	ordered := n.kernel.IsOrdered()
 	if ordered && n.size > 1 {
@@ -129,7 +138,7 @@ func (n *nest) reduce(w *writer, member ir.Index, atPoints func(func([]emit.Poin
 		}
 	}
 	if !ordered {
-		n.reduceTree(w, results)
+		n.reduceTree(w, reductions, results)
 	}
 	w.within(member, 1, func(ir.Index) { atPoints(func(points []emit.Point) { n.store(w, points, results) }) })
 }
@@ -138,13 +147,21 @@ func (n *nest) reduce(w *writer, member ir.Index, atPoints func(func([]emit.Poin
 const loadsInFlight = 4
 
 // eachTerm runs through one member's values of the looped variables.
-func (n *nest) eachTerm(w *writer, member ir.Index, build func(emit.Point)) {
-	if n.kernel.IsOrdered() {
+func (n *nest) eachTerm(w *writer, member ir.Index, points []emit.Point, build func(emit.Point)) {
+	switch {
+	case n.limited:
+		n.eachBelowLimit(w, member, points, build)
+	case n.kernel.IsOrdered():
 		n.eachInStretch(w, member, build)
-		return
+	default:
+		n.eachRound(w, member, loadsInFlight, build)
 	}
+}
+
+// eachRound deals the values of the looped variables to the members in turn.
+func (n *nest) eachRound(w *writer, member ir.Index, unroll int, build func(emit.Point)) {
 	terms := ir.Volume(n.looped)
-	w.repeat(terms/n.size, loadsInFlight, func(round ir.Index) { build(at(round.Times(n.size).Add(member), n.looped)) })
+	w.repeat(terms/n.size, unroll, func(round ir.Index) { build(at(round.Times(n.size).Add(member), n.looped)) })
 	if rest := terms % n.size; rest > 0 {
 		w.within(member, rest, func(member ir.Index) { build(at(member.Plus(terms-rest), n.looped)) })
 	}

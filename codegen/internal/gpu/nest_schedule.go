@@ -23,10 +23,7 @@ const (
 func (g *generation) scheduleNest(k *kernel.Kernel, maySplit bool) []*kernel.Kernel {
 	original := k.Clone()
 	n := g.shapeNest(k, 1)
-	sizes := powersOfTwo(min(2*warp, g.largestGroup()), g.largestGroup())
-	n.teams = pick(g, "teams", k, g.teamOptions(n, sizes, g.device.Multiprocessors, maySplit))
-	if n.parts == 1 {
-		k.Schedule = n
+	if g.chooseTeams(n, maySplit); n.parts == 1 {
 		return []*kernel.Kernel{k}
 	}
 	leading := g.leading(original)
@@ -34,6 +31,12 @@ func (g *generation) scheduleNest(k *kernel.Kernel, maySplit bool) []*kernel.Ker
 	original.Decisions = k.Decisions
 	first, second := g.unit.SplitReduction(original, over, n.parts, kernel.ByStride(original.Axes, leading))
 	return append(g.scheduleNest(first, false), g.scheduleNest(second, false)...)
+}
+
+// chooseTeams completes a nest, and makes it the schedule of its kernel.
+func (g *generation) chooseTeams(n *nest, maySplit bool) {
+	sizes := powersOfTwo(min(2*warp, g.largestGroup()), g.largestGroup())
+	n.teams, n.kernel.Schedule = pick(g, "teams", n.kernel, g.teamOptions(n, sizes, g.device.Multiprocessors, maySplit)), n
 }
 
 // largestGroup returns the most threads that a group gets. OpenCL has no way to hold a kernel's registers down to what more would need.
@@ -55,8 +58,6 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 		n.spread = append(n.spread, k.Over...)
 		return n
 	case ir.Scatter:
-		n.owner = g.ownersOf(k)
-		n.spread = slices.Insert(n.spread, 0, n.owner)
 		return n
 	case ir.Scan:
 		n.looped = k.Over
@@ -70,13 +71,14 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	} else if !k.IsOrdered() {
 		n.looped = u.Coalesce(k, kernel.ByStride(k.Over, leading))
 	}
-	leading = g.leading(k)
-	if len(n.looped) > 0 {
-		order := kernel.ByStride(slices.Concat(n.spread, n.looped), leading)
-		n.adjacent = slices.Contains(n.looped, order[len(order)-1])
-	}
+	n.limited = len(n.looped) > 0 && limitOf(k) != nil
+	n.chooseNeighbours(g.leading(k))
 	if n.adjacent && !k.IsOrdered() {
-		n.looped, n.inner = g.splitQuads(k, n.looped, n.inner)
+		if !n.limited {
+			n.looped, n.inner = g.splitQuads(k, n.looped, n.inner)
+		}
+	} else if len(n.looped) > 0 && len(n.inner) > 0 {
+		return n // it has its quads
 	} else if times*ir.Volume(k.Vars()) >= minQuadPoints {
 		crossing := g.crossingAxis(k, n.spread)
 		if n.spread, n.unrolled = g.splitQuads(k, n.spread, n.unrolled); crossing != nil {
@@ -86,6 +88,22 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	return n
 }
 
+// chooseNeighbours has neighbouring threads differ in what lies innermost in memory: their terms, or their points.
+// Terms that lie in runs shorter than a line of the cache, with points between them, are left to each thread:
+//
+//	mean[n, g] = sum(p, c<4) x[n, p, 4*g+c]    =>    neighbours differ in g, and each takes all c at some values of p
+func (n *nest) chooseNeighbours(leading ir.Index) {
+	if len(n.looped) == 0 {
+		return
+	}
+	order := kernel.ByStride(slices.Concat(n.spread, n.looped), leading)
+	last := order[len(order)-1]
+	n.adjacent = slices.Contains(n.looped, last)
+	if n.adjacent && len(n.looped) > 1 && !n.kernel.IsOrdered() && last.Extent() <= maxUnrolledTerms && slices.Contains(n.spread, order[len(order)-2]) {
+		n.looped, n.inner, n.adjacent = kernel.Without(n.looped, last), []*ir.Var{last}, false
+	}
+}
+
 // axesToUnroll returns the short axes that decide what k computes, or else those
 // across which a long reduction can share a read, as the taps of a filter's gradient do.
 func axesToUnroll(k *kernel.Kernel) []*ir.Var {
@@ -93,7 +111,7 @@ func axesToUnroll(k *kernel.Kernel) []*ir.Var {
 	if ir.Volume(unrolled) > maxUnrolledPoints {
 		return nil
 	}
-	if len(unrolled) > 0 || ir.Volume(k.Over) <= maxUnrolledTerms || ir.Volume(k.Vars()) < manyTerms {
+	if len(unrolled) > 0 || limitOf(k) != nil || ir.Volume(k.Over) <= maxUnrolledTerms || ir.Volume(k.Vars()) < manyTerms {
 		return unrolled
 	}
 	for _, v := range slices.Backward(k.Axes) {
@@ -159,8 +177,8 @@ func (g *generation) splitQuads(k *kernel.Kernel, outer, inner []*ir.Var) (_, _ 
 
 // teamOptions returns the ways to run a nest in groups of the given sizes on so many multiprocessors.
 func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit bool) (options []teams) {
-	terms, bytes := ir.Volume(n.looped), float64(n.kernel.Traffic())
-	maySplit = maySplit && !n.kernel.IsOrdered()
+	terms, bytes := n.terms(), float64(n.kernel.Traffic())
+	maySplit = maySplit && !n.kernel.IsOrdered() && !n.limited
 	for _, threads := range sizes {
 		for _, size := range powersOfTwo(1, threads) {
 			if size > 1 && (size >= 2*terms || n.resultBytes()*threads > min(g.device.SharedBytes, portableSharedBytes)) {
@@ -208,16 +226,23 @@ const (
 // cyclesOf estimates a nest from the longest chain of waits, the bytes, and the instructions.
 func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
 	points := ir.Volume(n.spread) * t.parts
-	groups, rounds := float64(kernel.CeilDiv(points, t.count())), float64(kernel.CeilDiv(ir.Volume(n.looped), t.parts*t.size))
+	groups, rounds := float64(kernel.CeilDiv(points, t.count())), float64(kernel.CeilDiv(n.terms(), t.parts*t.size))
 	each := math.Ceil(groups / float64(processors)) // groups for the busiest multiprocessor
 	values, levels := float64(n.resultBytes())/wordBytes, math.Log2(float64(t.size))
-	if n.kernel.IsOrdered() {
+	loads := math.Ceil(rounds / loadsInFlight)
+	switch {
+	case n.kernel.Kind == ir.Sort:
+		loads = n.merge.loads(rounds)
+	case n.kernel.IsOrdered():
 		levels = float64(t.size-1) / 2
 	}
 
-	waits := memoryLatency*(1+math.Ceil(rounds/loadsInFlight)) + levels*(levelCycles+levelValueCycles*values)
+	waits := memoryLatency*(1+loads) + levels*(levelCycles+levelValueCycles*values)
 	latency := waits * math.Max(1, each/float64(min(residentThreads/t.threads, residentGroups)))
 	run := min(t.count(), ir.Volume(n.spread)) * ir.Volume(n.unrolled) / n.apart * wordBytes
+	if len(n.looped) > 0 {
+		run *= ir.Volume(n.inner)
+	}
 	if n.adjacent {
 		run = t.size * ir.Volume(n.inner) * wordBytes
 	}

@@ -74,7 +74,7 @@ func (g *generation) narrowTwin(m *matrix, side int) (copies []*kernel.Kernel) {
 // noteWriter records whether k can store twins of what it computes.
 func (g *generation) noteWriter(k *kernel.Kernel) {
 	for _, s := range k.Stores {
-		if g.writers[s.Tensor] = nil; k.Kind <= ir.Reduce && k.Loop == nil && g.unit.IsFree(s.Tensor) {
+		if g.writers[s.Tensor] = nil; k.Kind <= ir.Reduce && g.unit.IsFree(s.Tensor) {
 			g.writers[s.Tensor] = k
 		}
 	}
@@ -139,7 +139,8 @@ func (g *generation) feedOf(m *matrix, s side, alongDepth bool) (f feed, ok bool
 // narrowFeedOf is feedOf for bf16, which always needs a twin or a copy, and may lie either way.
 func (g *generation) narrowFeedOf(m *matrix, s side) (f feed, ok bool) {
 	operand, copyable := s.operands[0], m.isCopyable(s, s.operands[0])
-	if operand.Op() != ir.OpRead || operand.Number() != 0 || m.kernel.Loop != nil || copyable && g.unit.IsConstantRead(m.kernel, operand) {
+	// In a loop, only the kernel that computes a tensor can keep its twin up to date.
+	if operand.Op() != ir.OpRead || operand.Number() != 0 || m.kernel.Loop != nil && g.writers[operand.Tensor()] == nil || copyable && g.unit.IsConstantRead(m.kernel, operand) {
 		return denseCopy, copyable
 	}
 	switch access := kernel.AccessOf(operand); {

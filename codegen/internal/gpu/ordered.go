@@ -77,30 +77,3 @@ func (n *nest) scan(w *writer, member ir.Index, atPoints func(func([]emit.Point)
 		w.Store(element)
 	})
 }
-
-// maxOwners bounds how many threads go through all the targets of a scatter.
-const maxOwners = 256
-
-// ownersOf returns a variable for the threads that share the targets at one point of a scatter.
-func (g *generation) ownersOf(k *kernel.Kernel) *ir.Var {
-	points := ir.Volume(k.Axes)
-	idle := g.device.Multiprocessors * residentThreads / 2 / points
-	return ir.NewVar("owner", max(1, min(maxOwners, idle, ir.Volume(k.Over)/loadsInFlight, k.Stores[0].Tensor.Len()/points)))
-}
-
-// scatter has each target belong to one thread, which takes its values in order. So it needs no atomics.
-func (n *nest) scatter(w *writer, p emit.Point) {
-	k, single := n.kernel, n.kernel.Clone()
-	single.Over = nil
-	w.repeat(ir.Volume(k.Over), loadsInFlight, func(round ir.Index) {
-		p := join(p, at(round, k.Over))
-		var target ir.Index
-		for _, i := range k.Stores[0].At {
-			if slices.ContainsFunc(k.Over, i.Uses) {
-				target = target.Add(i.Substitute(p))
-			}
-		}
-		owned := ir.Value(target.Mod(n.owner.Extent())).Equal(ir.Value(p[n.owner]))
-		w.Branch(w.Value(owned).Expr, func() { w.Scatter(single, []emit.Point{p}) }, nil)
-	})
-}

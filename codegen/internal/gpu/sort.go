@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/latte/latte/codegen/internal/emit"
@@ -8,11 +10,18 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// A launch of a sort merges at most so many single elements, or so many longer runs.
-const elementsMerged, runsMerged = 256, 16
+// runsMerged returns how many runs of a length one launch merges, in a line of so many elements.
+// A launch costs as much as a few hundred comparisons, and single elements need no bisection.
+func runsMerged(length, elements int) int {
+	const singles, longer = 256, 16
+	if length == 1 {
+		return min(elements, singles)
+	}
+	return min(kernel.CeilDiv(elements, length), longer)
+}
 
 // merge is one launch of a sort, which makes one sorted run of every few. Each
-// element has a thread, which finds its place by counting those that come before it.
+// element has a team, which finds its place by counting those that come before it.
 //
 //	2 5 8 | 1 5 6    =>    the second 5 has two before it in the first run, by bisection, and one in its own: its place is 3
 type merge struct {
@@ -24,13 +33,15 @@ type merge struct {
 // scheduleSort returns the merges that do the work of k.
 func (g *generation) scheduleSort(k *kernel.Kernel) (merges []*kernel.Kernel) {
 	along, key := k.Over[0], k.Stores[0].Value
-	m := merge{runs: min(along.Extent(), elementsMerged), length: 1}
+	m := merge{runs: runsMerged(1, along.Extent()), length: 1}
 	if !key.Uses(along) {
 		m.runs = along.Extent() // its keys would not read the order
 	}
 	add := func(launch *kernel.Kernel) {
-		merges = append(merges, g.scheduleNest(launch, false)...)
-		launch.Schedule.(*nest).merge = m
+		n := g.shapeNest(launch, 1)
+		n.merge, n.looped = m, []*ir.Var{ir.NewVar("run", m.runs)}
+		g.chooseTeams(n, false)
+		merges = append(merges, launch)
 	}
 	for m.runs*m.length < along.Extent() {
 		launch, position := g.unit.Copy(k, k.Stores[0].Value.Cast(k.Stores[0].Tensor.DType()), k.Vars())
@@ -39,27 +50,42 @@ func (g *generation) scheduleSort(k *kernel.Kernel) (merges []*kernel.Kernel) {
 		add(launch)
 		k.Stores[0].Value = key.Substitute(emit.Point{along: position.Index()})
 		m.length *= m.runs
-		m.runs, m.order = min(kernel.CeilDiv(along.Extent(), m.length), runsMerged), position.Tensor()
+		m.runs, m.order = runsMerged(m.length, along.Extent()), position.Tensor()
 	}
 	add(k)
 	return merges
 }
 
-// emit stores the position of the element at p in its place.
-func (m merge) emit(w *writer, k *kernel.Kernel, p emit.Point) {
-	along := k.Over[0]
-	start := p[along].Sub(p[along].Mod(m.runs * m.length))
-	place := w.NewAccumulator(kernel.Reduction{Reducer: ir.Sum, Body: ir.Const(ir.I64, 0)}, ir.Index{})
-	w.repeat(m.runs, max(1, loadsInFlight/m.length), func(run ir.Index) {
-		first := start.Add(run.Times(m.length))
-		w.Accumulate(place, m.search(w, func(n ir.Index) *ir.Expr { return precedes(k, p, first.Add(n)) }), ir.Index{})
+// sort has the members of a team share out the runs, and the first store the position of their element in its place.
+func (n *nest) sort(w *writer, member ir.Index, atPoints func(func([]emit.Point))) {
+	k, m, along := n.kernel, n.merge, n.kernel.Over[0]
+	start := func(p emit.Point) ir.Index { return p[along].Sub(p[along].Mod(m.runs * m.length)) }
+	count := kernel.Reduction{Reducer: ir.Sum, Body: ir.Const(ir.I32, 0)}
+	before := w.NewAccumulator(count, ir.Index{})
+	atPoints(func(points []emit.Point) {
+		n.eachRound(w, member, max(1, loadsInFlight/m.length), func(run emit.Point) {
+			first := start(points[0]).Add(run[n.looped[0]].Times(m.length))
+			w.Accumulate(before, m.search(w, func(n ir.Index) *ir.Expr { return precedes(k, points[0], first.Add(n)) }).Cast(ir.I32), ir.Index{})
+		})
 	})
-	s := k.Stores[0].Substitute(emit.With(p, along, start.Add(w.Result(place).Index())))
-	s.Value = ir.Value(p[along]).Cast(s.Tensor.DType())
-	if reads := k.Reads(); m.order != nil {
-		s.Value = reads[slices.IndexFunc(reads, func(read *ir.Expr) bool { return read.Tensor() == m.order })].Substitute(p)
-	}
-	w.Store(s)
+	place := [][]*ir.Expr{{w.Result(before)}}
+	n.reduceTree(w, []kernel.Reduction{count}, place)
+	w.within(member, 1, func(ir.Index) {
+		atPoints(func(points []emit.Point) {
+			p := points[0]
+			s := k.Stores[0].Substitute(emit.With(p, along, start(p).Add(place[0][0].Index())))
+			s.Value = ir.Value(p[along]).Cast(s.Tensor.DType())
+			if reads := k.Reads(); m.order != nil {
+				s.Value = reads[slices.IndexFunc(reads, func(read *ir.Expr) bool { return read.Tensor() == m.order })].Substitute(p)
+			}
+			w.Store(s)
+		})
+	})
+}
+
+// loads returns how many loads a thread that searches so many runs waits for in turn. Most steps of a bisection find theirs in the L1 cache.
+func (m merge) loads(runs float64) float64 {
+	return math.Ceil(runs * float64(bits.Len(uint(m.length))) / loadsInFlight)
 }
 
 // search bisects a run, whose length is a power of two, and returns how many of its first elements pass the test.

@@ -45,7 +45,10 @@ func (v *verifier) launch(n int, previous *Kernel) error {
 		if v.closed[k.Loop] {
 			return errors.New("its loop's kernels are not consecutive")
 		}
-		v.noteCarried(n)
+		v.noteCarried(v.Kernels[n:])
+	}
+	if k.Loop == nil {
+		v.noteCarried(k.parts()) // one launch may stand for a whole loop
 	}
 	if k.Phase < previous.Phase && !v.IsSetup(k) {
 		return errors.New("its phase is before the previous kernel's")
@@ -61,10 +64,10 @@ func (v *verifier) launch(n int, previous *Kernel) error {
 	return nil
 }
 
-// noteCarried counts as stored what the recurrent loop that starts at the n'th kernel leaves for its next step.
-func (v *verifier) noteCarried(n int) {
-	loop := v.Kernels[n].Loop
-	for _, k := range v.Kernels[n:] {
+// noteCarried counts as stored what the recurrent loop that starts the kernels leaves for its next step.
+func (v *verifier) noteCarried(kernels []*Kernel) {
+	loop := kernels[0].Loop
+	for _, k := range kernels {
 		if loop == nil || v.Parallel[loop] || k.Loop != loop {
 			return
 		}

@@ -96,7 +96,15 @@ func (in *inliner) pays(s *ir.Stage) bool {
 // recomputes reports whether evaluating a body so many times costs less than storing it and loading it as often.
 // That bounds the cost of any body that is repeated, so a stack of layers that each read the last twice does not double it each time.
 func recomputes(body *ir.Expr, times float64, vast bool) bool {
-	cost := 0.0
+	cost := costOf(body)
+	if vast {
+		cost /= 2
+	}
+	return cost*(times-1) <= memoryCost*(times+1)
+}
+
+// costOf returns the work of a body, in simple operations.
+func costOf(body *ir.Expr) (cost float64) {
 	body.Walk(func(e *ir.Expr) {
 		if op := e.Op(); op.IsTranscendental() || op == ir.OpPow || op == ir.OpRandom {
 			cost += functionCost
@@ -104,10 +112,7 @@ func recomputes(body *ir.Expr, times float64, vast bool) bool {
 			cost++
 		}
 	})
-	if vast {
-		cost /= 2
-	}
-	return cost*(times-1) <= memoryCost*(times+1)
+	return cost
 }
 
 // choosesByIndex reports whether e is cheap only when its own axes are unrolled.
