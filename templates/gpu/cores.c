@@ -76,3 +76,12 @@ static inline float *peer(float *own, int rank) {
     asm("mapa.u64 %0, %1, %2;" : "=l"(other) : "l"(own), "r"(rank));
     return other;
 }
+
+// These give the words that mma takes of float32 values: one each, or two together.
+static inline uint32_t tf32_word(float x) { return __float_as_uint(to_tf32(x)); }
+
+static inline uint32_t bf16_word(float first, float second) {
+    uint32_t bits;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(second), "f"(first));
+    return bits;
+}

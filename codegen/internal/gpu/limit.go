@@ -37,6 +37,13 @@ func usualTerms(k *kernel.Kernel) int {
 	return min(terms, k.Over[0].Extent())
 }
 
+// limitedLoads returns how many loads the slowest team waits for in turn. It has several times the
+// usual number of terms, and a term's position, its subscripts and its value are each looked up by the one before.
+func (n *nest) limitedLoads(size int) float64 {
+	const longestOverUsual, lookUps = 3, 3
+	return float64(lookUps * kernel.CeilDiv(min(longestOverUsual*(n.terms()-1)+1, n.looped[0].Extent()), size))
+}
+
 // eachBelowLimit runs through one member's terms, as far as any of the points needs.
 func (n *nest) eachBelowLimit(w *writer, member ir.Index, points []emit.Point, build func(emit.Point)) {
 	term, longest := n.looped[0], ir.Const(ir.I64, 0)
@@ -45,7 +52,8 @@ func (n *nest) eachBelowLimit(w *writer, member ir.Index, points []emit.Point, b
 	}
 	rounds := longest.Min(ir.Num(float64(term.Extent()))).Index().Sub(member).Plus(n.size - 1).Div(n.size)
 	round := ir.NewVar("round", kernel.CeilDiv(term.Extent(), n.size))
-	w.Loop(round, emit.Number(0), w.Index(rounds).Expr, loadsInFlight, func() {
+	// Unrolling for terms that seldom come would only take registers.
+	w.Loop(round, emit.Number(0), w.Index(rounds).Expr, min(loadsInFlight, n.terms()/n.size), func() {
 		build(emit.Point{term: w.named(round.Index().Times(n.size).Add(member), term.Extent())})
 	})
 }

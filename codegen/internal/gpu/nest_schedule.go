@@ -233,6 +233,8 @@ func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
 	switch {
 	case n.kernel.Kind == ir.Sort:
 		loads = n.merge.loads(rounds)
+	case n.limited:
+		loads = n.limitedLoads(t.size)
 	case n.kernel.IsOrdered():
 		levels = float64(t.size-1) / 2
 	}

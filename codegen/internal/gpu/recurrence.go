@@ -27,6 +27,7 @@ type recurrence struct {
 	links                      []link
 	rows, block                int
 	threads, cluster, resident int
+	narrow                     bool    // tensor cores take bf16, and not TF32
 	cycles                     float64 // of a step
 }
 
@@ -36,7 +37,11 @@ type link struct {
 	rows   []*ir.Var
 	// Each row has so many columns, each with so many terms. A member of a team takes the terms width at a time.
 	columns, terms, width int
-	size                  int // of a team
+	// size is the number of a team's members, which are threads, or on tensor cores warps.
+	size    int
+	onCores bool
+	// weight and state are the factors of a sum that tensor cores can do, or else nil.
+	weight, state *ir.Expr
 	// A term makes so many reads that are the same in every step, and so many that are not.
 	weights, streams int
 	// The instructions of a term and of a point, and the registers of a value.
@@ -59,6 +64,18 @@ func (r *recurrence) rounds(l link) int {
 	return kernel.CeilDiv(r.block/r.sharedRows(l)*l.columns, r.cluster*r.threads/l.size)
 }
 
+// sums returns how many points a team has, or on tensor cores each of its lanes.
+func (r *recurrence) sums(l link) int {
+	if l.onCores {
+		across, down, _ := r.patches(l)
+		return across * down * patchSums
+	}
+	return r.rounds(l) * r.sharedRows(l)
+}
+
+// points returns at how many of them each member stores.
+func (r *recurrence) points(l link) int { return kernel.CeilDiv(r.sums(l), l.size) }
+
 func (r *recurrence) estimate() float64 { return r.cycles }
 
 func (r *recurrence) form() string { return "loop" }
@@ -67,6 +84,9 @@ func (r *recurrence) String() string {
 	text := fmt.Sprintf("%d steps on blocks of %d rows, %d threads", r.loop.Step.Extent(), r.block, r.threads)
 	if r.cluster > 1 {
 		text += fmt.Sprintf(", clusters of %d", r.cluster)
+	}
+	if slices.ContainsFunc(r.links, func(l link) bool { return l.onCores }) {
+		text += ", mma"
 	}
 	if r.loop.Reverse {
 		text += ", from the last"
@@ -90,6 +110,7 @@ type stepWriter struct {
 	// unseen holds the tensors stored since the last barrier, and early those loaded before the step's first.
 	unseen, early footprint
 	barriers      int
+	fragments     map[*kernel.Kernel][]string // of the weights on tensor cores
 }
 
 // element identifies a read by a thread for which a condition holds.
@@ -110,12 +131,15 @@ func (r *recurrence) emit(w *writer, task ir.Index) {
 	s := &stepWriter{
 		writer: w, recurrence: r, turn: ir.NewVar("turn", r.loop.Step.Extent()), known: map[element]*ir.Expr{},
 		first: task.Div(r.cluster).Times(r.block), worker: task.Mod(r.cluster).Times(r.threads).Add(w.thread),
-		written: footprint{}, unseen: footprint{}, early: footprint{},
+		written: footprint{}, unseen: footprint{}, early: footprint{}, fragments: map[*kernel.Kernel][]string{},
 	}
 	ahead := loadsInFlight // a step without sums is shorter than a load
 	for _, l := range r.links {
 		if s.written.add(footprintOf(l.kernel)); l.terms > 0 {
 			ahead = 1
+		}
+		if l.onCores {
+			s.fragments[l.kernel] = s.declareWeights(l)
 		}
 	}
 	inputs, state := s.declareCarried(ahead)
@@ -151,10 +175,11 @@ func (s *stepWriter) declareCarried(ahead int) (inputs, state []carried) {
 	var stores []emit.GuardedStore
 	own, seen := map[element]bool{}, map[element]bool{}
 	for _, l := range s.links {
-		stores = append(stores, s.stores(l, nil)...)
-	}
-	for _, store := range stores {
-		own[elementOf(store.Access(), store.Guard)] = true
+		for _, store := range s.stores(l, nil) {
+			if own[elementOf(store.Access(), store.Guard)] = true; s.points(l) <= maxCarriedPoints {
+				stores = append(stores, store)
+			}
+		}
 	}
 	for _, store := range stores {
 		for _, read := range kernel.ReadsOf(store.Value) {
@@ -180,21 +205,34 @@ func (s *stepWriter) declareCarried(ahead int) (inputs, state []carried) {
 
 // pointOf returns the point of one of the sums of the thread's team, and whether there is one. If not, it returns another's.
 func (s *stepWriter) pointOf(l link, sum ir.Index) (p emit.Point, exists *ir.Expr) {
-	shared, step := s.sharedRows(l), s.turn.Index()
+	if l.onCores {
+		row, column := s.patchPlace(l, sum)
+		return s.pointAt(l, row.Mod(s.block), column.Mod(l.columns)), ir.InRange(row, s.block).And(ir.InRange(column, l.columns))
+	}
+	shared := s.sharedRows(l)
 	count := s.block / shared * l.columns
 	position := sum.Div(shared).Times(s.cluster * s.threads / l.size).Add(s.worker.Div(l.size))
 	exists, position = ir.InRange(position, count), position.Mod(count)
+	return s.pointAt(l, position.Div(l.columns).Add(sum.Mod(shared)), position.Mod(l.columns)), exists
+}
+
+// pointAt returns the point of a row in the block and a column, in the present step.
+func (s *stepWriter) pointAt(l link, row, column ir.Index) emit.Point {
+	step := s.turn.Index()
 	if s.loop.Reverse {
 		step = step.Times(-1).Plus(s.turn.Extent() - 1)
 	}
-	row := s.first.Add(position.Div(l.columns)).Add(sum.Mod(shared))
-	return join(at(row, l.rows), at(position.Mod(l.columns), kernel.Without(l.kernel.Axes, l.rows...)), emit.Point{s.loop.Step: step}), exists
+	return join(at(s.first.Add(row), l.rows), at(column, kernel.Without(l.kernel.Axes, l.rows...)), emit.Point{s.loop.Step: step})
 }
 
 // stores returns those that the thread makes in a link. The members of a team take its sums in turn.
 func (s *stepWriter) stores(l link, results [][]*ir.Expr) (stores []emit.GuardedStore) {
-	for n := range kernel.CeilDiv(s.rounds(l)*s.sharedRows(l), l.size) {
-		p, exists := s.pointOf(l, s.worker.Mod(l.size).Plus(n*l.size))
+	member := s.worker.Mod(l.size)
+	if l.onCores {
+		_, _, member = s.lane(l)
+	}
+	for n := range s.points(l) {
+		p, exists := s.pointOf(l, member.Plus(n*l.size))
 		var own []*ir.Expr
 		for _, reduction := range results {
 			own = append(own, reduction[n])
@@ -207,7 +245,11 @@ func (s *stepWriter) stores(l link, results [][]*ir.Expr) (stores []emit.Guarded
 func (s *stepWriter) run(l link) {
 	var results [][]*ir.Expr
 	for _, r := range l.kernel.Reductions {
-		results = append(results, s.transposeTree(r.Reducer, s.reduce(l, r), l.size))
+		if s.awaitStores(r.Body); l.onCores {
+			results = append(results, s.addWarps(l, s.multiply(l)))
+		} else {
+			results = append(results, s.transposeTree(r.Reducer, s.reduce(l, r), l.size))
+		}
 	}
 	stores := s.stores(l, results)
 	for n, store := range stores {
@@ -228,8 +270,7 @@ func (s *stepWriter) run(l link) {
 
 // reduce returns one member's part in each of its team's sums.
 func (s *stepWriter) reduce(l link, r kernel.Reduction) (parts []*ir.Expr) {
-	s.awaitStores(r.Body)
-	sums, points := make([]emit.Accumulator, s.rounds(l)*s.sharedRows(l)), []emit.Point{}
+	sums, points := make([]emit.Accumulator, s.sums(l)), []emit.Point{}
 	for n := range sums {
 		p, _ := s.pointOf(l, ir.Fixed(n))
 		sums[n], points = s.NewAccumulator(r, ir.Index{}, n), append(points, p)

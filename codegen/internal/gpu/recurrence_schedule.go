@@ -12,7 +12,9 @@ import (
 
 const (
 	// A step's code has no loops, so a thread takes at most so many terms and so many points of a kernel.
-	maxStepTerms, maxStepPoints = 1200, 8
+	maxStepTerms, maxStepPoints = 1200, 16
+	// maxCarriedPoints is the most points of a kernel whose reads a thread keeps in registers from step to step.
+	maxCarriedPoints = 4
 	// stepRegisters is about what a thread needs beside its weights and sums.
 	stepRegisters = 56
 	// maxStepThreads leaves each thread 128 registers.
@@ -22,7 +24,7 @@ const (
 // The recurrences' cost model, in cycles of an H100.
 const (
 	// exchangeCycles is a store, a barrier and a load by another thread of the group. A cluster's goes through the L2 cache.
-	exchangeCycles, clusterExchangeCycles = 350, 1500
+	exchangeCycles, clusterExchangeCycles = 350, 1800
 	// dependentCycles is the time from an instruction to one that needs its result.
 	dependentCycles = 4
 	// functionInstructions is the length of a transcendental function or a division.
@@ -58,7 +60,7 @@ func (g *generation) scheduleLoop(kernels []*kernel.Kernel, processors int) []*k
 		return kernels
 	}
 	options, rows := []option{g.launchesOf(kernels, processors)}, independentRows(kernels)
-	whole := recurrence{loop: loop, rows: ir.Volume(rows[kernels[0]]), cluster: 1}
+	whole := recurrence{loop: loop, rows: ir.Volume(rows[kernels[0]]), cluster: 1, narrow: g.precision == BF16}
 	for _, k := range kernels {
 		whole.links = append(whole.links, newLink(k, rows[k]))
 	}
@@ -137,19 +139,19 @@ func (g *generation) bestThreads(r recurrence, processors int) (best *recurrence
 	return best
 }
 
-// formStepTeams gives each link its best size of team and estimates a step. It reports whether the step fits.
+// formStepTeams gives each link its best teams and estimates a step. It reports whether the step fits.
 func (g *generation) formStepTeams(r *recurrence, processors int) bool {
 	step, exchange := stepCost{}, float64(exchangeCycles)
 	if r.cluster > 1 {
 		exchange = clusterExchangeCycles
 	}
-	for n := range r.links {
-		l, best := &r.links[n], stepCost{alone: math.Inf(1)}
-		for _, size := range powersOfTwo(1, min(warp, r.threads)) {
-			candidate := *l
-			candidate.size = size
-			if cost, fits := r.costOf(candidate); fits && cost.alone < best.alone && (size == 1 || g.dialect.Shuffle != nil) {
-				best, l.size = cost, size
+	threads := roundUp(r.threads, lanes)
+	room := min(maxRegisters, registerFile/threads) - stepRegisters
+	for n, l := range r.links {
+		best := stepCost{alone: math.Inf(1)}
+		for _, candidate := range g.teamsOfLink(l, r.threads) {
+			if cost, fits := r.costOf(candidate); fits && cost.alone < best.alone && cost.registers <= room {
+				best, r.links[n] = cost, candidate
 			}
 		}
 		step = stepCost{step.busy + best.busy, step.alone + best.alone, step.registers + best.registers}
@@ -157,15 +159,26 @@ func (g *generation) formStepTeams(r *recurrence, processors int) bool {
 			step.alone += exchange
 		}
 	}
-	registers, threads := step.registers+stepRegisters, roundUp(r.threads, lanes)
-	if math.IsInf(step.alone, 1) || registers > min(maxRegisters, registerFile/threads) {
+	if math.IsInf(step.alone, 1) || step.registers > room {
 		return false
 	}
-	r.resident = min(registerFile/threads/registers, residentThreads/threads)
 	each := kernel.CeilDiv(r.geometry().Tasks, processors)
-	r.resident = min(r.resident, each)
+	r.resident = min(each, registerFile/threads/(step.registers+stepRegisters), residentThreads/threads)
 	r.cycles = float64(kernel.CeilDiv(each, r.resident)) * (step.alone + float64(r.resident-1)*step.busy)
 	return true
+}
+
+// teamsOfLink returns l with each kind of team that groups of a size can form.
+func (g *generation) teamsOfLink(l link, threads int) (links []link) {
+	for _, l.size = range powersOfTwo(1, min(warp, threads, max(1, l.terms))) {
+		if l.onCores = false; l.size == 1 || g.dialect.Shuffle != nil {
+			links = append(links, l)
+		}
+		if l.onCores = true; l.weight != nil && g.precision != Exact && threads%(l.size*warp) == 0 {
+			links = append(links, l)
+		}
+	}
+	return links
 }
 
 // stepCost describes a group's part in a step; see groupCost.
@@ -174,20 +187,41 @@ type stepCost struct {
 	registers   int
 }
 
+// linkWork is what a thread does for the terms of a link.
+type linkWork struct {
+	// In cycles: of the L1 cache, of its scheduler, and of its longest chain of instructions.
+	loads, instructions, latency int
+	registers                    int
+	length                       int // of its code, in terms
+}
+
+// laneWork measures a link that does without tensor cores.
+func (r *recurrence) laneWork(l link) linkWork {
+	sums, terms := r.sums(l)*len(l.kernel.Reductions), l.termsEach()
+	// The L1 cache serves a word for each thread of a warp in a cycle, and a shuffle in two.
+	w := linkWork{
+		loads: terms * r.sharedRows(l) * l.streams, instructions: r.sums(l) * terms * l.termWork, length: sums * terms,
+		latency: dependentCycles*terms + levelCycles*(bits.Len(uint(l.size))-1), registers: (r.rounds(l)*terms*l.weights + sums) * l.words,
+	}
+	if l.size > 1 {
+		w.loads, w.instructions = w.loads+2*sums, w.instructions+levelInstructions/2*sums
+	}
+	return w
+}
+
 // costOf estimates a link, and reports whether its code is short enough.
 func (r *recurrence) costOf(l link) (cost stepCost, fits bool) {
-	rounds, shared := r.rounds(l), r.sharedRows(l)
-	sums, terms := rounds*shared*len(l.kernel.Reductions), l.termsEach()
-	points, warps := kernel.CeilDiv(rounds*shared, l.size), kernel.CeilDiv(r.threads, warp)
-	// The L1 cache serves a word for each thread of a warp in a cycle, and a shuffle in two.
-	loads, instructions := terms*shared*l.streams, rounds*shared*terms*l.termWork+points*l.pointWork
-	if l.size > 1 {
-		loads, instructions = loads+2*sums, instructions+levelInstructions/2*sums
+	w, points := r.laneWork(l), r.points(l)
+	if l.onCores {
+		w = r.coreWork(l)
 	}
-	cost.busy = overlap(nestExposed, float64(instructions*kernel.CeilDiv(r.threads, lanes)), float64(loads*warps))
-	cost.alone = overlap(nestExposed, cost.busy, float64(dependentCycles*(terms+l.pointWork)+levelCycles*(bits.Len(uint(l.size))-1)))
-	cost.registers = (rounds*terms*l.weights + sums + 2*(points-1)*len(l.kernel.Reads())) * l.words
-	return cost, rounds*shared*terms <= maxStepTerms && points <= maxStepPoints && l.size <= max(1, l.terms)
+	instructions, loads := w.instructions+points*l.pointWork, w.loads+points*len(l.kernel.Stores)
+	cost.busy = overlap(nestExposed, float64(instructions*kernel.CeilDiv(r.threads, lanes)), float64(loads*kernel.CeilDiv(r.threads, warp)))
+	cost.alone = overlap(nestExposed, cost.busy, float64(w.latency+dependentCycles*l.pointWork))
+	if cost.registers = w.registers; points <= maxCarriedPoints {
+		cost.registers += 2 * (points - 1) * len(l.kernel.Reads()) * l.words
+	}
+	return cost, w.length <= maxStepTerms && points <= maxStepPoints
 }
 
 // newLink measures a kernel of a loop.
@@ -195,6 +229,7 @@ func newLink(k *kernel.Kernel, rows []*ir.Var) link {
 	l := link{kernel: k, rows: rows, columns: ir.Volume(kernel.Without(k.Axes, rows...)), words: 1}
 	if k.Kind == ir.Reduce {
 		l.terms = ir.Volume(k.Over)
+		l.weight, l.state = factorsOf(k, rows)
 	}
 	k.Walk(func(e *ir.Expr) {
 		work, inTerm := 0, slices.ContainsFunc(k.Over, e.Uses)

@@ -55,6 +55,7 @@ var recurrences = map[string]func(p *program){
 	"rnn":  func(p *program) { p.recurrent(ops.RNN, 4, 7, true) },
 	"gru":  func(p *program) { p.recurrent(ops.GRU, 6, 20, false) },
 	"lstm": func(p *program) { p.recurrent(ops.LSTM, 8, 48, false, true) },
+	"wide": func(p *program) { p.recurrent(ops.RNN, 36, 203, false) },
 	"steps of one map": func(p *program) {
 		p.stepwise(func(h *ir.Tensor, i []ir.Index) *ir.Expr { return h.At(i[0].Plus(-1), i[1], i[2]) })
 		p.stepwise(func(h *ir.Tensor, i []ir.Index) *ir.Expr { return h.At(i[0].Plus(-2), i[1], i[2]) })
@@ -73,7 +74,7 @@ func TestRecurrences(t *testing.T) {
 				}
 				p := newProgram(t)
 				build(p)
-				for seed := range trials(t, backend, 5) {
+				for seed := range trials(t, backend, 9) {
 					random, loops := rand.New(rand.NewPCG(uint64(seed), 1)), 0
 					choose := func(d kernel.Decision) string {
 						if d.Kind != "loop" {
@@ -83,7 +84,9 @@ func TestRecurrences(t *testing.T) {
 						loops++
 						return options[random.IntN(len(options))]
 					}
-					if err := machine(t, backend, "fp32", choose).Agree(p.Program(), p.values, 1e-4); err != nil || loops == 0 {
+					precision := []string{"fp32", "tf32", "bf16"}[seed%3]
+					tolerance := map[string]float64{"fp32": 1e-4, "tf32": 5e-3, "bf16": 4e-2}[precision]
+					if err := machine(t, backend, precision, choose).Agree(p.Program(), p.values, tolerance); err != nil || loops == 0 {
 						t.Errorf("seed %d, with %d loops in one launch: %v", seed, loops, err)
 					}
 				}
