@@ -67,3 +67,17 @@ func (b *backend) convolutionCycles(c passes.Convolution, tile int, fixed bool) 
 	}
 	return cycles
 }
+
+// Streams weighs the products that streams repeat, and those that masks spare them, against the traffic of stored scores.
+func (b *backend) Streams(a passes.Attention, choose kernel.Chooser) bool {
+	const passesPerStream = 2 // over stored scores: the forward ones mostly stay in a pipeline's cache
+	lanes := float64(b.cpu.VectorBytes / a.DType.Size())
+	softmax := float64(a.Streams) * b.FunctionCycles / lanes
+	streamed := a.Live * (float64(a.Streamed)/vectorPipes/lanes + softmax)
+	stored := float64(a.Stored)/vectorPipes/lanes + float64(a.Streams*passesPerStream*a.DType.Size())/b.FarBytesPerCycle + b.FunctionCycles/lanes
+	options := []passes.Streaming{streamed < stored, streamed >= stored}
+	if a.Needed {
+		options = []passes.Streaming{true}
+	}
+	return bool(kernel.Choose(choose, "attention", []string{a.Layer}, func() string { a.Layer = ""; return fmt.Sprint(b.cpu.Name, b.threads, a) }, options))
+}

@@ -77,8 +77,8 @@ func (g *generation) allows(s *gemm, b blocking) bool {
 	manyTasks := b.rowBlocks > 1 && ir.Volume(s.Groups)*b.columnBlocks > 1
 	streamed := s.right == whole && s.rowPanels() > b.rowBlocks && (b.rowBlocks == 1 || b.byRows)
 	rowBytes := 0
-	for _, stream := range s.streams {
-		rowBytes += stream.stride * s.dtype().Size()
+	for _, operand := range s.prefetched {
+		rowBytes += operand.stride * s.dtype().Size()
 	}
 	if b.depth > shallowDepth && b.depth*rowBytes > g.cpu.L2/3 {
 		return false // there is no room to fetch the next block

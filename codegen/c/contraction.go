@@ -31,26 +31,26 @@ func (g *generation) block(s *gemm) []*kernel.Kernel {
 		k.Merge(g.rowOrder(s)...)
 		s.review()
 	}
-	s.axis, s.streams = slices.Index(k.Axes, s.Column), g.streams(k, s.tiling)
+	s.axis, s.prefetched = slices.Index(k.Axes, s.Column), g.prefetched(k, s.tiling)
 	s.blocking = kernel.Decide(g.decider, k, "blocking", g.blockings(s), s.tiling)
 	return []*kernel.Kernel{k}
 }
 
-// streams returns the operands that are too large for L2, and that the tiles prefetch.
-func (g *generation) streams(k *kernel.Kernel, t tiling) (streams []stream) {
-	operands := t.Left
+// prefetched returns the operands that are too large for L2, and that the tiles prefetch.
+func (g *generation) prefetched(k *kernel.Kernel, t tiling) (operands []prefetched) {
+	candidates := t.Left
 	if t.right != whole {
-		operands = slices.Concat(t.Left, t.Right)
+		candidates = slices.Concat(t.Left, t.Right)
 	}
-	for _, x := range operands {
+	for _, x := range candidates {
 		if x.Op() != ir.OpRead || len(k.Over) != 1 || x.Tensor().Len()*x.DType().Size() < 2*g.cpu.L2 {
 			continue
 		}
 		if stride := g.unit.Address(kernel.AccessOf(x)).Scale(k.Over[0]); stride > 1 && stride*x.DType().Size() <= 2*maxInPlaceStride {
-			streams = append(streams, stream{x, stride})
+			operands = append(operands, prefetched{x, stride})
 		}
 	}
-	return streams
+	return operands
 }
 
 // rowOrder orders the rows as the left operand lies in memory. Where much of it

@@ -19,15 +19,15 @@ import (
 //
 // A task is a block of row panels by a block of column panels. The last panel each way may be narrower, and gets tiles of its own.
 type gemm struct {
-	kernel  *kernel.Kernel
-	lanes   int
-	streams []stream
+	kernel     *kernel.Kernel
+	lanes      int
+	prefetched []prefetched
 	tiling
 	blocking
 }
 
-// stream is a large operand that is read in place, and whose terms follow one another in memory as short rows.
-type stream struct {
+// prefetched is a large operand that is read in place, and whose terms follow one another in memory as short rows.
+type prefetched struct {
 	read   *ir.Expr
 	stride int // in elements
 }

@@ -18,6 +18,10 @@ func (g *generation) tileAndLayOut() {
 	g.traceTensors()
 	g.readers = g.unit.Readers()
 	for _, k := range g.unit.Kernels {
+		if k.Stream != nil {
+			g.tileStream(k)
+			continue
+		}
 		g.unit.RemoveDivisions(k)
 		tilings := g.tilings(k)
 		if len(tilings) == 0 {

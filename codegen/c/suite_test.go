@@ -144,3 +144,9 @@ func TestCorners(t *testing.T) {
 		t.Run(name, func(t *testing.T) { judge.RunCases(t, m, ir.F32, judge.Corners()) })
 	}
 }
+
+func TestAttentions(t *testing.T) {
+	m := ownMachine(t)
+	m.Options.Choose = func(kernel.Decision) string { return "streamed" }
+	judge.RunCases(t, m, ir.F32, judge.Attentions(0, 10))
+}

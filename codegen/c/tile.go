@@ -75,7 +75,7 @@ func (t *tile) accumulateBlock() {
 		if t.prefetch {
 			t.prefetchNextBlock()
 		}
-		t.prefetchStreams()
+		t.prefetchOperands()
 		for _, c := range t.cells {
 			t.Accumulate(c.Accumulator, t.body.Substitute(emit.With(t.at(c.row, c.column), t.panelInBlock, panel)), ir.Index{})
 		}
@@ -98,10 +98,10 @@ func (t *tile) prefetchNextBlock() {
 	t.Prefetch(right.Tensor(), start.Add(next).Add(progress.Times(kernel.CeilDiv(width, rowPanels))))
 }
 
-// prefetchStreams does the same for the next depth block of each stream, with all of a task's tiles.
-func (t *tile) prefetchStreams() {
+// prefetchOperands does the same for the next depth block of each large operand, with all of a task's tiles.
+func (t *tile) prefetchOperands() {
 	rowPanels, columnPanels, terms := kernel.CeilDiv(t.rowPanels(), t.rowBlocks), t.panelInBlock.Extent(), t.termsInBlock()
-	for _, s := range t.streams {
+	for _, s := range t.prefetched {
 		origin := emit.With(emit.With(t.atRow(ir.Index{}, ir.Index{}), t.Column, ir.Index{}), t.kernel.Over[0], t.start)
 		next := t.Unit.Address(kernel.AccessOf(s.read.Substitute(origin))).Plus(terms * s.stride)
 		tiles := t.relative("row", rowPanels).Times(columnPanels).Add(t.relative("column", columnPanels))

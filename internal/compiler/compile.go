@@ -15,6 +15,8 @@ import (
 type Backend interface {
 	// Algorithms may replace stages by faster ones. constant tells the tensors that are computed once, so that work on them is free.
 	Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choose kernel.Chooser)
+	// Streams reports whether the scores of an attention should be computed in blocks, and not stored.
+	Streams(a passes.Attention, choose kernel.Chooser) bool
 	// Lower returns the passes that lay out a unit's tensors and give each of its kernels a schedule. They may add, split
 	// and reshape kernels. The Emitter then returns a kernel's code, which takes its Arguments. It may run for several at once.
 	Lower(u *kernel.Unit, choose kernel.Chooser) ([]Pass, Emitter)
@@ -105,6 +107,8 @@ func (c *compilation) stagePasses() []Pass {
 		{"piecewise", on(passes.Piecewise)},
 		{"scatter", on(passes.Scatter)},
 		{"separate", on(passes.Separate)},
+		{"masks", on(passes.Masks)},
+		{"softmax", on(passes.Softmax)},
 		{"top k", on(passes.TopK)},
 		{"gather", on(passes.Gather)},
 		{"pick", on(passes.Pick)},
@@ -117,6 +121,9 @@ func (c *compilation) stagePasses() []Pass {
 		{"algorithms", on(func(p *ir.Program) { c.backend.Algorithms(p, passes.Constants(p, c.isFixed), c.Choose) })},
 		{"cse", on(passes.CSE)},
 		{"inline", on(inline)},
+		{"stream", on(func(p *ir.Program) {
+			passes.Stream(p, func(a passes.Attention) bool { return c.backend.Streams(a, c.Choose) })
+		})},
 		{"reciprocal", on(passes.Reciprocal)},
 		{"narrow", on(passes.Narrow)},
 	}

@@ -79,3 +79,21 @@ func TestBroadcastIsNeverStored(t *testing.T) {
 		}
 	}
 }
+
+func (tiled) Streams(passes.Attention, kernel.Chooser) bool { return true }
+
+func TestAttentionsStoreNoScores(t *testing.T) {
+	for _, c := range judge.Attentions(0, 20) {
+		t.Run(c.Name, func(t *testing.T) {
+			p, values := c.Build(t, ir.F64)
+			q, streams := optimised(t, p, values, 1), map[*ir.Stream]bool{}
+			for _, s := range q.Stages {
+				streams[s.Stream] = true
+			}
+			// Forward, and the gradients of queries, keys, values and a table. Keys and values of one width share a stream.
+			if count := len(streams) - 1; count < 3 || count > 5 {
+				t.Errorf("%d streams in\n%s", count, q)
+			}
+		})
+	}
+}

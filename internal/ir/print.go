@@ -11,12 +11,16 @@ func (p *Program) String() string {
 	pr := newPrinter()
 	var out strings.Builder
 	var loop *Loop
+	var stream *Stream
 	for _, s := range p.Stages {
 		if s.Loop != loop && s.Loop != nil {
 			direction := map[bool]string{true: ", in reverse"}[s.Loop.Reverse]
 			fmt.Fprintf(&out, "for %s<%d%s:\n", s.Loop.Step.name, s.Loop.Step.extent, direction)
 		}
-		if loop = s.Loop; loop != nil {
+		if s.Stream != stream && s.Stream != nil {
+			fmt.Fprintf(&out, "stream from %s up to %s:\n", pr.root(s.Stream.First), pr.root(s.Stream.End))
+		}
+		if loop, stream = s.Loop, s.Stream; loop != nil || stream != nil {
 			out.WriteString("  ")
 		}
 		out.WriteString(pr.stage(s) + "\n")

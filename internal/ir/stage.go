@@ -23,6 +23,8 @@ const (
 	// that ranks here: in rising order for ArgMin, and falling for ArgMax.
 	// Equal elements keep their order, and NaN counts as the largest.
 	Sort
+	// Streamed is no stage's kind, but that of the kernel which the stages of a Stream become.
+	Streamed
 )
 
 // IsOrdered reports whether stages of this kind take their points in an order. In the others each element stands alone.
@@ -68,6 +70,36 @@ type Loop struct {
 	Reverse bool // Step counts down
 }
 
+// Stream joins consecutive reductions, so that the scores which they reduce are never stored. It changes no result.
+// Its stages share their variables. The inner ones come first, and have an element for each row and each of Over.
+// The outer ones read those there, and reduce across Over, for each row and perhaps each Column.
+type Stream struct {
+	// Rows ends with the row proper, and Over with the variable along which blocks of scores follow one another.
+	Rows, Over []*Var
+	Column     *Var // or nil
+	// Outside First and up to End along that variable, all of a row's terms are the identity.
+	First, End *Expr
+}
+
+// Live estimates the share of the scores that lie between First and End, as far as that does not depend on data.
+func (s *Stream) Live() float64 {
+	const samples = 16
+	row, live := s.Rows[len(s.Rows)-1], 0.0
+	for n := range samples {
+		at := Bind(s.Rows, make([]Index, len(s.Rows)))
+		at[row] = Fixed((2*n + 1) * row.extent / (2 * samples))
+		first, _ := s.First.Substitute(at).Index().Bounds()
+		_, end := s.End.Substitute(at).Index().Bounds()
+		live += float64(max(end-first, 0))
+	}
+	return min(1, live/samples/float64(s.Over[len(s.Over)-1].extent))
+}
+
+// IsInner reports whether s is one of a stream's inner stages.
+func (s *Stage) IsInner() bool {
+	return s.Stream != nil && slices.Contains(s.Axes, s.Stream.Over[len(s.Stream.Over)-1])
+}
+
 // NewAxes returns the variables of a stage of the given shape. In a loop, which may be nil, the first is its step.
 func NewAxes(shape []int, loop *Loop) []*Var {
 	axes := NewVars("i", shape)
@@ -87,8 +119,9 @@ type Stage struct {
 	Along   int
 	Reducer Reducer
 	Body    *Expr
-	Loop    *Loop  // if not nil, Axes[0] or Target[0] is its Step
-	Layer   string // for reports and errors
+	Loop    *Loop   // if not nil, Axes[0] or Target[0] is its Step
+	Stream  *Stream // if not nil, it runs with the other stages of that stream
+	Layer   string  // for reports and errors
 	// Phase never falls along a program. No kernel holds stages of two phases,
 	// so a caller can stop between them.
 	Phase int
@@ -118,6 +151,10 @@ func (s *Stage) nodes() []*Expr {
 	var w walker
 	for _, i := range s.Target {
 		w.index(i)
+	}
+	if s.Stream != nil {
+		w.expr(s.Stream.First)
+		w.expr(s.Stream.End)
 	}
 	if w.nodes == nil {
 		return s.Body.allNodes()

@@ -18,6 +18,7 @@ import (
 
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/ir"
 )
@@ -60,6 +61,9 @@ type generation struct {
 	writers map[*ir.Tensor]*kernel.Kernel // that can store a twin
 	twins   map[*ir.Tensor]*ir.Tensor     // in bf16
 }
+
+// Streams reports whether the scores of an attention should be computed in blocks.
+func (b *backend) Streams(passes.Attention, kernel.Chooser) bool { return false }
 
 // Lower returns the GPUs' half of the table of passes.
 func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass, compiler.Emitter) {

@@ -41,6 +41,11 @@ func (k *Kernel) lines(names map[*ir.Tensor]string) []string {
 	for n, r := range k.Reductions {
 		renamed[r.Result] = ir.NewTensor(ir.Input, fmt.Sprint("r", n), r.Result.DType())
 	}
+	if k.Stream != nil {
+		for n, inner := range k.Stream.Inner {
+			renamed[inner.Result] = ir.NewTensor(ir.Input, fmt.Sprint("s", n), inner.Result.DType(), inner.Result.Shape()...)
+		}
+	}
 	values := map[*ir.Var]ir.Index{}
 	for _, v := range k.Vars() {
 		values[v] = ir.NewVar(k.NameOf(v), v.Extent()).Index()
@@ -55,6 +60,12 @@ func (k *Kernel) lines(names map[*ir.Tensor]string) []string {
 		}).String()
 	}
 	lines := []string{"for " + k.Describe(k.Vars())}
+	if s := c.Stream; s != nil {
+		lines[0] += fmt.Sprintf(", with %s from %s up to %s", k.NameOf(s.Key), text(s.First), text(s.End))
+		for n, inner := range s.Inner {
+			lines = append(lines, fmt.Sprintf("  s%d = %s(%s) %s", n, inner.Reducer, k.NameOf(inner.Depth), text(inner.Body)))
+		}
+	}
 	for n, r := range c.Reductions {
 		lines = append(lines, fmt.Sprintf("  r%d[] = %s %s", n, r.Reducer, text(r.Body)))
 	}

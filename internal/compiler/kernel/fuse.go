@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/latte/latte/internal/ir"
@@ -30,6 +29,7 @@ const (
 func Fuse(p *ir.Program, constant func(*ir.Tensor) bool) *Unit {
 	u := newUnit(constant)
 	f := &fuser{unit: u, home: map[*ir.Tensor]*group{}, readers: map[*ir.Tensor][]*group{}, targets: map[*ir.Tensor]*ir.Tensor{}}
+	f.streams = map[*ir.Stream]*group{}
 	for _, output := range p.Outputs {
 		u.plain[output.Tensor] = true
 	}
@@ -79,6 +79,7 @@ type fuser struct {
 	groups  []*group
 	home    map[*ir.Tensor]*group
 	readers map[*ir.Tensor][]*group
+	streams map[*ir.Stream]*group
 	targets map[*ir.Tensor]*ir.Tensor // from the value of each update
 }
 
@@ -91,10 +92,12 @@ func (f *fuser) place(s *ir.Stage) {
 		}
 	}
 	var g *group
-	switch s.Kind {
-	case ir.Map:
+	switch {
+	case s.Stream != nil:
+		g = f.joinStream(s)
+	case s.Kind == ir.Map:
 		g = f.joinEpilogue(s, reads, last)
-	case ir.Reduce:
+	case s.Kind == ir.Reduce:
 		g = f.joinSibling(s, reads, last)
 	}
 	if g == nil {
@@ -176,28 +179,29 @@ func independent(vars []*ir.Var, target []ir.Index) (axes, over []*ir.Var) {
 }
 
 func (f *fuser) admits(g *group, s *ir.Stage) bool {
-	return g != nil && !g.Kind.IsOrdered() && g.Loop == s.Loop && g.Phase == s.Phase &&
+	return g != nil && (!g.Kind.IsOrdered() || g.Stream != nil && s.Kind == ir.Map) && g.Loop == s.Loop && g.Phase == s.Phase &&
 		g.constant == f.unit.constant(s.Out) && len(g.Stores) < maxGroupStages && len(g.operands) < maxGroupOperands
 }
 
 // joinEpilogue adds s to g, if each of its points needs only one point of g.
 func (f *fuser) joinEpilogue(s *ir.Stage, reads []*ir.Expr, g *group) *group {
 	axes := loopVars(s.Axes, s.Loop)
-	if !f.admits(g, s) || len(axes) != len(g.Axes) || f.isReadAfter(f.targets[s.Out], g) {
+	if !f.admits(g, s) || f.isReadAfter(f.targets[s.Out], g) {
 		return nil
 	}
-	var values map[*ir.Var]ir.Index
-	computed := map[*ir.Tensor]*ir.Expr{}
+	values, computed, spanned := map[*ir.Var]ir.Index{}, map[*ir.Tensor]*ir.Expr{}, 0
 	for _, read := range reads {
 		if f.home[read.Tensor()] != g {
 			continue
 		}
 		store := g.Stores[slices.IndexFunc(g.Stores, func(s Store) bool { return s.Tensor == read.Tensor() })]
-		match := matchAxes(axes, read, store)
-		if match == nil || values != nil && !maps.EqualFunc(values, match, ir.Index.Equal) {
+		if !matchAxes(axes, read, store, values) {
 			return nil
 		}
-		values, computed[read.Tensor()] = match, store.Value
+		computed[read.Tensor()], spanned = store.Value, max(spanned, len(UsedBy(store.Access(), loopVars(g.Axes, nil))))
+	}
+	if len(values) != len(axes) || spanned != len(axes) {
+		return nil
 	}
 	store := Store{s.Out, ir.Indices(s.Axes), s.Body}.Substitute(values)
 	store.Value = store.Value.Rewrite(func(e *ir.Expr) *ir.Expr {
@@ -210,22 +214,23 @@ func (f *fuser) joinEpilogue(s *ir.Stage, reads []*ir.Expr, g *group) *group {
 	return g
 }
 
-// matchAxes pairs the axes of a reader with those of a store, or returns nil unless they correspond one to one.
-func matchAxes(axes []*ir.Var, read *ir.Expr, store Store) map[*ir.Var]ir.Index {
-	values := map[*ir.Var]ir.Index{}
+// matchAxes adds to values the pairs of a reader's axes and those of a store. It fails unless they correspond one to one.
+func matchAxes(axes []*ir.Var, read *ir.Expr, store Store, values map[*ir.Var]ir.Index) bool {
 	for d, i := range read.Indices() {
 		n := slices.IndexFunc(axes, func(v *ir.Var) bool { return v.Index().Equal(i) })
 		switch {
 		case n >= 0 && axes[n].Extent() == store.Tensor.Dim(d):
+			for v, value := range values {
+				if (v == axes[n]) != value.Equal(store.At[d]) {
+					return false
+				}
+			}
 			values[axes[n]] = store.At[d]
 		case !i.Equal(store.At[d]) || slices.ContainsFunc(axes, i.Uses):
-			return nil
+			return false
 		}
 	}
-	if len(values) != len(axes) {
-		return nil
-	}
-	return values
+	return true
 }
 
 // joinSibling adds s to a reduction of the same form that streams one of the same tensors.

@@ -18,6 +18,7 @@ import (
 //	ir.Scatter  for each point of Over in order, Reducer combines the one Store into its tensor
 //	ir.Scan     along the one variable of Over, the Store gets the running Reducer of its value
 //	ir.Sort     along the one variable of Over, the Store gets the positions that order its value
+//	ir.Streamed as ir.Reduce, with the reductions of Stream inside
 //
 // All values of a point are computed before any is stored, since a kernel may
 // overwrite a parameter that it reads. A store outside its tensor is dropped.
@@ -32,6 +33,7 @@ type Kernel struct {
 	Phase      int
 	Layers     []string
 	Decisions  []string // see Noting
+	Stream     *Stream  // if Kind is ir.Streamed
 	// Schedule is how the back end will run it, once that is decided.
 	Schedule fmt.Stringer
 	// Parts, if there are any, are the kernels that this one stands for; see Union.
@@ -93,6 +95,10 @@ func (s Store) Substitute(values map[*ir.Var]ir.Index) Store {
 func (k *Kernel) Clone() *Kernel {
 	c := *k
 	c.Axes, c.Over, c.Reductions, c.Stores = slices.Clone(k.Axes), slices.Clone(k.Over), slices.Clone(k.Reductions), slices.Clone(k.Stores)
+	if k.Stream != nil {
+		c.Stream = new(*k.Stream)
+		c.Stream.Inner = slices.Clone(k.Stream.Inner)
+	}
 	return &c
 }
 
@@ -104,6 +110,9 @@ func (k *Kernel) Substitute(values map[*ir.Var]ir.Index) {
 	for n, s := range k.Stores {
 		k.Stores[n] = s.Substitute(values)
 	}
+	for _, e := range k.Stream.expressions() {
+		*e = (*e).Substitute(values)
+	}
 }
 
 // Rewrite applies ir.Expr.Rewrite to k's reductions and stored values.
@@ -113,6 +122,9 @@ func (k *Kernel) Rewrite(rule func(*ir.Expr) *ir.Expr) {
 	}
 	for n, s := range k.Stores {
 		k.Stores[n].Value = s.Value.Rewrite(rule)
+	}
+	for _, e := range k.Stream.expressions() {
+		*e = (*e).Rewrite(rule)
 	}
 }
 
@@ -141,6 +153,9 @@ func (k *Kernel) Walk(visit func(*ir.Expr)) {
 // walk returns what is under k's expressions as they are now.
 func (k *Kernel) walk() *walk {
 	roots := make([]*ir.Expr, 0, 8)
+	for _, e := range k.Stream.expressions() {
+		roots = append(roots, *e)
+	}
 	for _, r := range k.Reductions {
 		roots = append(roots, r.Body)
 	}
@@ -170,7 +185,7 @@ func (k *Kernel) Reads() []*ir.Expr { return slices.Clip(k.walk().reads) }
 
 // IsResult reports whether e stands for the result of one of k's reductions.
 func (k *Kernel) IsResult(e *ir.Expr) bool {
-	return slices.ContainsFunc(k.Reductions, func(r Reduction) bool { return r.Result == e.Tensor() })
+	return slices.ContainsFunc(k.Reductions, func(r Reduction) bool { return r.Result == e.Tensor() }) || k.Stream.isScore(e)
 }
 
 // Accesses returns k's stores, and then its reads.
@@ -234,6 +249,9 @@ func (k *Kernel) Evaluations(uses func(*ir.Var) bool, unrolled []*ir.Var) int {
 
 // FLOPs estimates k's floating-point operations. A transcendental function counts as one.
 func (k *Kernel) FLOPs() int64 {
+	if k.Stream != nil {
+		return k.Stream.flops(k)
+	}
 	total, selectors := int64(len(k.Reductions))*int64(ir.Volume(k.Vars())), k.Selectors()
 	k.Walk(func(e *ir.Expr) {
 		if e.Op().IsMath() && e.DType().IsFloat() {

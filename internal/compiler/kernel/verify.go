@@ -83,6 +83,11 @@ func (k *Kernel) verifyForm() error {
 	switch {
 	case len(k.Stores) == 0:
 		return errors.New("it stores nothing")
+	case k.Kind == ir.Streamed:
+		if len(k.Stream.Inner) == 0 || len(k.Reductions) == 0 || slices.ContainsFunc(k.Reductions, k.IsRescaled) && k.Reductions[0].Reducer != ir.Max {
+			return errors.New("it streams no scores, or rescales by no maximum")
+		}
+		return nil
 	case (k.Kind == ir.Reduce) != (len(k.Reductions) > 0), k.Kind == ir.Map && len(k.Over) > 0:
 		return errors.New("its reductions do not suit its kind")
 	case k.Kind.IsOrdered() && len(k.Stores) != 1, (k.Kind == ir.Scan || k.Kind == ir.Sort) && len(k.Over) != 1:
@@ -111,7 +116,7 @@ func (k *Kernel) verifyScope() error {
 	if k.Loop != nil {
 		inner, outer = append(inner, k.Loop.Step), append(outer, k.Loop.Step)
 	}
-	if k.Kind.IsOrdered() {
+	if k.Kind.IsOrdered() && k.Stream == nil {
 		outer = inner
 	}
 	var unbound []*ir.Var
@@ -123,7 +128,9 @@ func (k *Kernel) verifyScope() error {
 		for _, i := range s.At {
 			unbound = append(unbound, Without(i.Vars(), outer...)...)
 		}
-		if slices.ContainsFunc(k.Axes, func(v *ir.Var) bool { return v.Extent() > 1 && !s.Access().Uses(v) }) {
+		if slices.ContainsFunc(k.Axes, func(v *ir.Var) bool {
+			return v.Extent() > 1 && !s.Access().Uses(v) && (k.Stream == nil || v != k.Stream.Column)
+		}) {
 			return fmt.Errorf("several of its points store one element of %q", s.Tensor.Name())
 		}
 	}

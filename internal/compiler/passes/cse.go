@@ -12,7 +12,10 @@ import (
 //	a[i] = exp(x[i])              a[i] = exp(x[i])
 //	b[j] = exp(x[j])        =>
 //	y[i] = a[i] * b[i]            y[i] = a[i] * a[i]
-func CSE(p *ir.Program) {
+func CSE(p *ir.Program) { cse(p, func(*ir.Stage) bool { return true }) }
+
+// cse is CSE among some of the stages.
+func cse(p *ir.Program, among func(*ir.Stage) bool) {
 	type signature struct {
 		form string
 		body ir.Key
@@ -23,7 +26,7 @@ func CSE(p *ir.Program) {
 		if slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool { return replaced[read.Tensor()] != nil }) {
 			s = s.Rewrite(redirecting(replaced))
 		}
-		if p.Stages[k] = s; s.Loop != nil || s.Kind.IsOrdered() || kept[s.Out] {
+		if p.Stages[k] = s; s.Loop != nil || s.Kind.IsOrdered() || kept[s.Out] || !among(s) {
 			continue
 		}
 		values := map[*ir.Var]ir.Index{}

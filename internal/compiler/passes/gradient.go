@@ -2,6 +2,7 @@ package passes
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -22,6 +23,7 @@ func Differentiate(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tenso
 	Piecewise(p)
 	Scatter(p)
 	Separate(p)
+	softmax(p, slices.Concat(wrt, slices.Collect(maps.Keys(seeds))))
 	forward := slices.Clone(p.Stages)
 	d := &differentiator{
 		b: ir.NewBuilder(p, float), rules: p.Gradients,

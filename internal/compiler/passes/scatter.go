@@ -73,12 +73,7 @@ func solveTest(s *ir.Stage, vars []*ir.Var, suits func(data *ir.Expr) bool) (v *
 				continue
 			}
 			if !data.DType().IsFloat() { // a float must still be tested for being whole
-				guard = guard.Rewrite(func(e *ir.Expr) *ir.Expr {
-					if e.Key() == test.Key() {
-						return always
-					}
-					return e
-				})
+				guard = guard.Rewrite(replacing(test, always))
 			}
 			value = data.Index().Plus(-i.Offset())
 			return v, value, ir.Select(guard, term, identity).Substitute(map[*ir.Var]ir.Index{v: value})

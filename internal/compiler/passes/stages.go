@@ -106,7 +106,7 @@ func Constants(p *ir.Program, fixed Fixed) func(*ir.Tensor) bool {
 	}
 	varying := setOf(results(p)) // they are stored in every run
 	for _, s := range p.Stages {
-		computed[s.Out] = s.Loop == nil && !varying[s.Out] &&
+		computed[s.Out] = s.Loop == nil && s.Stream == nil && !varying[s.Out] &&
 			!slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool { return !constant(read.Tensor()) })
 	}
 	return constant
@@ -119,6 +119,16 @@ func redirecting(others map[*ir.Tensor]*ir.Tensor) func(*ir.Expr) *ir.Expr {
 	return func(e *ir.Expr) *ir.Expr {
 		if t := others[e.Tensor()]; t != nil {
 			return t.AtOr(e.Number(), e.Indices()...)
+		}
+		return e
+	}
+}
+
+// replacing returns the rule that puts another expression in the place of old.
+func replacing(old, replacement *ir.Expr) func(*ir.Expr) *ir.Expr {
+	return func(e *ir.Expr) *ir.Expr {
+		if e.Key() == old.Key() {
+			return replacement
 		}
 		return e
 	}
