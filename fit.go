@@ -29,9 +29,17 @@ type Progress struct {
 	Exchanged     int64
 	// Tested reports whether there is test data for [Trainer.Evaluate].
 	Tested bool
+	// Validation holds the scores on the validation data after the latest step, or is nil if none were due.
+	Validation *Scores
+	// BestStep is the step of the best validation so far, or 0. There the score named Monitor was BestScore.
+	BestStep  int
+	Monitor   string
+	BestScore float64
+	// StoppedEarly reports that [Validation.Patience] has run out. Steps is then Step.
+	StoppedEarly bool
 }
 
-// Fit trains on the training data until the solver's last step, and returns where it stopped. If ctx is
+// Fit trains on the training data until the solver's last step, or until its patience runs out, and returns where it stopped. If ctx is
 // cancelled it ends the step under way, writes any checkpoint, and returns the context's error. It does
 // the same with the error of data that can no longer be read. A checkpoint that cannot be written is a warning
 // while training goes on, and an error once it has stopped, after which [Trainer.Save] still works.
@@ -41,7 +49,12 @@ func (t *Trainer) Fit(ctx context.Context) (Progress, error) {
 		return p, err
 	}
 	defer func() { _ = t.do(func(*train.Trainer) error { t.stopFeed(); return nil }) }()
-	unread := t.fitSteps(ctx, &p)
+	log := &fitLog{settings: t.settings}
+	if err := t.do(log.open); err != nil {
+		return p, err
+	}
+	defer log.close()
+	unread := t.fitSteps(ctx, &p, log)
 	if unread != nil && !errors.Is(unread, train.ErrData) {
 		return p, unread
 	}
@@ -67,8 +80,20 @@ func (t *Trainer) Fit(ctx context.Context) (Progress, error) {
 }
 
 // fitSteps returns nil if training is over or is to stop.
-func (t *Trainer) fitSteps(ctx context.Context, p *Progress) error {
+func (t *Trainer) fitSteps(ctx context.Context, p *Progress, log *fitLog) error {
 	s, saved := t.settings, time.Now()
+	scoring := context.WithoutCancel(ctx) // A step ends with its scores.
+	// A run that is resumed may have stopped early, or before a validation that was due.
+	if err := t.do(func(e *train.Trainer) error { return unreadable(validate(scoring, e, p, p.Step-1)) }); err != nil {
+		return err
+	}
+	step := func(e *train.Trainer) error {
+		since := p.Step
+		if err := t.fitStep(e, p); err != nil {
+			return err
+		}
+		return unreadable(cmp.Or(validate(scoring, e, p, since), log.add(scoring, e, p)))
+	}
 	for p.Step < p.Steps {
 		due := s.checkpoint != "" && s.interval > 0 && p.Trained > 0 && time.Since(saved) >= s.interval
 		agreed, err := ask(t, func(e *train.Trainer) (train.Wishes, error) {
@@ -85,7 +110,7 @@ func (t *Trainer) fitSteps(ctx context.Context, p *Progress) error {
 			}
 			saved = time.Now()
 		}
-		switch err := t.do(func(e *train.Trainer) error { return t.fitStep(e, p) }); {
+		switch err := t.do(step); {
 		case errors.Is(err, io.EOF):
 			p.Step = p.Steps
 		case ctx.Err() != nil && errors.Is(err, ctx.Err()):
@@ -98,6 +123,32 @@ func (t *Trainer) fitSteps(ctx context.Context, p *Progress) error {
 	}
 	return nil
 }
+
+func validate(ctx context.Context, e *train.Trainer, p *Progress, since int) error {
+	s, rows, err := e.Validate(ctx, since)
+	best := e.Best()
+	p.Validation, p.BestStep, p.Monitor, p.BestScore = nil, best.Step, best.Monitor, best.Score
+	if rows == 0 {
+		return err
+	}
+	p.Validation = &Scores{s.Loss, s.Metrics, rows}
+	if e.Exhausted() && p.Step < p.Steps {
+		p.StoppedEarly, p.Steps = true, p.Step
+	}
+	return nil
+}
+
+// unreadable marks a failure to score other data as one that leaves the parameters sound.
+func unreadable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return scoringError{err}
+}
+
+type scoringError struct{ error }
+
+func (e scoringError) Unwrap() []error { return []error{e.error, train.ErrData} }
 
 func finish(e *train.Trainer, p *Progress) error {
 	e.At.Step = max(e.At.Step, p.Step)
@@ -126,12 +177,12 @@ func (t *Trainer) startFeed(ctx context.Context, e *train.Trainer) (p Progress, 
 
 func (t *Trainer) fitStep(e *train.Trainer, p *Progress) error {
 	start, rate := time.Now(), e.Config.Rate(e.At.Step, e.Total)
-	s, err := t.feed.Step()
+	s, rows, err := t.feed.Step()
 	if err != nil {
 		return err
 	}
-	p.Step, p.Rate, p.Scores = e.At.Step, rate, Scores{s.Loss, s.Metrics, e.At.Batch}
-	p.Trained, p.Elapsed = p.Trained+e.At.Batch, p.Elapsed+time.Since(start)
+	p.Step, p.Rate, p.Scores = e.At.Step, rate, Scores{s.Loss, s.Metrics, rows}
+	p.Trained, p.Elapsed = p.Trained+rows, p.Elapsed+time.Since(start)
 	traffic := e.TakeTraffic()
 	p.Communication, p.Exchanged = p.Communication+traffic.Time, p.Exchanged+traffic.Bytes
 	return nil

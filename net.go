@@ -146,6 +146,7 @@ type Scores struct {
 	// Loss is the weighted sum of the loss layers, or 0 if there is none.
 	Loss float64
 	// Metrics holds the mean of each metric layer under its name, and the first accuracy also as "accuracy".
+	// If the net has several losses, it holds each of those too, before its weight.
 	Metrics map[string]float64
 	Items   int
 }

@@ -22,6 +22,7 @@ type settings struct {
 	checkpoint string
 	interval   time.Duration
 	progress   func(Progress)
+	logDir     string
 
 	targets []string
 	prefix  string
@@ -108,7 +109,7 @@ type Solver struct {
 	Ordered bool
 }
 
-// WithSolver replaces the model's solver, apart from its batch, epochs and steps.
+// WithSolver replaces the model's solver, apart from its batch, epochs and steps, its accumulation, average and validation.
 func WithSolver(s Solver) Option {
 	config := &solver.Config{Type: s.Type, Momentum: s.Momentum, ClipNorm: s.ClipNorm, Schedule: s.Schedule, Shuffle: new(!s.Ordered)}
 	if s.LR != 0 {

@@ -59,12 +59,12 @@ func (t *Trainer) Step(ctx context.Context, batch Tensors) (Scores, error) {
 	})
 }
 
-// Evaluate is [Net.Evaluate] for the current parameters.
+// Evaluate is [Net.Evaluate] for the weights that [Trainer.Save] would write. During [Trainer.Fit] it takes the latest, and not the best.
 func (t *Trainer) Evaluate(ctx context.Context) (Scores, error) {
-	return ask(t, func(e *train.Trainer) (Scores, error) { return scores(e.Evaluate(ctx)) })
+	return ask(t, func(e *train.Trainer) (Scores, error) { return scores(e.Evaluate(ctx, t.feed == nil)) })
 }
 
-// Model compiles the net for inference with a copy of the current parameters. It outlives the trainer.
+// Model compiles the net for inference with a copy of the weights that [Trainer.Save] would write. It outlives the trainer.
 func (t *Trainer) Model(ctx context.Context) (*Model, error) {
 	job, err := ask(t, (*train.Trainer).Snapshot)
 	if err != nil {
@@ -79,7 +79,7 @@ func (t *Trainer) Params() []string {
 	return names
 }
 
-// Param returns a copy of a parameter, in PyTorch's layout.
+// Param returns a copy of a parameter as the solver has left it, in PyTorch's layout.
 func (t *Trainer) Param(name string) (Tensor, error) {
 	return ask(t, func(e *train.Trainer) (Tensor, error) { return fromArray(e.Param(name)) })
 }
@@ -92,6 +92,7 @@ func (t *Trainer) SetParam(name string, values Tensor) error {
 // Save writes the parameters as safetensors, with the label names and scaling that the training data showed.
 // A path that ends in .onnx gets a copy of the net's one imported model, with the new weights. The file is
 // replaced atomically, and never by weights that are not finite.
+// With [WithMovingAverage] it writes the average, and with [Validation.KeepBest] the best so far.
 func (t *Trainer) Save(path string) error {
 	return t.do(func(e *train.Trainer) error { return e.Save(path) })
 }
@@ -101,7 +102,7 @@ func (t *Trainer) CanSave(path string) error {
 	return t.do(func(e *train.Trainer) error { return e.CanSave(path) })
 }
 
-// Checkpoint is Save with the solver's state, the step and the seed as well. The file also serves as weights.
+// Checkpoint writes the parameters, the solver's state, any average and best weights, the step and the seed. The file also serves as weights.
 func (t *Trainer) Checkpoint(path string) error {
 	return t.do(func(e *train.Trainer) error { return e.Checkpoint(path) })
 }

@@ -20,7 +20,8 @@ type lowering struct {
 	graph    *frontend.Graph
 	values   map[string]*ir.Tensor
 	params   map[string]*frontend.Param
-	result   ir.Output // the last value that is neither a loss nor a metric
+	result   ir.Output   // the last value that is neither a loss nor a metric
+	losses   []ir.Output // the mean of each loss that is not a metric too
 }
 
 // Lower implements frontend.Source.
@@ -41,6 +42,9 @@ func (s *source) Lower(request frontend.Request) (*frontend.Graph, error) {
 		if err := l.layer(node); err != nil {
 			return nil, node.errorf("%w", err)
 		}
+	}
+	if len(l.losses) > 1 {
+		g.Metrics = append(g.Metrics, l.losses...)
 	}
 	for _, o := range s.outputs {
 		g.Outputs = append(g.Outputs, ir.Output{Name: o.name, Tensor: l.values[o.from]})
@@ -163,6 +167,9 @@ func (l *lowering) addLoss(value *ir.Tensor, weight float64) error {
 		return nil
 	}
 	term, earlier := ops.MeanOfAll(l.builder, value), l.graph.Loss
+	if name := l.builder.Layer(); !slices.ContainsFunc(l.graph.Metrics, func(m ir.Output) bool { return m.Name == name }) {
+		l.losses = append(l.losses, ir.Output{Name: name, Tensor: term})
+	}
 	l.graph.Loss = l.builder.Map("loss", nil, func([]ir.Index) *ir.Expr {
 		weighted := term.At().Cast(l.builder.Float()).Mul(ir.Num(weight))
 		if earlier == nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"time"
@@ -20,11 +21,12 @@ const (
 // meter shows training's progress: as a bar on a terminal, and otherwise as plain lines.
 type meter struct {
 	*cli
-	terminal bool
-	bar      *progressbar.ProgressBar
-	shown    time.Time
-	loss     float64 // summed over the steps since then
-	steps    int
+	terminal   bool
+	bar        *progressbar.ProgressBar
+	shown      time.Time
+	loss       float64 // summed over the steps since then
+	steps      int
+	validation *latte.Scores // the latest
 }
 
 func newMeter(c *cli) *meter {
@@ -33,7 +35,7 @@ func newMeter(c *cli) *meter {
 }
 
 func (m *meter) update(p latte.Progress) {
-	m.loss, m.steps = m.loss+p.Loss, m.steps+1
+	m.loss, m.steps, m.validation = m.loss+p.Loss, m.steps+1, cmp.Or(p.Validation, m.validation)
 	interval := lineInterval
 	if m.terminal {
 		interval = barInterval
@@ -46,6 +48,9 @@ func (m *meter) update(p latte.Progress) {
 	epoch := func(step int) int { return (step + p.StepsPerEpoch - 1) / p.StepsPerEpoch }
 	text := fmt.Sprintf("epoch %d/%d  loss %.4f  %.0f items/s  %s left",
 		epoch(p.Step), epoch(p.Steps), m.loss/float64(m.steps), speed, left.Round(time.Second))
+	if m.validation != nil {
+		text += fmt.Sprintf("  validation loss %.4f", m.validation.Loss)
+	}
 	text += trafficText(p)
 	m.shown, m.loss, m.steps = time.Now(), 0, 0
 	if !m.terminal {

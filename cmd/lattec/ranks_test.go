@@ -51,6 +51,35 @@ func TestRanksResumeWithAnyNumberAndMode(t *testing.T) {
 	wantWeights(t, "legs.checkpoint", "one.checkpoint", rounding)
 }
 
+func TestRanksFollowARegimen(t *testing.T) {
+	enterJobFolder(t)
+	// Flips spoil the labels, so the validation soon gets no better. The gradients' norm is over the limit.
+	testenv.Write(t, ".", "net.yaml", strings.NewReplacer("x: [4]", "x: [2, 2]", "layers:", "layers:\n  - flatten", "8200", "20", "clip_norm: 10", "clip_norm: 0.3", "0.002", "0.5").Replace(splitNet))
+	run := func(ranks int, output string, more ...string) object {
+		return startJob(t, onRanks(t, ranks, append([]string{
+			"train", "net.yaml", "-o", output, "--resume", "--validation", "0.2", "--validate-every", "2", "--keep-best", "--patience", "2",
+			"--accumulate", "2", "--ema", "0.5", "--random-flip", "--steps", "99",
+		}, more...)...)).result()
+	}
+	want := run(1, "one")
+	if best := want["validation"].(object); best["stopped_early"] != true || best["best_step"].(float64) < 4 {
+		t.Fatalf("the run ended with %v", want)
+	}
+	for _, mode := range []string{"allreduce", "tree", "sharded"} {
+		run(2, mode, "--sync", mode, "--steps", "3")
+		got := run(2, mode, "--sync", mode, "--log", "log")
+		wantScores(t, got, want, "steps", "test_loss")
+		wantScores(t, got["validation"].(object), want["validation"].(object), "best", "best_step")
+		wantWeights(t, mode, "one", rounding)
+		wantWeights(t, mode+".checkpoint", "one.checkpoint", rounding)
+	}
+	run(1, "wild", "--sync", "hogwild", "--params", "shared")
+	wantWeights(t, "wild", "one", rounding)
+	got := run(2, "async", "--sync", "async")
+	saved := startJob(t, onRanks(t, 1, "eval", "net.yaml", "--weights", "async")).result()
+	wantScores(t, saved, object{"loss": got["test_loss"]}, "loss")
+}
+
 func wantLearned(t *testing.T, result object) {
 	t.Helper()
 	if accuracy, _ := result["accuracy"].(float64); accuracy < 0.99 {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -25,11 +24,9 @@ type training struct {
 	resume                     bool
 	epochs, steps              count
 	lr                         float64
+	regimen                    *regimenFlags
 
-	trainer   *latte.Trainer
-	meter     *meter
-	log       *train.Log
-	logFailed bool
+	trainer *latte.Trainer
 }
 
 func trainCommand(c *cli) *cobra.Command {
@@ -46,7 +43,8 @@ func trainCommand(c *cli) *cobra.Command {
 	flags.BoolVar(&t.resume, "resume", false, "go on from the checkpoint")
 	flags.StringVar(&t.checkpoint, "checkpoint", "", "keep the checkpoint in `FILE` (default: the output's name + .checkpoint)")
 	flags.DurationVar(&t.interval, "checkpoint-every", time.Minute, "time between checkpoints; 0 writes one only when training stops")
-	flags.StringVar(&t.logDir, "log", "", "write log.csv and plot.svg to `DIR`, and test after each epoch")
+	flags.StringVar(&t.logDir, "log", "", "write log.csv, plot.svg and TensorBoard's events to `DIR`, and test after each epoch")
+	t.regimen = addRegimen(cmd)
 	sync := addSync(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options, err := t.options(flags.Changed("lr"))
@@ -70,8 +68,11 @@ func (t *training) options(hasLR bool) ([]latte.Option, error) {
 	if t.checkpoint == "" && t.output != "" {
 		t.checkpoint = t.output + ".checkpoint"
 	}
-	options := []latte.Option{latte.WithCheckpoints(t.checkpoint, t.interval)}
+	options, err := t.regimen.options()
+	options = append(options, latte.WithCheckpoints(t.checkpoint, t.interval), latte.WithLog(t.logDir))
 	switch {
+	case err != nil:
+		return nil, err
 	case t.resume && t.checkpoint == "":
 		return nil, usagef("--resume needs the -o or --checkpoint of the run that it continues")
 	case t.checkpoint != "" && filepath.Clean(t.checkpoint) == filepath.Clean(t.output):
@@ -94,36 +95,23 @@ func (t *training) options(hasLR bool) ([]latte.Option, error) {
 }
 
 func (t *training) run(ctx context.Context, net *latte.Net, options []latte.Option) (err error) {
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	report := func(p latte.Progress) {
-		if err := t.progress(ctx, p); err != nil {
-			abort(err)
-		}
-	}
-	if t.trainer, err = net.NewTrainer(ctx, append(options, latte.WithProgress(report))...); err != nil {
+	meter := newMeter(t.cli)
+	if t.trainer, err = net.NewTrainer(ctx, append(options, latte.WithProgress(meter.update))...); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, t.trainer.Close()) }()
 	if err := t.prepare(); err != nil {
 		return err
 	}
-	t.meter = newMeter(t.cli)
 	last, err := t.trainer.Fit(ctx)
-	t.meter.clear()
+	meter.clear()
 	switch {
 	case t.checkpoint != "" && (errors.Is(err, context.Canceled) || errors.Is(err, train.ErrData)) && !errors.Is(err, train.ErrUnsaved):
 		t.notef("stopped after step %d; --resume goes on from %s", last.Step, t.checkpoint)
 	case t.output != "" && (err == nil || errors.Is(err, train.ErrUnsaved) && last.Step >= last.Steps):
 		err = t.saveWeights(err)
 	}
-	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Canceled) {
-		if errors.Is(err, context.Canceled) {
-			err = nil
-		}
-		err = errors.Join(cause, err)
-	}
-	if t.warnOfLog(t.log.Close()); err != nil {
+	if err != nil {
 		return err
 	}
 	return t.finish(ctx, last)
@@ -143,16 +131,8 @@ func (t *training) saveWeights(unsaved error) error {
 	return nil
 }
 
-// warnOfLog reports the first failure to write the log, which is not worth the run.
-func (t *training) warnOfLog(err error) {
-	if err != nil && !t.logFailed {
-		t.logFailed = true
-		t.notef("warning: the log is not up to date: %v", err)
-	}
-}
-
 // prepare finds out now what would otherwise fail after the training, and resumes.
-func (t *training) prepare() (err error) {
+func (t *training) prepare() error {
 	if t.output == "" {
 		t.notef("the weights will not be kept: -o FILE saves them")
 	} else if err := t.trainer.CanSave(t.output); err != nil {
@@ -172,42 +152,16 @@ func (t *training) prepare() (err error) {
 			return fmt.Errorf("cannot resume: %w", err)
 		}
 	}
-	if t.logDir != "" && t.rank == 0 {
-		t.log, err = train.OpenLog(t.logDir)
-	}
-	return err
-}
-
-func (t *training) progress(ctx context.Context, p latte.Progress) (err error) {
-	t.meter.update(p)
-	if t.logDir == "" {
-		return nil
-	}
-	row := train.LogRow{Step: p.Step, Epoch: float64(p.Step) / float64(p.StepsPerEpoch), Rate: p.Rate, Train: logged(p.Scores)}
-	if p.Tested && (p.Step%p.StepsPerEpoch == 0 || p.Step == p.Steps) {
-		var test latte.Scores
-		if test, err = t.trainer.Evaluate(context.WithoutCancel(ctx)); err == nil {
-			row.Test = new(logged(test))
-		}
-	}
-	if t.log != nil { // Other ranks only help with the test.
-		t.warnOfLog(t.log.Add(row))
-	}
-	return err
-}
-
-func logged(s latte.Scores) train.LogScores {
-	accuracy, found := s.Metrics["accuracy"]
-	if !found {
-		accuracy = math.NaN()
-	}
-	return train.LogScores{Loss: s.Loss, Accuracy: accuracy}
+	return nil
 }
 
 func (t *training) finish(ctx context.Context, p latte.Progress) (err error) {
 	speed := float64(p.Trained) / max(p.Elapsed.Seconds(), 1e-9)
 	result := object{"loss": p.Loss, "steps": p.Step, "seconds": p.Elapsed.Seconds(), "items_per_second": speed}
 	t.addTraffic(result, p)
+	if p.BestStep > 0 {
+		result["validation"] = object{"monitor": p.Monitor, "best": p.BestScore, "best_step": p.BestStep, "stopped_early": p.StoppedEarly}
+	}
 	var test latte.Scores
 	if p.Tested {
 		if test, err = t.trainer.Evaluate(ctx); err != nil {
@@ -218,6 +172,12 @@ func (t *training) finish(ctx context.Context, p latte.Progress) (err error) {
 	}
 	return t.report(result, func(page *page) {
 		page.linef("trained: %d steps, loss %.4g, %.3g s, %.0f items/s%s", p.Step, p.Loss, p.Elapsed.Seconds(), speed, trafficText(p))
+		if p.StoppedEarly {
+			page.linef("stopped early: the validation has not improved since step %d", p.BestStep)
+		}
+		if p.BestStep > 0 {
+			page.linef("validation: best %s %.4g, at step %d", printable(p.Monitor), p.BestScore, p.BestStep)
+		}
 		if p.Tested {
 			page.linef("test: %s, on %d items", scoresText(test), test.Items)
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/latte/latte/internal/data/array"
 )
@@ -18,6 +19,8 @@ type Order struct {
 	Seed    uint64
 	// Start is the first step.
 	Start int
+	// Group, if set, makes the steps of an epoch of training a multiple of it.
+	Group int
 	// Part, if set, limits every batch to one rank's rows.
 	Part *Part
 	// Claim, if set, gives each step in place of counting from Start, or false if there is no other.
@@ -56,8 +59,8 @@ func (s *Set) StepsPerEpoch(batch int) int { return s.len / batch }
 
 // Train returns batches without end. Each epoch leaves out the rows that would make a short batch.
 func (s *Set) Train(ctx context.Context, o Order) (*Batches, error) {
-	if o.Batch > s.len {
-		return nil, fmt.Errorf("%s: a batch is %d rows, but there are only %d: lower the batch size", s.feeds[0].origin(), o.Batch, s.len)
+	if rows := o.Batch * max(o.Group, 1); rows > s.len {
+		return nil, fmt.Errorf("%s: a batch is %d rows, but there are only %d: lower the batch size", s.feeds[0].origin(), rows, s.len)
 	}
 	return s.batches(ctx, o, true)
 }
@@ -97,7 +100,7 @@ func (b *Batches) gatherAhead(s *sampler) {
 			if b.fromDisk {
 				s.set.prefetch(rows)
 			}
-			batch.err = s.set.gather(batch.Arrays, rows)
+			batch.err = s.set.gather(batch.Arrays, rows, s.draws(rows))
 			b.full <- batch
 		}
 	}
@@ -143,7 +146,6 @@ type sampler struct {
 
 	epoch    int
 	shuffled []int // the set's rows in this epoch's order
-	random   rand.PCG
 	rows     []int // of the files, for the latest step
 }
 
@@ -159,6 +161,7 @@ func (s *sampler) rowsOf(step int) []int {
 	epoch := 0
 	if s.endless {
 		steps := s.set.StepsPerEpoch(s.order.Batch)
+		steps -= steps % max(s.order.Group, 1)
 		epoch, step = step/steps, step%steps
 	}
 	if epoch != s.epoch && s.order.Shuffle {
@@ -176,15 +179,20 @@ func (s *sampler) rowsOf(step int) []int {
 	return s.rows
 }
 
-// shuffle is written out, since checkpoints rely on an order that no release of Go may change.
 func (s *sampler) shuffle(epoch int) {
 	if s.shuffled == nil {
 		s.shuffled = make([]int, s.set.len)
 	}
-	s.random.Seed(s.order.Seed, uint64(epoch))
-	for i := range s.shuffled {
-		j := s.random.Uint64() % uint64(i+1)
-		s.shuffled[i] = s.shuffled[j]
-		s.shuffled[j] = i
+	permute(s.shuffled, rand.NewPCG(s.order.Seed, uint64(epoch)))
+}
+
+// draws returns nil unless the rows are for training, and some input is augmented.
+func (s *sampler) draws(rows []int) (draws []*draw) {
+	if !s.endless || !slices.ContainsFunc(s.set.feeds, func(f *feed) bool { return f.window != nil }) {
+		return nil
 	}
+	for _, row := range rows {
+		draws = append(draws, drawFor(s.order.Seed, s.epoch, row))
+	}
+	return draws
 }

@@ -30,6 +30,11 @@ type Set struct {
 	feeds   []*feed
 	len     int
 	dropped []int // the rows of the files that are left out, in order
+
+	holdOut  float64
+	held     *Set  // the rows for validation
+	chosen   []int // the rows of the files that are this set's, if they have been split
+	borrowed bool  // the feeds are another set's
 }
 
 // Open opens and checks the data of every input. For training data learned is nil;
@@ -54,6 +59,9 @@ func (s *Set) open(inputs []Input, learned Learned) error {
 		}
 	}
 	if err := s.chooseRows(); err != nil {
+		return err
+	}
+	if err := s.split(); err != nil {
 		return err
 	}
 	for _, f := range s.feeds {
@@ -86,6 +94,9 @@ func (s *Set) chooseRows() error {
 
 // row returns the row of the files that is the set's ith.
 func (s *Set) row(i int) int {
+	if s.chosen != nil {
+		return s.chosen[i]
+	}
 	// dropped[k]-k rows are kept before dropped[k].
 	return i + sort.Search(len(s.dropped), func(k int) bool { return s.dropped[k]-k > i })
 }
@@ -105,7 +116,7 @@ func (s *Set) outgrowsMemory() bool {
 func (s *Set) Len() int { return s.len }
 
 // ItemShape returns the shape of an item of the ith input, with its open sizes settled.
-func (s *Set) ItemShape(i int) []int { return s.feeds[i].Shape }
+func (s *Set) ItemShape(i int) []int { return s.feeds[i].itemShape() }
 
 // Dropped returns the number of rows left out for lack of a value.
 func (s *Set) Dropped() int { return len(s.dropped) }
@@ -124,7 +135,7 @@ func (s *Set) DescribeDropped() string {
 	if s.firstToDrop().folder != nil {
 		why = "pictures cannot be read"
 	}
-	return fmt.Sprintf("%d of %d %s, and are left out; the first is %s", s.Dropped(), s.Dropped()+s.len, why, s.FirstDropped())
+	return fmt.Sprintf("%d of %d %s, and are left out; the first is %s", s.Dropped(), s.feeds[0].rows, why, s.FirstDropped())
 }
 
 // Learned returns the label names, columns and scaling in use.
@@ -149,7 +160,7 @@ func (s *Set) Warnings() (warnings []string) {
 }
 
 // CheckRange returns an error, naming the file, row and value, unless
-// every value of the named input is a whole number from lo to hi-1.
+// every value of the named input, held out or not, is a whole number from lo to hi-1.
 func (s *Set) CheckRange(input string, lo, hi int) error {
 	i := slices.IndexFunc(s.feeds, func(f *feed) bool { return f.Name == input })
 	if i < 0 {
@@ -165,7 +176,7 @@ func (s *Set) All() ([]array.Array, error) {
 		rows[i] = s.row(i)
 	}
 	arrays := s.newArrays(s.len)
-	return arrays, s.gather(arrays, rows)
+	return arrays, s.gather(arrays, rows, nil)
 }
 
 // Aligned is All with an item for every row of the files: one that was left out is NaN throughout.
@@ -193,7 +204,7 @@ func (s *Set) Aligned() ([]array.Array, error) {
 func (s *Set) newArrays(rows int) []array.Array {
 	arrays := make([]array.Array, len(s.feeds))
 	for i, f := range s.feeds {
-		arrays[i] = array.New(f.DType, append([]int{rows}, f.Shape...)...)
+		arrays[i] = array.New(f.DType, append([]int{rows}, f.itemShape()...)...)
 	}
 	return arrays
 }
@@ -205,18 +216,27 @@ func (s *Set) prefetch(rows []int) {
 }
 
 // gather fills the start of each array with the given rows of the files, and the rest with zeros.
-func (s *Set) gather(arrays []array.Array, rows []int) error {
+// Pictures are augmented only if there are draws, one for each row.
+func (s *Set) gather(arrays []array.Array, rows []int, draws []*draw) (err error) {
 	for i, f := range s.feeds {
-		if err := f.gather(arrays[i], rows); err != nil {
+		if f.window != nil {
+			err = f.gatherWindows(arrays[i], rows, draws)
+		} else {
+			err = f.gather(arrays[i], rows)
+		}
+		if err != nil {
 			return f.blame(err)
 		}
-		clear(arrays[i].Data[len(rows)*f.itemLen*f.DType.Size():])
+		clear(arrays[i].Data[len(rows)*array.Array{Shape: f.itemShape()}.Len()*f.DType.Size():])
 	}
 	return nil
 }
 
 // Close releases the files. Every Batches of the set must be closed first.
 func (s *Set) Close() error {
+	if s.borrowed {
+		return nil
+	}
 	var err error
 	for _, f := range s.feeds {
 		err = errors.Join(err, f.close())

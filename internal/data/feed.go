@@ -27,6 +27,7 @@ type feed struct {
 	dropped []int
 
 	scaling *scaling // nil if values are only converted
+	window  *window  // nil unless pictures are augmented
 }
 
 func (f *feed) origin() string { return cmp.Or(f.Source.File, "the array") }
@@ -56,7 +57,12 @@ func (f *feed) open(all []Input) error {
 	if f.encoding.Labels == nil && len(f.Source.Labels) > 0 {
 		f.encoding.Labels = f.Source.Labels
 	}
-	if err := f.load(all); err != nil {
+	info, err := os.Stat(f.Source.File)
+	folder := err == nil && info.IsDir()
+	if err := f.openWindow(folder); err != nil {
+		return err
+	}
+	if err := f.load(all, folder); err != nil {
 		return err
 	}
 	if f.kind == format.Picture {
@@ -66,15 +72,18 @@ func (f *feed) open(all []Input) error {
 	if err := cmp.Or(f.Source.checkKind(f.kind), f.fitShape()); err != nil {
 		return fmt.Errorf("%s: %w", f.origin(), err)
 	}
+	if f.window != nil {
+		return f.window.settle(f)
+	}
 	return nil
 }
 
-func (f *feed) load(all []Input) (err error) {
+func (f *feed) load(all []Input, folder bool) (err error) {
 	if a := f.Source.Array; a != nil {
 		f.kind, f.stored = format.Plain, *a
 		return storage.CheckSize(a.Shape, a.Len()*a.DType.Size(), len(a.Data))
 	}
-	if info, err := os.Stat(f.Source.File); err == nil && info.IsDir() {
+	if folder {
 		return f.loadFolder()
 	}
 	if f.file, err = format.Open(f.Source.File, f.formatOptions(all)); err != nil {
@@ -151,7 +160,7 @@ func (f *feed) prepare(s *Set) error {
 		}
 		// A table has just been read whole, so its mistakes need not wait for their batch.
 		scratch := array.New(f.DType, f.itemLen)
-		return f.eachItem(s, func(row int, item array.Array) error { return f.put(scratch, 0, item, row) })
+		return f.checkItems(s, func(row int, item array.Array) error { return f.put(scratch, 0, item, row) })
 	}
 	if f.stored.DType == f.DType {
 		return nil
@@ -188,6 +197,14 @@ func (f *feed) guard(read func() error) error {
 		return read()
 	}
 	return f.file.Guard(read)
+}
+
+// checkItems is eachItem for the rows that are held out too.
+func (f *feed) checkItems(s *Set, check func(row int, item array.Array) error) error {
+	if err := f.eachItem(s, check); err != nil || s.held == nil {
+		return err
+	}
+	return f.eachItem(s.held, check)
 }
 
 func (f *feed) eachItem(s *Set, visit func(row int, item array.Array) error) error {

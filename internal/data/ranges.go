@@ -16,7 +16,7 @@ var integerRanges = map[ir.DType][2]float64{
 }
 
 func (f *feed) checkRange(s *Set, lo, hi float64) error {
-	return f.eachItem(s, func(row int, item array.Array) error {
+	return f.checkItems(s, func(row int, item array.Array) error {
 		for i := range f.itemLen {
 			switch v := item.At(i); {
 			case v != math.Trunc(v):

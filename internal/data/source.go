@@ -45,6 +45,8 @@ type Source struct {
 	// These are for pictures: see format.ImageOptions.
 	Resize int  `yaml:"resize,omitempty" json:"resize,omitempty"`
 	BGR    bool `yaml:"bgr,omitempty" json:"bgr,omitempty"`
+
+	Augmentation `yaml:",inline" json:"-"`
 }
 
 // dropMissing is the one value of Missing that a folder of pictures takes too. It leaves out those that cannot be read.

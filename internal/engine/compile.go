@@ -29,7 +29,7 @@ func (compiled) open(j *Job) (err error) {
 	if j.Target, err = openBackend(backendOptions{Backend: j.Backend, Precision: j.Precision, Threads: j.Threads, Device: j.Device, Warn: j.Warn}); err != nil {
 		return err
 	}
-	if err := errors.Join(CheckInputs(j.Net, j.Shapes), CheckInputs(j.Net, j.Train), CheckInputs(j.Net, j.Test)); err != nil {
+	if err := errors.Join(CheckInputs(j.Net, j.Shapes), CheckInputs(j.Net, j.Train), CheckInputs(j.Net, j.Validation), CheckInputs(j.Net, j.Test)); err != nil {
 		return err
 	}
 	for _, in := range j.Net.Source.Inputs() {

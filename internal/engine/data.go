@@ -23,15 +23,20 @@ type DataSet struct {
 	names []string
 }
 
-// sources returns where the data of a split, "train" or "test", comes from.
+// sources returns where the data of a split comes from: "train", "validation" or "test".
 func (j *Job) sources(split string) map[string]data.Source {
 	files, arrays := j.Net.Train, j.Train
-	if split == "test" {
+	switch {
+	case split == "test":
 		files, arrays = j.Net.Test, j.Test
+	case split == "validation" && j.holdOut() != 0:
+		return nil
+	case split == "validation":
+		files, arrays = j.Net.Validation, j.Validation
 	}
 	sources := map[string]data.Source{}
 	for name, a := range arrays {
-		sources[name] = data.Source{Array: &a}
+		sources[name] = data.Source{Array: &a, Augmentation: files[name].Augmentation}
 	}
 	if arrays != nil || j.Net.Unreadable != "" {
 		return sources
@@ -45,9 +50,17 @@ func (j *Job) sources(split string) map[string]data.Source {
 	return sources
 }
 
-// IsData reports whether the training or test data is read from a file.
+// holdOut returns the fraction of the training data that is for validation.
+func (j *Job) holdOut() float64 {
+	if j.Validation != nil {
+		return 0
+	}
+	return cmp.Or(j.HoldOut, j.Net.HoldOut)
+}
+
+// IsData reports whether any split's data is read from a file.
 func (j *Job) IsData(file os.FileInfo) bool {
-	for _, split := range []string{"train", "test"} {
+	for _, split := range []string{"train", "validation", "test"} {
 		for _, source := range j.sources(split) {
 			if info, err := os.Stat(source.File); err == nil && os.SameFile(info, file) {
 				return true
@@ -84,7 +97,7 @@ func (n *Net) NoData(split string) error {
 	return n.Errorf("%s", cmp.Or(n.Unreadable, "has no data."+split+" section"))
 }
 
-// Has reports whether there is data for a split, "train" or "test".
+// Has reports whether there is data for a split, apart from any that is held out of another.
 func (j *Job) Has(split string) bool { return len(j.sources(split)) > 0 }
 
 // Settle takes the sizes that the net leaves open from the rows of a split, if it has data.
@@ -150,7 +163,12 @@ func (j *Job) OpenData(split string, g *frontend.Graph, learned data.Learned) (*
 		}
 	}
 	var err error
-	if d.Set, err = data.Open(inputs, forFiles(inputs, learned)); err != nil {
+	if split == "train" {
+		d.Set, err = data.OpenTraining(inputs, j.holdOut(), j.Augmentation)
+	} else {
+		d.Set, err = data.Open(inputs, forFiles(inputs, learned))
+	}
+	if err != nil {
 		return nil, err
 	}
 	dropIdleChecks(g.Program, needed)
@@ -193,6 +211,14 @@ func (d *DataSet) Arrays(batch *data.Batch, arrays map[string]array.Array) {
 		}
 		arrays[d.names[i]] = a
 	}
+}
+
+// HeldOut returns the rows of training data that are for validation, or nil. They are closed with d.
+func (d *DataSet) HeldOut() *DataSet {
+	if d == nil || d.Set.HeldOut() == nil {
+		return nil
+	}
+	return &DataSet{d.Set.HeldOut(), d.names}
 }
 
 // Rows returns how many there are, which for nil is 0.

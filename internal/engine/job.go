@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/data/storage"
 	"github.com/latte/latte/internal/frontend"
@@ -24,12 +25,15 @@ type Settings struct {
 	Batch  int
 	Shapes map[string][]int
 
-	DataDir     string
-	Train, Test map[string]array.Array // in place of the model's files
+	DataDir                 string
+	Train, Validation, Test map[string]array.Array // in place of the model's files
+	HoldOut                 float64                // the fraction of the training data to validate on
+	Augmentation            data.Augmentation      // for every input that is a picture
 
 	Solver        *solver.Config // in place of the model's
 	LR            *float64
 	Epochs, Steps int
+	Regimen       solver.Regimen
 
 	Warn func(message string)
 }
@@ -104,6 +108,7 @@ func (j *Job) Config() (*solver.Config, error) {
 		c = *j.Solver
 		c.Batch, c.Epochs, c.Steps = j.Net.Solver.Batch, j.Net.Solver.Epochs, j.Net.Solver.Steps
 	}
+	c.Regimen = j.Regimen.Or(j.Net.Solver.Regimen)
 	if j.Batch != 0 {
 		c.Batch = j.Batch
 	}

@@ -23,8 +23,10 @@ type Net struct {
 	Path   string
 	Source frontend.Source
 	Solver solver.Config
-	// Train and Test say where each input's data is. Relative paths are still as the file has them.
-	Train, Test map[string]data.Source
+	// Train, Validation and Test say where each input's data is. Relative paths are still as the file has them.
+	Train, Validation, Test map[string]data.Source
+	// HoldOut is the fraction of the training data that serves in place of Validation.
+	HoldOut float64
 	// Unreadable, if set, says why Train and Test serve only to prepare single inputs.
 	Unreadable string
 	// IfMissing, if set, is the advice for test data whose files do not exist.

@@ -58,6 +58,7 @@ func fromFile(file *netfile.File) (*Net, error) {
 		return nil, err
 	}
 	net.Name, net.Train, net.Test = file.Name, file.Train, file.Test
+	net.Validation, net.HoldOut = file.Validation, file.HoldOut
 	if file.Solver != nil {
 		net.Solver = *file.Solver
 	}

@@ -97,12 +97,12 @@ func (r *Runner) Feed(inputs map[string]array.Array) error {
 	return nil
 }
 
-// SetStep gives the scalars their values for one step of a run.
-func (r *Runner) SetStep(config *solver.Config, seed uint64, step, total int) {
+// SetStep gives the scalars their values after so many batches of a run of total steps.
+func (r *Runner) SetStep(config *solver.Config, seed uint64, batches, total int) {
 	for name, scalar := range r.scalars {
-		value, solvers := config.Scalar(name, step, total)
+		value, solvers := config.Scalar(name, batches, total)
 		if !solvers {
-			value = serve.StepSeed(seed, step)
+			value = serve.StepSeed(seed, batches)
 		}
 		scalar.Set(0, value)
 	}

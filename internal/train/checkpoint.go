@@ -7,21 +7,25 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/data/storage"
 )
 
 const (
 	checkpointKey     = "latte.checkpoint"
-	checkpointVersion = 1
+	checkpointVersion = 2
 )
 
-// Position is how far a training run has come. The order of the data and
-// every random number follow from it, so there is no other state to store.
+// Position is how far a training run has come. The order of the data and every random
+// number follow from it, so there is no other state to store. Version 2 added the fields that may be left out.
 type Position struct {
 	Step int     `json:"step"`
 	Seed uint64  `json:"seed"`
 	Loss float64 `json:"loss"`
+	// Pending counts the batches of the next step whose gradients have been added up.
+	Pending int    `json:"pending,omitzero"`
+	Best    Record `json:"best,omitzero"`
 	runState
 }
 
@@ -31,6 +35,26 @@ type runState struct {
 	Batch   int    `json:"batch"`
 	Rows    int    `json:"rows"` // of the training data; 0 if the caller feeds the batches
 	Shuffle bool   `json:"shuffle"`
+
+	Accumulate int  `json:"accumulate,omitzero"` // 0 in place of 1
+	Averages   bool `json:"ema,omitzero"`
+	KeepsBest  bool `json:"keep_best,omitzero"`
+}
+
+func newRunState(c *solver.Config, batch int) runState {
+	r := runState{Solver: c.Kind(), Batch: batch, Shuffle: c.Shuffled(), Averages: c.EMA > 0, KeepsBest: c.KeepBest}
+	if c.Accumulate > 1 {
+		r.Accumulate = c.Accumulate
+	}
+	return r
+}
+
+// version returns the first that can hold p, so that older releases read all that they can.
+func (p Position) version() int {
+	if p.Best == (Record{}) && p.Accumulate == 0 && !p.Averages && !p.KeepsBest {
+		return 1
+	}
+	return checkpointVersion
 }
 
 type checkpoint struct {
@@ -40,7 +64,7 @@ type checkpoint struct {
 
 // writeCheckpoint atomically stores weights and solver state as safetensors, with the position in the metadata.
 func writeCheckpoint(path string, arrays map[string]array.Array, at Position, metadata map[string]string) error {
-	encoded, err := json.Marshal(checkpoint{checkpointVersion, at})
+	encoded, err := json.Marshal(checkpoint{at.version(), at})
 	if err != nil {
 		return err
 	}
@@ -74,7 +98,7 @@ func position(metadata map[string]string, run runState) (Position, error) {
 		return c.Position, errors.New("holds weights, but is no checkpoint")
 	case c.Version > checkpointVersion:
 		return c.Position, fmt.Errorf("is a checkpoint of version %d, and this lattec reads up to %d", c.Version, checkpointVersion)
-	case err != nil || c.Version < 1 || c.Step < 0:
+	case err != nil || c.Version < 1 || c.Step < 0 || c.Pending < 0 || c.Pending >= max(c.Accumulate, 1) || c.Best.Step < 0:
 		return c.Position, errors.New("the checkpoint's position is damaged")
 	case c.runState != run:
 		return c.Position, fmt.Errorf("is from a run with %s, and this one has %s", c.describe(), run.describe())
@@ -83,7 +107,17 @@ func position(metadata map[string]string, run runState) (Position, error) {
 }
 
 func (r runState) describe() string {
-	return fmt.Sprintf("solver %s, batch %d, %d rows and shuffle %t", r.Solver, r.Batch, r.Rows, r.Shuffle)
+	var regimen string
+	if r.Accumulate > 0 {
+		regimen += fmt.Sprintf(", accumulate %d", r.Accumulate)
+	}
+	if r.Averages {
+		regimen += ", ema"
+	}
+	if r.KeepsBest {
+		regimen += ", keep_best"
+	}
+	return fmt.Sprintf("solver %s, batch %d%s, %d rows and shuffle %t", r.Solver, r.Batch, regimen, r.Rows, r.Shuffle)
 }
 
 func restore(file *storage.Safetensors, arrays map[string]array.Array) error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 
 	"github.com/latte/latte/internal/data/array"
@@ -29,6 +30,30 @@ func TestCheckpoints(t *testing.T) {
 		if err != nil || at != sampleAt || arrays["w"].At(0) != 1.5 || arrays["$momentum/w"].At(0) != -2 {
 			t.Errorf("%s: got %v, %v and %v", path, at, arrays, err)
 		}
+	}
+}
+
+func TestVersion2(t *testing.T) {
+	want, fresh := sampleAt, filepath.Join(t.TempDir(), "checkpoint")
+	want.Pending, want.Accumulate, want.Averages, want.KeepsBest, want.Best = 2, 3, true, true, Record{8, 0.1, Criterion{"hits", true}}
+	all := func(x float32) map[string]array.Array {
+		arrays := sampleArrays(x, x)
+		for _, name := range []string{"$best/w", "$ema/w", "$grad_sum/w"} {
+			arrays[name] = array.Of([]float32{2 * x}, 1)
+		}
+		return arrays
+	}
+	if err := writeCheckpoint(fresh, all(1), want, nil); err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range []string{"testdata/v2.checkpoint", fresh} {
+		arrays := all(0)
+		if at, err := readCheckpoint(path, arrays, want.runState); err != nil || at != want || !reflect.DeepEqual(arrays, all(1)) {
+			t.Errorf("%s: got %v, %v and %v", path, at, arrays, err)
+		}
+	}
+	if sampleAt.version() != 1 || want.version() != 2 {
+		t.Errorf("the versions are %d and %d", sampleAt.version(), want.version())
 	}
 }
 

@@ -27,27 +27,28 @@ type tick struct{ Value, At float64 }
 
 // panel is one chart, in the coordinates of its plotting area.
 type panel struct {
-	Title          string
-	Left           int
-	Train, Test    []point
-	XTicks, YTicks []tick
+	Title                   string
+	Left                    int
+	Train, Validation, Test []point
+	XTicks, YTicks          []tick
 }
 
-func plot(w io.Writer, records []record) error {
-	panels := []panel{newPanel("Loss", curve(records, lossColumn), curve(records, testLossColumn))}
-	if train := curve(records, accuracyColumn); len(train) > 0 {
-		panels = append(panels, newPanel("Accuracy", train, curve(records, testAccuracyColumn)))
-		panels[1].Left = panelPitch
+func plot(w io.Writer, t *table) error {
+	panels := []panel{newPanel("Loss", t, lossName)}
+	if accuracy := newPanel("Accuracy", t, "accuracy"); len(accuracy.Train) > 0 {
+		accuracy.Left = panelPitch
+		panels = append(panels, accuracy)
 	}
 	return plotTemplate.Execute(w, map[string]any{"Panels": panels, "Total": len(panels) * panelPitch, "Width": panelWidth, "Height": panelHeight})
 }
 
 // curve returns a column's finite values by step, averaged in runs if they are many.
-func curve(records []record, column int) (points []point) {
+func curve(t *table, name string) (points []point) {
 	var all []point
-	for _, r := range records {
-		if y := r[column]; !math.IsNaN(y - y) {
-			all = append(all, point{r[stepColumn], y})
+	column := slices.Index(t.columns, name)
+	for _, r := range t.records {
+		if y := r.at(column); !math.IsNaN(y - y) {
+			all = append(all, point{r.step(), y})
 		}
 	}
 	for run := range slices.Chunk(all, len(all)/maxPoints+1) {
@@ -60,19 +61,21 @@ func curve(records []record, column int) (points []point) {
 	return points
 }
 
-func newPanel(title string, train, test []point) panel {
+// newPanel draws one score on each kind of data.
+func newPanel(title string, t *table, score string) panel {
+	train, validation, test := curve(t, score), curve(t, validationPrefix+score), curve(t, testPrefix+score)
 	var low, high point
-	for _, p := range slices.Concat(train, test) {
+	for _, p := range slices.Concat(train, validation, test) {
 		low.Y, high = min(low.Y, p.Y), point{max(high.X, p.X), max(high.Y, p.Y)}
 	}
 	x, xTicks := axis(0, max(high.X, 5), 0, panelWidth)
 	y, yTicks := axis(low.Y, high.Y, panelHeight, 0)
-	for _, points := range [][]point{train, test} {
+	for _, points := range [][]point{train, validation, test} {
 		for i, p := range points {
 			points[i] = point{x(p.X), y(p.Y)}
 		}
 	}
-	return panel{Title: title, Train: train, Test: test, XTicks: xTicks, YTicks: yTicks}
+	return panel{Title: title, Train: train, Validation: validation, Test: test, XTicks: xTicks, YTicks: yTicks}
 }
 
 // axis widens a range to round numbers, and maps it to the positions from start to end.

@@ -69,13 +69,14 @@ func (t *Trainer) settled() (*distribute.Group, error) {
 	return ranks, errors.Join(err, t.fetch())
 }
 
-// Snapshot returns a job with a copy of the current parameters.
+// Snapshot returns a job with a copy of the weights that Save would write.
 func (t *Trainer) Snapshot() (*engine.Job, error) {
-	if _, err := t.settled(); err != nil {
+	weights, _, err := t.result()
+	if err != nil {
 		return nil, err
 	}
 	copies := map[string]array.Array{}
-	for name, a := range t.params.Arrays {
+	for name, a := range weights {
 		copies[name] = a.Clone()
 	}
 	snapshot := t.job.WithWeights(copies)

@@ -39,6 +39,9 @@ func (s *sharedFile) attach() (err error) {
 	if s.file, err = distribute.OpenHogwild(t.job.Params, describeParams(t.graph), t.params.Bytes, t.At.Step); err != nil {
 		return err
 	}
+	if t.At.Step == 0 {
+		defer t.startAverage()
+	}
 	if t.remote() {
 		copy(t.params.Bytes, s.file.Params)
 		s.replica, s.shared = distribute.NewReplica(t.changing(t.params.Bytes)), t.changing(s.file.Params)
@@ -58,7 +61,18 @@ func (s *sharedFile) order(o *data.Order) error {
 	if s.t.At.Step = min(file.Steps(), total); s.t.At.Step == total {
 		s.t.job.Warnf("all %d steps have been taken on %s: ask for more, or remove it to start again", total, s.t.job.Params)
 	}
-	o.Claim = func() (int, bool) { return file.Claim(total) }
+	next, batches := 0, s.t.Config.Batches()
+	o.Claim = func() (int, bool) {
+		if next%batches == 0 {
+			step, claimed := file.Claim(total)
+			if !claimed {
+				return 0, false
+			}
+			next = step * batches
+		}
+		next++
+		return next - 1, true
+	}
 	return nil
 }
 

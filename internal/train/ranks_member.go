@@ -50,8 +50,8 @@ func (m *member) open(ctx context.Context, finish func() error, o compiler.Optio
 	}
 	if err := m.ranks.Same(
 		fact("sync mode", cmp.Or(j.Sync, distribute.AllReduce)), fact("type of float", j.Target.Float()), fact("batch", t.At.Batch), net,
-		fact("rows of training data", t.At.Rows), fact("rows of test data", t.test.Rows()), fact("number of steps", t.Total),
-		textChecksum("solver", string(config)), fact("seed", j.Seed),
+		fact("rows of training data", t.At.Rows), fact("rows of validation data", t.validation.Rows()), fact("rows of test data", t.test.Rows()),
+		fact("number of steps", t.Total), textChecksum("solver", string(config)), fact("seed", j.Seed),
 	); err != nil {
 		return err
 	}
@@ -133,12 +133,12 @@ func (m *member) resume(path string) error {
 	return m.ranks.Broadcast(m.t.state.Bytes)
 }
 
-// followRoot gives every rank the position and the parameters of rank 0.
+// followRoot gives every rank the position, the parameters and the best weights of rank 0.
 func (m *member) followRoot() error {
 	positions, err := distribute.Gather(m.ranks, m.t.At)
 	if err != nil {
 		return err
 	}
-	m.t.At = positions[0]
-	return m.ranks.Broadcast(m.t.params.Bytes)
+	m.t.At, m.t.last, m.t.exhausted = positions[0], Record{}, false
+	return cmp.Or(m.ranks.Broadcast(m.t.params.Bytes), m.ranks.Broadcast(m.t.best.Bytes))
 }

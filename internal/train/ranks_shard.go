@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/data/array"
@@ -60,24 +61,49 @@ func (s *shard) attach(t *Trainer) {
 	}
 }
 
-// clip bounds the norm of the gradients, which no rank's solver can do from its slice.
-func (s *shard) clip(gradients array.Array) error {
-	own, limit := distribute.Shard(s.length, s.ranks.Rank, s.ranks.Size).Of(gradients), cmp.Or(s.config.ClipValue, math.Inf(1))
-	bounded := func(i int) float64 { return min(max(own.At(i), -limit), limit) }
-	squares, n := []float64{0}, own.Len()
-	for i := range n {
-		g := bounded(i)
-		squares[0] += g * g
+// clip bounds the norm of a step's gradients, which no rank's solver can do from its slice. It is given those of
+// the step's last batch, and changes them so that with what the solver has added up before they make the clipped sum.
+func (s *shard) clip(t *Trainer, gradients array.Array) error {
+	defer t.communicating(time.Now())
+	limit, batches := cmp.Or(s.config.ClipValue, math.Inf(1)), float64(s.config.Batches())
+	if batches > 1 {
+		if err := t.fetch(); err != nil {
+			return err
+		}
 	}
+	each := func(visit func(own array.Array, i int, earlier, bounded float64)) {
+		for _, p := range s.learning {
+			name := p.Tensor.Name()
+			own := s.piece(name, s.ranks.Rank).Of(s.places[name].Of(gradients))
+			sum, accumulates := t.state.Arrays[solver.SumName(piecePrefix+name)]
+			for i := range own.Len() {
+				earlier := 0.0
+				if accumulates {
+					earlier = sum.At(i)
+				}
+				visit(own, i, earlier, min(max((earlier+own.At(i))/batches, -limit), limit))
+			}
+		}
+	}
+	squares := []float64{0}
+	each(func(_ array.Array, _ int, _, g float64) { squares[0] += g * g })
 	if err := s.ranks.Sum(squares); err != nil {
 		return err
 	}
 	if factor := s.config.ClipNorm / math.Sqrt(squares[0]); factor < 1 {
-		for i := range n {
-			own.Set(i, bounded(i)*factor)
-		}
+		each(func(own array.Array, i int, earlier, g float64) { own.Set(i, g*factor*batches-earlier) })
 	}
 	return nil
+}
+
+// average puts a parameter's moving average together from the ranks' pieces.
+func (s *shard) average(t *Trainer, param string) (array.Array, error) {
+	whole, counts := t.params.Arrays[param].Clone(), make([]int, s.ranks.Size)
+	for rank := range counts {
+		counts[rank] = s.piece(param, rank).Len()
+	}
+	copy(s.piece(param, s.ranks.Rank).Of(whole).Data, t.state.Arrays[solver.AverageName(piecePrefix+param)].Data)
+	return whole, s.ranks.AllGather(whole, counts).Wait()
 }
 
 // withWholeState calls work with memory on rank 0 for the state of an unsharded solver, as a
@@ -85,6 +111,7 @@ func (s *shard) clip(gradients array.Array) error {
 func (s *shard) withWholeState(t *Trainer, work func(arrays map[string]array.Array, move func(toRoot bool) error) error) (err error) {
 	_, state := s.config.Program(s.learning, t.job.Target.Float())
 	arrays := maps.Clone(t.params.Arrays)
+	maps.Copy(arrays, t.best.Arrays)
 	var whole *engine.Flat
 	defer func() { err = errors.Join(err, whole.Free()) }()
 	if err = t.fetch(); err == nil && s.ranks.Root() {

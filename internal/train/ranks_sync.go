@@ -112,6 +112,11 @@ func (s *synchronous) conclude(scores engine.Scores, failure error) (engine.Scor
 	if err := t.advance(scores.Loss); err != nil {
 		return scores, err
 	}
+	if s.shard != nil && t.Config.ClipNorm > 0 && t.At.Pending == 0 {
+		if err := s.shard.clip(t, distribute.Span{Lo: s.common, Hi: s.slots.end}.Of(s.head)); err != nil {
+			return scores, err
+		}
+	}
 	return scores, s.apply()
 }
 
@@ -152,10 +157,7 @@ func (s *synchronous) fillHead(scores engine.Scores, failed bool) {
 func (s *synchronous) collect() error {
 	defer s.t.communicating(time.Now())
 	s.t.traffic.Bytes += int64(s.slots.end * s.head.DType.Size())
-	if err := s.sync.Collect(); err != nil || s.shard == nil || s.t.Config.ClipNorm == 0 {
-		return err
-	}
-	return s.shard.clip(distribute.Span{Lo: s.common, Hi: s.slots.end}.Of(s.head))
+	return s.sync.Collect()
 }
 
 // apply updates what is this rank's to update, and gets the rest from the others.
@@ -181,6 +183,13 @@ func (s *synchronous) decide(own Wishes) (now Wishes) {
 func (s *synchronous) finish(bool) error {
 	s.asked, s.agreed = Wishes{}, Wishes{}
 	return nil
+}
+
+func (s *synchronous) average(param string, ranks *distribute.Group) (array.Array, error) {
+	if s.shard == nil {
+		return s.alone.average(param, ranks)
+	}
+	return s.shard.average(s.t, param)
 }
 
 func (s *synchronous) checkpoint(path string) error {

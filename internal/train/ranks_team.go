@@ -28,6 +28,8 @@ type team interface {
 	settle() (*distribute.Group, error)
 	// replaced says that every rank's parameters have been written to since they settled.
 	replaced()
+	// average returns the moving average of a parameter, the same on all of ranks, which settle has returned.
+	average(param string, ranks *distribute.Group) (array.Array, error)
 	checkpoint(path string) error
 	resume(path string) error
 	close() error

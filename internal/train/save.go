@@ -48,19 +48,18 @@ func (t *Trainer) canSave(path string) error {
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
-// sound fetches the parameters, and refuses to let diverged ones replace a file.
-func (t *Trainer) sound(path string) (metadata map[string]string, err error) {
+// sound fetches the parameters, and refuses to let arrays that have diverged replace a file.
+func (t *Trainer) sound(path string, arrays map[string]array.Array) (metadata map[string]string, err error) {
 	storage.RemoveDrafts(path) // They may hold the room that is needed.
 	if err := errors.Join(t.canSave(path), t.fetch()); err != nil {
 		return nil, err
 	}
-	arrays := t.arrays()
 	changed := t.graph.Trained()
 	for _, update := range t.graph.Program.Updates {
 		changed = append(changed, update.Target)
 	}
 	for _, tensor := range changed {
-		if !isFinite(arrays[tensor.Name()]) {
+		if a, stored := arrays[tensor.Name()]; stored && !isFinite(a) {
 			return nil, fmt.Errorf("%w: %q is not finite, so %s was not written", ErrDiverged, tensor.Name(), path)
 		}
 	}
@@ -75,18 +74,22 @@ func (t *Trainer) sound(path string) (metadata map[string]string, err error) {
 	return map[string]string{data.MetadataKey: encoded}, err
 }
 
-// Save atomically writes the parameters as safetensors, or into a copy of the imported model if path ends in .onnx.
+// Save atomically writes the run's weights as safetensors, or into a copy of the imported model if path ends in .onnx.
 func (t *Trainer) Save(path string) error {
-	return t.onRoot(func() error { return t.save(path) })
+	weights, _, err := t.result()
+	if err != nil {
+		return err
+	}
+	return t.onRoot(func() error { return t.save(path, weights) })
 }
 
-func (t *Trainer) save(path string) error {
-	metadata, err := t.sound(path)
+func (t *Trainer) save(path string, weights map[string]array.Array) error {
+	metadata, err := t.sound(path, weights)
 	if err != nil {
 		return err
 	}
 	if !isONNX(path) {
-		return storage.WriteSafetensorsFile(path, t.params.Arrays, metadata)
+		return storage.WriteSafetensorsFile(path, weights, metadata)
 	}
 	var others []string
 	for _, p := range t.graph.Params {
@@ -100,7 +103,7 @@ func (t *Trainer) save(path string) error {
 	if learned, _ := t.learned(); len(learned) > 0 {
 		t.job.Warnf("%s has no place for the label names, columns and scaling of the training data", path)
 	}
-	return t.job.Net.ONNXModels()[0].WriteWeights(path, t.params.Arrays)
+	return t.job.Net.ONNXModels()[0].WriteWeights(path, weights)
 }
 
 // Checkpoint atomically writes all that Resume needs.
@@ -109,7 +112,7 @@ func (t *Trainer) Checkpoint(path string) error {
 }
 
 func (t *Trainer) writeCheckpoint(path string, arrays map[string]array.Array) error {
-	metadata, err := t.sound(path)
+	metadata, err := t.sound(path, t.arrays())
 	if err == nil {
 		err = writeCheckpoint(path, arrays, t.At, metadata)
 	}
@@ -127,7 +130,7 @@ func (t *Trainer) Resume(path string) error {
 func (t *Trainer) readCheckpoint(path string, arrays map[string]array.Array) error {
 	at, err := readCheckpoint(path, arrays, t.At.runState)
 	if err == nil {
-		t.At = at
+		t.At, t.last, t.exhausted = at, Record{}, false
 		t.manual.end()
 	}
 	return err

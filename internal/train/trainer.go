@@ -35,11 +35,15 @@ type Trainer struct {
 	At    Position
 	Total int
 
-	job           job
-	graph         *frontend.Graph
-	accuracy      string
-	params, state *engine.Flat
-	train, test   *engine.DataSet
+	job                     job
+	graph                   *frontend.Graph
+	accuracy                string
+	params, state, best     *engine.Flat
+	train, validation, test *engine.DataSet
+
+	criterion Criterion
+	last      Record // the validation of a run's last step, if that is the best but was not due
+	exhausted bool
 
 	whole  *engine.Runner // forward, backward and update in one plan; nil without a loss
 	active *engine.Runner // the one whose device holds the parameters' latest values
@@ -70,7 +74,7 @@ func (t *Trainer) open(ctx context.Context) (err error) {
 	if t.graph, err = t.job.Lower(true, t.Config.BatchSize()); err != nil {
 		return err
 	}
-	t.At = Position{Seed: j.Seed, runState: runState{Solver: t.Config.Kind(), Batch: t.graph.Items(), Shuffle: t.Config.Shuffled()}}
+	t.At = Position{Seed: j.Seed, runState: newRunState(t.Config, t.graph.Items())}
 	t.Total, t.accuracy = t.Config.Steps, t.graph.Accuracy()
 	switch {
 	case j.Ranks != nil || j.Params != "":
@@ -103,14 +107,17 @@ func (t *Trainer) allocate() (err error) {
 		solved = t.solved
 	}
 	_, state := t.Config.Program(solved, t.job.Target.Float())
-	t.params, t.state, err = t.job.Allocate(t.graph, slices.Concat(layout(t.graph)), state)
-	return err
+	if t.params, t.state, err = t.job.Allocate(t.graph, slices.Concat(layout(t.graph)), state); err != nil {
+		return err
+	}
+	return t.allocateBest()
 }
 
-// arrays returns the parameters and the solver's state.
+// arrays returns all that a checkpoint holds.
 func (t *Trainer) arrays() map[string]array.Array {
 	all := maps.Clone(t.params.Arrays)
 	maps.Copy(all, t.state.Arrays)
+	maps.Copy(all, t.best.Arrays)
 	return all
 }
 
@@ -125,9 +132,12 @@ func (t *Trainer) activate(u *engine.Runner) error {
 		}
 		t.active = u
 	}
-	u.SetStep(t.Config, t.At.Seed, t.At.Step, t.Total)
+	u.SetStep(t.Config, t.At.Seed, t.batches(), t.Total)
 	return nil
 }
+
+// batches counts those that have been trained on.
+func (t *Trainer) batches() int { return t.At.Step*t.Config.Batches() + t.At.Pending }
 
 // fetch brings the host's copy of the parameters up to date, for reading.
 func (t *Trainer) fetch() error {
@@ -172,12 +182,17 @@ func (t *Trainer) stepWhole(batch map[string]array.Array, next func() [][]byte) 
 	return scores, t.advance(scores.Loss)
 }
 
-// advance counts a step, unless its loss shows that it went wrong.
+// advance counts a batch, unless its loss shows that it went wrong.
 func (t *Trainer) advance(loss float64) error {
 	if math.IsNaN(loss) || math.IsInf(loss, 0) {
 		return fmt.Errorf("%w: the loss is %v at step %d; try a lower lr or clip_norm, and look for NaN in the data", ErrDiverged, loss, t.At.Step+1)
 	}
-	t.At.Step, t.At.Loss = t.At.Step+1, loss
+	// The step's loss is the running mean of its batches'.
+	t.At.Pending++
+	t.At.Loss = (t.At.Loss*float64(t.At.Pending-1) + loss) / float64(t.At.Pending)
+	if t.At.Pending == t.Config.Batches() {
+		t.At.Step, t.At.Pending = t.At.Step+1, 0
+	}
 	return nil
 }
 
@@ -187,5 +202,6 @@ func (t *Trainer) noLoss() error {
 
 // Close frees the trainer and its job.
 func (t *Trainer) Close() error {
-	return errors.Join(t.whole.Close(), t.manual.close(), t.team().close(), t.train.Close(), t.test.Close(), t.params.Free(), t.state.Free(), t.job.Close())
+	return errors.Join(t.whole.Close(), t.manual.close(), t.team().close(), t.train.Close(), t.validation.Close(), t.test.Close(),
+		t.params.Free(), t.state.Free(), t.best.Free(), t.job.Close())
 }

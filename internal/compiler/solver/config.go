@@ -22,6 +22,7 @@ type Config struct {
 	Policy  Policy   `yaml:"policy,omitempty"`
 	// Schedule, which only Go can set, multiplies the policy's rate.
 	Schedule func(step, total int) float64 `yaml:"-"`
+	Regimen  `yaml:",inline"`
 
 	WeightDecay *float64 `yaml:"weight_decay,omitempty"`
 	// Regularization is "l2", which decays by w, or "l1", which decays by sign(w).
@@ -55,7 +56,7 @@ func (e *KeyError) Error() string { return "solver: " + e.Key + " " + e.Problem 
 // Kind returns the solver's type in lower case.
 func (c *Config) Kind() string { return strings.ToLower(cmp.Or(c.Type, "sgd")) }
 
-// BatchSize returns the number of items in a step.
+// BatchSize returns the number of items in a batch.
 func (c *Config) BatchSize() int { return cmp.Or(c.Batch, DefaultBatch) }
 
 // Shuffled reports whether each epoch takes the items in a new order.
@@ -116,7 +117,7 @@ func (c *Config) Validate() error {
 		{key: "initial_accumulator_value", given: c.InitialAccumulator != 0, value: c.InitialAccumulator},
 		{key: "amsgrad", given: c.AMSGrad}, {key: "centered", given: c.Centered},
 	}
-	return cmp.Or(checkOptions("", c.Kind(), m.options, append(common, own...)), c.Policy.validate())
+	return cmp.Or(checkOptions("", c.Kind(), m.options, slices.Concat(common, c.options(), own)), c.Policy.validate())
 }
 
 const maxCount = 1 << 31

@@ -13,13 +13,21 @@ const (
 	rateInput     = "$lr"
 	meanBiasInput = "$adam_mean_scale"
 	rootBiasInput = "$adam_root_scale"
+	averageInput  = "$ema_rate"
+	endsStepInput = "$ends_step"
 )
 
-// Scalar returns the value of one of the update's scalar inputs at a step of a run that has
-// total steps. It reports false for any other name.
-func (c *Config) Scalar(name string, step, total int) (float64, bool) {
+// Scalar returns the value of one of the update's scalar inputs after so many batches of a run
+// that has total steps. It reports false for any other name.
+func (c *Config) Scalar(name string, batches, total int) (float64, bool) {
+	step := batches / c.Batches()
 	beta1, beta2 := c.betas()
 	switch name {
+	case endsStepInput:
+		return float64((batches+1)/c.Batches() - step), true
+	case averageInput:
+		// This frees the average of its start, as Adam does: after the first step it is that step's weights.
+		return (1 - c.EMA) / (1 - math.Pow(c.EMA, float64(step+1))), true
 	case rateInput:
 		return c.Rate(step, total) / (1 + float64(step)*c.LRDecay), true
 	case meanBiasInput:
@@ -33,6 +41,16 @@ func (c *Config) Scalar(name string, step, total int) (float64, bool) {
 // GradientName names the gradient of a parameter, as an input of Program.
 func GradientName(param string) string { return "$grad/" + param }
 
+// AverageName names the moving average of a parameter in the solver's state.
+func AverageName(param string) string { return stateName(averageKind, param) }
+
+// SumName names the sum of a parameter's gradients over the batches so far of a step that has several.
+func SumName(param string) string { return stateName(sumKind, param) }
+
+const averageKind, sumKind = "ema", "grad_sum"
+
+func stateName(kind, param string) string { return "$" + kind + "/" + param }
+
 // Append adds the stages and Updates that move each trained parameter one step. A
 // parameter that gradients lacks has a gradient of zero. It returns the solver's state:
 // new parameters that start at zero, in an order that follows params. c must be valid.
@@ -43,7 +61,9 @@ func (c *Config) Append(b *ir.Builder, params []*frontend.Param, gradients map[*
 	var updates []*update
 	for _, p := range params {
 		if p.Trained {
-			updates = append(updates, &update{step: s, param: p, grad: s.clipValue(p.Tensor, gradients[p.Tensor])})
+			u := &update{step: s, param: p}
+			u.grad = s.clipValue(u.gradient(gradients[p.Tensor]))
+			updates = append(updates, u)
 		}
 	}
 	if c.ClipNorm > 0 {
@@ -85,15 +105,12 @@ type step struct {
 	states  []*ir.Tensor
 }
 
-func (s *step) clipValue(weight, grad *ir.Tensor) field {
+func (s *step) clipValue(grad field) field {
 	limit := s.config.ClipValue
-	switch {
-	case grad == nil:
-		return func([]ir.Index) *ir.Expr { return ir.Const(weight.DType(), 0) }
-	case limit > 0:
-		return func(i []ir.Index) *ir.Expr { return grad.At(i...).Max(ir.Num(-limit)).Min(ir.Num(limit)) }
+	if limit == 0 {
+		return grad
 	}
-	return elements(grad)
+	return func(i []ir.Index) *ir.Expr { return grad(i).Max(ir.Num(-limit)).Min(ir.Num(limit)) }
 }
 
 // clipNorm scales all gradients by one factor, so that their joint L2 norm is at most ClipNorm.
@@ -119,6 +136,30 @@ type update struct {
 	rate  *ir.Expr
 }
 
+// gradient returns the step's, given the batch's, which is nil for zero.
+//
+// A step of several batches runs the same program for each, so that it needs nothing new of any device or any way of
+// sharing the work. The last batch uses the sum, and the others keep all the rest as it is:
+//
+//	sum      = grad_sum + g
+//	grad_sum = 0 if ends_step else sum
+//	w        = w - lr*sum/batches if ends_step else w
+func (u *update) gradient(batch *ir.Tensor) field {
+	grad, batches := elements(batch), u.config.Batches()
+	if batch == nil {
+		grad = func([]ir.Index) *ir.Expr { return ir.Const(u.param.Tensor.DType(), 0) }
+	}
+	if batches == 1 {
+		return grad
+	}
+	earlier := u.state(sumKind)
+	sum := u.b.Map(earlier.Name()+".all", earlier.Shape(), func(i []ir.Index) *ir.Expr { return earlier.At(i...).Add(grad(i)) })
+	u.replace(earlier, func(i []ir.Index) *ir.Expr { return ir.Select(u.endsStep(), ir.Const(sum.DType(), 0), sum.At(i...)) })
+	return elements(sum).times(ir.Num(1 / float64(batches)))
+}
+
+func (u *update) endsStep() *ir.Expr { return ir.Num(0).Less(u.scalar(endsStepInput)) }
+
 func (u *update) add() {
 	w, m := u.param.Tensor, u.config.method()
 	u.rate = u.scalar(rateInput).Mul(ir.Num(u.param.Rate))
@@ -127,12 +168,17 @@ func (u *update) add() {
 		u.grad = func(i []ir.Index) *ir.Expr { return grad(i).Add(u.penalty(i)) }
 	}
 	change := m.change(u)
-	u.advance(w, func(old *ir.Expr, i []ir.Index) *ir.Expr {
+	moved := u.advance(w, func(old *ir.Expr, i []ir.Index) *ir.Expr {
 		if decays && m.decoupled {
 			old = old.Sub(u.rate.Mul(u.penalty(i)))
 		}
 		return old.Sub(change(i))
 	})
+	if u.config.EMA > 0 {
+		u.advance(u.state(averageKind), func(old *ir.Expr, i []ir.Index) *ir.Expr {
+			return old.Add(u.scalar(averageInput).Mul(moved(i).Sub(old)))
+		})
+	}
 }
 
 // penalty is the gradient of the weight decay.
@@ -154,14 +200,25 @@ func (u *update) scalar(name string) *ir.Expr {
 // state makes a parameter of the solver's own, shaped like the weight.
 func (u *update) state(kind string) *ir.Tensor {
 	w := u.param.Tensor
-	t := ir.NewTensor(ir.Param, "$"+kind+"/"+w.Name(), w.DType(), w.Shape()...)
+	t := ir.NewTensor(ir.Param, stateName(kind, w.Name()), w.DType(), w.Shape()...)
 	u.states = append(u.states, t)
 	return t
 }
 
-// advance adds the stage and the Update that replace t, and returns its new value.
+// advance replaces t once in each step, and returns its new value.
 func (u *update) advance(t *ir.Tensor, next func(old *ir.Expr, i []ir.Index) *ir.Expr) field {
-	value := u.b.Map(t.Name()+".next", t.Shape(), func(i []ir.Index) *ir.Expr { return next(t.At(i...), i) })
+	return u.replace(t, func(i []ir.Index) *ir.Expr {
+		old := t.At(i...)
+		if u.config.Batches() == 1 {
+			return next(old, i)
+		}
+		return ir.Select(u.endsStep(), next(old, i), old)
+	})
+}
+
+// replace adds the stage and the Update that replace t for each batch, and returns its new value.
+func (u *update) replace(t *ir.Tensor, next field) field {
+	value := u.b.Map(t.Name()+".next", t.Shape(), next)
 	program := u.b.Program()
 	program.Updates = append(program.Updates, ir.Update{Target: t, Value: value})
 	return elements(value)

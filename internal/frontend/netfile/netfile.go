@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -15,7 +14,6 @@ import (
 	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/data/format"
-	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/ir"
 )
 
@@ -37,8 +35,10 @@ type File struct {
 	Net  *ensemble.Net
 	// Solver has been validated. It is nil if the file has none.
 	Solver *solver.Config
-	// Train and Test map inputs to their data, with paths as they were written.
-	Train, Test map[string]data.Source
+	// Train, Validation and Test map inputs to their data, with paths as they were written.
+	Train, Validation, Test map[string]data.Source
+	// HoldOut is the fraction of the training data that serves in place of Validation.
+	HoldOut float64
 }
 
 // document is the top level of a file.
@@ -52,10 +52,7 @@ type document struct {
 	Outputs []output  `yaml:"outputs"`
 
 	Solver *solver.Config `yaml:"solver"`
-	Data   struct {
-		Train map[string]data.Source `yaml:"train"`
-		Test  map[string]data.Source `yaml:"test"`
-	} `yaml:"data"`
+	Data   dataSection    `yaml:"data"`
 }
 
 // input is the long form of an entry of inputs.
@@ -138,6 +135,9 @@ func (r *reader) file(root *yaml.Node) (*File, error) {
 		}
 	}
 	file := &File{Name: doc.Name, Net: r.net, Solver: doc.Solver, Train: doc.Data.Train, Test: doc.Data.Test}
+	if err := doc.Data.readValidation(file); err != nil {
+		return nil, err
+	}
 	for _, o := range doc.Outputs {
 		r.net.At(r.position(child(root, "outputs"))).OutputAs(o.Name, cmp.Or(o.From, o.Name))
 	}
@@ -178,26 +178,15 @@ func (r *reader) readInputs(_ *yaml.Node, doc *document) error {
 	return nil
 }
 
-func (r *reader) checkData(root *yaml.Node, _ *document) error {
-	for _, sources := range pairs(child(root, "data")) {
-		for input, source := range pairs(sources) {
-			switch {
-			case !slices.Contains(r.inputs, input.Value):
-				return errorAt(input, "data: %q is no input%s", input.Value, message.DidYouMean(input.Value, r.inputs))
-			case descend(source, "file").Value == "":
-				return errorAt(input, "data: input %q needs a file", input.Value)
-			}
-		}
-	}
-	return nil
-}
-
 func checkSolver(root *yaml.Node, doc *document) error {
 	if doc.Solver == nil {
 		return nil
 	}
 	// To the solver a 0 means that the key was left out, which is not what its author meant.
-	counts := map[string]int{"batch": doc.Solver.Batch, "epochs": doc.Solver.Epochs, "steps": doc.Solver.Steps}
+	counts := map[string]int{
+		"batch": doc.Solver.Batch, "epochs": doc.Solver.Epochs, "steps": doc.Solver.Steps, "accumulate": doc.Solver.Accumulate,
+		"validate_every": doc.Solver.ValidateEvery, "patience": doc.Solver.Patience,
+	}
 	for key := range pairs(child(root, "solver")) {
 		if count, ok := counts[key.Value]; ok && count == 0 {
 			return errorAt(key, "solver: %s is 0, but must be at least 1", key.Value)

@@ -20,6 +20,7 @@ func Schema() []byte {
 	sizes := schemaOf(reflect.TypeFor[[]int](), frontend.FreeOption(""))
 	root := structSchema(reflect.TypeFor[document](), object{
 		"inputs": mapOf(anyOf(sizes, structSchema(reflect.TypeFor[input](), nil))),
+		"data":   dataSchema(),
 		// Any value in a block may be an argument, so only the form of its layers is checked.
 		"blocks": mapOf(anyOf(typed("array"), structSchema(reflect.TypeFor[block](), object{"layers": typed("array")}))),
 		"layers": object{"type": "array", "minItems": 1, "items": anyOf(object{"type": "string", "examples": frontend.LayerTypes.Names()}, ref("layer"))},
