@@ -51,6 +51,7 @@ type Remote interface {
 	// RunAhead is Run, and calls next while the device works and the bound inputs are
 	// no longer needed. next returns the following run's inputs, by buffer, with nil for
 	// any that it does not know. They are copied meanwhile, and must not change until
-	// that run, which uses the copy of each one that is then bound.
+	// that run, which uses the copy of each one that is then bound. The bound memory
+	// cut to no length stands for an input that stays as it is, and needs no copy.
 	RunAhead(launches Range, next func() [][]byte) error
 }

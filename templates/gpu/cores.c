@@ -13,11 +13,14 @@ static inline float to_tf32(float x) {
     return x == x ? __uint_as_float(bits) : x;
 }
 
+// The largest floats, which masks are made of, stay finite.
 static inline uint16_t to_bf16(float x) {
     uint16_t bits;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(fabsf(x) > 0x1.fep127f ? x * 0x1.fep-1f : x));
     return bits;
 }
+
+static inline float from_bf16(uint16_t bits) { return __uint_as_float((uint32_t)bits << 16); }
 
 // These start a copy into shared memory, of zeros if it is not inside.
 static inline void copy_quad(uint32_t to, const void *from, int inside) {

@@ -16,10 +16,18 @@ var (
 	quadMembers = [Quad]string{"x", "y", "z", "w"}
 )
 
-// Format is a way to keep float32 values with less precision. The emitter can store in it, but not load.
+// Format is a way to keep float32 values with less precision.
 type Format struct {
-	Element, Quad cast.Type
-	Encode        string // the C function from a float to an Element
+	Element, Quad  cast.Type
+	Encode, Decode string // the C functions from a float to an Element, and back unless that is a float
+}
+
+// decode returns the value of an element.
+func (f Format) decode(element cast.Expr) cast.Expr {
+	if f.Decode == "" {
+		return element
+	}
+	return cast.Call(f.Decode, element)
 }
 
 // SetFormat says that t, which is attached, is kept in a format.
@@ -124,10 +132,13 @@ func (e *Emitter) LoadQuads(expressions ...*ir.Expr) {
 		e.once(reads[n].Key(), func() Value {
 			memory, pointer := e.whole(q)
 			guard, fill := e.Value(q.guard), literal(q.dtype, reads[n].Number())
+			if q.format.Decode != "" {
+				fill = cast.Call(q.format.Encode, fill)
+			}
 			loaded := cast.Cond(guard.Expr, memory, cast.Literal(q.valueType(), fill, fill, fill, fill))
 			v := e.define("q", constant(q.valueType()), loaded, guard, pointer)
 			for position, item := range q.items {
-				e.scopes[v.depth].values[reads[item-1].Key()] = Value{cast.Member(v.Expr, quadMembers[position]), v.depth}
+				e.scopes[v.depth].values[reads[item-1].Key()] = Value{q.format.decode(cast.Member(v.Expr, quadMembers[position])), v.depth}
 			}
 			return e.Value(reads[n])
 		})

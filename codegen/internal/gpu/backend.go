@@ -58,8 +58,7 @@ type generation struct {
 	*backend
 	unit    *kernel.Unit
 	decider kernel.Decider
-	writers map[*ir.Tensor]*kernel.Kernel // that can store a twin
-	twins   map[*ir.Tensor]*ir.Tensor     // in bf16
+	copies  map[*ir.Tensor]*ir.Tensor // in bf16
 }
 
 // Streams reports whether the scores of an attention should be computed in blocks.
@@ -68,16 +67,16 @@ func (b *backend) Streams(passes.Attention, kernel.Chooser) bool { return false 
 // Lower returns the GPUs' half of the table of passes.
 func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass, compiler.Emitter) {
 	g := &generation{
-		backend: b, unit: u, writers: map[*ir.Tensor]*kernel.Kernel{}, twins: map[*ir.Tensor]*ir.Tensor{},
+		backend: b, unit: u, copies: map[*ir.Tensor]*ir.Tensor{},
 		decider: kernel.Decider{Unit: u, Choose: choose, Device: fmt.Sprint(b.device.Name, b.dialect.Template, b.precision)},
 	}
 	return []compiler.Pass{
 		{Name: "pair loops", Run: g.pairLoops},
 		{Name: "persist", Run: g.persist},
 		{Name: "tile and lay out", Run: u.EachUnscheduled(g.tileAndLayOut)},
+		{Name: "narrow", Run: g.narrow},
 		{Name: "copy strided", Run: u.EachUnscheduled(g.copyStrided)},
 		{Name: "pack", Run: kernel.Each(u, g.pack)},
-		{Name: "drop twinned", Run: g.dropTwinned},
 		{Name: "split depth", Run: kernel.Each(u, g.splitDepth)},
 		{Name: "chain", Run: g.formChains},
 		{Name: "schedule nests", Run: u.EachUnscheduled(func(k *kernel.Kernel) []*kernel.Kernel {

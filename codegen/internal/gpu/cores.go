@@ -85,10 +85,12 @@ func (c *coreTiles) geometry() Geometry {
 
 func (c *coreTiles) prepare(g *generation) (copies []*kernel.Kernel) {
 	for side, f := range c.feeds {
-		switch f.copy {
-		case ofTensor:
-			copies = append(copies, g.narrowTwin(c.matrix, side)...)
-		case ofOperand:
+		switch {
+		case f.copy == inPlace, f.copy == ofTensor && g.unit.Encoding(c.sides[side].operands[0].Tensor()) == kernel.BF16:
+		case f.copy == ofTensor && c.kernel.Loop == nil:
+			copies = append(copies, g.copyTensor(c.matrix, side)...)
+		default: // in a loop, each step copies only its own part
+			c.feeds[side] = denseCopy
 			copies = append(copies, g.copyOperand(c.matrix, side, 0))
 			copied := c.sides[side].operands[0].Tensor()
 			if g.unit.Encode(copied, copied, kernel.TF32); c.narrow {

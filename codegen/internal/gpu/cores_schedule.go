@@ -194,7 +194,7 @@ func (g *generation) copyCycles(c *coreTiles) (cycles float64) {
 		case c.feeds[n].copy == inPlace || g.unit.IsConstantRead(c.kernel, s.operands[0]):
 		case c.feeds[n].copy == ofOperand:
 			cycles += passCycles(float64(2*wordBytes*elements), g.device.Multiprocessors)
-		case g.writers[t] == nil && g.twins[t] == nil:
+		case !g.unit.IsFree(t):
 			cycles += passCycles(float64(2*wordBytes*t.Len()), g.device.Multiprocessors)
 		}
 	}

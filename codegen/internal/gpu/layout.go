@@ -20,7 +20,6 @@ func (g *generation) tileAndLayOut(k *kernel.Kernel) []*kernel.Kernel {
 	} else if k.Kind != ir.Scatter { // the kernel that filled its tensor has settled the layout
 		g.layOut(k, g.orderOfReads(k))
 	}
-	g.noteWriter(k)
 	return append(copies, k)
 }
 

@@ -8,10 +8,10 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// formats says how the copies that tensor cores read are stored.
+// formats says how the emitter stores and loads each encoding.
 var formats = map[kernel.Encoding]emit.Format{
 	kernel.TF32: {Encode: "to_tf32"},
-	kernel.BF16: {Element: "uint16_t", Quad: "ushort4", Encode: "to_bf16"},
+	kernel.BF16: {Element: "uint16_t", Quad: "ushort4", Encode: "to_bf16", Decode: "from_bf16"},
 }
 
 const (
@@ -23,9 +23,9 @@ const (
 
 // pack puts in front of a tiled kernel those that copy its operands into the form that it reads. In bf16:
 //
-//	x[i, k] = relu(...)                         x[i, k] = relu(...); twin[i, k] = the same, in bf16
-//	y[i, j] = sum(k) x[i, k] * w[k, j]    =>    copy[j, k] = w[k, j], in bf16, once if w is constant
-//	                                            y[i, j] = sum(k) twin[i, k] * copy[j, k]
+//	y[i, j] = sum(k) x[i, k] * w[k, j]    =>    copy[i, k] = x[i, k], in bf16, unless x is stored so
+//	                                            copy#2[j, k] = w[k, j], in bf16, once if w is constant
+//	                                            y[i, j] = sum(k) copy[i, k] * copy#2[j, k]
 func (g *generation) pack(s tiledSchedule) []*kernel.Kernel {
 	return append(s.prepare(g), s.tiled().kernel)
 }
@@ -49,47 +49,18 @@ func (g *generation) copyOperand(m *matrix, side, n int) *kernel.Kernel {
 	return copier
 }
 
-// narrowTwin makes a read use a bf16 twin of its whole tensor, in the same layout. The kernel
-// that computes the tensor stores the twin too. If there is none, narrowTwin returns one that does.
-func (g *generation) narrowTwin(m *matrix, side int) (copies []*kernel.Kernel) {
+// copyTensor makes a factor read a bf16 copy of its whole tensor, in the same layout, and returns the kernel that makes it unless there is one already.
+func (g *generation) copyTensor(m *matrix, side int) (copies []*kernel.Kernel) {
 	read := m.sides[side].operands[0]
 	t := read.Tensor()
-	if writer := g.writers[t]; g.twins[t] == nil && writer != nil && !g.unit.IsConstant(t) {
-		s := writer.Stores[slices.IndexFunc(writer.Stores, func(s kernel.Store) bool { return s.Tensor == t })]
-		s.Tensor = ir.NewTensor(ir.Computed, t.Name(), t.DType(), t.Shape()...)
-		writer.Stores, g.twins[t] = append(writer.Stores, s), s.Tensor
-	} else if g.twins[t] == nil {
-		var vars []*ir.Var
-		for _, size := range t.Shape() {
-			vars = append(vars, ir.NewVar("i", size))
-		}
+	if g.copies[t] == nil {
+		vars := ir.NewVars("i", t.Shape())
 		copier, copied := g.unit.Copy(m.kernel, t.At(ir.Indices(vars)...), vars)
-		copies, g.twins[t] = []*kernel.Kernel{copier}, copied.Tensor()
+		copies, g.copies[t] = []*kernel.Kernel{copier}, copied.Tensor()
+		g.unit.Encode(g.copies[t], t, kernel.BF16)
 	}
-	g.unit.Encode(g.twins[t], t, kernel.BF16)
-	m.replace(side, 0, g.twins[t].At(read.Indices()...))
+	m.replace(side, 0, g.copies[t].At(read.Indices()...))
 	return copies
-}
-
-// noteWriter records whether k can store twins of what it computes.
-func (g *generation) noteWriter(k *kernel.Kernel) {
-	for _, s := range k.Stores {
-		if g.writers[s.Tensor] = nil; k.Kind <= ir.Reduce && g.unit.IsFree(s.Tensor) {
-			g.writers[s.Tensor] = k
-		}
-	}
-}
-
-// dropTwinned removes the stores of tensors of which only the twins are read.
-//
-//	x[i, k] = relu(...); twin[i, k] = the same    =>    twin[i, k] = relu(...)
-func (g *generation) dropTwinned() {
-	readers := g.unit.Readers()
-	for t := range g.twins {
-		if k := g.writers[t]; k != nil && readers[t] == 0 {
-			k.Stores = slices.DeleteFunc(k.Stores, func(s kernel.Store) bool { return s.Tensor == t })
-		}
-	}
 }
 
 func (m *matrix) replace(side, n int, by *ir.Expr) {
@@ -136,11 +107,10 @@ func (g *generation) feedOf(m *matrix, s side, alongDepth bool) (f feed, ok bool
 	}
 }
 
-// narrowFeedOf is feedOf for bf16, which always needs a twin or a copy, and may lie either way.
+// narrowFeedOf is feedOf for bf16, which needs a tensor in that encoding, and may lie either way.
 func (g *generation) narrowFeedOf(m *matrix, s side) (f feed, ok bool) {
 	operand, copyable := s.operands[0], m.isCopyable(s, s.operands[0])
-	// In a loop, only the kernel that computes a tensor can keep its twin up to date.
-	if operand.Op() != ir.OpRead || operand.Number() != 0 || m.kernel.Loop != nil && g.writers[operand.Tensor()] == nil || copyable && g.unit.IsConstantRead(m.kernel, operand) {
+	if operand.Op() != ir.OpRead || operand.Number() != 0 || m.kernel.Loop != nil && (!copyable || !g.unit.IsFree(operand.Tensor())) || copyable && g.unit.IsConstantRead(m.kernel, operand) {
 		return denseCopy, copyable
 	}
 	switch access := kernel.AccessOf(operand); {

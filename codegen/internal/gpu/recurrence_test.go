@@ -56,10 +56,12 @@ var recurrences = map[string]func(p *program){
 	"gru":  func(p *program) { p.recurrent(ops.GRU, 6, 20, false) },
 	"lstm": func(p *program) { p.recurrent(ops.LSTM, 8, 48, false, true) },
 	"wide": func(p *program) { p.recurrent(ops.RNN, 36, 203, false) },
+	"shifted state": func(p *program) {
+		p.stepwise(func(h *ir.Tensor, i []ir.Index) *ir.Expr { return h.AtOr(1, i[0].Plus(-1), i[1], i[2].Plus(1)) })
+	},
 	"steps of one map": func(p *program) {
 		p.stepwise(func(h *ir.Tensor, i []ir.Index) *ir.Expr { return h.At(i[0].Plus(-1), i[1], i[2]) })
 		p.stepwise(func(h *ir.Tensor, i []ir.Index) *ir.Expr { return h.At(i[0].Plus(-2), i[1], i[2]) })
-		p.stepwise(func(h *ir.Tensor, i []ir.Index) *ir.Expr { return h.AtOr(1, i[0].Plus(-1), i[1], i[2].Plus(1)) })
 		p.stepwise(func(h *ir.Tensor, i []ir.Index) *ir.Expr { return h.At(i[0].Plus(-1), i[1].Plus(1).Mod(6), i[2]) })
 	},
 }
@@ -67,11 +69,11 @@ var recurrences = map[string]func(p *program){
 func TestRecurrences(t *testing.T) {
 	for _, backend := range judge.Backends {
 		for name, build := range recurrences {
+			if name != "rnn" && name != "shifted state" && isSampled(backend) {
+				continue
+			}
 			t.Run(backend+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				if isSlow(t, backend) && (name == "gru" || name == "lstm") {
-					return
-				}
 				p := newProgram(t)
 				build(p)
 				for seed := range trials(t, backend, 9) {

@@ -30,11 +30,11 @@ func TestScatterMethods(t *testing.T) {
 			reducer  ir.Reducer
 			features int
 		}{{"sorted", ir.Sum, 8}, {"masked", ir.Max, 6}, {"sorted", ir.Min, 1}, {"sorted", ir.Max, 6}, {"masked", ir.Sum, 1}} {
+			if n > 0 && isSampled(backend) {
+				break
+			}
 			t.Run(fmt.Sprint(backend, "/", c), func(t *testing.T) {
 				t.Parallel()
-				if n > 1 && isSlow(t, backend) {
-					return
-				}
 				p := newProgram(t)
 				lookUpGradient(p, c.reducer, 700, 31, c.features)
 				for seed := range trials(t, backend, 3) {

@@ -60,6 +60,11 @@ func isSlow(t *testing.T, backend string) bool {
 	return judge.OpenDevice(t, backend, gpu.Options{}).GPU().HostCPU && os.Getenv("LATTE_TEST_BACKEND") != backend && os.Getenv(underChecker) == ""
 }
 
+// isSampled reports whether a back end gets only some cases of a test, since its device may be a slow one.
+func isSampled(backend string) bool {
+	return backend == "opencl" && os.Getenv("LATTE_TEST_BACKEND") != backend
+}
+
 // trials returns how many of the wanted schedules to try.
 func trials(t *testing.T, backend string, wanted int) int {
 	t.Helper()
@@ -98,7 +103,7 @@ func TestUnderOclgrind(t *testing.T) {
 	t.Parallel()
 	vendors := t.TempDir()
 	testenv.Write(t, vendors, "oclgrind.icd", testenv.File(t, "/usr/lib/oclgrind/liboclgrind-rt-icd.so"))
-	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.parallel=1", "-test.run", "Suite/opencl/any/(distance|scan|loop|gather)|LargeForms/opencl")
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.parallel=1", "-test.run", "Suite/opencl/any/(distance|scan|loop|gather)|(LargeForms|ScatterMethods|Recurrences)/opencl")
 	child.Env = append(os.Environ(), "CI=true", underChecker+"=1", "OCL_ICD_VENDORS="+vendors, "OCLGRIND_DATA_RACES=1")
 	output, err := child.CombinedOutput()
 	if text := string(output); err != nil || !strings.Contains(text, "/distance") || strings.Contains(text, "Invalid") || strings.Contains(text, "race") || strings.Contains(text, "divergence") {

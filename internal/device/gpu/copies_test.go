@@ -88,6 +88,15 @@ func TestTheNextBatchIsCopiedAhead(t *testing.T) {
 		r.must(in.Bind(x, array.Bytes(filled(large, 10))))
 		r.step(in)
 		r.want("y from another batch than was promised", got, 110)
+
+		same := array.Bytes(filled(large, 4))
+		r.must(in.Bind(x, same))
+		r.copies("two steps on one batch", 1, 2, func() {
+			r.must(in.RunAhead(r.plan.Step(), func() [][]byte { return [][]byte{same[:0]} }))
+			r.must(in.Bind(x, same))
+			r.step(in)
+		})
+		r.want("y from the same batch", got, 20)
 	})
 }
 

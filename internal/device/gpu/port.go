@@ -37,6 +37,7 @@ type port struct {
 	staging *Pinned
 	spare   block // holds the next input, from the host memory at ahead
 	ahead   *byte
+	repeats bool // the next input is the present one, and has no need of spare
 }
 
 // packet holds small ports side by side in pinned memory, so that one copy moves them all.
@@ -119,10 +120,13 @@ func (in *instance) send(inputs []*port) error {
 
 func (in *instance) sendLarge(p *port) error {
 	ahead := p.ahead
-	if p.ahead = nil; ahead == unsafe.SliceData(p.host) {
-		return in.queue.Copy(p.address, p.spare.Address, p.Bytes)
+	switch p.ahead = nil; {
+	case ahead != unsafe.SliceData(p.host):
+		return in.stage(in.queue, p, p.address, p.host)
+	case p.repeats:
+		return nil
 	}
-	return in.stage(in.queue, p, p.address, p.host)
+	return in.queue.Copy(p.address, p.spare.Address, p.Bytes)
 }
 
 // stage uploads through the port's pinned memory, so that from is free on return.
@@ -162,7 +166,14 @@ func (in *instance) sendAhead(inputs [][]byte) (err error) {
 	d := in.owner.device
 	for i, memory := range inputs[:min(len(inputs), len(in.ports))] {
 		p := in.ports[i]
-		if p == nil || p.Space != plan.Input || !p.memory.exists() || len(memory) == 0 || int64(len(memory)) != p.Bytes {
+		if p == nil || p.Space != plan.Input || !p.memory.exists() || memory == nil {
+			continue
+		}
+		p.ahead, p.repeats = nil, len(memory) == 0 && p.sent && unsafe.SliceData(memory) == unsafe.SliceData(p.host)
+		if p.repeats {
+			p.ahead = unsafe.SliceData(memory)
+		}
+		if len(memory) == 0 || int64(len(memory)) != p.Bytes {
 			continue
 		}
 		if in.side == nil {

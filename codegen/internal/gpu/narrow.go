@@ -1,0 +1,106 @@
+package gpu
+
+import (
+	"slices"
+
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/ir"
+)
+
+const (
+	// minNarrowed is the fewest elements whose bytes cost a launch more than its latency does.
+	minNarrowed = 1 << 16
+	// minBroadcast is how often a kernel must use each element of a tensor for that to be a statistic, and not a pooled image.
+	minBroadcast = 16
+)
+
+// tensors is a set of them.
+type tensors = map[*ir.Tensor]bool
+
+// narrow stores as bf16 the factors of tensor cores, and the large tensors that come from their sums.
+// Those have lost as much already, and now take half the time to move. Arithmetic stays in float32.
+//
+//	h[n, j] = sum(k) x[n, k] * w[j, k]          h in bf16
+//	mean[n] = sum(j) h[n, j] / 512        =>    mean in float32
+//	y[n, j] = h[n, j] - mean[n]                 y in bf16
+func (g *generation) narrow() {
+	if g.precision != BF16 {
+		return
+	}
+	wide, factors, inexact := g.mustStayWide(), tensors{}, tensors{}
+	for _, k := range g.unit.Kernels {
+		c, onCores := k.Schedule.(*coreTiles)
+		for side := 0; onCores && side < len(c.sides); side++ {
+			if t := c.sides[side].operands[0].Tensor(); c.feeds[side].copy == ofTensor {
+				factors[t] = true
+			} else if c.feeds[side].copy == inPlace {
+				wide[t] = true // its bytes are copied as they are
+			}
+		}
+		for _, s := range k.Stores {
+			inexact[s.Tensor] = onCores || slices.ContainsFunc(k.Reads(), func(read *ir.Expr) bool { return inexact[read.Tensor()] })
+		}
+	}
+	for t, isInexact := range inexact {
+		if g.unit.IsFree(t) && t.DType() == ir.F32 && !wide[t] && (factors[t] || isInexact && t.Len() >= minNarrowed) {
+			g.unit.Encode(t, t, kernel.BF16)
+		}
+	}
+}
+
+// mustStayWide returns the tensors in which an error of 1 in 256 would count for more than it does in an activation.
+func (g *generation) mustStayWide() tensors {
+	wide, exact := tensors{}, tensors{}
+	var all []*kernel.Kernel
+	for _, k := range g.unit.Kernels {
+		if all = append(all, k.Parts...); k.Parts == nil {
+			all = append(all, k)
+		}
+	}
+	loops := map[*ir.Tensor]*ir.Loop{}
+	for _, k := range all {
+		for _, s := range k.Stores {
+			loops[s.Tensor], wide[s.Tensor] = k.Loop, wide[s.Tensor] || k.Kind > ir.Reduce
+		}
+	}
+	keep := func(e *ir.Expr) {
+		for _, read := range kernel.ReadsOf(e) {
+			wide[read.Tensor()], exact[read.Tensor()] = true, true
+		}
+	}
+	for _, k := range slices.Backward(all) {
+		for _, s := range k.Stores {
+			if exact[s.Tensor] || s.Tensor.Role() == ir.Param { // the solver's steps are far smaller than the weights
+				keep(s.Value)
+			}
+			for _, read := range kernel.ReadsOf(s.Value) {
+				if k.Loop != nil && loops[read.Tensor()] == k.Loop { // so may those of a state be
+					wide[read.Tensor()] = true
+				}
+			}
+		}
+		k.Walk(func(e *ir.Expr) {
+			if needsAllDigits(e) {
+				keep(e)
+			}
+		})
+		for _, read := range k.Reads() {
+			isFactor := k.IsProduct() && slices.ContainsFunc(k.Over, read.Uses)
+			if !isFactor && k.Evaluations(read.Uses, nil) >= minBroadcast*ir.Volume(kernel.UsedBy(read, k.Vars())) {
+				wide[read.Tensor()] = true
+			}
+		}
+	}
+	return wide
+}
+
+// needsAllDigits reports whether an operation depends on the last digits of a large operand as much as on those of a small one, as with a coordinate or an angle.
+func needsAllDigits(e *ir.Expr) bool {
+	switch e.Op() {
+	case ir.OpFloor, ir.OpCeil, ir.OpRound, ir.OpRem, ir.OpSin, ir.OpCos, ir.OpTan:
+		return true
+	case ir.OpCast:
+		return e.Args()[0].DType().IsFloat() && !e.DType().IsFloat() && e.DType() != ir.Bool
+	}
+	return false
+}
