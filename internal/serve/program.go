@@ -28,7 +28,14 @@ type Check struct {
 
 // Scan reports the first element of values that is out of bounds.
 func (c *Check) Scan(values array.Array) error {
-	for i := range len(values.Data) / values.DType.Size() {
+	first := 0
+	if values.DType == ir.I64 { // the edges of a graph are many, and a GPU waits for this
+		all, low, width := array.View[int64](values), int64(c.Low), uint64(c.High-c.Low)
+		for c.Low <= c.High && first < len(all) && uint64(all[first]-low) <= width {
+			first++
+		}
+	}
+	for i := first; i < len(values.Data)/values.DType.Size(); i++ {
 		if v := values.At(i); !(v >= float64(c.Low) && v <= float64(c.High)) {
 			return fmt.Errorf("layer %q: %s %.0f is out of range: it must be from %d to %d", c.Layer, c.What, v, c.Low, c.High)
 		}
