@@ -19,18 +19,18 @@ func schedule(count int, duration time.Duration) Turns {
 	return Turns{Turns: count, Total: duration, Turn: min(duration/12, 20*time.Millisecond)}
 }
 
-// finishingCost allows for half of the longer look that a close race takes.
+// finishingCost allows for the longer look that a close race takes, unless the step is long.
 func (s *search) finishingCost() time.Duration {
 	rivals := 2
 	if s.kept != s.model {
 		rivals++
 	}
-	return s.rig.cost(s.final(), rivals) * 3 / 2
+	return s.rig.cost(s.final(), rivals) + s.final().Total
 }
 
 // race checks whole steps against the first, and times them in turns. Each candidate then has its own times.
-func (s *search) race(ctx context.Context, turns Turns, rivals ...*candidate) (map[*candidate]Times, error) {
-	o, err := s.rig.race(ctx, turns, rivals)
+func (s *search) race(ctx context.Context, turns Turns, spare time.Duration, rivals ...*candidate) (map[*candidate]Times, error) {
+	o, err := s.rig.race(ctx, turns, spare, rivals)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (s *search) resume(ctx context.Context) error {
 	}
 	c, err := s.newCandidate(func(d kernel.Decision) string { return d.Among(recorded) })
 	if err == nil {
-		_, err = s.race(ctx, s.glance(), s.model, c)
+		_, err = s.race(ctx, s.glance(), 0, s.model, c)
 	}
 	switch {
 	case err == nil:
@@ -75,7 +75,7 @@ func (s *search) confirm(ctx context.Context) error {
 	if best == kept {
 		return nil
 	}
-	steps, err := s.race(ctx, s.confirmation(), kept, best)
+	steps, err := s.race(ctx, s.confirmation(), s.confirmation().Total, kept, best)
 	if err != nil {
 		return s.giveUp(ctx, err)
 	}
@@ -126,7 +126,7 @@ func (s *search) giveUp(ctx context.Context, cause error) error {
 // finish times the best step, the recorded one and the cost model's, and leaves the records of the fastest.
 func (s *search) finish(ctx context.Context) error {
 	if rivals := slices.Compact([]*candidate{s.model, s.kept, s.best}); len(rivals) > 1 {
-		steps, err := s.race(ctx, s.final(), rivals...)
+		steps, err := s.race(ctx, s.final(), max(time.Until(s.Deadline)-s.rig.cost(s.final(), len(rivals)), s.final().Total), rivals...)
 		if err != nil {
 			if err := s.giveUp(ctx, err); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package autotune
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -30,8 +31,7 @@ func (c *candidate) excerpt(launches []int, given, shown func(id string) bool) e
 		l.Kernel, l.Args = kernels[l.Kernel], slices.Clone(l.Args)
 		for position, arg := range l.Args {
 			if _, has := buffers[arg]; !has {
-				buffers[arg] = len(e.Buffers)
-				e.declare(c.bufferIn(e.origins, arg, shown))
+				buffers[arg], e.Buffers = len(e.Buffers), append(e.Buffers, c.bufferIn(e.origins, arg, shown))
 			}
 			l.Args[position] = buffers[arg]
 		}
@@ -44,6 +44,7 @@ func (c *candidate) excerpt(launches []int, given, shown func(id string) bool) e
 			e.Loops = append(e.Loops, loop)
 		}
 	}
+	e.closeGaps()
 	return e
 }
 
@@ -93,13 +94,21 @@ func (c *candidate) bufferIn(launches []int, buffer int, shown func(id string) b
 	return b
 }
 
-// declare adds a buffer. One in the arena keeps its place, since leaving launches out makes no life longer.
-func (e excerpt) declare(b plan.Buffer) {
-	switch b.Space {
-	case plan.Arena:
-		e.ArenaBytes = max(e.ArenaBytes, b.Offset+b.Bytes)
-	case plan.Derived:
-		b.Offset, e.DerivedBytes = e.DerivedBytes, e.DerivedBytes+(b.Bytes+plan.Align-1)/plan.Align*plan.Align
+// closeGaps shrinks the spaces to the excerpt's buffers. Those that shared memory still do, since leaving launches out makes no life longer.
+func (e excerpt) closeGaps() {
+	for space, size := range map[plan.Space]*int64{plan.Arena: &e.ArenaBytes, plan.Derived: &e.DerivedBytes} {
+		var buffers []*plan.Buffer
+		for n, b := range e.Buffers {
+			if b.Space == space {
+				buffers = append(buffers, &e.Buffers[n])
+			}
+		}
+		slices.SortFunc(buffers, func(a, b *plan.Buffer) int { return cmp.Compare(a.Offset, b.Offset) })
+		gaps := int64(0)
+		for _, b := range buffers {
+			gaps = max(gaps, b.Offset-*size)
+			b.Offset -= gaps
+			*size = max(*size, b.Offset+aligned(b.Bytes))
+		}
 	}
-	e.Buffers = append(e.Buffers, b)
 }

@@ -12,8 +12,10 @@ import (
 type race struct {
 	Plans []*plan.Plan
 	// Weights, in a trial, says how often each launch counts. Whole steps have none.
-	Weights   [][]int
-	Turns     Turns
+	Weights [][]int
+	Turns   Turns
+	// Spare is the time beyond Turns that a close race may take, up to as long again.
+	Spare     time.Duration
 	Tolerance Tolerance
 	Points    []point
 }
@@ -33,13 +35,16 @@ const (
 	// A trial has clearly lost if, after n turns and leastTiming, it is slower by a share of clearLoss/n².
 	clearLoss   = 0.25
 	leastTiming = 10 * time.Millisecond
-	// A trial that wins by less than this ratio is timed twice as long.
+	// narrowWin is the ratio of times above which a win is close.
 	narrowWin = 0.95
 )
 
 func (r *race) isTrial() bool { return r.Weights != nil }
 
 func (r *race) run(ctx context.Context, w *worker) (o outcome, err error) {
+	if err := w.workspace.reserve(append(slices.Clip(r.Plans), r.Plans[0])...); err != nil { // The standard may run the first again.
+		return o, err
+	}
 	began := time.Now()
 	slots, s := make([]*slot, len(r.Plans)), &standard{Tolerance: r.Tolerance, points: r.Points}
 	s.rerun = func(inputs arrays) (*slot, error) { return w.start(ctx, r.Plans[0], inputs) }
@@ -73,14 +78,18 @@ func (r *race) time(ctx context.Context, slots []*slot, inputs arrays) ([]Times,
 	long, times, spent := r.latest(slots, 0) >= longRun && (r.isTrial() || !remote), make([]Times, len(slots)), time.Duration(0)
 	for n, s := range slots {
 		if long {
-			times[n], spent = Times{r.latest(slots, n)}, spent+r.latest(slots, n)
+			times[n], spent = Times{r.latest(slots, n)}, spent+total(s.latest)
 		}
 		if err := s.bind(inputs, true); err != nil {
 			return nil, err
 		}
 	}
+	turns := r.Turns
+	if long {
+		turns.Turn = 0
+	}
 	for began := time.Now(); !r.isOver(times, spent+time.Since(began)); {
-		err := r.Turns.round(ctx, times, func(n int) (time.Duration, error) {
+		err := turns.round(ctx, times, func(n int) (time.Duration, error) {
 			if err := slots[n].profile(); err != nil || long || r.isTrial() {
 				return r.latest(slots, n), err
 			}
@@ -89,8 +98,23 @@ func (r *race) time(ctx context.Context, slots []*slot, inputs arrays) ([]Times,
 		if err != nil {
 			return nil, err
 		}
+		for n := 0; n < len(slots) && long && !r.isTrial(); n++ {
+			times[n] = slots[n].steadied()
+		}
 	}
 	return times, nil
+}
+
+// steadied returns the times of a long step as sums over its launches: of the least time of each, of the next, and so on.
+// There are few turns, and other work on the machine disturbs a part of each, but seldom the same part.
+func (s *slot) steadied() Times {
+	sums := make(Times, len(s.profiles[0]))
+	for _, times := range s.profiles {
+		for n, t := range slices.Sorted(slices.Values(times)) {
+			sums[n] += t
+		}
+	}
+	return sums
 }
 
 // latest returns the time of a plan's last profile.
@@ -105,21 +129,28 @@ func (r *race) latest(slots []*slot, n int) (sum time.Duration) {
 }
 
 func (r *race) isOver(times []Times, spent time.Duration) bool {
-	turns, last := len(times[0]), len(times)-1
-	took := func(multiple int) bool {
-		return turns >= multiple*r.Turns.Turns && spent >= time.Duration(multiple)*r.Turns.Total
-	}
-	switch {
-	case turns == 0:
+	turns, last := len(times[0]), times[len(times)-1]
+	if turns == 0 {
 		return false
-	case r.isTrial():
-		ratio := times[after].over(times[before])
-		if narrowWin < ratio && ratio < 1 {
-			return took(2)
-		}
-		return took(1) || spent >= leastTiming && ratio > 1+clearLoss/float64(turns*turns)
-	case r.Turns.Turns > 1 && slices.ContainsFunc(times[:last], func(rival Times) bool { return !times[last].Beats(rival) }):
-		return took(2) // Before noise can undo the search, it looks twice as long.
 	}
-	return took(1)
+	if r.isTrial() && spent >= leastTiming && last.over(times[before]) > 1+clearLoss/float64(turns*turns) {
+		return true
+	}
+	round := spent / time.Duration(turns)
+	due := max(r.Turns.Total, time.Duration(r.Turns.Turns)*round)
+	if r.isClose(times) && spent+round <= due+min(due, r.Spare) {
+		return false
+	}
+	return turns >= r.Turns.Turns && spent >= r.Turns.Total
+}
+
+// isClose reports whether noise might make a trial win, or undo the search.
+func (r *race) isClose(times []Times) bool {
+	last := times[len(times)-1]
+	return slices.ContainsFunc(times[:len(times)-1], func(rival Times) bool {
+		if ratio := last.over(rival); r.isTrial() {
+			return narrowWin < ratio && ratio < 1
+		}
+		return !last.Beats(rival) || last.over(rival) > narrowWin
+	})
 }

@@ -21,10 +21,12 @@ const (
 	compilePatience = time.Minute
 )
 
-// trialTurns is the longest that a trial is timed. Most end sooner, once they have clearly lost.
+// trialTurns is how long a trial is timed, and trialSpare how much longer if it is close. Most end sooner, once they have clearly lost.
 var trialTurns = Turns{Turns: 3, Total: 60 * time.Millisecond, Turn: 3 * time.Millisecond}
 
-// leastSampleRoom is the memory in which samples wait for later trials, if the step's arena is smaller.
+const trialSpare = 400 * time.Millisecond
+
+// leastSampleRoom is the memory in which samples wait for later trials. A large step may use twice its arena.
 const leastSampleRoom = 256 << 20
 
 // rig runs plans in a child process, which it replaces whenever one of them kills it.
@@ -37,6 +39,8 @@ type rig struct {
 	built   map[string]bool  // the sources that are in the cache
 	// step is the time of a whole step, and opening what it takes to load, set up and check one.
 	step, opening time.Duration
+	// The time that has gone into compiling, and into sampling.
+	compiling, sampling time.Duration
 }
 
 func (r *rig) stop() error {
@@ -93,6 +97,7 @@ func (r *rig) build(ctx context.Context, plans ...*plan.Plan) error {
 	if len(sources) == 0 {
 		return nil
 	}
+	defer func(began time.Time) { r.compiling += time.Since(began) }(time.Now())
 	if _, err := r.ask(ctx, compilePatience+time.Duration(len(sources))*time.Second, request{Build: missing}); err != nil {
 		return err
 	}
@@ -122,10 +127,11 @@ func (r *rig) prepare(ctx context.Context, trials []*trial) error {
 		return err
 	}
 	spare := r.samples
-	if sum(r.samples)+sum(wanted) > max(leastSampleRoom, c.plan.ArenaBytes) {
+	if sum(r.samples)+sum(wanted) > max(leastSampleRoom, 2*c.plan.ArenaBytes) {
 		spare = nil
 	}
 	maps.Copy(wanted, spare)
+	defer func(began time.Time) { r.sampling += time.Since(began) }(time.Now())
 	_, err := r.ask(ctx, r.patience(Turns{}, 1), request{Sample: &sampling{source.Plan, slices.Collect(maps.Keys(wanted))}})
 	if err == nil {
 		r.samples = wanted
@@ -155,12 +161,12 @@ func (r *rig) try(ctx context.Context, t *trial) (outcome, error) {
 		tolerance.Outputs = tolerance.Updates
 	}
 	plans := []*plan.Plan{t.excerpts[before].Plan, t.excerpts[after].Plan}
-	return r.ask(ctx, r.patience(trialTurns, 2), request{Race: &race{Plans: plans, Weights: t.weights[:], Turns: trialTurns, Tolerance: tolerance}})
+	return r.ask(ctx, r.patience(trialTurns, 2), request{Race: &race{Plans: plans, Weights: t.weights[:], Turns: trialTurns, Spare: trialSpare, Tolerance: tolerance}})
 }
 
 // race checks and times whole steps.
-func (r *rig) race(ctx context.Context, turns Turns, rivals []*candidate) (outcome, error) {
-	q := &race{Turns: turns, Tolerance: r.problem.Tolerance, Points: r.points}
+func (r *rig) race(ctx context.Context, turns Turns, spare time.Duration, rivals []*candidate) (outcome, error) {
+	q := &race{Turns: turns, Spare: spare, Tolerance: r.problem.Tolerance, Points: r.points}
 	for _, c := range rivals {
 		q.Plans = append(q.Plans, c.plan)
 	}

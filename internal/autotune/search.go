@@ -37,13 +37,13 @@ type search struct {
 	model, kept, best *candidate
 	// known holds the time of every kernel that has run.
 	known map[call]time.Duration
-	// What it takes to plan the step, and to compile and time a move.
-	planning, perTrial time.Duration
+	// What it takes to plan the step, to sample the operands of a round, and to compile a move and time it if its kernels are short.
+	planning, sampling, perTrial time.Duration
 }
 
 func newSearch(p Problem) *search {
 	s := &search{
-		Problem: p, budget: time.Until(p.Deadline), perTrial: 400 * time.Millisecond,
+		Problem: p, budget: time.Until(p.Deadline), perTrial: 300 * time.Millisecond,
 		winners: Records{Winners, p.Hardware}, trials: Records{trials, p.Hardware},
 		tried: map[string]string{}, beliefs: beliefs{}, known: map[call]time.Duration{},
 	}
@@ -58,7 +58,7 @@ func (s *search) begin(ctx context.Context) (err error) {
 		return err
 	})
 	if err == nil {
-		_, err = s.race(ctx, s.glance(), s.model)
+		_, err = s.race(ctx, s.glance(), 0, s.model)
 	}
 	s.kept, s.best = s.model, s.model
 	return err
@@ -69,10 +69,9 @@ func (s *search) run(ctx context.Context) (complete bool, err error) {
 	s.report()
 	for confirmed := time.Now(); err == nil && ctx.Err() == nil; {
 		left := time.Until(s.Deadline) - s.finishingCost()
-		count := s.movesPerRound(left - 2*s.planning)
-		slates := s.propose(max(count, 1), s.plansPerRound())
-		if count == 0 || len(slates) == 0 {
-			return len(slates) == 0, nil
+		slates := s.propose(s.roundLength(), left-2*s.planning-s.sampling, s.plansPerRound())
+		if len(slates) == 0 {
+			return len(s.prospects()) == 0, nil
 		}
 		err = s.round(ctx, slates, time.Now().Add(left-s.planning))
 		cost := s.rig.cost(s.confirmation(), 2)
@@ -86,9 +85,14 @@ func (s *search) run(ctx context.Context) (complete bool, err error) {
 	return false, err
 }
 
-// movesPerRound returns how many moves a round has time for. It is long enough that planning is a small part of it.
-func (s *search) movesPerRound(left time.Duration) int {
-	return int(max(0, min(left, max(min(s.budget/12, longestRound), 6*s.planning, s.perTrial))) / s.perTrial)
+// roundLength returns the time for a round's trials: enough that planning and sampling are a small part of the round.
+// The first round is the shortest, since what a trial takes is not yet known.
+func (s *search) roundLength() time.Duration {
+	length := max(1, min(s.budget/12, longestRound))
+	if s.progress.Tried == 0 {
+		return length
+	}
+	return max(length, 3*(2*s.planning+s.sampling))
 }
 
 // plansPerRound has every core plan, and twice if that is cheap. Then even a step of one kernel keeps all compilers busy.
@@ -100,12 +104,12 @@ func (s *search) plansPerRound() int {
 	return min(plans, mostPlans)
 }
 
-// round tries the moves until the deadline, and makes those that win.
+// round tries the moves until the deadline, and makes those that win. Work in hand gets some grace, since ending it costs a new child.
 func (s *search) round(ctx context.Context, slates []slate, deadline time.Time) error {
-	trying, cancel := context.WithDeadline(ctx, deadline)
+	trying, cancel := context.WithDeadline(ctx, deadline.Add(s.finishingCost()/2))
 	defer cancel()
 	var tried []*trial
-	err := s.try(trying, slates, func(t *trial) {
+	err := s.try(trying, slates, deadline, func(t *trial) {
 		tried, s.progress.Tried = append(tried, t), s.progress.Tried+len(t.moves)
 		s.report()
 	})
@@ -116,18 +120,23 @@ func (s *search) round(ctx context.Context, slates []slate, deadline time.Time) 
 }
 
 // try plans the slates and compiles their kernels, all at once, and then takes their trials one by one.
-func (s *search) try(ctx context.Context, slates []slate, done func(*trial)) error {
+func (s *search) try(ctx context.Context, slates []slate, deadline time.Time, done func(*trial)) error {
 	var planners sync.WaitGroup
 	staged := make([][]*trial, len(slates))
 	for n, l := range slates {
 		planners.Go(func() { staged[n] = s.stage(s.best, l.moves) })
 	}
 	planners.Wait()
-	began, all := time.Now(), slices.Concat(staged...)
+	all, compiling, sampling := slices.Concat(staged...), s.rig.compiling, s.rig.sampling
 	if err := s.rig.prepare(ctx, slices.DeleteFunc(slices.Clone(all), func(t *trial) bool { return !t.runs() })); isFatal(ctx, err) {
 		return err // The trial that is to blame for any other error meets it again.
 	}
-	for _, t := range all {
+	s.perTrial = (s.perTrial + (s.rig.compiling-compiling)/time.Duration(len(all)) + trialTurns.Total) / 2
+	s.sampling = (s.sampling + s.rig.sampling - sampling) / 2
+	for n, t := range all {
+		if n > 0 && time.Now().After(deadline) {
+			break
+		}
 		if t.runs() {
 			if t.err = s.judge(ctx, t); isFatal(ctx, t.err) {
 				return t.err
@@ -140,7 +149,6 @@ func (s *search) try(ctx context.Context, slates []slate, done func(*trial)) err
 		}
 		done(t)
 	}
-	s.perTrial = (s.perTrial + time.Since(began)/time.Duration(len(all))) / 2
 	return nil
 }
 

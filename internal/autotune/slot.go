@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/data/array"
-	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/plan"
 )
 
@@ -20,10 +19,10 @@ type result struct {
 // written is the memory of a result.
 type written struct {
 	*plan.Buffer
-	memory *host.Memory
+	memory []byte
 }
 
-// slot is a loaded plan, with memory of its own for all that it writes.
+// slot is a loaded plan, with memory of its own for its results.
 type slot struct {
 	plan       *plan.Plan
 	executable plan.Executable
@@ -33,25 +32,23 @@ type slot struct {
 	profiles   []Times
 }
 
-// start runs the plan once, with its outputs filled with NaN, and on copies of the parameters that it updates.
-func (s *slot) start(values arrays) (err error) {
-	updated, params := make([]bool, len(s.plan.Buffers)), map[string][]byte{}
-	for _, l := range s.plan.Launches {
-		for _, arg := range l.Args[:l.Writes] {
-			updated[arg] = true
-		}
-	}
-	for n := range s.plan.Buffers {
-		switch b := &s.plan.Buffers[n]; {
-		case b.Space == plan.Output:
-			_, err = s.allocate(b, []byte{0xff})
-		case b.Space == plan.Param && updated[n]:
-			params[b.Name], err = s.allocate(b, values[b.Name].Data)
-		case b.Space == plan.Param:
+// start runs the plan once, on copies of the parameters that it updates. Its outputs, and the temporaries
+// that the workspace has lent it, are first filled with NaN, so that what another plan has left there cannot pass for its work.
+func (s *slot) start(values arrays, w *workspace, lent []int) (err error) {
+	params := map[string][]byte{}
+	for _, b := range s.plan.Buffers {
+		if b.Space == plan.Param {
 			params[b.Name] = values[b.Name].Data
 		}
-		if err != nil {
-			return err
+	}
+	for _, n := range resultsOf(s.plan) {
+		b := &s.plan.Buffers[n]
+		memory := w.take(b)
+		if s.results[result{b.Name, b.Space == plan.Param}] = (written{b, memory}); b.Space == plan.Param {
+			copy(memory, params[b.Name])
+			params[b.Name] = memory
+		} else {
+			poison(memory)
 		}
 	}
 	if err := s.executable.Setup(params); err != nil {
@@ -60,23 +57,15 @@ func (s *slot) start(values arrays) (err error) {
 	if s.instance, err = s.executable.NewInstance(); err != nil {
 		return err
 	}
-	if err := s.bind(values, false); err != nil {
+	poison(w.arena)
+	for _, n := range lent {
+		b := &s.plan.Buffers[n]
+		err = errors.Join(err, s.instance.Bind(n, w.arena[b.Offset:][:b.Bytes]))
+	}
+	if err := errors.Join(err, s.bind(values, false)); err != nil {
 		return err
 	}
 	return errors.Join(s.profile(), s.executable.Fetch())
-}
-
-// allocate returns the memory of a result, filled with copies of a pattern.
-func (s *slot) allocate(b *plan.Buffer, pattern []byte) ([]byte, error) {
-	m, err := host.Allocate(b.Name, b.Bytes)
-	if err != nil {
-		return nil, err
-	}
-	s.results[result{b.Name, b.Space == plan.Param}] = written{b, m}
-	for filled := copy(m.Bytes, pattern); 0 < filled && filled < len(m.Bytes); filled *= 2 {
-		copy(m.Bytes[filled:], m.Bytes[:filled])
-	}
-	return m.Bytes, nil
 }
 
 // bind attaches the outputs, and those inputs that are given. They stay on a remote device if they are held.
@@ -88,7 +77,7 @@ func (s *slot) bind(inputs arrays, held bool) (err error) {
 		if a, given := inputs[b.Name]; b.Space == plan.Input && given {
 			err = errors.Join(err, s.instance.Bind(n, a.Data))
 		} else if b.Space == plan.Output {
-			err = errors.Join(err, s.instance.Bind(n, s.results[result{Name: b.Name}].memory.Bytes))
+			err = errors.Join(err, s.instance.Bind(n, s.results[result{Name: b.Name}].memory))
 		}
 	}
 	return err
@@ -116,27 +105,14 @@ func (s *slot) medians() []time.Duration {
 	return medians
 }
 
-func (s *slot) close() error {
-	err := s.executable.Close()
-	for _, w := range s.results {
-		err = errors.Join(err, w.memory.Free())
-	}
-	return err
-}
-
-// raw returns the result's memory, as another plan takes it.
-func (w written) raw() array.Array {
-	return array.Array{DType: w.DType, Shape: w.Shape, Data: w.memory.Bytes}
-}
-
 // values returns the result's numbers.
 func (w written) values() array.Array {
 	if !w.BF16 {
-		return w.raw()
+		return array.Array{DType: w.DType, Shape: w.Shape, Data: w.memory}
 	}
-	wide := array.New(w.DType, len(w.memory.Bytes)/2)
+	wide := array.New(w.DType, len(w.memory)/2)
 	for n := range wide.Len() { // A bfloat16 is the upper half of a float32.
-		copy(wide.Data[4*n+2:], w.memory.Bytes[2*n:2*n+2])
+		copy(wide.Data[4*n+2:], w.memory[2*n:2*n+2])
 	}
 	return wide
 }

@@ -20,9 +20,9 @@ type standard struct {
 	// rerun runs the reference on other values.
 	rerun func(arrays) (*slot, error)
 
-	values           arrays
-	reference, nudge *slot
-	known            map[result]float64 // see tolerated
+	values            arrays
+	reference, nudged *slot
+	known             map[result]float64 // see tolerated
 }
 
 // noiseMargin is how many times further than a nudge of the inputs a candidate may move a result.
@@ -43,7 +43,7 @@ func (s *standard) check(candidate *slot) error {
 		if !has {
 			return fmt.Errorf("it does not compute %q", name.Name)
 		}
-		if bytes.Equal(expected.memory.Bytes, result.memory.Bytes) {
+		if bytes.Equal(expected.memory, result.memory) {
 			continue
 		}
 		want, got := expected.values(), result.values()
@@ -85,12 +85,12 @@ func (s *standard) allows(name result, distance float64) (_ bool, err error) {
 	if distance <= tolerated {
 		return true, nil
 	}
-	if s.nudge == nil {
-		if s.nudge, err = s.rerun(nudged(s.reference.plan, s.values, s.Outputs/10)); err != nil {
+	if s.nudged == nil {
+		if s.nudged, err = s.rerun(nudged(s.reference.plan, s.values, s.Outputs/10)); err != nil {
 			return false, err
 		}
 	}
-	noise, _ := furthest(s.reference.results[name].values(), s.nudge.results[name].values(), true)
+	noise, _ := furthest(s.reference.results[name].values(), s.nudged.results[name].values(), true)
 	return distance <= tolerated+noiseMargin*noise, nil
 }
 
@@ -115,19 +115,28 @@ func rounding(dtype ir.DType) float64 {
 
 // nudged moves the plan's inputs by up to a share of their size. It spares scalars, and whole numbers, which may be labels.
 func nudged(p *plan.Plan, values arrays, share float64) arrays {
-	random, moved := rand.New(rand.NewPCG(1, 1)), maps.Clone(values)
+	moved := maps.Clone(values)
 	for _, b := range p.Buffers {
 		if a := values[b.Name]; b.Space == plan.Input && a.Len() > 1 && !b.BF16 {
 			a.Data = bytes.Clone(a.Data)
-			for n := range a.Len() {
-				if x := a.At(n); x != math.Trunc(x) {
-					a.Set(n, x*(1+share*(2*random.Float64()-1)))
-				}
+			switch moved[b.Name] = a; a.DType {
+			case ir.F32:
+				nudge(array.View[float32](a), share)
+			case ir.F64:
+				nudge(array.View[float64](a), share)
 			}
-			moved[b.Name] = a
 		}
 	}
 	return moved
+}
+
+func nudge[T float32 | float64](values []T, share float64) {
+	random := rand.NewPCG(1, 1)
+	for n, x := range values {
+		if x != T(int64(x)) {
+			values[n] += x * T(share*0x1p-63*float64(int64(random.Uint64())))
+		}
+	}
 }
 
 // gap is infinite if only one of two numbers is NaN.

@@ -21,11 +21,11 @@ func Survey(ctx context.Context, p Problem) (all []Measurement, err error) {
 		return nil, err
 	}
 	for first := true; err == nil && (first || time.Now().Before(s.Deadline)); first = false {
-		slates := s.propose(s.movesPerRound(time.Until(s.Deadline))+1, s.plansPerRound())
+		slates := s.propose(max(1, min(time.Until(s.Deadline), longestRound)), forever, s.plansPerRound())
 		if len(slates) == 0 {
 			break
 		}
-		err = s.try(ctx, slates, func(t *trial) {
+		err = s.try(ctx, slates, s.Deadline, func(t *trial) {
 			for _, m := range t.moves {
 				s.tried[m.String()] = "surveyed"
 			}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/device/cpu"
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/plan"
 )
@@ -98,13 +99,15 @@ type worker struct {
 	device         plan.Device
 	checked, timed arrays                  // never written
 	samples        map[string]*host.Memory // which are among checked
-	slots          []*slot                 // of the request in hand
+	workspace      workspace
+	loaded         []plan.Executable // for the request in hand
 }
 
 func (w *worker) answer(ctx context.Context, q request) (o outcome, err error) {
 	switch {
 	case q.Open != nil:
 		w.device, err = w.open(*q.Open)
+		_, w.workspace.onHost = w.device.(*cpu.Device)
 	case q.Value != nil:
 		if w.checked[q.Value.Name] = q.Value.Checked; q.Value.Timed.Data != nil {
 			w.timed[q.Value.Name] = q.Value.Timed
@@ -116,42 +119,45 @@ func (w *worker) answer(ctx context.Context, q request) (o outcome, err error) {
 	case q.Race != nil:
 		o, err = q.Race.run(ctx, w)
 	}
-	for _, s := range w.slots {
-		err = errors.Join(err, s.close())
+	for _, executable := range w.loaded {
+		err = errors.Join(err, executable.Close())
 	}
-	w.slots = nil
+	w.loaded = nil
 	return o, err
 }
 
-func (w *worker) load(ctx context.Context, p *plan.Plan) (*slot, error) {
+func (w *worker) load(ctx context.Context, p *plan.Plan) (plan.Executable, error) {
 	executable, err := w.device.Load(ctx, p)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		w.loaded = append(w.loaded, executable)
 	}
-	s := &slot{plan: p, executable: executable, results: map[result]written{}}
-	w.slots = append(w.slots, s)
-	return s, nil
+	return executable, err
 }
 
-// start loads a plan, and runs it once on the values.
-func (w *worker) start(ctx context.Context, p *plan.Plan, values arrays) (*slot, error) {
-	s, err := w.load(ctx, p)
-	if err != nil {
+// start loads a plan that the workspace has room for, and runs it once on the values.
+func (w *worker) start(ctx context.Context, p *plan.Plan, values arrays) (_ *slot, err error) {
+	s := &slot{plan: p, results: map[result]written{}}
+	borrower, lent := w.workspace.lend(p)
+	if s.executable, err = w.load(ctx, borrower); err != nil {
 		return nil, err
 	}
-	return s, s.start(values)
+	return s, s.start(values, &w.workspace, lent)
 }
 
-func (w *worker) sample(ctx context.Context, q *sampling) error {
-	s, err := w.start(ctx, q.Plan, w.checked)
-	if err != nil {
-		return err
-	}
-	for name, result := range s.results {
-		if !name.Updated && w.samples[name.Name] == nil {
-			w.checked[name.Name], w.samples[name.Name] = result.raw(), result.memory
-			delete(s.results, name)
+func (w *worker) sample(ctx context.Context, q *sampling) (err error) {
+	w.workspace.own = map[string][]byte{}
+	defer clear(w.workspace.own)
+	for _, b := range q.Plan.Buffers {
+		if b.Space == plan.Output && w.samples[b.Name] == nil && slices.Contains(q.Keep, b.Name) {
+			if w.samples[b.Name], err = host.Allocate("the operands of trials", b.Bytes); err != nil {
+				return err
+			}
+			w.checked[b.Name] = array.Array{DType: b.DType, Shape: b.Shape, Data: w.samples[b.Name].Bytes}
+			w.workspace.own[b.Name] = w.samples[b.Name].Bytes
 		}
+	}
+	if err = w.workspace.reserve(q.Plan); err == nil {
+		_, err = w.start(ctx, q.Plan, w.checked)
 	}
 	for id, memory := range w.samples {
 		if !slices.Contains(q.Keep, id) {
