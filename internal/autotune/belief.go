@@ -24,10 +24,11 @@ type gaussian struct{ mean, variance float64 }
 
 // These are logarithms of times, so 0.05 is about 5%.
 const (
-	phraseSpread = 0.04 // of either part of an effect, before any trial
-	trialSpread  = 0.03 // of what phrases do not explain, with the noise of timing
-	rankPenalty  = 0.01 // for each doubling of an option's place in the cost model's order
-	worstOutcome = 0.3  // a trial beyond this says no more about its phrases
+	phraseSpread = 0.04  // of either part of an effect, before any trial
+	trialSpread  = 0.03  // of what phrases do not explain, with the noise of timing
+	modelTrust   = 0.5   // the share of a difference between estimates that is believed
+	rankPenalty  = 0.005 // for each doubling of an option's place in the cost model's order
+	worstOutcome = 0.3   // a trial beyond this says no more about its phrases
 )
 
 func (b beliefs) of(f feature) gaussian {
@@ -43,22 +44,40 @@ type term struct {
 func terms(d *decision, option string) []term {
 	layer := cmp.Or(cmp.Or(d.Layers...), d.Key)
 	all := []term{{feature{d.Kind, layer, ""}, 1}}
-	add := func(phrases, except []string, sign float64) {
-		for _, phrase := range phrases {
-			if !slices.Contains(except, phrase) {
-				all = append(all, term{feature{d.Kind, "", phrase}, sign}, term{feature{d.Kind, layer, phrase}, sign})
-			}
+	add := func(changed []string, sign float64) {
+		for _, phrase := range changed {
+			all = append(all, term{feature{d.Kind, "", phrase}, sign}, term{feature{d.Kind, layer, phrase}, sign})
 		}
 	}
-	gained, lost := strings.Split(option, ", "), strings.Split(d.chosen, ", ")
-	add(gained, lost, 1)
-	add(lost, gained, -1)
+	add(phrases(option, d.chosen), 1)
+	add(phrases(d.chosen, option), -1)
 	return all
+}
+
+// phrases returns those of an option that another lacks.
+func phrases(option, other string) (own []string) {
+	theirs := strings.Split(other, ", ")
+	for phrase := range strings.SplitSeq(option, ", ") {
+		if !slices.Contains(theirs, phrase) {
+			own = append(own, phrase)
+		}
+	}
+	return own
+}
+
+// prior returns what the cost model expects of an option.
+func prior(d *decision, option string) float64 {
+	n := slices.Index(d.Options, option)
+	expected := rankPenalty * math.Log2(float64(2+n))
+	if d.Estimates != nil && d.Estimates[0] > 0 {
+		expected += modelTrust * math.Log(d.Estimates[n]/d.Estimates[0])
+	}
+	return expected
 }
 
 // predict returns the logarithm of an option's time over that of the chosen one.
 func (b beliefs) predict(d *decision, option string) gaussian {
-	g := gaussian{rankPenalty * math.Log2(float64(2+slices.Index(d.Options, option))), trialSpread * trialSpread}
+	g := gaussian{prior(d, option), trialSpread * trialSpread}
 	for _, t := range terms(d, option) {
 		effect := b.of(t.feature)
 		g.mean, g.variance = g.mean+t.sign*effect.mean, g.variance+effect.variance
@@ -69,11 +88,11 @@ func (b beliefs) predict(d *decision, option string) gaussian {
 // learn shares the error of a prediction among its effects, the least certain taking most.
 func (b beliefs) learn(d *decision, option string, outcome float64) {
 	predicted := b.predict(d, option)
-	surprise := max(-worstOutcome, min(worstOutcome, outcome)) - predicted.mean
+	miss := max(-worstOutcome, min(worstOutcome, outcome)) - predicted.mean
 	for _, t := range terms(d, option) {
 		effect := b.of(t.feature)
 		share := effect.variance / predicted.variance
-		b[t.feature] = gaussian{effect.mean + t.sign*share*surprise, effect.variance * (1 - share)}
+		b[t.feature] = gaussian{effect.mean + t.sign*share*miss, effect.variance * (1 - share)}
 	}
 }
 

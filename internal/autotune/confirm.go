@@ -126,7 +126,8 @@ func (s *search) giveUp(ctx context.Context, cause error) error {
 // finish times the best step, the recorded one and the cost model's, and leaves the records of the fastest.
 func (s *search) finish(ctx context.Context) error {
 	if rivals := slices.Compact([]*candidate{s.model, s.kept, s.best}); len(rivals) > 1 {
-		steps, err := s.race(ctx, s.final(), max(time.Until(s.Deadline)-s.rig.cost(s.final(), len(rivals)), s.final().Total), rivals...)
+		cost := s.rig.cost(s.final(), len(rivals))
+		steps, err := s.race(ctx, s.final(), max(min(time.Until(s.Deadline)-cost, cost), s.final().Total), rivals...)
 		if err != nil {
 			if err := s.giveUp(ctx, err); err != nil {
 				return err

@@ -14,7 +14,7 @@ type race struct {
 	// Weights, in a trial, says how often each launch counts. Whole steps have none.
 	Weights [][]int
 	Turns   Turns
-	// Spare is the time beyond Turns that a close race may take, up to as long again.
+	// Spare is the time beyond Turns that a close race may take.
 	Spare     time.Duration
 	Tolerance Tolerance
 	Points    []point
@@ -35,7 +35,7 @@ const (
 	// A trial has clearly lost if, after n turns and leastTiming, it is slower by a share of clearLoss/n².
 	clearLoss   = 0.25
 	leastTiming = 10 * time.Millisecond
-	// narrowWin is the ratio of times above which a win is close.
+	// narrowWin is the ratio of times above which a whole step's win is close.
 	narrowWin = 0.95
 )
 
@@ -75,11 +75,12 @@ func (r *race) run(ctx context.Context, w *worker) (o outcome, err error) {
 // timed apart from its launches, as it always is on a device that runs launches at once unless it profiles them.
 func (r *race) time(ctx context.Context, slots []*slot, inputs arrays) ([]Times, error) {
 	_, remote := slots[0].instance.(plan.Remote)
-	long, times, spent := r.latest(slots, 0) >= longRun && (r.isTrial() || !remote), make([]Times, len(slots)), time.Duration(0)
+	long, times, spent := total(slots[0].latest) >= longRun && (r.isTrial() || !remote), make([]Times, len(slots)), time.Duration(0)
 	for n, s := range slots {
 		if long {
 			times[n], spent = Times{r.latest(slots, n)}, spent+total(s.latest)
 		}
+		s.results = slots[0].results // Where an output lies in memory must not favour either.
 		if err := s.bind(inputs, true); err != nil {
 			return nil, err
 		}
@@ -105,18 +106,6 @@ func (r *race) time(ctx context.Context, slots []*slot, inputs arrays) ([]Times,
 	return times, nil
 }
 
-// steadied returns the times of a long step as sums over its launches: of the least time of each, of the next, and so on.
-// There are few turns, and other work on the machine disturbs a part of each, but seldom the same part.
-func (s *slot) steadied() Times {
-	sums := make(Times, len(s.profiles[0]))
-	for _, times := range s.profiles {
-		for n, t := range slices.Sorted(slices.Values(times)) {
-			sums[n] += t
-		}
-	}
-	return sums
-}
-
 // latest returns the time of a plan's last profile.
 func (r *race) latest(slots []*slot, n int) (sum time.Duration) {
 	for launch, t := range slots[n].latest {
@@ -133,24 +122,14 @@ func (r *race) isOver(times []Times, spent time.Duration) bool {
 	if turns == 0 {
 		return false
 	}
-	if r.isTrial() && spent >= leastTiming && last.over(times[before]) > 1+clearLoss/float64(turns*turns) {
-		return true
-	}
 	round := spent / time.Duration(turns)
-	due := max(r.Turns.Total, time.Duration(r.Turns.Turns)*round)
-	if r.isClose(times) && spent+round <= due+min(due, r.Spare) {
-		return false
+	done := turns >= r.Turns.Turns && spent >= r.Turns.Total
+	hasSpare := spent+round <= max(r.Turns.Total, time.Duration(r.Turns.Turns)*round)+r.Spare
+	if r.isTrial() {
+		ratio, surely := last.paired(times[before])
+		lost := spent >= leastTiming && ratio > 1+clearLoss/float64(turns*turns)
+		return lost || done && (surely || ratio > winningRatio || !hasSpare)
 	}
-	return turns >= r.Turns.Turns && spent >= r.Turns.Total
-}
-
-// isClose reports whether noise might make a trial win, or undo the search.
-func (r *race) isClose(times []Times) bool {
-	last := times[len(times)-1]
-	return slices.ContainsFunc(times[:len(times)-1], func(rival Times) bool {
-		if ratio := last.over(rival); r.isTrial() {
-			return narrowWin < ratio && ratio < 1
-		}
-		return !last.Beats(rival) || last.over(rival) > narrowWin
-	})
+	isClose := slices.ContainsFunc(times[:len(times)-1], func(rival Times) bool { return !last.Beats(rival) || last.over(rival) > narrowWin })
+	return done && !(isClose && hasSpare)
 }

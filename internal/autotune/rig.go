@@ -21,10 +21,11 @@ const (
 	compilePatience = time.Minute
 )
 
-// trialTurns is how long a trial is timed, and trialSpare how much longer if it is close. Most end sooner, once they have clearly lost.
-var trialTurns = Turns{Turns: 3, Total: 60 * time.Millisecond, Turn: 3 * time.Millisecond}
+// trialTurns is how long a trial is timed, unless it has clearly lost. One that seems
+// to win may go on for trialSpare, or for spareRuns runs of a long kernel, until that is sure.
+var trialTurns = Turns{Turns: 3, Total: 40 * time.Millisecond, Turn: 2 * time.Millisecond}
 
-const trialSpare = 400 * time.Millisecond
+const trialSpare, spareRuns = 600 * time.Millisecond, 8
 
 // leastSampleRoom is the memory in which samples wait for later trials. A large step may use twice its arena.
 const leastSampleRoom = 256 << 20
@@ -39,8 +40,7 @@ type rig struct {
 	built   map[string]bool  // the sources that are in the cache
 	// step is the time of a whole step, and opening what it takes to load, set up and check one.
 	step, opening time.Duration
-	// The time that has gone into compiling, and into sampling.
-	compiling, sampling time.Duration
+	spent         struct{ compiling, sampling time.Duration }
 }
 
 func (r *rig) stop() error {
@@ -97,7 +97,7 @@ func (r *rig) build(ctx context.Context, plans ...*plan.Plan) error {
 	if len(sources) == 0 {
 		return nil
 	}
-	defer func(began time.Time) { r.compiling += time.Since(began) }(time.Now())
+	defer func(began time.Time) { r.spent.compiling += time.Since(began) }(time.Now())
 	if _, err := r.ask(ctx, compilePatience+time.Duration(len(sources))*time.Second, request{Build: missing}); err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (r *rig) prepare(ctx context.Context, trials []*trial) error {
 		spare = nil
 	}
 	maps.Copy(wanted, spare)
-	defer func(began time.Time) { r.sampling += time.Since(began) }(time.Now())
+	defer func(began time.Time) { r.spent.sampling += time.Since(began) }(time.Now())
 	_, err := r.ask(ctx, r.patience(Turns{}, 1), request{Sample: &sampling{source.Plan, slices.Collect(maps.Keys(wanted))}})
 	if err == nil {
 		r.samples = wanted
@@ -161,7 +161,9 @@ func (r *rig) try(ctx context.Context, t *trial) (outcome, error) {
 		tolerance.Outputs = tolerance.Updates
 	}
 	plans := []*plan.Plan{t.excerpts[before].Plan, t.excerpts[after].Plan}
-	return r.ask(ctx, r.patience(trialTurns, 2), request{Race: &race{Plans: plans, Weights: t.weights[:], Turns: trialTurns, Spare: trialSpare, Tolerance: tolerance}})
+	spare := max(trialSpare, spareRuns*t.sides[before].time(t.excerpts[before].origins))
+	q := &race{Plans: plans, Weights: t.weights[:], Turns: trialTurns, Spare: spare, Tolerance: tolerance}
+	return r.ask(ctx, spare+r.patience(trialTurns, 2), request{Race: q})
 }
 
 // race checks and times whole steps.
@@ -173,7 +175,7 @@ func (r *rig) race(ctx context.Context, turns Turns, spare time.Duration, rivals
 	if err := r.build(ctx, q.Plans...); err != nil {
 		return outcome{}, err
 	}
-	o, err := r.ask(ctx, r.patience(turns, len(rivals)), request{Race: q})
+	o, err := r.ask(ctx, spare+r.patience(turns, len(rivals)), request{Race: q})
 	if err != nil {
 		return outcome{}, err
 	}

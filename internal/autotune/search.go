@@ -37,13 +37,12 @@ type search struct {
 	model, kept, best *candidate
 	// known holds the time of every kernel that has run.
 	known map[call]time.Duration
-	// What it takes to plan the step, to sample the operands of a round, and to compile a move and time it if its kernels are short.
-	planning, sampling, perTrial time.Duration
+	pace
 }
 
 func newSearch(p Problem) *search {
 	s := &search{
-		Problem: p, budget: time.Until(p.Deadline), perTrial: 300 * time.Millisecond,
+		Problem: p, budget: time.Until(p.Deadline), pace: pace{compiling: 200 * time.Millisecond, ripples: map[ripple]time.Duration{}},
 		winners: Records{Winners, p.Hardware}, trials: Records{trials, p.Hardware},
 		tried: map[string]string{}, beliefs: beliefs{}, known: map[call]time.Duration{},
 	}
@@ -98,7 +97,7 @@ func (s *search) roundLength() time.Duration {
 // plansPerRound has every core plan, and twice if that is cheap. Then even a step of one kernel keeps all compilers busy.
 func (s *search) plansPerRound() int {
 	plans := runtime.GOMAXPROCS(0)
-	if s.planning < s.perTrial {
+	if s.planning < s.compiling {
 		plans *= 2
 	}
 	return min(plans, mostPlans)
@@ -119,20 +118,46 @@ func (s *search) round(ctx context.Context, slates []slate, deadline time.Time) 
 	return errors.Join(err, s.advance(tried))
 }
 
-// try plans the slates and compiles their kernels, all at once, and then takes their trials one by one.
-func (s *search) try(ctx context.Context, slates []slate, deadline time.Time, done func(*trial)) error {
+// plan returns the trials of the slates, which it plans all at once. A slate is planned again without
+// the moves that are postponed, since those may have hidden the decisions of its others.
+func (s *search) plan(slates []slate) (all []*trial) {
 	var planners sync.WaitGroup
 	staged := make([][]*trial, len(slates))
 	for n, l := range slates {
 		planners.Go(func() { staged[n] = s.stage(s.best, l.moves) })
 	}
 	planners.Wait()
-	all, compiling, sampling := slices.Concat(staged...), s.rig.compiling, s.rig.sampling
+	var again []slate
+	for n, trials := range staged {
+		hidden, postponed := slices.Clone(slates[n].moves), false
+		for _, t := range trials {
+			hidden = slices.DeleteFunc(hidden, func(m move) bool { return slices.Contains(t.moves, m) })
+			if s.postpone(t) {
+				postponed = true
+			} else {
+				all = append(all, t)
+			}
+		}
+		if postponed && len(hidden) > 1 {
+			again = append(again, slate{moves: hidden})
+		}
+	}
+	if again == nil {
+		return all
+	}
+	return append(all, s.plan(again)...)
+}
+
+// try compiles the kernels of the slates' trials all at once, and then takes the trials one by one.
+func (s *search) try(ctx context.Context, slates []slate, deadline time.Time, done func(*trial)) error {
+	all, built, spent := s.plan(slates), len(s.rig.built), s.rig.spent
 	if err := s.rig.prepare(ctx, slices.DeleteFunc(slices.Clone(all), func(t *trial) bool { return !t.runs() })); isFatal(ctx, err) {
 		return err // The trial that is to blame for any other error meets it again.
 	}
-	s.perTrial = (s.perTrial + (s.rig.compiling-compiling)/time.Duration(len(all)) + trialTurns.Total) / 2
-	s.sampling = (s.sampling + s.rig.sampling - sampling) / 2
+	if kernels := len(s.rig.built) - built; kernels > 0 {
+		s.compiling = (s.compiling + (s.rig.spent.compiling-spent.compiling)/time.Duration(kernels)) / 2
+	}
+	s.sampling = (s.sampling + s.rig.spent.sampling - spent.sampling) / 2
 	for n, t := range all {
 		if n > 0 && time.Now().After(deadline) {
 			break
@@ -162,8 +187,8 @@ func (s *search) judge(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	t.ratio = o.Steps[after].over(o.Steps[before])
-	t.won = t.ratio < winningRatio && o.Steps[after].Beats(o.Steps[before])
+	t.ratio, t.won = o.Steps[after].paired(o.Steps[before])
+	t.won = t.won && t.ratio < winningRatio
 	for n, origin := range t.excerpts[after].origins {
 		if call := t.sides[after].call(origin); s.known[call] == 0 {
 			s.known[call] = o.Launches[after][n]
@@ -189,7 +214,7 @@ func (s *search) advance(tried []*trial) error {
 	step, saved := total(s.best.times), time.Duration(0)
 	for _, t := range winners {
 		if !overlap(made.taken, t.launches(before)) {
-			made, saved = slate{append(made.moves, t.moves...), append(made.taken, t.launches(before)...)}, saved+t.saved()
+			made, saved = slate{moves: append(made.moves, t.moves...), taken: append(made.taken, t.launches(before)...)}, saved+t.saved()
 		}
 	}
 	if made.moves != nil {

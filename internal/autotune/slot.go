@@ -2,6 +2,7 @@ package autotune
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/latte/latte/internal/data/array"
@@ -95,6 +96,18 @@ func (s *slot) profile() error {
 		s.profiles[n] = append(s.profiles[n], t)
 	}
 	return err
+}
+
+// steadied returns the times of a long step as sums over its launches: of the least time of each, of the next, and so on.
+// There are few turns, and other work on the machine disturbs a part of each, but seldom the same part.
+func (s *slot) steadied() Times {
+	sums := make(Times, len(s.profiles[0]))
+	for _, times := range s.profiles {
+		for place, t := range slices.Sorted(slices.Values(times)) {
+			sums[place] += t
+		}
+	}
+	return sums
 }
 
 func (s *slot) medians() []time.Duration {

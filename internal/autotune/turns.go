@@ -2,6 +2,7 @@ package autotune
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 )
@@ -89,4 +90,31 @@ func (t Times) Beats(rival Times) bool {
 // over returns t as a multiple of a rival's time.
 func (t Times) over(rival Times) float64 {
 	return float64(max(t.Calm(), 1)) / float64(max(rival.Calm(), 1))
+}
+
+// paired returns t as a multiple of a rival's time, and whether it is surely less. It is Student's test on the
+// logarithms of each round's ratio, since the machine's speed drifts far more than rivals differ. A search makes hundreds
+// of such tests, so they are strict: with ratios of 0.9, 1.0 and 0.95 it is not yet sure, and after three such threes it is.
+func (t Times) paired(rival Times) (ratio float64, surely bool) {
+	const (
+		outlier    = 0.15 // from the median: a turn that something else has interrupted counts as no more
+		leastNoise = 0.02 // that a few turns which happen to agree are taken to have
+	)
+	logs := make([]float64, len(t))
+	for n := range t {
+		logs[n] = math.Log(float64(max(t[n], 1)) / float64(max(rival[n], 1)))
+	}
+	slices.Sort(logs)
+	count, median := float64(len(logs)), (logs[len(logs)/2]+logs[(len(logs)-1)/2])/2
+	var mean, squares float64
+	for _, x := range logs {
+		x = max(median-outlier, min(median+outlier, x))
+		mean, squares = mean+x/count, squares+x*x
+	}
+	if count < 3 {
+		return math.Exp(mean), false
+	}
+	standardError := math.Sqrt((squares - count*mean*mean + leastNoise*leastNoise) / (count - 1) / count)
+	quantile := 2.5 + 6/(count-1) // about the 99% one of Student's distribution
+	return math.Exp(mean), mean+quantile*standardError < 0
 }

@@ -3,6 +3,7 @@ package autotune
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 )
 
@@ -16,6 +17,24 @@ func TestRivalsAlternate(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	if _, err := (Turns{Turns: 3}).Take(ctx, func() error { cancel(); return nil }); !errors.Is(err, context.Canceled) {
 		t.Error(err)
+	}
+}
+
+func TestAWinMustStandOutFromTheNoise(t *testing.T) {
+	for name, c := range map[string]struct {
+		times  Times
+		surely bool
+	}{
+		"noisy and few":  {Times{900, 1000, 950}, false},
+		"noisy but many": {slices.Repeat(Times{900, 1000, 950}, 3), true},
+		"far faster":     {Times{700, 720, 690}, true},
+		"only twice":     {Times{500, 500}, false},
+		"disturbed once": {append(slices.Repeat(Times{900}, 8), 9000), true},
+		"a tie":          {slices.Repeat(Times{970, 1020}, 10), false},
+	} {
+		if ratio, surely := c.times.paired(slices.Repeat(Times{1000}, len(c.times))); surely != c.surely || ratio >= 1 {
+			t.Errorf("%s: got %.3f, %v", name, ratio, surely)
+		}
 	}
 }
 
