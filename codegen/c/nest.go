@@ -160,6 +160,8 @@ func (n *nest) emitPoints(e *emit.Emitter, points []emit.Point) {
 		e.Scatter(k, points)
 	case k.Kind == ir.Scan:
 		e.Scan(k, points, n.vector)
+	case k.Kind == ir.Sweep:
+		e.Sweep(k, points, n.vector, 1)
 	case k.Kind == ir.Sort:
 		sortLine(e, k, points[0])
 	case slices.Contains(k.Over, n.vector):

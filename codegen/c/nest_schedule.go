@@ -87,6 +87,8 @@ func (n *nest) chooseTile() {
 	case n.vector == nil:
 	case k.Kind == ir.Scatter: // one target's address serves several vectors
 		n.vectors = max(1, min(maxNestVectors, n.vector.Extent()/n.lanes))
+	case k.Kind == ir.Sweep: // a step waits for the last, so other rows fill the time
+		n.vectors = max(1, min(maxNestVectors, sumsInFlight/max(len(k.Reductions), 1), n.vector.Extent()/n.lanes, k.MostCopies()))
 	case k.Kind == ir.Reduce && n.terms == nil: // enough sums to hide the latency of adding
 		n.vectors = max(1, min(maxNestVectors, sumsInFlight/len(k.Reductions)/ir.Volume(n.unrolled), n.vector.Extent()/n.lanes))
 	case n.vector != n.loops[len(n.loops)-1]: // a whole cache line at a time

@@ -150,3 +150,5 @@ func TestAttentions(t *testing.T) {
 	m.Options.Choose = func(kernel.Decision) string { return "streamed" }
 	judge.RunCases(t, m, ir.F32, judge.Attentions(0, 10))
 }
+
+func TestLoops(t *testing.T) { judge.RunCases(t, ownMachine(t), ir.F32, judge.Loops()) }

@@ -103,6 +103,8 @@ func (c *compilation) stagePasses() []Pass {
 		{Name: "source"},
 		{"isolate results", func() { c.program = isolateResults(c.program) }},
 		{"dead code", func() { passes.DeadCode(c.program) }},
+		{"fission", on(passes.Fission)},
+		{"hoist", on(passes.Hoist)},
 		{"sink relu", on(passes.SinkReLU)},
 		{"piecewise", on(passes.Piecewise)},
 		{"scatter", on(passes.Scatter)},

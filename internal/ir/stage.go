@@ -25,6 +25,8 @@ const (
 	Sort
 	// Streamed is no stage's kind, but that of the kernel which the stages of a Stream become.
 	Streamed
+	// Sweep is likewise that of the kernel which a Loop becomes, if its rows are independent and its stages element-wise.
+	Sweep
 )
 
 // IsOrdered reports whether stages of this kind take their points in an order. In the others each element stands alone.
@@ -64,7 +66,7 @@ func (r Reducer) Identity(dtype DType) *Expr {
 // Loop runs its stages, which are consecutive in the program, once for each
 // value of Step. Their tensors have the step as axis 0. A stage in the loop
 // reads such a tensor at Step, if an earlier stage defines it, or at a step
-// that ran before, a constant distance away.
+// that ran before, a distance away that does not depend on Step.
 type Loop struct {
 	Step    *Var
 	Reverse bool // Step counts down

@@ -123,14 +123,11 @@ func (v *verifier) read(s *Stage, read *Expr) error {
 		return verifyTensor(t)
 	}
 	if source := v.stages[t]; source != nil && s.Loop != nil && source.Loop == s.Loop && t.Rank() > 0 {
-		lag := s.Loop.Step.Index().Sub(read.at[0])
-		if s.Loop.Reverse {
-			lag = lag.Times(-1)
-		}
-		if !lag.IsFixed() || lag.offset < 0 {
+		lag, _ := s.Loop.Lag(read.at[0])
+		if lag < 0 || read.at[0].Sub(s.Loop.Step.Index()).Uses(s.Loop.Step) {
 			return errors.New("not at a step that has run")
 		}
-		if lag.offset > 0 {
+		if lag > 0 {
 			return nil
 		}
 	}

@@ -43,7 +43,7 @@ static inline $vector $load_clipped(const $element *p, int count, long start, lo
         return $masked_load(p, $splat(fill), ((1u << end) - 1) >> first << first);
     } else if ($avx2) {
         const $bits inside = ($lane_numbers >= ($bit)first) & ($lane_numbers < ($bit)end);
-        return $select(inside, $masked_load((const $vector *)p, inside), $splat(fill));
+        return $select(inside, $masked_load((const $vector *)p, inside < 0), $splat(fill));
     } else {
         $vector v = $splat(fill);
         for (long l = first; l < end; l++) v[l] = p[l];

@@ -41,5 +41,5 @@ func Description(k *kernel.Kernel) cast.Stmt {
 
 // Form returns the word that starts the symbol of a loop nest.
 func Form(k *kernel.Kernel) string {
-	return map[ir.Kind]string{ir.Map: "map", ir.Reduce: "reduce", ir.Scatter: "scatter", ir.Scan: "scan", ir.Sort: "sort"}[k.Kind]
+	return map[ir.Kind]string{ir.Map: "map", ir.Reduce: "reduce", ir.Scatter: "scatter", ir.Scan: "scan", ir.Sort: "sort", ir.Sweep: "sweep"}[k.Kind]
 }

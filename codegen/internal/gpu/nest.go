@@ -100,6 +100,8 @@ func (n *nest) emitTask(w *writer, task ir.Index) {
 		atPoints(func(points []emit.Point) { w.Scatter(n.kernel, points) })
 	case ir.Scan:
 		n.scan(w, member, atPoints)
+	case ir.Sweep:
+		atPoints(func(points []emit.Point) { w.Sweep(n.kernel, points, nil, stepsInFlight(n.kernel)) })
 	case ir.Sort:
 		n.sort(w, member, atPoints)
 	default:

@@ -57,7 +57,7 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	case ir.Sort:
 		n.spread = append(n.spread, k.Over...)
 		return n
-	case ir.Scatter:
+	case ir.Scatter, ir.Sweep:
 		return n
 	case ir.Scan:
 		n.looped = k.Over

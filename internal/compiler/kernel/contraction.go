@@ -77,7 +77,7 @@ func streams(e *ir.Expr, column *ir.Var, varies func(*ir.Expr) bool) bool {
 
 // IsProduct reports whether k sums products of two reads, so that a zero read adds nothing.
 func (k *Kernel) IsProduct() bool {
-	if len(k.Reductions) != 1 || k.Reductions[0].Reducer != ir.Sum {
+	if k.Kind != ir.Reduce || len(k.Reductions) != 1 || k.Reductions[0].Reducer != ir.Sum {
 		return false
 	}
 	body := k.Reductions[0].Body

@@ -67,7 +67,11 @@ func (k *Kernel) lines(names map[*ir.Tensor]string) []string {
 		}
 	}
 	for n, r := range c.Reductions {
-		lines = append(lines, fmt.Sprintf("  r%d[] = %s %s", n, r.Reducer, text(r.Body)))
+		how := r.Reducer.String()
+		if k.Kind == ir.Sweep {
+			how = "from " + r.Start.String() + ","
+		}
+		lines = append(lines, fmt.Sprintf("  r%d[] = %s %s", n, how, text(r.Body)))
 	}
 	verb := map[ir.Kind]string{ir.Scatter: "scatter ", ir.Scan: "scan ", ir.Sort: "sort "}[k.Kind]
 	if verb != "" {

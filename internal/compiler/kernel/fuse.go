@@ -37,9 +37,9 @@ func Fuse(p *ir.Program, constant func(*ir.Tensor) bool) *Unit {
 		f.targets[update.Value] = update.Target
 	}
 	for _, setup := range []bool{true, false} {
-		for _, s := range p.Stages {
-			if s.Out.Len() > 0 && constant(s.Out) == setup {
-				f.place(s)
+		for _, run := range ir.Runs(p.Stages) {
+			if constant(run[0].Out) == setup && !f.placeSweep(run) {
+				f.placeAll(run)
 			}
 		}
 	}
@@ -83,6 +83,14 @@ type fuser struct {
 	targets map[*ir.Tensor]*ir.Tensor // from the value of each update
 }
 
+func (f *fuser) placeAll(stages []*ir.Stage) {
+	for _, s := range stages {
+		if s.Out.Len() > 0 {
+			f.place(s)
+		}
+	}
+}
+
 func (f *fuser) place(s *ir.Stage) {
 	reads := slices.DeleteFunc(s.Reads(), func(read *ir.Expr) bool { return f.isEarlierStep(s, read) })
 	var last *group
@@ -96,13 +104,20 @@ func (f *fuser) place(s *ir.Stage) {
 	case s.Stream != nil:
 		g = f.joinStream(s)
 	case s.Kind == ir.Map:
-		g = f.joinEpilogue(s, reads, last)
+		if g = f.joinEpilogue(s, reads, last); g == nil {
+			g = f.joinNeighbour(s, last)
+		}
 	case s.Kind == ir.Reduce:
 		g = f.joinSibling(s, reads, last)
 	}
 	if g == nil {
 		g = f.open(s)
 	}
+	f.settle(s, g)
+}
+
+// settle notes that s is part of g.
+func (f *fuser) settle(s *ir.Stage, g *group) {
 	f.home[s.Out] = g
 	if !slices.Contains(g.Layers, s.Layer) && s.Layer != "" {
 		g.Layers = append(g.Layers, s.Layer)
@@ -117,7 +132,11 @@ func (f *fuser) place(s *ir.Stage) {
 // isEarlierStep reports whether a read is of what an earlier step of the stage's loop left in memory.
 func (f *fuser) isEarlierStep(s *ir.Stage, read *ir.Expr) bool {
 	g := f.home[read.Tensor()]
-	return g != nil && s.Loop != nil && g.Loop == s.Loop && !read.Indices()[0].Equal(s.Loop.Step.Index())
+	if g == nil || s.Loop == nil || g.Loop != s.Loop {
+		return false
+	}
+	lag, _ := s.Loop.Lag(read.Indices()[0])
+	return lag > 0
 }
 
 // loopVars returns the variables that a kernel needs loops for.
@@ -146,7 +165,26 @@ func (f *fuser) open(s *ir.Stage) *group {
 		k.Axes, k.Over = independent(k.Over, s.Target)
 	}
 	k.Stores = []Store{store}
+	k.storeOptions()
 	return f.add(k, constant)
+}
+
+// storeOptions gives each option of a long choice along the last axis a store of its own, so that they share their work.
+//
+//	y[i, j<20] = choose(j, a, b, ...)    =>    y[i, 0] = a;  y[i, 1] = b;  ...
+func (k *Kernel) storeOptions() {
+	s := k.Stores[0]
+	if k.Kind != ir.Map || s.Value.Op() != ir.OpChoose || len(k.Axes) == 0 {
+		return
+	}
+	last := k.Axes[len(k.Axes)-1]
+	if last.Extent() <= maxUnrolledOptions || !s.Value.Indices()[0].Equal(last.Index()) || slices.ContainsFunc(s.Value.Args(), func(option *ir.Expr) bool { return option.Uses(last) }) {
+		return
+	}
+	k.Axes, k.Stores = Without(k.Axes, last), nil
+	for n := range last.Extent() {
+		k.Stores = append(k.Stores, s.Substitute(map[*ir.Var]ir.Index{last: ir.Fixed(n)}))
+	}
 }
 
 // reduce adds the reduction of s to k, whose variables s must use, and returns its result.
@@ -179,7 +217,7 @@ func independent(vars []*ir.Var, target []ir.Index) (axes, over []*ir.Var) {
 }
 
 func (f *fuser) admits(g *group, s *ir.Stage) bool {
-	return g != nil && (!g.Kind.IsOrdered() || g.Stream != nil && s.Kind == ir.Map) && g.Loop == s.Loop && g.Phase == s.Phase &&
+	return g != nil && (!g.Kind.IsOrdered() || (g.Kind == ir.Streamed || g.Kind == ir.Sweep) && s.Kind == ir.Map) && g.Loop == s.Loop && g.Phase == s.Phase &&
 		g.constant == f.unit.constant(s.Out) && len(g.Stores) < maxGroupStages && len(g.operands) < maxGroupOperands
 }
 
@@ -198,7 +236,7 @@ func (f *fuser) joinEpilogue(s *ir.Stage, reads []*ir.Expr, g *group) *group {
 		if !matchAxes(axes, read, store, values) {
 			return nil
 		}
-		computed[read.Tensor()], spanned = store.Value, max(spanned, len(UsedBy(store.Access(), loopVars(g.Axes, nil))))
+		computed[read.Tensor()], spanned = store.Value, max(spanned, len(UsedBy(store.Access(), loopVars(g.points(), nil))))
 	}
 	if len(values) != len(axes) || spanned != len(axes) {
 		return nil
@@ -212,6 +250,22 @@ func (f *fuser) joinEpilogue(s *ir.Stage, reads []*ir.Expr, g *group) *group {
 	})
 	g.Stores = append(g.Stores, store)
 	return g
+}
+
+// joinNeighbour adds a stage of a loop to an element-wise kernel of its shape that comes after all its inputs.
+// So the gates of a cell, none of which reads another, cost each step one launch.
+func (f *fuser) joinNeighbour(s *ir.Stage, last *group) *group {
+	axes := loopVars(s.Axes, s.Loop)
+	for _, g := range slices.Backward(f.groups) {
+		if s.Loop == nil || g.Loop != s.Loop || g == last {
+			break
+		}
+		if g.Kind == ir.Map && f.admits(g, s) && f.home[g.Stores[0].Tensor] == g && slices.Equal(ir.Extents(g.Axes), ir.Extents(axes)) {
+			g.Stores = append(g.Stores, Store{s.Out, ir.Indices(s.Axes), s.Body}.Substitute(ir.Bind(axes, ir.Indices(g.Axes))))
+			return g
+		}
+	}
+	return nil
 }
 
 // matchAxes adds to values the pairs of a reader's axes and those of a store. It fails unless they correspond one to one.

@@ -19,6 +19,7 @@ import (
 //	ir.Scan     along the one variable of Over, the Store gets the running Reducer of its value
 //	ir.Sort     along the one variable of Over, the Store gets the positions that order its value
 //	ir.Streamed as ir.Reduce, with the reductions of Stream inside
+//	ir.Sweep    along the one variable of Over, the Stores; a Result is what its Body was one step before, or Start
 //
 // All values of a point are computed before any is stored, since a kernel may
 // overwrite a parameter that it reads. A store outside its tensor is dropped.
@@ -48,6 +49,7 @@ type Reduction struct {
 	Reducer  ir.Reducer
 	Body     *ir.Expr
 	Position ir.Index // what ArgMax and ArgMin report
+	Start    *ir.Expr // a constant, in a Sweep
 }
 
 // Store writes one element.

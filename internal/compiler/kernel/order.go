@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	maxUnrolledPoints = 64
+	maxUnrolledPoints  = 64
+	maxUnrolledOptions = 8
 	// maxUnrolledNodes bounds the code that unrolling makes of a large body, since C compilers take more than linear time.
 	maxUnrolledNodes = 2500
 )
@@ -57,7 +58,7 @@ func (k *Kernel) AxesToUnroll() []*ir.Var {
 	k.Walk(func(x *ir.Expr) {
 		switch x.Op() {
 		case ir.OpChoose: // each copy keeps only its own option
-			unroll(x.Indices()[0], 8, maxUnrolledPoints)
+			unroll(x.Indices()[0], maxUnrolledOptions, maxUnrolledPoints)
 		case ir.OpValue, ir.OpInRange:
 			unroll(x.Indices()[0], 3, copies)
 		}

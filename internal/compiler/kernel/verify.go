@@ -88,6 +88,8 @@ func (k *Kernel) verifyForm() error {
 			return errors.New("it streams no scores, or rescales by no maximum")
 		}
 		return nil
+	case k.Kind == ir.Sweep:
+		return k.verifySweep()
 	case (k.Kind == ir.Reduce) != (len(k.Reductions) > 0), k.Kind == ir.Map && len(k.Over) > 0:
 		return errors.New("its reductions do not suit its kind")
 	case k.Kind.IsOrdered() && len(k.Stores) != 1, (k.Kind == ir.Scan || k.Kind == ir.Sort) && len(k.Over) != 1:
@@ -128,7 +130,7 @@ func (k *Kernel) verifyScope() error {
 		for _, i := range s.At {
 			unbound = append(unbound, Without(i.Vars(), outer...)...)
 		}
-		if slices.ContainsFunc(k.Axes, func(v *ir.Var) bool {
+		if slices.ContainsFunc(k.points(), func(v *ir.Var) bool {
 			return v.Extent() > 1 && !s.Access().Uses(v) && (k.Stream == nil || v != k.Stream.Column)
 		}) {
 			return fmt.Errorf("several of its points store one element of %q", s.Tensor.Name())

@@ -24,6 +24,7 @@ func Differentiate(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tenso
 	Scatter(p)
 	Separate(p)
 	softmax(p, slices.Concat(wrt, slices.Collect(maps.Keys(seeds))))
+	Hoist(p)
 	forward := slices.Clone(p.Stages)
 	d := &differentiator{
 		b: ir.NewBuilder(p, float), rules: p.Gradients,
@@ -38,15 +39,10 @@ func Differentiate(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tenso
 			d.parts[t] = []*ir.Tensor{seed}
 		}
 	}
-	for end := len(forward); end > 0; {
-		first := end - 1
-		for first > 0 && forward[first].Loop != nil && forward[first-1].Loop == forward[first].Loop {
-			first--
-		}
-		if err := d.backward(forward[first:end]); err != nil {
+	for _, run := range slices.Backward(ir.Runs(forward)) {
+		if err := d.backwardRun(run); err != nil {
 			return nil, err
 		}
-		end = first
 	}
 	gradients := map[*ir.Tensor]*ir.Tensor{}
 	for _, t := range wrt {
@@ -66,6 +62,7 @@ type differentiator struct {
 	active map[*ir.Tensor]bool         // on a path from wrt to a seed
 	parts  map[*ir.Tensor][]*ir.Tensor // the terms of each gradient
 	totals map[*ir.Tensor]*ir.Tensor
+	inLoop map[*ir.Tensor]bool // of the loop at hand
 }
 
 func gradientName(t *ir.Tensor) string { return "d(" + t.Name() + ")" }
@@ -136,13 +133,9 @@ func sumAt(t *ir.Tensor, parts []*ir.Tensor, at []ir.Index) *ir.Expr {
 	return sum.Cast(t.DType())
 }
 
-// backward differentiates one stage, or all the stages of one loop.
-func (d *differentiator) backward(stages []*ir.Stage) error {
-	s := stages[0]
+// backward adds the terms that s gives to the gradients of what it reads.
+func (d *differentiator) backward(s *ir.Stage) error {
 	d.b.SetLayer(s.Layer)
-	if s.Loop != nil {
-		return d.backwardLoop(stages)
-	}
 	if !d.active[s.Out] || d.total(s.Out) == nil {
 		return nil
 	}
@@ -171,7 +164,7 @@ func (d *differentiator) add(t term) {
 	d.parts[t.of] = append(d.parts[t.of], d.b.Add(gradientName(t.of), t.of.Shape(), t.scatter))
 }
 
-// terms returns a term for each active read of s. Those of parameters come
+// terms returns the terms for the active reads of s. Those of parameters come
 // last, so that nothing needs a weight once its gradient is known.
 func (d *differentiator) terms(s *ir.Stage) ([]term, error) {
 	root, err := d.bodyAdjoint(s)
@@ -183,13 +176,8 @@ func (d *differentiator) terms(s *ir.Stage) ([]term, error) {
 		value = s.Out.At(ir.Indices(s.Axes)...)
 	}
 	var values, params []term
-	for _, found := range adjoints(s.Body, value, root) {
-		of := found.read.Tensor()
-		if !d.active[of] {
-			continue
-		}
-		t := term{of, ir.Stage{Kind: ir.Scatter, Over: s.Vars(), Target: found.read.Indices(), Body: found.masked().Cast(of.DType()), Layer: s.Layer}}
-		if of.Role() == ir.Param {
+	for _, t := range d.reroll(s, keep(adjoints(s.Body, value, root), func(r readAdjoint) bool { return d.active[r.read.Tensor()] })) {
+		if t.of.Role() == ir.Param {
 			params = append(params, t)
 		} else {
 			values = append(values, t)
@@ -223,14 +211,14 @@ func (d *differentiator) bodyAdjoint(s *ir.Stage) (adjoint, error) {
 		return adjoint{winner.Equal(position), grad.At(here...)}, nil
 	case s.Kind == ir.Scatter && s.Reducer == ir.Sum:
 		return adjoint{ir.Inside(s.Target, s.Out.Shape()), grad.At(s.Target...)}, nil
-	case s.Kind == ir.Scatter && s.Reducer != ir.Product && s.Loop == nil: // the first of the extreme values wins, or the first NaN
+	case s.Kind == ir.Scatter && s.Reducer != ir.Product: // the first of the extreme values wins, or the first NaN
 		position, last := ir.Value(ir.Flatten(ir.Indices(s.Over), ir.Extents(s.Over))), ir.Value(ir.Fixed(ir.Volume(s.Over)))
 		extreme := s.Body.Equal(s.Out.At(s.Target...)).Or(s.Body.Equal(s.Body).Not())
 		winner := d.b.Add(s.Out.Name()+".winner", s.Out.Shape(), ir.Stage{
 			Kind: ir.Scatter, Reducer: ir.Min, Over: s.Over, Target: s.Target, Body: ir.Select(extreme, position, last),
 		})
 		return adjoint{winner.AtOr(-1, s.Target...).Equal(position), grad.At(s.Target...)}, nil
-	case s.Kind == ir.Scan && s.Reducer == ir.Sum && s.Loop == nil:
+	case s.Kind == ir.Scan && s.Reducer == ir.Sum:
 		here[s.Along] = ir.Fixed(s.Out.Dim(s.Along) - 1).Sub(here[s.Along])
 		suffix := d.b.Add(grad.Name()+".suffix", s.Out.Shape(), ir.Stage{Kind: ir.Scan, Axes: s.Axes, Along: s.Along, Body: grad.At(here...)})
 		return adjoint{always, suffix.At(here...)}, nil
@@ -238,53 +226,32 @@ func (d *differentiator) bodyAdjoint(s *ir.Stage) (adjoint, error) {
 	return adjoint{}, fmt.Errorf("%q has no gradient: it is a running or scattered %s", s.Out.Name(), s.Reducer)
 }
 
-// backwardLoop adds a loop that runs the other way. What the loop read from
-// outside gets its gradient afterwards, from all steps at once.
-func (d *differentiator) backwardLoop(stages []*ir.Stage) error {
-	step := stages[0].Loop.Step
-	loop := &ir.Loop{Step: step, Reverse: !stages[0].Loop.Reverse}
-	stages = slices.DeleteFunc(slices.Clone(stages), func(s *ir.Stage) bool { return !d.active[s.Out] })
-	inside := map[*ir.Tensor][]term{}
+// backwardRun differentiates one stage, or those of one loop as if all their steps were done at once. The gradients of a
+// loop's tensors then need one another, and so close into a loop that runs the other way. Those of its operands stay outside.
+//
+//	h[t] = a[t] * h[t-1]    =>    d(h)[t] = d(y)[t] + a[t+1] * d(h)[t+1]
+//	                              d(a)[t] = d(h)[t] * h[t-1]
+func (d *differentiator) backwardRun(stages []*ir.Stage) error {
+	if stages[0].Loop == nil {
+		return d.backward(stages[0])
+	}
+	stages, first := keep(stages, func(s *ir.Stage) bool { return d.active[s.Out] }), len(d.b.Program().Stages)
+	d.inLoop = setOf(outputsOf(stages))
+	defer func() { d.inLoop = nil }()
 	for _, s := range stages {
-		if _, ok := d.rules[s.Out]; ok {
-			return fmt.Errorf("layer %q: a stage in a loop cannot have a backward rule of its own", s.Layer)
-		}
-		inside[s.Out] = nil
 		d.totals[s.Out] = ir.NewTensor(ir.Computed, gradientName(s.Out), s.Out.DType(), s.Out.Shape()...)
 	}
-	var outside []term
-	for _, s := range stages {
-		terms, err := d.terms(s)
-		if err != nil {
+	for _, s := range slices.Backward(stages) {
+		if err := d.backward(s.Unlooped()); err != nil {
 			return err
-		}
-		for _, t := range terms {
-			if _, ok := inside[t.of]; ok {
-				inside[t.of] = append(inside[t.of], term{t.of, atTargetStep(t.scatter, loop)})
-			} else {
-				outside = append(outside, t)
-			}
 		}
 	}
 	for _, s := range slices.Backward(stages) {
-		for _, t := range inside[s.Out] {
-			d.add(t)
-		}
-		axes := append([]*ir.Var{step}, ir.NewVars("i", s.Out.Shape()[1:])...)
-		d.b.Add("", nil, ir.Stage{Out: d.totals[s.Out], Axes: axes, Body: sumAt(s.Out, d.parts[s.Out], ir.Indices(axes)), Loop: loop})
+		d.b.SetLayer(s.Layer)
+		d.b.Define(d.totals[s.Out], func(i []ir.Index) *ir.Expr { return sumAt(s.Out, d.parts[s.Out], i) })
 	}
-	for _, t := range outside {
-		d.add(t)
+	if err := d.b.Program().CloseCycles(first); err != nil {
+		return fmt.Errorf("layer %q: in the gradient of its loop, %w", stages[0].Layer, err)
 	}
 	return nil
-}
-
-// atTargetStep moves a scatter into the step of the loop that it writes to.
-func atTargetStep(scatter ir.Stage, loop *ir.Loop) ir.Stage {
-	step := loop.Step.Index()
-	source := step.Sub(scatter.Target[0].Sub(step))
-	moved := *scatter.Substitute(map[*ir.Var]ir.Index{loop.Step: source})
-	moved.Body = guarded(ir.InRange(source, loop.Step.Extent()), moved.Body)
-	moved.Over, moved.Loop = scatter.Over[1:], loop
-	return moved
 }

@@ -1,0 +1,21 @@
+package gpu_test
+
+import (
+	"testing"
+
+	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/judge"
+)
+
+func TestLoops(t *testing.T) {
+	for _, backend := range judge.Backends {
+		t.Run(backend, func(t *testing.T) {
+			t.Parallel()
+			cases := judge.Loops()
+			if isSlow(t, backend) {
+				cases = named(cases, "carried", "recurrence 1")
+			}
+			judge.RunCases(t, machine(t, backend, "fp32", nil), ir.F32, cases)
+		})
+	}
+}
