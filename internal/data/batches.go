@@ -37,6 +37,8 @@ type Batch struct {
 	Arrays []array.Array
 	// Valid counts the rows that hold data. The rest are zeros.
 	Valid int
+	// Repeated says that the arrays are those of the batch before, untouched.
+	Repeated bool
 
 	err error
 }
@@ -47,6 +49,7 @@ type Batches struct {
 	stop       context.CancelFunc
 	full, free chan *Batch
 	fromDisk   bool // rows are likely to be scattered over a disk
+	alike      bool // each batch is the whole set, in one order
 	lent       *Batch
 	err        error
 }
@@ -84,6 +87,7 @@ func (s *Set) batches(ctx context.Context, o Order, endless bool) (*Batches, err
 		b.free <- &Batch{Arrays: s.newArrays(part.Hi - part.Lo)}
 	}
 	b.fromDisk = o.Shuffle && s.outgrowsMemory()
+	b.alike = endless && o.Claim == nil && o.Batch == s.len && (!o.Shuffle || s.len == 1) && !s.isAugmented()
 	go b.gatherAhead(&sampler{set: s, order: o, part: part, endless: endless, epoch: -1})
 	return b, nil
 }
@@ -112,10 +116,15 @@ func (b *Batches) Next() (*Batch, error) {
 	if b.err != nil {
 		return nil, b.err
 	}
-	if b.lent != nil {
+	switch {
+	case b.lent == nil:
+		b.lent = <-b.full
+	case b.alike:
+		b.lent.Step, b.lent.Epoch, b.lent.Repeated = b.lent.Step+1, b.lent.Epoch+1, true
+	default:
 		b.free <- b.lent
+		b.lent = <-b.full
 	}
-	b.lent = <-b.full
 	switch {
 	case b.ctx.Err() != nil:
 		b.err = b.ctx.Err()
@@ -186,9 +195,13 @@ func (s *sampler) shuffle(epoch int) {
 	permute(s.shuffled, rand.NewPCG(s.order.Seed, uint64(epoch)))
 }
 
+func (s *Set) isAugmented() bool {
+	return slices.ContainsFunc(s.feeds, func(f *feed) bool { return f.window != nil })
+}
+
 // draws returns nil unless the rows are for training, and some input is augmented.
 func (s *sampler) draws(rows []int) (draws []*draw) {
-	if !s.endless || !slices.ContainsFunc(s.set.feeds, func(f *feed) bool { return f.window != nil }) {
+	if !s.endless || !s.set.isAugmented() {
 		return nil
 	}
 	for _, row := range rows {

@@ -67,6 +67,17 @@ func TestShortLastBatch(t *testing.T) {
 	testenv.WantError(t, err, "batches of 0")
 }
 
+func TestAWholeSetInOrderRepeats(t *testing.T) {
+	for order, repeats := range map[*Order]bool{{Batch: 3, Start: 4}: true, {Batch: 3, Start: 4, Shuffle: true}: false, {Batch: 2, Start: 4}: false} {
+		b := start(t, counting(t, 3).Train, *order)
+		for n := range 3 {
+			if batch, err := b.Next(); err != nil || batch.Step != 4+n || batch.Epoch != 4+n || batch.Repeated != (repeats && n > 0) {
+				t.Errorf("%+v: batch %d is %+v, %v", *order, n, batch, err)
+			}
+		}
+	}
+}
+
 // Checkpoints of every release rely on this order.
 func TestShuffleIsFixed(t *testing.T) {
 	got, _ := take(t, start(t, counting(t, 6).Train, Order{Batch: 6, Shuffle: true, Seed: 1}), 2)

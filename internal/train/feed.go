@@ -128,7 +128,9 @@ func (f *Feed) take() [][]byte {
 	}
 	f.trainer.train.Arrays(batch, f.arrays)
 	for _, port := range f.trainer.whole.Inputs {
-		f.memory[port.Buffer] = f.arrays[port.Name].Data
+		if f.memory[port.Buffer] = f.arrays[port.Name].Data; batch.Repeated {
+			f.memory[port.Buffer] = f.memory[port.Buffer][:0] // see plan.Remote
+		}
 	}
 	return f.memory
 }
