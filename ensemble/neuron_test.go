@@ -181,7 +181,11 @@ func TestNeuronsInGoMatchThoseInPython(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		wantSameNets(t, g, mustLowerYAML(t, "{type: ensemble, shape: {c: 3, y: 5}, "+layer+"}"))
+		python := mustLowerYAML(t, "{type: ensemble, shape: {c: 3, y: 5}, "+layer+"}")
+		wantSameNets(t, g, python)
+		if inGo, inPython := g.Layers[len(g.Layers)-1].Neuron, python.Layers[len(python.Layers)-1].Neuron; !strings.Contains(inGo, "_test.go:") || !strings.Contains(inPython, ".py:") {
+			t.Errorf("the neurons are at %q and %q", inGo, inPython)
+		}
 	}
 }
 
