@@ -13,56 +13,6 @@ NODES, EDGES = 2000, 12000
 SPAN = 64
 
 
-class Recurrence(nn.Module):
-    """A gated linear recurrence, as in minGRU."""
-
-    LAYERS = f"""
-  - {{name: gate, type: dense, units: {UNITS}, last_axis: true, from: x}}
-  - {{name: fresh, type: dense, units: {UNITS}, last_axis: true, from: x}}
-  - name: state
-    type: ensemble
-    neuron: Blend
-    shape: {{t: {STEPS}, u: {UNITS}}}
-    connect: {{gate: "gate[t, u]", fresh: "fresh[t, u]", past: "state[t-1, u]"}}"""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.gate, self.fresh = nn.Linear(FEATURES, UNITS), nn.Linear(FEATURES, UNITS)
-        self.y = nn.Linear(STEPS * UNITS, 10)
-
-    def forward(self, x: Tensor) -> Tensor:
-        state, states = x.new_zeros(len(x), UNITS), []
-        for keep, fresh in zip(self.gate(x).sigmoid().unbind(1), self.fresh(x).unbind(1), strict=True):
-            state = torch.lerp(fresh, state, keep)
-            states.append(state)
-        return self.y(torch.cat(states, 1))
-
-
-class Spiking(nn.Module):
-    """Leaky neurons that fire and reset, with a surrogate gradient."""
-
-    LAYERS = f"""
-  - {{name: drive, type: dense, units: {UNITS}, last_axis: true, from: x}}
-  - name: charge
-    type: ensemble
-    neuron: Charge
-    shape: {{t: {STEPS}, u: {UNITS}}}
-    connect: {{drive: "drive[t, u]", past: "charge[t-1, u]", fired: "fired[t-1, u]"}}
-  - {{name: fired, type: ensemble, neuron: Fire, shape: {{t: {STEPS}, u: {UNITS}}}, connect: {{charge: "charge[t, u]"}}}}"""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.drive, self.y = nn.Linear(FEATURES, UNITS), nn.Linear(STEPS * UNITS, 10)
-
-    def forward(self, x: Tensor) -> Tensor:
-        charge, spikes = x.new_zeros(len(x), UNITS), [x.new_zeros(len(x), UNITS)]
-        for drive in self.drive(x).unbind(1):
-            charge = 0.9 * charge * (1 - spikes[-1]) + drive
-            smooth = functional.softsign(2 * (charge - 1)) / 2
-            spikes.append(smooth + ((charge > 1).to(x.dtype) - smooth).detach())
-        return self.y(torch.cat(spikes[1:], 1))
-
-
 class Messages(nn.Module):
     """Each node of a graph sums the features that come in along its edges."""
 
@@ -127,12 +77,10 @@ class Sliding(nn.Module):
 
 
 WORKLOADS = {
-    "recurrence": Workload(Recurrence, (STEPS, FEATURES), 10, "custom", Recurrence.LAYERS),
-    "spiking": Workload(Spiking, (STEPS, FEATURES), 10, "custom", Spiking.LAYERS),
     "messages": Workload(Messages, (NODES, FEATURES), 10, "custom", Messages.LAYERS),
     "curves": Workload(Curves, (FEATURES,), 10, "custom", Curves.LAYERS),
     "sliding": Workload(Sliding, (STEPS, FEATURES), 10, "custom", Sliding.LAYERS),
 }
 
-BATCHES = {"recurrence": 16, "spiking": 16, "messages": 1, "curves": 256, "sliding": 8}
+BATCHES = {"messages": 1, "curves": 256, "sliding": 8}
 CASES = {device: [(name, "train", batch) for name, batch in BATCHES.items()] for device in ("cpu", "cuda")}

@@ -1,22 +1,3 @@
-class Blend(Neuron):
-    def forward(self):
-        keep = sigmoid(self.gate)
-        self.value = keep * self.past + (1 - keep) * self.fresh
-
-
-class Charge(Neuron):
-    def forward(self):
-        self.value = 0.9 * self.past * (1 - self.fired) + self.drive
-
-
-class Fire(Neuron):
-    def forward(self):
-        self.value = 1.0 if self.charge > 1 else 0.0
-
-    def backward(self):
-        self.grad_charge += self.grad / (1 + 2 * abs(self.charge - 1)) ** 2
-
-
 class Receive(Neuron):
     def forward(self):
         for e in range(len(self.heads)):
