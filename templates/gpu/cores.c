@@ -88,3 +88,16 @@ static inline uint32_t bf16_word(float first, float second) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(second), "f"(first));
     return bits;
 }
+
+// These are for values that are bf16 before or after. They are right to about one part in 2,000, and bf16 to one in 512.
+static inline float rough_tanh(float x) {
+    float y;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+}
+
+// The polynomial is a least-squares fit of atanh(erf(x)), with the true slope at 0. It adds an error of 6e-5 at most.
+static inline float rough_erf(float x) {
+    const float square = fminf(x * x, 16.0f);
+    return rough_tanh(x * (1.12837917f + square * (0.10366465f - square * 0.00165745f)));
+}

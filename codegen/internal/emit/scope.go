@@ -22,6 +22,8 @@ type Emitter struct {
 	// AvoidBranches chooses between scalar floats without a branch. Choices counts those choices, however they are made.
 	AvoidBranches bool
 	Choices       int
+	// Approximations names the C functions that stand in for some operations on float32 scalars.
+	Approximations map[ir.Op]string
 	// GlobalSpace and PrivateSpace start the types of pointers to attached and to private memory.
 	GlobalSpace, PrivateSpace cast.Type
 	Unit                      *kernel.Unit

@@ -138,6 +138,9 @@ func (e *Emitter) operation(x *ir.Expr, lane *ir.Var) Value {
 		return Value{cast.Call("in_range", i.Expr, Number(int(x.Number()))), i.depth}
 	}
 	args, depth := e.operands(x, e.Value)
+	if function := e.Approximations[x.Op()]; function != "" && x.DType() == ir.F32 {
+		return Value{cast.Call(function, args...), depth}
+	}
 	if x.Op() == ir.OpSelect && x.DType().IsFloat() {
 		if e.Choices++; e.AvoidBranches {
 			return Value{helper("pick", x.DType(), args...), depth}

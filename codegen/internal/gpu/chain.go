@@ -104,6 +104,9 @@ func (g *generation) extend(c *chain, k *kernel.Kernel) bool {
 		return false
 	}
 	longer := c.Extend(k, k.Axes)
+	if longer.Length() < c.Length() && len(c.Kernels) > 1 && ir.Volume(k.Vars())/longer.Length() > maxRowTerms {
+		return false // it would take the many short rows from a whole chain
+	}
 	union := kernel.Union(longer.Kernels)
 	if arguments, _ := union.Arguments(); len(arguments) > maxChainArguments || len(union.Stores) > maxChainStores {
 		return false

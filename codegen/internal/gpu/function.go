@@ -59,6 +59,7 @@ func (g *generation) generate(k *kernel.Kernel) (plan.Kernel, error) {
 	}
 	geometry, early := s.geometry(), g.startsEarly()
 	w := newWriter(g)
+	w.Approximations = g.approximationsFor(k)
 	var parameters []cast.Parameter
 	body := w.Sealed(func() {
 		// A load that the compiler knows to be of constant memory may move above the wait for earlier launches.

@@ -48,6 +48,21 @@ func (g *generation) narrow() {
 	}
 }
 
+// approximationsFor returns the short forms of functions that k may use. It may if it loads or stores bf16, which
+// loses more than they do, and updates no parameter. With half the bytes, the exact ones would take longer than memory.
+func (g *generation) approximationsFor(k *kernel.Kernel) map[ir.Op]string {
+	arguments, writes := k.Arguments()
+	isNarrow := func(t *ir.Tensor) bool { return g.unit.Encoding(t) == kernel.BF16 }
+	if !slices.ContainsFunc(arguments, isNarrow) || slices.ContainsFunc(arguments[:writes], func(t *ir.Tensor) bool { return t.Role() == ir.Param }) {
+		return nil
+	}
+	exact := false
+	if k.Walk(func(e *ir.Expr) { exact = exact || needsAllDigits(e) }); exact {
+		return nil
+	}
+	return map[ir.Op]string{ir.OpExp: "__expf", ir.OpDiv: "__fdividef", ir.OpTanh: "rough_tanh", ir.OpErf: "rough_erf"}
+}
+
 // mustStayWide returns the tensors in which an error of 1 in 256 would count for more than it does in an activation.
 func (g *generation) mustStayWide() tensors {
 	wide, exact := tensors{}, tensors{}

@@ -23,6 +23,8 @@ type nest struct {
 	adjacent bool
 	// limited says that the loop over the terms stops at a limit.
 	limited bool
+	// elementBytes is the size of an element of the tensor that it touches most of.
+	elementBytes int
 	// apart is the factor of a thread's points that are not neighbours in memory.
 	apart int
 	merge merge // in a sort

@@ -52,7 +52,10 @@ func (g *generation) largestGroup() int {
 func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	u := g.unit
 	u.RemoveDivisions(k)
-	n, leading := &nest{kernel: k, apart: 1}, g.leading(k)
+	n, leading := &nest{kernel: k, apart: 1, elementBytes: wordBytes}, g.leading(k)
+	if t := k.Dominant(k.Accesses()).Tensor; u.Encoding(t) != kernel.Plain {
+		n.elementBytes = u.ElementBytes(t)
+	}
 	switch n.spread = kernel.ByStride(k.Axes, leading); k.Kind {
 	case ir.Sort:
 		n.spread = append(n.spread, k.Over...)
@@ -177,7 +180,7 @@ func (g *generation) splitQuads(k *kernel.Kernel, outer, inner []*ir.Var) (_, _ 
 
 // teamOptions returns the ways to run a nest in groups of the given sizes on so many multiprocessors.
 func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit bool) (options []teams) {
-	terms, bytes := n.terms(), float64(n.kernel.Traffic())
+	terms, bytes := n.terms(), float64(g.unit.Traffic(n.kernel))
 	maySplit = maySplit && !n.kernel.IsOrdered() && !n.limited
 	for _, threads := range sizes {
 		for _, size := range powersOfTwo(1, threads) {
@@ -241,12 +244,12 @@ func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
 
 	waits := memoryLatency*(1+loads) + levels*(levelCycles+levelValueCycles*values)
 	latency := waits * math.Max(1, each/float64(min(residentThreads/t.threads, residentGroups)))
-	run := min(t.count(), ir.Volume(n.spread)) * ir.Volume(n.unrolled) / n.apart * wordBytes
+	run := min(t.count(), ir.Volume(n.spread)) * ir.Volume(n.unrolled) / n.apart * n.elementBytes
 	if len(n.looped) > 0 {
 		run *= ir.Volume(n.inner)
 	}
 	if n.adjacent {
-		run = t.size * ir.Volume(n.inner) * wordBytes
+		run = t.size * ir.Volume(n.inner) * n.elementBytes
 	}
 	if len(n.looped) > 0 && bytes > float64(run) {
 		bytes *= max(1, sectorBytes/float64(run)) * (1 + shortRunWaste*max(0, 1-float64(run)/cacheLineBytes))
