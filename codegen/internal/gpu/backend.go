@@ -18,7 +18,6 @@ import (
 
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/kernel"
-	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/ir"
 )
@@ -60,9 +59,6 @@ type generation struct {
 	decider kernel.Decider
 	copies  map[*ir.Tensor]*ir.Tensor // in bf16
 }
-
-// Streams reports whether the scores of an attention should be computed in blocks.
-func (b *backend) Streams(passes.Attention, kernel.Chooser) bool { return false }
 
 // Lower returns the GPUs' half of the table of passes.
 func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass, compiler.Emitter) {

@@ -23,7 +23,7 @@ func (g *generation) alternate() {
 				latest = t
 			}
 		}
-		reversed := wentForwards[latest] && k.Schedule.(schedule).geometry().Tasks > g.device.Multiprocessors
+		reversed := wentForwards[latest] && k.Stream == nil && k.Schedule.(schedule).geometry().Tasks > g.device.Multiprocessors
 		if reversed {
 			k.Schedule = backwards{k.Schedule.(schedule)}
 		}

@@ -13,6 +13,10 @@ import (
 //	y[n, f, h, w] = sum(c, r, s) x[n, c, h+r, w+s] * k[f, c, r, s]    =>    y lies as [n, h, w, f]
 //	z[n, f, h, w] = max(0, y[n, f, h, w])                                   and so does z
 func (g *generation) tileAndLayOut(k *kernel.Kernel) []*kernel.Kernel {
+	if k.Stream != nil {
+		g.tileStream(k)
+		return []*kernel.Kernel{k}
+	}
 	g.unit.RemoveDivisions(k)
 	copies := g.transposeTables(k)
 	if m := g.asMatrix(k); m != nil {

@@ -23,6 +23,7 @@ type Attention struct {
 	// Streams counts the passes over the scores. Stored and Streamed count the terms of sums for each score, either way.
 	Streams, Stored, Streamed int
 	Rows                      int // the fewest that a stream has
+	Keys                      int // the most that a row goes through
 	// Needed says that the scores would be too large to store, or are a band of a much larger square.
 	Needed bool
 }
@@ -128,6 +129,7 @@ func (c *scores) describe(streams []*stream) Attention {
 			}
 		}
 		s.bound(nil)
+		a.Keys = max(a.Keys, ir.Volume(s.Over))
 		a.Live, a.Rows = a.Live+s.Live()/float64(len(streams)), min(a.Rows, s.Rows[len(s.Rows)-1].Extent())
 	}
 	a.Needed = a.Scores*a.DType.Size() > maxStoredBytes || a.Live < narrowBand
