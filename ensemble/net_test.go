@@ -46,7 +46,7 @@ layers:
   - {type: accuracy, from: [a, label]}`, frontend.Request{})
 	given := feed{"a": {-1, 3}, "b": {0, 0}, "label": {1}}
 	wantNear(t, "the loss", l.evaluate(l.Loss, given), []float64{10*1.5 + 1.5*5}, 0)
-	if len(l.Metrics) != 1 || l.Metrics[0].Name != "accuracy" {
+	if len(l.Metrics) != 4 || l.Metrics[0].Name != "accuracy" || l.Metrics[3].Name != "mse_loss_2" { // Each of the three losses is one too.
 		t.Errorf("the metrics are %v", l.Metrics)
 	}
 }
