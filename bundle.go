@@ -25,10 +25,16 @@ type Bundle struct {
 // dir must be missing, empty or a bundle already, and is replaced whole or not at all. The bundle has the
 // shapes that [WithBatch] and [WithShape] settle, and serves any batch size if its items are provably independent.
 func (n *Net) WriteBundle(ctx context.Context, dir string, options ...Option) (*Bundle, error) {
+	return n.export(options, func(job *engine.Job, s *settings, targets export.Targets) (*export.Written, error) {
+		return export.Write(ctx, job, dir, s.prefix, targets)
+	})
+}
+
+func (n *Net) export(options []Option, write func(*engine.Job, *settings, export.Targets) (*export.Written, error)) (*Bundle, error) {
 	var targets export.Targets
 	aim := func(s *settings) { targets = export.Aim(&s.Settings, s.targets) }
 	return withJob(n, append(slices.Clip(options), aim), func(job *engine.Job, s *settings) (*Bundle, error) {
-		written, err := export.Write(ctx, job, dir, s.prefix, targets)
+		written, err := write(job, s, targets)
 		if err != nil {
 			return nil, err
 		}

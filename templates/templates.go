@@ -1,5 +1,5 @@
-// Package templates embeds the C sources that lattec compiles: kernel
-// templates with $holes, and the thread pool. Each family has a sub-folder.
+// Package templates embeds the sources that lattec compiles or hands out: kernel templates
+// with $holes, the thread pool, and the Python of a module for PyTorch. Each family has a sub-folder.
 package templates
 
 import "embed"

@@ -8,7 +8,7 @@ import (
 )
 
 func buildCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{Use: "build MODEL", Short: "Compile a model and print its layers, kernels and memory, or write a bundle"}
+	cmd := &cobra.Command{Use: "build MODEL", Short: "Compile a model and print its layers, kernels and memory, or write a bundle or a module for PyTorch"}
 	model, mode, bundle := c.addModel(cmd), addMode(cmd), c.addBundle(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		net, err := model.load(args[0])

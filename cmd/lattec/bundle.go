@@ -14,6 +14,7 @@ type bundleFlags struct {
 	cli         *cli
 	dir, prefix string
 	targets     []string
+	torch       bool
 }
 
 func (c *cli) addBundle(cmd *cobra.Command) *bundleFlags {
@@ -21,15 +22,20 @@ func (c *cli) addBundle(cmd *cobra.Command) *bundleFlags {
 	flags.StringVarP(&b.dir, "output", "o", "", "write a bundle to `DIR`: C sources, a library, the weights and a manifest")
 	flags.StringSliceVar(&b.targets, "target", nil, "build the bundle for each of `TARGETS`: "+strings.Join(targets, ", ")+" (default host)")
 	flags.StringVar(&b.prefix, "prefix", "", "start the bundle's C names with `WORD` (default: the model's name)")
+	flags.BoolVar(&b.torch, "torch", false, "write a Python package with a torch.nn.Module, in place of a bundle")
 	_ = cmd.MarkFlagDirname("output")
 	_ = cmd.RegisterFlagCompletionFunc("target", cobra.FixedCompletions(targets, cobra.ShellCompDirectiveNoFileComp))
 	return b
 }
 
-func (b *bundleFlags) given() bool { return b.dir != "" || b.prefix != "" || b.targets != nil }
+func (b *bundleFlags) given() bool {
+	return b.dir != "" || b.prefix != "" || b.targets != nil || b.torch
+}
 
 func (b *bundleFlags) write(ctx context.Context, net *latte.Net, mode latte.Mode) error {
 	switch {
+	case b.torch:
+		return b.writeTorch(ctx, net)
 	case b.dir == "":
 		return usagef("--target and --prefix are for a bundle: add -o DIR")
 	case mode != latte.Infer:
@@ -46,5 +52,26 @@ func (b *bundleFlags) write(ctx context.Context, net *latte.Net, mode latte.Mode
 	return b.cli.report(result, func(p *page) {
 		printSummary(p, written.Summary)
 		p.linef("bundle\t%s, whose C header is %s.h", printable(b.dir), written.Prefix)
+	})
+}
+
+func (b *bundleFlags) writeTorch(ctx context.Context, net *latte.Net) error {
+	switch {
+	case b.dir == "":
+		return usagef("--torch needs -o DIR, whose name is the one that Python imports")
+	case b.prefix != "":
+		return usagef("--prefix is for a bundle, and not for --torch")
+	}
+	written, err := net.WriteTorch(ctx, b.dir, latte.WithTargets(b.targets...))
+	if err != nil {
+		return err
+	}
+	result := struct {
+		*latte.Summary
+		Torch object `json:"torch"`
+	}{written.Summary, object{"dir": b.dir, "targets": written.Targets}}
+	return b.cli.report(result, func(p *page) {
+		printSummary(p, written.Summary)
+		p.linef("package\t%s, whose class Net is a torch.nn.Module", printable(b.dir))
 	})
 }

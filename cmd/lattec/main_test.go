@@ -69,6 +69,8 @@ func TestWrongUsage(t *testing.T) {
 		"bench gemm --shape 4x4x4 --dtype f64 --precision fp32": "cannot have",
 		"bench gemm --shape 4x4":                                "MxNxK",
 		"bench digits --dtype f64":                              "--precision",
+		"train digits --ema 1":                                  "between 0 and 1",
+		"build digits --torch":                                  "needs -o DIR",
 		"train digits --resume":                                 "--checkpoint",
 		"train digits --epochs 1 --steps 1":                     "not both",
 		"run digits --input image=":                             "NAME=FILE",

@@ -160,6 +160,9 @@ func decodeManifest(text []byte) (*Manifest, error) {
 	if err := json.Unmarshal(e.Bundle, m); err != nil {
 		return nil, fmt.Errorf("%w: %s: %w", ErrDamaged, ManifestFile, err)
 	}
+	if _, python := m.Files["__init__.py"]; python {
+		return nil, errors.New("it is a package for PyTorch, and no bundle: use the model that it was built from")
+	}
 	if _, weighted := m.Files[WeightsFile]; !weighted || len(m.Targets) == 0 || len(m.For(Infer)) == 0 {
 		return nil, fmt.Errorf("%w: %s lists no weights, target or program", ErrDamaged, ManifestFile)
 	}

@@ -27,6 +27,9 @@ type Contents struct {
 	// Params holds the value of every Param buffer, and Metadata what is stored with them.
 	Params   map[string]array.Array
 	Metadata map[string]string
+
+	// sourceFolder, if set, holds the sources of all kernels.
+	sourceFolder string
 }
 
 // Build is a model's programs for one CPU or one card.
@@ -51,30 +54,14 @@ type writer struct {
 	folder *folder
 }
 
-// writeBundle makes dir a bundle, whole or not at all. dir may be missing, empty or a bundle already.
-func writeBundle(ctx context.Context, dir string, c Contents) error {
+// writeFolder fills dir and gives it a manifest, whole or not at all. dir may be missing, empty or written so already.
+func writeFolder(dir string, c Contents, fill func(*writer) error) error {
 	folder, err := stage(dir)
 	if err != nil {
 		return err
 	}
 	defer folder.discard()
-	w := &writer{&c, folder}
-	weights, err := w.writeWeights()
-	if err != nil {
-		return err
-	}
-	var cpus []*Build
-	for i := range c.Builds {
-		if b := &c.Builds[i]; b.Card == nil {
-			cpus = append(cpus, b)
-		} else if err := w.writeCard(ctx, b); err != nil {
-			return err
-		}
-	}
-	if err := w.writeCPUs(ctx, cpus, weights); err != nil {
-		return err
-	}
-	if err := w.writePlans(); err != nil {
+	if err := fill(&writer{&c, folder}); err != nil {
 		return err
 	}
 	c.Manifest.Files = folder.files
@@ -83,6 +70,25 @@ func writeBundle(ctx context.Context, dir string, c Contents) error {
 		return err
 	}
 	return folder.commit(manifest)
+}
+
+func (w *writer) writeBundle(ctx context.Context) error {
+	weights, err := w.writeWeights()
+	if err != nil {
+		return err
+	}
+	var cpus []*Build
+	for i := range w.Builds {
+		if b := &w.Builds[i]; b.Card == nil {
+			cpus = append(cpus, b)
+		} else if err := w.writeCard(ctx, b); err != nil {
+			return err
+		}
+	}
+	if err := w.writeCPUs(ctx, cpus, weights); err != nil {
+		return err
+	}
+	return w.writePlans()
 }
 
 func (w *writer) writeCard(ctx context.Context, b *Build) error {

@@ -140,7 +140,7 @@ func (m *cModel) place(c *cPlan, b plan.Buffer) (space string, at int64) {
 		if i := slices.IndexFunc(m.Outputs, named); i >= 0 {
 			return "AT_PORT", int64(len(m.Inputs) + i)
 		}
-		at, c.Arena = c.Arena, c.Arena+(b.Bytes+plan.Align-1)/plan.Align*plan.Align
+		at, c.Arena = c.Arena, c.Arena+aligned(b.Bytes)
 		return "AT_ARENA", at
 	case plan.Param:
 		return "AT_WEIGHTS", m.Weights.offsets[b.Name]

@@ -67,7 +67,7 @@ func (w *writer) writeKernels(b *Build) (units []cpu.Unit) {
 		}
 	}
 	for _, file := range files {
-		source := w.folder.render(file.folder+file.symbol+".c", "kernel.c", file)
+		source := w.folder.render(cmp.Or(w.sourceFolder, file.folder)+file.symbol+".c", "kernel.c", file)
 		units = append(units, cpu.Unit{Name: "kernel " + file.symbol, Source: source, Flags: b.CPU.Flags})
 	}
 	return units

@@ -1,4 +1,4 @@
-// Package export makes a bundle of a net: it plans the net's programs for each target, and writes their code and weights.
+// Package export makes a bundle of a net, or a package for PyTorch: it plans the net's programs for each target, and writes their code and weights.
 package export
 
 import (
@@ -51,7 +51,7 @@ func Write(ctx context.Context, job *engine.Job, dir, prefix string, targets Tar
 		written.Targets = append(written.Targets, b.Name())
 	}
 	written.Plan = contents.Builds[0].Programs[0].Plan
-	return written, writeBundle(ctx, dir, contents)
+	return written, writeFolder(dir, contents, func(w *writer) error { return w.writeBundle(ctx) })
 }
 
 // nameOf returns the net's name, or the folder's where too many files have that name for it to tell bundles apart.

@@ -9,6 +9,7 @@ import (
 	"github.com/latte/latte/internal/device/gpu"
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/serve"
 )
 
@@ -46,6 +47,17 @@ func (t Targets) check() error {
 		}
 	}
 	return nil
+}
+
+// withCPU adds the host's CPU to targets that have only cards.
+func (t Targets) withCPU(job *engine.Job) Targets {
+	isCPU := func(name string) bool {
+		return slices.Contains(host.CPUNames(), name) || name == "host" && job.Target.Name == "c"
+	}
+	if own, err := host.DefaultCPU(); err == nil && !slices.ContainsFunc(t.names, isCPU) {
+		t.names = append(slices.Clip(t.names), own.Name)
+	}
+	return t
 }
 
 // build is one target of a bundle, with the back end that plans for it.
@@ -95,6 +107,10 @@ func typicalCPU(job *engine.Job, name string) (b build, err error) {
 		return b, err
 	}
 	threads, err := host.Threads()
-	b.target = engine.ForCPU(b.CPU, cmp.Or(job.Threads, threads), job.Target.Precision)
+	precision := "fp32" // The job's own may be a card's.
+	if job.Target.Float() == ir.F64 || job.Target.Name == "c" {
+		precision = job.Target.Precision
+	}
+	b.target = engine.ForCPU(b.CPU, cmp.Or(job.Threads, threads), precision)
 	return b, err
 }

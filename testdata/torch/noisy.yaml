@@ -1,0 +1,3 @@
+inputs: {x: [64]}
+layers: [{type: dropout, rate: 0.5}]
+solver: {batch: 1}
