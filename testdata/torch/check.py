@@ -176,7 +176,7 @@ class CardWithoutACard(Case):
         self.enterContext(mock.patch.object(torch.cuda, "current_stream", return_value=driver.stream))
         card = package._cuda.Card(torch.device("cpu"), [target])
         self.enterContext(mock.patch.object(package, "_open", return_value=card))
-        self.enterContext(mock.patch.object(package, "_plan", package._plan.__wrapped__))
+        self.enterContext(mock.patch.object(package, "_load", package._load.__wrapped__))
         return driver
 
     def test_launches_of_the_cpus_kernels_give_the_gradients(self):

@@ -20,7 +20,7 @@ import (
 	"github.com/latte/latte/templates"
 )
 
-// This file writes a package for PyTorch. Its Python, from templates/pytorch, is the same for
+// This file writes a package for PyTorch. Its Python, from templates/module, is the same for
 // every net: it reads what is particular from net.json, which the types below spell out.
 
 type (
@@ -158,7 +158,7 @@ func (w *writer) writePackage(ctx context.Context, net *torchNet) error {
 		return err
 	}
 	w.folder.add("net.json", text)
-	python, err := fs.Glob(templates.FS, "pytorch/*.py")
+	python, err := fs.Glob(templates.FS, "module/*.py")
 	for _, name := range python {
 		content, failure := templates.FS.ReadFile(name)
 		w.folder.add(path.Base(name), content)

@@ -8,7 +8,7 @@ import (
 	"github.com/latte/latte/internal/serve"
 )
 
-// The types below are a plan as templates/pytorch/_plan.py reads it.
+// The types below are a plan as templates/module/_plan.py reads it.
 type (
 	torchPlan struct {
 		Buffers  []torchBuffer `json:"buffers"`

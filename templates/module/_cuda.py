@@ -103,7 +103,7 @@ class Card:
                 shape = (self._function(launch), tasks, 1, 1, launch["threads"], 1, 1, launch["scratch"])
                 calls.append((shape, (c_void_p * len(places))(*places), steps[step], launch["symbol"]))
         used = {block for _, block, _ in selection.buffers}
-        temporaries = [(block, plan["bytes"][block]) for block in ("work", "local") if block in used]
+        temporaries: list[tuple[str, int]] = [(block, plan["bytes"][block]) for block in used & {"work", "local"}]
         queue = self.driver.cuLaunchKernel
 
         def run(memory: Memory) -> None:

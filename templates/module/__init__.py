@@ -38,12 +38,12 @@ class Net(torch.nn.Module):
         gradients = torch.is_grad_enabled() and any(t.requires_grad for t in (*inputs, *params))
         sizes = _split(batch, mode)
         if len(sizes) == 1:
-            outputs = _run(_plan(device, mode, batch, gradients), *inputs, *params)
+            outputs = _run(_load(device, mode, batch, gradients), *inputs, *params)
         elif not sizes:
             outputs = tuple(torch.empty(0, *o["shape"][1:], dtype=dtype_of(o), device=device) for o in NET["outputs"])
         else:
             parts = [x.split(sizes) if spec["batched"] else [x] * len(sizes) for x, spec in zip(inputs, NET["inputs"])]
-            results = [_run(_plan(device, mode, size, gradients), *part, *params) for size, *part in zip(sizes, *parts)]
+            results = [_run(_load(device, mode, size, gradients), *part, *params) for size, *part in zip(sizes, *parts)]
             outputs = tuple(torch.cat(pieces) for pieces in zip(*results))
         return outputs[0] if len(outputs) == 1 else outputs
 
@@ -120,7 +120,7 @@ def _open(device: torch.device) -> Device:
 
 
 @functools.cache
-def _plan(device: torch.device, mode: int, batch: int, gradients: bool) -> Plan:
+def _load(device: torch.device, mode: int, batch: int, gradients: bool) -> Plan:
     earlier = sum(len(other["batches"]) for other in NET["modes"][:mode]) + NET["modes"][mode]["batches"].index(batch)
     opened = _open(device)
     return Plan(opened.target["plans"][2 * earlier + gradients], opened)
