@@ -24,8 +24,9 @@ func (a algorithm) String() string {
 	return fmt.Sprintf("winograd %dx%d", a.tile, a.tile)
 }
 
-// Algorithms picks an algorithm for each convolution.
+// Algorithms trades stores for arithmetic, and picks an algorithm for each convolution.
 func (b *backend) Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choose kernel.Chooser) {
+	passes.Recompute(p, constant)
 	passes.Winograd(p, func(c passes.Convolution) int {
 		fixed := !c.Gradient && constant(c.Filter())
 		var all []algorithm

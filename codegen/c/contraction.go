@@ -1,6 +1,7 @@
 package c
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/latte/latte/internal/compiler/kernel"
@@ -33,7 +34,22 @@ func (g *generation) block(s *gemm) []*kernel.Kernel {
 	}
 	s.axis, s.prefetched = slices.Index(k.Axes, s.Column), g.prefetched(k, s.tiling)
 	s.blocking = kernel.Decide(g.decider, k, "blocking", g.blockings(s), s.tiling)
+	s.unroll, s.distant = kernel.Decide(g.decider, k, "unrolling", []unrolling{termsUnrolled, 2, 8, 1}, s.tiling), g.distant(s)
 	return []*kernel.Kernel{k}
+}
+
+// unrolling is how many terms one turn of a tile's innermost loop takes.
+type unrolling int
+
+func (u unrolling) String() string { return fmt.Sprint("unrolled by ", int(u)) }
+
+// distant returns the epilogue's accesses to tensors that are too large for L2, and in which a tile's rows lie far apart.
+func (g *generation) distant(s *gemm) []kernel.Access {
+	return slices.DeleteFunc(s.kernel.Accesses(), func(a kernel.Access) bool {
+		address, size := g.unit.Address(a), a.Tensor.DType().Size()
+		return len(s.Rows) == 0 || slices.ContainsFunc(s.kernel.Over, a.Uses) || a.Tensor.Len()*size < 2*g.cpu.L2 ||
+			!kernel.Contiguous(address, s.Column) || kernel.Stride(address, s.Rows[0], 1)*size <= maxInPlaceStride
+	})
 }
 
 // prefetched returns the operands that are too large for L2, and that the tiles prefetch.

@@ -22,6 +22,8 @@ type gemm struct {
 	kernel     *kernel.Kernel
 	lanes      int
 	prefetched []prefetched
+	distant    []kernel.Access // of the epilogue
+	unroll     unrolling
 	tiling
 	blocking
 }
@@ -48,6 +50,9 @@ func (s *gemm) slides(v *ir.Var) bool {
 func (s *gemm) String() string {
 	if s.depth == 0 { // it is not blocked yet
 		return s.tiling.String()
+	}
+	if s.unroll != termsUnrolled {
+		return s.tiling.String() + ", " + s.blocking.String() + ", " + s.unroll.String()
 	}
 	return s.tiling.String() + ", " + s.blocking.String()
 }

@@ -47,6 +47,9 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 		return append(g.scheduleNest(first, false), g.scheduleNest(second, false)...)
 	}
 	copies := g.copyStrided(n)
+	if cycles > minTaskCycles && g.decider.Choose != nil {
+		*n = *kernel.Decide(g.decider, k, "loops", n.variants())
+	}
 	n.distribute(g.tasksFor(k, cycles))
 	k.Schedule = n
 	return append(copies, k)
@@ -94,6 +97,29 @@ func (n *nest) chooseTile() {
 	case n.vector != n.loops[len(n.loops)-1]: // a whole cache line at a time
 		n.vectors = max(1, lineBytes/floatBytes/n.lanes)
 	}
+}
+
+// variants returns n, and then the nests that differ from it in the width of a tile, the order of the loops, or in unrolling the terms.
+func (n *nest) variants() []*nest {
+	variants := []*nest{new(*n)}
+	vary := func(change func(*nest)) {
+		other := *n
+		other.loops = slices.Clone(n.loops)
+		change(&other)
+		variants = append(variants, &other)
+	}
+	for _, vectors := range []int{2 * n.vectors, n.vectors / 2} {
+		if n.vector != nil && vectors > 0 && vectors*n.lanes <= n.vector.Extent() && vectors*ir.Volume(n.unrolled) <= sumsInFlight {
+			vary(func(n *nest) { n.vectors = vectors })
+		}
+	}
+	for level := len(n.loops) - 1; level > 0 && level >= len(n.loops)-2; level-- {
+		vary(func(n *nest) { n.loops[level-1], n.loops[level] = n.loops[level], n.loops[level-1] })
+	}
+	if len(n.terms) > 1 {
+		vary(func(n *nest) { n.terms = n.terms[1:] })
+	}
+	return variants
 }
 
 // neighbours is how many overlapping windows are reduced together.

@@ -100,7 +100,7 @@ type chainModel struct {
 	outside              float64 // bytes that it reads or writes in blocks, and that do not stay in the chain
 	sharedRate           float64 // bytes a cycle, the first time
 	rowsPerValue         int     // of the narrowest contraction; 0 if there is none
-	wide                 bool    // weights vary along the axes
+	wide                 bool    // weights vary along the axes, or rows in memory run along them
 	multiple             int     // that a block's size must be
 }
 
@@ -147,6 +147,9 @@ func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, fac
 			case blocked && g.weights[a.Tensor]:
 				m.wide = true
 			case blocked:
+				if last := a.At[len(a.At)-1]; !g.unit.IsFree(a.Tensor) && len(a.At) > 1 && last.Uses(c.Axes[n][0]) {
+					m.wide = true
+				}
 				if live += bytes; made[a.Tensor] && !seen[a.Tensor] {
 					m.handed, seen[a.Tensor] = m.handed+bytes, true
 				}

@@ -36,6 +36,7 @@ func (s *stream) String() string {
 func (g *generation) tileStream(k *kernel.Kernel) {
 	// A block of keys and values, with its scores and weights, about fills L1.
 	blocks, of := []int{48, 96, 24}, k.Stream
+	columns := cmp.Or(of.Column, of.Key).Extent()
 	var options []*stream
 	for _, block := range blocks {
 		for vectors := 1; vectors <= min(maxNestVectors, kernel.CeilDiv(of.Row.Extent(), g.lanes(k))); vectors++ {
@@ -43,10 +44,10 @@ func (g *generation) tileStream(k *kernel.Kernel) {
 			options = append(options, &stream{k, g.lanes(k), vectors, tile, block / tile * tile})
 		}
 	}
-	// A tile takes a cycle for two of its sums or of its loads, and some of its last rows and columns are wasted.
+	// A tile takes a cycle for two of its sums or of its loads. The last panel repeats rows, and a narrow last tile saves little.
 	cycles := func(s *stream) float64 {
 		each := max(float64(max(s.tile*s.vectors, s.tile+s.vectors))/vectorPipes, addLatency) + 1
-		return each * float64(s.panels()) / float64(s.tile)
+		return each * float64(s.panels()*kernel.CeilDiv(columns, s.tile))
 	}
 	slices.SortStableFunc(options, func(a, b *stream) int { return cmp.Compare(cycles(a), cycles(b)) })
 	k.Schedule = kernel.Decide(g.decider, k, "stream", options)

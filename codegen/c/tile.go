@@ -34,6 +34,8 @@ func (t *tile) emit() {
 		}
 	}
 	t.Fragment("cpu/tile.c", "tile", cast.Holes{
+		"prefetches":   cast.Bool(len(t.distant) > 0),
+		"prefetch":     t.Sealed(t.prefetchEpilogue),
 		"depth_blocks": emit.Number(t.depthBlocks),
 		"accumulate":   t.Sealed(t.accumulateBlock),
 		"epilogue":     t.Sealed(t.epilogue),
@@ -71,7 +73,7 @@ func (t *tile) accumulateBlock() {
 		}, nil)
 	}
 	panel := t.relative("column", t.panelInBlock.Extent())
-	t.terms(termsUnrolled, t.skipPadding, func() {
+	t.terms(int(t.unroll), t.skipPadding, func() {
 		if t.prefetch {
 			t.prefetchNextBlock()
 		}
@@ -106,6 +108,17 @@ func (t *tile) prefetchOperands() {
 		next := t.Unit.Address(kernel.AccessOf(s.read.Substitute(origin))).Plus(terms * s.stride)
 		tiles := t.relative("row", rowPanels).Times(columnPanels).Add(t.relative("column", columnPanels))
 		t.Prefetch(s.read.Tensor(), next.Add(tiles.Times(terms).Add(t.term).Times(kernel.CeilDiv(s.stride, rowPanels*columnPanels))))
+	}
+}
+
+// prefetchEpilogue asks for the lines of large tensors that the epilogue will touch, if rows lie so far apart that no prefetcher follows them.
+func (t *tile) prefetchEpilogue() {
+	for _, a := range t.distant {
+		for _, row := range emit.FixedIndices(t.height) {
+			for column := 0; column < t.columns; column += lineBytes / a.Tensor.DType().Size() {
+				t.Prefetch(a.Tensor, t.Unit.Address(a.Substitute(t.at(row, ir.Fixed(column)))))
+			}
+		}
 	}
 }
 

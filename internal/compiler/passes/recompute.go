@@ -9,12 +9,12 @@ import (
 const (
 	// minRecomputed is the fewest elements for which the time to store a tensor counts for more than that of a kernel's instructions.
 	minRecomputed = 1 << 18
-	// maxRecomputedCost is about what a GPU computes while it stores an element and loads it again.
+	// maxRecomputedCost is about what a GPU, or a core in vectors, computes while it stores an element and loads it again.
 	maxRecomputedCost = 2*functionCost + memoryCost
 )
 
-// Recompute has the readers of a large tensor compute it again from the one that it comes from, for devices whose
-// arithmetic is far faster than their memory. They load as much as before, and one store less is made.
+// Recompute has the readers of a large tensor compute it again from the one that it comes from, since
+// arithmetic is far faster than memory. They load as much as before, and one store less is made.
 //
 //	a[n, c] = x[n, c] * scale[c]
 //	s[n, c] = sigmoid(a[n, c])                 =>    y[n, c] = a * sigmoid(a), where a = x[n, c] * scale[c]
