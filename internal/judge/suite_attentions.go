@@ -9,7 +9,7 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// Attentions returns seeded attentions with their gradients: of odd sizes, with each kind of score and mask, and written in several ways.
+// Attentions returns seeded attentions with their gradients: of odd sizes, with each kind of score and mask, and written in several ways. The last is a loss.
 func Attentions(first, count int) (cases []Case) {
 	for seed := first; seed < first+count; seed++ {
 		cases = append(cases, Case{fmt.Sprint("attention ", seed), func(m *maker) {
@@ -22,7 +22,13 @@ func Attentions(first, count int) (cases []Case) {
 			m.differentiate([]func(int) *ir.Tensor{a.operator, a.exported, a.operator, a.exported, a.neuron}[seed%5](seed / 5))
 		}})
 	}
-	return cases
+	return append(cases, Case{"vocabulary", vocabulary})
+}
+
+// vocabulary is a softmax loss over many classes, whose logits are scores too.
+func vocabulary(m *maker) {
+	logits := m.must(ops.Linear(m.Builder, m.input(37, 8), m.param(101, 8), m.param(101)))
+	m.differentiate(m.must(ops.CrossEntropy(m.Builder, logits, m.cycling(ir.I64, []float64{100, 0, 55}, 37), 1)))
 }
 
 type attention struct {

@@ -19,8 +19,11 @@ func Softmax(p *ir.Program) { softmax(p, results(p)) }
 // softmax is Softmax, but leaves some tensors as they are, with all that they are to the rest.
 func softmax(p *ir.Program, stay []*ir.Tensor) {
 	layers, stays := map[string]bool{}, setOf(stay)
-	for _, s := range p.Stages {
-		layers[s.Layer] = layers[s.Layer] || isPeak(s)
+	for _, s := range keep(p.Stages, isPeak) {
+		layers[s.Layer] = true
+	}
+	if len(layers) == 0 {
+		return
 	}
 	cse(p, func(s *ir.Stage) bool { return layers[s.Layer] && isScore(s) && isPlain(p, s) && !stays[s.Out] })
 	for t, rule := range p.Gradients {

@@ -93,15 +93,15 @@ func splice(p *ir.Program, replacements map[*ir.Stage][][]*ir.Stage) {
 	}
 }
 
-// sample returns the stages that stand for an element-wise one that reads only a few
+// sample returns the stages that stand for one that reads only a few
 // of the scores, as a loss does that of each label. They compute those by themselves.
 func (c *scores) sample(s *ir.Stage) (runs [][]*ir.Stage) {
 	sampler := *s
 	sampler.Body = c.expand(s.Body)
 	for _, read := range c.innerReads(sampler.Body) {
 		inner := c.instance(read)
-		inner.Axes, inner.Phase, inner.Out = s.Axes, s.Phase, ir.NewTensor(ir.Computed, inner.Out.Name(), inner.Out.DType(), s.Out.Shape()...)
-		sampler.Body, runs = sampler.Body.Rewrite(replacing(read, within(read, inner.Out.At(ir.Indices(s.Axes)...)))), append(runs, []*ir.Stage{&inner})
+		inner.Axes, inner.Phase, inner.Out = s.Vars(), s.Phase, ir.NewTensor(ir.Computed, inner.Out.Name(), inner.Out.DType(), ir.Extents(s.Vars())...)
+		sampler.Body, runs = sampler.Body.Rewrite(replacing(read, within(read, inner.Out.At(ir.Indices(inner.Axes)...)))), append(runs, []*ir.Stage{&inner})
 	}
 	return append(runs, []*ir.Stage{&sampler})
 }

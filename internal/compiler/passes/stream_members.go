@@ -19,7 +19,7 @@ type stream struct {
 // streamsOf sorts the readers of some scores into streams and samplers. It returns no stream if a reader is neither.
 func (x index) streamsOf(c *scores, p *ir.Program) (streams []*stream, samplers []*ir.Stage) {
 	for _, original := range c.readers {
-		if original.Kind == ir.Map && original.Loop == nil && original.Out.Len()*minStreamedKeys <= c.size {
+		if !original.Kind.IsOrdered() && original.Loop == nil && ir.Volume(original.Vars()) <= c.size/minStreamedKeys {
 			samplers = append(samplers, original)
 			continue
 		}
