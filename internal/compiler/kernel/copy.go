@@ -129,17 +129,45 @@ func (u *Unit) IsConstantRead(k *Kernel, operand *ir.Expr) bool {
 //	y[i, c] = sum(k) x[i+k, c] * w[c, k]    =>    copy[k, c] = w[c, k]
 //	                                              y[i, c] = sum(k) x[i+k, c] * copy[k, c]
 func (u *Unit) CopyStrided(k *Kernel, order []*ir.Var, pays func(Access) bool) (copies []*Kernel) {
+	isStrided := func(read *ir.Expr) bool {
+		vars := UsedBy(read, order)
+		return len(vars) > 0 && !Contiguous(u.Address(AccessOf(read)), vars[len(vars)-1]) && !read.Contains(k.IsResult) && pays(AccessOf(read))
+	}
 	for {
-		n := slices.IndexFunc(k.Reads(), func(read *ir.Expr) bool {
-			vars := UsedBy(read, order)
-			return len(vars) > 0 && !Contiguous(u.Address(AccessOf(read)), vars[len(vars)-1]) && !read.Contains(k.IsResult) && pays(AccessOf(read))
-		})
-		if n < 0 {
+		strided := slices.DeleteFunc(slices.Clone(k.Reads()), func(read *ir.Expr) bool { return !isStrided(read) })
+		if len(strided) == 0 {
 			return copies
 		}
-		read := k.Reads()[n]
-		copier, copied := u.Copy(k, read, UsedBy(read, order))
-		k.Replace(read, copied)
+		read, vars := strided[0], UsedBy(strided[0], order)
+		copier := u.copyTogether(k, strided, vars[len(vars)-1])
+		if copier == nil {
+			var copied *ir.Expr
+			copier, copied = u.Copy(k, read, vars)
+			k.Replace(read, copied)
+		}
 		copies = append(copies, copier)
 	}
+}
+
+// copyTogether makes one copy, which lies along v, for the first of the reads and all a constant distance from it.
+// It returns nil unless they are many, as those of an unrolled loop are.
+func (u *Unit) copyTogether(k *Kernel, reads []*ir.Expr, v *ir.Var) *Kernel {
+	const maxSeparateCopies = 4
+	first := reads[0]
+	reads = slices.DeleteFunc(slices.Clone(reads), func(read *ir.Expr) bool {
+		return read.Tensor() != first.Tensor() || read.Number() != first.Number() ||
+			!slices.EqualFunc(read.Indices(), first.Indices(), func(i, j ir.Index) bool { return i.Sub(j).IsFixed() })
+	})
+	uses := func(i ir.Index) bool { return i.Uses(v) }
+	axis := slices.IndexFunc(first.Indices(), uses)
+	if len(reads) <= maxSeparateCopies || !Contiguous(first.Indices()[axis], v) || slices.ContainsFunc(first.Indices()[axis+1:], uses) || len(ReadsOf(first)) > 1 {
+		return nil
+	}
+	if _, region := k.Region(reads...); ir.Volume(ir.NewVars("i", region)) > 2*len(reads)*k.Reach(AccessOf(first)) {
+		return nil
+	}
+	copier := u.Pad(k, reads...)
+	copied := copier.Stores[0].Tensor
+	u.SetLayout(copied, Arrangement{Order: Innermost(copied, copied.Rank()-first.Tensor().Rank()+axis)})
+	return copier
 }
