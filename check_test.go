@@ -40,3 +40,22 @@ func TestCheckFindsAWrongGradient(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckSaysThatAGradientIsASurrogate(t *testing.T) {
+	const neurons = "class Sign(Neuron):\n  surrogate = True\n  def forward(self):\n    self.value = sign(self.input) + self.input - stop_gradient(self.input)\n"
+	var built ensemble.Net
+	built.Input("x", ir.F32, 4)
+	built.Add("spike", ensemble.Ensemble{
+		Neuron: must(ensemble.Python("neurons.py", []byte(neurons), "Sign")), Elementwise: true, Connect: []ensemble.Connection{{Field: "input", To: "x"}},
+	})
+	built.Add("y", ensemble.Dense{Units: 2, Bias: new(false)})
+	against := map[string]string{}
+	for _, f := range must(closed(t, must(latte.New(&built))).Check(t.Context())) {
+		if against[f.Subject] = f.Against; !f.Passed() {
+			t.Errorf("%v has failed", f)
+		}
+	}
+	if against["gradient of x"] != `nothing: layer "spike" has a surrogate gradient` || against["gradient of y.weight"] != "finite differences" {
+		t.Errorf("the last comparisons were %q", against)
+	}
+}

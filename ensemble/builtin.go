@@ -9,7 +9,8 @@ func init() {
 
 		"max_pool": MaxPool{}, "avg_pool": AvgPool{}, "interpolate": Interpolate{}, "flow_warp": FlowWarp{},
 
-		"batch_norm": BatchNorm{}, "layer_norm": LayerNorm{}, "group_norm": GroupNorm{}, "lrn": LRN{}, "spatial_lrn": SpatialLRN{},
+		"batch_norm": BatchNorm{}, "layer_norm": LayerNorm{}, "rms_norm": RMSNorm{}, "group_norm": GroupNorm{},
+		"lrn": LRN{}, "spatial_lrn": SpatialLRN{},
 
 		"relu": ReLU{}, "prelu": PReLU{}, "elu": ELU{}, "gelu": GELU{}, "silu": SiLU{}, "tanh": Tanh{}, "sigmoid": Sigmoid{},
 		"softplus": Softplus{}, "abs": Abs{}, "power": Power{}, "softmax": Softmax{}, "log_softmax": LogSoftmax{},

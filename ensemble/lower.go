@@ -20,8 +20,9 @@ type lowering struct {
 	graph    *frontend.Graph
 	values   map[string]*ir.Tensor
 	params   map[string]*frontend.Param
-	result   ir.Output   // the last value that is neither a loss nor a metric
-	losses   []ir.Output // the mean of each loss that is not a metric too
+	result   ir.Output           // the last value that is neither a loss nor a metric
+	losses   []ir.Output         // the mean of each loss that is not a metric too
+	onCycle  map[*ir.Tensor]bool // the values of the cycle that is being lowered
 }
 
 // Lower implements frontend.Source.
@@ -38,9 +39,13 @@ func (s *source) Lower(request frontend.Request) (*frontend.Graph, error) {
 		}
 		l.values[node.name], g.Inputs = t, append(g.Inputs, t)
 	}
-	for _, node := range s.layers {
-		if err := l.layer(node); err != nil {
-			return nil, node.errorf("%w", err)
+	for _, group := range s.groups {
+		if isCycle(group) {
+			if err := l.cycle(group); err != nil {
+				return nil, err
+			}
+		} else if err := l.layer(group[0]); err != nil {
+			return nil, group[0].errorf("%w", err)
 		}
 	}
 	if len(l.losses) > 1 {
@@ -122,7 +127,7 @@ func (l *lowering) layer(node *Node) error {
 	l.builder.SetLayer(node.name)
 	l.values[node.name] = value
 	l.graph.Layers = append(l.graph.Layers, frontend.Layer{
-		Name: node.name, Type: node.kind, From: slices.Clone(node.from), Value: value, Position: node.position, Neuron: s.neuron,
+		Name: node.name, Type: node.kind, From: slices.Clone(node.from), Value: value, Position: node.position, Surrogate: s.surrogate, Neuron: s.neuron,
 	})
 	if s.metric {
 		l.graph.Metrics = append(l.graph.Metrics, ir.Output{Name: node.name, Tensor: ops.MeanOfAll(l.builder, value)})
@@ -138,15 +143,25 @@ func (l *lowering) layer(node *Node) error {
 	return nil
 }
 
+// sources returns the values that a layer reads. On a cycle, those that are not known yet are nil.
+func (l *lowering) sources(node *Node) []*ir.Tensor {
+	in := make([]*ir.Tensor, len(node.from))
+	for i, name := range node.from {
+		in[i] = l.values[name]
+	}
+	return in
+}
+
+// batch returns how many items a layer with these sources has. With none, it has as many as the first input.
+func (l *lowering) batch(sources []*ir.Tensor) int {
+	return cmp.Or(cmp.Or(sources...), l.graph.Inputs[0]).Dim(0)
+}
+
 // build runs the layer's Build, and returns a value that one of the layer's own stages defines.
 func (s *Scope) build() (value *ir.Tensor, err error) {
 	defer recovered(&err, "Build")
-	in := make([]*ir.Tensor, len(s.node.from))
-	for i, name := range s.node.from {
-		in[i] = s.lowering.values[name]
-	}
 	first := len(s.builder.Program().Stages)
-	value, err = s.node.layer.Build(s, in)
+	value, err = s.node.layer.Build(s, s.lowering.sources(s.node))
 	if err = cmp.Or(s.err, err); err != nil {
 		return nil, err
 	}

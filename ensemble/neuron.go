@@ -37,6 +37,7 @@ type Cell struct {
 	ensemble   Ensemble
 	scope      *Scope
 	trace      *neuron.Trace
+	axes       []string
 	shape      []int
 	fields     map[string]*neuron.Window
 	params     map[string]*Window
@@ -89,11 +90,10 @@ func unknownName(kind, name string, known []string) error {
 func (c *Cell) Index(axis string) ir.Index { return c.trace.Position()[c.axis(axis)] }
 
 func (c *Cell) axis(name string) int {
-	names := c.ensemble.axisNames()
-	if !slices.Contains(names, name) {
-		c.check(unknownName("axis", name, names))
+	if !slices.Contains(c.axes, name) {
+		c.check(unknownName("axis", name, c.axes))
 	}
-	return slices.Index(names, name)
+	return slices.Index(c.axes, name)
 }
 
 // Field returns the window that the connection of that name gives the neuron.
@@ -190,6 +190,10 @@ func (c *Cell) Backward(rule func(value, grad *ir.Expr)) {
 		return c.try(func() { rule(value, grad) })
 	}
 }
+
+// MarkSurrogate says that the neuron's gradient differs from its derivative on purpose, as that of a spike does.
+// A check then does not hold the gradients that pass through it against finite differences.
+func (c *Cell) MarkSurrogate() { c.scope.surrogate = true }
 
 // Shape returns the window's shape, which is empty for a single number.
 func (w *Window) Shape() []int { return w.window.Shape() }

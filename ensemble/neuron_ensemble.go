@@ -19,11 +19,16 @@ import (
 //		Connect: []ensemble.Connection{{Field: "inputs", To: "image[:, y-1:y+2, x-1:x+2]"}},
 //		Share:   map[string][]string{"weight": {"y", "x"}, "bias": {"y", "x"}},
 //	}
+//
+// A connection may name the ensemble itself, or a later layer, if each cycle steps back along one axis, as "h[t-1, d]" does.
 type Ensemble struct {
 	Neuron Neuron
 	// Shape lists the axes of one item, in storage order.
 	Shape   []Axis
 	Connect []Connection
+	// Elementwise, in place of Shape, takes the axes from the connections: "x[t, d]" gives the axes t and d the sizes
+	// that x has there. A source without subscripts then gives each neuron its own element, and broadcasts as in NumPy.
+	Elementwise bool
 	// Share lists, for a parameter, the axes along which it is the same.
 	Share map[string][]string
 	// Fill is what a read outside a source or a window gives.
@@ -83,10 +88,14 @@ func (e Ensemble) parse() (wiring, error) {
 		}
 		add(&w.sizes, f)
 	}
-	if len(w.sources) == 0 {
-		return w, errors.New(`an ensemble needs a source: add a connection such as inputs: "x[:]"`)
+	if e.Elementwise && len(e.Shape) > 0 {
+		return w, errors.New("it has a Shape, but is Elementwise")
 	}
-	return w, e.checkNames()
+	var axes []string
+	for _, a := range e.Shape {
+		axes = append(axes, a.Name)
+	}
+	return w, e.checkNames(axes)
 }
 
 func (c Connection) wrap(err error) error {
@@ -102,16 +111,8 @@ func (a Axis) text() string {
 	return strconv.Itoa(a.Size)
 }
 
-func (e Ensemble) axisNames() []string {
-	names := make([]string, len(e.Shape))
-	for d, a := range e.Shape {
-		names[d] = a.Name
-	}
-	return names
-}
-
-func (e Ensemble) checkNames() error {
-	names := e.axisNames()
+func (e Ensemble) checkNames(axes []string) error {
+	names := slices.Clone(axes)
 	for _, c := range e.Connect {
 		names = append(names, c.Field)
 	}
@@ -164,47 +165,57 @@ func (e Ensemble) Build(s *Scope, in []*ir.Tensor) (out *ir.Tensor, err error) {
 			c.check(errors.New("its neuron returned no value"))
 		}
 		c.check(c.checkUsed(w))
-		if c.backward == nil {
-			out = c.trace.Finish(s.builder.Layer(), value)
-			return
-		}
-		out = c.trace.Store(s.builder.Layer(), value)
-		c.check(c.trace.SetBackward(out, c.backward))
+		out = c.finish(value)
 	})
 	return out, err
 }
 
+// finish adds the stages that give each neuron its value. On a cycle they define the tensor that other layers were promised.
+func (c *Cell) finish(value *ir.Expr) *ir.Tensor {
+	name := c.scope.builder.Layer()
+	out := c.scope.lowering.values[name]
+	switch {
+	case out != nil && !slices.Equal(out.Shape()[1:], c.shape):
+		c.check(errShapeUnknown)
+	case out == nil && c.backward == nil:
+		return c.trace.Finish(name, value)
+	case out == nil:
+		out = c.trace.NewResult(name)
+	}
+	if c.trace.Store(out, value); c.backward != nil {
+		c.check(c.trace.SetBackward(out, c.backward))
+	}
+	return out
+}
+
 // wire settles the ensemble's shape, starts its trace, and connects its fields.
 func (c *Cell) wire(w wiring, in []*ir.Tensor) error {
-	e := c.ensemble
-	scope := neuron.Scope{Shapes: map[string][]int{}, Axes: map[string]ir.Index{}, Args: e.Args}
-	for n, source := range w.sources {
-		if in[n].Rank() == 0 {
-			return fmt.Errorf("%s is one number for the whole batch, but a neuron reads from its own item", source)
-		}
-		scope.Shapes[source] = in[n].Shape()[1:]
+	e, l := c.ensemble, c.scope.lowering
+	scope, err := e.scope(w, in)
+	if err == nil {
+		c.axes, c.shape, err = e.axes(w, scope)
 	}
-	for d, f := range w.sizes {
-		size, err := f.Size(scope)
-		if err == nil && size < 1 {
-			err = fmt.Errorf("a size is at least 1, not %d", size)
-		}
-		if err != nil {
-			return e.Shape[d].wrap(err)
-		}
-		c.shape = append(c.shape, size)
+	if err == nil {
+		err = checkShape(append([]int{l.batch(in)}, c.shape...))
 	}
-	if err := checkShape(append([]int{in[0].Dim(0)}, c.shape...)); err != nil {
+	if err != nil {
 		return err
 	}
-	c.trace = neuron.NewTrace(c.scope.builder, in[0].Dim(0), c.shape)
+	c.trace = neuron.NewTrace(c.scope.builder, l.batch(in), c.shape)
 	for d, i := range c.trace.Position() {
-		scope.Axes[e.Shape[d].Name] = i
+		scope.Axes[c.axes[d]] = i
 	}
 	for n, f := range w.connections {
+		source := in[slices.Index(w.sources, f.Sources[0])]
+		if l.onCycle[source] {
+			c.trace.MarkRecurrent(source)
+		}
 		spans, err := f.Spans(scope)
+		if e.Elementwise && f.IsBare() {
+			spans, err = c.ownElement(item(source))
+		}
 		if err == nil {
-			c.fields[e.Connect[n].Field], err = c.trace.Connect(in[slices.Index(w.sources, f.Sources[0])], spans, borders[e.Border], e.Fill)
+			c.fields[e.Connect[n].Field], err = c.trace.Connect(source, spans, borders[e.Border], e.Fill)
 		}
 		if err != nil {
 			return e.Connect[n].wrap(err)

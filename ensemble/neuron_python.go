@@ -17,7 +17,8 @@ func Python(path string, source []byte, class string) (Neuron, error) {
 	return func(c *Cell) *ir.Expr {
 		c.scope.neuron = definition.Position()
 		value, backward, err := definition.Build(neuron.Ensemble{
-			Trace: c.trace, Axes: c.ensemble.axisNames(), Fields: c.fields, Training: c.Training(), Arg: c.Arg, Declare: c.declare,
+			Trace: c.trace, Axes: c.axes, Fields: c.fields, Training: c.Training(), Arg: c.Arg, Declare: c.declare,
+			MarkSurrogate: c.MarkSurrogate, Warn: c.scope.warn,
 		})
 		c.check(err)
 		c.backward = backward

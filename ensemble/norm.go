@@ -94,6 +94,25 @@ func (l LayerNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	return y, err
 }
 
+// RMSNorm scales [N, ..., K] by the root of the mean square along its last axis:
+//
+//	y = weight[k] * x / sqrt(mean(x²) + Eps)
+//
+// Eps is 1e-6, as in Llama. With Affine false there is no weight.
+type RMSNorm struct {
+	Eps    *float64 `yaml:"eps" option:"min=0"`
+	Affine *bool    `yaml:"affine"`
+}
+
+// Build implements [Layer].
+func (l RMSNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, err := sole(s, in, "...features")
+	if err != nil {
+		return nil, err
+	}
+	return ops.RMSNorm(s.builder, x, ops.Norm{Weight: optionalParam(s, l.Affine, "weight", Constant(1), x.Dim(-1)), Eps: orDefault(l.Eps, 1e-6)}, -1)
+}
+
 // GroupNorm is [BatchNorm]'s equation with moments taken from one item of
 // [N, C, ...] and one of Groups groups of channels, in training and inference alike.
 type GroupNorm struct {

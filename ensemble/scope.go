@@ -16,15 +16,16 @@ import (
 // Scope is what a layer is built in. Its Builder takes the layer's stages.
 type Scope struct {
 	*ir.Builder
-	builder  *internalir.Builder // the same builder, as the compiler sees it
-	lowering *lowering
-	node     *Node
-	own      []ownParam
-	weights  []string // the names that Param was called with
-	neuron   string   // where the code of its neuron is, if it has one
-	loss     bool
-	metric   bool
-	err      error // the first mistake in a call that returns none
+	builder   *internalir.Builder // the same builder, as the compiler sees it
+	lowering  *lowering
+	node      *Node
+	own       []ownParam
+	weights   []string // the names that Param was called with
+	neuron    string   // where the code of its neuron is, if it has one
+	loss      bool
+	metric    bool
+	surrogate bool
+	err       error // the first mistake in a call that returns none
 }
 
 func newScope(l *lowering, node *Node) *Scope {
@@ -85,6 +86,12 @@ func (s *Scope) MarkLoss() { s.loss = true }
 // MarkMetric has the mean of the layer's value reported under the layer's name.
 func (s *Scope) MarkMetric() { s.metric = true }
 
+// warn notes something about the layer that the user should hear of.
+func (s *Scope) warn(format string, args ...any) {
+	s.lowering.graph.Warnings = append(s.lowering.graph.Warnings, fmt.Sprintf(
+		"%slayer %q: %s", strings.TrimPrefix(s.node.position+": ", ": "), s.node.name, fmt.Sprintf(format, args...)))
+}
+
 func (s *Scope) fail(format string, args ...any) {
 	s.err = cmp.Or(s.err, fmt.Errorf(format, args...))
 }
@@ -136,9 +143,7 @@ func (s *Scope) tied(name string, shape []int) *ir.Tensor {
 func (s *Scope) warnOverruled(name string, owner *frontend.Param) {
 	for _, r := range s.node.rules {
 		if p := *owner; matches(r.pattern, name) && r.apply(&p) == nil && (p.Trained != owner.Trained || p.Rate != owner.Rate || p.Decay != owner.Decay) {
-			s.lowering.graph.Warnings = append(s.lowering.graph.Warnings, fmt.Sprintf(
-				"%slayer %q: `%s` has no effect on its %s, which is tied to %s: set it on the layer that owns that",
-				strings.TrimPrefix(s.node.position+": ", ": "), s.node.name, r.key, name, owner.Tensor.Name()))
+			s.warn("`%s` has no effect on its %s, which is tied to %s: set it on the layer that owns that", r.key, name, owner.Tensor.Name())
 		}
 	}
 }

@@ -18,7 +18,8 @@ var errNilLayer = errors.New("the layer is nil")
 // source is a checked copy of a Net.
 type source struct {
 	inputs  []*Node
-	layers  []*Node // each after those that it reads
+	layers  []*Node
+	groups  [][]*Node // of the layers: each is a cycle or one layer, and comes after those that it reads
 	outputs []output
 	named   map[string]*Node
 	files   []io.Closer
@@ -135,41 +136,6 @@ func (s *source) unknown(name string) string {
 	return fmt.Sprintf("%q, which is no input or layer%s", name, message.DidYouMean(name, slices.Collect(maps.Keys(s.named))))
 }
 
-// sort puts each layer after those that it reads, and otherwise keeps their order.
-func (s *source) sort() error {
-	var (
-		sorted []*Node
-		path   []string
-		done   = map[*Node]bool{} // false while a node is on the path
-		visit  func(*Node) error
-	)
-	visit = func(node *Node) error {
-		finished, seen := done[node]
-		if finished || node.layer == nil {
-			return nil
-		}
-		path = append(path, node.name)
-		if seen {
-			return node.errorf("it is part of a cycle: %s", strings.Join(path[slices.Index(path, node.name):], " reads "))
-		}
-		done[node] = false
-		for _, name := range node.from {
-			if err := visit(s.named[name]); err != nil {
-				return err
-			}
-		}
-		done[node], path, sorted = true, path[:len(path)-1], append(sorted, node)
-		return nil
-	}
-	for _, node := range s.layers {
-		if err := visit(node); err != nil {
-			return err
-		}
-	}
-	s.layers = sorted
-	return nil
-}
-
 func (s *source) open() error {
 	for _, node := range s.layers {
 		if o, ok := node.layer.(opener); ok {
@@ -183,7 +149,7 @@ func (s *source) open() error {
 	return nil
 }
 
-// Inputs implements graph.Source.
+// Inputs implements frontend.Source.
 func (s *source) Inputs() []frontend.Input {
 	inputs := make([]frontend.Input, len(s.inputs))
 	for i, node := range s.inputs {
@@ -192,7 +158,7 @@ func (s *source) Inputs() []frontend.Input {
 	return inputs
 }
 
-// Close implements graph.Source.
+// Close implements frontend.Source.
 func (s *source) Close() error {
 	var err error
 	for _, file := range s.files {

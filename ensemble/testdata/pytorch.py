@@ -171,9 +171,69 @@ def products() -> None:
     case("accuracy", lambda a, b: (a.argmax(1) == b).double().mean(), numbers(2, 5), labels(2, 5))
 
 
+def rotated(x: Tensor, base: float) -> Tensor:
+    """Give heads [N, H, T, D] their rotary positions, as complex products."""
+    re, im = x.chunk(2, -1)
+    angles = torch.outer(torch.arange(x.shape[2]), base ** (-torch.arange(re.shape[-1]) / re.shape[-1]))
+    turned = torch.complex(re, im) * torch.polar(torch.ones_like(angles), angles)
+    return torch.cat([turned.real, turned.imag], -1)
+
+
+class Grouped(nn.Module):
+    """Causal attention with two heads of four elements, one head of keys, and rotary positions."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.in_proj_weight = nn.Parameter(torch.empty(16, 8))
+        self.out_proj = nn.Linear(8, 8, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = F.linear(x, self.in_proj_weight).unflatten(-1, (4, 4)).transpose(1, 2).split([2, 1, 1], 1)
+        y = F.scaled_dot_product_attention(rotated(q, 50), rotated(k, 50), v, is_causal=True, enable_gqa=True)
+        return F.linear(y.transpose(1, 2).flatten(2), self.out_proj.weight)
+
+
+def transformers() -> None:
+    case("rms_norm", nn.RMSNorm(4, 1e-6), numbers(2, 4))
+    case(
+        "attention, heads: 2, key_heads: 1, causal: true, rotary: true, rotary_base: 50, bias: false",
+        Grouped(),
+        numbers(3, 8),
+    )
+    heads = nn.MultiheadAttention(4, 2, batch_first=True)
+    behind = torch.arange(4)[:, None] - torch.arange(4)
+    case(
+        "attention, heads: 2, window: 2",
+        heads,
+        numbers(4, 4),
+        call=lambda m, a: m(a, a, a, attn_mask=behind.abs() >= 2)[0],
+    )
+    case(
+        "attention, heads: 2, window: 2, causal: true",
+        heads,
+        numbers(4, 4),
+        call=lambda m, a: m(a, a, a, attn_mask=(behind < 0) | (behind >= 2))[0],
+    )
+    case(
+        "attention, heads: 2, mask: true, score_bias: true",
+        heads,
+        numbers(3, 4),
+        torch.tensor([[1, 1, 0], [0, 1, 0]]),
+        numbers(2, 3, 3),
+        call=lambda m, a, b, c: m(a, a, a, key_padding_mask=b.double().log(), attn_mask=c.flatten(0, 1))[0],
+    )
+    case(
+        "softmax_loss, axis: -1, label_smoothing: 0.2, ignore: 2",
+        lambda a, b: F.cross_entropy(a.mT, b, ignore_index=2, label_smoothing=0.2),
+        numbers(4, 3),
+        labels(3, 4),
+    )
+    case("accuracy, axis: 1", lambda a, b: (a.argmax(2) == b).double().mean(), numbers(5, 2), labels(2, 5))
+
+
 if __name__ == "__main__":
     torch.manual_seed(1)
     torch.set_default_dtype(torch.float64)
     with torch.no_grad():
-        for group in (windows, norms, elements, products, pairs):
+        for group in (windows, norms, elements, products, pairs, transformers):
             group()

@@ -115,7 +115,7 @@ func describe(output string) string {
 // againstDifferences moves each tensor along one random direction, which tries all of its elements at once.
 func againstDifferences(ctx context.Context, t *trial) (findings []finding, err error) {
 	random, bounds := rand.New(rand.NewPCG(t.Job.Seed, 1)), frontend.InputBounds(t.Graph.Program)
-	gradients := map[string][]float64{}
+	gradients, surrogates := map[string][]float64{}, behindSurrogates(t.Graph)
 	for name, a := range t.Outputs {
 		gradients[name] = a.Floats()
 	}
@@ -125,6 +125,11 @@ func againstDifferences(ctx context.Context, t *trial) (findings []finding, err 
 			continue
 		}
 		name := solver.GradientName(tensor.Name())
+		if layer := surrogates[tensor]; layer != "" {
+			against := fmt.Sprintf("nothing: layer %q has a surrogate gradient", layer)
+			findings = append(findings, finding{Subject: describe(name), Against: against, Tolerance: differenceTolerance})
+			continue
+		}
 		direction, slope, norm := make([]float64, tensor.Len()), 0.0, 0.0
 		for i := range direction {
 			direction[i] = random.NormFloat64()
@@ -144,6 +149,19 @@ func againstDifferences(ctx context.Context, t *trial) (findings []finding, err 
 		findings = append(findings, f)
 	}
 	return findings, nil
+}
+
+// behindSurrogates maps each tensor whose gradient passes through a surrogate to such a layer.
+func behindSurrogates(g *frontend.Graph) map[*ir.Tensor]string {
+	layers := map[*ir.Tensor]string{}
+	for _, layer := range g.Layers {
+		if layer.Surrogate {
+			for t := range passes.Needed(&ir.Program{Stages: g.Program.Stages, Outputs: []ir.Output{{Tensor: layer.Value}}}) {
+				layers[t] = layer.Name
+			}
+		}
+	}
+	return layers
 }
 
 // centralDifference returns the slope of the loss as a, which the trial reads in place, moves along a direction.

@@ -80,6 +80,7 @@ type Layer struct {
 	From       []string
 	Value      *ir.Tensor
 	Position   string // such as "net.yaml:12", or empty
+	Surrogate  bool   // its gradient differs from its derivative on purpose
 	Neuron     string // where the code of an ensemble's neuron is, in the same form
 }
 

@@ -14,7 +14,7 @@ import (
 type ensembleOptions struct {
 	Neuron  string              `yaml:"neuron" option:"required"`
 	Shape   formulaMap          `yaml:"shape"`
-	Connect formulaMap          `yaml:"connect" option:"required"`
+	Connect formulaMap          `yaml:"connect"`
 	Share   map[string][]string `yaml:"share"`
 	Fill    float64             `yaml:"fill"`
 	Border  string              `yaml:"border" option:"oneof=fill|clamp|reflect"`
@@ -29,14 +29,14 @@ func init() {
 
 // layer finds the neuron in the file that the key neurons names.
 func (o *ensembleOptions) layer(from origin) (ensemble.Layer, error) {
-	switch {
-	case from.neurons == "":
+	if from.neurons == "" {
 		return nil, fmt.Errorf("there is no file to find %s in: add a line such as neurons: neurons.py at the top", o.Neuron)
-	case o.Shape == nil:
-		return nil, errors.New("shape is required, as in shape: {o: 10}; write shape: {} for one neuron")
 	}
 	neuron, err := ensemble.Python(from.neurons, from.neuronSource, o.Neuron)
-	e := ensemble.Ensemble{Neuron: neuron, Share: o.Share, Fill: o.Fill, Border: o.Border, Args: o.Args}
+	e := ensemble.Ensemble{Neuron: neuron, Elementwise: o.Shape == nil, Share: o.Share, Fill: o.Fill, Border: o.Border, Args: o.Args}
+	if o.readsPrevious() {
+		e.Connect = []ensemble.Connection{{Field: "input", To: "input"}}
+	}
 	for _, axis := range o.Shape {
 		e.Shape = append(e.Shape, ensemble.Axis{Name: axis.name, Formula: axis.text})
 	}
@@ -45,6 +45,9 @@ func (o *ensembleOptions) layer(from origin) (ensemble.Layer, error) {
 	}
 	return e, err
 }
+
+// readsPrevious reports whether the ensemble takes its source as a built-in activation does.
+func (o *ensembleOptions) readsPrevious() bool { return o.Shape == nil && o.Connect == nil }
 
 // formulaMap is a mapping from names to formulas that keeps its order.
 type formulaMap []namedFormula

@@ -122,11 +122,11 @@ func (r *reader) layer(n *yaml.Node, options reflect.Value, s *scope, index int)
 		return errorAt(n, "%w", err)
 	}
 	sources := s.sources(e.From)
-	if wired, ok := layer.(ensemble.Ensemble); ok {
+	if o, ok := options.Interface().(*ensembleOptions); ok && !o.readsPrevious() {
 		if e.From != nil {
 			return errorAt(child(n, "from"), "it takes no from: its own options name what it reads")
 		}
-		sources = s.lookUpAll(wired.Sources())
+		sources = s.lookUpAll(layer.(ensemble.Ensemble).Sources())
 	}
 	if e.Name == "" && s.prefix != "" {
 		e.Name = strconv.Itoa(index)

@@ -43,13 +43,14 @@ type File struct {
 
 // document is the top level of a file.
 type document struct {
-	Version int       `yaml:"version" option:"min=1"`
-	Name    string    `yaml:"name"`
-	Neurons string    `yaml:"neurons"`
-	Inputs  yaml.Node `yaml:"inputs" option:"required"`
-	Blocks  yaml.Node `yaml:"blocks"`
-	Layers  yaml.Node `yaml:"layers" option:"required"`
-	Outputs []output  `yaml:"outputs"`
+	Version   int       `yaml:"version" option:"min=1"`
+	Name      string    `yaml:"name"`
+	Neurons   string    `yaml:"neurons"`
+	Constants yaml.Node `yaml:"constants"`
+	Inputs    yaml.Node `yaml:"inputs" option:"required"`
+	Blocks    yaml.Node `yaml:"blocks"`
+	Layers    yaml.Node `yaml:"layers" option:"required"`
+	Outputs   []output  `yaml:"outputs"`
 
 	Solver *solver.Config `yaml:"solver"`
 	Data   dataSection    `yaml:"data"`
@@ -125,6 +126,10 @@ func (r *reader) file(root *yaml.Node) (*File, error) {
 	var doc document
 	if n := child(root, "version"); n != nil && decode(n, "version", &doc.Version) == nil && doc.Version > Version {
 		return nil, errorAt(n, "the file has version %d, but this lattec reads up to version %d", doc.Version, Version)
+	}
+	root, err := withConstants(root)
+	if err != nil {
+		return nil, err
 	}
 	if err := decode(root, "the file", &doc); err != nil {
 		return nil, err

@@ -19,8 +19,9 @@ type object = map[string]any
 func Schema() []byte {
 	sizes := schemaOf(reflect.TypeFor[[]int](), frontend.FreeOption(""))
 	root := structSchema(reflect.TypeFor[document](), object{
-		"inputs": mapOf(anyOf(sizes, structSchema(reflect.TypeFor[input](), nil))),
-		"data":   dataSchema(),
+		"constants": typed("object"),
+		"inputs":    mapOf(anyOf(sizes, structSchema(reflect.TypeFor[input](), nil))),
+		"data":      dataSchema(),
 		// Any value in a block may be an argument, so only the form of its layers is checked.
 		"blocks": mapOf(anyOf(typed("array"), structSchema(reflect.TypeFor[block](), object{"layers": typed("array")}))),
 		"layers": object{"type": "array", "minItems": 1, "items": anyOf(object{"type": "string", "examples": frontend.LayerTypes.Names()}, ref("layer"))},
@@ -114,6 +115,9 @@ func scalarSchema(v reflect.Value, f frontend.Option) object {
 		schema["type"] = "number"
 	case v.CanInt() || v.CanUint():
 		schema["type"] = "integer"
+	}
+	if kind := schema["type"]; kind != nil && kind != "string" { // A text with a constant may stand for it.
+		schema["type"], schema["pattern"] = []any{kind, "string"}, `\$`
 	}
 	for key, limit := range map[string]float64{"minimum": f.Min, "maximum": f.Max} {
 		if !math.IsInf(limit, 0) && !math.IsNaN(limit) {

@@ -28,7 +28,7 @@ func (add gradientAdd) values() []*ir.Expr {
 func (t *Trace) AddGradient(w *Window, at []ir.Index, value *ir.Expr) {
 	source, inside := w.locate(at)
 	value = ir.Select(t.path.And(inside), value.Cast(w.tensor.DType()), ir.Const(w.tensor.DType(), 0))
-	if w.tensor.DType().IsFloat() && !value.Is(0) {
+	if w.tensor.DType().IsFloat() && !value.Is(0) && !w.tensor.Inside(w.fold(source)).Is(0) {
 		t.adds = append(t.adds, gradientAdd{w.tensor, slices.Concat(t.vars, t.loops), w.fold(source), value})
 	}
 }
@@ -36,7 +36,7 @@ func (t *Trace) AddGradient(w *Window, at []ir.Index, value *ir.Expr) {
 // Backward is a hand-written gradient. From the neuron's value and its gradient, it calls AddGradient on the given trace.
 type Backward func(t *Trace, value, grad *ir.Expr) error
 
-// SetBackward replaces the derived gradient of the tensor that Store returned.
+// SetBackward replaces the derived gradient of the tensor that Store defined.
 // It runs backward at once to find its mistakes, and again for each training program.
 func (t *Trace) SetBackward(out *ir.Tensor, backward Backward) error {
 	trial := t.fork()

@@ -15,7 +15,7 @@ type chain struct {
 	stages []*ir.Stage // in their order, once the chain is closed
 }
 
-var errNestedChains = errors.New("this long loop and one around it both need their iterations in order: " +
+var errNestedChains = errors.New("this long loop and a loop or recurrence around it both need their iterations in order: " +
 	"make one of them a sum, product, min or max, or join the two into one loop")
 
 // chainLoop lowers any loop, unless it is inside another chain and depends on that.
@@ -69,7 +69,7 @@ func (t *Trace) closeChain(c *chain, axes []*ir.Var, next []*ir.Expr, adds []gra
 		roots = append(roots, add.values()...)
 	}
 	outer := slices.DeleteFunc(t.unknownsOf(roots...), func(u *ir.Tensor) bool { return slices.Contains(c.states, u) })
-	if t.chainOf(outer) != nil {
+	if t.chainOf(outer) != nil || slices.ContainsFunc(outer, func(u *ir.Tensor) bool { return slices.Contains(t.recurrent, u) }) {
 		return nil, errNestedChains
 	}
 	for _, root := range roots {
@@ -99,6 +99,9 @@ func (t *Trace) gather(c *chain, e *ir.Expr) {
 		}
 	})
 }
+
+// isChained reports whether a value is the result of a chain.
+func (t *Trace) isChained(value *ir.Expr) bool { return t.drafts[value.Tensor()].chain != nil }
 
 // chainOf returns an open chain that has one of the tensors as a state, or nil.
 func (t *Trace) chainOf(unknowns []*ir.Tensor) *chain {

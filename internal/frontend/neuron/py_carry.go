@@ -3,6 +3,7 @@ package neuron
 import (
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/go-python/gpython/ast"
 
@@ -39,7 +40,20 @@ func (in *interpreter) fold(l forLoop) {
 	} else if err != nil {
 		in.fail(l.at, "%v", err)
 	}
+	if slices.ContainsFunc(final, in.trace.isChained) {
+		in.noteReplay(l)
+	}
 	restore(final)
+}
+
+// noteReplay warns of an ordered loop whose length is the neuron's own position, since each neuron repeats its neighbour's work.
+func (in *interpreter) noteReplay(l forLoop) {
+	length := l.items.size()
+	for d, i := range in.trace.Position() {
+		if in.replays != nil && len(length.Vars()) == 1 && i.Uses(length.Vars()[0]) {
+			in.replays[d] = l.at
+		}
+	}
 }
 
 // step runs one iteration, and returns the numbers carried out of it.

@@ -24,6 +24,9 @@ type Ensemble struct {
 	Arg func(name string) (float64, bool)
 	// Declare makes a parameter.
 	Declare func(Param) *Window
+	// MarkSurrogate hears of a class that says surrogate = True, and Warn of code that could be much faster. Either may be nil.
+	MarkSurrogate func()
+	Warn          func(format string, args ...any)
 }
 
 // Reserved reports whether self.NAME has a meaning of its own, so that no axis, field or member can have the name.
@@ -37,7 +40,7 @@ func (c *Class) Position() string { return fmt.Sprint(c.module.path, ":", c.meth
 // Build interprets the class for one ensemble. It returns the neuron's value, and its backward method or nil.
 func (c *Class) Build(e Ensemble) (value *ir.Expr, backward Backward, err error) {
 	in := newInterpreter(c.module, e.Trace)
-	in.class = c
+	in.class, in.replays = c, make([]ast.Ast, len(e.Axes))
 	err = catch(func() {
 		in.declareGlobals()
 		in.declareMembers(e)
@@ -46,11 +49,29 @@ func (c *Class) Build(e Ensemble) (value *ir.Expr, backward Backward, err error)
 		in.invoke(forward, function{forward, true}, newVariables())
 		value = in.asNumber(forward, in.variables["self.value"])
 		c.checkSetsValue()
+		in.report(e)
 	})
 	if c.methods["backward"] != nil {
 		backward = in.backward
 	}
 	return value, backward, err
+}
+
+// report tells the layer what forward has shown about the neuron.
+func (in *interpreter) report(e Ensemble) {
+	if marked, ok := in.members["surrogate"].(*ir.Expr); ok && marked.Key() == boolean(true).Key() && e.MarkSurrogate != nil {
+		e.MarkSurrogate()
+	}
+	for d, loop := range in.replays {
+		if loop == nil || e.Warn == nil {
+			continue
+		}
+		before := slices.Clone(e.Axes)
+		before[d] += "-1"
+		e.Warn(`the loop at %s:%d replays the sequence for each %s, which takes quadratic time and memory: `+
+			`keep the state in the ensemble, and read the step before, as in connect: {last: "%s[%s]"}`,
+			in.path, leftmost(loop).GetLineno(), e.Axes[d], e.Trace.builder.Layer(), strings.Join(before, ", "))
+	}
 }
 
 // backward interprets the backward method, which sees the attributes that forward set.

@@ -48,7 +48,54 @@ func ParseConnection(text string) (*Formula, error) {
 	if root, ok := f.root.(*ast.Subscript); !ok || nameOf(root.Value) != "_" {
 		return nil, errors.New("a connection is one source with one pair of brackets: separate the subscripts by commas, and compute in the neuron")
 	}
-	return f, nil
+	walk([]ast.Expr{f.root}, func(node ast.Ast) {
+		if inner, ok := node.(*ast.Subscript); ok && node != f.root && err == nil {
+			if data, ok := inner.Value.(*ast.Name); ok {
+				err = fmt.Errorf(`a connection cannot take a subscript from data: connect the whole axis and the position, `+
+					`as in {table: "%s[:]", at: "%s[o]"}, and read self.table[self.at] in the neuron`, name, data.Id)
+			}
+		}
+	})
+	return f, err
+}
+
+// IsBare reports whether a connection has no subscripts.
+func (f *Formula) IsBare() bool { return f.root == nil }
+
+// Variables returns the names in a connection's subscripts that can only be axes, from left to right.
+func (f *Formula) Variables(scope Scope) (found []string) {
+	root, ok := f.root.(*ast.Subscript)
+	if !ok {
+		return nil
+	}
+	others := map[ast.Ast]bool{root.Value: true}
+	walk([]ast.Expr{root}, func(node ast.Ast) {
+		switch n := node.(type) {
+		case *ast.Attribute:
+			others[n.Value] = true
+		case *ast.Call:
+			others[n.Func] = true
+		case *ast.Name:
+			if _, isArg := scope.Args[string(n.Id)]; !isArg && !others[n] {
+				found = append(found, string(n.Id))
+			}
+		}
+	})
+	return found
+}
+
+// PlainSubscripts returns, for each subscript of a source of the given rank, the name that is all of it, or "".
+func (f *Formula) PlainSubscripts(rank int) (names []string) {
+	if root, ok := f.root.(*ast.Subscript); ok {
+		for _, slicer := range slicersFor(root, rank) {
+			name := ""
+			if index, ok := slicer.(*ast.Index); ok {
+				name = nameOf(index.Value)
+			}
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func parseFormula(text string, sources []string) (*Formula, error) {
@@ -100,11 +147,8 @@ func (f *Formula) Spans(scope Scope) ([]Span, error) {
 	if !ok {
 		return nil, nil
 	}
-	slicers, shape := slicersOf(root.Slice), scope.Shapes[f.Sources[0]]
-	if at := slices.IndexFunc(slicers, isEllipsis); at >= 0 {
-		whole := slices.Repeat([]ast.Slicer{&ast.Slice{}}, max(0, len(shape)-len(slicers)+1))
-		slicers = slices.Concat(slicers[:at], whole, slicers[at+1:])
-	}
+	shape := scope.Shapes[f.Sources[0]]
+	slicers := slicersFor(root, len(shape))
 	if len(slicers) > len(shape) {
 		return nil, fmt.Errorf("%d subscripts, but an item of %s has shape %v: the batch axis takes none", len(slicers), f.Sources[0], shape)
 	}
@@ -115,6 +159,15 @@ func (f *Formula) Spans(scope Scope) ([]Span, error) {
 		}
 	}
 	return spans, nil
+}
+
+// slicersFor returns the subscripts of a source of the given rank, with an ellipsis written out.
+func slicersFor(root *ast.Subscript, rank int) []ast.Slicer {
+	slicers := slicersOf(root.Slice)
+	if at := slices.IndexFunc(slicers, isEllipsis); at >= 0 {
+		return slices.Concat(slicers[:at], slices.Repeat([]ast.Slicer{&ast.Slice{}}, max(0, rank-len(slicers)+1)), slicers[at+1:])
+	}
+	return slicers
 }
 
 func slicersOf(slicer ast.Slicer) []ast.Slicer {

@@ -53,7 +53,8 @@ type interpreter struct {
 	variables variables
 	calls     []*ast.FunctionDef
 	work      int
-	running   bool // the declarations are done
+	running   bool      // the declarations are done
+	replays   []ast.Ast // for each of the ensemble's axes, a loop that replays it, or nil
 }
 
 func newInterpreter(m *module, trace *Trace) *interpreter {
@@ -120,6 +121,7 @@ func (in *interpreter) assign(target ast.Expr, v value) {
 		}
 		return
 	}
+	in.refuseOtherValue(target)
 	name := nameOf(target)
 	member, ofSelf := strings.CutPrefix(name, "self.")
 	switch _, fixed := in.members[member]; {
@@ -135,6 +137,14 @@ func (in *interpreter) assign(target ast.Expr, v value) {
 	in.variables[name] = v
 }
 
+// refuseOtherValue refuses self.value[t], by which a neuron would reach another's output.
+func (in *interpreter) refuseOtherValue(e ast.Expr) {
+	if element, ok := e.(*ast.Subscript); ok && nameOf(element.Value) == "self.value" {
+		in.fail(e, `a neuron has one output, self.value: make the position an axis of the layer's shape, as in shape: {t: 100}, `+
+			`and read the step before through a connection to the layer itself, as in connect: {last: "h[t-1]"}`)
+	}
+}
+
 func (in *interpreter) refuseAssignment(target ast.Expr) {
 	if v, ok := in.eval(target).(*view); ok && v.gradient {
 		in.fail(target, "many neurons may add to one gradient: write += in place of =")
@@ -143,6 +153,7 @@ func (in *interpreter) refuseAssignment(target ast.Expr) {
 }
 
 func (in *interpreter) augment(s *ast.AugAssign) {
+	in.refuseOtherValue(s.Target)
 	old := in.eval(s.Target)
 	operand := in.number(s.Value)
 	gradient, ok := old.(*view)

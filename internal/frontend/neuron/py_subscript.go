@@ -9,6 +9,7 @@ import (
 )
 
 func (in *interpreter) subscript(e *ast.Subscript) value {
+	in.refuseOtherValue(e)
 	index, ok := e.Slice.(*ast.Index)
 	if !ok {
 		in.fail(e, "a neuron reads one element at a time: loop over a range, or put the slice in the layer's connect")

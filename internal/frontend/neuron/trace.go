@@ -21,14 +21,15 @@ import (
 
 // Trace records what the code of one ensemble's neuron computes.
 type Trace struct {
-	builder *ir.Builder
-	vars    []*ir.Var // the batch, then the ensemble's axes
-	loops   []*ir.Var // of the open loops, outermost first
-	path    *ir.Expr  // whether the code at hand runs
-	drafts  map[*ir.Tensor]draft
-	unknown map[*ir.Tensor][]*ir.Tensor // the carried values of open loops that a tensor depends on
-	chains  map[*ir.Tensor]*chain       // for the states of open chains
-	adds    []gradientAdd
+	builder   *ir.Builder
+	vars      []*ir.Var // the batch, then the ensemble's axes
+	loops     []*ir.Var // of the open loops, outermost first
+	path      *ir.Expr  // whether the code at hand runs
+	drafts    map[*ir.Tensor]draft
+	unknown   map[*ir.Tensor][]*ir.Tensor // the carried values of open loops that a tensor depends on
+	chains    map[*ir.Tensor]*chain       // for the states of open chains
+	adds      []gradientAdd
+	recurrent []*ir.Tensor // see MarkRecurrent
 }
 
 // NewTrace starts an ensemble of the given shape, which leaves out the batch.
@@ -97,15 +98,25 @@ func (t *Trace) Finish(name string, value *ir.Expr) *ir.Tensor {
 		t.emit(t.builder, d.stage.Out)
 		return d.stage.Out
 	}
-	return t.Store(name, value)
+	out := t.NewResult(name)
+	t.Store(out, value)
+	return out
 }
 
-// Store is Finish with a stage of its own, as a tensor with a hand-written gradient needs.
-func (t *Trace) Store(name string, value *ir.Expr) *ir.Tensor {
-	out := ir.NewTensor(ir.Computed, name, t.Float(), ir.Extents(t.vars)...)
+// NewResult returns a tensor with an element for each neuron of each item.
+func (t *Trace) NewResult(name string) *ir.Tensor {
+	return ir.NewTensor(ir.Computed, name, t.Float(), ir.Extents(t.vars)...)
+}
+
+// Store is Finish with a stage of its own for a given tensor, as a hand-written gradient or a cycle needs.
+func (t *Trace) Store(out *ir.Tensor, value *ir.Expr) {
 	t.drafts[out] = draft{stage: &ir.Stage{Kind: ir.Map, Out: out, Axes: t.vars, Body: value.Cast(t.Float())}}
 	t.emit(t.builder, out)
-	return out
+}
+
+// MarkRecurrent says that a source is on a cycle with the ensemble. The cycle is a loop already, so one that depends on it unrolls.
+func (t *Trace) MarkRecurrent(source *ir.Tensor) {
+	t.unknown[source], t.recurrent = []*ir.Tensor{source}, append(t.recurrent, source)
 }
 
 // Typed returns a float, or an untyped number, in the neuron's type, and any other value as it is.

@@ -20,6 +20,8 @@ type Attention struct {
 	Bias, Seen []func(at []ir.Index) *ir.Expr
 	// Sinks [heads], if not nil, is the score of one more key, whose value is 0.
 	Sinks *ir.Tensor
+	// Dropout is the share of the weights that are dropped from the Output.
+	Dropout float64
 }
 
 // Attended is the result of an Attention, with the readers of each step on the way. Those add no stage.
@@ -50,8 +52,12 @@ func Attend(b *ir.Builder, q, k, v *ir.Tensor, a Attention) (Attended, error) {
 	r.Capped = func(at []ir.Index) *ir.Expr { return a.capped(r.Scaled(at)) }
 	scores := b.Map("scores", shape, func(at []ir.Index) *ir.Expr { return a.masked(r.Capped(at), at) })
 	exp, total := a.exponentials(b, scores)
+	kept := exp
+	if a.Dropout > 0 {
+		kept, _ = Dropout(b, exp, a.Dropout)
+	}
 	mixed := b.Reduce("mixed", ir.Sum, replaced(shape, 3, v.Dim(3)), shape[3:], func(i, key []ir.Index) *ir.Expr {
-		return exp.At(i[0], i[1], i[2], key[0]).Mul(v.At(i[0], i[1].Div(sharing), key[0], i[3]))
+		return kept.At(i[0], i[1], i[2], key[0]).Mul(v.At(i[0], i[1].Div(sharing), key[0], i[3]))
 	})
 	r.Masked = ElementsOf(scores)
 	r.Weights = func(at []ir.Index) *ir.Expr { return exp.At(at...).Div(total.At(at[:3]...)) }
