@@ -89,7 +89,7 @@ func (s *search) run(ctx context.Context) (complete bool, err error) {
 func (s *search) roundLength() time.Duration {
 	length := max(1, min(s.budget/12, longestRound))
 	if s.progress.Tried == 0 {
-		return length
+		return max(1, length/3)
 	}
 	return max(length, 3*(2*s.planning+s.sampling))
 }
