@@ -17,17 +17,17 @@ func slowStep() *Report {
 		Plan: &plan.Plan{}, Roof: autotune.Peak{GFLOPS: 1, GBPerSecond: 1}, FLOPs: map[string]int64{"dense": 9, "<own>": 1, "pool": 2},
 		Graph: &frontend.Graph{Layers: []frontend.Layer{{Name: "dense"}, {Name: "<own>", Position: "net.yaml:7", Neuron: "neurons.py:3"}, {Name: "relu"}, {Name: "pool"}}},
 	}
-	add := func(symbol string, flops, bytes int64, milliseconds []time.Duration, layers ...string) {
+	add := func(symbol string, flops, bytes int64, milliseconds []int, layers ...string) {
 		for _, ms := range milliseconds {
-			r.Plan.Launches, r.Times = append(r.Plan.Launches, plan.Launch{Kernel: len(r.Plan.Kernels), Layers: layers}), append(r.Times, ms*time.Millisecond)
+			r.Plan.Launches, r.Times = append(r.Plan.Launches, plan.Launch{Kernel: len(r.Plan.Kernels), Layers: layers}), append(r.Times, time.Duration(ms)*time.Millisecond)
 		}
 		r.Plan.Kernels = append(r.Plan.Kernels, plan.Kernel{Symbol: symbol, FLOPs: flops, Traffic: bytes})
 	}
-	add("near_roof", 25e6, 0, []time.Duration{30}, "dense")
-	add("streaming", 0, 10e6, []time.Duration{20}, "relu")
-	add("small", 1, 1, []time.Duration{5}, "relu")
-	add("repeated", 0, 0.5e6, []time.Duration{4, 6, 5}, "relu", "pool")
-	add("slow", 0.6e6, 0, []time.Duration{30}, "dense", "<own>")
+	add("near_roof", 25e6, 0, []int{30}, "dense")
+	add("streaming", 0, 10e6, []int{20}, "relu")
+	add("small", 1, 1, []int{5}, "relu")
+	add("repeated", 0, 0.5e6, []int{4, 6, 5}, "relu", "pool")
+	add("slow", 0.6e6, 0, []int{30}, "dense", "<own>")
 	return r
 }
 
