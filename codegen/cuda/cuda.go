@@ -24,7 +24,7 @@ var dialect = gpu.Dialect{
 		"inline": "__device__ __forceinline__", "unsigned_long_long_t": "unsigned long long",
 		"INFINITY": "__int_as_float(0x7f800000)", "NAN": "__int_as_float(0x7fffffff)",
 	},
-	Constructors: map[cast.Type]string{"float4": "make_float4", "int4": "make_int4", "ushort4": "make_ushort4"},
+	Constructors: map[cast.Type]string{"float4": "make_float4", "int4": "make_int4"},
 	FloatSuffix:  "f",
 	Shuffle: func(x cast.Expr, distance int) cast.Expr {
 		return cast.Call("__shfl_xor_sync", cast.Int(0xffffffff), x, cast.Int(int64(distance)))

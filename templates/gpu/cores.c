@@ -13,14 +13,31 @@ static inline float to_tf32(float x) {
     return x == x ? __uint_as_float(bits) : x;
 }
 
-// The largest floats, which masks are made of, stay finite.
-static inline uint16_t to_bf16(float x) {
-    uint16_t bits;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(fabsf(x) > 0x1.fep127f ? x * 0x1.fep-1f : x));
+static inline uint32_t tf32_word(float x) { return __float_as_uint(to_tf32(x)); }
+
+// One instruction converts both. The first gets the low half.
+static inline uint32_t bf16_word(float first, float second) {
+    uint32_t bits;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(second), "f"(first));
     return bits;
 }
 
+// The largest floats, which masks are made of, would round to infinity.
+static inline float keep_finite(float x) { return fabsf(x) > 0x1.fep127f ? x * 0x1.fep-1f : x; }
+
+static inline uint16_t to_bf16(float x) { return bf16_word(keep_finite(x), 0.0f); }
+
 static inline float from_bf16(uint16_t bits) { return __uint_as_float((uint32_t)bits << 16); }
+
+static inline uint2 to_bf16_quad(float4 q) {
+    return make_uint2(bf16_word(keep_finite(q.x), keep_finite(q.y)), bf16_word(keep_finite(q.z), keep_finite(q.w)));
+}
+
+static inline float4 from_bf16_quad(uint2 q) {
+    return make_float4(__uint_as_float(q.x << 16), __uint_as_float(q.x & 0xffff0000), __uint_as_float(q.y << 16), __uint_as_float(q.y & 0xffff0000));
+}
+
+static inline float4 to_tf32_quad(float4 q) { return make_float4(to_tf32(q.x), to_tf32(q.y), to_tf32(q.z), to_tf32(q.w)); }
 
 // These start a copy into shared memory, of zeros if it is not inside.
 static inline void copy_quad(uint32_t to, const void *from, int inside) {
@@ -78,15 +95,6 @@ static inline float *peer(float *own, int rank) {
     float *other;
     asm("mapa.u64 %0, %1, %2;" : "=l"(other) : "l"(own), "r"(rank));
     return other;
-}
-
-// These give the words that mma takes of float32 values: one each, or two together.
-static inline uint32_t tf32_word(float x) { return __float_as_uint(to_tf32(x)); }
-
-static inline uint32_t bf16_word(float first, float second) {
-    uint32_t bits;
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(second), "f"(first));
-    return bits;
 }
 
 // These are for values that are bf16 before or after. They are right to about one part in 2,000, and bf16 to one in 512.

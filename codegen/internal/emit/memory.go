@@ -133,7 +133,7 @@ func (e *Emitter) Prefetch(t *ir.Tensor, position ir.Index) {
 func (e *Emitter) read(x *ir.Expr, lane *ir.Var) Value {
 	p, fill := e.locate(kernel.AccessOf(x), lane), ir.Const(x.DType(), x.Number())
 	if lane == nil {
-		return e.guardedLoad(p, p.address, e.Value(fill), x.Number(), func(r reference) cast.Expr { return p.format.decode(r.element()) })
+		return e.guardedLoad(p, p.address, e.Value(fill), x.Number(), func(r reference) cast.Expr { return convert(p.format.Decode, "", r.element()) })
 	}
 	first := p.address.Substitute(atLane(lane, 0))
 	var loaded Value

@@ -18,16 +18,18 @@ var (
 
 // Format is a way to keep float32 values with less precision.
 type Format struct {
-	Element, Quad  cast.Type
-	Encode, Decode string // the C functions from a float to an Element, and back unless that is a float
+	Element, Quad cast.Type
+	// Encode and Decode name the C functions from a float to an Element, and back. With _quad after
+	// their names they take and give a float4 and a Quad. An empty name stands for no change.
+	Encode, Decode string
 }
 
-// decode returns the value of an element.
-func (f Format) decode(element cast.Expr) cast.Expr {
-	if f.Decode == "" {
-		return element
+// convert calls one of a format's functions.
+func convert(function, suffix string, x cast.Expr) cast.Expr {
+	if function == "" {
+		return x
 	}
-	return cast.Call(f.Decode, element)
+	return cast.Call(function+suffix, x)
 }
 
 // SetFormat says that t, which is attached, is kept in a format.
@@ -132,13 +134,14 @@ func (e *Emitter) LoadQuads(expressions ...*ir.Expr) {
 		e.once(reads[n].Key(), func() Value {
 			memory, pointer := e.whole(q)
 			guard, fill := e.Value(q.guard), literal(q.dtype, reads[n].Number())
+			outside := cast.Literal(quadTypes[q.dtype], fill, fill, fill, fill)
 			if q.format.Decode != "" {
-				fill = cast.Call(q.format.Encode, fill)
+				outside = convert(q.format.Encode, "_quad", outside)
 			}
-			loaded := cast.Cond(guard.Expr, memory, cast.Literal(q.valueType(), fill, fill, fill, fill))
-			v := e.define("q", constant(q.valueType()), loaded, guard, pointer)
+			loaded := convert(q.format.Decode, "_quad", cast.Cond(guard.Expr, memory, outside))
+			v := e.define("q", constant(quadTypes[q.dtype]), loaded, guard, pointer)
 			for position, item := range q.items {
-				e.scopes[v.depth].values[reads[item-1].Key()] = Value{q.format.decode(cast.Member(v.Expr, quadMembers[position])), v.depth}
+				e.scopes[v.depth].values[reads[item-1].Key()] = Value{cast.Member(v.Expr, quadMembers[position]), v.depth}
 			}
 			return e.Value(reads[n])
 		})
@@ -169,19 +172,18 @@ func (e *Emitter) StoreQuads(stores []GuardedStore) {
 	}
 	e.LoadQuads(expressions...)
 	values := make([]cast.Expr, len(stores))
-	for n, q := range all.of {
-		if values[n] = e.Value(expressions[n]).Expr; q.format.Encode != "" {
-			values[n] = cast.Call(q.format.Encode, values[n])
-		}
+	for n, x := range expressions {
+		values[n] = e.Value(x).Expr
 	}
 	for n, q := range all.of {
 		var target, value cast.Expr
 		switch {
 		case !q.isWhole():
-			target, value = e.refer(q.place, q.layout.Address(stores[n].At)).element(), values[n]
+			target, value = e.refer(q.place, q.layout.Address(stores[n].At)).element(), convert(q.format.Encode, "", values[n])
 		case q.items[0] == n+1:
 			target, _ = e.whole(q)
-			value = cast.Literal(q.valueType(), values[n], values[q.items[1]-1], values[q.items[2]-1], values[q.items[3]-1])
+			value = cast.Literal(quadTypes[q.dtype], values[n], values[q.items[1]-1], values[q.items[2]-1], values[q.items[3]-1])
+			value = convert(q.format.Encode, "_quad", value)
 		default:
 			continue
 		}

@@ -11,7 +11,7 @@ import (
 // formats says how the emitter stores and loads each encoding.
 var formats = map[kernel.Encoding]emit.Format{
 	kernel.TF32: {Encode: "to_tf32"},
-	kernel.BF16: {Element: "uint16_t", Quad: "ushort4", Encode: "to_bf16", Decode: "from_bf16"},
+	kernel.BF16: {Element: "uint16_t", Quad: "uint2", Encode: "to_bf16", Decode: "from_bf16"},
 }
 
 const (

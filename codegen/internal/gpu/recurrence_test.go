@@ -69,7 +69,7 @@ var recurrences = map[string]func(p *program){
 func TestRecurrences(t *testing.T) {
 	for _, backend := range judge.Backends {
 		for name, build := range recurrences {
-			if name != "rnn" && name != "shifted state" && isSampled(backend) {
+			if name != "rnn" && name != "shifted state" && isSampled(backend) || name == "wide" && backend != "cuda" { // its weights need a cluster
 				continue
 			}
 			t.Run(backend+"/"+name, func(t *testing.T) {
