@@ -73,6 +73,7 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 		{Name: "narrow", Run: g.narrow},
 		{Name: "copy strided", Run: u.EachUnscheduled(g.copyStrided)},
 		{Name: "pack", Run: kernel.Each(u, g.pack)},
+		{Name: "pack streams", Run: kernel.Each(u, g.packStream)},
 		{Name: "split depth", Run: kernel.Each(u, g.splitDepth)},
 		{Name: "chain", Run: g.formChains},
 		{Name: "schedule nests", Run: u.EachUnscheduled(func(k *kernel.Kernel) []*kernel.Kernel {

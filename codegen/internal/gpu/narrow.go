@@ -37,6 +37,9 @@ func (g *generation) narrow() {
 				wide[t] = true // its bytes are copied as they are
 			}
 		}
+		for _, read := range k.Reads() {
+			factors[read.Tensor()] = factors[read.Tensor()] || g.isStreamedFactor(k, read)
+		}
 		for _, s := range k.Stores {
 			inexact[s.Tensor] = onCores || slices.ContainsFunc(k.Reads(), func(read *ir.Expr) bool { return inexact[read.Tensor()] })
 		}
@@ -75,7 +78,7 @@ func (g *generation) mustStayWide() tensors {
 	loops := map[*ir.Tensor]*ir.Loop{}
 	for _, k := range all {
 		for _, s := range k.Stores {
-			loops[s.Tensor], wide[s.Tensor] = k.Loop, wide[s.Tensor] || k.Kind > ir.Reduce
+			loops[s.Tensor], wide[s.Tensor] = k.Loop, wide[s.Tensor] || k.Kind > ir.Reduce && (k.Stream == nil || !k.Stream.IsWide(s.Access()))
 		}
 	}
 	keep := func(e *ir.Expr) {
@@ -100,7 +103,7 @@ func (g *generation) mustStayWide() tensors {
 			}
 		})
 		for _, read := range k.Reads() {
-			isFactor := k.IsProduct() && slices.ContainsFunc(k.Over, read.Uses)
+			isFactor := k.IsProduct() && slices.ContainsFunc(k.Over, read.Uses) || g.isStreamedFactor(k, read)
 			if !isFactor && k.Evaluations(read.Uses, nil) >= minBroadcast*ir.Volume(kernel.UsedBy(read, k.Vars())) {
 				wide[read.Tensor()] = true
 			}

@@ -55,7 +55,18 @@ func (g *generation) tileStream(k *kernel.Kernel) {
 			g.layOut(&kernel.Kernel{Stores: []kernel.Store{s}}, k.Axes)
 		}
 	}
-	k.Schedule = pick(g, "stream", k, g.registerStreams(k))
+	options := g.coreStreams(k)
+	if options == nil {
+		options = g.registerStreams(k)
+	}
+	k.Schedule = pick(g, "stream", k, options)
+}
+
+func bodiesOf(k *kernel.Kernel) (bodies []*ir.Expr) {
+	for _, r := range k.Reductions {
+		bodies = append(bodies, r.Body)
+	}
+	return bodies
 }
 
 // streamCycles estimates a schedule. Its costs are those of one block.
@@ -71,11 +82,14 @@ func (g *generation) streamCycles(s *streaming, busy, alone float64) float64 {
 	return overlap(waitsExposed/2, float64(each)*blocks*busy, float64(kernel.CeilDiv(each, s.resident))*(blocks*alone+groupLatency))
 }
 
-// keysOfRow returns the range of keys of a row of the first group, unless that depends on data.
-func keysOfRow(of *kernel.Stream, row int) (first, end int, ok bool) {
+// keysOfRow returns the range of keys of a row of the first group, or none if that depends on data.
+func keysOfRow(of *kernel.Stream, row int) (first, end int) {
 	p := emit.With(at(ir.Index{}, of.Groups), of.Row, ir.Fixed(row))
 	low, high := of.First.Substitute(p), of.End.Substitute(p)
-	return int(low.Number()), int(high.Number()), low.Op() == ir.OpConst && high.Op() == ir.OpConst
+	if low.Op() != ir.OpConst || high.Op() != ir.OpConst {
+		return 0, 0
+	}
+	return int(low.Number()), int(high.Number())
 }
 
 // panelOf returns a task's group and first row. Where rows differ in length the long ones come first, so that
@@ -86,8 +100,8 @@ func (s *streaming) panelOf(task ir.Index) (group emit.Point, first ir.Index) {
 	for _, o := range s.kernel.KeyOperands() {
 		keyBytes += ir.Volume(of.Outer) * of.Key.Extent() * o.Along.Extent() * wordBytes
 	}
-	topFirst, topEnd, _ := keysOfRow(of, 0)
-	bottomFirst, bottomEnd, _ := keysOfRow(of, of.Row.Extent()-1)
+	topFirst, topEnd := keysOfRow(of, 0)
+	bottomFirst, bottomEnd := keysOfRow(of, of.Row.Extent()-1)
 	growth := bottomEnd - bottomFirst - (topEnd - topFirst)
 	if growth != 0 {
 		band = kernel.DivisorNear(groups, max(1, 2*largeBytes/keyBytes))

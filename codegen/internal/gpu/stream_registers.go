@@ -314,7 +314,7 @@ func (t *registerTask) score(keyAt func(place ir.Index) emit.Point) (cells []cel
 }
 
 func (t *registerTask) putWeights(cells []cell) {
-	value := t.weigh(t.kernel, cells, true)
+	value := t.weigh(bodiesOf(t.kernel), cells, true)
 	for _, s := range t.weights {
 		for _, c := range cells {
 			t.Store(kernel.Store{Tensor: s.Tensor, At: s.Access().Substitute(c.at).At, Value: value(s.Value, c, ir.Const(s.Value.DType(), 0))})

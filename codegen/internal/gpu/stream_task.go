@@ -111,9 +111,9 @@ func (t *streamTask) peaks() (peaks []*ir.Expr) {
 	return peaks
 }
 
-// weigh takes a block's cells into the reductions that have no columns, whose bodies are those of k. It returns the
+// weigh takes a block's cells into the reductions that have no columns, whose bodies are among the terms. It returns the
 // function that gives a value at a cell, or else a substitute if the block is ragged and the cell lies beyond the keys.
-func (t *streamTask) weigh(k *kernel.Kernel, cells []cell, ragged bool) (value func(x *ir.Expr, c cell, substitute *ir.Expr) *ir.Expr) {
+func (t *streamTask) weigh(terms []*ir.Expr, cells []cell, ragged bool) (value func(x *ir.Expr, c cell, substitute *ir.Expr) *ir.Expr) {
 	var peaks []*ir.Expr
 	value = func(x *ir.Expr, c cell, substitute *ir.Expr) *ir.Expr {
 		if x = t.on(x, c, peaks); ragged {
@@ -122,12 +122,13 @@ func (t *streamTask) weigh(k *kernel.Kernel, cells []cell, ragged bool) (value f
 		return x
 	}
 	// Pairs keep the chains of dependent instructions short.
-	var fold func(r kernel.Reduction, cells []cell) *ir.Expr
-	fold = func(r kernel.Reduction, cells []cell) *ir.Expr {
+	var fold func(n int, cells []cell) *ir.Expr
+	fold = func(n int, cells []cell) *ir.Expr {
+		r := t.kernel.Reductions[n].Reducer
 		if half := len(cells) / 2; half > 0 {
-			return t.combine(r.Reducer, fold(r, cells[:half]), fold(r, cells[half:]))
+			return t.combine(r, fold(n, cells[:half]), fold(n, cells[half:]))
 		}
-		return value(r.Body, cells[0], r.Reducer.Identity(r.Body.DType()))
+		return value(terms[n], cells[0], r.Identity(terms[n].DType()))
 	}
 	ofRow := func(row int) []cell {
 		return slices.DeleteFunc(slices.Clone(cells), func(c cell) bool { return c.row != row })
@@ -135,7 +136,7 @@ func (t *streamTask) weigh(k *kernel.Kernel, cells []cell, ragged bool) (value f
 	if t.rescaling != nil {
 		before, after := t.peaks(), make([]*ir.Expr, len(t.own))
 		for row := range after {
-			after[row] = t.combine(ir.Max, before[row], fold(k.Reductions[0], ofRow(row)))
+			after[row] = t.combine(ir.Max, before[row], fold(0, ofRow(row)))
 		}
 		peaks = t.acrossTeam(ir.Max, after)
 		for row, peak := range peaks {
@@ -143,10 +144,10 @@ func (t *streamTask) weigh(k *kernel.Kernel, cells []cell, ragged bool) (value f
 			t.Resume(t.narrow[0][row], peak)
 		}
 	}
-	for n, r := range k.Reductions {
+	for n, r := range t.kernel.Reductions {
 		for row, share := range t.narrow[n] {
 			if n > 0 || t.rescaling == nil {
-				t.Resume(share, t.combine(r.Reducer, t.rescaled(n, row, t.Result(share)), fold(r, ofRow(row))))
+				t.Resume(share, t.combine(r.Reducer, t.rescaled(n, row, t.Result(share)), fold(n, ofRow(row))))
 			}
 		}
 	}
