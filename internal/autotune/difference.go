@@ -85,7 +85,7 @@ func changedSites(sides [2]*candidate) (changed []site) {
 // product returns the id of the first buffer that a launch writes, which stands for the launch.
 func (c *candidate) product(launch int) string { return c.ids[c.plan.Launches[launch].Args[0]] }
 
-// tie joins what no cut can part: the results of a launch, those of its loop, and its operands that the other plan lacks.
+// tie joins what no cut can part: the results of a launch, those of its loop, and its operands that are partial or that the other plan lacks.
 func (c *candidate) tie(buffers unionFind[string], other *candidate) {
 	shared := map[string]bool{}
 	for _, id := range other.ids {
@@ -94,11 +94,21 @@ func (c *candidate) tie(buffers unionFind[string], other *candidate) {
 	for n, l := range c.plan.Launches {
 		buffers.join(c.product(n), c.product(c.plan.LoopOf(n).First))
 		for position, arg := range l.Args {
-			if position < l.Writes || isTemporary(c.plan.Buffers[arg]) && !shared[c.ids[arg]] {
+			if position < l.Writes || isTemporary(c.plan.Buffers[arg]) && (!shared[c.ids[arg]] || c.isPartial(arg, n)) {
 				buffers.join(c.ids[arg], c.product(n))
 			}
 		}
 	}
+}
+
+// isPartial reports whether a buffer passes between two parts of what was one kernel when a decision shaped it.
+// Partial sums, for one, may look alike in two plans and yet be over different terms.
+func (c *candidate) isPartial(buffer, reader int) bool {
+	second := &c.plan.Launches[reader]
+	return slices.ContainsFunc(c.writers[buffer], func(writer int) bool {
+		first := &c.plan.Launches[writer]
+		return overlap(first.Decisions, second.Decisions) && slices.Equal(first.Layers, second.Layers)
+	})
 }
 
 func (c *candidate) describe(launches []int) (words []string) {

@@ -75,6 +75,10 @@ func TestATrialIsWhatItsMoveChanges(t *testing.T) {
 		c.plan.Loops = []plan.Loop{{Range: plan.Range{First: 1, End: 3}, Count: 5}}
 		return c
 	}
+	split := func(c *candidate) *candidate {
+		c.plan.Launches[0].Decisions, c.plan.Launches[1].Decisions = []string{"a"}, []string{"a"}
+		return c
+	}
 	for name, c := range map[string]struct {
 		from, to *candidate
 		want     []string
@@ -98,6 +102,10 @@ func TestATrialIsWhatItsMoveChanges(t *testing.T) {
 		"two writers": {
 			sketch("p fill", "p a=1 x", "y d p"), sketch("p fill", "p a=2 x", "y d p"),
 			[]string{"[a 2] | fill*1 a=1*1 >p <x | fill*1 a=2*1 >p <x"},
+		},
+		"partial sums": {
+			split(sketch("p a=1 x", "q sum p", "y d q")), split(sketch("p a=2 x", "q sum p", "y d q")),
+			[]string{"[a 2] | a=1*1 sum*1 <x >q | a=2*1 sum*1 <x >q"},
 		},
 		"a loop": {
 			loop(sketch("p d x", "q a=1 p r", "r e q", "y f r")), loop(sketch("p d x", "q a=2 p r", "r e q", "y f r")),
