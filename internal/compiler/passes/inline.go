@@ -90,6 +90,9 @@ func (in *inliner) pays(s *ir.Stage) bool {
 		return false
 	}
 	reader := uses[0].stage
+	if reader.Kind == ir.Reduce && s.Body.Contains(joinsPieces) {
+		return false
+	}
 	return !in.epilogues[s.Out] || reader.Kind == ir.Map && readsAt(uses[0].read, reader.Axes)
 }
 
@@ -113,6 +116,12 @@ func costOf(body *ir.Expr) (cost float64) {
 		}
 	})
 	return cost
+}
+
+// joinsPieces reports whether e takes one read or another by position. A kernel cuts its own axes at the seams, but not its terms.
+func joinsPieces(e *ir.Expr) bool {
+	args := e.Args()
+	return e.Op() == ir.OpSelect && args[0].Op() == ir.OpInRange && args[1].Contains(isRead) && args[2].Contains(isRead)
 }
 
 // choosesByIndex reports whether e is cheap only when its own axes are unrolled.
