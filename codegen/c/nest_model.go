@@ -15,14 +15,14 @@ const copyReuse = 4
 // nestModel estimates the cycles of a loop nest.
 type nestModel struct {
 	*Costs
-	unit     *kernel.Unit
-	kernel   *kernel.Kernel
-	lanes    int
-	accesses []kernel.Access
-	address  []ir.Index
-	reads    []*ir.Expr
-	groups   [][]int // the accesses that read one tensor with one fill
-	unrolled []*ir.Var
+	unit      *kernel.Unit
+	kernel    *kernel.Kernel
+	lanes, l2 int
+	accesses  []kernel.Access
+	address   []ir.Index
+	reads     []*ir.Expr
+	groups    [][]int // the accesses that read one tensor with one fill
+	unrolled  []*ir.Var
 	// inner and outer are the cycles of scalar arithmetic inside the reduction and outside it.
 	inner, outer float64
 	// undecided says that the layouts of the stores will follow the choice of the vector variable, and so may copies of the reads.
@@ -30,7 +30,7 @@ type nestModel struct {
 }
 
 func (b *backend) modelNest(u *kernel.Unit, k *kernel.Kernel, undecided bool) *nestModel {
-	m := &nestModel{Costs: &b.Costs, unit: u, kernel: k, lanes: b.lanes(k), accesses: k.Accesses(), unrolled: k.AxesToUnroll(), undecided: undecided}
+	m := &nestModel{Costs: &b.Costs, unit: u, kernel: k, lanes: b.lanes(k), l2: b.cpu.L2, accesses: k.Accesses(), unrolled: k.AxesToUnroll(), undecided: undecided}
 	for _, access := range m.accesses {
 		m.address = append(m.address, u.Address(access))
 	}
@@ -141,6 +141,9 @@ func (m *nestModel) readCycles(group []int, v *ir.Var) (direct, reordered float6
 	perElement := transposedElement
 	if m.isContiguous(group[0], v) {
 		perElement = m.StreamedVector / float64(m.lanes)
+	}
+	if product(region)*floatBytes > m.l2 { // it is written out and read back
+		perElement += 2 * floatBytes / m.FarBytesPerCycle
 	}
 	return direct, reordered + perElement*float64(product(region)) + minTaskCycles/4
 }

@@ -152,3 +152,14 @@ func TestAttentions(t *testing.T) {
 }
 
 func TestLoops(t *testing.T) { judge.RunCases(t, ownMachine(t), ir.F32, judge.Loops()) }
+
+func TestPlanes(t *testing.T) { judge.RunCases(t, ownMachine(t), ir.F32, judge.Planes()) }
+
+// The shuffles and tiles of the widest vectors, on any host.
+func TestSixteenLanes(t *testing.T) {
+	m := separate(t, "portable", nil, "gcc", "-Wno-psabi")
+	wide := m.Device.(cpu.Standalone).Target
+	wide.VectorBytes, wide.Registers = 64, 32
+	m.Backend, m.Options.Choose = cgen.Backend(wide, 3), func(kernel.Decision) string { return "streamed" }
+	judge.RunCases(t, m, ir.F32, slices.Concat(judge.Planes()[:1], judge.Planes()[4:], judge.Attentions(1, 1)[:1]))
+}

@@ -1,0 +1,35 @@
+package judge
+
+import (
+	"github.com/latte/latte/internal/frontend/ops"
+	"github.com/latte/latte/internal/ir"
+)
+
+// Planes returns windows and movements over images that lie plane by plane, as a net's input does, at awkward sizes.
+func Planes() []Case {
+	scaled := func(m *maker, shape ...int) *ir.Tensor { return m.apply(m.input(shape...), (*ir.Expr).Tanh) }
+	window := func(stride, dilation, pad int) ops.Window {
+		return ops.Window{Kernel: []int{5}, Stride: []int{stride}, Dilation: []int{dilation}, PadBefore: []int{pad}, PadAfter: []int{pad}}
+	}
+	return []Case{
+		{"transpositions", func(m *maker) {
+			for _, shape := range [][]int{{2, 17, 33}, {1, 9, 300}, {3, 16, 16}} {
+				m.output(m.must(ops.Transpose(m.Builder, scaled(m, shape...), []int{0, 2, 1})))
+			}
+		}},
+		{"depthwise", func(m *maker) {
+			m.output(m.must(ops.Conv(m.Builder, scaled(m, 1, 16, 9, 47), m.param(16, 1, 7, 7), nil, window(1, 1, 3), 16)))
+			m.output(m.must(ops.Conv(m.Builder, scaled(m, 1, 3, 9, 37), m.param(3, 1, 3, 3), nil, window(1, 2, 2), 3)))
+		}},
+		{"dilated", func(m *maker) {
+			m.differentiate(m.must(ops.Conv(m.Builder, scaled(m, 1, 19, 41), m.param(40, 19, 5), nil, window(2, 3, 4), 1)))
+		}},
+		{"pools", func(m *maker) {
+			m.differentiate(m.must(ops.MaxPool(m.Builder, scaled(m, 1, 17, 11, 19), window(1, 1, 2))))
+			m.output(m.must(ops.AvgPool(m.Builder, scaled(m, 2, 16, 21, 21), window(2, 1, 2), ops.CountInput)))
+		}},
+		{"costly epilogue", func(m *maker) {
+			m.output(m.apply(m.must(ops.Reduce(m.Builder, ir.Sum, m.input(401, 32), []int{1}, false)), (*ir.Expr).Tanh))
+		}},
+	}
+}
