@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 )
 
 // Loops returns recurrences whose rows are independent or nearly so, and loops that have been unrolled.
 func Loops() []Case {
-	cases := []Case{{"carried integers", carriedIntegers}, {"unrolled steps", unrolledSteps}}
+	cases := []Case{{"carried integers", carriedIntegers}, {"unrolled steps", unrolledSteps}, {"selective scan", selectiveScan}}
 	for seed := range 4 {
 		cases = append(cases, Case{fmt.Sprint("recurrence ", seed), func(m *maker) { recurrence(m, seed) }})
 	}
@@ -40,6 +41,29 @@ func recurrence(m *maker, seed int) {
 		m.t.Fatal(err)
 	}
 	m.differentiate(m.apply(a, (*ir.Expr).Tanh))
+}
+
+// selectiveScan has states that a sum reads across, with and without gradients, and states of which only the last or the largest is read.
+func selectiveScan(m *maker) {
+	const steps, width, states = 21, 19, 3
+	scan := func() *ir.Tensor {
+		x, rate, h := m.input(2, steps, width), m.param(width, states), ir.NewTensor(ir.Computed, "h", m.Float(), steps, 2, width, states)
+		m.Loop(steps, false, func(step ir.Index) {
+			m.Define(h, func(i []ir.Index) *ir.Expr {
+				return rate.At(i[2], i[3]).Sigmoid().Mul(h.At(step.Plus(-1), i[1], i[2], i[3])).Add(x.At(i[1], step, i[2]))
+			})
+		})
+		return h
+	}
+	across := func(h *ir.Tensor) *ir.Tensor {
+		c := m.input(2, steps, states)
+		return m.apply(m.Reduce("y", ir.Sum, []int{2, steps, width}, []int{states}, func(i, k []ir.Index) *ir.Expr {
+			return h.At(i[1], i[0], i[2], k[0]).Mul(c.At(i[0], i[1], k[0]))
+		}), (*ir.Expr).Tanh)
+	}
+	m.differentiate(across(scan()))
+	m.output(across(scan()), m.must(ops.Reduce(m.Builder, ir.Max, scan(), []int{0}, false)))
+	m.output(m.must(ops.Slice(m.Builder, scan(), ops.Range{Start: steps - 1, Step: 1, Count: 1})))
 }
 
 // carriedIntegers carries a flag, and a position from which the next is looked up.

@@ -13,7 +13,7 @@ func TestLoops(t *testing.T) {
 			t.Parallel()
 			cases := judge.Loops()
 			if isSlow(t, backend) {
-				cases = named(cases, "carried", "recurrence 1")
+				cases = named(cases, "carried", "selective")
 			}
 			judge.RunCases(t, machine(t, backend, "fp32", nil), ir.F32, cases)
 		})

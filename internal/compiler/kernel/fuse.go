@@ -29,7 +29,12 @@ const (
 func Fuse(p *ir.Program, constant func(*ir.Tensor) bool) *Unit {
 	u := newUnit(constant)
 	f := &fuser{unit: u, home: map[*ir.Tensor]*group{}, readers: map[*ir.Tensor][]*group{}, targets: map[*ir.Tensor]*ir.Tensor{}}
-	f.streams = map[*ir.Stream]*group{}
+	f.streams, f.users = map[*ir.Stream]*group{}, map[*ir.Tensor][]*ir.Stage{}
+	for _, s := range p.Stages {
+		for _, t := range s.Operands() {
+			f.users[t] = append(f.users[t], s)
+		}
+	}
 	for _, output := range p.Outputs {
 		u.plain[output.Tensor] = true
 	}
@@ -53,6 +58,7 @@ func Fuse(p *ir.Program, constant func(*ir.Tensor) bool) *Unit {
 			u.Kernels = append(u.Kernels, g.Kernel)
 		}
 	}
+	u.storeLastSteps()
 	return u
 }
 
@@ -78,7 +84,8 @@ type fuser struct {
 	unit    *Unit
 	groups  []*group
 	home    map[*ir.Tensor]*group
-	readers map[*ir.Tensor][]*group
+	readers map[*ir.Tensor][]*group    // so far
+	users   map[*ir.Tensor][]*ir.Stage // in the whole program
 	streams map[*ir.Stream]*group
 	targets map[*ir.Tensor]*ir.Tensor // from the value of each update
 }
@@ -107,6 +114,8 @@ func (f *fuser) place(s *ir.Stage) {
 		if g = f.joinEpilogue(s, reads, last); g == nil {
 			g = f.joinNeighbour(s, last)
 		}
+	case f.joinSweep(s, last):
+		return
 	case s.Kind == ir.Reduce:
 		g = f.joinSibling(s, reads, last)
 	}
@@ -217,39 +226,50 @@ func independent(vars []*ir.Var, target []ir.Index) (axes, over []*ir.Var) {
 }
 
 func (f *fuser) admits(g *group, s *ir.Stage) bool {
-	return g != nil && (!g.Kind.IsOrdered() || (g.Kind == ir.Streamed || g.Kind == ir.Sweep) && s.Kind == ir.Map) && g.Loop == s.Loop && g.Phase == s.Phase &&
+	return g != nil && (!g.Kind.IsOrdered() || (g.Kind == ir.Streamed || g.Kind == ir.Sweep) && s.Kind == ir.Map) && f.hasRoom(g, s)
+}
+
+// hasRoom reports whether g runs when s does, and may still grow.
+func (f *fuser) hasRoom(g *group, s *ir.Stage) bool {
+	return g.Loop == s.Loop && g.Phase == s.Phase &&
 		g.constant == f.unit.constant(s.Out) && len(g.Stores) < maxGroupStages && len(g.operands) < maxGroupOperands
 }
 
 // joinEpilogue adds s to g, if each of its points needs only one point of g.
 func (f *fuser) joinEpilogue(s *ir.Stage, reads []*ir.Expr, g *group) *group {
-	axes := loopVars(s.Axes, s.Loop)
 	if !f.admits(g, s) || f.isReadAfter(f.targets[s.Out], g) {
 		return nil
 	}
+	values, body := f.atPointOf(g, s, loopVars(s.Axes, s.Loop), reads)
+	if body == nil {
+		return nil
+	}
+	g.Stores = append(g.Stores, Store{s.Out, Access{s.Out, ir.Indices(s.Axes)}.Substitute(values).At, body})
+	return g
+}
+
+// atPointOf pairs variables of s with those of g, and returns the body of s there, from what g computes. That is nil if they do not pair off.
+func (f *fuser) atPointOf(g *group, s *ir.Stage, vars []*ir.Var, reads []*ir.Expr) (map[*ir.Var]ir.Index, *ir.Expr) {
 	values, computed, spanned := map[*ir.Var]ir.Index{}, map[*ir.Tensor]*ir.Expr{}, 0
 	for _, read := range reads {
 		if f.home[read.Tensor()] != g {
 			continue
 		}
 		store := g.Stores[slices.IndexFunc(g.Stores, func(s Store) bool { return s.Tensor == read.Tensor() })]
-		if !matchAxes(axes, read, store, values) {
-			return nil
+		if !matchAxes(vars, read, store, values) {
+			return nil, nil
 		}
 		computed[read.Tensor()], spanned = store.Value, max(spanned, len(UsedBy(store.Access(), loopVars(g.points(), nil))))
 	}
-	if len(values) != len(axes) || spanned != len(axes) {
-		return nil
+	if len(values) != len(vars) || spanned != len(vars) {
+		return nil, nil
 	}
-	store := Store{s.Out, ir.Indices(s.Axes), s.Body}.Substitute(values)
-	store.Value = store.Value.Rewrite(func(e *ir.Expr) *ir.Expr {
+	return values, s.Body.Substitute(values).Rewrite(func(e *ir.Expr) *ir.Expr {
 		if value := computed[e.Tensor()]; value != nil && !f.isEarlierStep(s, e) {
 			return value
 		}
 		return e
 	})
-	g.Stores = append(g.Stores, store)
-	return g
 }
 
 // joinNeighbour adds a stage of a loop to an element-wise kernel of its shape that comes after all its inputs.
