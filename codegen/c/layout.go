@@ -52,6 +52,9 @@ func (g *generation) arrangeNest(k *kernel.Kernel) {
 		vector, _ = m.bestVector(axes)
 	}
 	g.vectors[k] = vector
+	if k.Kind == ir.Sweep { // a row comes back to its neighbours' lines only after all its steps
+		unrolled = k.Over
+	}
 	g.layOut(k, vector, unrolled)
 }
 
@@ -64,7 +67,7 @@ func (g *generation) layOut(k *kernel.Kernel, vector *ir.Var, together []*ir.Var
 			a.Order = kernel.Innermost(s.Tensor, axisOf(s.Access(), vector))
 		}
 		for _, v := range together {
-			if axis := slices.IndexFunc(s.At, v.Index().Equal); axis >= 0 {
+			if axis := slices.IndexFunc(s.At, func(i ir.Index) bool { return i.Equal(v.Index()) || k.Kind == ir.Sweep && i.Uses(v) }); axis >= 0 {
 				a.Skewed = append(a.Skewed, axis)
 			}
 		}

@@ -28,6 +28,7 @@ type nest struct {
 	together        bool      // the unrolled points are reduced at once
 	// A task is one value of the first few loops, and one chunk of the next.
 	spread, chunks int
+	prefetched     []kernel.Access // in a sweep
 }
 
 func (n *nest) form() string { return emit.Form(n.kernel) }
@@ -161,7 +162,7 @@ func (n *nest) emitPoints(e *emit.Emitter, points []emit.Point) {
 	case k.Kind == ir.Scan:
 		e.Scan(k, points, n.vector)
 	case k.Kind == ir.Sweep:
-		e.Sweep(k, points, n.vector, 1)
+		n.sweep(e, points)
 	case k.Kind == ir.Sort:
 		sortLine(e, k, points[0])
 	case slices.Contains(k.Over, n.vector):

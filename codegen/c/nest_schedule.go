@@ -47,6 +47,7 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 		return append(g.scheduleNest(first, false), g.scheduleNest(second, false)...)
 	}
 	copies := g.copyStrided(n)
+	n.prefetched = g.farStrides(k)
 	if cycles > minTaskCycles && g.decider.Choose != nil {
 		*n = *kernel.Decide(g.decider, k, "loops", n.variants())
 	}

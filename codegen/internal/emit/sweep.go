@@ -14,7 +14,8 @@ import (
 //	for k:  before = state;  state = a[k, i] * before + 1;  h[k, i] = state
 //
 // The loads of a run of so many steps start before the first of them, since they need not wait for the state.
-func (e *Emitter) Sweep(k *kernel.Kernel, points []Point, vector *ir.Var, run int) {
+// prepare, if not nil, emits what comes before each step.
+func (e *Emitter) Sweep(k *kernel.Kernel, points []Point, vector *ir.Var, run int, prepare func(step ir.Index)) {
 	states := make([][]register, len(points))
 	for n, p := range points {
 		for _, r := range k.Reductions {
@@ -31,6 +32,9 @@ func (e *Emitter) Sweep(k *kernel.Kernel, points []Point, vector *ir.Var, run in
 			e.loadEarly(k, SpreadOver(points, step, steps))
 		}
 		for _, at := range steps {
+			if prepare != nil {
+				prepare(at)
+			}
 			for n, p := range points {
 				e.step(k, With(p, step, at), states[n])
 			}

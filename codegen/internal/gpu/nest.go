@@ -103,7 +103,7 @@ func (n *nest) emitTask(w *writer, task ir.Index) {
 	case ir.Scan:
 		n.scan(w, member, atPoints)
 	case ir.Sweep:
-		atPoints(func(points []emit.Point) { w.Sweep(n.kernel, points, nil, stepsInFlight(n.kernel)) })
+		atPoints(func(points []emit.Point) { w.Sweep(n.kernel, points, nil, stepsInFlight(n.kernel), nil) })
 	case ir.Sort:
 		n.sort(w, member, atPoints)
 	default:

@@ -11,7 +11,7 @@ const (
 	// shortLoop is the most iterations for which unrolling is preferred to a chain.
 	shortLoop = 16
 	// LongestUnrolling is the most iterations that unroll where nothing else works.
-	// The time to compile the gradient of such code grows with the square of its length.
+	// C compilers take more than linear time over such code.
 	LongestUnrolling = 64
 	// longestLoop keeps counters exact.
 	longestLoop = 1 << 40
