@@ -108,8 +108,14 @@ func (n *nest) spans() (spans []span) {
 	v := n.vector
 	cuts := []int{0, v.Extent()}
 	cut := func(x *ir.Expr) {
-		if x.Op() == ir.OpInRange && len(x.Vars()) == 1 && kernel.Contiguous(x.Indices()[0], v) {
-			offset := x.Indices()[0].Offset()
+		if x.Op() != ir.OpInRange || len(x.Vars()) != 1 {
+			return
+		}
+		i := x.Indices()[0]
+		if i.Scale(v) < 0 { // the same test, from the other end
+			i = i.Times(-1).Plus(int(x.Number()) - 1)
+		}
+		if offset := i.Offset(); kernel.Contiguous(i, v) {
 			cuts = append(cuts, max(0, min(-offset, v.Extent())), max(0, min(int(x.Number())-offset, v.Extent())))
 		}
 	}

@@ -104,7 +104,11 @@ func (m *nestModel) width(v *ir.Var) float64 {
 func (m *nestModel) accessCycles(n int, v *ir.Var) float64 {
 	access := m.accesses[n]
 	visits, vectors := m.visits(access), m.visits(access)/m.width(v)
-	switch {
+	switch share, isCut := shareInside(access, v); {
+	case isCut && m.isContiguous(n, v):
+		return share * vectors
+	case isCut && n >= len(m.kernel.Stores) && !m.isWorthCopying(access):
+		return share * m.StridedElement * visits
 	case v == nil:
 		return visits
 	case dependsOnData(access, v):
@@ -121,6 +125,18 @@ func (m *nestModel) accessCycles(n int, v *ir.Var) float64 {
 		return 2 * m.StridedElement * visits
 	}
 	return m.StridedElement * visits
+}
+
+// shareInside returns the share of v's range in which an access is inside its tensor,
+// if that depends on v alone, so that the nest cuts the range there and needs no guard.
+func shareInside(a kernel.Access, v *ir.Var) (share float64, isCut bool) {
+	for d, i := range a.At {
+		if v != nil && len(i.Terms()) == 1 && i.Scale(v)*i.Scale(v) == 1 && !i.Within(a.Tensor.Dim(d)) {
+			low, high := i.Bounds()
+			return float64(min(high+1, a.Tensor.Dim(d))-max(low, 0)) / float64(v.Extent()), true
+		}
+	}
+	return 1, false
 }
 
 // readCycles estimates a group of reads as they are, and from a copy that reorderOperands makes.
