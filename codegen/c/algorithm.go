@@ -74,7 +74,9 @@ func (b *backend) Streams(a passes.Attention, choose kernel.Chooser) bool {
 	const passesPerStream = 2 // over stored scores: the forward ones mostly stay in a pipeline's cache
 	lanes := float64(b.cpu.VectorBytes / a.DType.Size())
 	softmax := float64(a.Streams) * b.FunctionCycles / lanes
-	streamed := a.Live * (float64(a.Streamed)/vectorPipes/lanes + softmax)
+	// A panel of two vectors takes all keys that any of its rows needs, and each row is transposed on its way in and out.
+	rows := float64(a.Rows)
+	streamed := (a.Live+lanes/rows)*(float64(a.Streamed)/vectorPipes/lanes+softmax) + float64(a.Streamed)*transposedElement/rows
 	stored := float64(a.Stored)/vectorPipes/lanes + float64(a.Streams*passesPerStream*a.DType.Size())/b.FarBytesPerCycle + b.FunctionCycles/lanes
 	options := []passes.Streaming{streamed < stored, streamed >= stored}
 	if a.Needed {
