@@ -16,14 +16,14 @@ import (
 
 // This file writes bundles: C sources, libraries, weights and a manifest. Package serve reads them.
 
-// Contents is what goes into a bundle.
-type Contents struct {
+// contents is what goes into a bundle.
+type contents struct {
 	// Manifest lacks only Targets and Files. C programs get its first variant.
 	Manifest serve.Manifest
-	// Prefix starts every C symbol and file name. It is an Identifier.
+	// Prefix starts every C symbol and file name. It is a C identifier.
 	Prefix string
 	// Builds lists the best first.
-	Builds []Build
+	Builds []code
 	// Params holds the value of every Param buffer, and Metadata what is stored with them.
 	Params   map[string]array.Array
 	Metadata map[string]string
@@ -32,17 +32,17 @@ type Contents struct {
 	sourceFolder string
 }
 
-// Build is a model's programs for one CPU or one card.
-type Build struct {
+// code is a net's programs for one CPU or one card.
+type code struct {
 	CPU       host.CPU
 	Card      *host.GPU
 	Precision string
-	// Programs has one for each of the manifest's variants. Write changes them.
+	// Programs has one for each of the manifest's variants. Writing changes them.
 	Programs []*serve.Program
 }
 
 // Name returns the name of the build's target.
-func (b *Build) Name() string {
+func (b *code) Name() string {
 	if b.Card != nil {
 		return serve.CardName(*b.Card)
 	}
@@ -50,12 +50,12 @@ func (b *Build) Name() string {
 }
 
 type writer struct {
-	*Contents
+	*contents
 	folder *folder
 }
 
 // writeFolder fills dir and gives it a manifest, whole or not at all. dir may be missing, empty or written so already.
-func writeFolder(dir string, c Contents, fill func(*writer) error) error {
+func writeFolder(dir string, c contents, fill func(*writer) error) error {
 	folder, err := stage(dir)
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func (w *writer) writeBundle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var cpus []*Build
+	var cpus []*code
 	for i := range w.Builds {
 		if b := &w.Builds[i]; b.Card == nil {
 			cpus = append(cpus, b)
@@ -91,7 +91,7 @@ func (w *writer) writeBundle(ctx context.Context) error {
 	return w.writePlans()
 }
 
-func (w *writer) writeCard(ctx context.Context, b *Build) error {
+func (w *writer) writeCard(ctx context.Context, b *code) error {
 	t := serve.Target{Name: b.Name(), Backend: "cuda", Precision: b.Precision}
 	w.Manifest.Targets = append(w.Manifest.Targets, t)
 	for _, program := range b.Programs {
@@ -113,11 +113,11 @@ func (w *writer) writeCard(ctx context.Context, b *Build) error {
 }
 
 // writeCPUs writes the C sources, and a library of them for each architecture.
-func (w *writer) writeCPUs(ctx context.Context, builds []*Build, weights *weightsFile) error {
+func (w *writer) writeCPUs(ctx context.Context, builds []*code, weights *weightsFile) error {
 	if len(builds) == 0 {
 		return nil
 	}
-	kernels := map[*Build][]cpu.Unit{}
+	kernels := map[*code][]cpu.Unit{}
 	for _, b := range builds {
 		kernels[b] = w.writeKernels(b)
 	}
@@ -147,7 +147,7 @@ func (w *writer) writeCPUs(ctx context.Context, builds []*Build, weights *weight
 }
 
 // architectures returns those that the builds are for. Portable code alone is for the host's.
-func architectures(builds []*Build) (all []string) {
+func architectures(builds []*code) (all []string) {
 	for _, b := range builds {
 		if arch := b.CPU.Arch(); arch != "" && !slices.Contains(all, arch) {
 			all = append(all, arch)

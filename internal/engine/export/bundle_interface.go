@@ -73,7 +73,7 @@ type (
 func (w *writer) poolSymbol() string { return w.Prefix + "_run_job" }
 
 // writeInterface writes the header, the code behind it and the example. It returns that code with its headers in place.
-func (w *writer) writeInterface(builds []*Build, weights *weightsFile) cpu.Unit {
+func (w *writer) writeInterface(builds []*code, weights *weightsFile) cpu.Unit {
 	variant := w.Manifest.Variants[0]
 	m := &cModel{
 		Name: w.Manifest.Name, Prefix: w.Prefix, Pool: w.poolSymbol(), Batch: variant.Batch, Weights: weights, Scaling: w.Manifest.Scaling,

@@ -46,7 +46,7 @@ type kernelFile struct {
 }
 
 // writeKernels gives each distinct kernel of a build a file and a symbol, both named for its layers.
-func (w *writer) writeKernels(b *Build) (units []cpu.Unit) {
+func (w *writer) writeKernels(b *code) (units []cpu.Unit) {
 	var files []*kernelFile
 	bySource := map[string]*kernelFile{}
 	for variant, program := range b.Programs {

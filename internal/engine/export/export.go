@@ -40,18 +40,18 @@ func Write(ctx context.Context, job *engine.Job, dir, prefix string, targets Tar
 	if err != nil {
 		return nil, err
 	}
-	contents := describe(job, frozen, nameOf(job.Net, dir))
-	contents.Prefix = cmp.Or(prefix, identifier(contents.Manifest.Name))
-	written := &Written{Step: frozen.Step, Prefix: contents.Prefix, Best: builds[0].target}
+	c := describe(job, frozen, nameOf(job.Net, dir))
+	c.Prefix = cmp.Or(prefix, identifier(c.Manifest.Name))
+	written := &Written{Step: frozen.Step, Prefix: c.Prefix, Best: builds[0].target}
 	for _, b := range builds {
 		if b.Programs, err = frozen.Plan(ctx, b.target); err != nil {
 			return nil, err
 		}
-		contents.Builds = append(contents.Builds, b.Build)
+		c.Builds = append(c.Builds, b.code)
 		written.Targets = append(written.Targets, b.Name())
 	}
-	written.Plan = contents.Builds[0].Programs[0].Plan
-	return written, writeFolder(dir, contents, func(w *writer) error { return w.writeBundle(ctx) })
+	written.Plan = c.Builds[0].Programs[0].Plan
+	return written, writeFolder(dir, c, func(w *writer) error { return w.writeBundle(ctx) })
 }
 
 // nameOf returns the net's name, or the folder's where too many files have that name for it to tell bundles apart.
@@ -63,7 +63,7 @@ func nameOf(net *engine.Net, dir string) string {
 }
 
 // describe returns the contents that are the same for every target.
-func describe(job *engine.Job, frozen *engine.Frozen, name string) Contents {
+func describe(job *engine.Job, frozen *engine.Frozen, name string) contents {
 	m := serve.Manifest{Name: name, Seed: job.Seed, Labels: frozen.Learned.Labels(), Scaling: scalings(frozen.Learned), Data: frozen.Data}
 	for _, in := range job.Net.Source.Inputs() {
 		m.Inputs = append(m.Inputs, serve.Spec(in))
@@ -71,7 +71,7 @@ func describe(job *engine.Job, frozen *engine.Frozen, name string) Contents {
 	for _, p := range frozen.Programs {
 		m.Variants = append(m.Variants, variantOf(p))
 	}
-	return Contents{Manifest: m, Params: frozen.Params, Metadata: frozen.Metadata}
+	return contents{Manifest: m, Params: frozen.Params, Metadata: frozen.Metadata}
 }
 
 func scalings(learned data.Learned) map[string]serve.Scaling {

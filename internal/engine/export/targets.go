@@ -62,7 +62,7 @@ func (t Targets) withCPU(job *engine.Job) Targets {
 
 // build is one target of a bundle, with the back end that plans for it.
 type build struct {
-	Build
+	code
 	target *engine.Target
 }
 

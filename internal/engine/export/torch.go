@@ -73,20 +73,20 @@ func WriteTorch(ctx context.Context, job *engine.Job, dir string, targets Target
 	if err != nil {
 		return nil, err
 	}
-	contents := Contents{Manifest: serve.Manifest{Name: nameOf(job.Net, dir)}, Prefix: "net", Params: module.Params, sourceFolder: "source/"}
+	c := contents{Manifest: serve.Manifest{Name: nameOf(job.Net, dir)}, Prefix: "net", Params: module.Params, sourceFolder: "source/"}
 	written := &Written{Step: module.Step, Best: builds[0].target}
 	for _, b := range builds {
 		if b.Programs, err = planModule(ctx, module, b.target); err != nil {
 			return nil, err
 		}
-		contents.Builds, written.Targets = append(contents.Builds, b.Build), append(written.Targets, b.Name())
+		c.Builds, written.Targets = append(c.Builds, b.code), append(written.Targets, b.Name())
 	}
-	written.Plan = contents.Builds[0].Programs[0].Plan
-	net := describeModule(module, contents.Manifest.Name)
+	written.Plan = c.Builds[0].Programs[0].Plan
+	net := describeModule(module, c.Manifest.Name)
 	if !net.Modes[len(net.Modes)-1].AnyBatch && slices.ContainsFunc(module.Inputs, frontend.Input.Batched) {
 		job.Warnf("the items of a batch may depend on each other, so the module trains only on batches of %d: --batch chooses another size", module.Step.Graph.Items())
 	}
-	return written, writeFolder(dir, contents, func(w *writer) error { return w.writePackage(ctx, net) })
+	return written, writeFolder(dir, c, func(w *writer) error { return w.writePackage(ctx, net) })
 }
 
 func planModule(ctx context.Context, module *engine.Module, target *engine.Target) (programs []*serve.Program, _ error) {
@@ -167,11 +167,11 @@ func (w *writer) writePackage(ctx context.Context, net *torchNet) error {
 	return err
 }
 
-func (w *writer) writeTorchTarget(ctx context.Context, b *Build) (torchTarget, error) {
+func (w *writer) writeTorchTarget(ctx context.Context, b *code) (torchTarget, error) {
 	if b.Card != nil {
 		return torchTarget{Name: b.Name(), Device: "cuda"}, w.writeCard(ctx, b)
 	}
-	arch := architectures([]*Build{b})[0]
+	arch := architectures([]*code{b})[0]
 	compiler, err := cpu.FindCompilerFor(ctx, arch)
 	if err != nil {
 		return torchTarget{}, err
