@@ -26,7 +26,7 @@ func TestTorchModules(t *testing.T) {
 			t.Errorf("%v\n%s", err, output)
 		}
 	}
-	for _, net := range []string{"distance", "mixed", "noisy"} {
+	for _, net := range []string{"distance", "selective", "mixed", "noisy"} {
 		write(t, net, net)
 	}
 	check(t, "Module")

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import mmap
 import os
 import platform
 import threading
+import weakref
 from collections.abc import Callable
 from ctypes import POINTER, Structure, c_int, c_long, c_void_p
 from typing import Any
@@ -17,6 +20,7 @@ from ._plan import Memory, Selection
 
 _ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
 _LINE = 128  # No two threads' memory shares a pair of cache lines.
+_LARGE = 1 << 20  # malloc keeps smaller blocks by itself.
 
 
 # These mirror the structures of source/pool.h.
@@ -44,10 +48,18 @@ def _find_openmp() -> Any:
         return None
 
 
+def _map(size: int) -> mmap.mmap:
+    pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return pages
+
+
 class CPU:
     def __init__(self, targets: list[dict[str, Any]]) -> None:
         self.device, self.openmp, self.own = torch.device("cpu"), _find_openmp(), threading.local()
         self.cores = len(os.sched_getaffinity(0))
+        self.spare: dict[int, list[mmap.mmap]] = {}
         for self.target in targets:
             if self.target["arch"] == _ARCH:
                 read(self.target["library"])
@@ -57,6 +69,19 @@ class CPU:
                     return
         names = ", ".join(target["name"] for target in targets)
         raise RuntimeError(f"{NET['name']} was built for {names}, which this CPU cannot run: build it with --target")
+
+    def allocate(self, size: int) -> torch.Tensor:
+        """Use a large block again once PyTorch lets go of it: fresh pages can cost as much as the kernels."""
+        if size < _LARGE:
+            return torch.empty(size, dtype=torch.uint8, device=self.device)
+        spare = self.spare.setdefault(size, [])
+        try:
+            pages = spare.pop()
+        except IndexError:
+            pages = _map(size)
+        lent = memoryview(pages)
+        weakref.finalize(lent, spare.append, pages)
+        return torch.frombuffer(lent, dtype=torch.uint8)
 
     def fit(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor if tensor.is_contiguous() and not tensor.is_neg() else tensor.contiguous().resolve_neg()
@@ -68,10 +93,10 @@ class CPU:
         return True
 
     def _temporaries(self, size: int) -> int:
-        """Return the address of memory that the calling thread keeps, since fresh pages are slow to touch."""
+        """Return the address of memory that the calling thread keeps."""
         if getattr(self.own, "size", -1) < size:
-            self.own.block = torch.empty(size + _LINE, dtype=torch.uint8, device=self.device)
-            self.own.start, self.own.size = _padded(self.own.block.data_ptr()), size
+            self.own.block = torch.frombuffer(_map(max(size, 1)), dtype=torch.uint8)
+            self.own.start, self.own.size = self.own.block.data_ptr(), size
         return self.own.start
 
     def load(self, selection: Selection) -> Callable[[Memory], None]:

@@ -63,6 +63,9 @@ class Card:
     def __exit__(self, *_: object) -> None:
         self._call("cuCtxPopCurrent_v2", byref(c_void_p()))
 
+    def allocate(self, size: int) -> torch.Tensor:
+        return torch.empty(size, dtype=torch.uint8, device=self.device)
+
     def fit(self, tensor: torch.Tensor) -> torch.Tensor:
         if tensor.is_contiguous() and not tensor.is_neg() and tensor.data_ptr() % _ALIGN == 0:
             return tensor
@@ -108,7 +111,7 @@ class Card:
 
         def run(memory: Memory) -> None:
             # PyTorch hands freed memory only to later work on the same stream, so these may go before the kernels end.
-            own = {block: torch.empty(count, dtype=torch.uint8, device=self.device) for block, count in temporaries}
+            own = {block: self.allocate(count) for block, count in temporaries}
             starts = {block: (own if block in own else memory)[block].data_ptr() for block in used}
             stream = c_void_p(torch.cuda.current_stream(self.device).cuda_stream)
             with lock, self:

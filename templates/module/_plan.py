@@ -47,6 +47,9 @@ class Device(Protocol):
     def load(self, selection: Selection) -> Callable[[Memory], None]:
         """Return what runs the launches. It is given every block but work and local."""
 
+    def allocate(self, size: int) -> torch.Tensor:
+        """Return a block of so many bytes."""
+
     def fit(self, tensor: torch.Tensor) -> torch.Tensor:
         """Return the tensor, or a copy if kernels cannot read it as it lies."""
 
@@ -102,20 +105,17 @@ class Plan:
         self.random = _SEED in blocks
         self.statistics = [(f"param:{block[len(_NEXT) :]}", block) for block in blocks if block.startswith(_NEXT)]
         self.fixed = {b: stored(b.partition(":")[2]).to(device.device) for b in blocks if b.startswith(_CONSTANT)}
-        self.fixed["derived"] = self._allocate("derived")
+        self.fixed["derived"] = device.allocate(plan["bytes"]["derived"])
         self.saves = "saved" in blocks
         Phase(plan, device, 0, plan["forward"], None).run(self.fixed)
         device.finish()  # Later calls may be on other streams.
         self._forward = Phase(plan, device, plan["forward"], plan["backward"], None)
         self._backwards: dict[tuple[bool, ...], tuple[Phase, list[str]]] = {}
 
-    def _allocate(self, block: str) -> torch.Tensor:
-        return torch.empty(self.plan["bytes"][block], dtype=torch.uint8, device=self.device.device)
-
     def forward(self, tensors: Sequence[torch.Tensor]) -> Memory:
         memory = self.fixed | dict(zip(_ARGUMENTS, tensors))
         if self.saves:
-            memory["saved"] = self._allocate("saved")
+            memory["saved"] = self.device.allocate(self.plan["bytes"]["saved"])
         if self.random:
             memory[_SEED] = torch.randint(1 << NET["seed_bits"], (), device=self.device.device)
         self._check(memory, "input:")

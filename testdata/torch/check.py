@@ -13,6 +13,7 @@ from unittest import mock
 import distance
 import mixed
 import noisy
+import selective
 import torch
 import torch.nn.functional as F
 from driver import Driver
@@ -23,6 +24,14 @@ DEVICE = sys.argv.pop(1)
 
 def distance_twin(w, x):
     return -(x[:, None] - w["match.weight"]).abs().sum(2)
+
+
+def selective_twin(w, u, dt, b, c):
+    h, ys, dt = 0, [], dt.sigmoid()
+    for t in range(u.shape[1]):
+        h = (-dt[:, t, :, None] * w["h.rate"].exp()).exp() * h + (dt * u)[:, t, :, None] * b[:, t, None]
+        ys.append((h * c[:, t, None]).sum(2))
+    return torch.stack(ys, 1)
 
 
 def mixed_twin(w, ids, training):
@@ -66,6 +75,20 @@ class Module(Case):
         self.agree(net, distance_twin, random(19, 4).T)
         self.agree(net.requires_grad_(False), distance_twin, random(5, 19)[1:])
         self.assertEqual(net(random(0, 19)).shape, (0, 33))
+
+    def test_selective_scan(self):
+        inputs = random(2, 12, 8), random(2, 12, 8), random(2, 12, 4), random(2, 12, 4)
+        self.agree(selective.Net().to(DEVICE), selective_twin, *inputs)
+
+    def test_saved_memory_is_used_again_only_when_free(self):
+        cpu = distance._open(torch.device("cpu"))
+        first = cpu.allocate(1 << 21)
+        address, view = first.data_ptr(), first[1:]
+        del first
+        second = cpu.allocate(1 << 21)
+        del view
+        self.assertNotEqual(second.data_ptr(), address)
+        self.assertEqual(cpu.allocate(1 << 21).data_ptr(), address)
 
     def test_twice_before_backward_and_backward_twice(self):
         net, ids = mixed.Net().to(DEVICE), torch.randint(7, (2, 3, 5), device=DEVICE)
