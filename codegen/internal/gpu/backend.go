@@ -55,15 +55,16 @@ type backend struct {
 // generation is the work on one unit.
 type generation struct {
 	*backend
-	unit    *kernel.Unit
-	decider kernel.Decider
-	copies  map[*ir.Tensor]*ir.Tensor // in bf16
+	unit       *kernel.Unit
+	decider    kernel.Decider
+	copies     map[*ir.Tensor]*ir.Tensor // in bf16
+	transposed map[transposition]*ir.Tensor
 }
 
 // Lower returns the GPUs' half of the table of passes.
 func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass, compiler.Emitter) {
 	g := &generation{
-		backend: b, unit: u, copies: map[*ir.Tensor]*ir.Tensor{},
+		backend: b, unit: u, copies: map[*ir.Tensor]*ir.Tensor{}, transposed: map[transposition]*ir.Tensor{},
 		decider: kernel.Decider{Unit: u, Choose: choose, Device: fmt.Sprint(b.device.Name, b.dialect.Template, b.precision)},
 	}
 	return []compiler.Pass{

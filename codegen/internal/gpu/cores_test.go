@@ -99,6 +99,23 @@ func TestTrafficCountsBF16AtTwoBytes(t *testing.T) {
 	}
 }
 
+func TestAnInputImageIsTransposedOnceForItsConvolutions(t *testing.T) {
+	p := newProgram(t)
+	x, window := ir.NewTensor(ir.Input, "x", ir.F32, 16, 32, 64, 64), ops.Window{Kernel: []int{3, 3}}
+	for range 2 {
+		p.output(p.must(ops.Conv(p.Builder, x, p.integers(ir.Param, 4, 32, 32, 3, 3), nil, window, 1)))
+	}
+	planned, readers := p.plan(cudagen.Backend(host.H100(), "tf32")), 0
+	for _, launch := range planned.Launches {
+		if slices.Contains(launch.Args, planned.Find(plan.Input, "x")) {
+			readers++
+		}
+	}
+	if readers != 1 {
+		t.Errorf("%d launches read the input, want only its copy", readers)
+	}
+}
+
 func TestEachCardGetsItsOwnInstructions(t *testing.T) {
 	for _, c := range []struct {
 		capability, sharedBytes int

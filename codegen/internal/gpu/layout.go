@@ -18,7 +18,7 @@ func (g *generation) tileAndLayOut(k *kernel.Kernel) []*kernel.Kernel {
 		return []*kernel.Kernel{k}
 	}
 	g.unit.RemoveDivisions(k)
-	copies := g.transposeTables(k)
+	copies := g.transposeOperands(k)
 	if m := g.asMatrix(k); m != nil {
 		k = g.tile(k, m)
 	} else if k.Kind != ir.Scatter { // the kernel that filled its tensor has settled the layout
@@ -62,48 +62,6 @@ func (g *generation) orderOfReads(k *kernel.Kernel) []*ir.Var {
 // liesAlongAxis reports whether an access goes through neighbouring elements along one of k's axes.
 func (g *generation) liesAlongAxis(k *kernel.Kernel, a kernel.Access) bool {
 	return slices.ContainsFunc(k.Axes, func(v *ir.Var) bool { return kernel.Contiguous(g.unit.Address(a), v) })
-}
-
-// tableReuse is how often the elements of a table must be read for a transposed copy to pay.
-const tableReuse = 8
-
-// transposeTables gives k copies of the tensors that it looks up by data along their innermost axis, if
-// a variable that the look-up ignores can lie there instead. Neighbouring threads then read neighbours:
-//
-//	y[n, o] = sum(i) table[o, i, bin[n, i]]    =>    copy[i, b, o] = table[o, i, b]
-//	                                                 y[n, o] = sum(i) copy[i, bin[n, i], o]
-func (g *generation) transposeTables(k *kernel.Kernel) (copies []*kernel.Kernel) {
-	transposed := map[*ir.Tensor]*ir.Tensor{}
-	for _, read := range k.Reads() {
-		t, at := read.Tensor(), read.Indices()
-		along := g.axisBesideLookUp(k, kernel.AccessOf(read))
-		if along < 0 || k.Kind != ir.Reduce || k.Loop != nil || g.unit.IsSetup(k) || limitOf(k) != nil || ir.Volume(k.Vars()) < max(manyTerms, tableReuse*t.Len()) {
-			continue
-		}
-		if transposed[t] == nil {
-			vars := ir.NewVars("i", t.Shape())
-			copier, copied := g.unit.Copy(k, t.At(ir.Indices(vars)...), vars)
-			g.unit.SetLayout(copied.Tensor(), kernel.Arrangement{Order: kernel.Innermost(t, along)})
-			copies, transposed[t] = append(copies, copier), copied.Tensor()
-		}
-		k.Replace(read, transposed[t].AtOr(read.Number(), at...))
-	}
-	return copies
-}
-
-// axisBesideLookUp returns an axis of an access whose subscript is a long variable that no other uses. It is -1 unless data picks the innermost.
-func (g *generation) axisBesideLookUp(k *kernel.Kernel, a kernel.Access) int {
-	innermost := slices.Index(g.unit.Layout(a.Tensor).Strides, 1)
-	if innermost < 0 || kernel.ReadsOf(ir.Value(a.At[innermost])) == nil {
-		return -1
-	}
-	for d, i := range a.At {
-		others := kernel.Access{At: slices.Delete(slices.Clone(a.At), d, d+1)}
-		if slices.ContainsFunc(k.Vars(), func(v *ir.Var) bool { return v.Index().Equal(i) && v.Extent() >= warp && !others.Uses(v) }) {
-			return d
-		}
-	}
-	return -1
 }
 
 // leading returns the address that the order of k's threads follows: that of

@@ -76,13 +76,15 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	}
 	n.limited = len(n.looped) > 0 && limitOf(k) != nil
 	n.chooseNeighbours(g.leading(k))
+	quadsOfTerms := len(n.looped) > 0 && len(n.inner) > 0
+	if !quadsOfTerms && times*ir.Volume(n.spread) >= g.device.Multiprocessors*residentThreads {
+		n.unrollTaps()
+	}
 	if n.adjacent && !k.IsOrdered() {
 		if !n.limited {
 			n.looped, n.inner = g.splitQuads(k, n.looped, n.inner)
 		}
-	} else if len(n.looped) > 0 && len(n.inner) > 0 {
-		return n // it has its quads
-	} else if times*ir.Volume(k.Vars()) >= minQuadPoints {
+	} else if !quadsOfTerms && times*ir.Volume(k.Vars()) >= minQuadPoints {
 		crossing := g.crossingAxis(k, n.spread)
 		if n.spread, n.unrolled = g.splitQuads(k, n.spread, n.unrolled); crossing != nil {
 			g.transpose(n, crossing)
@@ -104,6 +106,21 @@ func (n *nest) chooseNeighbours(leading ir.Index) {
 	n.adjacent = slices.Contains(n.looped, last)
 	if n.adjacent && len(n.looped) > 1 && !n.kernel.IsOrdered() && last.Extent() <= maxUnrolledTerms && slices.Contains(n.spread, order[len(order)-2]) {
 		n.looped, n.inner, n.adjacent = kernel.Without(n.looped, last), []*ir.Var{last}, false
+	}
+}
+
+// unrollTaps gives a thread code for a whole row of a large window, whose loads then share an address. It is for nests whose points alone fill the device.
+func (n *nest) unrollTaps() {
+	k := n.kernel
+	if len(n.looped) < 2 || k.IsOrdered() {
+		return
+	}
+	taps := n.looped[len(n.looped)-1]
+	isWindow := func(a kernel.Access) bool {
+		return slices.ContainsFunc(a.At, func(i ir.Index) bool { return i.Uses(taps) && slides(k, i) })
+	}
+	if taps.Extent() <= maxUnrolledTerms && slices.ContainsFunc(k.Accesses(), isWindow) {
+		n.looped, n.inner, n.adjacent = kernel.Without(n.looped, taps), []*ir.Var{taps}, false
 	}
 }
 
