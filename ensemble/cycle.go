@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/frontend/neuron"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -124,13 +125,16 @@ func explainCycle(flawed *ir.CycleError, node *Node, group []*Node) error {
 	advice := map[ir.CycleFlaw]string{
 		ir.NoStepBack: fmt.Sprintf(stepBackAdvice, node.name),
 		ir.MixesSteps: "each layer on a cycle must have that axis, of the same size, and read it a constant distance away; " +
-			"dense needs last_axis: true, and an ensemble border: fill",
+			"dense does with last_axis: true",
 		ir.BothWays:   "step only back, as t-1 does, or only forward, and give each direction an ensemble of its own",
 		ir.NestedLoop: "move it off the cycle, or write its step as ensembles",
 	}[flawed.Flaw]
 	var names []string
 	for _, member := range group {
 		names = append(names, member.name)
+		if e, ok := asEnsemble(member.layer); ok && borders[e.Border] != neuron.Fill && flawed.Flaw != ir.NestedLoop {
+			advice = fmt.Sprintf("the border of %s is %s, so a read before the first step would give a step that has not run; use border: fill", member.name, e.Border)
+		}
 	}
 	return node.errorf("it is on a cycle through %s, but %w: %s", strings.Join(names, ", "), flawed, advice)
 }

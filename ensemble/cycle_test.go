@@ -297,6 +297,7 @@ func TestRefusedCycles(t *testing.T) {
 		{"y[t-1, :]", "- {name: y, type: ensemble, neuron: ByHand, connect: {input: 'h[t, d]', last: 'y[t+1, d]'}}", "both earlier and later"},
 		{"y[t-1, :]", "- {name: y, type: add, from: [h, z]}\n- {name: z, type: tanh}", "cycle: y reads z reads y"},
 		{"y[t-1, :]", "- {name: y, type: ensemble, neuron: ByHand, shape: {t: 'y.shape[0]'}, connect: {input: h}}", "its shape depends on"},
+		{"y[t, :]", "- {name: y, type: ensemble, neuron: Gated, border: clamp, connect: {input: 'x[t, d]', last: 'h[t-1, d]'}}", "the border of y is clamp"},
 		{"x[x[t], :]", "", `as in {table: "x[:]", at: "x[o]"}, and read self.table[self.at]`},
 	} {
 		_, err := readNet(t, recurrentNeurons, fmt.Sprintf(head, c.last, c.rest), ir.F32)

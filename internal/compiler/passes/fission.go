@@ -11,12 +11,11 @@ import "github.com/latte/latte/internal/ir"
 func Fission(p *ir.Program) {
 	var stages []*ir.Stage
 	for _, run := range ir.Runs(p.Stages) {
-		groups := ir.Components(run, (*ir.Stage).Operands)
-		if run[0].Loop == nil || len(groups) == 1 && ir.IsCycle(run) {
+		if run[0].Loop == nil {
 			stages = append(stages, run...)
 			continue
 		}
-		for _, group := range groups {
+		for _, group := range ir.Components(run, (*ir.Stage).Operands) {
 			if !ir.IsCycle(group) {
 				stages = append(stages, group[0].Unlooped())
 				continue
