@@ -157,7 +157,7 @@ func (c *coreStream) blockCycles() (busy, alone float64) {
 	const (
 		termsPerCycle = 4096 // for each byte of an element
 		// Instructions of a thread, for each score and for the block.
-		perScore, perBlock = 6, 120
+		perScore, perBlock = 6, 150
 		waitCycles         = 300
 	)
 	terms := 0

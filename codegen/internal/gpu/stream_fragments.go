@@ -252,7 +252,7 @@ func (t *coreTask) store() {
 	t.finish(columns, func(reduction, row, quad int) (results [emit.Quad]*ir.Expr) {
 		n := slices.IndexFunc(c.mixes, func(m mixProduct) bool { return m.reduction == reduction })
 		for element := range results {
-			results[element] = t.Foreign(ir.F32, cast.Index(array("sums", n), emit.Number(quad*8+row*2+element/2*4+element%2)))
+			results[element] = t.Foreign(ir.F32, cast.Index(array("sums", n), emit.Number(quad*8+row*2+element/2*4+element%2))).Mul(c.mixes[n].scale)
 		}
 		return results
 	})

@@ -26,7 +26,7 @@ type scoreProduct struct {
 
 type mixProduct struct {
 	reduction, factor int
-	weight            *ir.Expr
+	weight, scale     *ir.Expr // the second is a constant, which is applied to the sum
 }
 
 // The sides of a stream's products.
@@ -44,7 +44,7 @@ func asProducts(k *kernel.Kernel) *products {
 	}
 	isOfKey := func(x *ir.Expr) bool { return x.Uses(of.Key) || slices.ContainsFunc(of.Outer, x.Uses) }
 	for _, inner := range of.Inner {
-		scale, rest := separate(inner.Body, func(x *ir.Expr) bool { return x.Op() == ir.OpConst })
+		scale, rest := separate(inner.Body, isScale)
 		key, row := separate(rest, isOfKey)
 		if inner.Reducer != ir.Sum || inner.Body.DType() != ir.F32 || key.Uses(of.Row) || !key.Uses(inner.Depth) || !row.Uses(inner.Depth) {
 			return nil
@@ -56,15 +56,18 @@ func asProducts(k *kernel.Kernel) *products {
 			return nil
 		}
 		if of.IsWide(r.Body) {
-			value, weight := separate(r.Body, func(x *ir.Expr) bool { return x.Uses(of.Column) })
+			scale, rest := separate(r.Body, isScale)
+			value, weight := separate(rest, func(x *ir.Expr) bool { return x.Uses(of.Column) })
 			if r.Reducer != ir.Sum || value.Uses(of.Row) || value.Contains(k.IsResult) {
 				return nil
 			}
-			p.mixes = append(p.mixes, mixProduct{n, add(ofKeys, value, of.Column), weight})
+			p.mixes = append(p.mixes, mixProduct{n, add(ofKeys, value, of.Column), weight, scale})
 		}
 	}
 	return p
 }
+
+func isScale(x *ir.Expr) bool { return x.Op() == ir.OpConst && isModerate(x.Number()) }
 
 // separate returns the product of those factors of x that pass a test, and that of the others.
 func separate(x *ir.Expr, test func(*ir.Expr) bool) (passed, others *ir.Expr) {
@@ -119,7 +122,7 @@ func (g *generation) packStream(c *coreStream) (kernels []*kernel.Kernel) {
 		of.Inner[n].Body = along(ofRows, s.factors[ofRows], depth).Mul(along(ofKeys, s.factors[ofKeys], depth)).Mul(s.scale)
 	}
 	for _, m := range c.mixes {
-		k.Reductions[m.reduction].Body = m.weight.Mul(along(ofKeys, m.factor, of.Column))
+		k.Reductions[m.reduction].Body = m.weight.Mul(along(ofKeys, m.factor, of.Column)).Mul(m.scale)
 	}
 	return append(kernels, k)
 }

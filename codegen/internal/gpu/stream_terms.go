@@ -72,7 +72,7 @@ func (q *quickMath) score(x cast.Expr) *ir.Expr {
 // unscaled takes x apart into a constant factor and the rest.
 func unscaled(x *ir.Expr) (rest *ir.Expr, scale float64) {
 	for n, arg := range x.Args() {
-		if x.Op() == ir.OpMul && arg.Op() == ir.OpConst && isModerate(arg.Number()) {
+		if x.Op() == ir.OpMul && isScale(arg) {
 			return x.Args()[1-n], arg.Number()
 		}
 	}
@@ -95,7 +95,7 @@ func (q *quickMath) evaluate(x *ir.Expr) *ir.Expr {
 			return args[1]
 		case op == ir.OpAdd && args[1].Is(0):
 			return args[0]
-		case op == ir.OpDiv && args[1].Op() == ir.OpConst && isModerate(args[1].Number()):
+		case op == ir.OpDiv && isScale(args[1]):
 			return times(args[0], 1/args[1].Number())
 		case op == ir.OpMul:
 			return times(unscaled(x))

@@ -52,7 +52,7 @@ func Stream(p *ir.Program, pays func(Attention) bool) {
 			replacements[s] = nil
 		}
 		for _, s := range streams { // it stands where its last member did
-			replacements[s.originals[len(s.originals)-1]] = s.stages()
+			replacements[s.originals[len(s.originals)-1]] = x.inlineScales(s.stages())
 		}
 		for _, s := range samplers {
 			replacements[s] = c.sample(s)
@@ -61,6 +61,25 @@ func Stream(p *ir.Program, pays func(Attention) bool) {
 	if len(replacements) > 0 {
 		splice(p, replacements)
 	}
+}
+
+// inlineScales has the stages of a stream read through those that only multiply by a constant, as exporters put
+// before the queries and the keys. A back end can apply that to each score, or while it packs an operand.
+func (x index) inlineScales(runs [][]*ir.Stage) [][]*ir.Stage {
+	rule := inlining(func(read *ir.Expr) *ir.Stage {
+		s := x.definitions[read.Tensor()]
+		if s == nil || s.Kind != ir.Map || s.Loop != nil || s.Body.Op() != ir.OpMul || !read.Tensor().Inside(read.Indices()).Is(1) ||
+			!slices.ContainsFunc(s.Body.Args(), isRead) || !slices.ContainsFunc(s.Body.Args(), func(arg *ir.Expr) bool { return arg.Op() == ir.OpConst }) {
+			return nil
+		}
+		return s
+	})
+	for _, s := range slices.Concat(runs...) {
+		if s.Stream != nil {
+			s.Body = s.Body.Rewrite(rule)
+		}
+	}
+	return runs
 }
 
 // splice puts runs of stages in the place of some stages. A run that needs what is still to
