@@ -28,9 +28,9 @@ def distance_twin(w, x):
 
 def selective_twin(w, u, dt, b, c):
     h, ys, dt = 0, [], dt.sigmoid()
-    for t in range(u.shape[1]):
-        h = (-dt[:, t, :, None] * w["h.rate"].exp()).exp() * h + (dt * u)[:, t, :, None] * b[:, t, None]
-        ys.append((h * c[:, t, None]).sum(2))
+    for step, fed, b_now, c_now in zip(*(x.unbind(1) for x in (dt, dt * u, b, c))):
+        h = (-step[..., None] * w["h.rate"].exp()).exp() * h + fed[..., None] * b_now[:, None]
+        ys.append((h * c_now[:, None]).sum(2))
     return torch.stack(ys, 1)
 
 
