@@ -73,7 +73,6 @@ func (g *generation) prefetched(k *kernel.Kernel, t tiling) (operands []prefetch
 // is padding, the rows of a tile differ only in a variable that the guards
 // ignore, such as the batch, so that the tile can skip the padding.
 func (g *generation) rowOrder(t *gemm) []*ir.Var {
-	const muchPadding = 0.65 // a coverage between those of a 3x3 window on images of 8x8 and 9x9
 	rows := kernel.ByStride(t.Rows, g.unit.LeadingAddress(t.kernel, t.Left...))
 	left := t.Left[0]
 	padded := left.Op() == ir.OpRead && coverage(left) < muchPadding

@@ -10,6 +10,9 @@ import (
 // minUnguardedRun is the fewest terms between two tests of a guard for which a padded copy is not worth making.
 const minUnguardedRun = 12
 
+// muchPadding is a coverage between those of a 3x3 window on images of 8x8 and 9x9.
+const muchPadding = 0.65
+
 // coverage estimates the share of a read's subscripts that fall inside its tensor.
 func coverage(read *ir.Expr) float64 {
 	share := 1.0

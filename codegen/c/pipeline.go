@@ -147,7 +147,7 @@ func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, fac
 			case blocked && g.weights[a.Tensor]:
 				m.wide = true
 			case blocked:
-				if last := a.At[len(a.At)-1]; !g.unit.IsFree(a.Tensor) && len(a.At) > 1 && last.Uses(c.Axes[n][0]) {
+				if last := a.At[len(a.At)-1]; !g.unit.IsFree(a.Tensor) && len(a.At) > 1 && slices.ContainsFunc(c.Axes[n], last.Uses) {
 					m.wide = true
 				}
 				if live += bytes; made[a.Tensor] && !seen[a.Tensor] {
@@ -192,12 +192,15 @@ func rowsBeside(k *kernel.Kernel, axes []*ir.Var) int {
 	return ir.Volume(kernel.Without(kernel.Without(kernel.UsedBy(left, k.Axes), right.Vars()...), axes...))
 }
 
-// blockSizes returns sizes that give each thread the same number of blocks.
+// blockSizes returns sizes that give each thread the same number of blocks, and the smallest.
 func (m *chainModel) blockSizes() (sizes []int) {
 	for rounds := 1; rounds*m.threads <= m.length; rounds += 1 + rounds/8 {
 		if size := kernel.CeilDiv(kernel.CeilDiv(m.length, rounds*m.threads), m.multiple) * m.multiple; size < m.length {
 			sizes = append(sizes, size)
 		}
+	}
+	if m.multiple < m.length && m.threads <= m.length {
+		sizes = append(sizes, m.multiple)
 	}
 	return slices.Compact(sizes)
 }

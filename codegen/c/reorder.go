@@ -33,7 +33,15 @@ func (g *generation) reorderOperands(k *kernel.Kernel) (kernels []*kernel.Kernel
 // reorder has reads of one tensor use a padded copy that lies along v, and returns the kernel that makes it.
 func (g *generation) reorder(k *kernel.Kernel, v *ir.Var, reads ...*ir.Expr) *kernel.Kernel {
 	source, axis := g.unit.Layout(reads[0].Tensor()), axisOf(kernel.AccessOf(reads[0]), v)
-	copier := g.unit.Pad(k, reads...)
+	origin, shape := k.Region(reads...)
+	if len(reads) == 1 && k.IsProduct() && k.Schedule != nil && coverage(reads[0]) < muchPadding { // a tile skips the padding, if it can see it
+		for d, size := range reads[0].Tensor().Shape() {
+			if origin[d].IsFixed() && shape[d] > size {
+				origin[d], shape[d] = ir.Index{}, size
+			}
+		}
+	}
+	copier := g.unit.CopyRegion(k, origin, shape, reads...)
 	copied := copier.Stores[0].Tensor
 	steps := copied.Rank() - len(source.Strides) // a constant's copy has all steps of a loop
 	order := kernel.Innermost(copied, steps+axis)

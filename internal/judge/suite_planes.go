@@ -24,6 +24,9 @@ func Planes() []Case {
 		{"dilated", func(m *maker) {
 			m.differentiate(m.must(ops.Conv(m.Builder, scaled(m, 1, 19, 41), m.param(40, 19, 5), nil, window(2, 3, 4), 1)))
 		}},
+		{"mostly padding", func(m *maker) {
+			m.output(m.must(ops.Conv(m.Builder, scaled(m, 13, 24, 5, 5), m.param(48, 24, 5, 5), nil, window(1, 2, 4), 1)))
+		}},
 		{"pools", func(m *maker) {
 			m.differentiate(m.must(ops.MaxPool(m.Builder, scaled(m, 1, 17, 11, 19), window(1, 1, 2))))
 			m.output(m.must(ops.AvgPool(m.Builder, scaled(m, 2, 16, 21, 21), window(2, 1, 2), ops.CountInput)))

@@ -40,6 +40,11 @@ func (u *Unit) VariesByStep(k *Kernel, operand *ir.Expr) bool {
 //	                                           y[i<8] = sum(k<3) copy[i+k] * w[k]
 func (u *Unit) Pad(k *Kernel, reads ...*ir.Expr) *Kernel {
 	origin, shape := k.Region(reads...)
+	return u.CopyRegion(k, origin, shape, reads...)
+}
+
+// CopyRegion is Pad for a given box, outside which the reads must be outside their tensor. They keep the guards that they need.
+func (u *Unit) CopyRegion(k *Kernel, origin []ir.Index, shape []int, reads ...*ir.Expr) *Kernel {
 	vars, from := ir.NewVars("i", shape), slices.Clone(origin)
 	for d, v := range vars {
 		from[d] = from[d].Add(v.Index())
