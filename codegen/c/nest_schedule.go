@@ -87,14 +87,20 @@ func (n *nest) chooseTile() {
 	if k.Kind == ir.Reduce && !across && ir.Volume(k.Over) <= min(maxUnrolledTerms, k.MostCopies()) {
 		n.terms = k.Over
 	}
+	most := maxNestVectors
+	if slices.ContainsFunc(k.Accesses(), func(a kernel.Access) bool {
+		return !across && slices.ContainsFunc(k.Over, func(v *ir.Var) bool { return dependsOnData(a, v) })
+	}) { // each term works out an address, which more vectors share
+		most = sumsInFlight
+	}
 	switch {
 	case n.vector == nil:
 	case k.Kind == ir.Scatter: // one target's address serves several vectors
-		n.vectors = max(1, min(maxNestVectors, n.vector.Extent()/n.lanes))
+		n.vectors = max(1, min(most, n.vector.Extent()/n.lanes))
 	case k.Kind == ir.Sweep: // a step waits for the last, so other rows fill the time
-		n.vectors = max(1, min(maxNestVectors, sumsInFlight/max(len(k.Reductions), 1), n.vector.Extent()/n.lanes, k.MostCopies()))
+		n.vectors = max(1, min(most, sumsInFlight/max(len(k.Reductions), 1), n.vector.Extent()/n.lanes, k.MostCopies()))
 	case k.Kind == ir.Reduce && n.terms == nil: // enough sums to hide the latency of adding
-		n.vectors = max(1, min(maxNestVectors, sumsInFlight/len(k.Reductions)/ir.Volume(n.unrolled), n.vector.Extent()/n.lanes))
+		n.vectors = max(1, min(most, sumsInFlight/len(k.Reductions)/ir.Volume(n.unrolled), n.vector.Extent()/n.lanes))
 	case n.vector != n.loops[len(n.loops)-1]: // a whole cache line at a time
 		n.vectors = max(1, lineBytes/floatBytes/n.lanes)
 	}

@@ -46,8 +46,7 @@ func ForScores(g *frontend.Graph) {
 // If the net computes indices, the forward pass is a phase of its own, so that they are checked before any update.
 func ForTraining(g *frontend.Graph, config *solver.Config, float ir.DType) error {
 	ForScores(g)
-	forward := len(g.Program.Stages)
-	gradients, err := passes.Differentiate(g.Program, float, map[*ir.Tensor]*ir.Tensor{g.Loss: nil}, g.Trained())
+	gradients, forward, err := passes.Backward(g.Program, float, map[*ir.Tensor]*ir.Tensor{g.Loss: nil}, g.Trained())
 	if err != nil {
 		return err
 	}

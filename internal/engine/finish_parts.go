@@ -49,14 +49,14 @@ func ForParts(g *frontend.Graph, float ir.DType, inputs, outputs []string) error
 
 // addOutputs adds the backward phase, and an output for each named value and each named gradient that is not zero.
 func addOutputs(g *frontend.Graph, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor, outputs []string) error {
-	p, forward := g.Program, len(g.Program.Stages)
+	p := g.Program
 	var wrt []*ir.Tensor
 	for _, name := range outputs {
 		if t := subject(g, name); IsGradient(name) && t.DType().IsFloat() {
 			wrt = append(wrt, t)
 		}
 	}
-	gradients, err := passes.Differentiate(p, float, seeds, wrt)
+	gradients, forward, err := passes.Backward(p, float, seeds, wrt)
 	if err != nil {
 		return err
 	}

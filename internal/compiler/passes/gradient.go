@@ -18,6 +18,12 @@ import (
 //	y[i] = sum(k) x[i+k] * w[k]    =>    d(x) = scatter sum(i, k) to [i+k] d(y)[i] * w[k]
 //	                                     d(w) = scatter sum(i, k) to [k] d(y)[i] * x[i+k]
 func Differentiate(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor, wrt []*ir.Tensor) (map[*ir.Tensor]*ir.Tensor, error) {
+	gradients, _, err := Backward(p, float, seeds, wrt)
+	return gradients, err
+}
+
+// Backward is Differentiate, and also returns the position of the first new stage. The forward ones may have become more or fewer.
+func Backward(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor, wrt []*ir.Tensor) (map[*ir.Tensor]*ir.Tensor, int, error) {
 	// These forms have much cheaper gradients than those that they replace.
 	sinkReLU(p, wrt)
 	Piecewise(p)
@@ -41,7 +47,7 @@ func Differentiate(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tenso
 	}
 	for _, run := range slices.Backward(ir.Runs(forward)) {
 		if err := d.backwardRun(run); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
 	gradients := map[*ir.Tensor]*ir.Tensor{}
@@ -53,7 +59,7 @@ func Differentiate(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tenso
 	for k := len(forward); k < len(p.Stages) && len(forward) > 0; k++ {
 		p.Stages[k].Phase = forward[len(forward)-1].Phase
 	}
-	return gradients, nil
+	return gradients, len(forward), nil
 }
 
 type differentiator struct {

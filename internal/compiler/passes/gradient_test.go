@@ -6,6 +6,7 @@ import (
 
 	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 )
@@ -66,5 +67,15 @@ func TestGradientsAtKinks(t *testing.T) {
 		if err != nil || !slices.Equal(got["dx"].Floats(), c.want) {
 			t.Errorf("%s: got %v (%v), want %v", name, got["dx"].Floats(), err, c.want)
 		}
+	}
+}
+
+func TestTheBackwardPassStartsAfterAllForwardStages(t *testing.T) {
+	e := newExample()
+	x := e.input("x", 1, 1, 12, 12)
+	y, _ := ops.MaxPool(e.Builder, x, ops.Window{Kernel: []int{7}})
+	_, first, err := passes.Backward(e.Program(), ir.F64, map[*ir.Tensor]*ir.Tensor{y: nil}, []*ir.Tensor{x})
+	if err != nil || first != 2 || e.Program().Stages[first-1].Out != y {
+		t.Errorf("it starts at %d (%v) in\n%s", first, err, e.Program())
 	}
 }
