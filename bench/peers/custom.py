@@ -72,7 +72,7 @@ class Sliding(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         values = functional.pad(self.value(x), (0, 0, SPAN - 1, 0))
         # At this length a band of the whole product is quicker than unfolding the windows.
-        weights = (self.query(x) @ values.mT / 8).tanh().exp().triu().tril(SPAN - 1)
+        weights = (self.query(x) @ values.transpose(-1, -2) / 8).tanh().exp().triu().tril(SPAN - 1)
         return self.y((weights @ values / weights.sum(2, keepdim=True)).flatten(1))
 
 
