@@ -38,7 +38,8 @@ func TestGoldenKernels(t *testing.T) {
 			var functions []string
 			for _, launch := range planned.Launches[planned.Setup:] {
 				k := planned.Kernels[launch.Kernel]
-				start := strings.LastIndex(k.Source[:strings.Index(k.Source, k.Symbol)], "\n") + 1
+				helpers, _, _ := strings.Cut(k.Source, k.Symbol)
+				start := strings.LastIndex(helpers, "\n") + 1
 				// The symbol's digest would change with any helper.
 				functions = append(functions, strings.Replace(k.Source[start:], k.Symbol, k.Symbol[:strings.LastIndex(k.Symbol, "_")], 1))
 			}

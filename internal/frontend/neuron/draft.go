@@ -9,15 +9,15 @@ import (
 
 // draft is a stage that is not in the program yet. Its variables are the trace's.
 type draft struct {
-	stage *ir.Stage
-	chain *chain // if the stage runs inside one
+	stage  *ir.Stage
+	serial *serial // if the stage runs inside one
 }
 
 // define drafts a Map or Reduce over the axes that its body depends on, and returns this neuron's element.
 func (t *Trace) define(name string, s ir.Stage) *ir.Expr {
 	unknown := t.unknownsOf(s.Body)
 	s.Axes = slices.DeleteFunc(t.axesOf(s.Body), func(v *ir.Var) bool { return slices.Contains(s.Over, v) })
-	inside := t.chainOf(unknown)
+	inside := t.serialOf(unknown)
 	if inside != nil {
 		s.Axes = inside.stepFirst(s.Axes)
 	}
@@ -61,8 +61,8 @@ func (t *Trace) emit(b *ir.Builder, tensor *ir.Tensor) {
 		return
 	}
 	stages := []*ir.Stage{d.stage}
-	if d.chain != nil {
-		stages = d.chain.stages
+	if d.serial != nil {
+		stages = d.serial.stages
 	}
 	for _, s := range stages {
 		delete(t.drafts, s.Out)

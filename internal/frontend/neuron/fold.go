@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// shortLoop is the most iterations for which unrolling is preferred to a chain.
+	// shortLoop is the most iterations for which unrolling is preferred to a serial loop.
 	shortLoop = 16
 	// LongestUnrolling is the most iterations that unroll where nothing else works.
 	// C compilers take more than linear time over such code.
@@ -47,9 +47,9 @@ func (t *Trace) Fold(extents []int, initial []*ir.Expr, step Step) ([]*ir.Expr, 
 	final, err := t.reduceLoop(l)
 	if errors.Is(err, errNoReduction) && l.count > shortLoop {
 		t.adds = t.adds[:adds]
-		final, err = t.chainLoop(l)
+		final, err = t.serialLoop(l)
 	}
-	if errors.Is(err, errNoReduction) || errors.Is(err, errNestedChains) && l.count <= LongestUnrolling {
+	if errors.Is(err, errNoReduction) || errors.Is(err, errNestedSerials) && l.count <= LongestUnrolling {
 		t.adds, l.initial = t.adds[:adds], initial
 		final, err = t.unroll(l)
 	}

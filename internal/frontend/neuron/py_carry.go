@@ -40,7 +40,7 @@ func (in *interpreter) fold(l forLoop) {
 	} else if err != nil {
 		in.fail(l.at, "%v", err)
 	}
-	if slices.ContainsFunc(final, in.trace.isChained) {
+	if slices.ContainsFunc(final, in.trace.isSerial) {
 		in.noteReplay(l)
 	}
 	restore(final)

@@ -27,7 +27,7 @@ type Trace struct {
 	path      *ir.Expr  // whether the code at hand runs
 	drafts    map[*ir.Tensor]draft
 	unknown   map[*ir.Tensor][]*ir.Tensor // the carried values of open loops that a tensor depends on
-	chains    map[*ir.Tensor]*chain       // for the states of open chains
+	serials   map[*ir.Tensor]*serial      // for the states of open serial loops
 	adds      []gradientAdd
 	recurrent []*ir.Tensor // see MarkRecurrent
 }
@@ -40,14 +40,14 @@ func NewTrace(b *ir.Builder, batch int, shape []int) *Trace {
 		path:    ir.Const(ir.Bool, 1),
 		drafts:  map[*ir.Tensor]draft{},
 		unknown: map[*ir.Tensor][]*ir.Tensor{},
-		chains:  map[*ir.Tensor]*chain{},
+		serials: map[*ir.Tensor]*serial{},
 	}
 }
 
 // fork returns a trace that knows t's values, and whose further work leaves t as it is.
 func (t *Trace) fork() *Trace {
 	forked := *t
-	forked.drafts, forked.unknown, forked.chains = maps.Clone(t.drafts), maps.Clone(t.unknown), maps.Clone(t.chains)
+	forked.drafts, forked.unknown, forked.serials = maps.Clone(t.drafts), maps.Clone(t.unknown), maps.Clone(t.serials)
 	return &forked
 }
 
@@ -93,7 +93,7 @@ func (t *Trace) counter() ir.Index {
 // Finish adds the stages that give every neuron the value, and returns the ensemble's tensor.
 func (t *Trace) Finish(name string, value *ir.Expr) *ir.Tensor {
 	value = value.Cast(t.Float())
-	if d, ok := t.drafts[value.Tensor()]; ok && d.chain == nil && value.Key() == t.Own(value.Tensor()).Key() &&
+	if d, ok := t.drafts[value.Tensor()]; ok && d.serial == nil && value.Key() == t.Own(value.Tensor()).Key() &&
 		slices.Equal(d.stage.Out.Shape(), ir.Extents(t.vars)) {
 		t.emit(t.builder, d.stage.Out)
 		return d.stage.Out
