@@ -25,8 +25,8 @@ type registerStream struct {
 
 // streamShapes lists the rows of a panel, the keys of a block, the members of a team and its rows.
 var streamShapes = [][4]int{
-	{64, 64, 16, 4}, {64, 32, 8, 4}, {32, 64, 16, 4}, {32, 32, 8, 4}, {32, 32, 16, 2}, {16, 32, 16, 2}, {16, 32, 16, 1},
-	{16, 16, 8, 2}, {8, 16, 16, 1}, {4, 8, 4, 1}, {1, 4, 1, 1},
+	{64, 64, 16, 4}, {64, 32, 8, 4}, {32, 64, 16, 4}, {32, 32, 8, 4}, {32, 32, 16, 2}, {16, 32, 16, 2},
+	{16, 16, 8, 2}, {8, 16, 16, 1}, {4, 8, 4, 1}, {2, 4, 4, 1}, {1, 4, 1, 1},
 }
 
 func (g *generation) registerStreams(k *kernel.Kernel) (options []option) {
@@ -196,12 +196,12 @@ func (t *registerTask) reserve() {
 		return s
 	}
 	for _, weight := range r.weights() {
-		s := hold(weight, t.inPanel, t.inBlock)
-		t.weights = append(t.weights, s)
+		t.weights = append(t.weights, hold(weight, t.inPanel, t.inBlock))
 	}
+	// One weight may be a part of another, which must then go first.
+	slices.SortStableFunc(t.weights, func(a, b kernel.Store) int { return len(ir.Nodes(b.Value)) - len(ir.Nodes(a.Value)) })
 	for _, n := range r.wide() {
-		// One weight may be a part of another, which must then go first.
-		for _, s := range slices.SortedStableFunc(slices.Values(t.weights), func(a, b kernel.Store) int { return len(ir.Nodes(b.Value)) - len(ir.Nodes(a.Value)) }) {
+		for _, s := range t.weights {
 			t.kernel.Reductions[n].Body = kernel.Replace(t.kernel.Reductions[n].Body, s.Value, s.Tensor.At(s.At...))
 		}
 	}

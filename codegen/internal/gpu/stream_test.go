@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/latte/latte/codegen/cl"
 	cudagen "github.com/latte/latte/codegen/cuda"
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/compiler/passes"
@@ -42,6 +43,26 @@ func TestAttentions(t *testing.T) {
 				judge.RunCases(t, machine(t, backend, "fp32", streamed(choose)), float, []judge.Case{c})
 			})
 		}
+	}
+}
+
+func TestAttentionsOnSmallDevices(t *testing.T) {
+	for _, threads := range []int{8, 1, 64} {
+		if threads != 8 && isSampled("opencl") {
+			continue
+		}
+		t.Run(fmt.Sprint(threads), func(t *testing.T) {
+			t.Parallel()
+			m := machine(t, "opencl", "fp32", streamed(nil))
+			device := m.Device.(*gpu.Device).GPU()
+			device.MaxThreads, device.SharedBytes = threads, 64*max(threads, 8) // too little for the operands
+			m.Backend = cl.Backend(device)
+			p := newProgram(t)
+			longAttention{19, 21, 30, 9, 5, 0}.build(p)
+			if err := m.Agree(p.Program(), p.values, judge.Tolerance(ir.F32)); err != nil {
+				t.Error(err)
+			}
+		})
 	}
 }
 
@@ -124,7 +145,7 @@ func TestEachCardStreamsWithItsOwnInstructions(t *testing.T) {
 			card := host.H100()
 			card.Capability, card.SharedBytes = c.capability, c.sharedBytes
 			p := newProgram(t)
-			longAttention{4096, 4096, 24, 24, 100, 0}.build(p)
+			longAttention{1024, 1024, 16, 16, 100, 0}.build(p)
 			kernels := compileForCard(t, p.Program(), card, c.precision).Kernels
 			if streams := slices.DeleteFunc(kernels, func(k plan.Kernel) bool { return !strings.HasPrefix(k.Symbol, c.form) }); len(streams) != 3 {
 				t.Errorf("%d kernels have the form %s, want the forward one and two for gradients", len(streams), c.form)
