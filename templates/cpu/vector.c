@@ -21,7 +21,7 @@ static inline $vector $load_part(const $element *p, int count) {
         return $masked_load((const $vector *)p, $lane_numbers < ($bit)count);
     } else {
         $vector v = {0};
-        __builtin_memcpy(&v, p, count * sizeof *p);
+        for (int l = 0; l < count; l++) v[l] = p[l];
         return v;
     }
 }
