@@ -97,7 +97,7 @@ func badModels() map[string]struct {
 		},
 		"endless loop": {
 			xToY(17, node("y = Loop _ _ x", graphAttr("body", input("i", onnx.TypeInt64), input("c", onnx.TypeBool), input("v", onnx.TypeFloat), outputs("c v")))),
-			"it takes more than 1024 turns",
+			"it never ends",
 		},
 		"huge initializer": {
 			xToY(17, initializer("w", onnx.TypeFloat, []int{1 << 20, 1 << 20}, raw[float32](1)), node("y = Relu w")),

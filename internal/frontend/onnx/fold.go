@@ -23,7 +23,10 @@ type folder struct {
 	stages    map[*ir.Tensor]*ir.Stage
 	sources   map[*ir.Tensor]func() (array.Array, error) // of inputs and weights
 	consulted map[*ir.Tensor]bool                        // the sources that were asked
+	given     map[*ir.Tensor]bool                        // whether a tensor depends on the inputs' values, where that is known
+	loops     map[*ir.Loop][]*ir.Stage
 	values    map[*ir.Tensor]array.Array
+	symbols   map[*ir.Tensor][]*ir.Expr
 	copied    map[*tensorProto]*value
 	work      int
 }
@@ -32,7 +35,33 @@ func newFolder() *folder {
 	return &folder{
 		stages: map[*ir.Tensor]*ir.Stage{}, sources: map[*ir.Tensor]func() (array.Array, error){},
 		consulted: map[*ir.Tensor]bool{}, values: map[*ir.Tensor]array.Array{}, copied: map[*tensorProto]*value{},
+		given: map[*ir.Tensor]bool{}, loops: map[*ir.Loop][]*ir.Stage{}, symbols: map[*ir.Tensor][]*ir.Expr{},
 	}
+}
+
+// learn notes stages that are new, or that have been rewritten.
+func (f *folder) learn(stages []*ir.Stage) {
+	for _, run := range ir.Runs(stages) {
+		given := slices.ContainsFunc(run, func(s *ir.Stage) bool {
+			return len(freeVars(s)) > 0 || slices.ContainsFunc(s.Operands(), f.isGiven)
+		})
+		for _, s := range run {
+			f.stages[s.Out], f.given[s.Out] = s, given
+		}
+		f.loops[run[0].Loop] = slices.Clone(run)
+	}
+}
+
+// isGiven reports whether t may differ from one run, or one turn of a loop, to the next.
+func (f *folder) isGiven(t *ir.Tensor) bool { return f.given[t] || t.Role() == ir.Input }
+
+// freeVars returns the variables that s uses, but does not run over.
+func freeVars(s *ir.Stage) []*ir.Var {
+	used, own := slices.Clone(s.Body.Vars()), s.Vars()
+	for _, i := range s.Target {
+		used = append(used, i.Vars()...)
+	}
+	return slices.DeleteFunc(used, func(v *ir.Var) bool { return slices.Contains(own, v) })
 }
 
 // evaluate returns the elements of t, which the caller must not change.
@@ -46,8 +75,10 @@ func (f *folder) evaluate(t *ir.Tensor) (a array.Array, err error) {
 	case f.sources[t] != nil:
 		f.consulted[t] = true
 		a, err = f.sources[t]()
-	case f.stages[t] == nil || f.stages[t].Loop != nil:
-		err = errors.New("it depends on random numbers or on a recurrent operator")
+	case t.Name() == ir.SeedInput:
+		err = errors.New("it depends on random numbers")
+	case f.stages[t] == nil || len(freeVars(f.stages[t])) > 0:
+		err = errors.New("it differs from turn to turn of a loop")
 	default:
 		a, err = f.run(f.stages[t])
 	}
@@ -65,23 +96,30 @@ func workOf(s *ir.Stage) int {
 	return work
 }
 
-// run evaluates one stage. Its result is rounded to its type, as it would be at run time.
+// run evaluates one stage, with its loop if it is in one. Its result is rounded to its type, as it would be at run time.
 func (f *folder) run(s *ir.Stage) (array.Array, error) {
-	if f.work += workOf(s); f.work > totalWork {
-		return array.Array{}, errTooMuchWork
+	p := &ir.Program{Stages: []*ir.Stage{s}}
+	if s.Loop != nil {
+		p.Stages = f.loops[s.Loop]
 	}
-	for _, read := range s.Reads() {
-		a, err := f.evaluate(read.Tensor())
-		if err != nil {
-			return a, err
+	own := p.Definitions()
+	for _, s := range p.Stages {
+		if f.work += workOf(s); f.work > totalWork {
+			return array.Array{}, errTooMuchWork
 		}
-		f.values[read.Tensor()] = a
+		for _, t := range slices.DeleteFunc(s.Operands(), func(t *ir.Tensor) bool { return own[t] != nil }) {
+			a, err := f.evaluate(t)
+			if err != nil {
+				return a, err
+			}
+			f.values[t] = a
+		}
 	}
-	if isIntegral(s) {
+	if s.Loop == nil && isIntegral(s) {
 		return evaluateExactly(s, f.values), nil
 	}
-	values, err := ir.NewEvaluator(&ir.Program{Stages: []*ir.Stage{s}}, func(t *ir.Tensor) []float64 {
-		if t == s.Out {
+	values, err := ir.NewEvaluator(p, func(t *ir.Tensor) []float64 {
+		if own[t] != nil {
 			return nil
 		}
 		return f.values[t].Floats()
@@ -97,9 +135,10 @@ func (f *folder) run(s *ir.Stage) (array.Array, error) {
 func (n *node) fold(firstStage, firstCheck int) {
 	p, f := n.b.Program(), n.folder
 	foldable, own := f.work < totalWork/2, map[*ir.Tensor]bool{}
+	f.learn(p.Stages[firstStage:])
 	for _, s := range p.Stages[firstStage:] {
-		f.stages[s.Out], own[s.Out] = s, true
-		foldable = foldable && s.Loop == nil && workOf(s) <= smallWork && !slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool {
+		own[s.Out] = true
+		foldable = foldable && !f.given[s.Out] && s.Loop == nil && workOf(s) <= smallWork && !slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool {
 			return read.Tensor().Role() != ir.Constant && !own[read.Tensor()]
 		})
 	}
@@ -129,12 +168,12 @@ func (n *node) hasGraphs() bool {
 	return slices.ContainsFunc(n.proto.Attributes, func(a *attributeProto) bool { return a.Kind == graphKind })
 }
 
-// settleChecks makes the checks on constants now, and leaves the rest for run time.
+// settleChecks makes the checks on constants now, drops those that are sure to hold, and leaves the rest for run time.
 func (n *node) settleChecks(first int) {
 	p := n.b.Program()
 	open := slices.DeleteFunc(p.Checks[first:], func(c ir.Check) bool {
 		if c.Tensor.Role() != ir.Constant {
-			return false
+			return n.folder.isWithin(c.Tensor, c.Low, c.High)
 		}
 		a, _ := n.folder.evaluate(c.Tensor) // A constant always has values.
 		n.scan(a.Len())

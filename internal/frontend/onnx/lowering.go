@@ -39,6 +39,7 @@ type lowering struct {
 	batch   *rebatching
 	layers  []frontend.Layer
 	labels  map[string]int
+	named   []string // the labels that were counted, in order
 	steps   int
 	depth   int
 }
@@ -47,6 +48,44 @@ type lowering struct {
 type failure struct{ error }
 
 func fail(err error) { panic(failure{err}) }
+
+// catch, when deferred, stores the error of a failure.
+func catch(err *error) {
+	switch caught := recover().(type) {
+	case nil:
+	case failure:
+		*err = caught.error
+	default:
+		panic(caught)
+	}
+}
+
+// attempt runs one way to lower a node. If that fails, the program is as it was.
+func (l *lowering) attempt(lower func()) (err error) {
+	undo := l.mark()
+	defer func() {
+		if err != nil {
+			undo()
+		}
+	}()
+	defer catch(&err)
+	lower()
+	return nil
+}
+
+// mark returns the function that takes back all that is lowered from now on.
+func (l *lowering) mark() (undo func()) {
+	p := l.b.Program()
+	program, before, layer := *p, *l, l.b.Layer()
+	program.Updates = slices.Clone(p.Updates)
+	return func() {
+		for _, label := range l.named[len(before.named):] {
+			l.labels[label]--
+		}
+		*p, l.layers, l.named, l.depth = program, before.layers, before.named, before.depth
+		l.b.SetLayer(layer)
+	}
+}
 
 // lowerGraph adds the model's stages to b.
 func lowerGraph(b *ir.Builder, m *modelProto, r request) (*frontend.Graph, error) {
@@ -57,20 +96,13 @@ func lowerGraph(b *ir.Builder, m *modelProto, r request) (*frontend.Graph, error
 }
 
 func lower(b *ir.Builder, m *modelProto, r request, batch *rebatching) (g *frontend.Graph, err error) {
-	defer func() {
-		switch caught := recover().(type) {
-		case nil:
-		case failure:
-			err = caught.error
-		default:
-			panic(caught)
-		}
-	}()
+	defer catch(&err)
 	l := &lowering{request: r, b: b, model: m, folder: newFolder(), batch: batch, labels: map[string]int{}}
 	first := len(b.Program().Stages)
 	top := l.newScope(m.Graph, nil)
 	top.opset = m.Opset
 	l.bindInputs(top)
+	l.folder.learn(b.Program().Stages[first:])
 	l.bindInitializers(top)
 	g = &frontend.Graph{Program: b.Program(), Inputs: r.Inputs}
 	for i, v := range top.run() {
@@ -135,6 +167,7 @@ func (l *lowering) scan(numbers int) { l.spend(numbers / numbersPerStep) }
 
 // layerName returns a name that no other node has had.
 func (l *lowering) layerName(label string) string {
+	l.named = append(l.named, label)
 	if l.labels[label]++; l.labels[label] > 1 {
 		return l.layerName(fmt.Sprintf("%s#%d", label, l.labels[label]))
 	}

@@ -31,7 +31,7 @@ func (n *node) subscripts(indices *ir.Tensor, size int) func(at ...ir.Index) ir.
 	if start, step, even := n.progression(indices, size); even {
 		return func(at ...ir.Index) ir.Index { return ir.Flatten(at, indices.Shape()).Times(step).Plus(start) }
 	}
-	return func(at ...ir.Index) ir.Index { return wrapNegative(indices.At(at...), size).Index() }
+	return func(at ...ir.Index) ir.Index { return n.folder.resolve(wrapNegative(indices.At(at...), size)).Index() }
 }
 
 func wrapNegative(index *ir.Expr, size int) *ir.Expr {

@@ -139,3 +139,30 @@ func (r *rebatching) reshape(n *nodeProto, before []int, asked func() []int) []i
 	}
 	return asked()
 }
+
+// lowerInParts runs the model on each part of the batch that has the given size. A short last part is filled up with the first items.
+func lowerInParts(b *ir.Builder, m *modelProto, r request, size int) (*frontend.Graph, error) {
+	p, batch, part := b.Program(), r.Inputs[0].Dim(0), r.withBatch(size)
+	rep := replicator{parts: ceilDiv(batch, size), size: size, stacks: map[*ir.Tensor]stack{}}
+	for k, x := range r.Inputs {
+		filled := b.Map(x.Name(), with(x.Shape(), 0, rep.parts*size), func(i []ir.Index) *ir.Expr {
+			return x.At(with(i, 0, i[0].Mod(batch))...)
+		})
+		rep.stacks[part.Inputs[k]] = stack{tensor: filled, extent: size}
+	}
+	firstStage, firstCheck := len(p.Stages), len(p.Checks)
+	g, err := lower(b, m, part, nil)
+	if err != nil {
+		return nil, err
+	}
+	rep.replicate(p.Stages[firstStage:])
+	for k := firstCheck; k < len(p.Checks); k++ {
+		p.Checks[k].Tensor = rep.whole(p.Checks[k].Tensor)
+	}
+	for k, o := range g.Outputs {
+		g.Outputs[k].Tensor = b.Map(o.Name, with(o.Tensor.Shape(), 0, batch), func(i []ir.Index) *ir.Expr {
+			return rep.read(o.Tensor.At(with(i, 0, i[0].Mod(size))...), i[0].Div(size))
+		})
+	}
+	return g, nil
+}

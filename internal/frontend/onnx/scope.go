@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"fmt"
+	"slices"
 )
 
 // scope holds the values of one graph, or of one call of a function.
@@ -87,6 +88,9 @@ func (s *scope) lowerNode(proto *nodeProto) {
 		n.check(err)
 		n.inputs = append(n.inputs, v)
 	}
+	for _, a := range proto.Attributes {
+		s.capture(a.Graph)
+	}
 	if op, known := table[proto.Op]; known {
 		n.apply(op)
 	} else if function := s.model.Functions[proto.Op]; function != nil {
@@ -101,6 +105,36 @@ func (s *scope) lowerNode(proto *nodeProto) {
 		}
 	}
 	s.depth--
+}
+
+// capture lowers the late producers of what an inner graph, which may be nil, uses. Otherwise their stages would count as the graph's own.
+func (s *scope) capture(g *graphProto) {
+	if g == nil {
+		return
+	}
+	wake := func(name string) {
+		if producer := s.producers[name]; name != "" && producer != nil && !s.started[producer] && !g.defines(name) {
+			s.lowerNode(producer)
+		}
+	}
+	for _, n := range g.Nodes {
+		s.spend(1 + len(n.Inputs))
+		for _, name := range n.Inputs {
+			wake(name)
+		}
+		for _, a := range n.Attributes {
+			s.capture(a.Graph)
+		}
+	}
+	for _, output := range g.Outputs {
+		wake(output.Name)
+	}
+}
+
+func (g *graphProto) defines(name string) bool {
+	return slices.ContainsFunc(g.Inputs, func(input valueInfoProto) bool { return input.Name == name }) ||
+		slices.ContainsFunc(g.Initializers, func(t *tensorProto) bool { return t.Name == name }) ||
+		slices.ContainsFunc(g.Nodes, func(n *nodeProto) bool { return slices.Contains(n.Outputs, name) })
 }
 
 // call expands a local function in place.

@@ -4,14 +4,18 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 )
 
-// replicator rewrites the stages that compute one part of a batch, so that they compute all its parts at once.
+// replicator rewrites the stages that compute one part of something, so that they compute all its parts at once.
+// A part is a turn of a loop, or some items of a batch.
+//
+//	y[i] = x[part, i] + h[i]    =>    y[p, i] = x[p, i] + h[p, i]
 type replicator struct {
-	parts, size int
-	stacks      map[*ir.Tensor]stack // for each tensor that differs from part to part
+	parts  int
+	size   int                  // of an axis on which parts may follow one another; -1 gives them an axis of their own
+	part   *ir.Var              // if not nil, stands for the part's number in the stages
+	stacks map[*ir.Tensor]stack // for each tensor that differs from part to part
 }
 
 // stack holds a tensor's values in all parts, one after another along an axis.
@@ -22,38 +26,13 @@ type stack struct {
 	added  bool // the part's own tensor lacks the axis
 }
 
-// lowerInParts runs the model on each part of the batch that has the given size. A short last part is filled up with the first items.
-func lowerInParts(b *ir.Builder, m *modelProto, r request, size int) (*frontend.Graph, error) {
-	p, batch, part := b.Program(), r.Inputs[0].Dim(0), r.withBatch(size)
-	rep := replicator{parts: ceilDiv(batch, size), size: size, stacks: map[*ir.Tensor]stack{}}
-	for k, x := range r.Inputs {
-		filled := b.Map(x.Name(), with(x.Shape(), 0, rep.parts*size), func(i []ir.Index) *ir.Expr {
-			return x.At(with(i, 0, i[0].Mod(batch))...)
-		})
-		rep.stacks[part.Inputs[k]] = stack{tensor: filled, extent: size}
-	}
-	firstStage, firstCheck := len(p.Stages), len(p.Checks)
-	g, err := lower(b, m, part, nil)
-	if err != nil {
-		return nil, err
-	}
-	rep.replicate(p.Stages[firstStage:])
-	for k := firstCheck; k < len(p.Checks); k++ {
-		p.Checks[k].Tensor = cmp.Or(rep.stacks[p.Checks[k].Tensor].tensor, p.Checks[k].Tensor)
-	}
-	for k, o := range g.Outputs {
-		g.Outputs[k].Tensor = b.Map(o.Name, with(o.Tensor.Shape(), 0, batch), func(i []ir.Index) *ir.Expr {
-			return rep.read(o.Tensor.At(with(i, 0, i[0].Mod(size))...), i[0].Div(size))
-		})
-	}
-	return g, nil
-}
-
 // replicate replaces each stage that differs from part to part. Stacks come first, since a loop reads its later stages.
 func (r *replicator) replicate(stages []*ir.Stage) {
-	for _, s := range stages {
-		if s.Loop != nil || s.Body.Contains(isRandom) || slices.ContainsFunc(s.Reads(), r.varies) {
-			r.stacks[s.Out] = r.stackOf(s)
+	for _, run := range ir.Runs(stages) {
+		if slices.ContainsFunc(run, r.differs) {
+			for _, s := range run {
+				r.stacks[s.Out] = r.stackOf(s)
+			}
 		}
 	}
 	for k, s := range stages {
@@ -61,6 +40,13 @@ func (r *replicator) replicate(stages []*ir.Stage) {
 			stages[k] = r.stage(s, out)
 		}
 	}
+}
+
+// whole returns the stack of a tensor, or the tensor itself if all parts share it.
+func (r *replicator) whole(t *ir.Tensor) *ir.Tensor { return cmp.Or(r.stacks[t].tensor, t) }
+
+func (r *replicator) differs(s *ir.Stage) bool {
+	return slices.Contains(freeVars(s), r.part) || s.Body.Contains(isRandom) || slices.ContainsFunc(s.Reads(), r.varies)
 }
 
 func isRandom(e *ir.Expr) bool { return e.Op() == ir.OpRandom }
@@ -129,7 +115,7 @@ func (r *replicator) stage(s *ir.Stage, out stack) *ir.Stage {
 
 // inPart returns a copy of s that reads the values of a part, and draws the random numbers that follow the last part's.
 func (r *replicator) inPart(s *ir.Stage, part ir.Index) *ir.Stage {
-	return s.Rewrite(func(e *ir.Expr) *ir.Expr {
+	return s.Substitute(map[*ir.Var]ir.Index{r.part: part}).Rewrite(func(e *ir.Expr) *ir.Expr {
 		if isRandom(e) {
 			counter := e.Args()[1].Index()
 			_, last := counter.Bounds()
