@@ -99,7 +99,7 @@ func summarise(job *engine.Job, mode Mode, step *engine.Step, p *plan.Plan) *Sum
 		Memory: Memory{m.Weights, m.Derived, m.Arena + m.Scratch, m.Data, m.Weights + m.Derived + m.Arena + m.Scratch + m.Data},
 	}
 	for _, t := range g.Inputs {
-		s.Inputs = append(s.Inputs, Input{t.Name(), t.DType(), t.Shape()})
+		s.Inputs = append(s.Inputs, Input{Name: t.Name(), DType: t.DType(), Shape: t.Shape()})
 	}
 	owned := g.LayerParams()
 	for _, l := range g.Layers {

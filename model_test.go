@@ -168,17 +168,23 @@ func TestLoadRunAndCloseDoesNotGrow(t *testing.T) {
 func TestBadCalls(t *testing.T) {
 	net := load(t, classifier)
 	model, x := closed(t, must(net.Compile(t.Context()))), first(rows(1)["x"], 1)
-	run := func(inputs latte.Tensors) error { _, err := model.Run(t.Context(), inputs); return err }
+	blamed := func(err error) error {
+		if err != nil && !errors.Is(err, latte.ErrBadInput) {
+			t.Errorf("this is not ErrBadInput: %v", err)
+		}
+		return err
+	}
+	run := func(inputs latte.Tensors) error { _, err := model.Run(t.Context(), inputs); return blamed(err) }
 	testenv.WantError(t, run(nil), `input "x" is needed`)
 	testenv.WantError(t, run(latte.Tensors{"label": rows(1)["label"]}), `input "x" is needed`)
 	testenv.WantError(t, run(latte.Tensors{"X": x["x"]}), `no input "X"`, `did you mean "x"`)
 	testenv.WantError(t, run(latte.Tensors{"x": latte.NewTensor(make([]float32, 4), 1, 4)}), `"x"`, "[1 4]")
 	testenv.WantError(t, run(latte.Tensors{"x": {}}), `"x"`)
-	testenv.WantError(t, model.RunInto(t.Context(), x, latte.Tensors{"y": x["x"]}), `output "y" is float32[1 2]`)
-	testenv.WantError(t, model.RunInto(t.Context(), x, latte.Tensors{"Y": x["x"]}), `no output "Y"`, `["y"]`)
+	testenv.WantError(t, blamed(model.RunInto(t.Context(), x, latte.Tensors{"y": x["x"]})), `output "y" is float32[1 2]`)
+	testenv.WantError(t, blamed(model.RunInto(t.Context(), x, latte.Tensors{"Y": x["x"]})), `no output "Y"`, `["y"]`)
 	inPlace := latte.Tensors{"y": latte.NewTensor(latte.Values[float32](x["x"])[1:], 1, 2)}
-	testenv.WantError(t, model.RunInto(t.Context(), x, inPlace), `output "y" shares memory with input "x"`)
-	testenv.WantError(t, model.RunInto(t.Context(), x, nil), "a map for the outputs")
+	testenv.WantError(t, blamed(model.RunInto(t.Context(), x, inPlace)), `output "y" shares memory with input "x"`)
+	testenv.WantError(t, blamed(model.RunInto(t.Context(), x, nil)), "a map for the outputs")
 	ok(t, run(latte.Tensors{"x": latte.NewTensor([]float64{1, 2, 3}, 1, 3)}))
 
 	cancelled, cancel := context.WithCancel(t.Context())

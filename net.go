@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/latte/latte/ensemble"
@@ -17,6 +18,9 @@ import (
 var (
 	// ErrClosed is the error of a call on a Net, Model or Trainer that has been closed.
 	ErrClosed = serve.ErrClosed
+	// ErrBadInput is in the error of a call whose own inputs or outputs are at fault: by a name, type,
+	// shape or size, or by a label or index that is out of range. The model serves other calls as before.
+	ErrBadInput = serve.ErrBadInput
 	// ErrDiverged is in the error of a training step whose loss is NaN or infinite, and of saving such weights.
 	ErrDiverged = train.ErrDiverged
 )
@@ -29,9 +33,13 @@ type Net struct {
 
 // Load reads a model's file, of the kind that its extension names, such as .yaml, .onnx or .prototxt.
 // It also opens the folder of a bundle, which [Net.Compile], [Net.Evaluate] and [Net.Bench] then use as it is.
-func Load(path string, options ...Option) (*Net, error) {
+func Load(path string, options ...Option) (*Net, error) { return LoadFS(nil, path, options...) }
+
+// LoadFS is [Load] for a model in files, such as an embed.FS, which also holds the neurons, imports and external data
+// that it names. [WithWeightsFS] takes weights from there. Data for training is in the system's files, and Caffe's models must be.
+func LoadFS(files fs.FS, path string, options ...Option) (*Net, error) {
 	s := settingsOf(options)
-	net, err := engine.Open(path, s.Shapes)
+	net, err := engine.Open(path, engine.OpenOptions{FS: files, Shapes: s.Shapes, Outputs: s.Outputs})
 	if err != nil {
 		return nil, err
 	}
@@ -75,12 +83,14 @@ type Input struct {
 	DType ir.DType `json:"dtype"`
 	// Shape includes the batch axis, and has -1 for a size that the data settles.
 	Shape []int `json:"shape"`
+	// Axes is nil, or has for each axis the name of its size, if that is open and has one.
+	Axes []string `json:"axes,omitempty"`
 }
 
 // Inputs describes all that the net takes, in order. Inference may need only some of them.
 func (n *Net) Inputs() (inputs []Input) {
 	for _, in := range n.net.Source.Inputs() {
-		inputs = append(inputs, Input{in.Name, in.DType, slices.Clone(in.Shape)})
+		inputs = append(inputs, Input{in.Name, in.DType, slices.Clone(in.Shape), slices.Clone(in.Axes)})
 	}
 	return inputs
 }

@@ -1,6 +1,8 @@
 package latte
 
 import (
+	"io/fs"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -47,17 +49,30 @@ func WithSeed(seed uint64) Option { return func(s *settings) { s.Seed = seed } }
 // WithWarnings has warnings, such as one of weights that nothing uses, passed to warn. Without it they are dropped.
 func WithWarnings(warn func(message string)) Option { return func(s *settings) { s.Warn = warn } }
 
+// WithLogger has a [Model] log each compilation and eviction, and why it compiles for each size if it must.
+func WithLogger(log *slog.Logger) Option { return func(s *settings) { s.Log = log } }
+
+// WithOutputs has inference give these outputs or layers in place of the model's outputs, and compute only what they need.
+// Given to [Load], it may name any value of an ONNX graph, and operators that those do not need may be unsupported.
+func WithOutputs(names ...string) Option {
+	names = slices.Clone(names)
+	return func(s *settings) { s.Outputs = names }
+}
+
 // WithWeights takes the parameters from a file, in place of any given before: safetensors, npz, a file of torch.save,
 // a .caffemodel, or the .json index of a set of shards. It must hold each one that the model's own file does not.
 // If the file is rewritten in place, a Model keeps its answers, and a call that would have to read it again fails.
-func WithWeights(path string) Option { return withWeights(path, false) }
+func WithWeights(path string) Option { return withWeights(nil, path, false) }
+
+// WithWeightsFS is [WithWeights] for a file in files, as are those of a [WithMoreWeights] after it.
+func WithWeightsFS(files fs.FS, path string) Option { return withWeights(files, path, false) }
 
 // WithPartialWeights is [WithWeights] for fine-tuning: parameters that the files lack get their initial values.
-func WithPartialWeights(path string) Option { return withWeights(path, true) }
+func WithPartialWeights(path string) Option { return withWeights(nil, path, true) }
 
-func withWeights(path string, partial bool) Option {
+func withWeights(files fs.FS, path string, partial bool) Option {
 	return func(s *settings) {
-		if s.Weights, s.PartialWeights = nil, partial; path != "" {
+		if s.Weights, s.WeightsFS, s.PartialWeights = nil, files, partial; path != "" {
 			s.Weights = []string{path}
 		}
 	}

@@ -20,6 +20,8 @@ var (
 	ErrDamaged = serve.ErrDamaged
 	// ErrUnsupported is in the error for a bundle that has no code that the host can run.
 	ErrUnsupported = serve.ErrUnsupported
+	// ErrBadInput is in the error of a call whose own inputs or outputs are at fault.
+	ErrBadInput = serve.ErrBadInput
 	// ErrClosed is the error of a call on a Model that has been closed.
 	ErrClosed = serve.ErrClosed
 )
@@ -59,13 +61,9 @@ func Open(dir string, options ...Option) (*Model, error) {
 
 // OpenFS is [Open] for the bundle in the folder dir of files, such as an embed.FS. Its root is ".".
 func OpenFS(files fs.FS, dir string, options ...Option) (*Model, error) {
-	files, err := fs.Sub(files, dir)
+	b, err := serve.OpenBundleIn(files, dir)
 	if err != nil {
 		return nil, err
-	}
-	b, err := serve.OpenBundleFS(files)
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: dir, Err: err}
 	}
 	return start(b, options)
 }
@@ -80,7 +78,7 @@ func start(b *serve.Bundle, options []Option) (*Model, error) {
 		return nil, errors.Join(err, b.Close())
 	}
 	source := machine.Source(func() error { return errors.Join(machine.Close(), b.Close()) })
-	model := serve.NewModel(source, machine.Instances, b.Seed)
+	model := serve.NewModel(source, serve.Options{Instances: machine.Instances, Seed: b.Seed})
 	if err := model.Prepare(context.Background(), nil); err != nil {
 		return nil, errors.Join(err, model.Close())
 	}

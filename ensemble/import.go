@@ -28,7 +28,7 @@ func (Import) Build(*Scope, []*ir.Tensor) (*ir.Tensor, error) {
 }
 
 func (l Import) open() (Layer, io.Closer, error) {
-	model, err := l.openModel()
+	model, err := onnx.OpenIn(l.FS, l.File)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -45,17 +45,6 @@ func (l Import) open() (Layer, io.Closer, error) {
 		}
 		return l.pick(outputs)
 	}), model, nil
-}
-
-func (l Import) openModel() (*onnx.Model, error) {
-	if l.FS == nil {
-		return onnx.Open(l.File)
-	}
-	content, err := fs.ReadFile(l.FS, l.File)
-	if err != nil {
-		return nil, err
-	}
-	return onnx.Parse(l.File, content)
 }
 
 func (l Import) pick(outputs []ir.Output) (*ir.Tensor, error) {

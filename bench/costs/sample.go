@@ -89,7 +89,7 @@ func openJob(text string, threads int) (_ *engine.Job, err error) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		return nil, err
 	}
-	net, err := engine.Open(path, nil)
+	net, err := engine.Open(path, engine.OpenOptions{})
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 
 // commands lists the commands in the order of the help. A new one is added here.
 var commands = []func(*cli) *cobra.Command{
-	initCommand, buildCommand, trainCommand, runCommand, evalCommand, checkCommand, benchCommand, explainCommand, tuneCommand,
+	initCommand, inspectCommand, buildCommand, trainCommand, runCommand, evalCommand, checkCommand, benchCommand, explainCommand, tuneCommand,
 	convertCommand, devicesCommand, cacheCommand, schemaCommand, versionCommand,
 }
 

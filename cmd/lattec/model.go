@@ -24,7 +24,7 @@ type modelFlags struct {
 	threads, batch     count
 	seed               uint64
 	device             uint16
-	shapes             []string
+	shapes, outputs    []string
 }
 
 // addModel makes cmd take a model, with the shared flags.
@@ -46,6 +46,7 @@ func (c *cli) addModel(cmd *cobra.Command) *modelFlags {
 	flags.Uint64Var(&m.seed, "seed", 0, "seed `N` of the initial weights, the order of the data, and dropout")
 	flags.StringVar(&m.dataDir, "data-dir", "", "start the data section's paths from `DIR` (default: the model's folder)")
 	flags.StringArrayVar(&m.shapes, "shape", nil, "settle an input's open sizes, as `NAME=1x3x224x224`")
+	flags.StringArrayVar(&m.outputs, "cut", nil, "make the layer or value `NAME` an output, in place of the model's own; may be repeated")
 	_ = cmd.MarkFlagDirname("data-dir")
 	return m
 }
@@ -60,7 +61,7 @@ func (m *modelFlags) options() []latte.Option {
 		weights(""), latte.WithMoreWeights(m.weights...),
 		latte.WithBackend(m.backend.value), latte.WithPrecision(m.precision.value), latte.WithThreads(int(m.threads)),
 		latte.WithBatch(int(m.batch)), latte.WithSeed(m.seed), latte.WithDataDir(m.dataDir), latte.WithDevice(int(m.device)),
-		latte.WithWarnings(func(message string) { m.cli.notef("warning: %s", message) }),
+		latte.WithOutputs(m.outputs...), latte.WithWarnings(func(message string) { m.cli.notef("warning: %s", message) }),
 	}
 }
 

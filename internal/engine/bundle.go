@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/frontend"
@@ -34,8 +35,8 @@ type bundleSource struct {
 	data bundledData
 }
 
-func readBundle(dir string) (*Net, error) {
-	b, err := serve.OpenBundle(dir)
+func readBundle(dir string, o OpenOptions) (*Net, error) {
+	b, err := serve.OpenBundleIn(o.FS, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -58,9 +59,26 @@ func (s *bundleSource) Inputs() (inputs []frontend.Input) {
 		if i := slices.IndexFunc(built, func(b serve.Spec) bool { return b.Name == in.Name }); i >= 0 && len(in.Shape) > 0 {
 			in.Shape = slices.Concat(in.Shape[:1], built[i].Shape[1:])
 		}
-		inputs = append(inputs, frontend.Input(in))
+		inputs = append(inputs, frontend.Input{Name: in.Name, DType: in.DType, Shape: in.Shape})
 	}
 	return inputs
+}
+
+// Outline lists no operators, since a bundle has only kernels.
+func (s *bundleSource) Outline() (o frontend.Outline) {
+	v := s.For(serve.Infer)[0]
+	for _, out := range v.Outputs {
+		if out.Shape = slices.Clone(out.Shape); v.Itemwise {
+			out.Shape[0] = -1
+		}
+		o.Outputs = append(o.Outputs, frontend.Input{Name: out.Name, DType: out.DType, Shape: out.Shape})
+	}
+	for _, name := range s.Weights.Names() {
+		if a, err := s.Weights.Array(name); err == nil && !strings.HasPrefix(name, "$") {
+			o.Weights = append(o.Weights, frontend.Weight{Name: name, Type: a.DType.String(), Shape: a.Shape, Bytes: int64(len(a.Data))})
+		}
+	}
+	return o
 }
 
 func (s *bundleSource) Lower(frontend.Request) (*frontend.Graph, error) { return nil, s.mayCompile() }
@@ -78,6 +96,9 @@ type bundled struct {
 
 // open looks for no compiler.
 func (b *bundled) open(j *Job) error {
+	if len(j.Outputs) > 0 {
+		return j.Net.Errorf("is a bundle, whose outputs were chosen when it was built")
+	}
 	if len(j.Weights) > 0 {
 		return j.Net.Errorf("is a bundle, and has its own weights: build it again with %s", j.weightsName())
 	}
@@ -147,8 +168,8 @@ func (b *bundled) step(_ context.Context, j *Job, training bool) (*Step, error) 
 }
 
 // load returns the variant of an outline, and gives the outline its checks, so that valid inputs can be drawn for it.
-func (b *bundled) load(ctx context.Context, _ *Job, g *frontend.Graph, _ bool) (*serve.Program, plan.Executable, error) {
-	program, executable, err := b.machine.Load(ctx, b.outlines[g].Name())
+func (b *bundled) load(_ context.Context, _ *Job, g *frontend.Graph, _ bool) (*serve.Program, plan.Executable, error) {
+	program, executable, err := b.machine.Load(b.outlines[g].Name())
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", b.dir, err)
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/data/storage"
@@ -28,7 +29,7 @@ func ConvertCaffe(path string, o caffe.Options, s Settings, netPath, weightsPath
 	if err != nil {
 		return errors.Join(err, net.Close())
 	}
-	job := &Job{Settings: s, Net: net, store: store}
+	job := &Job{Settings: s, Net: net, store: store, matched: new(atomic.Bool)}
 	defer func() { err = errors.Join(err, store.Close(), net.Close()) }()
 	arrays, err := job.givenWeights()
 	if err != nil {
@@ -72,8 +73,11 @@ func (j *Job) givenWeights() (map[string]array.Array, error) {
 	return j.values(g, everyParam, false)
 }
 
-func readCaffe(path string, shapes map[string][]int) (*Net, error) {
-	model, net, err := translateCaffe(path, caffe.Options{Shapes: shapes})
+func readCaffe(path string, o OpenOptions) (*Net, error) {
+	if o.FS != nil {
+		return nil, fmt.Errorf("%s: a Caffe model is read only from the system's files: make a net.yaml of it with lattec convert", path)
+	}
+	model, net, err := translateCaffe(path, caffe.Options{Shapes: o.Shapes})
 	if err == nil {
 		net.Warnings = model.Borrowed
 		net.Unreadable = "Caffe's databases are not read: name other data with lattec convert --train and --test, and use the net.yaml that it writes"

@@ -3,7 +3,10 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/latte/latte/internal/compiler/solver"
@@ -20,10 +23,12 @@ type Settings struct {
 	Seed               uint64
 
 	Weights        []string // files, of which a later one overrides an earlier
+	WeightsFS      fs.FS    // holds them, unless it is nil
 	PartialWeights bool
 
-	Batch  int
-	Shapes map[string][]int
+	Batch   int
+	Shapes  map[string][]int
+	Outputs []string // in place of the model's
 
 	DataDir                 string
 	Train, Validation, Test map[string]array.Array // in place of the model's files
@@ -36,6 +41,7 @@ type Settings struct {
 	Regimen       solver.Regimen
 
 	Warn func(message string)
+	Log  *slog.Logger
 }
 
 // Warnf gives the caller a warning.
@@ -53,7 +59,7 @@ type Job struct {
 
 	store   *weightStore
 	code    code
-	matched bool // the store's warnings have been given
+	matched *atomic.Bool // the store's warnings have been given
 	debug   debugLevel
 }
 
@@ -65,7 +71,7 @@ func NewJob(net *Net, s Settings) (*Job, error) {
 	if err := net.Retain(); err != nil {
 		return nil, err
 	}
-	j := &Job{Settings: s, Net: net, code: compiled{}}
+	j := &Job{Settings: s, Net: net, code: compiled{}, matched: new(atomic.Bool)}
 	if source, is := net.Source.(*bundleSource); is {
 		j.code = &bundled{bundleSource: source}
 	}
@@ -73,6 +79,14 @@ func NewJob(net *Net, s Settings) (*Job, error) {
 		return nil, errors.Join(err, net.Drop())
 	}
 	return j, nil
+}
+
+// Logger returns the caller's with the model's name, or else one that discards.
+func (j *Job) Logger() *slog.Logger {
+	if j.Log == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	return j.Log.With("model", j.Net.Name)
 }
 
 // Settled reports whether every size besides the batch is known before any data is seen.
@@ -142,7 +156,13 @@ func (j *Job) lower(r frontend.Request) (g *frontend.Graph, err error) {
 		g, err = j.Net.Source.Lower(r)
 		return err
 	}, j.Net.files()...)
-	return g, err
+	if err != nil || len(j.Outputs) == 0 {
+		return g, err
+	}
+	if err := g.Cut(j.Outputs); err != nil {
+		return nil, j.Net.Errorf("%w", err)
+	}
+	return g, nil
 }
 
 // Lower returns the net at a batch size. It refuses a job whose own batch the model's file leaves no room for.

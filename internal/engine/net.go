@@ -92,7 +92,7 @@ func (n *Net) Input(name string) (frontend.Input, error) {
 		}
 		names = append(names, input.Name)
 	}
-	return frontend.Input{}, n.Errorf("has no input %q%s; its inputs are %q", name, message.DidYouMean(name, names), names)
+	return frontend.Input{}, serve.BadInputf("%w", n.Errorf("has no input %q%s; its inputs are %q", name, message.DidYouMean(name, names), names))
 }
 
 // CheckInputs reports the first key that names no input.

@@ -33,10 +33,9 @@ func (j *Job) match(g *frontend.Graph, needed func(*frontend.Param) bool, wantTr
 		return fmt.Errorf("%s: has no weights for %s%s", j.weightsName(), message.List(drawn), hint)
 	case given && len(g.Params) > 0 && len(unused) == len(j.store.holders):
 		return fmt.Errorf("%s: holds none of the model's parameters, such as %q", j.weightsName(), g.Params[0].Tensor.Name())
-	case j.matched:
+	case j.matched.Swap(true):
 		return nil
 	}
-	j.matched = true
 	j.warnAll(g.Warnings)
 	if given && len(unused) > 0 {
 		j.Warnf("%s: the model has no use for %s", j.weightsName(), message.List(unused))

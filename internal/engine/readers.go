@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -15,7 +16,7 @@ import (
 )
 
 // readers holds the reader of each kind of model, by the file's extension. A new front end is added here.
-var readers = map[string]func(path string, shapes map[string][]int) (*Net, error){
+var readers = map[string]func(path string, o OpenOptions) (*Net, error){
 	".yaml": readYAML,
 	".yml":  readYAML,
 	".onnx": readONNX,
@@ -23,10 +24,20 @@ var readers = map[string]func(path string, shapes map[string][]int) (*Net, error
 	".prototxt": readCaffe,
 }
 
-// Open reads the model at path. Shapes are the caller's for its inputs, which some formats let replace their own.
-func Open(path string, shapes map[string][]int) (*Net, error) {
-	if serve.IsBundle(path) {
-		return readBundle(path)
+// OpenOptions say how to read a model.
+type OpenOptions struct {
+	// FS holds the model and the files that it names. It is nil for the system's.
+	FS fs.FS
+	// Shapes are the caller's for its inputs, which some formats let replace their own.
+	Shapes map[string][]int
+	// Outputs, if any, are all that will be asked of the model, so a reader may leave out what they do not need.
+	Outputs []string
+}
+
+// Open reads the model at path.
+func Open(path string, o OpenOptions) (*Net, error) {
+	if serve.IsBundle(o.FS, path) {
+		return readBundle(path, o)
 	}
 	extension := filepath.Ext(path)
 	read := readers[strings.ToLower(extension)]
@@ -34,7 +45,7 @@ func Open(path string, shapes map[string][]int) (*Net, error) {
 		known := strings.Join(slices.Sorted(maps.Keys(readers)), ", ")
 		return nil, fmt.Errorf("%s: is not named like a model, which ends in one of %s, and is not a bundle's folder", path, known)
 	}
-	net, err := read(path, shapes)
+	net, err := read(path, o)
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +55,8 @@ func Open(path string, shapes map[string][]int) (*Net, error) {
 	return net, nil
 }
 
-func readYAML(path string, _ map[string][]int) (*Net, error) {
-	file, err := netfile.Read(path)
+func readYAML(path string, o OpenOptions) (*Net, error) {
+	file, err := netfile.ReadIn(o.FS, path)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +101,7 @@ func (n *Net) files() (files []*storage.Mapped) {
 	return files
 }
 
-func readONNX(path string, _ map[string][]int) (*Net, error) {
-	model, err := onnx.Open(path)
+func readONNX(path string, o OpenOptions) (*Net, error) {
+	model, err := onnx.OpenIn(o.FS, path, o.Outputs...)
 	return &Net{Source: model}, err
 }

@@ -26,7 +26,7 @@ func TestTheRecordsOfAnEarlierReleaseStillApply(t *testing.T) {
 	t.Setenv("LATTE_CACHE_DIR", t.TempDir())
 	_, err := autotune.ImportRecords(sample + ".json")
 	must(err)
-	net, err := Open(sample+".yaml", nil)
+	net, err := Open(sample+".yaml", OpenOptions{})
 	must(err)
 	job, err := NewJob(net, Settings{})
 	must(err)

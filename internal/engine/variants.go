@@ -3,15 +3,20 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/data/storage"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 )
@@ -25,28 +30,73 @@ var ladder = []int{64, 16, 4, 1}
 // variants is the serve.Source of a job that compiles.
 type variants struct {
 	job *Job
+	// target is the job's, or the one that it has fallen back to. Loads run at once, so they leave the job as it is.
+	target atomic.Pointer[Target]
 	// own is one more batch size to compile: the one that the caller named, or else the first that came.
-	own    int
-	graphs map[string]*frontend.Graph // those of the last route
+	own int
+	// lowered says that some call has been lowered, so that a failure to lower another is not the model's.
+	lowered bool
 }
 
 func newVariants(j *Job) *variants {
-	return &variants{job: j, own: j.Batch, graphs: map[string]*frontend.Graph{}}
+	v := &variants{job: j, own: j.Batch}
+	v.target.Store(j.Target)
+	return v
 }
 
 func (v *variants) Close() error { return v.job.Close() }
 
-func (v *variants) Load(ctx context.Context, variant string) (*serve.Program, plan.Executable, error) {
-	return v.job.code.load(ctx, v.job, v.graphs[variant], true)
+// part returns a run of g, which is compiled if the model lacks it.
+func (v *variants) part(g *frontend.Graph, r frontend.Request, first, items int) serve.Part {
+	key := variantKey(g, r)
+	load := func(ctx context.Context) (*serve.Program, plan.Executable, error) {
+		job, log, start := v.job.On(v.target.Load()), v.job.Logger().With("variant", key), time.Now()
+		target := job.Target
+		log.Info("compiling")
+		program, executable, err := job.code.load(ctx, job, g, true)
+		v.target.CompareAndSwap(target, job.Target)
+		if err == nil {
+			log.Info("compiled", "seconds", time.Since(start).Seconds(), "kernels", len(program.Plan.Kernels))
+		} else if ctx.Err() == nil {
+			log.Error("compiling failed", "error", err)
+		}
+		return program, executable, err
+	}
+	return serve.Part{Variant: key, Load: load, First: first, Items: items}
 }
 
-func (v *variants) Route(_ context.Context, inputs serve.Tensors) (*serve.Route, error) {
-	clear(v.graphs)
-	request := v.request(inputs)
-	g, key, err := v.lower(request)
-	if err != nil {
-		return nil, err
+// variantKey tells g from the programs for other requests, in the words of the --shape flag.
+func variantKey(g *frontend.Graph, r frontend.Request) string {
+	var words []string
+	for _, t := range g.Inputs {
+		word := t.Name() + "=" + message.Shape(t.Shape())
+		if values := r.Values[t.Name()]; slices.Contains(g.Specialised, t.Name()) {
+			word += fmt.Sprintf(":%s:%.16x", values.DType, sha256.Sum256(values.Data))
+		}
+		words = append(words, word)
 	}
+	return strings.Join(words, " ")
+}
+
+// blame marks an error of lowering as the call's, if it is.
+func (v *variants) blame(r frontend.Request, err error) error {
+	misfit := func(in frontend.Input) bool {
+		shape, given := r.Shapes[in.Name]
+		return given && !in.Admits(shape) || !given && len(r.Values) > 0 && v.job.unsettled(in)
+	}
+	if errors.Is(err, storage.ErrChanged) || !v.lowered && !slices.ContainsFunc(v.job.Net.Source.Inputs(), misfit) {
+		return err
+	}
+	return serve.BadInputf("%w", err)
+}
+
+func (v *variants) Route(inputs serve.Tensors) (*serve.Route, error) {
+	request := v.request(inputs)
+	g, err := v.lower(request)
+	if err != nil {
+		return nil, v.blame(request, err)
+	}
+	v.lowered = true
 	route, needed := &serve.Route{Specialised: g.Specialised}, passes.Needed(g.Program)
 	for _, t := range g.Inputs {
 		if _, given := inputs[t.Name()]; needed[t] && !given && inputs != nil {
@@ -62,7 +112,7 @@ func (v *variants) Route(_ context.Context, inputs serve.Tensors) (*serve.Route,
 		v.own = request.Batch
 	}
 	if route.Parts = v.split(request, g); route.Parts == nil {
-		route.Parts = []serve.Part{{Variant: key, Items: 1}}
+		route.Parts = []serve.Part{v.part(g, request, 0, 1)}
 	}
 	return route, nil
 }
@@ -85,28 +135,20 @@ func (v *variants) request(inputs serve.Tensors) frontend.Request {
 	return r
 }
 
-// lower returns the program for inference, and a key that tells it from those for other requests.
-func (v *variants) lower(r frontend.Request) (*frontend.Graph, string, error) {
+// lower returns the program for inference.
+func (v *variants) lower(r frontend.Request) (*frontend.Graph, error) {
 	if err := CheckInputs(v.job.Net, r.Shapes); err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	g, err := v.job.lower(r)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	if len(g.Outputs) == 0 {
-		return nil, "", v.job.Net.Errorf("has no outputs")
+		return nil, v.job.Net.Errorf("has no outputs")
 	}
 	forInference(g)
-	var key strings.Builder
-	for _, t := range g.Inputs {
-		fmt.Fprint(&key, t.Shape())
-	}
-	for _, name := range g.Specialised {
-		fmt.Fprintf(&key, " %s %x", r.Values[name].DType, sha256.Sum256(r.Values[name].Data))
-	}
-	v.graphs[key.String()] = g
-	return g, key.String(), nil
+	return g, nil
 }
 
 // split covers a batch with the sizes that provably compute the same for each item. It returns nil if
@@ -123,22 +165,22 @@ func (v *variants) split(r frontend.Request, whole *frontend.Graph) (parts []ser
 	}
 	sizes := append([]int{v.own}, ladder...)
 	slices.SortFunc(sizes, func(a, b int) int { return b - a })
-	keys := map[int]string{}
+	graphs := map[int]*frontend.Graph{}
 	sizes = slices.DeleteFunc(slices.Compact(sizes), func(size int) bool {
 		if size == 0 || size > items {
 			return true
 		}
-		g, key, err := v.lower(v.resize(r, size))
+		g, err := v.lower(v.resize(r, size))
 		if err != nil {
 			return true
 		}
 		got, independent := v.prove(prover, g, size)
-		keys[size] = key
+		graphs[size] = g
 		return !independent || got != want
 	})
 	if len(sizes) > 0 {
 		serve.Split(items, sizes, func(size, first int) {
-			parts = append(parts, serve.Part{Variant: keys[size], First: first, Items: items})
+			parts = append(parts, v.part(graphs[size], r, first, items))
 		})
 	}
 	return parts
@@ -186,7 +228,7 @@ func (v *variants) smaller(own *frontend.Graph) (smaller []*frontend.Graph, inde
 	}
 	sizes := slices.DeleteFunc(slices.Clone(ladder), func(size int) bool { return size >= own.Items() })
 	for _, size := range append(sizes, witness) {
-		g, _, err := v.lower(v.resize(v.request(nil), size))
+		g, err := v.lower(v.resize(v.request(nil), size))
 		if err != nil {
 			return nil, false
 		}

@@ -16,7 +16,7 @@ func TestAllBatchSizesTakeAHandfulOfVariants(t *testing.T) {
 		"recurrent": "{type: lstm, units: 3}, {type: gru, units: 2}, {type: layer_norm}",
 		"attention": "{type: attention, heads: 2}",
 	} {
-		net, err := Open(testenv.Write(t, t.TempDir(), "net.yaml", "inputs: {x: [4, 8]}\nlayers: ["+layers+"]"), nil)
+		net, err := Open(testenv.Write(t, t.TempDir(), "net.yaml", "inputs: {x: [4, 8]}\nlayers: ["+layers+"]"), OpenOptions{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -26,7 +26,7 @@ func TestAllBatchSizesTakeAHandfulOfVariants(t *testing.T) {
 		}
 		source, used := job.Source(), map[string]bool{}
 		for items := 1; items <= 100; items++ {
-			route, err := source.Route(t.Context(), serve.Tensors{"x": serve.Tensor(array.New(ir.F32, items, 4, 8))})
+			route, err := source.Route(serve.Tensors{"x": serve.Tensor(array.New(ir.F32, items, 4, 8))})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ type weightStore struct {
 	// Metadata holds the files' free-form strings.
 	Metadata map[string]string
 
+	files    fs.FS                  // nil for the system's
 	holders  map[string]*weightFile // by the name of an array
 	mappings []*storage.Mapped
 	// lent says that the arrays are the caller's, and no file's, so kernels may read them in place.
@@ -31,7 +33,7 @@ type weightStore struct {
 
 // openWeights returns a store for the settings' files. With none, every parameter has its initial values.
 func openWeights(settings *Settings) (*weightStore, error) {
-	s := &weightStore{Metadata: map[string]string{}, holders: map[string]*weightFile{}, seed: settings.Seed}
+	s := &weightStore{Metadata: map[string]string{}, holders: map[string]*weightFile{}, files: settings.WeightsFS, seed: settings.Seed}
 	for _, path := range settings.Weights {
 		holders, err := s.open(path)
 		if err != nil {

@@ -45,7 +45,7 @@ func (s *weightStore) open(path string) (map[string]*weightFile, error) {
 // openFile maps a file of weights, which s then owns. A new format is added here, or to format.DecodeArchive.
 func (s *weightStore) openFile(path string) (map[string]*weightFile, error) {
 	file := &weightFile{path: path}
-	mapping, err := storage.ReadMapped(path, func(content []byte) (err error) {
+	mapping, err := storage.ReadMappedIn(s.files, path, func(content []byte) (err error) {
 		if hasExtension(path, ".caffemodel") {
 			arrays, err := caffe.DecodeWeights(content)
 			file.Arrays = inMemory(arrays)
@@ -76,7 +76,7 @@ func (f *weightFile) byName() map[string]*weightFile {
 //
 //	{"weight_map": {"fc.weight": "model-00001-of-00002.safetensors", ...}}
 func (s *weightStore) openShards(path string) (map[string]*weightFile, error) {
-	text, err := format.ReadText(path, maxIndex)
+	text, err := format.ReadTextIn(s.files, path, maxIndex)
 	if err != nil {
 		return nil, err
 	}

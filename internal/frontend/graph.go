@@ -26,6 +26,26 @@ type Input struct {
 	Name  string
 	DType ir.DType
 	Shape []int // with the batch axis, if there is one; -1 where a size is free
+	// Axes is nil, or has a name for each free size that the model gives one. A name is one size in all inputs.
+	Axes []string
+}
+
+// Outliner is a Source that can describe itself without being lowered.
+type Outliner interface{ Outline() Outline }
+
+// Outline is what a model gives, does and holds.
+type Outline struct {
+	// Outputs has a nil Shape where the model does not say what it is.
+	Outputs   []Input
+	Operators map[string]int
+	Weights   []Weight
+}
+
+// Weight describes a stored array. Type is that of its elements in the file.
+type Weight struct {
+	Name, Type string
+	Shape      []int
+	Bytes      int64
 }
 
 // Request settles what a Source leaves open.

@@ -12,6 +12,44 @@ import (
 // Batched reports whether the input's first axis is a batch of any size.
 func (in Input) Batched() bool { return len(in.Shape) > 0 && in.Shape[0] < 0 }
 
+// Axis returns the name of an axis's size, or "".
+func (in Input) Axis(d int) string {
+	if d >= len(in.Axes) {
+		return ""
+	}
+	return in.Axes[d]
+}
+
+// Admits reports whether the input may have a shape, as far as the model declares.
+func (in Input) Admits(shape []int) bool {
+	return in.Shape == nil || slices.EqualFunc(in.Shape, shape, func(declared, size int) bool { return declared < 0 || declared == size })
+}
+
+// Cut makes the named outputs or layers g's only outputs. Its error is to follow the model's name.
+func (g *Graph) Cut(names []string) error {
+	all := slices.Clone(g.Outputs)
+	for _, layer := range g.Layers {
+		if layer.Value != nil {
+			all = append(all, ir.Output{Name: layer.Name, Tensor: layer.Value})
+		}
+	}
+	var known []string
+	for _, o := range all {
+		known = append(known, o.Name)
+	}
+	g.Outputs = nil
+	for n, name := range names {
+		i := slices.Index(known, name)
+		if i < 0 {
+			return fmt.Errorf("has no output or layer %q%s", name, message.DidYouMean(name, known))
+		}
+		if !slices.Contains(names[:n], name) {
+			g.Outputs = append(g.Outputs, all[i])
+		}
+	}
+	return nil
+}
+
 // Items returns the size of the batch.
 func (g *Graph) Items() int {
 	if len(g.Inputs) == 0 || g.Inputs[0].Rank() == 0 {

@@ -91,6 +91,8 @@ type Launch struct {
 	Layers []string // the layers whose work it does
 	// Decisions holds the keys of the choices that shaped it, if it was compiled with a kernel.Chooser.
 	Decisions []string `json:"-"`
+	// Done marks a launch of the setup that need not run, and has no Args; see Remainder.
+	Done bool `json:"-"`
 }
 
 // Range is the launches from First up to End.

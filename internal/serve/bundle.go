@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 
@@ -31,10 +32,29 @@ type Bundle struct {
 	copies  Weights
 }
 
-// IsBundle reports whether dir is a folder with a manifest in it.
-func IsBundle(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, ManifestFile))
+// IsBundle reports whether dir is a folder with a manifest in it. With nil files it is one of the system's.
+func IsBundle(files fs.FS, dir string) bool {
+	if files == nil {
+		files, dir = os.DirFS(dir), "."
+	}
+	_, err := fs.Stat(files, path.Join(dir, ManifestFile))
 	return err == nil
+}
+
+// OpenBundleIn opens the bundle in the folder dir of files, or with nil of the system.
+func OpenBundleIn(files fs.FS, dir string) (*Bundle, error) {
+	if files == nil {
+		return OpenBundle(dir)
+	}
+	files, err := fs.Sub(files, dir)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bundle{files: files}
+	if err := b.open(func() ([]byte, error) { return fs.ReadFile(files, WeightsFile) }); err != nil {
+		return nil, &fs.PathError{Op: "open", Path: dir, Err: err}
+	}
+	return b, nil
 }
 
 // OpenBundle opens the bundle in a folder, and maps its weights.
@@ -51,15 +71,6 @@ func OpenBundle(dir string) (*Bundle, error) {
 	})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", dir, err), b.Close())
-	}
-	return b, nil
-}
-
-// OpenBundleFS opens the bundle at the root of files, and copies its weights.
-func OpenBundleFS(files fs.FS) (*Bundle, error) {
-	b := &Bundle{files: files}
-	if err := b.open(func() ([]byte, error) { return fs.ReadFile(files, WeightsFile) }); err != nil {
-		return nil, err
 	}
 	return b, nil
 }

@@ -2,13 +2,13 @@ package serve
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/latte/latte/internal/device/cpu/executor"
 	"github.com/latte/latte/internal/device/gpu"
@@ -28,7 +28,7 @@ type BundleOptions struct {
 	Threads, Device int
 }
 
-// Machine is one of a bundle's targets, on a device that can run it. It is for one goroutine at a time.
+// Machine is one of a bundle's targets, on a device that can run it.
 type Machine struct {
 	Target *Target
 	// Hardware says what the kernels run on, for people.
@@ -38,7 +38,8 @@ type Machine struct {
 
 	bundle  *Bundle
 	card    *gpu.Device // nil on a CPU
-	library *library    // nil until a CPU loads a plan
+	loading sync.Mutex
+	library *library // nil until a CPU loads a plan
 }
 
 // Platform names a system and architecture as a Target does.
@@ -107,7 +108,9 @@ func (m *Machine) openCard(index int) (err error) {
 }
 
 // Load returns a variant by its name, with its weights set up.
-func (m *Machine) Load(_ context.Context, variant string) (*Program, plan.Executable, error) {
+func (m *Machine) Load(variant string) (*Program, plan.Executable, error) {
+	m.loading.Lock()
+	defer m.loading.Unlock()
 	text, err := m.bundle.read(m.Target.PlanFile(variant))
 	if err != nil {
 		return nil, nil, err

@@ -2,15 +2,15 @@ package serve
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/latte/latte/internal/message"
+	"github.com/latte/latte/internal/plan"
 )
 
 // Route serves a call with the variant of its batch size, or else in parts. With no inputs it takes the largest variant.
-func (m *Machine) Route(_ context.Context, inputs Tensors) (*Route, error) {
+func (m *Machine) Route(inputs Tensors) (*Route, error) {
 	variants := m.bundle.For(Infer)
 	largest := variants[0]
 	items, err := m.bundle.items(largest, inputs)
@@ -19,7 +19,7 @@ func (m *Machine) Route(_ context.Context, inputs Tensors) (*Route, error) {
 	}
 	route := &Route{Inputs: m.bundle.resized(largest.Inputs, items), Outputs: slices.Clone(largest.Outputs)}
 	if !largest.Itemwise || items < 1 {
-		route.Inputs, route.Parts = largest.Inputs, []Part{{Variant: largest.Name(), Items: 1}}
+		route.Inputs, route.Parts = largest.Inputs, []Part{m.part(largest, 0, 1)}
 		return route, largest.accepts(inputs)
 	}
 	for i := range route.Outputs {
@@ -30,16 +30,21 @@ func (m *Machine) Route(_ context.Context, inputs Tensors) (*Route, error) {
 		sizes = append(sizes, v.Batch)
 	}
 	Split(items, sizes, func(size, first int) {
-		route.Parts = append(route.Parts, Part{Variant: variants[slices.Index(sizes, size)].Name(), First: first, Items: items})
+		route.Parts = append(route.Parts, m.part(variants[slices.Index(sizes, size)], first, items))
 	})
 	return route, nil
+}
+
+func (m *Machine) part(v *Variant, first, items int) Part {
+	load := func(context.Context) (*Program, plan.Executable, error) { return m.Load(v.Name()) }
+	return Part{Variant: v.Name(), Load: load, First: first, Items: items}
 }
 
 // accepts explains why a variant that cannot be run in parts does not take these inputs.
 func (v *Variant) accepts(inputs Tensors) error {
 	for _, spec := range v.Inputs {
 		if t, given := inputs[spec.Name]; given && !slices.Equal(t.Shape(), spec.Shape) {
-			return fmt.Errorf("input %q has shape %v, but the bundle was built for %v", spec.Name, t.Shape(), spec.Shape)
+			return BadInputf("input %q has shape %v, but the bundle was built for %v", spec.Name, t.Shape(), spec.Shape)
 		}
 	}
 	return nil
@@ -50,7 +55,7 @@ func (m *Manifest) items(v *Variant, inputs Tensors) (int, error) {
 	names := Names(m.Inputs)
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
 		if !slices.Contains(names, name) {
-			return 0, fmt.Errorf("the bundle has no input %q%s; its inputs are %q", name, message.DidYouMean(name, names), names)
+			return 0, BadInputf("the bundle has no input %q%s; its inputs are %q", name, message.DidYouMean(name, names), names)
 		}
 	}
 	for _, spec := range v.Inputs {

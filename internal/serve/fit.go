@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"unsafe"
@@ -27,12 +26,12 @@ func (r *Route) checkApart(inputs, outputs Tensors) error {
 		memory := outputs[output.Name].Bytes()
 		for _, input := range r.Inputs {
 			if overlap(memory, inputs[input.Name].Bytes()) {
-				return fmt.Errorf("output %q shares memory with input %q", output.Name, input.Name)
+				return BadInputf("output %q shares memory with input %q", output.Name, input.Name)
 			}
 		}
 		for _, other := range r.Outputs[:i] {
 			if other.Name != output.Name && overlap(memory, outputs[other.Name].Bytes()) {
-				return fmt.Errorf("output %q shares memory with output %q", output.Name, other.Name)
+				return BadInputf("output %q shares memory with output %q", output.Name, other.Name)
 			}
 		}
 	}
@@ -48,10 +47,10 @@ func (r *Route) fitOutputs(outputs Tensors) error {
 	for name, t := range outputs {
 		i := slices.IndexFunc(r.Outputs, func(s Spec) bool { return s.Name == name })
 		if i < 0 {
-			return fmt.Errorf("there is no output %q; the outputs are %q", name, Names(r.Outputs))
+			return BadInputf("there is no output %q; the outputs are %q", name, Names(r.Outputs))
 		}
 		if spec := &r.Outputs[i]; t.DType() != spec.DType || !slices.Equal(t.Shape(), spec.Shape) || t.Len() != Array(t).Len() {
-			return fmt.Errorf("output %q is %s%v, but its buffer is %s", name, spec.DType, spec.Shape, t)
+			return BadInputf("output %q is %s%v, but its buffer is %s", name, spec.DType, spec.Shape, t)
 		}
 	}
 	for _, spec := range r.Outputs {
@@ -72,7 +71,7 @@ func (r *Route) fitInputs(inputs Tensors) (Tensors, error) {
 		}
 		a, err := spec.Fit(Array(t))
 		if err != nil {
-			return nil, fmt.Errorf("input %w", err)
+			return nil, BadInputf("input %w", err)
 		}
 		if a.DType != t.DType() {
 			if converted == nil {
@@ -85,9 +84,4 @@ func (r *Route) fitInputs(inputs Tensors) (Tensors, error) {
 		return converted, nil
 	}
 	return inputs, nil
-}
-
-// MissingInput returns the error for an input that a call lacks.
-func MissingInput(name string) error {
-	return fmt.Errorf("input %q is needed, but was not given", name)
 }

@@ -4,7 +4,6 @@ package serve
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -37,7 +36,7 @@ func (c *Check) Scan(values array.Array) error {
 	}
 	for i := first; i < len(values.Data)/values.DType.Size(); i++ {
 		if v := values.At(i); !(v >= float64(c.Low) && v <= float64(c.High)) {
-			return fmt.Errorf("layer %q: %s %.0f is out of range: it must be from %d to %d", c.Layer, c.What, v, c.Low, c.High)
+			return BadInputf("layer %q: %s %.0f is out of range: it must be from %d to %d", c.Layer, c.What, v, c.Low, c.High)
 		}
 	}
 	return nil
@@ -144,7 +143,7 @@ func Names(specs []Spec) []string {
 // Fit returns a in the spec's type, converting it only if no integer changes.
 func (s *Spec) Fit(a array.Array) (array.Array, error) {
 	if !slices.Equal(a.Shape, s.Shape) || len(a.Data) != a.Len()*a.DType.Size() {
-		return a, fmt.Errorf("%q has shape %v, but needs %v", s.Name, a.Shape, s.Shape)
+		return a, BadInputf("%q has shape %v, but needs %v", s.Name, a.Shape, s.Shape)
 	}
 	return Convert(s.Name, a, s.DType)
 }
@@ -157,7 +156,7 @@ func Convert(name string, a array.Array, dtype ir.DType) (array.Array, error) {
 	}
 	for i := range a.Len() {
 		if a.At(i) != converted.At(i) {
-			return a, fmt.Errorf("%q takes %s, which cannot hold its element %d, %v", name, dtype, i, a.At(i))
+			return a, BadInputf("%q takes %s, which cannot hold its element %d, %v", name, dtype, i, a.At(i))
 		}
 	}
 	return converted, nil

@@ -35,6 +35,7 @@ type Route struct {
 	Specialised []string
 	Parts       []Part
 
+	key    uint64
 	shapes map[string][]int // of the call that the route was made for
 	given  Tensors          // its specialised inputs
 }
@@ -42,7 +43,9 @@ type Route struct {
 // Part is one run of a variant. Where the variant's buffer is smaller than the call's
 // array, it takes the items from First on, out of Items in all.
 type Part struct {
-	Variant      string // a key for Source.Load
+	// Variant tells it from the source's others, and Load is called if the model lacks it.
+	Variant      string
+	Load         Loader
 	First, Items int
 
 	runner *runner
@@ -66,7 +69,7 @@ func Split(items int, sizes []int, run func(size, first int)) {
 
 // remember records the shapes of a call, and the values that matter.
 func (r *Route) remember(inputs Tensors) {
-	r.shapes, r.given = map[string][]int{}, Tensors{}
+	r.key, r.shapes, r.given = shapeKey(inputs), map[string][]int{}, Tensors{}
 	for name, t := range inputs {
 		r.shapes[name] = t.Shape()
 		if slices.Contains(r.Specialised, name) {
@@ -85,6 +88,39 @@ func (r *Route) serves(inputs Tensors) bool {
 		}
 	}
 	return len(inputs) == len(r.shapes)
+}
+
+func (r *Route) ready() bool {
+	for i := range r.Parts {
+		if !r.Parts[i].runner.loaded.Load() {
+			return false
+		}
+	}
+	return true
+}
+
+// routes is a model's, the oldest first. It is never changed.
+type routes []*Route
+
+func (all *routes) find(inputs Tensors) *Route {
+	key := shapeKey(inputs)
+	for _, route := range *all {
+		if route.key == key && route.serves(inputs) {
+			return route
+		}
+	}
+	return nil
+}
+
+// with adds a route, and makes room for it. Those that it drops are quick to make again.
+func (all *routes) with(route *Route) *routes {
+	return new(append(slices.Clone((*all)[max(0, len(*all)+1-maxRoutes):]), route))
+}
+
+// within leaves the routes that need only these variants.
+func (all *routes) within(runners map[string]*runner) *routes {
+	lost := func(p Part) bool { return runners[p.Variant] != p.runner }
+	return new(slices.DeleteFunc(slices.Clone(*all), func(r *Route) bool { return slices.ContainsFunc(r.Parts, lost) }))
 }
 
 // shapeKey is equal for calls with equal shapes, whatever the order of the map.

@@ -8,14 +8,59 @@ import (
 	"github.com/latte/latte/internal/plan"
 )
 
-// runner is a loaded variant.
+// runner is a variant that waits to load, is loading, or is done with that.
 type runner struct {
+	load        Loader // nil once it has begun
+	begun, done chan struct{}
+	loaded      atomic.Bool
+	claims      atomic.Int64 // of calls that wait for it
+	used        atomic.Int64 // the model's clock at the last call
+
+	// The rest may be read once it is done.
+	err        error
 	program    *Program
 	executable plan.Executable
 	ports      []int
-	seed       uint64
-	sessions   []*Session   // one for each seat that has used it
-	used       atomic.Int64 // the model's clock at the last call
+	sessions   []*Session // one for each seat that has used it
+}
+
+func newRunner(load Loader, seats int) *runner {
+	return &runner{load: load, begun: make(chan struct{}), done: make(chan struct{}), sessions: make([]*Session, seats)}
+}
+
+// begin returns the loader to its first caller, who must call finish.
+func (r *runner) begin() Loader {
+	load := r.load
+	if r.load = nil; load != nil {
+		close(r.begun)
+	}
+	return load
+}
+
+func (r *runner) finish() {
+	if r.err == nil {
+		r.ports = r.program.ports()
+		r.loaded.Store(true)
+	}
+	close(r.done)
+}
+
+func (r *runner) failed() bool { return isClosed(r.done) && r.err != nil }
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *runner) close() error {
+	if !r.loaded.Swap(false) {
+		return nil
+	}
+	return r.executable.Close()
 }
 
 // touch notes a use. It seldom writes, so that cores do not fight over the runner's cache line.
@@ -26,7 +71,7 @@ func (r *runner) touch(now int64) {
 }
 
 // session returns that of a seat which the caller has.
-func (r *runner) session(seat int) (*Session, error) {
+func (r *runner) session(seat int, seed uint64) (*Session, error) {
 	if s := r.sessions[seat]; s != nil {
 		return s, nil
 	}
@@ -35,11 +80,11 @@ func (r *runner) session(seat int) (*Session, error) {
 		return nil, err
 	}
 	if index := r.program.Plan.Find(plan.Input, ir.SeedInput); index >= 0 {
-		seed, err := s.Own(index)
+		scalar, err := s.Own(index)
 		if err != nil {
 			return nil, errors.Join(err, s.instance.Close())
 		}
-		seed.Set(0, StepSeed(r.seed, 0))
+		scalar.Set(0, StepSeed(seed, 0))
 	}
 	r.sessions[seat] = s
 	return s, nil

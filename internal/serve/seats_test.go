@@ -25,8 +25,9 @@ type gatedInstance struct {
 	left int
 }
 
-func (g *gated) Load(context.Context, string) (*Program, plan.Executable, error) {
-	return &Program{Plan: &plan.Plan{}}, g, nil
+func (g *gated) Route(Tensors) (*Route, error) {
+	load := func(context.Context) (*Program, plan.Executable, error) { return &Program{Plan: &plan.Plan{}}, g, nil }
+	return &Route{Parts: []Part{{Load: load}}}, nil
 }
 
 func (g *gated) NewInstance() (plan.Instance, error) {
@@ -45,7 +46,7 @@ func (in *gatedInstance) Run(plan.Range) error {
 func TestCallsShareSeatsAndCores(t *testing.T) {
 	const seats, callers = 3, 10
 	g := &gated{entered: make(chan int, 2*callers), through: make(chan struct{})}
-	m := NewModel(g, seats, 0)
+	m := NewModel(g, Options{Instances: seats})
 	var group sync.WaitGroup
 	start := func() {
 		group.Go(func() {
@@ -85,7 +86,7 @@ func TestCallsShareSeatsAndCores(t *testing.T) {
 func TestALoneCallerKeepsOneSeatAndEveryCore(t *testing.T) {
 	g := &gated{entered: make(chan int, 1), through: make(chan struct{})}
 	close(g.through)
-	m := NewModel(g, 8, 0)
+	m := NewModel(g, Options{Instances: 8})
 	for range 20 {
 		if err := call(t.Context(), m, 1); err != nil || <-g.entered != 0 || g.instances.Load() != 1 {
 			t.Fatalf("%d work areas: %v", g.instances.Load(), err)

@@ -20,10 +20,13 @@ import (
 //	copy of w1  =======
 //	copy of w2            =======
 //	copy of b   ================================== and later plans share it
+//
+// A plan that packs a weight as an earlier one did reads that one's result, and needs no copy.
 type Weights struct {
 	mu     sync.Mutex
 	kept   map[string][]byte // by name and shape, since a drawn parameter's may follow an input's
 	mapped []*host.Memory    // the large ones among those
+	loaded []plan.Adopter
 }
 
 // Fill writes the values of a parameter to memory of its size.
@@ -43,7 +46,7 @@ type slot struct {
 // passing is a copy that is needed only while some launches run.
 type passing struct {
 	buffer *plan.Buffer
-	reads  plan.Range
+	reads  plan.Range // empty if none does
 }
 
 // largeWeight is the size from which a weight is worth the system calls of memory of its own.
@@ -59,13 +62,17 @@ func (w *Weights) SetUp(p *plan.Plan, executable plan.Executable, fill Fill) (er
 			err = errors.Join(err, s.Free())
 		}
 	}()
+	if adopter, is := executable.(plan.Adopter); is {
+		w.loaded = slices.DeleteFunc(w.loaded, plan.Adopter.Closed)
+		p, w.loaded = adopter.Adopt(w.loaded), append(w.loaded, adopter)
+	}
 	inSteps, inPlace := executable.(stepwise)
 	params := map[string][]byte{}
 	for _, c := range paramReads(p) {
-		if !inPlace {
+		if !inPlace && c.reads.End > 0 {
 			c.reads = plan.Range{End: 1} // A device takes them all at once, and then has its own.
 		}
-		if b := c.buffer; b.Bytes < largeWeight || w.kept[keyOf(b)] != nil || inPlace && (c.reads.End == 0 || c.reads.End > p.Setup) {
+		if b := c.buffer; b.Bytes < largeWeight || w.kept[keyOf(b)] != nil || inPlace && c.reads.End > p.Setup {
 			params[b.Name], err = w.keep(b, fill)
 		} else {
 			params[b.Name], err = place(&slots, c)
@@ -137,7 +144,7 @@ func advance(slots []*slot, next plan.Range, fill Fill) (err error) {
 	}
 	for _, s := range slots {
 		for _, c := range s.copies {
-			if err == nil && next.First <= c.reads.First && c.reads.First < next.End {
+			if err == nil && c.reads.End > 0 && next.First <= c.reads.First && c.reads.First < next.End {
 				err = fill(c.buffer, s.Bytes[:c.buffer.Bytes])
 			}
 		}
@@ -176,6 +183,6 @@ func (w *Weights) Free() (err error) {
 	for _, memory := range w.mapped {
 		err = errors.Join(err, memory.Free())
 	}
-	w.kept, w.mapped = nil, nil
+	w.kept, w.mapped, w.loaded = nil, nil, nil
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"unicode/utf8"
 
@@ -17,8 +18,16 @@ import (
 )
 
 // ReadText returns the decoded content of a file of at most limit bytes. Errors name the file.
-func ReadText(path string, limit int) ([]byte, error) {
-	f, err := os.Open(path)
+func ReadText(path string, limit int) ([]byte, error) { return ReadTextIn(nil, path, limit) }
+
+// ReadTextIn is ReadText for a file of files, or with nil of the system.
+func ReadTextIn(files fs.FS, path string, limit int) (_ []byte, err error) {
+	var f fs.File
+	if files == nil {
+		f, err = os.Open(path)
+	} else {
+		f, err = files.Open(path)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime/debug"
 
 	"golang.org/x/sys/unix"
@@ -73,7 +74,12 @@ func (f *Mapped) changed() bool {
 // ReadMapped maps the file at path, and has decode read it under a Guard. It closes the file if
 // decode fails. Errors name the file.
 func ReadMapped(path string, decode func(content []byte) error) (*Mapped, error) {
-	f, err := MapFile(path)
+	return ReadMappedIn(nil, path, decode)
+}
+
+// ReadMappedIn is ReadMapped for a file of files, or with nil of the system.
+func ReadMappedIn(files fs.FS, path string, decode func(content []byte) error) (*Mapped, error) {
+	f, err := MapIn(files, path)
 	if err != nil {
 		return nil, err
 	}

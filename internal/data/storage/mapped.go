@@ -4,9 +4,11 @@
 package storage
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -19,7 +21,7 @@ import (
 // any write in place, and reading past a new end is a fault. So read them under a [Guard], and never in native code.
 type Mapped struct {
 	data   []byte
-	file   *os.File
+	file   *os.File // nil if data is a copy
 	opened unix.Stat_t
 	spoilt atomic.Bool // a change was seen, which a later rename could hide
 }
@@ -37,6 +39,27 @@ func MapFile(path string) (*Mapped, error) {
 		return nil, err
 	}
 	return mapOpen(file)
+}
+
+// MapIn is MapFile for a file of files, or with nil of the system. One that cannot be mapped is read into memory.
+func MapIn(files fs.FS, path string) (*Mapped, error) {
+	if files == nil {
+		return MapFile(path)
+	}
+	if info, err := fs.Stat(files, path); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s: is not a regular file", path)
+	}
+	file, err := files.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if file, is := file.(*os.File); is {
+		return mapOpen(file)
+	}
+	data, err := fs.ReadFile(files, path)
+	return &Mapped{data: data}, errors.Join(err, file.Close())
 }
 
 // mapOpen maps all of a file, and takes over the closing of it.
@@ -66,12 +89,17 @@ func (f *Mapped) covers(at uintptr) bool {
 func address(part []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(part))) }
 
 // Reader returns a reader of the content that needs no guard.
-func (f *Mapped) Reader() io.Reader { return io.NewSectionReader(f.file, 0, f.opened.Size) }
+func (f *Mapped) Reader() io.Reader {
+	if f.file == nil {
+		return bytes.NewReader(f.data)
+	}
+	return io.NewSectionReader(f.file, 0, f.opened.Size)
+}
 
 // Release lets the files' pages leave the process's memory. They stay readable, and come back when touched.
 func Release(files ...*Mapped) {
 	for _, f := range files {
-		if f != nil && f.data != nil {
+		if f != nil && f.file != nil && f.data != nil {
 			_ = unix.Madvise(f.data, unix.MADV_DONTNEED) // Only a hint.
 		}
 	}

@@ -26,6 +26,7 @@ type executable struct {
 	values    []*Buffer      // of the Param and Constant buffers that are on the device
 	params    map[string]int // their indices
 	derived   space
+	loans     executor.Loans[Address]
 	instances map[*instance]bool
 	ready     bool // Setup has succeeded
 	closed    bool
@@ -33,6 +34,7 @@ type executable struct {
 
 func newExecutable(d *Device, p *plan.Plan) *executable {
 	e := &executable{device: d, plan: p, values: make([]*Buffer, len(p.Buffers)), params: map[string]int{}, instances: map[*instance]bool{}}
+	e.loans.Rest = p
 	for i, b := range p.Buffers {
 		if b.Space == plan.Param {
 			e.params[b.Name] = i
@@ -62,7 +64,7 @@ func (e *executable) Setup(params map[string][]byte) error {
 		return err
 	}
 	e.ready = false
-	for i, access := range accesses(e.plan, plan.Range{End: len(e.plan.Launches)}) {
+	for i, access := range accesses(e.loans.Rest, plan.Range{End: len(e.plan.Launches)}) {
 		if b := &e.plan.Buffers[i]; access != 0 && (b.Space == plan.Param || b.Space == plan.Constant) {
 			if err := e.upload(i, params); err != nil {
 				return err
@@ -75,8 +77,29 @@ func (e *executable) Setup(params map[string][]byte) error {
 			err, e.values[i] = errors.Join(err, e.values[i].Close()), nil
 		}
 	}
-	e.ready = err == nil
+	if e.ready = err == nil; e.ready {
+		e.loans.Offer(func(buffer int) Address { return e.derived.addresses[buffer] })
+	}
 	return err
+}
+
+func (e *executable) Adopt(others []plan.Adopter) *plan.Plan {
+	var lenders []*executor.Loans[Address]
+	for _, other := range others {
+		if other, alike := other.(*executable); alike && other.device == e.device {
+			other.mu.RLock()
+			defer other.mu.RUnlock()
+			lenders = append(lenders, &other.loans)
+		}
+	}
+	e.loans.Borrow(lenders)
+	return e.loans.Rest
+}
+
+func (e *executable) Closed() bool {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.closed
 }
 
 func (e *executable) upload(buffer int, params map[string][]byte) error {
@@ -109,9 +132,10 @@ func accesses(p *plan.Plan, r plan.Range) []Access {
 // derive runs the setup launches in an arena of their own.
 func (e *executable) derive() (err error) {
 	if e.derived.addresses == nil {
-		if e.derived, err = e.device.newSpace(e.plan, plan.Derived, "the derived buffers"); err != nil {
+		if e.derived, err = e.device.newSpace(e.loans.Rest, plan.Derived, "the derived buffers"); err != nil {
 			return err
 		}
+		e.loans.Own(e.derived.free, func(buffer int, at Address) { e.derived.addresses[buffer] = at })
 	}
 	if e.plan.Setup == 0 {
 		return nil
@@ -120,7 +144,18 @@ func (e *executable) derive() (err error) {
 	if err != nil {
 		return err
 	}
-	return errors.Join(in.execute(plan.Range{End: e.plan.Setup}, nil, nil), in.release())
+	var runs []plan.Range // Each waits for the device, so neighbours are joined.
+	for step := range e.loans.Rest.SetupSteps() {
+		if last := len(runs) - 1; last >= 0 && runs[last].End == step.First {
+			runs[last].End = step.End
+		} else {
+			runs = append(runs, step)
+		}
+	}
+	for i := 0; i < len(runs) && err == nil; i++ {
+		err = in.execute(runs[i], nil, nil)
+	}
+	return errors.Join(err, in.release())
 }
 
 // Fetch copies only the parameters that a run has written since the last.
@@ -171,5 +206,5 @@ func (e *executable) Close() (err error) {
 	for _, function := range e.functions {
 		err = errors.Join(err, function.Unload())
 	}
-	return errors.Join(err, e.derived.free())
+	return errors.Join(err, e.loans.Close())
 }

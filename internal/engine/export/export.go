@@ -66,7 +66,7 @@ func nameOf(net *engine.Net, dir string) string {
 func describe(job *engine.Job, frozen *engine.Frozen, name string) contents {
 	m := serve.Manifest{Name: name, Seed: job.Seed, Labels: frozen.Learned.Labels(), Scaling: scalings(frozen.Learned), Data: frozen.Data}
 	for _, in := range job.Net.Source.Inputs() {
-		m.Inputs = append(m.Inputs, serve.Spec(in))
+		m.Inputs = append(m.Inputs, serve.Spec{Name: in.Name, DType: in.DType, Shape: in.Shape})
 	}
 	for _, p := range frozen.Programs {
 		m.Variants = append(m.Variants, variantOf(p))

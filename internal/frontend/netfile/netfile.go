@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -69,16 +70,22 @@ type output struct {
 }
 
 // Read reads the net.yaml at path.
-func Read(path string) (*File, error) {
-	data, err := format.ReadText(path, maxBytes)
+func Read(path string) (*File, error) { return ReadIn(nil, path) }
+
+// ReadIn is Read where files holds the net.yaml and all that it names. With nil they are the system's.
+func ReadIn(files fs.FS, path string) (*File, error) {
+	data, err := format.ReadTextIn(files, path, maxBytes)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, data)
+	return parse(origin{files: files, path: path}, data)
 }
 
 // Parse reads a net.yaml from memory, as if it were the file at path.
-func Parse(path string, data []byte) (*File, error) {
+func Parse(path string, data []byte) (*File, error) { return parse(origin{path: path}, data) }
+
+func parse(o origin, data []byte) (*File, error) {
+	path := o.path
 	if len(data) > maxBytes {
 		return nil, fmt.Errorf("%s: the file is larger than the limit of %d bytes", path, maxBytes)
 	}
@@ -90,14 +97,16 @@ func Parse(path string, data []byte) (*File, error) {
 	if err != nil {
 		return nil, inFile(path, err)
 	}
-	return FromTree(path, root)
+	return fromTree(o, root)
 }
 
 // FromTree reads a net.yaml that was translated from the file at path, whose lines its nodes have.
-func FromTree(path string, root *yaml.Node) (*File, error) {
-	r := &reader{origin: origin{path: path}, net: &ensemble.Net{}, blocks: map[string]*block{}}
+func FromTree(path string, root *yaml.Node) (*File, error) { return fromTree(origin{path: path}, root) }
+
+func fromTree(o origin, root *yaml.Node) (*File, error) {
+	r := &reader{origin: o, net: &ensemble.Net{}, blocks: map[string]*block{}}
 	file, err := r.file(root)
-	return file, inFile(path, err)
+	return file, inFile(o.path, err)
 }
 
 // reader builds the net of one file.
@@ -155,7 +164,7 @@ func (r *reader) readNeurons(root *yaml.Node, doc *document) error {
 	}
 	r.origin.neurons = r.origin.resolve(doc.Neurons)
 	var err error
-	if r.origin.neuronSource, err = format.ReadText(r.origin.neurons, maxBytes); err != nil {
+	if r.origin.neuronSource, err = format.ReadTextIn(r.origin.files, r.origin.neurons, maxBytes); err != nil {
 		return errorAt(child(root, "neurons"), "neurons: %w", err)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package netfile
 
 import (
+	"io/fs"
 	"path/filepath"
 
 	"github.com/latte/latte/ensemble"
@@ -8,7 +9,8 @@ import (
 
 // origin says where a net.yaml was read from.
 type origin struct {
-	path string
+	files fs.FS // nil for the system's
+	path  string
 
 	neurons      string // the path of the file that the key neurons names, or empty
 	neuronSource []byte
@@ -28,7 +30,7 @@ func (o origin) layerOf(options any) (ensemble.Layer, error) {
 	case *ensembleOptions:
 		return options.layer(o)
 	case *ensemble.Import:
-		options.File = o.resolve(options.File)
+		options.File, options.FS = o.resolve(options.File), o.files
 	}
 	return options.(ensemble.Layer), nil // Register takes only layers.
 }

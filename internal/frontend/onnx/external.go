@@ -3,6 +3,7 @@ package onnx
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strconv"
 
@@ -13,7 +14,7 @@ import (
 type externalFiles map[string]*storage.Mapped
 
 // attach points t at its data, if that lies in a file beside the one at owner.
-func (files externalFiles) attach(t *tensorProto, owner string) error {
+func (files externalFiles) attach(t *tensorProto, in fs.FS, owner string) error {
 	if t.External == nil {
 		return nil
 	}
@@ -25,7 +26,7 @@ func (files externalFiles) attach(t *tensorProto, owner string) error {
 		return err
 	}
 	location := t.External["location"]
-	content, err := files.open(owner, location)
+	content, err := files.open(in, owner, location)
 	if err != nil {
 		return fmt.Errorf("external data %q: %w", location, err)
 	}
@@ -53,13 +54,13 @@ func byteCount(entries map[string]string, key string, otherwise int) (int, error
 	return count, nil
 }
 
-func (files externalFiles) open(owner, location string) ([]byte, error) {
-	path, err := confine(owner, location)
+func (files externalFiles) open(in fs.FS, owner, location string) ([]byte, error) {
+	path, err := confine(in, owner, location)
 	if err != nil {
 		return nil, err
 	}
 	if files[path] == nil {
-		file, err := storage.MapFile(path)
+		file, err := storage.MapIn(in, path)
 		if err != nil {
 			return nil, err
 		}
@@ -70,10 +71,13 @@ func (files externalFiles) open(owner, location string) ([]byte, error) {
 
 // confine resolves a location, which must stay in the folder of the file at owner. Where that
 // file is itself a link, as in the caches of model hubs, the folder that it leads to counts too.
-func confine(owner, location string) (string, error) {
+func confine(in fs.FS, owner, location string) (string, error) {
 	outside := errors.New("it lies outside the model's folder")
 	if !filepath.IsLocal(location) {
 		return "", outside
+	}
+	if in != nil {
+		return filepath.Join(filepath.Dir(owner), location), nil
 	}
 	owner, err := filepath.Abs(owner)
 	if err != nil {

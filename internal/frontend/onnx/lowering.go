@@ -142,7 +142,7 @@ func (l *lowering) given(name string, t *ir.Tensor) (array.Array, error) {
 	case !slices.Equal(values.Shape, t.Shape()):
 		return values, fmt.Errorf("input %q has shape %v, but its values have %v", name, t.Shape(), values.Shape)
 	}
-	return values.Convert(t.DType()), nil
+	return values.Convert(t.DType()).Clone(), nil // The program outlives the call.
 }
 
 func (l *lowering) appendOutput(outputs []ir.Output, name string, v *value) []ir.Output {

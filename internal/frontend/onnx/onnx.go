@@ -12,6 +12,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 
@@ -23,6 +24,7 @@ import (
 
 // Model is a mapped ONNX file. Its methods, apart from Close, may be called at once.
 type Model struct {
+	files    fs.FS // nil for the system's
 	path     string
 	content  []byte
 	file     *storage.Mapped // nil after Parse, like external
@@ -34,13 +36,17 @@ type Model struct {
 var _ frontend.Source = (*Model)(nil)
 
 // Open maps and checks the model at path. Its error lists every operator that is not supported.
-func Open(path string) (*Model, error) {
-	file, err := storage.MapFile(path)
+func Open(path string) (*Model, error) { return OpenIn(nil, path) }
+
+// OpenIn is Open for a model in files, or with nil in the system's. Outputs, if any, name
+// the values to give in place of the model's own, and what they do not need is left out.
+func OpenIn(files fs.FS, path string, outputs ...string) (*Model, error) {
+	file, err := storage.MapIn(files, path)
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{path: path, file: file, external: externalFiles{}}
-	if err := storage.Guard(func() error { return m.load(file.Bytes()) }, file); err != nil {
+	m := &Model{path: path, files: files, file: file, external: externalFiles{}}
+	if err := storage.Guard(func() error { return m.load(file.Bytes(), outputs...) }, file); err != nil {
 		return nil, errors.Join(m.blame(err), m.Close())
 	}
 	return m, nil
@@ -58,7 +64,7 @@ func Parse(name string, content []byte) (*Model, error) {
 
 func (m *Model) blame(err error) error { return fmt.Errorf("%s: %w", m.path, err) }
 
-func (m *Model) load(content []byte) (err error) {
+func (m *Model) load(content []byte, outputs ...string) (err error) {
 	m.content = content
 	if bytes.HasPrefix(content, []byte("version https://git-lfs")) {
 		return errors.New("it is a Git LFS pointer, not the model: fetch that with `git lfs pull`")
@@ -66,11 +72,14 @@ func (m *Model) load(content []byte) (err error) {
 	if m.proto, err = decodeModel(content); err != nil {
 		return err
 	}
+	if err := m.proto.cut(outputs); err != nil {
+		return err
+	}
 	if err := supported(m.proto); err != nil {
 		return err
 	}
 	for _, t := range m.proto.Tensors {
-		if err := m.external.attach(t, m.path); err != nil {
+		if err := m.external.attach(t, m.files, m.path); err != nil {
 			return t.blame(err)
 		}
 		if _, err := t.Bytes(); err != nil {
@@ -107,8 +116,7 @@ func (m *Model) findInputs() error {
 func (m *Model) Inputs() []frontend.Input {
 	inputs := make([]frontend.Input, len(m.inputs))
 	for i, input := range m.inputs {
-		dtype, _ := computedDType(input.Type, ir.F32) // Open has checked it.
-		inputs[i] = frontend.Input{Name: input.Name, DType: dtype, Shape: declaredShape(input)}
+		inputs[i] = input.describe()
 	}
 	return inputs
 }
@@ -142,7 +150,7 @@ func readTensor(content []byte, path string) (array.Array, error) {
 	}
 	external := externalFiles{}
 	defer func() { _ = external.close() }()
-	if err := external.attach(t, path); err != nil {
+	if err := external.attach(t, nil, path); err != nil {
 		return array.Array{}, err
 	}
 	shared, err := t.Array()

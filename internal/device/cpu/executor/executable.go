@@ -52,7 +52,8 @@ type executable struct {
 
 	// mu is held for reading by runs, and for writing by whatever changes the fields below.
 	mu        sync.RWMutex
-	shared    *region   // the Derived and Constant buffers
+	shared    *region // the Derived and Constant buffers
+	loans     Loans[unsafe.Pointer]
 	addresses []address // of the buffers that instances share
 	instances map[*instance]bool
 	ready     bool // Setup has succeeded
@@ -73,7 +74,7 @@ func New(p *plan.Plan, code Code, options Options) (plan.Executable, error) {
 	}
 	return &executable{
 		plan: p, code: code, options: options, launches: launchTable(p, code.Kernels),
-		addresses: make([]address, len(p.Buffers)), instances: map[*instance]bool{},
+		loans: Loans[unsafe.Pointer]{Rest: p}, addresses: make([]address, len(p.Buffers)), instances: map[*instance]bool{},
 	}, nil
 }
 
@@ -105,8 +106,29 @@ func (e *executable) SetupInSteps(params map[string][]byte, before func(plan.Ran
 		in.adoptShared()
 	}
 	err := e.derive(before)
-	e.ready = err == nil
+	if e.ready = err == nil; e.ready {
+		e.loans.Offer(func(buffer int) unsafe.Pointer { return e.addresses[buffer].base })
+	}
 	return err
+}
+
+func (e *executable) Adopt(others []plan.Adopter) *plan.Plan {
+	var lenders []*Loans[unsafe.Pointer]
+	for _, other := range others {
+		if other, alike := other.(*executable); alike {
+			other.mu.RLock()
+			defer other.mu.RUnlock()
+			lenders = append(lenders, &other.loans)
+		}
+	}
+	e.loans.Borrow(lenders)
+	return e.loans.Rest
+}
+
+func (e *executable) Closed() bool {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.closed
 }
 
 // CheckParams returns an error unless params has the right memory for each of the plan's Param buffers.
@@ -152,9 +174,9 @@ func (e *executable) allocateShared() error {
 		return nil
 	}
 	r := newRegion(e.options.Guard)
-	derived, _ := r.reserve("the derived buffers", e.plan.DerivedBytes, 1)
+	derived, _ := r.reserve("the derived buffers", e.loans.Rest.DerivedBytes, 1)
 	offsets := map[int]int64{}
-	for i, b := range e.plan.Buffers {
+	for i, b := range e.loans.Rest.Buffers {
 		switch b.Space {
 		case plan.Derived:
 			offsets[i] = derived + b.Offset
@@ -172,6 +194,7 @@ func (e *executable) allocateShared() error {
 		}
 	}
 	e.shared = r
+	e.loans.Own(r.free, func(buffer int, at unsafe.Pointer) { e.addresses[buffer].base = at })
 	return nil
 }
 
@@ -184,14 +207,13 @@ func (e *executable) derive(before func(plan.Range) error) error {
 	if err != nil {
 		return err
 	}
-	for step := (plan.Range{End: 1}); step.End <= e.plan.Setup && err == nil; step.End++ {
-		if CheckRange(e.plan, step) != nil {
-			continue // It would cut a loop.
-		}
+	for step := range e.loans.Rest.SetupSteps() {
 		if err = before(step); err == nil {
 			err = in.execute(step, nil)
 		}
-		step.First = step.End
+		if err != nil {
+			break
+		}
 	}
 	return errors.Join(err, in.private.free())
 }
@@ -251,7 +273,7 @@ func (e *executable) Close() error {
 	if e.closed {
 		return nil
 	}
-	err := e.shared.free()
+	err := e.loans.Close()
 	for in := range e.instances {
 		err = errors.Join(err, in.release())
 	}
