@@ -91,10 +91,10 @@ func (f gemmForm) program() *ir.Program {
 	p := &ir.Program{}
 	builder := ir.NewBuilder(p, f.dtype)
 	builder.SetLayer("gemm")
-	product := builder.Reduce("product", ir.Sum, c.Shape(), []int{f.K}, func(i, k []ir.Index) *ir.Expr {
+	product := builder.Reduce("product", ir.Sum, c.Lengths(), ir.Dims(f.K), func(i, k []ir.Index) *ir.Expr {
 		return a(i[0], k[0]).Mul(b(k[0], i[1]))
 	})
-	result := builder.Map("result", c.Shape(), func(i []ir.Index) *ir.Expr {
+	result := builder.Map("result", c.Lengths(), func(i []ir.Index) *ir.Expr {
 		scaled := factors.At(ir.Fixed(0)).Mul(product.At(i...))
 		if f.readsC {
 			return scaled.Add(factors.At(ir.Fixed(1)).Mul(c.At(i...)))

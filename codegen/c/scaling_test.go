@@ -71,7 +71,7 @@ func TestManyChoicesAreNoBranches(t *testing.T) {
 
 func TestALargeBodyIsNotUnrolled(t *testing.T) {
 	b, x := ir.NewBuilder(&ir.Program{}, ir.F32), ir.NewTensor(ir.Input, "x", ir.F32, 3, 20)
-	y := b.Reduce("y", ir.Sum, []int{3}, []int{3}, func(i, k []ir.Index) *ir.Expr {
+	y := b.Reduce("y", ir.Sum, ir.Dims(3), ir.Dims(3), func(i, k []ir.Index) *ir.Expr {
 		term := x.At(k[0], i[0])
 		for range 1000 {
 			term = term.Mul(term).Add(ir.Value(i[0])).Sin()

@@ -41,11 +41,11 @@ func cornerReads(width int) *ir.Program {
 	picks := ir.NewTensor(ir.Input, "picks", ir.I32, hugeRows)
 	corner := func(row, column ir.Index) *ir.Expr { return x.At(row, column.Plus(hugeColumns-width)) }
 	for _, result := range []*ir.Tensor{
-		b.Map("rows", []int{hugeRows, width}, func(i []ir.Index) *ir.Expr { return corner(i[0], i[1]) }),
-		b.Map("columns", []int{width, hugeRows}, func(i []ir.Index) *ir.Expr { return corner(i[1], i[0]) }),
-		b.Map("picked", []int{width, hugeRows}, func(i []ir.Index) *ir.Expr { return corner(picks.At(i[1]).Index(), i[0]) }),
-		b.Reduce("sums", ir.Sum, []int{width}, []int{hugeRows}, func(i, k []ir.Index) *ir.Expr { return corner(k[0], i[0]) }),
-		b.Reduce("products", ir.Sum, []int{hugeRows, hugeRows}, []int{width}, func(i, k []ir.Index) *ir.Expr {
+		b.Map("rows", ir.Dims(hugeRows, width), func(i []ir.Index) *ir.Expr { return corner(i[0], i[1]) }),
+		b.Map("columns", ir.Dims(width, hugeRows), func(i []ir.Index) *ir.Expr { return corner(i[1], i[0]) }),
+		b.Map("picked", ir.Dims(width, hugeRows), func(i []ir.Index) *ir.Expr { return corner(picks.At(i[1]).Index(), i[0]) }),
+		b.Reduce("sums", ir.Sum, ir.Dims(width), ir.Dims(hugeRows), func(i, k []ir.Index) *ir.Expr { return corner(k[0], i[0]) }),
+		b.Reduce("products", ir.Sum, ir.Dims(hugeRows, hugeRows), ir.Dims(width), func(i, k []ir.Index) *ir.Expr {
 			return corner(i[0], k[0]).Mul(corner(i[1], k[0]))
 		}),
 	} {

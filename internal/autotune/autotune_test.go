@@ -75,10 +75,10 @@ func newFixture(t *testing.T, inPlace bool, layers ...[]way) *fixture {
 	x, b := ir.NewTensor(ir.Input, "x", ir.F32, length), ir.NewBuilder(f.Program, ir.F32)
 	for n := range layers {
 		name := fmt.Sprint("y", n)
-		y := b.Map(name, x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Mul(ir.Num(2)) })
+		y := b.Map(name, x.Lengths(), func(i []ir.Index) *ir.Expr { return x.At(i...).Mul(ir.Num(2)) })
 		if inPlace {
 			w := ir.NewTensor(ir.Param, name, ir.F32, length)
-			sum := b.Map(name, x.Shape(), func(i []ir.Index) *ir.Expr { return w.At(i...).Add(y.At(i...)) })
+			sum := b.Map(name, x.Lengths(), func(i []ir.Index) *ir.Expr { return w.At(i...).Add(y.At(i...)) })
 			f.Values[name], f.Program.Updates = array.Of(slices.Clone(ramp), length), append(f.Program.Updates, ir.Update{Target: w, Value: sum})
 		} else {
 			f.Program.Outputs = append(f.Program.Outputs, ir.Output{Name: name, Tensor: y})

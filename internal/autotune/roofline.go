@@ -144,7 +144,7 @@ func (m Machine) product(ctx context.Context) (rate float64, err error) {
 	for size := 256; ; size *= 4 {
 		a, b := ir.NewTensor(ir.Input, "a", m.Float, size, size), ir.NewTensor(ir.Input, "b", m.Float, size, size)
 		builder, operations := ir.NewBuilder(&ir.Program{}, m.Float), 2*float64(size)*float64(size*size)
-		c := builder.Reduce("c", ir.Sum, a.Shape(), []int{size}, func(i, k []ir.Index) *ir.Expr { return a.At(i[0], k[0]).Mul(b.At(i[1], k[0])) })
+		c := builder.Reduce("c", ir.Sum, a.Lengths(), ir.Dims(size), func(i, k []ir.Index) *ir.Expr { return a.At(i[0], k[0]).Mul(b.At(i[1], k[0])) })
 		if rate, err = m.rate(ctx, builder.Program(), c, operations); err != nil || size == largest || operations/rate > float64(longEnough) {
 			return rate, err
 		}
@@ -156,7 +156,7 @@ func (m Machine) bandwidth(ctx context.Context) (float64, error) {
 	const bytes, terms = 64 << 20, 4
 	length := bytes / m.Float.Size()
 	a, builder := ir.NewTensor(ir.Input, "a", m.Float, terms, length), ir.NewBuilder(&ir.Program{}, m.Float)
-	sum := builder.Map("sum", []int{length}, func(i []ir.Index) *ir.Expr {
+	sum := builder.Map("sum", ir.Dims(length), func(i []ir.Index) *ir.Expr {
 		sum := a.At(ir.Fixed(0), i[0])
 		for n := 1; n < terms; n++ {
 			sum = sum.Add(a.At(ir.Fixed(n), i[0]))

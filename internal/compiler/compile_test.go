@@ -44,7 +44,7 @@ func TestPassesKeepResults(t *testing.T) {
 func TestStridedGradientWastesNoTerms(t *testing.T) {
 	b := ir.NewBuilder(&ir.Program{}, ir.F64)
 	x, w := ir.NewTensor(ir.Input, "x", ir.F64, 2, 20), ir.NewTensor(ir.Input, "w", ir.F64, 16, 2, 3)
-	y := b.Reduce("y", ir.Sum, []int{16, 10}, []int{2, 3}, func(i, k []ir.Index) *ir.Expr {
+	y := b.Reduce("y", ir.Sum, ir.Dims(16, 10), ir.Dims(2, 3), func(i, k []ir.Index) *ir.Expr {
 		return x.At(k[0], i[1].Times(2).Add(k[1]).Plus(-1)).Mul(w.At(i[0], k[0], k[1]))
 	})
 	p, err := judge.WithGradients(b.Program(), y, []*ir.Tensor{x})
@@ -66,9 +66,9 @@ func TestStridedGradientWastesNoTerms(t *testing.T) {
 func TestBroadcastIsNeverStored(t *testing.T) {
 	b := ir.NewBuilder(&ir.Program{}, ir.F64)
 	x, w := ir.NewTensor(ir.Input, "x", ir.F64, 24, 19), ir.NewTensor(ir.Param, "w", ir.F64, 28, 19)
-	difference := b.Map("difference", []int{24, 28, 19}, func(i []ir.Index) *ir.Expr { return x.At(i[0], i[2]).Sub(w.At(i[1], i[2])) })
-	size := b.Map("size", difference.Shape(), func(i []ir.Index) *ir.Expr { return difference.At(i...).Abs() })
-	y := b.Reduce("y", ir.Sum, []int{24, 28}, []int{19}, func(i, k []ir.Index) *ir.Expr { return size.At(i[0], i[1], k[0]) })
+	difference := b.Map("difference", ir.Dims(24, 28, 19), func(i []ir.Index) *ir.Expr { return x.At(i[0], i[2]).Sub(w.At(i[1], i[2])) })
+	size := b.Map("size", difference.Lengths(), func(i []ir.Index) *ir.Expr { return difference.At(i...).Abs() })
+	y := b.Reduce("y", ir.Sum, ir.Dims(24, 28), ir.Dims(19), func(i, k []ir.Index) *ir.Expr { return size.At(i[0], i[1], k[0]) })
 	p, err := judge.WithGradients(b.Program(), y, []*ir.Tensor{x, w})
 	if err != nil {
 		t.Fatal(err)

@@ -32,7 +32,7 @@ func isolateResults(p *ir.Program) *ir.Program {
 			b.SetLayer(s.Layer)
 			phase = max(phase, s.Phase)
 		}
-		copied := b.Map(t.Name(), t.Shape(), func(i []ir.Index) *ir.Expr { return t.At(i...) })
+		copied := b.Map(t.Name(), t.Lengths(), func(i []ir.Index) *ir.Expr { return t.At(i...) })
 		q.Stages[len(q.Stages)-1].Phase = phase
 		return copied
 	}

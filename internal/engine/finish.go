@@ -68,7 +68,7 @@ func ensureLoss(g *frontend.Graph, float ir.DType) {
 	b.SetLayer("loss")
 	for _, output := range g.Outputs {
 		if t := output.Tensor; t.DType().IsFloat() && t.Len() > 0 {
-			sum := b.Reduce("squares", ir.Sum, nil, t.Shape(), func(_, k []ir.Index) *ir.Expr { return t.At(k...).Mul(t.At(k...)) })
+			sum := b.Reduce("squares", ir.Sum, nil, t.Lengths(), func(_, k []ir.Index) *ir.Expr { return t.At(k...).Mul(t.At(k...)) })
 			loss = loss.Add(sum.At().Div(ir.Num(float64(t.Len()))))
 		}
 	}

@@ -79,7 +79,7 @@ func addOutputs(g *frontend.Graph, float ir.DType, seeds map[*ir.Tensor]*ir.Tens
 func redefine(p *ir.Program, t, source *ir.Tensor) {
 	i := slices.IndexFunc(p.Stages, func(s *ir.Stage) bool { return s.Out == t })
 	old := p.Stages[i]
-	axes := ir.NewAxes(t.Shape(), old.Loop)
+	axes := ir.NewAxes(t.Lengths(), old.Loop)
 	p.Stages[i] = &ir.Stage{Kind: ir.Map, Out: t, Axes: axes, Body: source.At(ir.Indices(axes)...), Loop: old.Loop, Layer: old.Layer}
 	delete(p.Gradients, t)
 }

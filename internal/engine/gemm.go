@@ -22,7 +22,7 @@ func (g gemm) Lower(r frontend.Request) (*frontend.Graph, error) {
 	a, b := ir.NewTensor(ir.Input, "a", r.Float, g.m, g.k), ir.NewTensor(ir.Input, "b", r.Float, g.k, g.n)
 	builder := ir.NewBuilder(&ir.Program{}, r.Float)
 	builder.SetLayer("c")
-	c := builder.Reduce("c", ir.Sum, []int{g.m, g.n}, []int{g.k}, func(i, k []ir.Index) *ir.Expr {
+	c := builder.Reduce("c", ir.Sum, ir.Dims(g.m, g.n), ir.Dims(g.k), func(i, k []ir.Index) *ir.Expr {
 		return a.At(i[0], k[0]).Mul(b.At(k[0], i[1]))
 	})
 	return &frontend.Graph{

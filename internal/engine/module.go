@@ -182,7 +182,7 @@ func addBackward(g *frontend.Graph, float ir.DType) error {
 	}
 	b, seeds := ir.NewBuilder(p, float), map[*ir.Tensor]*ir.Tensor{}
 	sum := func(name string, terms ...*ir.Tensor) *ir.Tensor {
-		return b.Map(name, terms[0].Shape(), func(i []ir.Index) *ir.Expr {
+		return b.Map(name, terms[0].Lengths(), func(i []ir.Index) *ir.Expr {
 			total := terms[0].At(i...)
 			for _, term := range terms[1:] {
 				total = total.Add(term.At(i...))

@@ -4,6 +4,8 @@ package frontend
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -59,10 +61,38 @@ type Request struct {
 	Batch int
 	// Shapes gives inputs their whole shapes.
 	Shapes map[string][]int
+	// Lengths does so with axes that have limits, and comes first. Such a graph is for inference.
+	Lengths map[string]ir.Shape
 	// Values holds inputs' values where the caller has them. A Source looks only
 	// at those that decide a shape, and lists them in Graph.Specialised.
 	Values map[string]array.Array
 }
+
+// ShapeOf returns the shape that r gives an input, if any.
+func (r Request) ShapeOf(input string) (shape ir.Shape, given bool) {
+	if shape, given = r.Lengths[input]; given {
+		return slices.Clone(shape), true
+	}
+	fixed, given := r.Shapes[input]
+	return ir.Dims(fixed...), given
+}
+
+// Pinned reports whether lowering has so far taken an axis that varies for one of fixed length.
+func (r Request) Pinned() bool {
+	for _, shape := range r.Lengths {
+		for _, n := range shape {
+			if slices.ContainsFunc(n.Sizes(), (*ir.Size).Pinned) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// FixedError says why a model cannot be compiled once for a range of sizes.
+type FixedError struct{ Layer, Why string }
+
+func (e *FixedError) Error() string { return fmt.Sprintf("layer %q %s", e.Layer, e.Why) }
 
 // Graph is a lowered model.
 type Graph struct {

@@ -12,21 +12,21 @@ type (
 )
 
 func reshape(b *ir.Builder, x *ir.Tensor, shape ...int) *ir.Tensor {
-	return b.Map("reshape", shape, func(i at) *ir.Expr { return x.At(ir.Unflatten(ir.Flatten(i, shape), x.Shape())...) })
+	return b.Map("reshape", ir.Dims(shape...), func(i at) *ir.Expr { return x.At(ir.Unflatten(ir.Flatten(i, shape), x.Shape())...) })
 }
 
 func swap(b *ir.Builder, x *ir.Tensor) *ir.Tensor {
-	return b.Map("swap", []int{x.Dim(1), x.Dim(0), x.Dim(2)}, func(i at) *ir.Expr { return x.At(i[1], i[0], i[2]) })
+	return b.Map("swap", ir.Dims(x.Dim(1), x.Dim(0), x.Dim(2)), func(i at) *ir.Expr { return x.At(i[1], i[0], i[2]) })
 }
 
 func dense(b *ir.Builder, x *ir.Tensor) *ir.Tensor {
 	w := ir.NewTensor(ir.Param, "w", ir.F32, 6, x.Dim(1))
-	return b.Reduce("dense", ir.Sum, []int{x.Dim(0), 6}, []int{x.Dim(1)}, func(i, k at) *ir.Expr { return x.At(i[0], k[0]).Mul(w.At(i[1], k[0])) })
+	return b.Reduce("dense", ir.Sum, ir.Dims(x.Dim(0), 6), ir.Dims(x.Dim(1)), func(i, k at) *ir.Expr { return x.At(i[0], k[0]).Mul(w.At(i[1], k[0])) })
 }
 
 func each(body func(b *ir.Builder, x *ir.Tensor, i at, n int) *ir.Expr) net {
 	return func(b *ir.Builder, x *ir.Tensor, n int) *ir.Tensor {
-		return b.Map("y", x.Shape(), func(i at) *ir.Expr { return body(b, x, i, n) })
+		return b.Map("y", x.Lengths(), func(i at) *ir.Expr { return body(b, x, i, n) })
 	}
 }
 
@@ -41,25 +41,25 @@ var independent = map[string]net{
 	}),
 	"gather": each(func(_ *ir.Builder, x *ir.Tensor, i at, _ int) *ir.Expr { return x.At(i[0], x.At(i...).Index(), i[2]) }),
 	"repeated state": each(func(b *ir.Builder, x *ir.Tensor, i at, n int) *ir.Expr {
-		state := b.Map("state", []int{n, 6}, func(i at) *ir.Expr { return ir.Value(i[1]).Cast(ir.F32) })
+		state := b.Map("state", ir.Dims(n, 6), func(i at) *ir.Expr { return ir.Value(i[1]).Cast(ir.F32) })
 		zeros := ir.NewConstant("zeros", ir.F32, make([]byte, 4*n*6), n, 6)
 		return x.At(i...).Add(state.At(i[0], i[2])).Add(zeros.At(i[0], i[2]))
 	}),
 	"deep function of a weight": each(func(b *ir.Builder, x *ir.Tensor, i at, _ int) *ir.Expr {
 		w := ir.NewTensor(ir.Param, "w", ir.F32, 6)
 		for range 60 { // There are 2^60 paths through these stages.
-			branch := b.Map("branch", w.Shape(), func(i at) *ir.Expr { return w.At(i...).Tanh() })
-			w = b.Map("sum", w.Shape(), func(i at) *ir.Expr { return w.At(i...).Add(branch.At(i...)) })
+			branch := b.Map("branch", w.Lengths(), func(i at) *ir.Expr { return w.At(i...).Tanh() })
+			w = b.Map("sum", w.Lengths(), func(i at) *ir.Expr { return w.At(i...).Add(branch.At(i...)) })
 		}
 		return x.At(i...).Mul(w.At(i[2]))
 	}),
 	"scatter": func(b *ir.Builder, x *ir.Tensor, n int) *ir.Tensor {
-		return b.Scatter("y", ir.Sum, []int{n, 9}, x.Shape(), func(k at) (at, *ir.Expr) { return at{k[0], k[1].Add(k[2])}, x.At(k...) })
+		return b.Scatter("y", ir.Sum, ir.Dims(n, 9), x.Lengths(), func(k at) (at, *ir.Expr) { return at{k[0], k[1].Add(k[2])}, x.At(k...) })
 	},
 	"recurrent": func(b *ir.Builder, x *ir.Tensor, n int) *ir.Tensor {
 		h := ir.NewTensor(ir.Computed, "h", ir.F32, 4, n, 6)
-		b.Loop(4, false, func(ir.Index) {
-			past := b.Map("past", h.Shape(), func(i at) *ir.Expr { return h.At(i[0].Plus(-1), i[1], i[2]).Tanh() })
+		b.Loop(ir.Fixed(4), false, func(ir.Index) {
+			past := b.Map("past", h.Lengths(), func(i at) *ir.Expr { return h.At(i[0].Plus(-1), i[1], i[2]).Tanh() })
 			b.Define(h, func(i at) *ir.Expr { return past.At(i...).Add(x.At(i[1], i[0], i[2])) })
 		})
 		return swap(b, h)
@@ -68,7 +68,7 @@ var independent = map[string]net{
 
 var dependent = map[string]net{
 	"batch mean": each(func(b *ir.Builder, x *ir.Tensor, i at, n int) *ir.Expr {
-		return x.At(i...).Sub(b.Reduce("sum", ir.Sum, []int{6}, []int{n, 4}, func(i, k at) *ir.Expr { return x.At(k[0], k[1], i[0]) }).At(i[2]))
+		return x.At(i...).Sub(b.Reduce("sum", ir.Sum, ir.Dims(6), ir.Dims(n, 4), func(i, k at) *ir.Expr { return x.At(k[0], k[1], i[0]) }).At(i[2]))
 	}),
 	"neighbour": each(func(_ *ir.Builder, x *ir.Tensor, i at, _ int) *ir.Expr {
 		return x.At(i...).Add(x.At(i[0].Plus(1), i[1], i[2]))
@@ -82,11 +82,11 @@ var dependent = map[string]net{
 	"gather across": each(func(_ *ir.Builder, x *ir.Tensor, i at, _ int) *ir.Expr { return x.At(x.At(i...).Index(), i[1], i[2]) }),
 	"batch last":    func(b *ir.Builder, x *ir.Tensor, _ int) *ir.Tensor { return swap(b, x) },
 	"running sum": func(b *ir.Builder, x *ir.Tensor, _ int) *ir.Tensor {
-		return b.Scan("y", ir.Sum, x.Shape(), 0, func(i at) *ir.Expr { return x.At(i...) })
+		return b.Scan("y", ir.Sum, x.Lengths(), 0, func(i at) *ir.Expr { return x.At(i...) })
 	},
 	"window over merged items": func(b *ir.Builder, x *ir.Tensor, n int) *ir.Tensor {
 		rows := reshape(b, x, n*4, 6)
-		return b.Map("y", rows.Shape(), func(i at) *ir.Expr { return rows.At(i[0].Plus(1), i[1]) })
+		return b.Map("y", rows.Lengths(), func(i at) *ir.Expr { return rows.At(i[0].Plus(1), i[1]) })
 	},
 }
 

@@ -33,40 +33,40 @@ func (b *Builder) Layer() string { return b.layer }
 func (b *Builder) SetLayer(name string) { b.layer = name }
 
 // Map adds out[i...] = body(i).
-func (b *Builder) Map(name string, shape []int, body func(i []Index) *Expr) *Tensor {
+func (b *Builder) Map(name string, shape Shape, body func(i []Index) *Expr) *Tensor {
 	axes := NewAxes(shape, b.loop)
 	return b.Add(name, shape, Stage{Kind: Map, Axes: axes, Body: body(Indices(axes))})
 }
 
 // Reduce adds out[i...] = the reduction of body(i, k) for every k in an array of shape over.
-func (b *Builder) Reduce(name string, reducer Reducer, shape, over []int, body func(i, k []Index) *Expr) *Tensor {
+func (b *Builder) Reduce(name string, reducer Reducer, shape, over Shape, body func(i, k []Index) *Expr) *Tensor {
 	axes, inner := NewAxes(shape, b.loop), NewVars("k", over)
 	return b.Add(name, shape, Stage{Kind: Reduce, Reducer: reducer, Axes: axes, Over: inner, Body: body(Indices(axes), Indices(inner))})
 }
 
 // Scatter adds a tensor that gets one value, at its target, for every k in an
 // array of shape over. A sum with affine targets is as fast as the equivalent Reduce.
-func (b *Builder) Scatter(name string, reducer Reducer, shape, over []int, body func(k []Index) (target []Index, value *Expr)) *Tensor {
+func (b *Builder) Scatter(name string, reducer Reducer, shape, over Shape, body func(k []Index) (target []Index, value *Expr)) *Tensor {
 	inner := NewVars("k", over)
 	target, value := body(Indices(inner))
 	return b.Add(name, shape, Stage{Kind: Scatter, Reducer: reducer, Over: inner, Target: target, Body: value})
 }
 
 // Scan adds the running reduction of body along an axis.
-func (b *Builder) Scan(name string, reducer Reducer, shape []int, along int, body func(i []Index) *Expr) *Tensor {
+func (b *Builder) Scan(name string, reducer Reducer, shape Shape, along int, body func(i []Index) *Expr) *Tensor {
 	axes := NewAxes(shape, b.loop)
 	return b.Add(name, shape, Stage{Kind: Scan, Reducer: reducer, Axes: axes, Along: along, Body: body(Indices(axes))})
 }
 
 // Sort adds the int64 positions that put body in order along an axis: rising for ArgMin, falling for ArgMax.
-func (b *Builder) Sort(name string, order Reducer, shape []int, along int, body func(i []Index) *Expr) *Tensor {
+func (b *Builder) Sort(name string, order Reducer, shape Shape, along int, body func(i []Index) *Expr) *Tensor {
 	axes := NewAxes(shape, b.loop)
 	return b.Add(name, shape, Stage{Kind: Sort, Reducer: order, Axes: axes, Along: along, Body: body(Indices(axes))})
 }
 
 // Add adds a stage over variables of the caller's, and returns its tensor. If
 // s.Out is nil it makes one, of the body's type; positions are int64.
-func (b *Builder) Add(name string, shape []int, s Stage) *Tensor {
+func (b *Builder) Add(name string, shape Shape, s Stage) *Tensor {
 	if s.Body.weak {
 		s.Body = s.Body.Cast(b.float)
 	}
@@ -76,9 +76,9 @@ func (b *Builder) Add(name string, shape []int, s Stage) *Tensor {
 	switch {
 	case s.Out != nil:
 	case s.Reducer.IsArg():
-		s.Out = NewTensor(Computed, name, I64, shape...)
+		s.Out = NewShaped(Computed, name, I64, shape)
 	default:
-		s.Out = NewTensor(Computed, name, s.Body.dtype, shape...)
+		s.Out = NewShaped(Computed, name, s.Body.dtype, shape)
 	}
 	if s.Loop == nil {
 		s.Loop = b.loop
@@ -93,16 +93,16 @@ func (b *Builder) Add(name string, shape []int, s Stage) *Tensor {
 // Loop makes the stages that build adds into a Loop. Each has the step as axis
 // 0, so its i[0] is the step. State that is read before its stage is added is
 // made by NewTensor, and then given its stage by Define. Loops do not nest.
-func (b *Builder) Loop(steps int, reverse bool, build func(step Index)) {
-	b.loop = &Loop{Step: NewVar("t", steps), Reverse: reverse}
+func (b *Builder) Loop(steps Index, reverse bool, build func(step Index)) {
+	b.loop = &Loop{Step: NewVarBelow("t", steps), Reverse: reverse}
 	build(b.loop.Step.Index())
 	b.loop = nil
 }
 
 // Define is Map for a computed tensor that exists already.
 func (b *Builder) Define(t *Tensor, body func(i []Index) *Expr) {
-	axes := NewAxes(t.shape, b.loop)
-	b.Add(t.name, t.shape, Stage{Kind: Map, Out: t, Axes: axes, Body: body(Indices(axes)).Cast(t.dtype)})
+	axes := NewAxes(t.exact, b.loop)
+	b.Add(t.name, t.exact, Stage{Kind: Map, Out: t, Axes: axes, Body: body(Indices(axes)).Cast(t.dtype)})
 }
 
 // Random returns a number that is uniform in [0, 1). It depends on the run's

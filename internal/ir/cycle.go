@@ -56,10 +56,13 @@ func StronglyConnected(nodes int, edges func(node int) []int) (groups [][]int) {
 	return groups
 }
 
-// Operands returns the tensor of each of the Reads of s.
+// Operands returns the tensor of each of the Reads of s, and then of each of its Sizes.
 func (s *Stage) Operands() (tensors []*Tensor) {
 	for _, read := range s.Reads() {
 		tensors = append(tensors, read.tensor)
+	}
+	for _, size := range s.Sizes() {
+		tensors = append(tensors, size.tensor)
 	}
 	return tensors
 }

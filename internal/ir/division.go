@@ -45,7 +45,7 @@ func (i Index) Mod(n int) Index {
 
 func division(kind AtomKind, dividend Index, divisor, low, high int) Index {
 	key := dividend.Key().with(uint64(kind)).with(uint64(divisor))
-	return (&Atom{kind: kind, inner: dividend, divisor: divisor, low: low, high: high, key: key}).seal(dividend.Vars()).Index()
+	return (&Atom{kind: kind, inner: dividend, divisor: divisor, low: low, high: high, key: key, sizes: dividend.Sizes()}).seal(dividend.Vars()).Index()
 }
 
 // divide returns whole and rest with i = n*whole + rest, where no scale of rest is a multiple of n.

@@ -19,7 +19,7 @@ type Evaluator struct {
 
 // NewEvaluator returns an evaluator that asks source for the row-major values
 // of each tensor when it is first needed. Where source returns nil, a computed
-// tensor comes from its stage, and an input or parameter is an error.
+// tensor comes from its stage, and an input or parameter is an error. An axis ends at its limit, and leaves no gap.
 func NewEvaluator(p *Program, source func(*Tensor) []float64) *Evaluator {
 	loops := map[*Loop][]*Stage{}
 	for _, s := range p.Stages {
@@ -33,10 +33,14 @@ func (ev *Evaluator) Values(t *Tensor) ([]float64, error) {
 	if values, ok := ev.values[t]; ok {
 		return values, nil
 	}
+	shape, err := ev.Shape(t)
+	if err != nil {
+		return nil, err
+	}
 	switch given := ev.source(t); {
-	case given != nil && len(given) != t.Len():
-		return nil, fmt.Errorf("%d values for %q of shape %v", len(given), t.name, t.shape)
-	case given != nil || t.Len() == 0:
+	case given != nil && len(given) != count(shape):
+		return nil, fmt.Errorf("%d values for %q of shape %v", len(given), t.name, shape)
+	case given != nil || count(shape) == 0:
 		ev.values[t] = given
 	case t.role == Constant:
 		ev.values[t] = make([]float64, t.Len())
@@ -53,6 +57,28 @@ func (ev *Evaluator) Values(t *Tensor) ([]float64, error) {
 	return ev.values[t], nil
 }
 
+// Shape returns the shape of t in this run.
+func (ev *Evaluator) Shape(t *Tensor) ([]int, error) {
+	if err := ev.fetchSizes(t.sizes); err != nil {
+		return nil, err
+	}
+	return t.exact.Given(ev.sizeOf), nil
+}
+
+func (ev *Evaluator) fetchSizes(sizes []*Size) error {
+	for _, size := range sizes {
+		if _, err := ev.Values(size.tensor); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sizeOf returns the value of a size that has been fetched.
+func (ev *Evaluator) sizeOf(s *Size) int { return int(ev.values[s.tensor][0]) }
+
+func count(shape []int) int { return Dims(shape...).Len().offset }
+
 // Element returns the element of t at a row-major position. For a Map or Reduce
 // outside a loop it computes only that element, from the whole of what the stage reads.
 func (ev *Evaluator) Element(t *Tensor, position int) (float64, error) {
@@ -67,9 +93,9 @@ func (ev *Evaluator) Element(t *Tensor, position int) (float64, error) {
 	if err := ev.fetchOperands(s); err != nil {
 		return 0, err
 	}
-	m := newMachine(s, ev.values, nil)
+	m := ev.newMachine(s, nil)
 	for d := len(s.Axes) - 1; d >= 0; d-- {
-		m.values[d], position = position%s.Axes[d].extent, position/s.Axes[d].extent
+		m.values[d], position = position%m.shape[d], position/m.shape[d]
 	}
 	return m.elements()[0], nil
 }
@@ -81,7 +107,11 @@ func (ev *Evaluator) compute(s *Stage) (err error) {
 		stages = ev.loops[s.Loop]
 	}
 	for _, s := range stages {
-		ev.values[s.Out] = slices.Repeat([]float64{s.Reducer.Identity(s.Out.dtype).number}, s.Out.Len())
+		shape, err := ev.Shape(s.Out)
+		if err != nil {
+			return err
+		}
+		ev.values[s.Out] = slices.Repeat([]float64{s.Reducer.Identity(s.Out.dtype).number}, count(shape))
 	}
 	for _, s := range stages {
 		err = cmp.Or(err, ev.fetchOperands(s))
@@ -100,8 +130,8 @@ func (ev *Evaluator) compute(s *Stage) (err error) {
 }
 
 func (ev *Evaluator) fetchOperands(s *Stage) error {
-	for _, read := range s.Reads() {
-		if _, err := ev.Values(read.tensor); err != nil {
+	for _, t := range s.Operands() {
+		if _, err := ev.Values(t); err != nil {
 			return err
 		}
 	}
@@ -111,18 +141,19 @@ func (ev *Evaluator) fetchOperands(s *Stage) error {
 func (ev *Evaluator) runLoop(loop *Loop) {
 	var machines []*machine
 	for _, s := range ev.loops[loop] {
-		machines = append(machines, newMachine(s, ev.values, stripVariable(s)))
+		machines = append(machines, ev.newMachine(s, stripVariable(s)))
 	}
-	for step := range loop.Step.extent {
+	steps := machines[0].shape[0]
+	for step := range steps {
 		if loop.Reverse {
-			step = loop.Step.extent - 1 - step
+			step = steps - 1 - step
 		}
 		for _, m := range machines {
 			out := ev.values[m.stage.Out]
-			size := len(out) / loop.Step.extent
+			size := len(out) / steps
 			m.restrict(loop.Step, step, step+1)
 			m.run(out)
-			orderLines(m.stage, out[step*size:][:size])
+			orderLines(m.stage, m.shape, out[step*size:][:size])
 		}
 	}
 }
@@ -131,22 +162,23 @@ func (ev *Evaluator) runLoop(loop *Loop) {
 func (ev *Evaluator) runStage(s *Stage) {
 	const leastShare = 1 << 16 // points
 	out, along := ev.values[s.Out], stripVariable(s)
-	divided, parts := separatingVariable(s, along), 1
+	divided, parts, length := separatingVariable(s, along), 1, 0
 	if divided != nil {
-		parts = max(1, min(runtime.GOMAXPROCS(0), divided.extent, Volume(s.Vars())/leastShare))
+		length = divided.size.Given(ev.sizeOf).offset
+		parts = max(1, min(runtime.GOMAXPROCS(0), length, Volume(s.Vars())/leastShare))
 	}
 	var running sync.WaitGroup
 	for part := range parts {
-		m := newMachine(s, ev.values, along)
+		m := ev.newMachine(s, along)
 		if parts == 1 {
 			m.run(out)
 			break
 		}
-		m.restrict(divided, part*divided.extent/parts, (part+1)*divided.extent/parts)
+		m.restrict(divided, part*length/parts, (part+1)*length/parts)
 		running.Go(func() { m.run(out) })
 	}
 	running.Wait()
-	orderLines(s, out)
+	orderLines(s, s.Out.exact.Given(ev.sizeOf), out)
 }
 
 // separatingVariable returns the longest variable, other than one, whose values write to different elements, or nil.

@@ -17,6 +17,7 @@ type Expr struct {
 	at     []Index
 	number float64
 	vars   []*Var
+	sizes  []*Size
 	key    Key
 	nodes  atomic.Pointer[[]*Expr] // see allNodes
 }
@@ -25,14 +26,14 @@ type Expr struct {
 func (e *Expr) seal() *Expr {
 	e.key = Key{}.with(uint64(e.op)<<8 | uint64(e.dtype)).with(math.Float64bits(e.number))
 	if e.tensor != nil {
-		e.key = e.key.with(e.tensor.serial)
+		e.key, e.sizes = e.key.with(e.tensor.serial), e.tensor.sizes
 	}
 	for _, i := range e.at {
-		e.key = e.key.withKey(i.Key())
+		e.key, e.sizes = e.key.withKey(i.Key()), UniteSizes(e.sizes, i.Sizes())
 	}
 	e.vars = varsOf(e.at...)
 	for _, arg := range e.args {
-		e.key, e.vars = e.key.withKey(arg.key), unite(e.vars, arg.vars)
+		e.key, e.vars, e.sizes = e.key.withKey(arg.key), unite(e.vars, arg.vars), UniteSizes(e.sizes, arg.sizes)
 	}
 	return e
 }
@@ -220,9 +221,22 @@ func (e *Expr) Index() Index {
 	case OpValue:
 		return e.at[0]
 	}
+	if i, n, ok := e.byLimit(); ok {
+		switch {
+		case e.op == OpMul:
+			return i.Mul(n)
+		case e.op == OpDiv && n.IsNonNegative():
+			return i.DivBy(n)
+		case e.op == OpRem && n.IsNonNegative():
+			return i.ModBy(n)
+		}
+	}
 	low, high := e.bounds()
-	atom := &Atom{kind: AtomData, data: e, low: low, high: high, serial: serials.Add(1), key: e.key.with(uint64(AtomData))}
-	return atom.seal(e.vars).Index()
+	return dataAtom(e, low, high).Index()
+}
+
+func dataAtom(e *Expr, low, high int) *Atom {
+	return (&Atom{kind: AtomData, data: e, low: low, high: high, serial: serials.Add(1), key: e.key.with(uint64(AtomData)), sizes: e.sizes}).seal(e.vars)
 }
 
 // bounds sees through the clamping of an int64 expression.

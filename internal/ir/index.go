@@ -6,27 +6,31 @@ import (
 	"strconv"
 )
 
-// Var is a loop variable that runs from 0 up to its extent.
+// Var is a loop variable that runs from 0 up to its extent, or up to its limit if it has one; see Size.
 type Var struct {
 	name   string
 	extent int
+	size   Index
 	atom   Atom
 }
 
 // NewVar returns a variable that is distinct from all others. The name is only for reading.
-func NewVar(name string, extent int) *Var {
-	v := &Var{name: name, extent: extent}
+func NewVar(name string, extent int) *Var { return NewVarBelow(name, Fixed(extent)) }
+
+// NewVarBelow is NewVar for a length that may be a limit.
+func NewVarBelow(name string, size Index) *Var {
+	v := &Var{name: name, extent: size.Extent(), size: size}
 	serial := serials.Add(1)
-	v.atom = Atom{kind: AtomVar, variable: v, high: extent - 1, serial: serial, key: Key{}.with(serial)}
+	v.atom = Atom{kind: AtomVar, variable: v, high: v.extent - 1, serial: serial, key: Key{}.with(serial)}
 	v.atom.seal([]*Var{v})
 	return v
 }
 
-// NewVars returns a variable for each extent, named by the prefix and its position.
-func NewVars(prefix string, extents []int) []*Var {
-	vars := make([]*Var, len(extents))
-	for d, extent := range extents {
-		vars[d] = NewVar(prefix+strconv.Itoa(d), extent)
+// NewVars returns a variable for each axis, named by the prefix and its position.
+func NewVars(prefix string, shape Shape) []*Var {
+	vars := make([]*Var, len(shape))
+	for d, size := range shape {
+		vars[d] = NewVarBelow(prefix+strconv.Itoa(d), size)
 	}
 	return vars
 }
@@ -34,8 +38,14 @@ func NewVars(prefix string, extents []int) []*Var {
 // Name returns the name given to NewVar.
 func (v *Var) Name() string { return v.name }
 
-// Extent returns how many values v takes.
+// Extent returns the most values that v takes.
 func (v *Var) Extent() int { return v.extent }
+
+// Size returns how many values v takes: its limit, or else its extent.
+func (v *Var) Size() Index { return v.size }
+
+// IsLimited reports whether v has a limit.
+func (v *Var) IsLimited() bool { return !v.size.IsFixed() }
 
 // Index returns v as a subscript. A variable with one value is the constant 0.
 func (v *Var) Index() Index {
@@ -54,6 +64,7 @@ const (
 	AtomDiv                  // an index divided by a constant, rounded down
 	AtomMod                  // the remainder of that division, never negative
 	AtomData                 // an integer expression
+	AtomSize                 // a Size
 )
 
 // Atom is a part of an Index that is not a sum.
@@ -63,6 +74,9 @@ type Atom struct {
 	inner     Index
 	divisor   int
 	data      *Expr
+	factors   []Index // of a product; see Index.Mul
+	size      *Size
+	sizes     []*Size // that occur in it
 	low, high int
 	serial    uint64
 	key       Key
@@ -87,6 +101,9 @@ func (a *Atom) Division() (dividend Index, divisor int) { return a.inner, a.divi
 // Data returns the expression of an AtomData, or else nil.
 func (a *Atom) Data() *Expr { return a.data }
 
+// Size returns the size of an AtomSize, or else nil.
+func (a *Atom) Size() *Size { return a.size }
+
 // Index returns a on its own as a subscript.
 func (a *Atom) Index() Index { return Index{terms: a.alone[:]} }
 
@@ -97,10 +114,14 @@ func compareAtoms(a, b *Atom) int {
 	if order := cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.serial, b.serial), cmp.Compare(a.divisor, b.divisor)); order != 0 {
 		return order
 	}
-	order := slices.CompareFunc(a.inner.terms, b.inner.terms, func(s, t Term) int {
+	return cmp.Or(compareIndices(a.inner, b.inner), slices.CompareFunc(a.factors, b.factors, compareIndices))
+}
+
+func compareIndices(i, j Index) int {
+	order := slices.CompareFunc(i.terms, j.terms, func(s, t Term) int {
 		return cmp.Or(compareAtoms(s.Atom, t.Atom), cmp.Compare(s.Scale, t.Scale))
 	})
-	return cmp.Or(order, cmp.Compare(a.inner.offset, b.inner.offset))
+	return cmp.Or(order, cmp.Compare(i.offset, j.offset))
 }
 
 // Term is a multiple of an Atom.
@@ -225,7 +246,7 @@ func (i Index) Bounds() (low, high int) {
 // Within reports whether 0 <= i < n is sure to hold.
 func (i Index) Within(n int) bool {
 	low, high := i.Bounds()
-	return low >= 0 && high < n
+	return low >= 0 && high < n || len(i.Sizes()) > 0 && i.IsNonNegative() && Fixed(n-1).Sub(i).IsNonNegative()
 }
 
 // Scale returns the multiple of v among i's own terms. v may also occur inside other atoms.
@@ -297,23 +318,7 @@ func Indices(vars []*Var) []Index {
 }
 
 // Flatten returns the row-major position of the subscripts in an array of the given shape.
-func Flatten(at []Index, shape []int) Index {
-	var flat Index
-	for d, i := range at {
-		flat = flat.Times(shape[d]).Add(i)
-	}
-	return flat
-}
+func Flatten(at []Index, shape []int) Index { return Dims(shape...).Flatten(at) }
 
 // Unflatten is the inverse of Flatten. A position outside the array gives a first subscript outside it.
-func Unflatten(flat Index, shape []int) []Index {
-	at := make([]Index, len(shape))
-	for d := len(shape) - 1; d > 0; d-- {
-		size := max(shape[d], 1)
-		at[d], flat = flat.Mod(size), flat.Div(size)
-	}
-	if len(at) > 0 {
-		at[0] = flat
-	}
-	return at
-}
+func Unflatten(flat Index, shape []int) []Index { return Dims(shape...).Unflatten(flat) }

@@ -12,6 +12,8 @@ const outside = -1 << 62
 // the cost of interpreting them. Each distinct node is an instruction, with a register that holds it at each point.
 type machine struct {
 	stage        *Stage
+	shape        []int // of its tensor
+	sizeOf       func(*Size) int
 	variables    []*Var
 	firsts, ends []int // of the variables' ranges
 	values       []int // that the variables have now
@@ -30,9 +32,9 @@ type machine struct {
 type subscript func() []int
 
 // newMachine returns the machine of a stage, whose strips run along the given variable if that is not nil.
-func newMachine(s *Stage, tensors map[*Tensor][]float64, along *Var) *machine {
-	m := &machine{stage: s, variables: s.Vars(), along: along, slots: map[Key]int{}}
-	m.firsts, m.ends = make([]int, len(m.variables)), Extents(m.variables)
+func (ev *Evaluator) newMachine(s *Stage, along *Var) *machine {
+	m := &machine{stage: s, shape: s.Out.exact.Given(ev.sizeOf), sizeOf: ev.sizeOf, variables: s.Vars(), along: along, slots: map[Key]int{}}
+	m.firsts, m.ends = make([]int, len(m.variables)), ShapeOf(m.variables).Given(ev.sizeOf)
 	width := 1
 	if along != nil {
 		width = min(along.extent, maxStrip)
@@ -40,7 +42,7 @@ func newMachine(s *Stage, tensors map[*Tensor][]float64, along *Var) *machine {
 	m.values, m.strip, m.positions = make([]int, len(m.variables)), make([]int, width), make([]int, width)
 	for _, e := range s.nodes() {
 		m.slots[e.key] = len(m.code)
-		m.code, m.registers = append(m.code, m.instruction(e, tensors[e.tensor])), append(m.registers, make([]float64, width))
+		m.code, m.registers = append(m.code, m.instruction(e, ev.values[e.tensor])), append(m.registers, make([]float64, width))
 	}
 	m.result, m.target = m.registers[m.slots[s.Body.key]], m.subscripts(s.written())
 	return m
@@ -58,8 +60,8 @@ func (m *machine) each(first, end int, visit func()) {
 	case first == end:
 		visit()
 	case m.variables[first] == m.along:
-		for start := 0; start < m.along.extent; start += maxStrip {
-			m.strip = m.strip[:min(maxStrip, m.along.extent-start)]
+		for start := 0; start < m.ends[first]; start += maxStrip {
+			m.strip = m.strip[:min(maxStrip, m.ends[first]-start)]
 			for p := range m.strip {
 				m.strip[p] = start + p
 			}
@@ -91,8 +93,9 @@ func (m *machine) instruction(e *Expr, elements []float64) func(results []float6
 	case OpConst:
 		return func(results []float64) { fill(results, e.number) }
 	case OpRead:
+		shape := e.tensor.exact.Given(m.sizeOf)
 		return func(results []float64) {
-			for p, position := range m.locate(at, e.tensor.shape) {
+			for p, position := range m.locate(at, shape) {
 				if results[p] = e.number; position >= 0 {
 					results[p] = elements[position]
 				}
@@ -214,6 +217,9 @@ func (m *machine) atom(a *Atom) subscript {
 		return func() []int { return m.strip }
 	case a.kind == AtomVar:
 		value := m.values[slices.Index(m.variables, a.variable):][:1]
+		return func() []int { return value }
+	case a.kind == AtomSize:
+		value := []int{m.sizeOf(a.size)}
 		return func() []int { return value }
 	case a.kind == AtomData:
 		data := m.registers[m.slots[a.data.key]]

@@ -15,7 +15,7 @@ func (p *Program) String() string {
 	for _, s := range p.Stages {
 		if s.Loop != loop && s.Loop != nil {
 			direction := map[bool]string{true: ", in reverse"}[s.Loop.Reverse]
-			fmt.Fprintf(&out, "for %s<%d%s:\n", s.Loop.Step.name, s.Loop.Step.extent, direction)
+			fmt.Fprintf(&out, "for %s<%s%s:\n", s.Loop.Step.name, s.Loop.Step.size, direction)
 		}
 		if s.Stream != stream && s.Stream != nil {
 			fmt.Fprintf(&out, "stream from %s up to %s:\n", pr.root(s.Stream.First), pr.root(s.Stream.End))
@@ -84,7 +84,7 @@ func (p *printer) stage(s *Stage) string {
 	case Reduce:
 		head += fmt.Sprintf("%s(%s) ", s.Reducer, p.ranges(s.Over))
 	case Scatter:
-		head = fmt.Sprintf("%s %s%v = ", s.Out.dtype, p.tensor(s.Out), s.Out.shape)
+		head = fmt.Sprintf("%s %s%v = ", s.Out.dtype, p.tensor(s.Out), s.Out.exact)
 		head += fmt.Sprintf("scatter %s(%s) to [%s] ", s.Reducer, p.ranges(s.Over), p.indices(s.Target))
 	case Scan:
 		head += fmt.Sprintf("scan %s(axis %d) ", s.Reducer, s.Along)
@@ -95,7 +95,7 @@ func (p *printer) stage(s *Stage) string {
 }
 
 func (p *printer) ranges(vars []*Var) string {
-	return join(vars, func(v *Var) string { return p.vars.name(v.name, v) + "<" + strconv.Itoa(v.extent) })
+	return join(vars, func(v *Var) string { return p.vars.name(v.name, v) + "<" + p.index(v.size) })
 }
 
 func (p *printer) root(e *Expr) string {
@@ -179,6 +179,8 @@ func (p *printer) atom(a *Atom) string {
 	switch a.kind {
 	case AtomVar:
 		return p.vars.name(a.variable.name, a.variable)
+	case AtomSize:
+		return a.size.Name()
 	case AtomData:
 		return p.expr(a.data)
 	}

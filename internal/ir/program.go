@@ -6,6 +6,8 @@ type Program struct {
 	Outputs []Output
 	Updates []Update
 	Checks  []Check
+	// Requirements are for the caller to test before a run.
+	Requirements []Requirement
 	// Gradients replaces the derived gradients of the tensors that it lists.
 	Gradients map[*Tensor]Gradient
 }

@@ -14,7 +14,7 @@ func ExampleBuilder() {
 	p := &ir.Program{}
 	b := ir.NewBuilder(p, ir.F32)
 	x, w := ir.NewTensor(ir.Input, "x", ir.F32, 4), ir.NewTensor(ir.Param, "w", ir.F32, 3)
-	y := b.Reduce("y", ir.Sum, []int{4}, []int{3}, func(i, k []ir.Index) *ir.Expr {
+	y := b.Reduce("y", ir.Sum, ir.Dims(4), ir.Dims(3), func(i, k []ir.Index) *ir.Expr {
 		return x.At(i[0].Add(k[0]).Plus(-1)).Mul(w.At(k[0]))
 	})
 	fmt.Print(p)
@@ -35,20 +35,20 @@ func TestEvaluator(t *testing.T) {
 		build       func(b *ir.Builder) *ir.Tensor
 		input, want []float64
 	}{
-		"the first of tied maxima": {func(b *ir.Builder) *ir.Tensor { return b.Reduce("y", ir.ArgMax, nil, []int{5}, over) }, []float64{1, 7, 7, 0, 7}, []float64{1}},
-		"NaN wins":                 {func(b *ir.Builder) *ir.Tensor { return b.Reduce("y", ir.ArgMin, nil, []int{5}, over) }, []float64{1, 0, nan, -9, nan}, []float64{2}},
-		"scan":                     {func(b *ir.Builder) *ir.Tensor { return b.Scan("y", ir.Sum, []int{5}, 0, at) }, []float64{1, 2, 3, 4, 5}, []float64{1, 3, 6, 10, 15}},
-		"rising":                   {func(b *ir.Builder) *ir.Tensor { return b.Sort("y", ir.ArgMin, []int{5}, 0, at) }, []float64{2, nan, 1, 2, 0}, []float64{4, 2, 0, 3, 1}},
-		"falling":                  {func(b *ir.Builder) *ir.Tensor { return b.Sort("y", ir.ArgMax, []int{5}, 0, at) }, []float64{2, nan, 1, 2, 0}, []float64{1, 0, 3, 2, 4}},
+		"the first of tied maxima": {func(b *ir.Builder) *ir.Tensor { return b.Reduce("y", ir.ArgMax, nil, ir.Dims(5), over) }, []float64{1, 7, 7, 0, 7}, []float64{1}},
+		"NaN wins":                 {func(b *ir.Builder) *ir.Tensor { return b.Reduce("y", ir.ArgMin, nil, ir.Dims(5), over) }, []float64{1, 0, nan, -9, nan}, []float64{2}},
+		"scan":                     {func(b *ir.Builder) *ir.Tensor { return b.Scan("y", ir.Sum, ir.Dims(5), 0, at) }, []float64{1, 2, 3, 4, 5}, []float64{1, 3, 6, 10, 15}},
+		"rising":                   {func(b *ir.Builder) *ir.Tensor { return b.Sort("y", ir.ArgMin, ir.Dims(5), 0, at) }, []float64{2, nan, 1, 2, 0}, []float64{4, 2, 0, 3, 1}},
+		"falling":                  {func(b *ir.Builder) *ir.Tensor { return b.Sort("y", ir.ArgMax, ir.Dims(5), 0, at) }, []float64{2, nan, 1, 2, 0}, []float64{1, 0, 3, 2, 4}},
 		"gather with a fill": {func(b *ir.Builder) *ir.Tensor {
-			return b.Map("y", []int{5}, func(i []ir.Index) *ir.Expr { return x.AtOr(9, at(i).Index()) })
+			return b.Map("y", ir.Dims(5), func(i []ir.Index) *ir.Expr { return x.AtOr(9, at(i).Index()) })
 		}, []float64{4, -1, 5, nan, 0}, []float64{0, 9, 9, 9, 4}},
 		"scatter drops what is outside": {func(b *ir.Builder) *ir.Tensor {
-			return b.Scatter("y", ir.Sum, []int{3}, []int{5}, func(k []ir.Index) ([]ir.Index, *ir.Expr) { return []ir.Index{at(k).Index()}, ir.Num(1) })
+			return b.Scatter("y", ir.Sum, ir.Dims(3), ir.Dims(5), func(k []ir.Index) ([]ir.Index, *ir.Expr) { return []ir.Index{at(k).Index()}, ir.Num(1) })
 		}, []float64{2, 2, 0, 3, -1}, []float64{1, 0, 2}},
 		"a loop in reverse": {func(b *ir.Builder) *ir.Tensor {
 			y := ir.NewTensor(ir.Computed, "y", ir.F32, 5)
-			b.Loop(5, true, func(step ir.Index) {
+			b.Loop(ir.Fixed(5), true, func(step ir.Index) {
 				b.Define(y, func(i []ir.Index) *ir.Expr { return y.At(step.Plus(1)).Mul(ir.Num(10)).Add(at(i)) })
 			})
 			return y
@@ -76,11 +76,11 @@ func TestLargeStagesAgreeWithSingleElements(t *testing.T) {
 	term := func(row, column, tap ir.Index) *ir.Expr {
 		return ir.Value(row.Times(7).Add(column).Add(tap.Times(3)).Mod(11))
 	}
-	gathered := b.Reduce("gathered", ir.Sum, []int{rows, columns}, []int{taps}, func(i, k []ir.Index) *ir.Expr {
+	gathered := b.Reduce("gathered", ir.Sum, ir.Dims(rows, columns), ir.Dims(taps), func(i, k []ir.Index) *ir.Expr {
 		from := i[1].Sub(k[0])
 		return ir.Select(ir.InRange(from, columns), term(i[0], from, k[0]), ir.Num(0))
 	})
-	scattered := b.Scatter("scattered", ir.Sum, gathered.Shape(), []int{rows, columns, taps}, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+	scattered := b.Scatter("scattered", ir.Sum, gathered.Lengths(), ir.Dims(rows, columns, taps), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 		return []ir.Index{k[0], k[1].Add(k[2])}, term(k[0], k[1], k[2])
 	})
 	evaluator := ir.NewEvaluator(p, func(*ir.Tensor) []float64 { return nil })
@@ -116,7 +116,7 @@ func TestPromotion(t *testing.T) {
 func TestVerifyNamesTheMistake(t *testing.T) {
 	x := ir.NewTensor(ir.Input, "x", ir.F32, 2, 3)
 	vector := func(b *ir.Builder, body func(i ir.Index) *ir.Expr) *ir.Tensor {
-		return b.Map("y", []int{2}, func(i []ir.Index) *ir.Expr { return body(i[0]) })
+		return b.Map("y", ir.Dims(2), func(i []ir.Index) *ir.Expr { return body(i[0]) })
 	}
 	for want, build := range map[string]func(b *ir.Builder){
 		`layer "mine", stage "y": reading "x": 1 subscripts for shape [2 3]`: func(b *ir.Builder) {
@@ -130,13 +130,13 @@ func TestVerifyNamesTheMistake(t *testing.T) {
 		},
 		"not at a step that has run": func(b *ir.Builder) {
 			state := ir.NewTensor(ir.Computed, "state", ir.F32, 4)
-			b.Loop(4, false, func(step ir.Index) { b.Define(state, func([]ir.Index) *ir.Expr { return state.At(step.Plus(1)) }) })
+			b.Loop(ir.Fixed(4), false, func(step ir.Index) { b.Define(state, func([]ir.Index) *ir.Expr { return state.At(step.Plus(1)) }) })
 		},
 		"it reduces over [-1], which has a negative size": func(b *ir.Builder) {
-			b.Reduce("y", ir.Sum, nil, []int{-1}, func(_, _ []ir.Index) *ir.Expr { return ir.Num(1) })
+			b.Reduce("y", ir.Sum, nil, ir.Dims(-1), func(_, _ []ir.Index) *ir.Expr { return ir.Num(1) })
 		},
 		"more than 2^40 elements": func(b *ir.Builder) {
-			b.Map("y", []int{1 << 30, 1 << 30}, func([]ir.Index) *ir.Expr { return ir.Num(0) })
+			b.Map("y", ir.Dims(1 << 30, 1 << 30), func([]ir.Index) *ir.Expr { return ir.Num(0) })
 		},
 		`"x" cannot be updated`: func(b *ir.Builder) {
 			b.Program().Updates = []ir.Update{{Target: x, Value: x}}

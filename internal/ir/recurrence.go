@@ -84,9 +84,9 @@ func findLoop(group []*Stage) (*cycle, error) {
 	given := (&Program{Stages: group}).Definitions()
 	var failure error
 	for _, s := range group {
-		for axis, steps := range s.Out.shape {
+		for axis, steps := range s.Out.exact {
 			for _, reverse := range []bool{false, true} {
-				c := &cycle{loop: &Loop{NewVar("t", steps), reverse}, given: given, axes: map[*Tensor]int{}, atStep: map[*Tensor]*Stage{}}
+				c := &cycle{loop: &Loop{NewVarBelow("t", steps), reverse}, given: given, axes: map[*Tensor]int{}, atStep: map[*Tensor]*Stage{}}
 				if !c.stepsBack(s, axis) {
 					continue
 				}
@@ -121,7 +121,7 @@ func (c *cycle) stepsBack(s *Stage, axis int) bool {
 func (c *cycle) steppedAxis(read *Expr) int {
 	step := c.loop.Step
 	for d, i := range read.at {
-		if c.given[read.tensor] != nil && len(read.at) == read.tensor.Rank() && read.tensor.shape[d] == step.extent && movesWith(i, step) {
+		if c.given[read.tensor] != nil && len(read.at) == read.tensor.Rank() && read.tensor.exact[d].Equal(step.size) && movesWith(i, step) {
 			return d
 		}
 	}
@@ -133,7 +133,7 @@ func movesWith(i Index, v *Var) bool { return i.Scale(v) == 1 && !i.Sub(v.Index(
 // move returns the part of s that writes the current step on an axis, or nil if there is no such part.
 func (c *cycle) move(s *Stage, axis int) *Stage {
 	step, written, vars := c.loop.Step, s.written()[axis], s.Vars()
-	n := slices.IndexFunc(vars, func(v *Var) bool { return v.extent == step.extent && movesWith(written, v) })
+	n := slices.IndexFunc(vars, func(v *Var) bool { return v.size.Equal(step.size) && movesWith(written, v) })
 	if n < 0 || (s.Kind == Scan || s.Kind == Sort) && s.Along == axis {
 		return nil
 	}
@@ -141,7 +141,7 @@ func (c *cycle) move(s *Stage, axis int) *Stage {
 	moved := s.Substitute(map[*Var]Index{vars[n]: source})
 	if moved.Loop = c.loop; s.Kind == Scatter {
 		moved.Over = slices.Delete(vars, n, n+1)
-		moved.Body = guard(InRange(source, step.extent), moved.Body, s.Reducer.Identity(s.Body.dtype))
+		moved.Body = guard(Below(source, step.size), moved.Body, s.Reducer.Identity(s.Body.dtype))
 	} else {
 		moved.Axes = slices.Replace(slices.Clone(s.Axes), axis, axis+1, step)
 	}
@@ -216,7 +216,7 @@ func (c *cycle) stepFirst(p *Program) []*Stage {
 	turned := map[*Tensor]*Tensor{}
 	for _, s := range c.order {
 		if turned[s.Out] = s.Out; c.axes[s.Out] != 0 {
-			turned[s.Out] = NewTensor(Computed, s.Out.name, s.Out.dtype, toFront(s.Out.shape, c.axes[s.Out])...)
+			turned[s.Out] = NewShaped(Computed, s.Out.name, s.Out.dtype, toFront(s.Out.exact, c.axes[s.Out]))
 		}
 	}
 	var looped, views []*Stage
@@ -233,7 +233,7 @@ func (c *cycle) stepFirst(p *Program) []*Stage {
 			s.Along++
 		}
 		if looped = append(looped, s); s.Out != out {
-			axes := NewVars("i", out.shape)
+			axes := NewVars("i", out.exact)
 			views = append(views, &Stage{Out: out, Axes: axes, Body: s.Out.At(toFront(Indices(axes), axis)...), Layer: s.Layer, Phase: s.Phase})
 		}
 		if rule, ok := p.Gradients[out]; ok {
@@ -251,10 +251,10 @@ func (c *cycle) turnRule(rule Gradient, out *Tensor, turned map[*Tensor]*Tensor)
 		inputs[n] = cmp.Or(turned[input], input)
 	}
 	return Gradient{inputs, func(b *Builder, grad *Tensor) []*Tensor {
-		parts := rule.Build(b, b.Map(grad.name, out.shape, func(i []Index) *Expr { return grad.At(toFront(i, c.axes[out])...) }))
+		parts := rule.Build(b, b.Map(grad.name, out.exact, func(i []Index) *Expr { return grad.At(toFront(i, c.axes[out])...) }))
 		for n, part := range parts {
 			if axis := c.axes[rule.Inputs[n]]; part != nil && axis != 0 {
-				parts[n] = b.Map(part.name, inputs[n].shape, func(i []Index) *Expr {
+				parts[n] = b.Map(part.name, inputs[n].exact, func(i []Index) *Expr {
 					return part.At(slices.Concat(i[1:axis+1], i[:1], i[axis+1:])...)
 				})
 			}

@@ -21,6 +21,7 @@ func (i Index) Substitute(values map[*Var]Index) Index {
 type rewriter struct {
 	values map[*Var]Index
 	rule   func(*Expr) *Expr
+	sizes  func(*Size) int
 	done   exprTable
 }
 
@@ -30,7 +31,7 @@ func (r *rewriter) replaces(v *Var) bool {
 }
 
 func (r *rewriter) expr(e *Expr) *Expr {
-	if e.op == OpConst || r.rule == nil && !slices.ContainsFunc(e.vars, r.replaces) {
+	if e.op == OpConst || r.rule == nil && r.sizes == nil && !slices.ContainsFunc(e.vars, r.replaces) {
 		return e
 	}
 	if result := r.done.get(e.key); result != nil && result.weak == e.weak {
@@ -89,6 +90,10 @@ func (r *rewriter) atom(a *Atom) Index {
 		if value, ok := r.values[a.variable]; ok {
 			return value
 		}
+	case AtomSize:
+		if r.sizes != nil {
+			return Fixed(r.sizes(a.size))
+		}
 	case AtomData:
 		if data := r.expr(a.data); data.key != a.data.key {
 			return data.Index()
@@ -132,15 +137,7 @@ func (e *Expr) rebuild(at []Index, args []*Expr) *Expr {
 }
 
 // Inside returns whether every subscript is within its axis.
-func Inside(at []Index, shape []int) *Expr {
-	inside := Const(Bool, 1)
-	for d, i := range at {
-		if !i.Within(shape[d]) {
-			inside = inside.And(InRange(i, shape[d]))
-		}
-	}
-	return inside
-}
+func Inside(at []Index, shape []int) *Expr { return Dims(shape...).Inside(at) }
 
 // Bind pairs variables with values, for Substitute.
 func Bind(vars []*Var, values []Index) map[*Var]Index {

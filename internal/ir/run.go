@@ -29,7 +29,7 @@ func (m *machine) run(out []float64) {
 	}
 	m.each(0, len(s.Axes), func() {
 		elements := m.elements()
-		for p, position := range m.locate(m.target, s.Out.shape) {
+		for p, position := range m.locate(m.target, m.shape) {
 			out[position] = elements[p]
 		}
 	})
@@ -38,7 +38,7 @@ func (m *machine) run(out []float64) {
 func (m *machine) scatter(out []float64) {
 	s, values := m.stage, m.body()
 	op, sums := s.Reducer.Op(), s.Reducer == Sum && s.Out.dtype.IsFloat()
-	for p, position := range m.locate(m.target, s.Out.shape) {
+	for p, position := range m.locate(m.target, m.shape) {
 		switch {
 		case position < 0:
 		case sums:
@@ -50,20 +50,20 @@ func (m *machine) scatter(out []float64) {
 }
 
 // orderLines replaces the body of a Scan or Sort, or one step of it, by the result.
-func orderLines(s *Stage, body []float64) {
+func orderLines(s *Stage, shape []int, body []float64) {
 	if s.Kind != Scan && s.Kind != Sort {
 		return
 	}
-	stride := Volume(s.Axes[s.Along+1:])
-	for start := 0; start < len(body); start += Volume(s.Axes[s.Along:]) {
+	stride := count(shape[s.Along+1:])
+	for start := 0; start < len(body); start += count(shape[s.Along:]) {
 		for offset := range stride {
-			orderLine(s, body[start+offset:], stride)
+			orderLine(s, body[start+offset:], shape[s.Along], stride)
 		}
 	}
 }
 
-func orderLine(s *Stage, line []float64, stride int) {
-	order := make([]int, s.Axes[s.Along].extent)
+func orderLine(s *Stage, line []float64, length, stride int) {
+	order := make([]int, length)
 	for k := range order {
 		order[k] = k
 		if s.Kind == Scan && k > 0 {

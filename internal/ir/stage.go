@@ -103,7 +103,7 @@ func (s *Stage) IsInner() bool {
 }
 
 // NewAxes returns the variables of a stage of the given shape. In a loop, which may be nil, the first is its step.
-func NewAxes(shape []int, loop *Loop) []*Var {
+func NewAxes(shape Shape, loop *Loop) []*Var {
 	axes := NewVars("i", shape)
 	if loop != nil && len(axes) > 0 {
 		axes[0] = loop.Step
@@ -201,7 +201,16 @@ func Extents(vars []*Var) []int {
 	return extents
 }
 
-// Volume returns how many combinations of values the variables have, or math.MaxInt if more.
+// ShapeOf returns the Size of each variable.
+func ShapeOf(vars []*Var) Shape {
+	shape := make(Shape, len(vars))
+	for d, v := range vars {
+		shape[d] = v.size
+	}
+	return shape
+}
+
+// Volume returns the most combinations of values that the variables have, or math.MaxInt if more.
 func Volume(vars []*Var) int {
 	volume := 1.0
 	for _, v := range vars {

@@ -17,12 +17,16 @@ const (
 	Constant             // from the program itself
 )
 
-// Tensor is an array with a fixed shape. Tensors are told apart by identity;
-// only inputs and parameters need unique names.
+// Tensor is an array. Tensors are told apart by identity; only inputs and parameters need unique names.
+//
+// An axis may have a limit; see Size. Shape, Dim and Len then tell of its extent, and pin its sizes. Lengths and Length are exact.
 type Tensor struct {
 	name   string
 	dtype  DType
-	shape  []int
+	shape  []int // the extents
+	exact  Shape
+	sizes  []*Size // in exact
+	holds  *Size
 	role   Role
 	data   []byte
 	serial uint64
@@ -30,7 +34,16 @@ type Tensor struct {
 
 // NewTensor returns a tensor in any role but Constant.
 func NewTensor(role Role, name string, dtype DType, shape ...int) *Tensor {
-	return &Tensor{name: name, dtype: dtype, shape: slices.Clone(shape), role: role, serial: serials.Add(1)}
+	return NewShaped(role, name, dtype, Dims(shape...))
+}
+
+// NewShaped is NewTensor for an input or a computed tensor, whose axes may have limits.
+func NewShaped(role Role, name string, dtype DType, shape Shape) *Tensor {
+	t := &Tensor{name: name, dtype: dtype, exact: slices.Clone(shape), role: role, serial: serials.Add(1)}
+	for _, n := range shape {
+		t.shape, t.sizes = append(t.shape, n.Extent()), UniteSizes(t.sizes, n.Sizes())
+	}
+	return t
 }
 
 // NewConstant returns a tensor of little-endian, row-major data, which it does not copy.
@@ -47,21 +60,45 @@ func (t *Tensor) Name() string { return t.name }
 func (t *Tensor) DType() DType { return t.dtype }
 
 // Shape returns a copy of the shape.
-func (t *Tensor) Shape() []int { return slices.Clone(t.shape) }
+func (t *Tensor) Shape() []int {
+	pin(t.sizes)
+	return slices.Clone(t.shape)
+}
+
+// Lengths returns a copy of the shape, with its limits.
+func (t *Tensor) Lengths() Shape { return slices.Clone(t.exact) }
+
+// Length returns the limit of an axis, or else its extent. Negative axes count from the last.
+func (t *Tensor) Length(axis int) Index {
+	if axis < 0 {
+		axis += len(t.shape)
+	}
+	return t.exact[axis]
+}
+
+// Sizes returns the sizes that t's limits depend on. The caller must not change them.
+func (t *Tensor) Sizes() []*Size { return t.sizes }
+
+// IsLimited reports whether an axis has a limit.
+func (t *Tensor) IsLimited() bool { return len(t.sizes) > 0 }
+
+// Holds returns the size whose value t is, or nil.
+func (t *Tensor) Holds() *Size { return t.holds }
 
 // Rank returns the number of axes.
 func (t *Tensor) Rank() int { return len(t.shape) }
 
 // Dim returns the size of an axis. Negative axes count from the last.
-func (t *Tensor) Dim(axis int) int {
-	if axis < 0 {
-		axis += len(t.shape)
-	}
-	return t.shape[axis]
-}
+func (t *Tensor) Dim(axis int) int { return t.Length(axis).Int() }
 
 // Len returns the number of elements.
 func (t *Tensor) Len() int {
+	pin(t.sizes)
+	return t.Room()
+}
+
+// Room returns the most elements that t can have, and pins no size.
+func (t *Tensor) Room() int {
 	n := 1
 	for _, size := range t.shape {
 		n *= size
@@ -70,7 +107,7 @@ func (t *Tensor) Len() int {
 }
 
 // Inside returns whether every subscript is within its axis.
-func (t *Tensor) Inside(at []Index) *Expr { return Inside(at, t.shape) }
+func (t *Tensor) Inside(at []Index) *Expr { return t.exact.Inside(at) }
 
 // Role returns the tensor's role.
 func (t *Tensor) Role() Role { return t.role }
@@ -95,7 +132,7 @@ func (t *Tensor) read(fill float64, at []Index) *Expr {
 		if low, high := i.Bounds(); high < 0 || low >= t.shape[d] || t.shape[d] == 0 {
 			return Const(t.dtype, fill)
 		}
-		inside = inside && i.Within(t.shape[d])
+		inside = inside && Below(i, t.exact[d]).Is(1)
 	}
 	if !inside {
 		return read.seal()

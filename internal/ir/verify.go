@@ -47,6 +47,11 @@ func (v *verifier) stage(s *Stage) error {
 	if err := errors.Join(verifyTensor(s.Out), verifyForm(s), verifyScope(s)); err != nil {
 		return err
 	}
+	for _, size := range s.Sizes() {
+		if size.tensor.role == Computed && !v.defined[size.tensor] {
+			return fmt.Errorf("no earlier stage defines the size %s", size.Name())
+		}
+	}
 	for _, read := range s.Reads() {
 		if err := v.read(s, read); err != nil {
 			return fmt.Errorf("reading %q: %w", read.tensor.name, err)
@@ -66,7 +71,7 @@ func verifyTensor(t *Tensor) error {
 	if elements > maxElements {
 		return fmt.Errorf("shape %v has more than 2^40 elements", t.shape)
 	}
-	if t.role == Constant && len(t.data) != t.Len()*t.dtype.Size() {
+	if t.role == Constant && len(t.data) != t.Room()*t.dtype.Size() {
 		return fmt.Errorf("%d bytes do not fit shape %v of %s", len(t.data), t.shape, t.dtype)
 	}
 	return nil
@@ -77,8 +82,8 @@ func verifyForm(s *Stage) error {
 	switch {
 	case s.Kind == Scatter && len(s.Target) != s.Out.Rank():
 		return fmt.Errorf("%d subscripts for shape %v", len(s.Target), s.Out.shape)
-	case s.Kind != Scatter && !slices.Equal(Extents(s.Axes), s.Out.shape):
-		return fmt.Errorf("axes of sizes %v for shape %v", Extents(s.Axes), s.Out.shape)
+	case s.Kind != Scatter && !ShapeOf(s.Axes).Equal(s.Out.exact):
+		return fmt.Errorf("axes of sizes %v for shape %v", ShapeOf(s.Axes), s.Out.exact)
 	case slices.ContainsFunc(s.Over, func(v *Var) bool { return v.extent < 0 }):
 		return fmt.Errorf("it reduces over %v, which has a negative size", Extents(s.Over))
 	case s.Kind != Reduce && s.Kind != Scatter && len(s.Over) > 0:
@@ -98,7 +103,7 @@ func verifyForm(s *Stage) error {
 func verifyScope(s *Stage) error {
 	if s.Loop != nil {
 		written := s.written()
-		if len(written) == 0 || !written[0].Equal(s.Loop.Step.Index()) || s.Out.shape[0] != s.Loop.Step.extent {
+		if len(written) == 0 || !written[0].Equal(s.Loop.Step.Index()) || !s.Out.exact[0].Equal(s.Loop.Step.size) {
 			return errors.New("its axis 0 is not the step of its loop")
 		}
 	}

@@ -28,7 +28,7 @@ func WithGradients(p *ir.Program, result *ir.Tensor, wrt []*ir.Tensor) (*ir.Prog
 		weights.Set(n, 2*random.Float64()-0.75)
 	}
 	mix := ir.NewConstant("mix", result.DType(), weights.Data, result.Shape()...)
-	loss := b.Reduce("loss", ir.Sum, nil, result.Shape(), func(_, k []ir.Index) *ir.Expr { return result.At(k...).Mul(mix.At(k...)) })
+	loss := b.Reduce("loss", ir.Sum, nil, result.Lengths(), func(_, k []ir.Index) *ir.Expr { return result.At(k...).Mul(mix.At(k...)) })
 	gradients, err := passes.Differentiate(q, result.DType(), map[*ir.Tensor]*ir.Tensor{loss: nil}, wrt)
 	if err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func WithGradients(p *ir.Program, result *ir.Tensor, wrt []*ir.Tensor) (*ir.Prog
 	q.Outputs = append(q.Outputs, ir.Output{Name: LossName, Tensor: loss})
 	for _, t := range wrt {
 		if gradients[t] == nil {
-			gradients[t] = b.Map("zero", t.Shape(), func([]ir.Index) *ir.Expr { return ir.Const(t.DType(), 0) })
+			gradients[t] = b.Map("zero", t.Lengths(), func([]ir.Index) *ir.Expr { return ir.Const(t.DType(), 0) })
 		}
 		q.Outputs = append(q.Outputs, ir.Output{Name: GradientName(t), Tensor: gradients[t]})
 	}

@@ -98,21 +98,21 @@ func (a *attention) operator(kind int) *ir.Tensor {
 func (a *attention) exported(kind int) *ir.Tensor {
 	q, k, v := a.operands()
 	seen, isDistance := a.seen(kind+a.r.IntN(2), false), a.r.IntN(3) == 0
-	scores := a.Reduce("scores", ir.Sum, []int{a.items, a.heads, a.queries, a.keys}, []int{a.depth}, func(i, d []ir.Index) *ir.Expr {
+	scores := a.Reduce("scores", ir.Sum, ir.Dims(a.items, a.heads, a.queries, a.keys), ir.Dims(a.depth), func(i, d []ir.Index) *ir.Expr {
 		query, key := q.At(i[0], i[1], i[2], d[0]), k.At(i[0], i[1].Div(a.sharing), i[3], d[0])
 		if isDistance {
 			return ops.Square(query.Sub(key)).Neg()
 		}
 		return query.Mul(key)
 	})
-	mask := a.Map("mask", scores.Shape(), func(i []ir.Index) *ir.Expr { return ir.Select(seen(i), ir.Num(0), ir.Num(math.Inf(-1))) })
-	masked := a.Map("masked", scores.Shape(), func(i []ir.Index) *ir.Expr { return scores.At(i...).Div(ir.Num(3)).Add(mask.At(i...)) })
+	mask := a.Map("mask", scores.Lengths(), func(i []ir.Index) *ir.Expr { return ir.Select(seen(i), ir.Num(0), ir.Num(math.Inf(-1))) })
+	masked := a.Map("masked", scores.Lengths(), func(i []ir.Index) *ir.Expr { return scores.At(i...).Div(ir.Num(3)).Add(mask.At(i...)) })
 	weights := a.must(ops.Softmax(a.Builder, masked, 3))
 	if a.r.IntN(3) == 0 {
 		a.values[ir.SeedInput] = a.values[a.cycling(ir.I64, []float64{7}).Name()]
 		weights, _ = ops.Dropout(a.Builder, weights, 0.25)
 	}
-	return a.Reduce("y", ir.Sum, []int{a.items, a.heads, a.queries, a.width}, []int{a.keys}, func(i, j []ir.Index) *ir.Expr {
+	return a.Reduce("y", ir.Sum, ir.Dims(a.items, a.heads, a.queries, a.width), ir.Dims(a.keys), func(i, j []ir.Index) *ir.Expr {
 		return weights.At(i[0], i[1], i[2], j[0]).Mul(v.At(i[0], i[1].Div(a.sharing), j[0], i[3]))
 	})
 }
@@ -123,10 +123,10 @@ func (a *attention) neuron(int) *ir.Tensor {
 	q, k, v := a.input(1, rows[1], a.heads*a.depth), a.input(1, rows[1], a.heads*a.depth), a.input(1, rows[1], a.heads*a.width)
 	key := func(i []ir.Index, w ir.Index) ir.Index { return i[1].Add(w).Plus(1 - window) }
 	reduce := func(reducer ir.Reducer, shape []int, term func(i []ir.Index, w ir.Index, score *ir.Expr) *ir.Expr) *ir.Tensor {
-		products := a.Reduce("products", ir.Sum, append(rows[:3:3], window), []int{a.depth}, func(i, d []ir.Index) *ir.Expr {
+		products := a.Reduce("products", ir.Sum, ir.Dims(append(rows[:3:3], window)...), ir.Dims(a.depth), func(i, d []ir.Index) *ir.Expr {
 			return q.At(i[0], i[1], i[2].Times(a.depth).Add(d[0])).Mul(k.At(i[0], key(i, i[3]), i[2].Times(a.depth).Add(d[0])))
 		})
-		return a.Reduce("sum", reducer, shape, []int{window}, func(i, w []ir.Index) *ir.Expr {
+		return a.Reduce("sum", reducer, ir.Dims(shape...), ir.Dims(window), func(i, w []ir.Index) *ir.Expr {
 			score := products.At(i[0], i[1], i[2], w[0]).Div(ir.Num(4)).Tanh().Add(ir.Value(w[0]).Mul(ir.Num(0.1)))
 			return term(i, w[0], ir.Select(ir.InRange(key(i, w[0]), rows[1]), score, ir.Num(math.Inf(-1))))
 		})
@@ -136,5 +136,5 @@ func (a *attention) neuron(int) *ir.Tensor {
 		return score.Sub(top.At(i[:3]...)).Exp().Mul(v.At(i[0], key(i, w), i[2].Times(a.width).Add(i[3])))
 	})
 	total := reduce(ir.Sum, rows, func(i []ir.Index, _ ir.Index, score *ir.Expr) *ir.Expr { return score.Sub(top.At(i...)).Exp() })
-	return a.Map("y", mixed.Shape(), func(i []ir.Index) *ir.Expr { return mixed.At(i...).Div(total.At(i[:3]...)) })
+	return a.Map("y", mixed.Lengths(), func(i []ir.Index) *ir.Expr { return mixed.At(i...).Div(total.At(i[:3]...)) })
 }

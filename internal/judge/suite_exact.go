@@ -50,15 +50,15 @@ func (e exactMaker) stage() *ir.Tensor {
 	}
 	switch kind := e.IntN(6); {
 	case kind < 2:
-		return e.Map("map", shape, body)
+		return e.Map("map", ir.Dims(shape...), body)
 	case kind < 4:
-		return e.Reduce("reduce", reducer, shape, over, func(i, k []ir.Index) *ir.Expr { return term(append(i, k...)) })
+		return e.Reduce("reduce", reducer, ir.Dims(shape...), ir.Dims(over...), func(i, k []ir.Index) *ir.Expr { return term(append(i, k...)) })
 	case reducer.IsArg():
-		return e.Sort("sort", reducer, shape, e.IntN(len(shape)), body)
+		return e.Sort("sort", reducer, ir.Dims(shape...), e.IntN(len(shape)), body)
 	case kind == 4:
-		return e.Scan("scan", reducer, shape, e.IntN(len(shape)), term)
+		return e.Scan("scan", reducer, ir.Dims(shape...), e.IntN(len(shape)), term)
 	}
-	return e.Scatter("scatter", reducer, shape, over, func(k []ir.Index) (target []ir.Index, value *ir.Expr) {
+	return e.Scatter("scatter", reducer, ir.Dims(shape...), ir.Dims(over...), func(k []ir.Index) (target []ir.Index, value *ir.Expr) {
 		for range shape {
 			target = append(target, e.index(k))
 		}

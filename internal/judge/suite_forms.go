@@ -96,11 +96,11 @@ func views(m *maker) {
 	joined := m.must(ops.Concat(b, 2, m.apply(turned, (*ir.Expr).Tanh), m.input(10, 4, 13), turned))
 	m.differentiate(m.must(ops.Slice(b, joined, ops.Range{Axis: 2, Start: 29, Step: -3, Count: 9})))
 	x := m.input(3, 5, 7)
-	m.differentiate(b.Map("upsampled", []int{3, 10, 21}, func(i []ir.Index) *ir.Expr { return x.At(i[0], i[1].Div(2), i[2].Div(3)) }))
+	m.differentiate(b.Map("upsampled", ir.Dims(3, 10, 21), func(i []ir.Index) *ir.Expr { return x.At(i[0], i[1].Div(2), i[2].Div(3)) }))
 	y, bias := m.input(3, 4), m.input(1, 4)
 	m.differentiate(m.must(ops.Fold(b, "sum", ir.OpAdd, y, bias)))
 	z := m.input(19)
-	m.differentiate(b.Map("chosen", []int{3, 19}, func(i []ir.Index) *ir.Expr {
+	m.differentiate(b.Map("chosen", ir.Dims(3, 19), func(i []ir.Index) *ir.Expr {
 		root := ir.Select(ir.Num(0).Less(z.At(i[1])), z.At(i[1]).Sqrt(), ir.Num(0))
 		return ir.Choose(i[0], root, z.AtOr(2, i[1].Plus(-3)), z.At(ir.Value(i[1].Plus(4)).Min(ir.Num(18)).Index()))
 	}))
@@ -108,12 +108,12 @@ func views(m *maker) {
 
 func gatherAndScatter(m *maker) {
 	table, rows := m.param(11, 19), m.cycling(ir.I64, []float64{3, 10, 0, 3, -1, 11, 1 << 40, 7}, 3, 5)
-	m.differentiate(m.Map("looked up", []int{3, 5, 19}, func(i []ir.Index) *ir.Expr { return table.At(rows.At(i[0], i[1]).Index(), i[2]) }))
+	m.differentiate(m.Map("looked up", ir.Dims(3, 5, 19), func(i []ir.Index) *ir.Expr { return table.At(rows.At(i[0], i[1]).Index(), i[2]) }))
 	logits, labels := m.input(7, 13), m.cycling(ir.I64, []float64{12, 0, 5}, 7)
 	m.differentiate(m.must(ops.CrossEntropy(m.Builder, logits, labels, 1)))
 	x := m.input(3, 5)
 	for _, reducer := range []ir.Reducer{ir.Max, ir.Product} {
-		m.output(m.Scatter("scattered", reducer, []int{3, 11}, []int{3, 5}, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+		m.output(m.Scatter("scattered", reducer, ir.Dims(3, 11), ir.Dims(3, 5), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 			return []ir.Index{k[0], rows.At(k...).Index()}, x.At(k...)
 		}))
 	}
@@ -122,10 +122,10 @@ func gatherAndScatter(m *maker) {
 func scanAndSort(m *maker) {
 	for axis := range 2 {
 		x := m.input(11, 19)
-		m.differentiate(m.Scan("running", ir.Sum, x.Shape(), axis, func(i []ir.Index) *ir.Expr { return x.At(i...) }))
+		m.differentiate(m.Scan("running", ir.Sum, x.Lengths(), axis, func(i []ir.Index) *ir.Expr { return x.At(i...) }))
 		tied := m.cycling(m.Float(), []float64{2, math.NaN(), 1, 2, -5, 0.5, 1}, 11, 19)
 		for _, order := range []ir.Reducer{ir.ArgMin, ir.ArgMax} {
-			m.output(m.Sort("order", order, x.Shape(), axis, func(i []ir.Index) *ir.Expr { return tied.At(i...) }))
+			m.output(m.Sort("order", order, x.Lengths(), axis, func(i []ir.Index) *ir.Expr { return tied.At(i...) }))
 		}
 	}
 }
@@ -135,9 +135,9 @@ func loop(m *maker) {
 	for _, reverse := range []bool{false, true} {
 		x, w := m.input(steps, batch, units), m.param(units, units)
 		state := ir.NewTensor(ir.Computed, "state", m.Float(), steps, batch, units)
-		m.Loop(steps, reverse, func(step ir.Index) {
+		m.Loop(ir.Fixed(steps), reverse, func(step ir.Index) {
 			before := step.Plus(map[bool]int{false: -1, true: 1}[reverse])
-			mixed := m.Reduce("mixed", ir.Sum, state.Shape(), []int{units}, func(i, k []ir.Index) *ir.Expr {
+			mixed := m.Reduce("mixed", ir.Sum, state.Lengths(), ir.Dims(units), func(i, k []ir.Index) *ir.Expr {
 				return state.At(before, i[1], k[0]).Mul(w.At(i[2], k[0]))
 			})
 			m.Define(state, func(i []ir.Index) *ir.Expr {
@@ -181,7 +181,7 @@ func deepProduct(m *maker) {
 func distance(m *maker) {
 	for _, reducer := range []ir.Reducer{ir.Sum, ir.Max} {
 		x, w := m.input(11, 29), m.param(21, 29)
-		m.differentiate(m.Reduce("distance", reducer, []int{11, 21}, []int{29}, func(i, k []ir.Index) *ir.Expr {
+		m.differentiate(m.Reduce("distance", reducer, ir.Dims(11, 21), ir.Dims(29), func(i, k []ir.Index) *ir.Expr {
 			return x.At(i[0], k[0]).Sub(w.At(i[1], k[0])).Abs()
 		}))
 	}
@@ -200,7 +200,7 @@ func Golden() []Case {
 		}},
 		{"convolution", func(m *maker) {
 			x, w := m.input(8, 25, 25, 32), m.param(64, 3, 3, 32)
-			m.output(m.Reduce("y", ir.Sum, []int{8, 12, 12, 64}, []int{3, 3, 32}, func(i, k []ir.Index) *ir.Expr {
+			m.output(m.Reduce("y", ir.Sum, ir.Dims(8, 12, 12, 64), ir.Dims(3, 3, 32), func(i, k []ir.Index) *ir.Expr {
 				return x.At(i[0], i[1].Times(2).Add(k[0]), i[2].Times(2).Add(k[1]), k[2]).Mul(w.At(i[3], k[0], k[1], k[2]))
 			}))
 		}},

@@ -30,7 +30,7 @@ func recurrence(m *maker, seed int) {
 	m.Define(a, func(i []ir.Index) *ir.Expr { return b.At(i...).Tanh().Sub(earlier(a, i).Mul(ir.Num(0.25))) })
 	window := x
 	if seed >= 2 {
-		window = m.Reduce("window", ir.Sum, shape, []int{3}, func(i, k []ir.Index) *ir.Expr {
+		window = m.Reduce("window", ir.Sum, ir.Dims(shape...), ir.Dims(3), func(i, k []ir.Index) *ir.Expr {
 			return a.At(i[0], i[1].AddTimes(k[0].Plus(1), back), i[2].Plus(seed-2)).Mul(rate.At(k[0])).Mul(ir.Num(0.1))
 		})
 	}
@@ -48,7 +48,7 @@ func selectiveScan(m *maker) {
 	const steps, width, states = 21, 19, 3
 	scan := func() *ir.Tensor {
 		x, rate, h := m.input(2, steps, width), m.param(width, states), ir.NewTensor(ir.Computed, "h", m.Float(), steps, 2, width, states)
-		m.Loop(steps, false, func(step ir.Index) {
+		m.Loop(ir.Fixed(steps), false, func(step ir.Index) {
 			m.Define(h, func(i []ir.Index) *ir.Expr {
 				return rate.At(i[2], i[3]).Sigmoid().Mul(h.At(step.Plus(-1), i[1], i[2], i[3])).Add(x.At(i[1], step, i[2]))
 			})
@@ -57,7 +57,7 @@ func selectiveScan(m *maker) {
 	}
 	across := func(h *ir.Tensor) *ir.Tensor {
 		c := m.input(2, steps, states)
-		return m.apply(m.Reduce("y", ir.Sum, []int{2, steps, width}, []int{states}, func(i, k []ir.Index) *ir.Expr {
+		return m.apply(m.Reduce("y", ir.Sum, ir.Dims(2, steps, width), ir.Dims(states), func(i, k []ir.Index) *ir.Expr {
 			return h.At(i[1], i[0], i[2], k[0]).Mul(c.At(i[0], i[1], k[0]))
 		}), (*ir.Expr).Tanh)
 	}
@@ -71,7 +71,7 @@ func carriedIntegers(m *maker) {
 	const steps, rows = 21, 13
 	table, x := m.cycling(ir.I64, []float64{3, 0, 4, 1, 2, 7}, rows, 6), m.input(steps, rows)
 	at, odd := ir.NewTensor(ir.Computed, "at", ir.I64, steps, rows), ir.NewTensor(ir.Computed, "odd", ir.Bool, steps, rows)
-	m.Loop(steps, false, func(step ir.Index) {
+	m.Loop(ir.Fixed(steps), false, func(step ir.Index) {
 		m.Define(at, func(i []ir.Index) *ir.Expr {
 			return table.At(i[1], at.At(step.Plus(-1), i[1]).Index()).Add(odd.At(step.Plus(-1), i[1]).Cast(ir.I64))
 		})
@@ -88,7 +88,7 @@ func unrolledSteps(m *maker) {
 	x, w, table := m.input(steps, rows, 2*inner), m.param(inner, inner), m.param(5)
 	picks := m.cycling(ir.I64, []float64{1, 4, 0, 2, 2, 9, 3}, rows, inner)
 	state := ir.NewTensor(ir.Computed, "state", m.Float(), steps, rows)
-	m.Loop(steps, false, func(step ir.Index) {
+	m.Loop(ir.Fixed(steps), false, func(step ir.Index) {
 		m.Define(state, func(i []ir.Index) *ir.Expr {
 			v := state.At(step.Plus(-1), i[1])
 			for n := range inner {

@@ -57,14 +57,14 @@ func (p *programMaker) stage() *ir.Tensor {
 		shape = p.made[len(p.made)-1].Shape()
 	}
 	if p.IntN(3) == 0 {
-		return p.Map("map", shape, func(i []ir.Index) *ir.Expr { return p.body(i).Tanh() })
+		return p.Map("map", ir.Dims(shape...), func(i []ir.Index) *ir.Expr { return p.body(i).Tanh() })
 	}
 
 	reducer, over := []ir.Reducer{ir.Sum, ir.Sum, ir.Sum, ir.Max}[p.IntN(4)], p.shape(1+p.IntN(2)*(3-len(shape))/2)
 	if p.IntN(3) == 0 {
 		over = append(over, 3)
 	}
-	return p.squash(p.Reduce("reduce", reducer, shape, over, func(i, k []ir.Index) *ir.Expr { return p.body(slices.Concat(i, k)) }))
+	return p.squash(p.Reduce("reduce", reducer, ir.Dims(shape...), ir.Dims(over...), func(i, k []ir.Index) *ir.Expr { return p.body(slices.Concat(i, k)) }))
 }
 
 // squash keeps errors from growing from stage to stage.

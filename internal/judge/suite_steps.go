@@ -41,8 +41,8 @@ func (p *programMaker) recurrence() *ir.Tensor {
 		}
 		return state.AtOr(float64(p.IntN(2)), append([]ir.Index{at[0].Plus(-lag)}, at[1:len(shape)]...)...)
 	}
-	p.Loop(shape[0], reverse, func(ir.Index) {
-		mixed := p.Reduce("mixed", ir.Sum, shape, p.shape(1), func(i, k []ir.Index) *ir.Expr {
+	p.Loop(ir.Fixed(shape[0]), reverse, func(ir.Index) {
+		mixed := p.Reduce("mixed", ir.Sum, ir.Dims(shape...), ir.Dims(p.shape(1)...), func(i, k []ir.Index) *ir.Expr {
 			at := slices.Clone(i)
 			if len(at) > 1 {
 				at[len(at)-1] = k[0]
@@ -58,13 +58,13 @@ func (p *programMaker) recurrence() *ir.Tensor {
 
 func (p *programMaker) scan() *ir.Tensor {
 	shape := p.shape(1 + p.IntN(3))
-	return p.squash(p.Scan("scan", ir.Sum, shape, p.IntN(len(shape)), p.body))
+	return p.squash(p.Scan("scan", ir.Sum, ir.Dims(shape...), p.IntN(len(shape)), p.body))
 }
 
 func (p *programMaker) scatter() *ir.Tensor {
 	shape, over := p.shape(2), p.shape(1+p.IntN(3))
 	places := p.cycling(ir.I32, []float64{2, 0, -1, 5, 2, 40, 1}, over[0])
-	return p.squash(p.Scatter("scatter", ir.Sum, shape, over, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+	return p.squash(p.Scatter("scatter", ir.Sum, ir.Dims(shape...), ir.Dims(over...), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 		target := []ir.Index{p.subscript(k), p.subscript(k), places.At(k[0]).Index()}
 		p.Shuffle(len(target), func(i, j int) { target[i], target[j] = target[j], target[i] })
 		return target[:2], p.body(k)
@@ -76,10 +76,10 @@ func (p *programMaker) discrete() *ir.Tensor {
 	dtype, shape := []ir.DType{ir.I32, ir.I64, ir.U8, ir.Bool}[p.IntN(4)], p.shape(1+p.IntN(2))
 	x := p.cycling(dtype, []float64{3, 0, 7, 1, 0, 0, 2, 5, 0, 1, 4}, p.shape(2)...)
 	reducer := []ir.Reducer{ir.Sum, ir.Max, ir.Min, ir.ArgMax, ir.ArgMin}[p.IntN(5)]
-	reduced := p.Reduce("discrete", reducer, shape, p.shape(1), func(i, k []ir.Index) *ir.Expr {
+	reduced := p.Reduce("discrete", reducer, ir.Dims(shape...), ir.Dims(p.shape(1)...), func(i, k []ir.Index) *ir.Expr {
 		return x.AtOr(1, p.subscripts(x, slices.Concat(i, k))...)
 	})
-	return p.squash(p.Map("scaled", shape, func(i []ir.Index) *ir.Expr {
+	return p.squash(p.Map("scaled", ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
 		n := reduced.At(i...)
 		return ir.Select(n, p.body(i).Mul(n), p.body(i))
 	}))
@@ -87,7 +87,7 @@ func (p *programMaker) discrete() *ir.Tensor {
 
 // view returns a tensor that only moves elements, from one source or two.
 func (p *programMaker) view() *ir.Tensor {
-	return p.Map("view", p.shape(1+p.IntN(3)), func(i []ir.Index) *ir.Expr {
+	return p.Map("view", ir.Dims(p.shape(1+p.IntN(3))...), func(i []ir.Index) *ir.Expr {
 		return ir.Select(ir.InRange(i[0], p.pick(2, 4, 64)), p.read(i, len(p.made)-1), p.read(i, p.IntN(2*len(p.made)+1)))
 	})
 }
@@ -96,7 +96,7 @@ func (p *programMaker) view() *ir.Tensor {
 func (p *programMaker) update() {
 	params := slices.DeleteFunc(slices.Clone(p.floats), func(t *ir.Tensor) bool { return t.Role() != ir.Param || p.IntN(4) == 0 })
 	for _, target := range params {
-		value := p.Map("new", target.Shape(), func(i []ir.Index) *ir.Expr {
+		value := p.Map("new", target.Lengths(), func(i []ir.Index) *ir.Expr {
 			other := params[p.IntN(len(params))]
 			return target.At(i...).Add(other.At(p.subscripts(other, i)...)).Add(p.read(i, p.IntN(len(p.made))))
 		})

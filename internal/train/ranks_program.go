@@ -32,10 +32,10 @@ func forSums(g *frontend.Graph, config *solver.Config, float ir.DType, share flo
 	second, _ := config.Program(solved, float)
 	for _, u := range p.Updates {
 		name, shape := engine.NextPrefix+u.Target.Name(), u.Target.Shape()
-		own := b.Map(name, shape, func(i []ir.Index) *ir.Expr { return u.Value.At(i...).Mul(weight) })
+		own := b.Map(name, ir.Dims(shape...), func(i []ir.Index) *ir.Expr { return u.Value.At(i...).Mul(weight) })
 		p.Outputs = append(p.Outputs, ir.Output{Name: name, Tensor: own})
 		sum := ir.NewTensor(ir.Input, name, float, shape...)
-		next := ir.NewBuilder(second, float).Map(name, shape, func(i []ir.Index) *ir.Expr { return sum.At(i...) })
+		next := ir.NewBuilder(second, float).Map(name, ir.Dims(shape...), func(i []ir.Index) *ir.Expr { return sum.At(i...) })
 		second.Updates = append(second.Updates, ir.Update{Target: u.Target, Value: next})
 	}
 	for _, s := range second.Stages {
@@ -50,7 +50,7 @@ func forSums(g *frontend.Graph, config *solver.Config, float ir.DType, share flo
 func forShare(g *frontend.Graph, config *solver.Config, float ir.DType, share float64) error {
 	b := ir.NewBuilder(g.Program, float)
 	for i, u := range g.Program.Updates {
-		g.Program.Updates[i].Value = b.Map(engine.NextPrefix+u.Target.Name(), u.Target.Shape(), func(i []ir.Index) *ir.Expr {
+		g.Program.Updates[i].Value = b.Map(engine.NextPrefix+u.Target.Name(), u.Target.Lengths(), func(i []ir.Index) *ir.Expr {
 			return u.Target.At(i...).Mul(ir.Num(1 - share)).Add(u.Value.At(i...).Mul(ir.Num(share)))
 		})
 	}

@@ -32,7 +32,7 @@ func (c convolution) build(p *program) {
 	// A sum over the channels gets the layout that a convolution's result has.
 	mixed := func(shape ...int) *ir.Tensor {
 		x, w := p.integers(ir.Input, 4, shape[0], 8, shape[2], shape[3]), p.integers(ir.Param, 4, shape[1], 8)
-		return p.Reduce("mixed", ir.Sum, shape, []int{8}, func(i, k []ir.Index) *ir.Expr {
+		return p.Reduce("mixed", ir.Sum, ir.Dims(shape...), ir.Dims(8), func(i, k []ir.Index) *ir.Expr {
 			return x.At(i[0], k[0], i[2], i[3]).Mul(w.At(i[1], k[0]))
 		})
 	}

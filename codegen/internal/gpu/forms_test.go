@@ -72,12 +72,12 @@ var largeForms = map[string]func(p *program){
 	},
 	"scan": func(p *program) {
 		x := p.integers(ir.Input, 9, 3, 1001)
-		p.output(p.Scan("running", ir.Sum, x.Shape(), 1, func(i []ir.Index) *ir.Expr { return x.At(i...) }))
+		p.output(p.Scan("running", ir.Sum, x.Lengths(), 1, func(i []ir.Index) *ir.Expr { return x.At(i...) }))
 	},
 	"sort": func(p *program) {
 		for order, x := range []*ir.Tensor{p.integers(ir.Input, 900, 1, 4100), p.integers(ir.Param, 20, 300, 2)} {
 			p.values[x.Name()].Set(290, math.NaN())
-			p.output(p.Sort("order", []ir.Reducer{ir.ArgMax, ir.ArgMin}[order], x.Shape(), 1-order, func(i []ir.Index) *ir.Expr { return x.At(i...) }))
+			p.output(p.Sort("order", []ir.Reducer{ir.ArgMax, ir.ArgMin}[order], x.Lengths(), 1-order, func(i []ir.Index) *ir.Expr { return x.At(i...) }))
 		}
 	},
 	"sort of computed keys": func(p *program) {
@@ -89,11 +89,11 @@ var largeForms = map[string]func(p *program){
 			func(i []ir.Index) *ir.Expr { return x.At(i[0], i[1].Plus(-7)) },
 			func(i []ir.Index) *ir.Expr { return ir.Value(i[1].Mod(7)) },
 		} {
-			p.output(p.Sort("order", ir.ArgMax, x.Shape(), 1, key))
+			p.output(p.Sort("order", ir.ArgMax, x.Lengths(), 1, key))
 		}
 		for _, keys := range []*ir.Tensor{x, p.integers(ir.Param, 50, 3, 300)} {
-			p.Loop(3, false, func(ir.Index) {
-				p.output(p.Sort("order", ir.ArgMin, x.Shape(), 1, func(i []ir.Index) *ir.Expr { return keys.At(i...) }))
+			p.Loop(ir.Fixed(3), false, func(ir.Index) {
+				p.output(p.Sort("order", ir.ArgMin, x.Lengths(), 1, func(i []ir.Index) *ir.Expr { return keys.At(i...) }))
 			})
 		}
 	},

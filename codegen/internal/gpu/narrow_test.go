@@ -15,8 +15,8 @@ import (
 // dense adds a product that is large enough to be stored as bf16, under a name.
 func (p *program) dense(name string, x *ir.Tensor, then func(sum *ir.Expr, i []ir.Index) *ir.Expr) *ir.Tensor {
 	w := p.integers(ir.Param, 2, 256, x.Dim(1))
-	sums := p.Reduce(name, ir.Sum, []int{x.Dim(0), 256}, []int{x.Dim(1)}, func(i, k []ir.Index) *ir.Expr { return x.At(i[0], k[0]).Mul(w.At(i[1], k[0])) })
-	return p.Map(name, sums.Shape(), func(i []ir.Index) *ir.Expr { return then(sums.At(i...), i) })
+	sums := p.Reduce(name, ir.Sum, ir.Dims(x.Dim(0), 256), ir.Dims(x.Dim(1)), func(i, k []ir.Index) *ir.Expr { return x.At(i[0], k[0]).Mul(w.At(i[1], k[0])) })
+	return p.Map(name, sums.Lengths(), func(i []ir.Index) *ir.Expr { return then(sums.At(i...), i) })
 }
 
 func unchanged(sum *ir.Expr, _ []ir.Index) *ir.Expr { return sum }
@@ -25,8 +25,8 @@ func TestOnlyActivationsAreStoredAsBF16(t *testing.T) {
 	p := newProgram(t)
 	x := p.integers(ir.Input, 2, 1<<16, 64)
 	hidden, angle := p.dense("hidden", x, unchanged), p.dense("angle", x, unchanged)
-	total := p.Reduce("total", ir.Sum, []int{x.Dim(0)}, []int{256}, func(i, k []ir.Index) *ir.Expr { return hidden.At(i[0], k[0]) })
-	p.output(p.Map("y", hidden.Shape(), func(i []ir.Index) *ir.Expr {
+	total := p.Reduce("total", ir.Sum, ir.Dims(x.Dim(0)), ir.Dims(256), func(i, k []ir.Index) *ir.Expr { return hidden.At(i[0], k[0]) })
+	p.output(p.Map("y", hidden.Lengths(), func(i []ir.Index) *ir.Expr {
 		return hidden.At(i...).Div(total.At(i[0])).Add(angle.At(i[0], i[1].Plus(1)).Sin())
 	}))
 	var halved []string
@@ -49,7 +49,7 @@ func TestBF16ActivationsAgree(t *testing.T) {
 		return ir.Select(ir.Value(i[1]).Less(ir.Value(i[0])), sum.Div(ir.Num(8)), ir.Num(-math.MaxFloat32))
 	})
 	y := p.dense("y", p.must(ops.Softmax(p.Builder, scores, 1)), func(sum *ir.Expr, _ []ir.Index) *ir.Expr { return sum.Tanh() })
-	shifted := p.Map("shifted", y.Shape(), func(i []ir.Index) *ir.Expr { return y.AtOr(1, i[0].Plus(1), i[1]).Add(y.At(i[0], i[1].Plus(1))) })
+	shifted := p.Map("shifted", y.Lengths(), func(i []ir.Index) *ir.Expr { return y.AtOr(1, i[0].Plus(1), i[1]).Add(y.At(i[0], i[1].Plus(1))) })
 	gradients, err := passes.Differentiate(p.Program(), ir.F32, map[*ir.Tensor]*ir.Tensor{shifted: p.integers(ir.Input, 3, y.Shape()...)}, []*ir.Tensor{x})
 	p.output(shifted, p.must(gradients[x], err))
 	for seed := range trials(t, "cuda", 3) {

@@ -54,7 +54,7 @@ func (g *generation) copyTensor(m *matrix, side int) (copies []*kernel.Kernel) {
 	read := m.sides[side].operands[0]
 	t := read.Tensor()
 	if g.copies[t] == nil {
-		vars := ir.NewVars("i", t.Shape())
+		vars := ir.NewVars("i", t.Lengths())
 		copier, copied := g.unit.Copy(m.kernel, t.At(ir.Indices(vars)...), vars)
 		copies, g.copies[t] = []*kernel.Kernel{copier}, copied.Tensor()
 		g.unit.Encode(g.copies[t], t, kernel.BF16)

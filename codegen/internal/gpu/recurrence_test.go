@@ -45,7 +45,7 @@ func (p *program) recurrent(cell ops.Cell, batch, units int, reversed ...bool) {
 func (p *program) stepwise(next func(h *ir.Tensor, i []ir.Index) *ir.Expr) {
 	x := p.integers(ir.Input, 9, 11, 6, 50)
 	h := ir.NewTensor(ir.Computed, "h", ir.F32, x.Shape()...)
-	p.Loop(x.Dim(0), false, func(ir.Index) {
+	p.Loop(ir.Fixed(x.Dim(0)), false, func(ir.Index) {
 		p.Define(h, func(i []ir.Index) *ir.Expr { return next(h, i).Add(x.At(i...)) })
 	})
 	p.output(h)

@@ -18,7 +18,7 @@ func lookUpGradient(p *program, reducer ir.Reducer, updates, targets, features i
 	for n := 0; n < updates; n += 2 {
 		p.values[rows.Name()].Set(n, 7)
 	}
-	p.output(p.Scatter("table", reducer, []int{targets, features}, x.Shape(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+	p.output(p.Scatter("table", reducer, ir.Dims(targets, features), x.Lengths(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 		return []ir.Index{rows.At(k[0]).Index(), k[1]}, x.At(k...)
 	}))
 }

@@ -43,7 +43,7 @@ func (g *generation) transposeOperands(k *kernel.Kernel) (copies []*kernel.Kerne
 			continue
 		}
 		if g.transposed[key] == nil {
-			vars := ir.NewVars("i", a.Tensor.Shape())
+			vars := ir.NewVars("i", a.Tensor.Lengths())
 			copier, copied := g.unit.Copy(k, a.Tensor.At(ir.Indices(vars)...), vars)
 			g.unit.SetLayout(copied.Tensor(), kernel.Arrangement{Order: kernel.Innermost(a.Tensor, key.axis)})
 			copies, g.transposed[key] = append(copies, copier), copied.Tensor()

@@ -45,7 +45,7 @@ func (u *Unit) Pad(k *Kernel, reads ...*ir.Expr) *Kernel {
 
 // CopyRegion is Pad for a given box, outside which the reads must be outside their tensor. They keep the guards that they need.
 func (u *Unit) CopyRegion(k *Kernel, origin []ir.Index, shape []int, reads ...*ir.Expr) *Kernel {
-	vars, from := ir.NewVars("i", shape), slices.Clone(origin)
+	vars, from := ir.NewVars("i", ir.Dims(shape...)), slices.Clone(origin)
 	for d, v := range vars {
 		from[d] = from[d].Add(v.Index())
 	}
@@ -168,7 +168,7 @@ func (u *Unit) copyTogether(k *Kernel, reads []*ir.Expr, v *ir.Var) *Kernel {
 	if len(reads) <= maxSeparateCopies || !Contiguous(first.Indices()[axis], v) || slices.ContainsFunc(first.Indices()[axis+1:], uses) || len(ReadsOf(first)) > 1 {
 		return nil
 	}
-	if _, region := k.Region(reads...); ir.Volume(ir.NewVars("i", region)) > 2*len(reads)*k.Reach(AccessOf(first)) {
+	if _, region := k.Region(reads...); ir.Volume(ir.NewVars("i", ir.Dims(region...))) > 2*len(reads)*k.Reach(AccessOf(first)) {
 		return nil
 	}
 	copier := u.Pad(k, reads...)

@@ -208,7 +208,7 @@ func (k *Kernel) reduce(s *ir.Stage) *ir.Expr {
 
 // fill returns the kernel that starts a scatter's tensor at the identity.
 func fill(s *ir.Stage) *Kernel {
-	axes := ir.NewAxes(s.Out.Shape(), s.Loop)
+	axes := ir.NewAxes(s.Out.Lengths(), s.Loop)
 	store := Store{s.Out, ir.Indices(axes), s.Reducer.Identity(s.Out.DType())}
 	return &Kernel{Axes: loopVars(axes, s.Loop), Stores: []Store{store}, Loop: s.Loop, Phase: s.Phase, Layers: []string{s.Layer}}
 }
@@ -349,7 +349,7 @@ func (f *fuser) commit(update ir.Update, lastPhase int) {
 		g.Stores[n].Tensor = update.Target
 		return
 	}
-	axes := ir.NewVars("i", update.Target.Shape())
+	axes := ir.NewVars("i", update.Target.Lengths())
 	store := Store{update.Target, ir.Indices(axes), update.Value.At(ir.Indices(axes)...)}
 	f.add(&Kernel{Axes: loopVars(axes, nil), Stores: []Store{store}, Phase: lastPhase, Layers: g.Layers}, false)
 }

@@ -14,10 +14,10 @@ func softmax(t *testing.T) *Unit {
 	t.Helper()
 	b := ir.NewBuilder(&ir.Program{}, ir.F32)
 	x := ir.NewTensor(ir.Input, "x", ir.F32, 12, 8)
-	top := b.Reduce("top", ir.Max, []int{12}, []int{8}, func(i, k []ir.Index) *ir.Expr { return x.At(i[0], k[0]) })
+	top := b.Reduce("top", ir.Max, ir.Dims(12), ir.Dims(8), func(i, k []ir.Index) *ir.Expr { return x.At(i[0], k[0]) })
 	power := func(row, column ir.Index) *ir.Expr { return x.At(row, column).Sub(top.At(row)).Exp() }
-	total := b.Reduce("total", ir.Sum, []int{12}, []int{8}, func(i, k []ir.Index) *ir.Expr { return power(i[0], k[0]) })
-	return fuse(t, b, b.Map("y", x.Shape(), func(i []ir.Index) *ir.Expr { return power(i[0], i[1]).Div(total.At(i[0])) }))
+	total := b.Reduce("total", ir.Sum, ir.Dims(12), ir.Dims(8), func(i, k []ir.Index) *ir.Expr { return power(i[0], k[0]) })
+	return fuse(t, b, b.Map("y", x.Lengths(), func(i []ir.Index) *ir.Expr { return power(i[0], i[1]).Div(total.At(i[0])) }))
 }
 
 func fuse(t *testing.T, b *ir.Builder, y *ir.Tensor) *Unit {
@@ -46,7 +46,7 @@ func window(t *testing.T) (*Unit, *Kernel) {
 	t.Helper()
 	b := ir.NewBuilder(&ir.Program{}, ir.F32)
 	x, w := ir.NewTensor(ir.Input, "x", ir.F32, 8, 4), ir.NewTensor(ir.Input, "w", ir.F32, 4, 6)
-	u := fuse(t, b, b.Reduce("y", ir.Sum, x.Shape(), []int{6}, func(i, k []ir.Index) *ir.Expr {
+	u := fuse(t, b, b.Reduce("y", ir.Sum, x.Lengths(), ir.Dims(6), func(i, k []ir.Index) *ir.Expr {
 		return x.At(i[0].Add(k[0]).Plus(-1), i[1]).Mul(w.At(i[1], k[0]))
 	}))
 	return u, u.Kernels[0]
@@ -55,15 +55,15 @@ func window(t *testing.T) (*Unit, *Kernel) {
 func TestSiblingsAndTheirEpilogueAreOneKernel(t *testing.T) {
 	b := ir.NewBuilder(&ir.Program{}, ir.F32)
 	x := ir.NewTensor(ir.Input, "x", ir.F32, 3, 5)
-	s := b.Reduce("s", ir.Sum, []int{3}, []int{5}, func(i, k []ir.Index) *ir.Expr { return x.At(i[0], k[0]) })
-	m := b.Reduce("m", ir.Max, []int{3}, []int{5}, func(i, k []ir.Index) *ir.Expr { return x.At(i[0], k[0]) })
-	holds(t, fuse(t, b, b.Map("y", []int{3}, func(i []ir.Index) *ir.Expr { return s.At(i...).Sub(m.At(i...)) })), "y[i0] = (r0[] - r1[])")
+	s := b.Reduce("s", ir.Sum, ir.Dims(3), ir.Dims(5), func(i, k []ir.Index) *ir.Expr { return x.At(i[0], k[0]) })
+	m := b.Reduce("m", ir.Max, ir.Dims(3), ir.Dims(5), func(i, k []ir.Index) *ir.Expr { return x.At(i[0], k[0]) })
+	holds(t, fuse(t, b, b.Map("y", ir.Dims(3), func(i []ir.Index) *ir.Expr { return s.At(i...).Sub(m.At(i...)) })), "y[i0] = (r0[] - r1[])")
 }
 
 func TestDivisionsAreRemoved(t *testing.T) {
 	b := ir.NewBuilder(&ir.Program{}, ir.F32)
 	x := ir.NewTensor(ir.Input, "x", ir.F32, 4)
-	u := fuse(t, b, b.Map("y", []int{8}, func(i []ir.Index) *ir.Expr { return x.At(i[0].Div(2)) }))
+	u := fuse(t, b, b.Map("y", ir.Dims(8), func(i []ir.Index) *ir.Expr { return x.At(i[0].Div(2)) }))
 	u.RemoveDivisions(u.Kernels[0])
 	holds(t, u, "y[2*i0+i1] = x[i0]")
 }
@@ -141,8 +141,8 @@ func TestTheVerifierFindsFaults(t *testing.T) {
 func TestACopyComputesWhatOnlyItReads(t *testing.T) {
 	b := ir.NewBuilder(&ir.Program{}, ir.F32)
 	x := ir.NewTensor(ir.Input, "x", ir.F32, 8)
-	r := b.Map("r", []int{8}, func(i []ir.Index) *ir.Expr { return x.At(i...).Exp() })
-	u := fuse(t, b, b.Reduce("y", ir.Sum, []int{8}, []int{3}, func(i, k []ir.Index) *ir.Expr { return r.At(i[0].Add(k[0]).Plus(-1)) }))
+	r := b.Map("r", ir.Dims(8), func(i []ir.Index) *ir.Expr { return x.At(i...).Exp() })
+	u := fuse(t, b, b.Reduce("y", ir.Sum, ir.Dims(8), ir.Dims(3), func(i, k []ir.Index) *ir.Expr { return r.At(i[0].Add(k[0]).Plus(-1)) }))
 	u.Kernels = slices.Insert(u.Kernels, 1, u.Pad(u.Kernels[1], u.Kernels[1].Reads()...))
 	u.FuseCopies()
 	holds(t, u, "copy[i0] = select((0 <= i0-1 < 8), exp(x[i0-1]), 0)")

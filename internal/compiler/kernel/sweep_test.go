@@ -11,7 +11,7 @@ import (
 func decaying(lag, shift int) (b *ir.Builder, h *ir.Tensor) {
 	b, h = ir.NewBuilder(&ir.Program{}, ir.F32), ir.NewTensor(ir.Computed, "h", ir.F32, 9, 5, 2)
 	x := ir.NewTensor(ir.Input, "x", ir.F32, 9, 5)
-	b.Loop(9, true, func(ir.Index) {
+	b.Loop(ir.Fixed(9), true, func(ir.Index) {
 		b.Define(h, func(i []ir.Index) *ir.Expr {
 			return h.AtOr(3, i[0].Plus(lag), i[1], i[2].Plus(shift)).Mul(ir.Num(0.5)).Add(x.At(i[0], i[1]))
 		})
@@ -21,7 +21,7 @@ func decaying(lag, shift int) (b *ir.Builder, h *ir.Tensor) {
 
 func TestALoopAndItsReaderAreOneSweep(t *testing.T) {
 	b, h := decaying(2, 0)
-	u := fuse(t, b, b.Map("y", []int{5, 9, 2}, func(i []ir.Index) *ir.Expr { return h.At(i[1], i[0], i[2]).Tanh() }))
+	u := fuse(t, b, b.Map("y", ir.Dims(5, 9, 2), func(i []ir.Index) *ir.Expr { return h.At(i[1], i[0], i[2]).Tanh() }))
 	holds(t, u, "r1[] = from 3, r0[]", "y[i0, -k0+8, i1] = tanh(")
 	if len(u.Kernels) != 1 || len(u.Kernels[0].Stores) != 1 {
 		t.Errorf("want one kernel that stores y alone:\n%s", u)
@@ -35,7 +35,7 @@ func TestRowsThatMeetStayInTheirLoop(t *testing.T) {
 
 func TestASweepSumsAcrossItsStates(t *testing.T) {
 	b, h := decaying(1, 0)
-	u := fuse(t, b, b.Reduce("y", ir.Sum, []int{9, 5}, []int{2}, func(i, k []ir.Index) *ir.Expr { return h.At(i[0], i[1], k[0]) }))
+	u := fuse(t, b, b.Reduce("y", ir.Sum, ir.Dims(9, 5), ir.Dims(2), func(i, k []ir.Index) *ir.Expr { return h.At(i[0], i[1], k[0]) }))
 	if k := u.Kernels[0]; len(u.Kernels) != 1 || len(k.Stores) != 1 || len(k.Reductions) != 2 {
 		t.Errorf("want one kernel that carries both states, and stores y alone:\n%s", u)
 	}
@@ -43,7 +43,7 @@ func TestASweepSumsAcrossItsStates(t *testing.T) {
 
 func TestASweepSumsAlongItsSteps(t *testing.T) {
 	b, h := decaying(1, 0)
-	u := fuse(t, b, b.Reduce("y", ir.Sum, []int{2}, []int{9, 5}, func(i, k []ir.Index) *ir.Expr { return h.At(k[0], k[1], i[0]) }))
+	u := fuse(t, b, b.Reduce("y", ir.Sum, ir.Dims(2), ir.Dims(9, 5), func(i, k []ir.Index) *ir.Expr { return h.At(k[0], k[1], i[0]) }))
 	if stores := u.Kernels[0].Stores; len(u.Kernels) != 2 || len(stores) != 1 || stores[0].Tensor.Len() != 10 {
 		t.Errorf("want a sweep that stores one total for each row, and their sum:\n%s", u)
 	}

@@ -18,11 +18,11 @@ func TestOnlyCyclesStayInLoops(t *testing.T) {
 	e := newExample()
 	x := e.input("x", 5, 3)
 	var y *ir.Tensor
-	e.Loop(5, false, func(ir.Index) {
+	e.Loop(ir.Fixed(5), false, func(ir.Index) {
 		z := e.apply("z", x, (*ir.Expr).Exp)
 		g := e.state("g", x.Shape(), func(i []ir.Index, before *ir.Expr) *ir.Expr { return before.Add(z.At(i...)) })
 		h := e.state("h", x.Shape(), func(i []ir.Index, before *ir.Expr) *ir.Expr { return before.Sub(g.At(i...)) })
-		y = e.Scatter("y", ir.Sum, x.Shape(), []int{3}, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+		y = e.Scatter("y", ir.Sum, x.Lengths(), ir.Dims(3), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 			step := e.Program().Stages[0].Loop.Step.Index()
 			return []ir.Index{step, k[0].Div(2)}, h.At(step, k[0])
 		})

@@ -35,7 +35,7 @@ type system struct {
 }
 
 func solveScatter(s *ir.Stage) (ir.Stage, bool) {
-	axes := ir.NewAxes(s.Out.Shape(), s.Loop)
+	axes := ir.NewAxes(s.Out.Lengths(), s.Loop)
 	sys := &system{unknown: slices.Clone(s.Over), left: slices.Clone(s.Target), right: ir.Indices(axes), condition: always, body: s.Body}
 	sys.removeDivisions(s.Out.Shape())
 	var hard []int

@@ -40,7 +40,7 @@ func Backward(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor, wr
 	for _, t := range slices.Concat(outputsOf(forward), wrt) { // in an order that does not depend on the map's
 		if seed, ok := seeds[t]; ok && d.parts[t] == nil {
 			if seed == nil {
-				seed = d.b.Map(gradientName(t), t.Shape(), func([]ir.Index) *ir.Expr { return ir.Const(t.DType(), 1) })
+				seed = d.b.Map(gradientName(t), t.Lengths(), func([]ir.Index) *ir.Expr { return ir.Const(t.DType(), 1) })
 			}
 			d.parts[t] = []*ir.Tensor{seed}
 		}
@@ -126,7 +126,7 @@ func (d *differentiator) total(t *ir.Tensor) *ir.Tensor {
 	case len(parts) == 1:
 		d.totals[t] = parts[0]
 	default:
-		d.totals[t] = d.b.Map(gradientName(t), t.Shape(), func(i []ir.Index) *ir.Expr { return sumAt(t, parts, i) })
+		d.totals[t] = d.b.Map(gradientName(t), t.Lengths(), func(i []ir.Index) *ir.Expr { return sumAt(t, parts, i) })
 	}
 	return d.totals[t]
 }
@@ -167,7 +167,7 @@ type term struct {
 }
 
 func (d *differentiator) add(t term) {
-	d.parts[t.of] = append(d.parts[t.of], d.b.Add(gradientName(t.of), t.of.Shape(), t.scatter))
+	d.parts[t.of] = append(d.parts[t.of], d.b.Add(gradientName(t.of), t.of.Lengths(), t.scatter))
 }
 
 // terms returns the terms for the active reads of s. Those of parameters come
@@ -220,13 +220,13 @@ func (d *differentiator) bodyAdjoint(s *ir.Stage) (adjoint, error) {
 	case s.Kind == ir.Scatter && s.Reducer != ir.Product: // the first of the extreme values wins, or the first NaN
 		position, last := ir.Value(ir.Flatten(ir.Indices(s.Over), ir.Extents(s.Over))), ir.Value(ir.Fixed(ir.Volume(s.Over)))
 		extreme := s.Body.Equal(s.Out.At(s.Target...)).Or(s.Body.Equal(s.Body).Not())
-		winner := d.b.Add(s.Out.Name()+".winner", s.Out.Shape(), ir.Stage{
+		winner := d.b.Add(s.Out.Name()+".winner", s.Out.Lengths(), ir.Stage{
 			Kind: ir.Scatter, Reducer: ir.Min, Over: s.Over, Target: s.Target, Body: ir.Select(extreme, position, last),
 		})
 		return adjoint{winner.AtOr(-1, s.Target...).Equal(position), grad.At(s.Target...)}, nil
 	case s.Kind == ir.Scan && s.Reducer == ir.Sum:
 		here[s.Along] = ir.Fixed(s.Out.Dim(s.Along) - 1).Sub(here[s.Along])
-		suffix := d.b.Add(grad.Name()+".suffix", s.Out.Shape(), ir.Stage{Kind: ir.Scan, Axes: s.Axes, Along: s.Along, Body: grad.At(here...)})
+		suffix := d.b.Add(grad.Name()+".suffix", s.Out.Lengths(), ir.Stage{Kind: ir.Scan, Axes: s.Axes, Along: s.Along, Body: grad.At(here...)})
 		return adjoint{always, suffix.At(here...)}, nil
 	}
 	return adjoint{}, fmt.Errorf("%q has no gradient: it is a running or scattered %s", s.Out.Name(), s.Reducer)

@@ -16,7 +16,7 @@ func TestEveryOperationHasItsDerivative(t *testing.T) {
 	values := judge.Values{"x": array.Of([]float64{0.3, 0.55, 0.8, 0.7, 0.2, 0.35}, 2, 3)}
 	for op := ir.OpNeg; op <= ir.OpMax; op++ {
 		b := ir.NewBuilder(&ir.Program{}, ir.F64)
-		y := b.Map("y", []int{3}, func(i []ir.Index) *ir.Expr {
+		y := b.Map("y", ir.Dims(3), func(i []ir.Index) *ir.Expr {
 			first, second := x.At(ir.Fixed(0), i[0]), x.At(ir.Fixed(1), i[0])
 			switch {
 			case op >= ir.OpAdd:
@@ -36,12 +36,12 @@ func TestGradientsAtKinks(t *testing.T) {
 	x := ir.NewTensor(ir.Input, "x", ir.F64, 4)
 	reduce := func(reducer ir.Reducer) func(*ir.Builder) *ir.Tensor {
 		return func(b *ir.Builder) *ir.Tensor {
-			return b.Reduce("y", reducer, nil, []int{4}, func(_, k []ir.Index) *ir.Expr { return x.At(k[0]) })
+			return b.Reduce("y", reducer, nil, ir.Dims(4), func(_, k []ir.Index) *ir.Expr { return x.At(k[0]) })
 		}
 	}
 	apply := func(f func(*ir.Expr) *ir.Expr) func(*ir.Builder) *ir.Tensor {
 		return func(b *ir.Builder) *ir.Tensor {
-			return b.Map("y", []int{4}, func(i []ir.Index) *ir.Expr { return f(x.At(i[0])) })
+			return b.Map("y", ir.Dims(4), func(i []ir.Index) *ir.Expr { return f(x.At(i[0])) })
 		}
 	}
 	zero := ir.Num(0)

@@ -40,7 +40,7 @@ func (d *differentiator) reroll(s *ir.Stage, reads []readAdjoint) (terms []term)
 	if len(stored) > 0 && ir.Volume(s.Vars()) <= maxStoredAdjoints/len(stored) {
 		member := ir.NewVar("j", len(stored))
 		axes := append(s.Vars(), member)
-		table = d.b.Add(s.Out.Name()+".adjoints", ir.Extents(axes), ir.Stage{Axes: axes, Body: ir.Choose(member.Index(), stored...), Layer: s.Layer})
+		table = d.b.Add(s.Out.Name()+".adjoints", ir.ShapeOf(axes), ir.Stage{Axes: axes, Body: ir.Choose(member.Index(), stored...), Layer: s.Layer})
 	}
 	first := 0
 	for _, f := range families {

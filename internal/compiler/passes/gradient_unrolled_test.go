@@ -15,7 +15,7 @@ func TestAnUnrolledLoopHasOneTermForEachTensor(t *testing.T) {
 	} {
 		e := newExample()
 		x, w := e.input("x", 3, 24), e.input("w", 24, 24)
-		y := e.Map("y", []int{3}, func(i []ir.Index) *ir.Expr {
+		y := e.Map("y", ir.Dims(3), func(i []ir.Index) *ir.Expr {
 			v := ir.Num(0.5)
 			for j := range 24 {
 				row, column := at(j)

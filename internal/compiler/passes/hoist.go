@@ -27,7 +27,7 @@ func Hoist(p *ir.Program) {
 				if hoisted[e.Key()] == nil {
 					axes := keep(s.Vars(), e.Uses)
 					stage := ir.Stage{Axes: axes, Body: e, Layer: s.Layer, Phase: s.Phase}
-					hoisted[e.Key()] = ir.NewBuilder(p, e.DType()).Add(s.Out.Name()+"."+e.Op().String(), ir.Extents(axes), stage).At(ir.Indices(axes)...)
+					hoisted[e.Key()] = ir.NewBuilder(p, e.DType()).Add(s.Out.Name()+"."+e.Op().String(), ir.ShapeOf(axes), stage).At(ir.Indices(axes)...)
 				}
 			}
 			if len(hoisted) > 0 {

@@ -12,7 +12,7 @@ func TestSharedFunctionsLeaveALoop(t *testing.T) {
 	e := newExample()
 	x, w := e.input("x", 5, 3), e.input("w", 4)
 	var h *ir.Tensor
-	e.Loop(5, false, func(ir.Index) {
+	e.Loop(ir.Fixed(5), false, func(ir.Index) {
 		h = e.state("h", []int{5, 3, 4}, func(i []ir.Index, before *ir.Expr) *ir.Expr {
 			guarded := ir.Select(ir.Num(0).Less(w.At(i[2])), w.At(i[2]).Log(), ir.Num(0))
 			return x.At(i[0], i[1]).Sigmoid().Mul(w.At(i[2])).Exp().Mul(before.Tanh()).Add(guarded)

@@ -27,7 +27,7 @@ func Narrow(p *ir.Program) {
 			tensors := operandsOf(e, operands)
 			if len(tensors) > maxOperands && e.Op().IsArithmetic() && e.DType() == s.Out.DType() {
 				axes := keep(s.Axes, func(v *ir.Var) bool { return e.Uses(v) || s.Loop != nil && v == s.Loop.Step })
-				part := b.Add(s.Out.Name()+".part", ir.Extents(axes), ir.Stage{Axes: axes, Body: e.Cast(e.DType()), Loop: s.Loop})
+				part := b.Add(s.Out.Name()+".part", ir.ShapeOf(axes), ir.Stage{Axes: axes, Body: e.Cast(e.DType()), Loop: s.Loop})
 				e, tensors = part.At(ir.Indices(axes)...), []*ir.Tensor{part}
 			}
 			operands[e.Key()] = tensors

@@ -11,7 +11,7 @@ import (
 
 func TestAWideSumIsCut(t *testing.T) {
 	e := newExample()
-	y := e.Map("y", []int{2}, func(i []ir.Index) *ir.Expr {
+	y := e.Map("y", ir.Dims(2), func(i []ir.Index) *ir.Expr {
 		sum := ir.Num(0)
 		for n := range 100 {
 			sum = sum.Add(e.input(fmt.Sprint("x", n), 2).At(i...))

@@ -13,9 +13,9 @@ func TestRecompute(t *testing.T) {
 	e := newExample()
 	x, z := e.input("x", size), e.input("z", size)
 	gate := e.apply("gate", x, (*ir.Expr).Sigmoid)
-	both := e.Map("both", x.Shape(), func(i []ir.Index) *ir.Expr { return gate.At(i...).Mul(z.At(i...)) })
+	both := e.Map("both", x.Lengths(), func(i []ir.Index) *ir.Expr { return gate.At(i...).Mul(z.At(i...)) })
 	windowed := e.apply("windowed", gate, (*ir.Expr).Neg)
-	y := e.Reduce("y", ir.Sum, x.Shape(), []int{2}, func(i, k []ir.Index) *ir.Expr { return windowed.At(i[0].Add(k[0])) })
+	y := e.Reduce("y", ir.Sum, x.Lengths(), ir.Dims(2), func(i, k []ir.Index) *ir.Expr { return windowed.At(i[0].Add(k[0])) })
 	p := e.Program()
 	p.Outputs = []ir.Output{{Name: "y", Tensor: y}, {Name: "twice", Tensor: e.apply("twice", both, (*ir.Expr).Neg)}}
 	passes.Recompute(p, func(*ir.Tensor) bool { return false })

@@ -19,7 +19,7 @@ func TestAReductionOverMatchingEdgesScatters(t *testing.T) {
 		for _, reducer := range []ir.Reducer{ir.Sum, ir.Max} {
 			e := newExample()
 			to, x, w := e.edges(dtype), e.input("x", 50, 2), e.input("w", 40)
-			y := e.Reduce("y", reducer, []int{40, 2}, []int{50}, func(i, k []ir.Index) *ir.Expr {
+			y := e.Reduce("y", reducer, ir.Dims(40, 2), ir.Dims(50), func(i, k []ir.Index) *ir.Expr {
 				return ir.Select(to.At(k[0]).Equal(ir.Value(i[0].Plus(1))), x.At(k[0], i[1]).Mul(w.At(i[0])), reducer.Identity(ir.F64))
 			})
 			if stages := e.after(t, passes.Scatter, y); !strings.Contains(stages, "scatter "+reducer.String()+"(i1<2, k0<50)") {
@@ -36,7 +36,7 @@ func TestAReductionOverMatchingEdgesScatters(t *testing.T) {
 func TestASumOfOneTermIsARead(t *testing.T) {
 	e := newExample()
 	label, x := e.edges(ir.I64), e.input("x", 50, 40)
-	y := e.Reduce("y", ir.Sum, []int{50}, []int{40}, func(i, k []ir.Index) *ir.Expr {
+	y := e.Reduce("y", ir.Sum, ir.Dims(50), ir.Dims(40), func(i, k []ir.Index) *ir.Expr {
 		return ir.Select(label.At(i[0]).Equal(ir.Value(k[0])), x.At(i[0], k[0]), ir.Num(0))
 	})
 	if stages := e.after(t, func(p *ir.Program) { passes.Pick(p); passes.Simplify(p) }, y); !strings.HasSuffix(stages, "y[i0<50] = x[i0, to[i0]]") {

@@ -91,7 +91,7 @@ func asScatter(s *ir.Stage) ScatterForm {
 
 // axes returns the variables of a stage that defines the scatter's tensor, and those of them that pick the target.
 func (c ScatterForm) axes() (all, picking []*ir.Var) {
-	all = ir.NewAxes(c.Stage.Out.Shape(), c.Stage.Loop)
+	all = ir.NewAxes(c.Stage.Out.Lengths(), c.Stage.Loop)
 	for d, i := range c.Stage.Target {
 		if slices.Contains(c.picking, d) {
 			picking = append(picking, all[d])

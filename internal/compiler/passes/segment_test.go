@@ -26,7 +26,7 @@ func TestSegment(t *testing.T) {
 				t.Run(name+"/"+method.String()+"/"+reducer.String(), func(t *testing.T) {
 					e := newExample()
 					x, where := e.input("x", 3, 37, 2), e.input("where", 3, 37)
-					y := e.Scatter("y", reducer, form.shape, x.Shape(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+					y := e.Scatter("y", reducer, ir.Dims(form.shape...), x.Lengths(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 						return form.target(where.At(k[:2]...).Pow(ir.Num(3)).Mul(ir.Num(4)).Index(), k), x.At(k...)
 					})
 					segment := func(p *ir.Program) {
@@ -45,8 +45,8 @@ func TestSegmentInALoop(t *testing.T) {
 	e := newExample()
 	x := e.input("x", 3, 9)
 	var y *ir.Tensor
-	e.Loop(3, false, func(step ir.Index) {
-		y = e.Scatter("y", ir.Sum, []int{3, 4}, []int{9}, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+	e.Loop(ir.Fixed(3), false, func(step ir.Index) {
+		y = e.Scatter("y", ir.Sum, ir.Dims(3, 4), ir.Dims(9), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 			return []ir.Index{step, x.At(step, k[0]).Mul(ir.Num(4)).Index()}, x.At(step, k[0])
 		})
 	})

@@ -24,14 +24,14 @@ func Separate(p *ir.Program) {
 		read, shape, terms := s.Body, s.Body.Tensor().Shape(), 0
 		for _, d := range slices.Backward(taps) {
 			shape[d] = s.Out.Dim(d)
-			terms += ir.Volume(ir.NewVars("", shape)) * keep(s.Over, read.Indices()[d].Uses)[0].Extent()
+			terms += ir.Volume(ir.NewVars("", ir.Dims(shape...))) * keep(s.Over, read.Indices()[d].Uses)[0].Extent()
 		}
 		if terms*minSeparableGain > ir.Volume(s.Vars()) {
 			return false
 		}
 		source := read.Tensor()
 		for n, d := range slices.Backward(taps) {
-			axes := ir.NewVars("i", source.Shape())
+			axes := ir.NewVars("i", source.Lengths())
 			axes[d] = s.Axes[d]
 			at := ir.Indices(axes)
 			at[d] = read.Indices()[d]
@@ -39,7 +39,7 @@ func Separate(p *ir.Program) {
 			if n == 0 {
 				stage.Out = s.Out
 			}
-			source = b.Add(s.Out.Name()+".part", ir.Extents(axes), stage)
+			source = b.Add(s.Out.Name()+".part", ir.ShapeOf(axes), stage)
 		}
 		return true
 	})

@@ -19,7 +19,7 @@ func Simplify(p *ir.Program) {
 		}
 		switch count := ir.Volume(s.Over); {
 		case s.Kind == ir.Scatter && count == 0:
-			s.Axes = ir.NewAxes(s.Out.Shape(), s.Loop)
+			s.Axes = ir.NewAxes(s.Out.Lengths(), s.Loop)
 			*s = asMap(s, s.Reducer.Identity(s.Out.DType()))
 		case s.Kind != ir.Reduce:
 		case count <= 1 && s.Reducer.IsArg():

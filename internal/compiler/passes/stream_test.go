@@ -14,9 +14,9 @@ import (
 // attend adds a softmax of masked products of 32 queries and keys, and its product with the values.
 func (e *example) attend(masked func(score *ir.Expr, i []ir.Index) *ir.Expr) (weights, y *ir.Tensor) {
 	q, k, v := e.input("q", 32, 4), e.input("k", 32, 4), e.input("v", 32, 3)
-	s := e.Reduce("s", ir.Sum, []int{32, 32}, []int{4}, func(i, d []ir.Index) *ir.Expr { return q.At(i[0], d[0]).Mul(k.At(i[1], d[0])) })
-	weights, _ = ops.Softmax(e.Builder, e.Map("masked", s.Shape(), func(i []ir.Index) *ir.Expr { return masked(s.At(i...), i) }), 1)
-	return weights, e.Reduce("y", ir.Sum, []int{32, 3}, []int{32}, func(i, j []ir.Index) *ir.Expr { return weights.At(i[0], j[0]).Mul(v.At(j[0], i[1])) })
+	s := e.Reduce("s", ir.Sum, ir.Dims(32, 32), ir.Dims(4), func(i, d []ir.Index) *ir.Expr { return q.At(i[0], d[0]).Mul(k.At(i[1], d[0])) })
+	weights, _ = ops.Softmax(e.Builder, e.Map("masked", s.Lengths(), func(i []ir.Index) *ir.Expr { return masked(s.At(i...), i) }), 1)
+	return weights, e.Reduce("y", ir.Sum, ir.Dims(32, 3), ir.Dims(32), func(i, j []ir.Index) *ir.Expr { return weights.At(i[0], j[0]).Mul(v.At(j[0], i[1])) })
 }
 
 func stream(p *ir.Program) {

@@ -10,7 +10,7 @@ import (
 func TestEachResidueGetsItsOwnSum(t *testing.T) {
 	e := newExample()
 	x, w := e.input("x", 8, 4), e.input("w", 8, 3)
-	y := e.Reduce("y", ir.Sum, []int{8}, []int{8, 2}, func(i, k []ir.Index) *ir.Expr {
+	y := e.Reduce("y", ir.Sum, ir.Dims(8), ir.Dims(8, 2), func(i, k []ir.Index) *ir.Expr {
 		tap := i[0].Mod(2).Add(k[1].Times(2))
 		return ir.Select(ir.InRange(tap, 3), x.At(k[0], i[0].Div(2).Sub(k[1])).Mul(w.At(k[0], tap)), ir.Num(0))
 	})

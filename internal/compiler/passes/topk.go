@@ -54,7 +54,7 @@ func selectTop(b *ir.Builder, s *ir.Stage, places int) *ir.Tensor {
 	rows := slices.Delete(slices.Clone(s.Axes), s.Along, s.Along+1)
 	reduce := func(name string, reducer ir.Reducer, body *ir.Expr) *ir.Expr {
 		stage := ir.Stage{Kind: ir.Reduce, Reducer: reducer, Axes: rows, Over: []*ir.Var{along}, Body: body}
-		return b.Add(s.Out.Name()+"."+name, ir.Extents(rows), stage).At(ir.Indices(rows)...)
+		return b.Add(s.Out.Name()+"."+name, ir.ShapeOf(rows), stage).At(ir.Indices(rows)...)
 	}
 	// A NaN stands in as +infinity. Its ticket then puts it before a true one in falling order, and after it in rising order.
 	length, isNumber := ir.Const(ir.I32, float64(along.Extent())), always
@@ -77,5 +77,5 @@ func selectTop(b *ir.Builder, s *ir.Stage, places int) *ir.Tensor {
 	}
 	place := ir.NewVar("place", places)
 	axes := slices.Insert(rows[:len(rows):len(rows)], s.Along, place)
-	return b.Add(s.Out.Name(), ir.Extents(axes), ir.Stage{Axes: axes, Body: ir.Choose(place.Index(), positions...)})
+	return b.Add(s.Out.Name(), ir.ShapeOf(axes), ir.Stage{Axes: axes, Body: ir.Choose(place.Index(), positions...)})
 }

@@ -21,8 +21,8 @@ func TestTheTopFewNeedNoSort(t *testing.T) {
 				}
 				return ir.Choose(x.Mul(ir.Num(1000)).Index().Mod(len(keys)), options...)
 			})
-			ranked := e.Sort("ranked", order, x.Shape(), 0, func(i []ir.Index) *ir.Expr { return x.At(i...) })
-			y := e.Map("y", []int{6, 9}, func(i []ir.Index) *ir.Expr { return ranked.At(i...) })
+			ranked := e.Sort("ranked", order, x.Lengths(), 0, func(i []ir.Index) *ir.Expr { return x.At(i...) })
+			y := e.Map("y", ir.Dims(6, 9), func(i []ir.Index) *ir.Expr { return ranked.At(i...) })
 			if stages := e.after(t, passes.TopK, y); strings.Contains(stages, "sort") {
 				t.Errorf("a sort is left:\n%s", stages)
 			}

@@ -130,8 +130,8 @@ func (c *Convolution) count() bool {
 // rewrite adds four stages: the transforms of both operands, their products at each point, and the transform back.
 func (c *Convolution) rewrite(b *ir.Builder, size int) {
 	s, m := c.Stage, winogradMatrices(size, c.Taps)
-	points := ir.NewVars("point", []int{len(m.data), len(m.data)})
-	tiles := ir.NewVars("tile", []int{(c.Size[0] + size - 1) / size, (c.Size[1] + size - 1) / size})
+	points := ir.NewVars("point", ir.Dims(len(m.data), len(m.data)))
+	tiles := ir.NewVars("tile", ir.Dims((c.Size[0] + size - 1) / size, (c.Size[1] + size - 1) / size))
 	// tiled returns vars with the tiles for the positions, and without the taps.
 	tiled := func(vars []*ir.Var) []*ir.Var {
 		vars = keep(vars, func(v *ir.Var) bool { return v.Extent() > 1 && !slices.Contains(c.tap[:], v) })
@@ -149,7 +149,7 @@ func (c *Convolution) rewrite(b *ir.Builder, size int) {
 		}
 		axes := append(slices.Clone(points), tiled(vars)...)
 		body := ir.Choose(ir.Flatten(ir.Indices(points), ir.Extents(points)), matrix.sandwich(element)...)
-		return b.Add(s.Out.Name()+"."+name, ir.Extents(axes), ir.Stage{Axes: axes, Body: body}).At(ir.Indices(axes)...)
+		return b.Add(s.Out.Name()+"."+name, ir.ShapeOf(axes), ir.Stage{Axes: axes, Body: body}).At(ir.Indices(axes)...)
 	}
 	inTile := func(offsets [2]int) map[*ir.Var]ir.Index {
 		values := c.atTaps([2]int{})

@@ -11,7 +11,7 @@ import (
 func TestWinogradHasFewerProducts(t *testing.T) {
 	e := newExample()
 	x, w := e.input("x", 3, 6, 6), e.input("w", 5, 3, 3, 3)
-	y := e.Reduce("y", ir.Sum, []int{5, 4, 4}, []int{3, 3, 3}, func(i, k []ir.Index) *ir.Expr {
+	y := e.Reduce("y", ir.Sum, ir.Dims(5, 4, 4), ir.Dims(3, 3, 3), func(i, k []ir.Index) *ir.Expr {
 		return x.At(k[0], i[1].Add(k[1]), i[2].Add(k[2])).Mul(w.At(i[0], k[0], k[1], k[2]))
 	})
 	stages := e.after(t, func(p *ir.Program) { passes.Winograd(p, func(passes.Convolution) int { return 2 }) }, y)

@@ -118,7 +118,7 @@ func (s *step) clipNorm(updates []*update) {
 	total := ir.Num(0)
 	for _, u := range updates {
 		w := u.param.Tensor
-		sum := s.b.Reduce("$norm/"+w.Name(), ir.Sum, nil, w.Shape(), func(_, k []ir.Index) *ir.Expr { return u.grad.squared(k) })
+		sum := s.b.Reduce("$norm/"+w.Name(), ir.Sum, nil, w.Lengths(), func(_, k []ir.Index) *ir.Expr { return u.grad.squared(k) })
 		total = total.Add(sum.At())
 	}
 	limit := ir.Num(s.config.ClipNorm)
@@ -153,7 +153,7 @@ func (u *update) gradient(batch *ir.Tensor) field {
 		return grad
 	}
 	earlier := u.state(sumKind)
-	sum := u.b.Map(earlier.Name()+".all", earlier.Shape(), func(i []ir.Index) *ir.Expr { return earlier.At(i...).Add(grad(i)) })
+	sum := u.b.Map(earlier.Name()+".all", earlier.Lengths(), func(i []ir.Index) *ir.Expr { return earlier.At(i...).Add(grad(i)) })
 	u.replace(earlier, func(i []ir.Index) *ir.Expr { return ir.Select(u.endsStep(), ir.Const(sum.DType(), 0), sum.At(i...)) })
 	return elements(sum).times(ir.Num(1 / float64(batches)))
 }
@@ -218,7 +218,7 @@ func (u *update) advance(t *ir.Tensor, next func(old *ir.Expr, i []ir.Index) *ir
 
 // replace adds the stage and the Update that replace t for each batch, and returns its new value.
 func (u *update) replace(t *ir.Tensor, next field) field {
-	value := u.b.Map(t.Name()+".next", t.Shape(), next)
+	value := u.b.Map(t.Name()+".next", t.Lengths(), next)
 	program := u.b.Program()
 	program.Updates = append(program.Updates, ir.Update{Target: t, Value: value})
 	return elements(value)

@@ -77,7 +77,7 @@ func (t *Trace) gradientOf(b *ir.Builder, tensor *ir.Tensor) *ir.Tensor {
 	if len(parts) == 1 {
 		return parts[0]
 	}
-	return b.Map(name, tensor.Shape(), func(i []ir.Index) *ir.Expr {
+	return b.Map(name, tensor.Lengths(), func(i []ir.Index) *ir.Expr {
 		sum := ir.Const(tensor.DType(), 0)
 		for _, part := range parts {
 			sum = sum.Add(part.At(i...))

@@ -73,13 +73,13 @@ func (t *Trace) emit(b *ir.Builder, tensor *ir.Tensor) {
 		}
 	}
 	for _, s := range stages {
-		b.Add(s.Out.Name(), s.Out.Shape(), *withOwnVars(s))
+		b.Add(s.Out.Name(), s.Out.Lengths(), *withOwnVars(s))
 	}
 }
 
 // withOwnVars returns s over variables that no other stage has, but for its loop's step.
 func withOwnVars(s *ir.Stage) *ir.Stage {
-	axes, over := ir.NewVars("i", ir.Extents(s.Axes)), ir.NewVars("k", ir.Extents(s.Over))
+	axes, over := ir.NewVars("i", ir.ShapeOf(s.Axes)), ir.NewVars("k", ir.ShapeOf(s.Over))
 	if s.Loop != nil {
 		axes[0] = s.Loop.Step
 	}

@@ -36,7 +36,7 @@ var errNoReduction = errors.New("the loop is no reduction")
 // order, and returns the values carried out of the last. A loop that only accumulates
 // becomes reductions. Any other unrolls if it is short, and else becomes an ir.Loop.
 func (t *Trace) Fold(extents []int, initial []*ir.Expr, step Step) ([]*ir.Expr, error) {
-	l := &loop{extents, ir.Volume(ir.NewVars("k", extents)), slices.Clone(initial), step}
+	l := &loop{extents, ir.Volume(ir.NewVars("k", ir.Dims(extents...))), slices.Clone(initial), step}
 	if l.count <= 0 {
 		return initial, nil
 	}
@@ -107,7 +107,7 @@ func commonType(a, b *ir.Expr) ir.DType {
 // The reducer must not be one that gives a position.
 func (t *Trace) Reduce(reducer ir.Reducer, extents []int, term func(k []ir.Index) *ir.Expr) *ir.Expr {
 	defer func(outer []*ir.Var) { t.loops = outer }(t.loops)
-	over := ir.NewVars("k", extents)
+	over := ir.NewVars("k", ir.Dims(extents...))
 	t.loops = slices.Concat(t.loops, over)
 	return t.reduce(reducer, over, term(ir.Indices(over)).Cast(t.Float()))
 }

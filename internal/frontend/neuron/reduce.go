@@ -41,7 +41,7 @@ func (t *Trace) reduceLoop(l *loop) ([]*ir.Expr, error) {
 
 func (t *Trace) probe(l *loop) (*probe, error) {
 	for adds := len(t.adds); ; t.adds = t.adds[:adds] {
-		p := &probe{loop: l, over: ir.NewVars("k", l.extents)}
+		p := &probe{loop: l, over: ir.NewVars("k", ir.Dims(l.extents...))}
 		for _, value := range l.initial {
 			unknown := t.newUnknown("carried", value.DType(), nil)
 			p.unknowns, p.carried = append(p.unknowns, unknown), append(p.carried, unknown.At())

@@ -36,7 +36,7 @@ type Trace struct {
 func NewTrace(b *ir.Builder, batch int, shape []int) *Trace {
 	return &Trace{
 		builder: b,
-		vars:    ir.NewVars("i", append([]int{batch}, shape...)),
+		vars:    ir.NewVars("i", ir.Dims(append([]int{batch}, shape...)...)),
 		path:    ir.Const(ir.Bool, 1),
 		drafts:  map[*ir.Tensor]draft{},
 		unknown: map[*ir.Tensor][]*ir.Tensor{},

@@ -149,7 +149,7 @@ func (t *Trace) readPadded(w *Window, at []ir.Index) *ir.Expr {
 		before[d] = max(0, -low)
 		shape[d], shifted[d] = before[d]+max(shape[d], high+1), i.Plus(before[d])
 	}
-	axes := ir.NewVars("i", shape)
+	axes := ir.NewVars("i", ir.Dims(shape...))
 	if size := ir.Volume(axes); size == w.tensor.Len() || size/largestGrowth > w.tensor.Len() {
 		return w.tensor.At(w.fold(at)...)
 	}

@@ -224,12 +224,12 @@ func (n *node) axes(axes []int, rank int) []int {
 // compute adds a Map, once its shape is checked.
 func (n *node) compute(shape []int, body element) *ir.Tensor {
 	n.check(checkShape(shape))
-	return n.b.Map(n.name, shape, body)
+	return n.b.Map(n.name, ir.Dims(shape...), body)
 }
 
 // sumOver adds a sum, once its shapes are checked.
 func (n *node) sumOver(shape, over []int, body func(i, k []ir.Index) *ir.Expr) *ir.Tensor {
 	n.check(checkShape(shape))
 	n.check(checkShape(over))
-	return n.b.Reduce(n.name, ir.Sum, shape, over, body)
+	return n.b.Reduce(n.name, ir.Sum, ir.Dims(shape...), ir.Dims(over...), body)
 }

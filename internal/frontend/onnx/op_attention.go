@@ -193,7 +193,7 @@ func linearAttention(n *node) *ir.Tensor {
 	n.check(checkShape(shape))
 	state := ir.NewTensor(ir.Computed, n.name, q.DType(), shape...)
 	key := func(i []ir.Index, row ir.Index) *ir.Expr { return k.At(i[1], i[2].Div(heads/keyHeads), i[0], row) }
-	n.b.Loop(steps, false, func(ir.Index) {
+	n.b.Loop(ir.Fixed(steps), false, func(ir.Index) {
 		decayed := n.compute(shape, func(i []ir.Index) *ir.Expr {
 			s := state.At(with(i, 0, i[0].Plus(-1))...)
 			if initial != nil {

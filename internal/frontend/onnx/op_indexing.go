@@ -139,7 +139,7 @@ func (n *node) scatterTo(shape []int, place func(i []ir.Index) []ir.Index) *ir.T
 	} else if !combines {
 		return n.overwrite(x, updates, place)
 	}
-	combined := n.b.Scatter(n.name, reducer, n.numbers(0).Shape(), shape, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+	combined := n.b.Scatter(n.name, reducer, n.numbers(0).Lengths(), ir.Dims(shape...), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 		return place(k), updates.At(k...)
 	})
 	return n.must(ops.Fold(n.b, n.name, reducer.Op(), x, combined))
@@ -152,7 +152,7 @@ func (n *node) scatterMean(x, updates *ir.Tensor, place func(k []ir.Index) []ir.
 		wide = ir.I64
 	}
 	total := func(term element) *ir.Tensor {
-		return n.b.Scatter(n.name, ir.Sum, x.Shape(), updates.Shape(), func(k []ir.Index) ([]ir.Index, *ir.Expr) { return place(k), term(k).Cast(wide) })
+		return n.b.Scatter(n.name, ir.Sum, x.Lengths(), updates.Lengths(), func(k []ir.Index) ([]ir.Index, *ir.Expr) { return place(k), term(k).Cast(wide) })
 	}
 	sums, counts := total(ops.ElementsOf(updates)), total(func([]ir.Index) *ir.Expr { return one })
 	return n.compute(x.Shape(), func(i []ir.Index) *ir.Expr {
@@ -167,7 +167,7 @@ func (n *node) scatterMean(x, updates *ir.Tensor, place func(k []ir.Index) []ir.
 // overwrite returns x with each update in its place. A place first learns which update is the last to reach it.
 func (n *node) overwrite(x, updates *ir.Tensor, place func(k []ir.Index) []ir.Index) *ir.Tensor {
 	shape := updates.Shape()
-	last := n.b.Scatter(n.name, ir.Max, x.Shape(), shape, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+	last := n.b.Scatter(n.name, ir.Max, x.Lengths(), ir.Dims(shape...), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 		return place(k), ir.Value(ir.Flatten(k, shape))
 	})
 	listed := n.flat(updates)
@@ -204,7 +204,7 @@ func topK(n *node) *ir.Tensor {
 	if n.ignore("sorted"); n.intAttr("largest", 1) == 0 {
 		order = ir.ArgMin
 	}
-	ranked := n.b.Sort(n.name, order, x.Shape(), axis, func(i []ir.Index) *ir.Expr { return x.At(i...) })
+	ranked := n.b.Sort(n.name, order, x.Lengths(), axis, func(i []ir.Index) *ir.Expr { return x.At(i...) })
 	top := n.section(ranked, axis, 0, k)
 	n.setAs(1, top, typeInt64)
 	return n.gatherFrom(top.Shape(), func(i []ir.Index) []ir.Index { return with(i, axis, top.At(i...).Index()) })

@@ -194,7 +194,7 @@ func col2Im(n *node) *ir.Tensor {
 		windows[d] = max((size+w.PadBefore[d]+w.PadAfter[d]-w.covered(d, 1)+w.Stride[d])/w.Stride[d], 0)
 	}
 	blocks := n.reshape(x, slices.Concat(shape[:2], kernel, windows))
-	return n.b.Scatter(n.name, ir.Sum, shape, blocks.Shape(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+	return n.b.Scatter(n.name, ir.Sum, ir.Dims(shape...), blocks.Lengths(), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 		at := slices.Clone(k[:2])
 		for d := range image {
 			at = append(at, k[2+len(image)+d].Times(w.Stride[d]).Add(k[2+d].Times(w.Dilation[d])).Plus(-w.PadBefore[d]))

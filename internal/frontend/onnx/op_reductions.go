@@ -118,7 +118,7 @@ func cumulative(reducer ir.Reducer) func(*node) *ir.Tensor {
 func (n *node) accumulate(reducer ir.Reducer) *ir.Tensor {
 	x := n.numbers(0)
 	axis, lag, reverse := n.axis(n.knownInt(1), x.Rank()), int(truth(n.flag("exclusive"))), n.flag("reverse")
-	sums := n.b.Scan(n.name, reducer, x.Shape(), axis, func(i []ir.Index) *ir.Expr {
+	sums := n.b.Scan(n.name, reducer, x.Lengths(), axis, func(i []ir.Index) *ir.Expr {
 		return x.AtOr(reducer.Identity(x.DType()).Number(), with(i, axis, mirrored(i[axis].Plus(-lag), x.Dim(axis), reverse))...)
 	})
 	if reverse {
@@ -137,7 +137,7 @@ func logCumSumExp(n *node) *ir.Tensor {
 	order[0], order[axis] = axis, 0
 	x = n.must(ops.Transpose(n.b, x, order))
 	y := ir.NewTensor(ir.Computed, n.name, x.DType(), x.Shape()...)
-	n.b.Loop(x.Dim(0), false, func(ir.Index) {
+	n.b.Loop(ir.Fixed(x.Dim(0)), false, func(ir.Index) {
 		n.b.Define(y, func(i []ir.Index) *ir.Expr {
 			a, b := y.AtOr(math.Inf(-1), with(i, 0, i[0].Plus(-1))...), x.At(i...)
 			high, low := ir.Select(a.Less(b), b, a), ir.Select(a.Less(b), a, b)

@@ -94,7 +94,7 @@ func roiAlign(n *node) *ir.Tensor {
 			return strips.At(with(i, 3, k[0])...).Mul(across.At(i[0], i[3], k[0]))
 		})
 	} else {
-		pooled = n.b.Reduce(n.name, reducer, shape, visits, func(i, k []ir.Index) *ir.Expr {
+		pooled = n.b.Reduce(n.name, reducer, ir.Dims(shape...), ir.Dims(visits...), func(i, k []ir.Index) *ir.Expr {
 			down, hasRow := rows.sample(i[0], i[2], k[0])
 			across, hasColumn := columns.sample(i[0], i[3], k[1])
 			sample := interpolate(x, reducer.Op(), []ir.Index{item(i[0]), i[1]}, [][]tap{down, across})

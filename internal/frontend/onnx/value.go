@@ -165,7 +165,7 @@ func (l *lowering) constantOf(t *tensorProto, name string) *value {
 		return l.folder.copied[t]
 	}
 	bytes, p := l.folder.copied[t].tensor, l.b.Program()
-	decoded := l.b.Map(name, t.Shape, func(i []ir.Index) *ir.Expr {
+	decoded := l.b.Map(name, ir.Dims(t.Shape...), func(i []ir.Index) *ir.Expr {
 		return wrapped(code(ir.Flatten(i, t.Shape), bits, func(at ir.Index) *ir.Expr { return bytes.At(at) }), t.Type)
 	})
 	l.folder.stages[decoded] = p.Stages[len(p.Stages)-1]

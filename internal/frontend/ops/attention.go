@@ -44,24 +44,24 @@ func Attend(b *ir.Builder, q, k, v *ir.Tensor, a Attention) (Attended, error) {
 		a.Scale = 1 / math.Sqrt(float64(q.Dim(3)))
 	}
 	shape, sharing := replaced(q.Shape(), 3, k.Dim(2)), q.Dim(1)/k.Dim(1)
-	products := b.Reduce("products", ir.Sum, shape, []int{q.Dim(3)}, func(i, d []ir.Index) *ir.Expr {
+	products := b.Reduce("products", ir.Sum, ir.Dims(shape...), ir.Dims(q.Dim(3)), func(i, d []ir.Index) *ir.Expr {
 		return q.At(i[0], i[1], i[2], d[0]).Mul(k.At(i[0], i[1].Div(sharing), i[3], d[0]))
 	})
 	var r Attended
 	r.Scaled = func(at []ir.Index) *ir.Expr { return products.At(at...).Mul(ir.Num(a.Scale)) }
 	r.Capped = func(at []ir.Index) *ir.Expr { return a.capped(r.Scaled(at)) }
-	scores := b.Map("scores", shape, func(at []ir.Index) *ir.Expr { return a.masked(r.Capped(at), at) })
+	scores := b.Map("scores", ir.Dims(shape...), func(at []ir.Index) *ir.Expr { return a.masked(r.Capped(at), at) })
 	exp, total := a.exponentials(b, scores)
 	kept := exp
 	if a.Dropout > 0 {
 		kept, _ = Dropout(b, exp, a.Dropout)
 	}
-	mixed := b.Reduce("mixed", ir.Sum, replaced(shape, 3, v.Dim(3)), shape[3:], func(i, key []ir.Index) *ir.Expr {
+	mixed := b.Reduce("mixed", ir.Sum, ir.Dims(replaced(shape, 3, v.Dim(3))...), ir.Dims(shape[3:]...), func(i, key []ir.Index) *ir.Expr {
 		return kept.At(i[0], i[1], i[2], key[0]).Mul(v.At(i[0], i[1].Div(sharing), key[0], i[3]))
 	})
 	r.Masked = ElementsOf(scores)
 	r.Weights = func(at []ir.Index) *ir.Expr { return exp.At(at...).Div(total.At(at[:3]...)) }
-	r.Output = b.Map("attention", mixed.Shape(), func(i []ir.Index) *ir.Expr { return mixed.At(i...).Div(total.At(i[:3]...)) })
+	r.Output = b.Map("attention", mixed.Lengths(), func(i []ir.Index) *ir.Expr { return mixed.At(i...).Div(total.At(i[:3]...)) })
 	return r, nil
 }
 
@@ -88,16 +88,16 @@ func (a Attention) masked(score *ir.Expr, at []ir.Index) *ir.Expr {
 func (a Attention) exponentials(b *ir.Builder, scores *ir.Tensor) (exp, total *ir.Tensor) {
 	r, never := over(scores.Shape(), []int{3}, false), math.Inf(-1)
 	highest := r.Apply(b, "max", ir.Max, ElementsOf(scores))
-	peak := b.Map("peak", highest.Shape(), func(i []ir.Index) *ir.Expr {
+	peak := b.Map("peak", highest.Lengths(), func(i []ir.Index) *ir.Expr {
 		top := highest.At(i...)
 		if a.Sinks != nil {
 			top = top.Max(a.Sinks.At(i[1]))
 		}
 		return ir.Select(top.Equal(ir.Num(never)), ir.Num(0), top)
 	})
-	exp = b.Map("exp", scores.Shape(), func(i []ir.Index) *ir.Expr { return scores.At(i...).Sub(r.Read(peak, i).StopGradient()).Exp() })
+	exp = b.Map("exp", scores.Lengths(), func(i []ir.Index) *ir.Expr { return scores.At(i...).Sub(r.Read(peak, i).StopGradient()).Exp() })
 	sums := r.Apply(b, "exp_sum", ir.Sum, ElementsOf(exp))
-	return exp, b.Map("total", sums.Shape(), func(i []ir.Index) *ir.Expr {
+	return exp, b.Map("total", sums.Lengths(), func(i []ir.Index) *ir.Expr {
 		sum := sums.At(i...)
 		if a.Sinks != nil {
 			sum = sum.Add(a.Sinks.At(i[1]).Sub(peak.At(i...).StopGradient()).Exp())
@@ -129,7 +129,7 @@ func Rotate(b *ir.Builder, x *ir.Tensor, pairs int, interleaved bool, angle func
 	if x.Rank() != 4 || pairs < 1 || pairs > x.Dim(3)/2 {
 		return nil, fmt.Errorf("heads of shape %v do not hold %d pairs to turn", x.Shape(), pairs)
 	}
-	return b.Map("rotated", x.Shape(), func(i []ir.Index) *ir.Expr {
+	return b.Map("rotated", x.Lengths(), func(i []ir.Index) *ir.Expr {
 		pair, member := i[3].Mod(pairs), i[3].Div(pairs)
 		first, second := pair, pair.Plus(pairs)
 		if interleaved {

@@ -19,7 +19,7 @@ func Conv(b *ir.Builder, x, weight, bias *ir.Tensor, w Window, groups int) (*ir.
 		return nil, err
 	}
 	filters, channels := weight.Dim(0), weight.Dim(1)
-	y := b.Reduce("conv", ir.Sum, channelsFirst(x.Dim(0), filters, w.Output), weight.Shape()[1:], func(i, k []ir.Index) *ir.Expr {
+	y := b.Reduce("conv", ir.Sum, ir.Dims(channelsFirst(x.Dim(0), filters, w.Output)...), ir.Dims(weight.Shape()[1:]...), func(i, k []ir.Index) *ir.Expr {
 		channel := i[1].Div(filters / groups).Times(channels).Add(k[0])
 		return x.At(channelsFirst(i[0], channel, w.at(i[2:], k[1:]))...).Mul(weight.At(channelsFirst(i[1], k[0], k[1:])...))
 	})
@@ -49,7 +49,7 @@ func ConvTranspose(b *ir.Builder, x, weight, bias *ir.Tensor, w Window, groups i
 	}
 	channels, filters := x.Dim(1)/groups, weight.Dim(1)
 	domain := slices.Concat([]int{x.Dim(0), groups, filters, channels}, spatial, w.Kernel)
-	y := b.Scatter("conv_transpose", ir.Sum, channelsFirst(x.Dim(0), groups*filters, w.Output), domain, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+	y := b.Scatter("conv_transpose", ir.Sum, ir.Dims(channelsFirst(x.Dim(0), groups*filters, w.Output)...), ir.Dims(domain...), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 		n, group, filter, position, tap := k[0], k[1], k[2], k[4:][:len(spatial)], k[4+len(spatial):]
 		channel := group.Times(channels).Add(k[3])
 		return channelsFirst(n, group.Times(filters).Add(filter), w.at(position, tap)),

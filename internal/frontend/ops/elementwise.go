@@ -15,7 +15,7 @@ import (
 
 // Apply adds y[i...] = f(x[i...]).
 func Apply(b *ir.Builder, name string, x *ir.Tensor, f func(*ir.Expr) *ir.Expr) *ir.Tensor {
-	return b.Map(name, x.Shape(), func(i []ir.Index) *ir.Expr { return f(x.At(i...)) })
+	return b.Map(name, x.Lengths(), func(i []ir.Index) *ir.Expr { return f(x.At(i...)) })
 }
 
 // Elementwise adds f of the elements of operands, which are broadcast together as in NumPy.
@@ -28,7 +28,7 @@ func Elementwise(b *ir.Builder, name string, f func(x []*ir.Expr) *ir.Expr, oper
 	if err != nil {
 		return nil, err
 	}
-	return b.Map(name, shape, func(i []ir.Index) *ir.Expr {
+	return b.Map(name, ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
 		elements := make([]*ir.Expr, len(operands))
 		for k, x := range operands {
 			elements[k] = Broadcast(x, i)

@@ -19,7 +19,7 @@ func MatMul(b *ir.Builder, x, y *ir.Tensor) (*ir.Tensor, error) {
 		return nil, fmt.Errorf("the leading axes of shapes %v and %v cannot be broadcast together", x.Shape(), y.Shape())
 	}
 	rows, columns := x.Shape()[len(xLead):x.Rank()-1], y.Shape()[len(yLead)+1:]
-	return b.Reduce("matmul", ir.Sum, slices.Concat(lead, rows, columns), []int{x.Dim(-1)}, func(i, k []ir.Index) *ir.Expr {
+	return b.Reduce("matmul", ir.Sum, ir.Dims(slices.Concat(lead, rows, columns)...), ir.Dims(x.Dim(-1)), func(i, k []ir.Index) *ir.Expr {
 		matrix, row, column := i[:len(lead)], i[len(lead):][:len(rows)], i[len(lead)+len(rows):]
 		left := x.At(slices.Concat(stretched(xLead, matrix), row, k)...)
 		return left.Mul(y.At(slices.Concat(stretched(yLead, matrix), k, column)...))
@@ -32,7 +32,7 @@ func Linear(b *ir.Builder, x, weight, bias *ir.Tensor) (*ir.Tensor, error) {
 		return nil, fmt.Errorf("weights of shape %v do not fit an input of shape %v", weight.Shape(), x.Shape())
 	}
 	last := x.Rank() - 1
-	y := b.Reduce("linear", ir.Sum, replaced(x.Shape(), last, weight.Dim(0)), []int{x.Dim(last)}, func(i, k []ir.Index) *ir.Expr {
+	y := b.Reduce("linear", ir.Sum, ir.Dims(replaced(x.Shape(), last, weight.Dim(0))...), ir.Dims(x.Dim(last)), func(i, k []ir.Index) *ir.Expr {
 		return x.At(replaced(i, last, k[0])...).Mul(weight.At(i[last], k[0]))
 	})
 	return AddBias(b, y, bias, last)
@@ -46,5 +46,5 @@ func AddBias(b *ir.Builder, x, bias *ir.Tensor, axis int) (*ir.Tensor, error) {
 	if err := haveShape([]int{x.Dim(axis)}, bias); err != nil {
 		return nil, err
 	}
-	return b.Map("biased", x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Add(bias.At(i[axis])) }), nil
+	return b.Map("biased", x.Lengths(), func(i []ir.Index) *ir.Expr { return x.At(i...).Add(bias.At(i[axis])) }), nil
 }

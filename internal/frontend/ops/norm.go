@@ -30,7 +30,7 @@ func (n Norm) perChannel(x *ir.Tensor, others ...*ir.Tensor) error {
 
 func (n Norm) channelScale(b *ir.Builder, variance *ir.Tensor) *ir.Tensor {
 	inverse := Apply(b, "inverse_deviation", variance, n.inverseDeviation)
-	return b.Map("scale", variance.Shape(), func(c []ir.Index) *ir.Expr { return inverse.At(c...).Mul(readOr(n.Weight, 1, c...)) })
+	return b.Map("scale", variance.Lengths(), func(c []ir.Index) *ir.Expr { return inverse.At(c...).Mul(readOr(n.Weight, 1, c...)) })
 }
 
 // BatchNorm normalises each channel of x [N, C, ...] by given moments [C].
@@ -39,10 +39,10 @@ func BatchNorm(b *ir.Builder, x *ir.Tensor, n Norm, m Moments) (*ir.Tensor, erro
 		return nil, err
 	}
 	scale := n.channelScale(b, m.Variance)
-	shift := b.Map("shift", scale.Shape(), func(c []ir.Index) *ir.Expr {
+	shift := b.Map("shift", scale.Lengths(), func(c []ir.Index) *ir.Expr {
 		return readOr(n.Bias, 0, c...).Sub(m.Mean.At(c...).Mul(scale.At(c...)))
 	})
-	return b.Map("batch_norm", x.Shape(), func(i []ir.Index) *ir.Expr {
+	return b.Map("batch_norm", x.Lengths(), func(i []ir.Index) *ir.Expr {
 		return x.At(i...).Mul(scale.At(i[1])).Add(shift.At(i[1]))
 	}), nil
 }
@@ -54,7 +54,7 @@ func BatchNormTraining(b *ir.Builder, x *ir.Tensor, n Norm) (*ir.Tensor, Moments
 	}
 	m := channelMoments(b, x)
 	scale := n.channelScale(b, m.Variance)
-	return b.Map("batch_norm", x.Shape(), func(i []ir.Index) *ir.Expr {
+	return b.Map("batch_norm", x.Lengths(), func(i []ir.Index) *ir.Expr {
 		return x.At(i...).Sub(m.Mean.At(i[1])).Mul(scale.At(i[1])).Add(readOr(n.Bias, 0, i[1]))
 	}), m, nil
 }
@@ -69,8 +69,8 @@ func channelMoments(b *ir.Builder, x *ir.Tensor) Moments {
 	squares := r.Apply(b, "squares", ir.Sum, func(i []ir.Index) *ir.Expr { return Square(offset(i)) })
 	count := ir.Num(float64(r.Count()))
 	return Moments{
-		Mean: b.Map("mean", sum.Shape(), func(c []ir.Index) *ir.Expr { return origin(c[0]).Add(sum.At(c...).Div(count)) }),
-		Variance: b.Map("variance", sum.Shape(), func(c []ir.Index) *ir.Expr {
+		Mean: b.Map("mean", sum.Lengths(), func(c []ir.Index) *ir.Expr { return origin(c[0]).Add(sum.At(c...).Div(count)) }),
+		Variance: b.Map("variance", sum.Lengths(), func(c []ir.Index) *ir.Expr {
 			return squares.At(c...).Div(count).Sub(Square(sum.At(c...).Div(count))).Max(ir.Num(0))
 		}),
 	}
@@ -86,7 +86,7 @@ func Blend(b *ir.Builder, running, batch *ir.Tensor, keep, take float64) *ir.Ten
 
 // BlendBy is Blend with factors that the program computes.
 func BlendBy(b *ir.Builder, running, batch *ir.Tensor, keep, take *ir.Expr) *ir.Tensor {
-	return b.Map("running", running.Shape(), func(i []ir.Index) *ir.Expr {
+	return b.Map("running", running.Lengths(), func(i []ir.Index) *ir.Expr {
 		return running.At(i...).Mul(keep).Add(batch.At(i...).StopGradient().Mul(take)).Cast(running.DType())
 	})
 }
@@ -121,7 +121,7 @@ func LayerNorm(b *ir.Builder, x *ir.Tensor, n Norm, first int) (y, mean, inverse
 		return nil, nil, nil, err
 	}
 	standard, mean, inverse := n.standardise(b, r, x)
-	return b.Map("layer_norm", x.Shape(), func(i []ir.Index) *ir.Expr { return n.affine(standard(i), i...) }), mean, inverse, nil
+	return b.Map("layer_norm", x.Lengths(), func(i []ir.Index) *ir.Expr { return n.affine(standard(i), i...) }), mean, inverse, nil
 }
 
 // RMSNorm is LayerNorm with the mean taken as 0.
@@ -132,7 +132,7 @@ func RMSNorm(b *ir.Builder, x *ir.Tensor, n Norm, first int) (*ir.Tensor, error)
 	}
 	power := r.Mean(b, "power", func(i []ir.Index) *ir.Expr { return Square(x.At(i...)) })
 	inverse := Apply(b, "inverse_deviation", power, n.inverseDeviation)
-	return b.Map("rms_norm", x.Shape(), func(i []ir.Index) *ir.Expr { return n.affine(x.At(i...).Mul(r.Read(inverse, i)), i...) }), nil
+	return b.Map("rms_norm", x.Lengths(), func(i []ir.Index) *ir.Expr { return n.affine(x.At(i...).Mul(r.Read(inverse, i)), i...) }), nil
 }
 
 // GroupNorm normalises each item of x [N, C, ...] within groups of channels. Weight and bias are [C].
@@ -146,7 +146,7 @@ func GroupNorm(b *ir.Builder, x *ir.Tensor, n Norm, groups int) (*ir.Tensor, err
 	size := x.Dim(1) / groups
 	grouped := reshape(b, x, slices.Replace(x.Shape(), 1, 2, groups, size)...)
 	standard, _, _ := n.standardise(b, over(grouped.Shape(), Span(2, grouped.Rank()), false), grouped)
-	y := b.Map("group_norm", grouped.Shape(), func(i []ir.Index) *ir.Expr { return n.affine(standard(i), i[1].Times(size).Add(i[2])) })
+	y := b.Map("group_norm", grouped.Lengths(), func(i []ir.Index) *ir.Expr { return n.affine(standard(i), i[1].Times(size).Add(i[2])) })
 	return reshape(b, y, x.Shape()...), nil
 }
 
@@ -170,10 +170,10 @@ func LRN(b *ir.Builder, x *ir.Tensor, r Response) (*ir.Tensor, error) {
 	if x.Rank() < 2 || r.Size < 1 || r.Size > maxExtent {
 		return nil, fmt.Errorf("a window of %d channels does not suit an input of shape %v", r.Size, x.Shape())
 	}
-	squares := b.Reduce("squares", ir.Sum, x.Shape(), []int{r.Size}, func(i, k []ir.Index) *ir.Expr {
+	squares := b.Reduce("squares", ir.Sum, x.Lengths(), ir.Dims(r.Size), func(i, k []ir.Index) *ir.Expr {
 		return Square(x.At(replaced(i, 1, i[1].Add(k[0]).Plus(-r.Before))...))
 	})
-	return b.Map("lrn", x.Shape(), func(i []ir.Index) *ir.Expr {
+	return b.Map("lrn", x.Lengths(), func(i []ir.Index) *ir.Expr {
 		return x.At(i...).Mul(ir.Num(r.K).Add(squares.At(i...).Mul(ir.Num(r.Alpha / float64(r.Size)))).Pow(ir.Num(-r.Beta)))
 	}), nil
 }

@@ -36,7 +36,7 @@ func MaxPoolIndices(b *ir.Builder, x *ir.Tensor, w Window, columnMajor bool) (*i
 		return nil, err
 	}
 	best := w.pool(b, "argmax_pool", ir.ArgMax, x)
-	return b.Map("pool_indices", best.Shape(), func(i []ir.Index) *ir.Expr {
+	return b.Map("pool_indices", best.Lengths(), func(i []ir.Index) *ir.Expr {
 		at := channelsFirst(i[0], i[1], w.at(i[2:], ir.Unflatten(best.At(i...).Index(), w.Kernel)))
 		shape := x.Shape()
 		if columnMajor {
@@ -63,12 +63,12 @@ func AvgPool(b *ir.Builder, x *ir.Tensor, w Window, divisor Divisor) (*ir.Tensor
 		return nil, err
 	}
 	sum, count := w.pool(b, "sum_pool", ir.Sum, x), w.divisor(b, x, divisor)
-	return b.Map("avg_pool", sum.Shape(), func(i []ir.Index) *ir.Expr { return sum.At(i...).Div(count(i[2:])) }), nil
+	return b.Map("avg_pool", sum.Lengths(), func(i []ir.Index) *ir.Expr { return sum.At(i...).Div(count(i[2:])) }), nil
 }
 
 func (w Window) pool(b *ir.Builder, name string, reducer ir.Reducer, x *ir.Tensor) *ir.Tensor {
 	fill := reducer.Identity(x.DType()).Number()
-	return b.Reduce(name, reducer, channelsFirst(x.Dim(0), x.Dim(1), w.Output), w.Kernel, func(i, k []ir.Index) *ir.Expr {
+	return b.Reduce(name, reducer, ir.Dims(channelsFirst(x.Dim(0), x.Dim(1), w.Output)...), ir.Dims(w.Kernel...), func(i, k []ir.Index) *ir.Expr {
 		return x.AtOr(fill, channelsFirst(i[0], i[1], w.at(i[2:], k))...)
 	})
 }
@@ -88,7 +88,7 @@ func (w Window) divisor(b *ir.Builder, x *ir.Tensor, divisor Divisor) func([]ir.
 	if whole || divisor == CountKernel {
 		return func([]ir.Index) *ir.Expr { return ir.Num(float64(product(w.Kernel))) }
 	}
-	return ElementsOf(b.Reduce("pool_count", ir.Sum, w.Output, w.Kernel, func(i, k []ir.Index) *ir.Expr {
+	return ElementsOf(b.Reduce("pool_count", ir.Sum, ir.Dims(w.Output...), ir.Dims(w.Kernel...), func(i, k []ir.Index) *ir.Expr {
 		return ir.Inside(w.at(i, k), counted).Cast(x.DType())
 	}))
 }

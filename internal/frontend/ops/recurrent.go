@@ -78,7 +78,7 @@ func Recur(b *ir.Builder, x *ir.Tensor, r Recurrence) (States, error) {
 	}
 	l := &recurrentLoop{Recurrence: r, b: b, fed: fed, shape: replaced(x.Shape(), 2, r.HiddenWeight.Dim(1))}
 	hidden, cell := l.newState("hidden", r.InitialHidden), l.newState("cell", r.InitialCell)
-	b.Loop(x.Dim(0), r.Reverse, func(ir.Index) {
+	b.Loop(ir.Fixed(x.Dim(0)), r.Reverse, func(ir.Index) {
 		switch r.Cell {
 		case RNN:
 			l.rnn(hidden)
@@ -108,7 +108,7 @@ func (r Recurrence) check(x *ir.Tensor) error {
 }
 
 func swapLeading(b *ir.Builder, x *ir.Tensor) *ir.Tensor {
-	return b.Map("transpose", []int{x.Dim(1), x.Dim(0), x.Dim(2)}, func(i []ir.Index) *ir.Expr { return x.At(i[1], i[0], i[2]) })
+	return b.Map("transpose", ir.Dims(x.Dim(1), x.Dim(0), x.Dim(2)), func(i []ir.Index) *ir.Expr { return x.At(i[1], i[0], i[2]) })
 }
 
 // recurrentLoop builds the stages of a Recurrence. Their subscripts are step, item and unit.
@@ -139,7 +139,7 @@ func (l *recurrentLoop) previous(s state) element {
 	if s.initial == nil {
 		return before
 	}
-	return ElementsOf(l.b.Map("previous_"+s.steps.Name(), l.shape, func(i []ir.Index) *ir.Expr {
+	return ElementsOf(l.b.Map("previous_"+s.steps.Name(), ir.Dims(l.shape...), func(i []ir.Index) *ir.Expr {
 		return ir.Select(ir.InRange(i[0].Plus(lag), l.shape[0]), before(i), s.initial.At(i[1:]...))
 	}))
 }
@@ -157,7 +157,7 @@ func (l *recurrentLoop) running(i []ir.Index) *ir.Expr {
 }
 
 func (l *recurrentLoop) sequence(s state) *ir.Tensor {
-	sequence := l.b.Map("sequence", l.shape, func(i []ir.Index) *ir.Expr { return ir.Select(l.running(i), s.steps.At(i...), ir.Num(0)) })
+	sequence := l.b.Map("sequence", ir.Dims(l.shape...), func(i []ir.Index) *ir.Expr { return ir.Select(l.running(i), s.steps.At(i...), ir.Num(0)) })
 	if l.BatchFirst {
 		return swapLeading(l.b, sequence)
 	}
@@ -169,5 +169,5 @@ func (l *recurrentLoop) final(s state) *ir.Tensor {
 	if l.Reverse {
 		last = 0
 	}
-	return l.b.Map("last_"+s.steps.Name(), l.shape[1:], func(i []ir.Index) *ir.Expr { return s.steps.At(ir.Fixed(last), i[0], i[1]) })
+	return l.b.Map("last_"+s.steps.Name(), ir.Dims(l.shape[1:]...), func(i []ir.Index) *ir.Expr { return s.steps.At(ir.Fixed(last), i[0], i[1]) })
 }

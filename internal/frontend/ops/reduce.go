@@ -78,7 +78,7 @@ func (r Reduction) shapes() (result, inner []int) {
 // Apply adds the reduction of body, which gets subscripts of the whole shape.
 func (r Reduction) Apply(b *ir.Builder, name string, reducer ir.Reducer, body func(at []ir.Index) *ir.Expr) *ir.Tensor {
 	result, inner := r.shapes()
-	return b.Reduce(name, reducer, result, inner, func(i, k []ir.Index) *ir.Expr {
+	return b.Reduce(name, reducer, ir.Dims(result...), ir.Dims(inner...), func(i, k []ir.Index) *ir.Expr {
 		at := make([]ir.Index, len(r.shape))
 		for d, reduced := range r.reduced {
 			if !reduced || r.keep {

@@ -93,7 +93,7 @@ func (t tapTable) apply(b *ir.Builder, x *ir.Tensor, axis int, extrapolation flo
 	first, shape := t.subscript(), replaced(x.Shape(), axis, t.line.to)
 	var y *ir.Tensor
 	if t.weights == nil {
-		y = b.Map("resize", shape, func(i []ir.Index) *ir.Expr { return x.At(replaced(i, axis, first(i[axis]))...) })
+		y = b.Map("resize", ir.Dims(shape...), func(i []ir.Index) *ir.Expr { return x.At(replaced(i, axis, first(i[axis]))...) })
 	} else {
 		y = t.mix(b, Floating(b, x), axis, first)
 	}
@@ -101,7 +101,7 @@ func (t tapTable) apply(b *ir.Builder, x *ir.Tensor, axis int, extrapolation flo
 		return y
 	}
 	outside := constant("outside", ir.Bool, t.outside, t.line.to)
-	return b.Map("extrapolate", shape, func(i []ir.Index) *ir.Expr {
+	return b.Map("extrapolate", ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
 		return ir.Select(outside.At(i[axis]), ir.Const(y.DType(), extrapolation), y.At(i...))
 	})
 }
@@ -113,9 +113,9 @@ func (t tapTable) mix(b *ir.Builder, x *ir.Tensor, axis int, first func(ir.Index
 		return x.At(replaced(i, axis, first(i[axis]).Add(k[0]))...).Mul(weights.At(i[axis], k[0]))
 	}
 	if t.width > unrolled {
-		return b.Reduce("resize", ir.Sum, shape, []int{t.width}, tap)
+		return b.Reduce("resize", ir.Sum, ir.Dims(shape...), ir.Dims(t.width), tap)
 	}
-	return b.Map("resize", shape, func(i []ir.Index) *ir.Expr {
+	return b.Map("resize", ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
 		sum := ir.Num(0)
 		for k := range t.width {
 			sum = sum.Add(tap(i, []ir.Index{ir.Fixed(k)}))

@@ -45,7 +45,7 @@ func reshape(b *ir.Builder, x *ir.Tensor, shape ...int) *ir.Tensor {
 	if slices.Equal(x.Shape(), shape) {
 		return x
 	}
-	return b.Map("reshape", shape, func(i []ir.Index) *ir.Expr {
+	return b.Map("reshape", ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
 		return x.At(ir.Unflatten(ir.Flatten(i, shape), x.Shape())...)
 	})
 }
@@ -59,7 +59,7 @@ func Transpose(b *ir.Builder, x *ir.Tensor, order []int) (*ir.Tensor, error) {
 	for d, axis := range order {
 		shape[d] = x.Dim(axis)
 	}
-	return b.Map("transpose", shape, func(i []ir.Index) *ir.Expr {
+	return b.Map("transpose", ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
 		at := make([]ir.Index, len(order))
 		for d, axis := range order {
 			at[axis] = i[d]
@@ -110,7 +110,7 @@ func Slice(b *ir.Builder, x *ir.Tensor, ranges ...Range) (*ir.Tensor, error) {
 		}
 		shape[axis], byAxis[axis] = r.Count, r
 	}
-	return b.Map("slice", shape, func(i []ir.Index) *ir.Expr {
+	return b.Map("slice", ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
 		for axis, r := range byAxis {
 			i[axis] = i[axis].Times(r.Step).Plus(r.Start)
 		}
@@ -151,7 +151,7 @@ func concat(b *ir.Builder, axis int, parts []*ir.Tensor) *ir.Tensor {
 	for _, part := range parts {
 		total += part.Dim(axis)
 	}
-	return b.Map("concat", replaced(parts[0].Shape(), axis, total), func(i []ir.Index) *ir.Expr {
+	return b.Map("concat", ir.Dims(replaced(parts[0].Shape(), axis, total)...), func(i []ir.Index) *ir.Expr {
 		var joined *ir.Expr
 		start := total
 		for _, part := range slices.Backward(parts) {

@@ -14,9 +14,9 @@ func Softmax(b *ir.Builder, x *ir.Tensor, axes ...int) (*ir.Tensor, error) {
 		return nil, err
 	}
 	shifted := belowMaximum(b, r, x)
-	exp := b.Map("exp", x.Shape(), func(i []ir.Index) *ir.Expr { return shifted(i).Exp() })
+	exp := b.Map("exp", x.Lengths(), func(i []ir.Index) *ir.Expr { return shifted(i).Exp() })
 	sum := r.Apply(b, "exp_sum", ir.Sum, ElementsOf(exp))
-	return b.Map("softmax", x.Shape(), func(i []ir.Index) *ir.Expr { return exp.At(i...).Div(r.Read(sum, i)) }), nil
+	return b.Map("softmax", x.Lengths(), func(i []ir.Index) *ir.Expr { return exp.At(i...).Div(r.Read(sum, i)) }), nil
 }
 
 // LogSoftmax adds x - log(sum(exp(x))), with the sum over axes.
@@ -28,7 +28,7 @@ func LogSoftmax(b *ir.Builder, x *ir.Tensor, axes ...int) (*ir.Tensor, error) {
 	shifted := belowMaximum(b, r, x)
 	sum := r.Apply(b, "exp_sum", ir.Sum, func(i []ir.Index) *ir.Expr { return shifted(i).Exp() })
 	log := Apply(b, "log_sum", sum, (*ir.Expr).Log)
-	return b.Map("log_softmax", x.Shape(), func(i []ir.Index) *ir.Expr { return shifted(i).Sub(r.Read(log, i)) }), nil
+	return b.Map("log_softmax", x.Lengths(), func(i []ir.Index) *ir.Expr { return shifted(i).Sub(r.Read(log, i)) }), nil
 }
 
 // belowMaximum returns x less its maximum, whose exponential cannot overflow.
