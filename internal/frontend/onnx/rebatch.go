@@ -145,7 +145,7 @@ func lowerInParts(b *ir.Builder, m *modelProto, r request, size int) (*frontend.
 	p, batch, part := b.Program(), r.Inputs[0].Dim(0), r.withBatch(size)
 	rep := replicator{parts: ceilDiv(batch, size), size: size, stacks: map[*ir.Tensor]stack{}}
 	for k, x := range r.Inputs {
-		filled := b.Map(x.Name(), with(x.Shape(), 0, rep.parts*size), func(i []ir.Index) *ir.Expr {
+		filled := b.Map(x.Name(), ir.Dims(with(x.Shape(), 0, rep.parts*size)...), func(i []ir.Index) *ir.Expr {
 			return x.At(with(i, 0, i[0].Mod(batch))...)
 		})
 		rep.stacks[part.Inputs[k]] = stack{tensor: filled, extent: size}
@@ -160,7 +160,7 @@ func lowerInParts(b *ir.Builder, m *modelProto, r request, size int) (*frontend.
 		p.Checks[k].Tensor = rep.whole(p.Checks[k].Tensor)
 	}
 	for k, o := range g.Outputs {
-		g.Outputs[k].Tensor = b.Map(o.Name, with(o.Tensor.Shape(), 0, batch), func(i []ir.Index) *ir.Expr {
+		g.Outputs[k].Tensor = b.Map(o.Name, ir.Dims(with(o.Tensor.Shape(), 0, batch)...), func(i []ir.Index) *ir.Expr {
 			return rep.read(o.Tensor.At(with(i, 0, i[0].Mod(size))...), i[0].Div(size))
 		})
 	}

@@ -73,7 +73,7 @@ func TestImportKeepsItemsApart(t *testing.T) {
 
 func TestImportAfterAnotherLayer(t *testing.T) {
 	b := ir.NewBuilder(&ir.Program{}, ir.F32)
-	x := b.Map("earlier", []int{3, 2}, func([]ir.Index) *ir.Expr { return ir.Const(ir.F32, 1) })
+	x := b.Map("earlier", ir.Dims(3, 2), func([]ir.Index) *ir.Expr { return ir.Const(ir.F32, 1) })
 	m := parse(t, model(17, input("x", onnx.TypeFloat, 1, 2), outputs("y"), node("y = Relu x")))
 	if got, _, err := m.Import(b, []*ir.Tensor{x}, false); err != nil || !slices.Equal(got[0].Tensor.Shape(), x.Shape()) {
 		t.Errorf("got %v and the error %v", got, err)
