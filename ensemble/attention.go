@@ -35,6 +35,8 @@ type Attention struct {
 	ScoreBias bool    `yaml:"score_bias"`
 	Dropout   float64 `yaml:"dropout" option:"min=0,max=1"`
 	Bias      *bool   `yaml:"bias"`
+	// OutBias (Bias) says whether the last projection has one.
+	OutBias *bool `yaml:"out_bias"`
 }
 
 // Build implements [Layer].
@@ -65,7 +67,7 @@ func (l Attention) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	joined := s.Map("heads", in[0].Shape(), func(i []ir.Index) *ir.Expr { return mixed.Output.At(i[0], i[2].Div(depth), i[1], i[2].Mod(depth)) })
-	return ops.Linear(s.builder, joined, s.Param("out_proj.weight", ByInputs(width), width, width), optionalParam(s, l.Bias, "out_proj.bias", nil, width))
+	return ops.Linear(s.builder, joined, s.Param("out_proj.weight", ByInputs(width), width, width), optionalParam(s, cmp.Or(l.OutBias, l.Bias), "out_proj.bias", nil, width))
 }
 
 // sources returns the queries, keys and values, and then the mask and the bias as far as there are any.

@@ -5,7 +5,7 @@ import "github.com/latte/latte/ir"
 func init() {
 	for name, layer := range map[string]Layer{
 		"conv": Conv{}, "conv_transpose": ConvTranspose{}, "dense": Dense{}, "matmul": MatMul{}, "embedding": Embedding{},
-		"attention": Attention{}, "rnn": RNN{}, "lstm": LSTM{}, "gru": GRU{},
+		"positions": Positions{}, "attention": Attention{}, "rnn": RNN{}, "lstm": LSTM{}, "gru": GRU{},
 
 		"max_pool": MaxPool{}, "avg_pool": AvgPool{}, "interpolate": Interpolate{}, "flow_warp": FlowWarp{},
 

@@ -72,3 +72,26 @@ func (l Embedding) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return weight.At(x.At(i[:x.Rank()]...).Index(), i[x.Rank()])
 	}), nil
 }
+
+// Positions adds to each step of [N, T, E] a learned vector for its place, from a weight [Count, E]:
+//
+//	y[n, t, e] = x[n, t, e] + weight[Start + t, e]
+type Positions struct {
+	Count int `yaml:"count" option:"required,min=1"`
+	Start int `yaml:"start" option:"min=0"`
+}
+
+// Build implements [Layer].
+func (l Positions) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
+	x, err := sole(s, in)
+	switch {
+	case err != nil:
+		return nil, err
+	case x.Rank() != 3:
+		return nil, misshapen(x, "steps", "features")
+	case x.Dim(1) > l.Count-l.Start:
+		return nil, fmt.Errorf("it has positions for %d steps, but is given %d", max(l.Count-l.Start, 0), x.Dim(1))
+	}
+	weight := s.Param("weight", Normal(0, 0.02), l.Count, x.Dim(2))
+	return s.Map("placed", x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Add(weight.At(i[1].Plus(l.Start), i[2])) }), nil
+}

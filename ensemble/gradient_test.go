@@ -17,6 +17,7 @@ func everyLayer(t *testing.T) []reference {
 		reference{Layer: "flow_warp", Net: oneLayer("a: [2, 3, 4], b: [2, 3, 4]", "flow_warp, from: [a, b]")},
 		reference{Layer: "triplet_loss", Net: oneLayer("a: [3], "+intLabel, "triplet_loss, from: [a, b], mu: 0.7")},
 		reference{Layer: "triplet_loss, sample", Net: oneLayer("a: [3], "+intLabel, "triplet_loss, from: [a, b], margin: 3, sample: true")},
+		reference{Layer: "positions", Net: oneLayer("a: [3, 2]", "positions, count: 5, start: 1")},
 		reference{Layer: "dropout, training", Net: oneLayer("a: [9]", "dropout"), Training: true},
 	)
 }

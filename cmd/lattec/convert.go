@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
+	"github.com/latte/latte/text"
 )
 
 // conversion holds the flags of convert.
@@ -21,10 +22,11 @@ type conversion struct {
 
 func convertCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "convert PROTOTXT",
-		Short: "Write a Caffe net or solver as a net.yaml, and its weights as safetensors",
+		Use:   "convert MODEL",
+		Short: "Write a Caffe net or solver, or a text model, as a net.yaml, and its weights as safetensors",
 		Example: "  lattec convert deploy.prototxt --weights trained.caffemodel -o model\n" +
-			"  lattec convert solver.prototxt --shape data=1x1x28x28 --train data=images.npy --train label=labels.npy -o model",
+			"  lattec convert solver.prototxt --shape data=1x1x28x28 --train data=images.npy --train label=labels.npy -o model\n" +
+			"  lattec convert hf:openai-community/gpt2 -o gpt2",
 	}
 	v, flags := &conversion{modelFlags: c.addModel(cmd)}, cmd.Flags()
 	for _, idle := range []string{"backend", "precision", "threads", "batch", "data-dir", "device"} {
@@ -35,7 +37,12 @@ func convertCommand(c *cli) *cobra.Command {
 	flags.StringArrayVar(&v.train, "train", nil, "name an input's training data, as `NAME=FILE`")
 	flags.StringArrayVar(&v.test, "test", nil, "name an input's test data, as `NAME=FILE`")
 	flags.BoolVar(&v.force, "force", false, "replace files that exist")
-	cmd.RunE = func(_ *cobra.Command, args []string) error { return v.run(args[0]) }
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if isTextModel(args[0]) {
+			return v.runText(args[0])
+		}
+		return v.run(args[0])
+	}
 	return cmd
 }
 
@@ -59,10 +66,8 @@ func (v *conversion) run(prototxt string) (err error) {
 	if len(v.weights) > 0 {
 		written, result["weights"] = append(written, files.Weights), files.Weights
 	}
-	for _, path := range written {
-		if _, err := os.Lstat(path); err == nil && !v.force {
-			return fmt.Errorf("%s exists already, so nothing was written: name another place with -o, or pass --force", path)
-		}
+	if err := v.mayWrite(written...); err != nil {
+		return err
 	}
 	if err := latte.ConvertCaffe(files, options...); err != nil {
 		return err
@@ -73,6 +78,33 @@ func (v *conversion) run(prototxt string) (err error) {
 			p.linef("To use the weights, give each command --weights %s", files.Weights)
 		}
 	})
+}
+
+func (v *conversion) runText(model string) error {
+	if hasExtension(v.out, ".yaml", ".yml") || len(v.weights)+len(v.train)+len(v.test) > 0 || v.solver != "" {
+		return usagef("a text model is converted to a folder, and takes no --weights, --solver, --train or --test")
+	}
+	net, weights := v.targets()
+	written := []string{net, weights}
+	if !sameFile(model, v.out) {
+		written = append(written, filepath.Join(v.out, "config.json"), filepath.Join(v.out, "tokenizer.json"))
+	}
+	if err := v.mayWrite(written...); err != nil {
+		return err
+	}
+	if err := text.Convert(v.cmd.Context(), model, v.out, v.cli.hubOptions()...); err != nil {
+		return err
+	}
+	return v.cli.report(object{"model": net, "weights": weights}, func(p *page) { p.linef("Wrote %s and %s, with the tokenizer beside them", net, weights) })
+}
+
+func (v *conversion) mayWrite(paths ...string) error {
+	for _, path := range paths {
+		if _, err := os.Lstat(path); err == nil && !v.force {
+			return fmt.Errorf("%s exists already, so nothing was written: name another place with -o, or pass --force", path)
+		}
+	}
+	return nil
 }
 
 func (v *conversion) targets() (net, weights string) {

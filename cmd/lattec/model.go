@@ -6,17 +6,20 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/examples/digits"
+	"github.com/latte/latte/text"
 )
 
 // modelFlags are the flags of every command that takes a model.
 type modelFlags struct {
 	cli                *cli
+	cmd                *cobra.Command
 	weights            []string
 	dataDir            string
 	partial            bool
@@ -29,7 +32,7 @@ type modelFlags struct {
 
 // addModel makes cmd take a model, with the shared flags.
 func (c *cli) addModel(cmd *cobra.Command) *modelFlags {
-	m, flags := &modelFlags{cli: c}, cmd.Flags()
+	m, flags := &modelFlags{cli: c, cmd: cmd}, cmd.Flags()
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) != 1 {
 			return fmt.Errorf("%s takes one model, but got %d arguments", cmd.Name(), len(args))
@@ -53,16 +56,27 @@ func (c *cli) addModel(cmd *cobra.Command) *modelFlags {
 
 // options returns what the flags ask for, apart from the shapes.
 func (m *modelFlags) options() []latte.Option {
-	weights := latte.WithWeights
-	if m.partial {
-		weights = latte.WithPartialWeights
-	}
-	return []latte.Option{
-		weights(""), latte.WithMoreWeights(m.weights...),
-		latte.WithBackend(m.backend.value), latte.WithPrecision(m.precision.value), latte.WithThreads(int(m.threads)),
-		latte.WithBatch(int(m.batch)), latte.WithSeed(m.seed), latte.WithDataDir(m.dataDir), latte.WithDevice(int(m.device)),
+	return slices.Concat(m.placement(), m.weightOptions(), []latte.Option{
+		latte.WithBatch(int(m.batch)), latte.WithSeed(m.seed), latte.WithDataDir(m.dataDir),
 		latte.WithOutputs(m.outputs...), latte.WithWarnings(func(message string) { m.cli.notef("warning: %s", message) }),
+	})
+}
+
+// placement says where a model runs, and in what arithmetic.
+func (m *modelFlags) placement() []latte.Option {
+	return []latte.Option{
+		latte.WithBackend(m.backend.value), latte.WithPrecision(m.precision.value), latte.WithThreads(int(m.threads)), latte.WithDevice(int(m.device)),
 	}
+}
+
+func (m *modelFlags) weightOptions() []latte.Option {
+	switch {
+	case m.partial:
+		return []latte.Option{latte.WithPartialWeights(""), latte.WithMoreWeights(m.weights...)}
+	case len(m.weights) > 0:
+		return []latte.Option{latte.WithWeights(""), latte.WithMoreWeights(m.weights...)}
+	}
+	return nil
 }
 
 // shapedOptions is options with the shapes.
@@ -87,6 +101,9 @@ func (m *modelFlags) shapedOptions() ([]latte.Option, error) {
 func (m *modelFlags) load(path string) (*latte.Net, error) {
 	options, err := m.shapedOptions()
 	if err != nil {
+		return nil, err
+	}
+	if path, err = text.Fetch(m.cmd.Context(), path, m.cli.hubOptions()...); err != nil {
 		return nil, err
 	}
 	if path, err = m.cli.locate(path); err != nil {

@@ -21,6 +21,7 @@ type fileKind struct {
 
 var (
 	weightsFile = fileKind{"a file of weights", []string{".safetensors", ".onnx", ".checkpoint"}, storage.IsSafetensors}
+	arrayFile   = fileKind{"an array", []string{".npy"}, func(start []byte) bool { return bytes.HasPrefix(start, []byte("\x93NUMPY")) }}
 	pageFile    = fileKind{"a page", []string{".html", ".htm"}, beginsWith("<!doctype html>")}
 	recordsFile = fileKind{"a file of tuning records", []string{".json"}, beginsWith("{\n  \"version\"")}
 )

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/latte/latte/ensemble"
 	"github.com/latte/latte/internal/data/storage"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/frontend/netfile"
 	"github.com/latte/latte/internal/frontend/onnx"
 	"github.com/latte/latte/internal/serve"
@@ -39,11 +41,15 @@ func Open(path string, o OpenOptions) (*Net, error) {
 	if serve.IsBundle(o.FS, path) {
 		return readBundle(path, o)
 	}
+	if netfile.IsCheckpoint(o.FS, path) {
+		net, _, err := readCheckpoint(o.FS, path)
+		return net, err
+	}
 	extension := filepath.Ext(path)
 	read := readers[strings.ToLower(extension)]
 	if read == nil {
 		known := strings.Join(slices.Sorted(maps.Keys(readers)), ", ")
-		return nil, fmt.Errorf("%s: is not named like a model, which ends in one of %s, and is not a bundle's folder", path, known)
+		return nil, fmt.Errorf("%s: is not named like a model, which ends in one of %s, and is not a bundle's folder or one with a config.json", path, known)
 	}
 	net, err := read(path, o)
 	if err != nil {
@@ -73,6 +79,11 @@ func fromFile(file *netfile.File) (*Net, error) {
 	if file.Solver != nil {
 		net.Solver = *file.Solver
 	}
+	for prefix, model := range file.Checkpoints {
+		if err := net.addCheckpoint(prefix, model); err != nil {
+			return nil, errors.Join(err, net.Close())
+		}
+	}
 	return net, nil
 }
 
@@ -83,8 +94,12 @@ func FromEnsemble(net *ensemble.Net) (*Net, error) {
 }
 
 // ONNXModels returns the ONNX files that the net's weights are mapped from.
-func (n *Net) ONNXModels() []*onnx.Model {
-	switch source := n.Source.(type) {
+func (n *Net) ONNXModels() []*onnx.Model { return onnxModels(n.Source) }
+
+func onnxModels(source frontend.Source) []*onnx.Model {
+	switch source := source.(type) {
+	case *pretrained:
+		return onnxModels(source.Source)
 	case *onnx.Model:
 		return []*onnx.Model{source}
 	case interface{ Imports() []*onnx.Model }:
@@ -97,6 +112,9 @@ func (n *Net) ONNXModels() []*onnx.Model {
 func (n *Net) files() (files []*storage.Mapped) {
 	for _, model := range n.ONNXModels() {
 		files = append(files, model.Files()...)
+	}
+	for s, is := n.Source.(*pretrained); is; s, is = s.Source.(*pretrained) {
+		files = append(files, s.store.mappings...)
 	}
 	return files
 }

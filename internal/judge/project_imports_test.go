@@ -27,6 +27,7 @@ var layers = []string{
 	"internal/engine",
 	"internal/train",
 	".",
+	"text",
 	"cmd examples bench internal/judge",
 }
 
@@ -111,8 +112,9 @@ func TestBundlesLinkNoCompiler(t *testing.T) {
 }
 
 func TestTheLibraryLacksTheCommandsDependencies(t *testing.T) {
+	foreign := regexp.MustCompile(`spf13|progressbar|gpython/vm|regexp2|jinja|uniseg|^net/http$`)
 	for _, path := range list(t, ".")[0].Deps {
-		if strings.Contains(path, "spf13") || strings.Contains(path, "progressbar") || strings.Contains(path, "gpython/vm") {
+		if foreign.MatchString(path) {
 			t.Errorf("package latte links %s", path)
 		}
 	}

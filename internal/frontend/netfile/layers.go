@@ -121,6 +121,9 @@ func (r *reader) layer(n *yaml.Node, options reflect.Value, s *scope, index int)
 	if err != nil {
 		return errorAt(n, "%w", err)
 	}
+	if imported, is := layer.(*ensemble.Import); is && IsCheckpoint(imported.FS, imported.File) {
+		return r.importCheckpoint(n, e, imported, s)
+	}
 	sources := s.sources(e.From)
 	if o, ok := options.Interface().(*ensembleOptions); ok && !o.readsPrevious() {
 		if e.From != nil {

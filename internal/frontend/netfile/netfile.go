@@ -1,4 +1,4 @@
-// Package netfile reads net.yaml: a net, its solver and its data. Each error
+// Package netfile reads net.yaml: a net, its solver and its data. The architectures of checkpoints are such files too. Each error
 // starts with the file and line, and names the layer.
 package netfile
 
@@ -40,6 +40,8 @@ type File struct {
 	Train, Validation, Test map[string]data.Source
 	// HoldOut is the fraction of the training data that serves in place of Validation.
 	HoldOut float64
+	// Checkpoints holds those that layers import, by what the names of their parameters start with. The caller gives those their values.
+	Checkpoints map[string]*Checkpoint
 }
 
 // document is the top level of a file.
@@ -104,7 +106,7 @@ func parse(o origin, data []byte) (*File, error) {
 func FromTree(path string, root *yaml.Node) (*File, error) { return fromTree(origin{path: path}, root) }
 
 func fromTree(o origin, root *yaml.Node) (*File, error) {
-	r := &reader{origin: o, net: &ensemble.Net{}, blocks: map[string]*block{}}
+	r := &reader{origin: o, net: &ensemble.Net{}, blocks: map[string]*block{}, checkpoints: map[string]*Checkpoint{}}
 	file, err := r.file(root)
 	return file, inFile(o.path, err)
 }
@@ -118,6 +120,7 @@ type reader struct {
 	// connections are made last, when the names made up for layers are final.
 	connections []func()
 	budget      budget
+	checkpoints map[string]*Checkpoint
 }
 
 // inFile starts a lineError with its file and line.
@@ -148,7 +151,7 @@ func (r *reader) file(root *yaml.Node) (*File, error) {
 			return nil, err
 		}
 	}
-	file := &File{Name: doc.Name, Net: r.net, Solver: doc.Solver, Train: doc.Data.Train, Test: doc.Data.Test}
+	file := &File{Name: doc.Name, Net: r.net, Solver: doc.Solver, Train: doc.Data.Train, Test: doc.Data.Test, Checkpoints: r.checkpoints}
 	if err := doc.Data.readValidation(file); err != nil {
 		return nil, err
 	}
