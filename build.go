@@ -6,6 +6,7 @@ import (
 
 	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/plan"
+	"github.com/latte/latte/ir"
 )
 
 // Mode says which kind of step to build, time or check.
@@ -36,7 +37,8 @@ func (m Mode) step(ctx context.Context, job *engine.Job) (*engine.Step, error) {
 	return job.Step(ctx, m == Train)
 }
 
-// Summary describes a compiled step.
+// Summary describes a compiled step. Where sizes have ranges, its shapes and FLOPs are those of
+// the sizes that its kernels are scheduled for, and its memory is the most that a call may touch.
 type Summary struct {
 	Name      string `json:"name"`
 	Mode      string `json:"mode"`
@@ -99,13 +101,13 @@ func summarise(job *engine.Job, mode Mode, step *engine.Step, p *plan.Plan) *Sum
 		Memory: Memory{m.Weights, m.Derived, m.Arena + m.Scratch, m.Data, m.Weights + m.Derived + m.Arena + m.Scratch + m.Data},
 	}
 	for _, t := range g.Inputs {
-		s.Inputs = append(s.Inputs, Input{Name: t.Name(), DType: t.DType(), Shape: t.Shape()})
+		s.Inputs = append(s.Inputs, Input{Name: t.Name(), DType: t.DType(), Shape: typicalShape(t)})
 	}
 	owned := g.LayerParams()
 	for _, l := range g.Layers {
 		layer := Layer{Name: l.Name, Type: l.Type, Parameters: owned[l.Name], FLOPs: step.LayerFLOPs[l.Name]}
 		if l.Value != nil {
-			layer.Shape = append([]int{}, l.Value.Shape()...)
+			layer.Shape = typicalShape(l.Value)
 		}
 		s.Layers = append(s.Layers, layer)
 	}
@@ -113,4 +115,12 @@ func summarise(job *engine.Job, mode Mode, step *engine.Step, p *plan.Plan) *Sum
 		s.Parameters += int64(param.Tensor.Len())
 	}
 	return s
+}
+
+func typicalShape(t *ir.Tensor) []int {
+	shape := []int{}
+	for _, n := range t.Lengths() {
+		shape = append(shape, n.Typical().Offset())
+	}
+	return shape
 }

@@ -28,7 +28,7 @@ func (n *Net) Compile(ctx context.Context, options ...Option) (*Model, error) {
 // newModel takes the job over. It compiles for example, or without one for the job's own shapes, unless those leave a size open.
 func newModel(ctx context.Context, job *engine.Job, example Tensors) (*Model, error) {
 	model := serve.NewModel(job.Source(), serve.Options{Instances: job.Target.Instances, Seed: job.Seed, Log: job.Logger()})
-	if example != nil || job.Settled() {
+	if example != nil || job.Declared() {
 		if err := model.Prepare(ctx, example); err != nil {
 			return nil, errors.Join(err, model.Close())
 		}

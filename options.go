@@ -9,6 +9,7 @@ import (
 
 	"github.com/latte/latte/internal/compiler/solver"
 	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/serve"
 	"github.com/latte/latte/internal/train"
 )
 
@@ -94,8 +95,36 @@ func WithShape(input string, shape ...int) Option {
 		shapes := map[string][]int{}
 		maps.Copy(shapes, s.Shapes)
 		shapes[input], s.Shapes = slices.Clone(shape), shapes
+		s.Ranges = maps.Clone(s.Ranges)
+		delete(s.Ranges, input)
 	}
 }
+
+// Range is the lengths that an axis may have: from Least to Most, with both.
+type Range struct{ Least, Most int }
+
+// WithRanges is [WithShape] with a range for each axis. Inference is compiled once for all sizes in them, and does the work
+// of each call's own. Axes that the model gives one name have one size, so their range need be given for one input only.
+// A net that cannot be compiled so is compiled for each size, and a warning says why.
+func WithRanges(input string, axes ...Range) Option {
+	ranges, shape := make([]serve.Range, len(axes)), make([]int, len(axes))
+	for d, axis := range axes {
+		ranges[d], shape[d] = serve.Range(axis), axis.Most
+	}
+	if !slices.ContainsFunc(axes, func(r Range) bool { return r.Least != r.Most }) {
+		return WithShape(input, shape...)
+	}
+	return func(s *settings) {
+		all := engine.Ranges{}
+		maps.Copy(all, s.Ranges)
+		all[input], s.Ranges, s.Shapes = ranges, all, maps.Clone(s.Shapes)
+		delete(s.Shapes, input)
+	}
+}
+
+// WithStrictShapes has a [Model] refuse, with [ErrBadInput], an input outside its [WithRanges] or
+// [WithShape]. Without it such a call compiles. So a client's choice of size cannot start a compiler.
+func WithStrictShapes() Option { return func(s *settings) { s.Strict = true } }
 
 // WithExample has [Net.Compile] compile for a call with these inputs.
 func WithExample(inputs Tensors) Option { return func(s *settings) { s.example = inputs } }

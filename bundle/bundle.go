@@ -95,7 +95,7 @@ func (m *Model) Target() string { return m.target }
 type Port struct {
 	Name  string
 	DType ir.DType
-	// Shape has -1 for the batch axis if the model takes a batch of any size.
+	// Shape has -1 for each axis whose length may differ from call to call.
 	Shape []int
 }
 
@@ -103,6 +103,17 @@ type Port struct {
 func (m *Model) Inputs() []Port {
 	v := m.manifest.For(serve.Infer)[0]
 	return ports(v.Inputs, func(name string) bool { return v.Itemwise && m.manifest.Batched(name) })
+}
+
+// Range returns the least and the largest shape of an input, if the bundle was built with ranges, and otherwise nil.
+func (m *Model) Range(input string) (least, most []int) {
+	v := m.manifest.For(serve.Infer)[0]
+	if i := slices.Index(serve.Names(v.Inputs), input); i >= 0 && len(v.Sizes) > 0 {
+		for _, r := range v.Ranges(&v.Inputs[i]) {
+			least, most = append(least, r.Least), append(most, r.Most)
+		}
+	}
+	return least, most
 }
 
 // Outputs describes what a run gives, in the model's order.
@@ -114,7 +125,7 @@ func (m *Model) Outputs() []Port {
 func ports(specs []serve.Spec, anyBatch func(name string) bool) []Port {
 	list := make([]Port, len(specs))
 	for i, spec := range specs {
-		list[i] = Port{spec.Name, spec.DType, slices.Clone(spec.Shape)}
+		list[i] = Port{spec.Name, spec.DType, spec.Open()}
 		if anyBatch(spec.Name) {
 			list[i].Shape[0] = -1
 		}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -48,7 +49,7 @@ func (c *cli) addModel(cmd *cobra.Command) *modelFlags {
 	flags.Var(&m.batch, "batch", "items in a step (default: the model's own)")
 	flags.Uint64Var(&m.seed, "seed", 0, "seed `N` of the initial weights, the order of the data, and dropout")
 	flags.StringVar(&m.dataDir, "data-dir", "", "start the data section's paths from `DIR` (default: the model's folder)")
-	flags.StringArrayVar(&m.shapes, "shape", nil, "settle an input's open sizes, as `NAME=1x3x224x224`")
+	flags.StringArrayVar(&m.shapes, "shape", nil, "settle an input's open sizes, as `NAME=1x3x224x224`, or give them ranges, as NAME=1..8x1..300")
 	flags.StringArrayVar(&m.outputs, "cut", nil, "make the layer or value `NAME` an output, in place of the model's own; may be repeated")
 	_ = cmd.MarkFlagDirname("data-dir")
 	return m
@@ -84,15 +85,18 @@ func (m *modelFlags) shapedOptions() ([]latte.Option, error) {
 	options, earlier := m.options(), map[string]string{}
 	for _, flag := range m.shapes {
 		at := strings.LastIndex(flag, "=")
-		shape, ok := parseShape(flag[at+1:])
+		shape, ok := parseRanges(flag[at+1:])
 		if at < 1 || !ok {
-			return nil, usagef("--shape %q: write it as NAME=1x3x224x224", flag)
+			return nil, usagef("--shape %q: write it as NAME=1x3x224x224, or with ranges as NAME=1..8x1..300", flag)
 		}
 		if dropped, again := earlier[flag[:at]]; again && dropped != flag {
 			m.cli.notef("warning: --shape %s replaces --shape %s: an input takes one shape", flag, dropped)
 		}
 		earlier[flag[:at]] = flag
-		options = append(options, latte.WithShape(flag[:at], shape...))
+		options = append(options, latte.WithRanges(flag[:at], shape...))
+		if slices.ContainsFunc(shape, func(r latte.Range) bool { return r.Least < r.Most }) {
+			options = append(options, latte.WithStrictShapes())
+		}
 	}
 	return options, nil
 }
@@ -114,6 +118,23 @@ func (m *modelFlags) load(path string) (*latte.Net, error) {
 		m.cli.atExit(func() { _ = net.Close() })
 	}
 	return net, err
+}
+
+// parseRanges reads a shape in which a size may be a range, such as 0..500.
+func parseRanges(text string) (shape []latte.Range, ok bool) {
+	for word := range strings.SplitSeq(strings.ToLower(text), "x") {
+		first, last, isRange := strings.Cut(word, "..")
+		if !isRange {
+			last = first
+		}
+		least, leastErr := strconv.ParseInt(first, 10, 32)
+		most, mostErr := strconv.ParseInt(last, 10, 32)
+		if leastErr != nil || mostErr != nil || least < 0 || most < least {
+			return nil, false
+		}
+		shape = append(shape, latte.Range{Least: int(least), Most: int(most)})
+	}
+	return shape, true
 }
 
 func parseShape(text string) (shape []int, ok bool) {

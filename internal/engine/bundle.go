@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/data"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
@@ -57,7 +58,7 @@ func (s *bundleSource) Inputs() (inputs []frontend.Input) {
 	built := s.For(serve.Infer)[0].Inputs
 	for _, in := range s.Manifest.Inputs {
 		if i := slices.IndexFunc(built, func(b serve.Spec) bool { return b.Name == in.Name }); i >= 0 && len(in.Shape) > 0 {
-			in.Shape = slices.Concat(in.Shape[:1], built[i].Shape[1:])
+			in.Shape = slices.Concat(in.Shape[:1], built[i].Open()[1:])
 		}
 		inputs = append(inputs, frontend.Input{Name: in.Name, DType: in.DType, Shape: in.Shape})
 	}
@@ -68,7 +69,7 @@ func (s *bundleSource) Inputs() (inputs []frontend.Input) {
 func (s *bundleSource) Outline() (o frontend.Outline) {
 	v := s.For(serve.Infer)[0]
 	for _, out := range v.Outputs {
-		if out.Shape = slices.Clone(out.Shape); v.Itemwise {
+		if out.Shape = out.Open(); v.Itemwise {
 			out.Shape[0] = -1
 		}
 		o.Outputs = append(o.Outputs, frontend.Input{Name: out.Name, DType: out.DType, Shape: out.Shape})
@@ -96,6 +97,9 @@ type bundled struct {
 
 // open looks for no compiler.
 func (b *bundled) open(j *Job) error {
+	if j.Ranges.vary() {
+		return j.Net.Errorf("is a bundle, whose ranges were chosen when it was built: give one shape")
+	}
 	if len(j.Outputs) > 0 {
 		return j.Net.Errorf("is a bundle, whose outputs were chosen when it was built")
 	}
@@ -128,7 +132,7 @@ func (b *bundled) close() error               { return b.machine.Close() }
 func (b *bundled) variant(purpose serve.Purpose, batch int) (*serve.Variant, error) {
 	var sizes []int
 	for _, v := range b.For(purpose) {
-		if batch == 0 || v.Batch == batch {
+		if batch == 0 || v.Batch == batch || len(v.Sizes) > 0 {
 			return v, nil
 		}
 		sizes = append(sizes, v.Batch)
@@ -145,26 +149,63 @@ func (b *bundled) outline(purpose serve.Purpose, batch int) (*frontend.Graph, er
 	if err != nil {
 		return nil, err
 	}
+	return b.outlineAt(v, nil), nil
+}
+
+// outlineAt is outline for a variant, at some values of its sizes.
+func (b *bundled) outlineAt(v *serve.Variant, size func(string) int) *frontend.Graph {
 	g := &frontend.Graph{Program: &ir.Program{}}
 	for _, in := range v.Inputs {
-		g.Inputs = append(g.Inputs, ir.NewTensor(ir.Input, in.Name, in.DType, in.Shape...))
+		g.Inputs = append(g.Inputs, ir.NewTensor(ir.Input, in.Name, in.DType, in.At(size)...))
 	}
-	if name := b.data.Accuracy; purpose == serve.Score && name != "" {
+	if name := b.data.Accuracy; v.Purpose == serve.Score && name != "" {
 		g.Metrics, g.Layers = []ir.Output{{Name: name}}, []frontend.Layer{{Name: name, Type: "accuracy"}}
 	}
 	b.outlines[g] = v
-	return g, nil
+	return g
 }
 
 func (b *bundled) step(_ context.Context, j *Job, training bool) (*Step, error) {
 	if training {
 		return nil, b.mayCompile()
 	}
-	g, err := b.outline(serve.Infer, j.Batch)
+	v, err := b.variant(serve.Infer, j.Batch)
 	if err != nil {
 		return nil, err
 	}
-	return &Step{Graph: g, FLOPs: b.outlines[g].FLOPs, job: j}, nil
+	if len(v.Sizes) == 0 {
+		return &Step{Graph: b.outlineAt(v, nil), FLOPs: v.FLOPs, job: j}, nil
+	}
+	if err := CheckInputs(j.Net, j.Shapes); err != nil {
+		return nil, err
+	}
+	sizes, err := v.MeasureNear(b.shapes(j, v))
+	if err != nil {
+		return nil, j.Net.Errorf("%w", err)
+	}
+	s := &Step{Graph: b.outlineAt(v, sizes.Size), FLOPs: v.FLOPs, job: j, sizes: map[string]array.Array{}}
+	for _, size := range v.Sizes {
+		s.sizes[size.Name] = array.Of([]int64{int64(sizes.Size(size.Name))})
+	}
+	if v.Work != nil {
+		s.FLOPs = int64(v.Work.At(func(name string) int { return max(sizes.Size(name), 0) }))
+	}
+	return s, nil
+}
+
+// shapes returns the job's, or with only a batch size the typical ones of a variant at that size.
+func (b *bundled) shapes(j *Job, v *serve.Variant) map[string][]int {
+	typical, err := v.MeasureNear(nil)
+	if len(j.Shapes) > 0 || j.Batch == 0 || err != nil {
+		return j.Shapes
+	}
+	shapes := map[string][]int{}
+	for _, in := range v.Inputs {
+		if b.Batched(in.Name) {
+			shapes[in.Name] = append([]int{j.Batch}, in.At(typical.Size)[1:]...)
+		}
+	}
+	return shapes
 }
 
 // load returns the variant of an outline, and gives the outline its checks, so that valid inputs can be drawn for it.

@@ -36,7 +36,7 @@ const (
 
 // Check makes every comparison, on a small batch unless the job names a size.
 func Check(ctx context.Context, job *Job) (findings []finding, err error) {
-	if job.Batch == 0 && len(job.Shapes) == 0 && slices.ContainsFunc(job.Net.Source.Inputs(), frontend.Input.Batched) {
+	if job.Batch == 0 && len(job.Shapes)+len(job.Ranges) == 0 && slices.ContainsFunc(job.Net.Source.Inputs(), frontend.Input.Batched) {
 		job.Batch = trialBatch
 	}
 	exact, err := openBackend(backendOptions{Precision: "fp64", Threads: job.Threads})
@@ -94,7 +94,8 @@ func againstEvaluator(ctx context.Context, t *trial) (findings []finding, err er
 		if IsGradient(output.Name) {
 			f.Tolerance = ofGradients
 		}
-		f.Error, _ = array.Distance(t.Outputs[output.Name].Floats(), want)
+		got := t.Outputs[output.Name].Floats() // It has room for the bounds of its axes.
+		f.Error, _ = array.Distance(got[:min(len(got), len(want))], want)
 		findings = append(findings, f)
 	}
 	return findings, nil

@@ -37,6 +37,9 @@ func (compiled) open(j *Job) (err error) {
 			j.Batch = shape[0]
 		}
 	}
+	if err := j.declare(); err != nil {
+		return err
+	}
 	j.store, err = openWeights(&j.Settings)
 	return err
 }
@@ -119,6 +122,12 @@ func (j *Job) plan(p *ir.Program, o compiler.Options) (*serve.Program, error) {
 			check.Buffer = planned.Find(plan.Input, t.Name())
 		case ir.Constant:
 			if err := check.Scan(array.Array{DType: t.DType(), Data: t.Data()}); err != nil {
+				return nil, j.Net.Errorf("%w", err)
+			}
+		}
+		if c.Tensor.IsLimited() {
+			spec, err := serve.Describe(c.What, c.Tensor)
+			if check.Of = &spec; err != nil {
 				return nil, j.Net.Errorf("%w", err)
 			}
 		}

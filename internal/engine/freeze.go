@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -42,6 +43,11 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 		return nil, err
 	}
 	f = &Frozen{Params: map[string]array.Array{}, Metadata: map[string]string{data.MetadataKey: j.store.Metadata[data.MetadataKey]}}
+	if j.Ranges.vary() {
+		if _, err := j.declared(); err != nil {
+			return nil, fmt.Errorf("a bundle cannot take these ranges: %w", err)
+		}
+	}
 	if f.Step, err = j.Step(ctx, false); err != nil {
 		return nil, err
 	}
@@ -80,7 +86,7 @@ func (j *Job) encodings(g *frontend.Graph) (data.Learned, error) {
 		if unknown != nil {
 			continue // Weights that are not trained yet may still be bundled.
 		}
-		if channels := max(len(e.Scale), len(e.Mean), len(e.Std)); channels > 1 && t.Rank() == 4 && t.Dim(1) != channels {
+		if channels := max(len(e.Scale), len(e.Mean), len(e.Std)); channels > 1 && t.Rank() == 4 && t.Length(1).Extent() != channels {
 			e.ChannelsLast = true
 		}
 		all[t.Name()] = e
@@ -124,12 +130,16 @@ func (j *Job) frozenPrograms(step *Step) ([]FrozenProgram, error) {
 	case len(g.Specialised) > 0:
 		return nil, j.Net.Errorf("the values of input %q decide a shape, so it cannot be a bundle", g.Specialised[0])
 	}
-	smaller, independent := newVariants(j).smaller(g)
+	var smaller []*frontend.Graph
+	var independent bool
+	if !j.Ranges.vary() {
+		smaller, independent = newVariants(j).smaller(g)
+	}
 	programs := []FrozenProgram{{serve.Infer, g, independent}}
 	for _, g := range smaller {
 		programs = append(programs, FrozenProgram{serve.Infer, g, true})
 	}
-	if !j.Has("test") || g.Loss == nil && len(g.Metrics) == 0 {
+	if !j.Has("test") || !j.Settled() || g.Loss == nil && len(g.Metrics) == 0 {
 		return programs, nil
 	}
 	sizes, err := j.scoringSizes()

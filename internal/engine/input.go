@@ -21,6 +21,13 @@ func (j *Job) ReadInput(name, path string, custom data.Source) (array.Array, err
 	}
 	if shape := j.Shapes[name]; shape != nil {
 		in.Shape = shape
+	} else if ranges := j.Ranges[name]; len(ranges) > 0 {
+		in.Shape = nil
+		for _, r := range ranges {
+			if in.Shape = append(in.Shape, r.Most); varies(r) {
+				in.Shape[len(in.Shape)-1] = -1
+			}
+		}
 	}
 	encoding, err := j.encoding(in, custom)
 	if err != nil {

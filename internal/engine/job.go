@@ -26,8 +26,11 @@ type Settings struct {
 	WeightsFS      fs.FS    // holds them, unless it is nil
 	PartialWeights bool
 
-	Batch   int
-	Shapes  map[string][]int
+	Batch  int
+	Shapes map[string][]int
+	// Ranges is for inference, and for inputs that Shapes leaves out. With Strict, a call outside either is an error.
+	Ranges  Ranges
+	Strict  bool
 	Outputs []string // in place of the model's
 
 	DataDir                 string
@@ -91,6 +94,11 @@ func (j *Job) Logger() *slog.Logger {
 
 // Settled reports whether every size besides the batch is known before any data is seen.
 func (j *Job) Settled() bool { return !slices.ContainsFunc(j.Net.Source.Inputs(), j.unsettled) }
+
+// Declared is Settled where a range settles a size too.
+func (j *Job) Declared() bool {
+	return !slices.ContainsFunc(j.Net.Source.Inputs(), func(in frontend.Input) bool { return j.unsettled(in) && j.Ranges[in.Name] == nil })
+}
 
 // unsettled reports whether an input has an open size besides the batch.
 func (j *Job) unsettled(in frontend.Input) bool {

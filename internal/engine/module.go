@@ -51,6 +51,9 @@ func (j *Job) Module(ctx context.Context) (*Module, error) {
 	if err := j.code.mayCompile(); err != nil {
 		return nil, err
 	}
+	if j.Ranges.vary() {
+		return nil, j.Net.Errorf("a module for PyTorch trains too, so it takes one shape for each input, and no ranges")
+	}
 	if err := j.Settle(ctx, "train", config.BatchSize()); err != nil {
 		return nil, err
 	}

@@ -39,11 +39,17 @@ func (r *Resident) open(ctx context.Context) error {
 	if r.device, remote = j.Target.Device.(*gpu.Device); !remote || j.Backend == "auto" {
 		return errors.New("a model for device buffers needs the cuda or the opencl back end, by name")
 	}
+	if j.Ranges.vary() {
+		return errors.New("a model for device buffers has fixed shapes, and takes no ranges")
+	}
 	g, err := j.forward(ctx, false)
 	if err != nil {
 		return err
 	}
 	for _, output := range g.Outputs {
+		if output.Tensor.IsLimited() {
+			return j.Net.Errorf("the shape of output %q depends on values, but a model for device buffers has fixed shapes", output.Name)
+		}
 		r.Outputs = append(r.Outputs, serve.SpecOf(output.Name, output.Tensor))
 	}
 	if r.runner, err = j.LoadFixed(ctx, g, true); err != nil {

@@ -26,6 +26,8 @@ type Runner struct {
 type Port struct {
 	serve.Spec
 	Buffer int
+	// limited says that the shape is only a bound.
+	limited bool
 }
 
 func isScalar(name string) bool {
@@ -37,7 +39,7 @@ func newRunner(program *serve.Program, executable plan.Executable) *Runner {
 	r := &Runner{Program: program, Executable: executable}
 	for index, b := range program.Plan.Buffers {
 		if b.Space == plan.Input && !isScalar(b.Name) {
-			r.Inputs = append(r.Inputs, Port{serve.Spec{Name: b.Name, DType: b.DType, Shape: b.Shape}, index})
+			r.Inputs = append(r.Inputs, Port{serve.Spec{Name: b.Name, DType: b.DType, Shape: b.Shape}, index, b.Limited})
 		}
 	}
 	return r
@@ -78,7 +80,7 @@ func (r *Runner) SetUp(arrays ...map[string]array.Array) error {
 	return r.start()
 }
 
-// Feed binds every input that the plan reads.
+// Feed binds every input that the plan reads. Sizes are among those, and the caller answers for their agreeing with the shapes.
 func (r *Runner) Feed(inputs map[string]array.Array) error {
 	for i := range r.Inputs {
 		port := &r.Inputs[i]
@@ -86,7 +88,11 @@ func (r *Runner) Feed(inputs map[string]array.Array) error {
 		if !found {
 			return serve.MissingInput(port.Name)
 		}
-		fitted, err := port.Fit(given)
+		spec := port.Spec
+		if port.limited {
+			spec.Shape = given.Shape
+		}
+		fitted, err := spec.Fit(given)
 		if err != nil {
 			return fmt.Errorf("input %w", err)
 		}

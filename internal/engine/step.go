@@ -2,8 +2,10 @@ package engine
 
 import (
 	"context"
+	"maps"
 
 	"github.com/latte/latte/internal/compiler"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/plan"
 )
@@ -16,6 +18,7 @@ type Step struct {
 	FLOPs      int64
 	LayerFLOPs map[string]int64
 
+	sizes    map[string]array.Array // of a bundle's outline, which has fixed shapes
 	job      *Job
 	training bool
 }
@@ -30,8 +33,18 @@ func (j *Job) forward(ctx context.Context, training bool) (*frontend.Graph, erro
 	if training {
 		batch = config.BatchSize()
 	}
+	if !training && j.Ranges.vary() {
+		g, err := j.declared()
+		if err == nil {
+			return g.Graph, j.checkTypical(g)
+		}
+		j.Warnf(eachSize, err)
+	}
 	if err := j.Settle(ctx, "train", max(batch, 1)); err != nil {
 		return nil, err
+	}
+	if len(j.Ranges) > 0 {
+		j = j.atTypicalSizes(training, batch)
 	}
 	g, err := j.Lower(training, batch)
 	if err != nil {
@@ -43,6 +56,27 @@ func (j *Job) forward(ctx context.Context, training bool) (*frontend.Graph, erro
 		forInference(g)
 	}
 	return g, nil
+}
+
+// atTypicalSizes returns j with one shape from each range, where nothing else has settled it. Training keeps its own batch.
+func (j *Job) atTypicalSizes(training bool, batch int) *Job {
+	other := *j
+	other.Shapes = j.Ranges.typicalShapes()
+	for _, in := range j.Net.Source.Inputs() {
+		if shape := other.Shapes[in.Name]; training && in.Batched() && len(shape) > 0 {
+			shape[0] = batch
+		}
+	}
+	maps.Copy(other.Shapes, j.Shapes)
+	return &other
+}
+
+// checkTypical keeps a step from being run at sizes that it does not take.
+func (j *Job) checkTypical(g *general) error {
+	if _, err := g.signature.MeasureNear(nil); err != nil {
+		return j.Net.Errorf("at the typical sizes of its ranges, %w", err)
+	}
+	return nil
 }
 
 // Build compiles the step's kernels into the cache, and returns its plan. It allocates no buffer.

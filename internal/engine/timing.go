@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -31,7 +32,9 @@ func (s *Step) Time(ctx context.Context, duration time.Duration, profile bool) (
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, free()) }()
-	if err := r.Feed(frontend.SampleInputs(s.Graph, s.job.Seed)); err != nil {
+	inputs := frontend.SampleInputs(s.Graph, s.job.Seed)
+	maps.Copy(inputs, s.sizes)
+	if err := r.Feed(inputs); err != nil {
 		return nil, err
 	}
 	r.Session.Hold()

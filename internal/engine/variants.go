@@ -11,21 +11,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/data/storage"
 	"github.com/latte/latte/internal/frontend"
-	"github.com/latte/latte/internal/ir"
-	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 )
 
-// This file compiles a net for the shapes that it is called with. Where the items of a batch are
-// provably independent it serves the batch in parts, so that all batch sizes share a handful of compilations.
-
-// ladder holds the batch sizes that are compiled to serve all others.
-var ladder = []int{64, 16, 4, 1}
+// This file compiles a net for the calls that it meets: for the first as it is, and then for ranges of sizes.
+// What cannot be lowered or compiled for a range is served in parts if only its batch varies, or else compiled for each size.
 
 // variants is the serve.Source of a job that compiles.
 type variants struct {
@@ -36,10 +30,14 @@ type variants struct {
 	own int
 	// lowered says that some call has been lowered, so that a failure to lower another is not the model's.
 	lowered bool
+	history *history
+	// obstacle is the latest reason why it could not be compiled for a range, and warned says that the caller has had one.
+	obstacle atomic.Pointer[error]
+	warned   bool
 }
 
 func newVariants(j *Job) *variants {
-	v := &variants{job: j, own: j.Batch}
+	v := &variants{job: j, own: j.Batch, history: newHistory()}
 	v.target.Store(j.Target)
 	return v
 }
@@ -66,14 +64,28 @@ func (v *variants) part(g *frontend.Graph, r frontend.Request, first, items int)
 }
 
 // variantKey tells g from the programs for other requests, in the words of the --shape flag.
+// The length of an axis that varies comes before its range, as in "ids=1xn0[1..512]".
 func variantKey(g *frontend.Graph, r frontend.Request) string {
 	var words []string
 	for _, t := range g.Inputs {
-		word := t.Name() + "=" + message.Shape(t.Shape())
+		var lengths []string
+		for _, n := range t.Lengths() {
+			if least, most := n.Bounds(); least < most {
+				lengths = append(lengths, fmt.Sprintf("%s[%d..%d]", n, least, most))
+			} else {
+				lengths = append(lengths, n.String())
+			}
+		}
+		word := t.Name() + "=" + strings.Join(lengths, "x")
 		if values := r.Values[t.Name()]; slices.Contains(g.Specialised, t.Name()) {
 			word += fmt.Sprintf(":%s:%.16x", values.DType, sha256.Sum256(values.Data))
 		}
 		words = append(words, word)
+	}
+	for _, requirement := range g.Program.Requirements {
+		if requirement.Layer == "" {
+			words = append(words, fmt.Sprintf("(%s >= 0)", requirement.Margin))
+		}
 	}
 	return strings.Join(words, " ")
 }
@@ -91,37 +103,157 @@ func (v *variants) blame(r frontend.Request, err error) error {
 }
 
 func (v *variants) Route(inputs serve.Tensors) (*serve.Route, error) {
-	request := v.request(inputs)
-	g, err := v.lower(request)
-	if err != nil {
-		return nil, v.blame(request, err)
+	route, err := v.route(inputs)
+	// A batch that is served in parts shares its compilations all the same.
+	if obstacle := v.obstacle.Swap(nil); obstacle != nil && err == nil && !v.warned && len(route.Parts) == 1 {
+		v.warned = true
+		v.job.Warnf(eachSize, *obstacle)
 	}
-	v.lowered = true
-	route, needed := &serve.Route{Specialised: g.Specialised}, passes.Needed(g.Program)
-	for _, t := range g.Inputs {
-		if _, given := inputs[t.Name()]; needed[t] && !given && inputs != nil {
-			return nil, serve.MissingInput(t.Name())
-		} else if needed[t] {
-			route.Inputs = append(route.Inputs, serve.SpecOf(t.Name(), t))
+	return route, err
+}
+
+func (v *variants) route(inputs serve.Tensors) (*serve.Route, error) {
+	r := v.request(inputs)
+	if err := v.admit(r); err != nil {
+		return nil, err
+	}
+	if inputs == nil && v.job.Ranges.vary() {
+		if route := v.general(v.job.Ranges, v.job.request(false, v.job.Batch), nil); route != nil {
+			return route, nil
 		}
 	}
-	for _, output := range g.Outputs {
-		route.Outputs = append(route.Outputs, serve.SpecOf(output.Name, output.Tensor))
+	g, err := v.lower(r)
+	if err != nil {
+		return nil, v.blame(r, err)
 	}
-	if v.own == 0 && request.Batch <= ladder[0] {
-		v.own = request.Batch
+	v.lowered = true
+	route := &serve.Route{Specialised: g.Specialised}
+	if route.Signature, err = SignatureOf(g); err != nil {
+		return nil, v.job.Net.Errorf("%w", err)
 	}
-	if route.Parts = v.split(request, g); route.Parts == nil {
-		route.Parts = []serve.Part{v.part(g, request, 0, 1)}
+	for _, name := range serve.Names(route.Inputs) {
+		if _, given := inputs[name]; !given && inputs != nil {
+			return nil, serve.MissingInput(name)
+		}
+	}
+	if v.own == 0 && r.Batch <= ladder[0] {
+		v.own = r.Batch
+	}
+	v.note(r, g, inputs)
+	large := r.Batch > ladder[0] && !v.job.Ranges.vary()
+	if large {
+		route.Parts = v.split(r, g)
+	}
+	if route.Parts == nil && inputs != nil {
+		if route := v.widen(r, inputs); route != nil {
+			return route, nil
+		}
+	}
+	if !large {
+		route.Parts = v.split(r, g)
+	}
+	if route.Parts == nil {
+		route.Parts = []serve.Part{v.part(g, r, 0, 1)}
 	}
 	return route, nil
 }
+
+// admit refuses a call outside the declared shapes, if the caller has asked for that.
+func (v *variants) admit(r frontend.Request) error {
+	for _, in := range v.job.Net.Source.Inputs() {
+		allowed, declared := v.job.Ranges[in.Name]
+		if shape, given := v.job.Shapes[in.Name]; given {
+			allowed, declared = exactly(shape), true
+		}
+		if shape, given := r.Shapes[in.Name]; v.job.Strict && given && declared && !slices.EqualFunc(allowed, shape, serve.Range.Contains) {
+			return serve.OutOfRange(in.Name, shape, allowed)
+		}
+	}
+	return nil
+}
+
+// note adds a call to the history. Of the shapes that a model starts with, only those that the caller named count.
+func (v *variants) note(r frontend.Request, g *frontend.Graph, inputs serve.Tensors) {
+	if v.history.note(r.Shapes); inputs == nil && v.job.Batch > 0 {
+		for _, t := range g.Inputs {
+			v.history.note(map[string][]int{t.Name(): t.Shape()})
+		}
+	}
+}
+
+// widen returns a route for ranges round a call, or nil if the call is to be compiled as it is.
+func (v *variants) widen(r frontend.Request, inputs serve.Tensors) *serve.Route {
+	for _, generous := range []bool{true, false} {
+		if route := v.general(v.history.ranges(v.job.Net.Source.Inputs(), v.job.Ranges, r.Shapes, generous), r, inputs); route != nil {
+			return route
+		}
+	}
+	return nil
+}
+
+// general returns a route for as much of the ranges as the net allows, if that takes the inputs.
+func (v *variants) general(ranges Ranges, r frontend.Request, inputs serve.Tensors) *serve.Route {
+	if !ranges.vary() || v.history.isRefused(ranges) {
+		return nil
+	}
+	g, err := v.job.lowerRanges(ranges, r)
+	if err != nil {
+		v.explain(err)
+		pinned, is := errors.AsType[*pinnedError](err)
+		if !is || inputs == nil {
+			return nil
+		}
+		for _, a := range pinned.axes {
+			n := r.Batch
+			if shape, given := r.Shapes[a.input]; given {
+				n = shape[a.d]
+			}
+			ranges[a.input][a.d] = serve.Range{Least: n, Most: n}
+		}
+		return v.general(ranges, r, inputs)
+	}
+	if err := g.signature.Takes(inputs); inputs != nil && err != nil || len(g.signature.Sizes) == 0 {
+		v.job.Logger().Info("compiling for one size", "reason", err)
+		return nil
+	}
+	route := &serve.Route{Signature: g.signature, Specialised: g.Specialised}
+	for _, t := range g.Inputs {
+		if !slices.Contains(serve.Names(route.Inputs), t.Name()) {
+			spec, _ := serve.Describe(t.Name(), t) // Its lengths are sums of sizes.
+			route.Ignored = append(route.Ignored, spec)
+		}
+	}
+	part := v.part(g.Graph, r, 0, 1)
+	load := part.Load
+	part.Load = func(ctx context.Context) (*serve.Program, plan.Executable, error) {
+		program, executable, err := load(ctx)
+		if err == nil && !slices.ContainsFunc(program.Plan.Buffers, func(b plan.Buffer) bool { return b.Limited }) {
+			err = errors.Join(errors.New("the back end takes no ranges"), executable.Close())
+		}
+		if v.history.compiled(ranges, err == nil); err != nil && ctx.Err() == nil {
+			v.explain(err)
+			err = serve.ErrReroute
+		}
+		return program, executable, err
+	}
+	route.Parts = []serve.Part{part}
+	return route
+}
+
+// explain notes why the net is not compiled once for some ranges.
+func (v *variants) explain(cause error) {
+	v.obstacle.Store(&cause)
+	v.job.Logger().Warn("cannot compile for a range", "reason", cause)
+}
+
+const eachSize = "each size is compiled by itself: %v"
 
 // request asks for the net with the shapes and values of a call.
 func (v *variants) request(inputs serve.Tensors) frontend.Request {
 	r := v.job.request(false, v.job.Batch)
 	r.Shapes, r.Values = map[string][]int{}, map[string]array.Array{}
 	if len(inputs) == 0 {
+		maps.Copy(r.Shapes, v.job.Ranges.typicalShapes())
 		maps.Copy(r.Shapes, v.job.Shapes)
 	}
 	for name, t := range inputs {
@@ -149,93 +281,4 @@ func (v *variants) lower(r frontend.Request) (*frontend.Graph, error) {
 	}
 	forInference(g)
 	return g, nil
-}
-
-// split covers a batch with the sizes that provably compute the same for each item. It returns nil if
-// the batch is to be compiled as it is.
-func (v *variants) split(r frontend.Request, whole *frontend.Graph) (parts []serve.Part) {
-	items := r.Batch
-	if items <= 1 || items == v.own || slices.Contains(ladder, items) {
-		return nil
-	}
-	prover := frontend.NewItemProver()
-	want, independent := v.prove(prover, whole, items)
-	if !independent {
-		return nil
-	}
-	sizes := append([]int{v.own}, ladder...)
-	slices.SortFunc(sizes, func(a, b int) int { return b - a })
-	graphs := map[int]*frontend.Graph{}
-	sizes = slices.DeleteFunc(slices.Compact(sizes), func(size int) bool {
-		if size == 0 || size > items {
-			return true
-		}
-		g, err := v.lower(v.resize(r, size))
-		if err != nil {
-			return true
-		}
-		got, independent := v.prove(prover, g, size)
-		graphs[size] = g
-		return !independent || got != want
-	})
-	if len(sizes) > 0 {
-		serve.Split(items, sizes, func(size, first int) {
-			parts = append(parts, v.part(graphs[size], r, first, items))
-		})
-	}
-	return parts
-}
-
-func (v *variants) prove(prover *frontend.ItemProver, g *frontend.Graph, items int) (frontend.ItemSignature, bool) {
-	var inputs []*ir.Tensor
-	declared := v.job.Net.Source.Inputs()
-	for _, t := range g.Inputs {
-		if slices.ContainsFunc(declared, func(in frontend.Input) bool { return in.Name == t.Name() && in.Batched() }) {
-			if slices.Contains(g.Specialised, t.Name()) {
-				return frontend.ItemSignature{}, false
-			}
-			inputs = append(inputs, t)
-		}
-	}
-	return prover.Prove(g.Program, inputs, items)
-}
-
-// resize returns r for another batch size.
-func (v *variants) resize(r frontend.Request, items int) frontend.Request {
-	r.Batch, r.Shapes, r.Values = items, maps.Clone(r.Shapes), maps.Clone(r.Values)
-	for _, in := range v.job.Net.Source.Inputs() {
-		if shape := r.Shapes[in.Name]; in.Batched() && len(shape) > 0 {
-			r.Shapes[in.Name] = append([]int{items}, shape[1:]...)
-			delete(r.Values, in.Name)
-		}
-	}
-	return r
-}
-
-// witness is a batch size that shows whether items depend on each other, which a batch of one cannot.
-const witness = 3
-
-// smaller returns the net at the sizes that serve any batch together with own, which is the net as the job
-// settles it. If they do not all provably compute the same for each item, it returns false.
-func (v *variants) smaller(own *frontend.Graph) (smaller []*frontend.Graph, independent bool) {
-	if !slices.ContainsFunc(v.job.Net.Source.Inputs(), frontend.Input.Batched) {
-		return nil, false
-	}
-	prover := frontend.NewItemProver()
-	want, independent := v.prove(prover, own, own.Items())
-	if !independent {
-		return nil, false
-	}
-	sizes := slices.DeleteFunc(slices.Clone(ladder), func(size int) bool { return size >= own.Items() })
-	for _, size := range append(sizes, witness) {
-		g, err := v.lower(v.resize(v.request(nil), size))
-		if err != nil {
-			return nil, false
-		}
-		if got, proved := v.prove(prover, g, size); !proved || got != want {
-			return nil, false
-		}
-		smaller = append(smaller, g)
-	}
-	return smaller[:len(sizes)], true
 }

@@ -50,12 +50,12 @@ func (g *Graph) Cut(names []string) error {
 	return nil
 }
 
-// Items returns the size of the batch.
+// Items returns the size of the batch, or its typical size.
 func (g *Graph) Items() int {
 	if len(g.Inputs) == 0 || g.Inputs[0].Rank() == 0 {
 		return 1
 	}
-	return g.Inputs[0].Dim(0)
+	return g.Inputs[0].Length(0).Typical().Offset()
 }
 
 // Trained returns the tensors of the parameters that a solver changes.

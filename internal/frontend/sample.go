@@ -10,11 +10,15 @@ import (
 // This file draws random inputs that a net accepts, for timing, tuning and checking it.
 
 // SampleInputs draws values for a graph's inputs: valid ones for labels and indices, and otherwise normal ones.
+// Sizes have their typical values, and are inputs too.
 func SampleInputs(g *Graph, seed uint64) map[string]array.Array {
 	random, bounds := rand.New(rand.NewPCG(seed, 0)), InputBounds(g.Program)
 	inputs := map[string]array.Array{}
 	for _, t := range g.Inputs {
-		a := array.New(t.DType(), t.Shape()...)
+		for _, size := range t.Sizes() {
+			inputs[size.Tensor().Name()] = array.Of([]int64{int64(typical(size))})
+		}
+		a := array.New(t.DType(), t.Lengths().Given(typical)...)
 		check, bounded := bounds[t]
 		if !bounded {
 			check = ir.Check{High: 1}
@@ -31,6 +35,8 @@ func SampleInputs(g *Graph, seed uint64) map[string]array.Array {
 	}
 	return inputs
 }
+
+func typical(s *ir.Size) int { return s.Index().Typical().Offset() }
 
 // InputBounds returns the tightest check on each input, or on a copy, cast or reshape of it.
 func InputBounds(p *ir.Program) map[*ir.Tensor]ir.Check {

@@ -40,6 +40,8 @@ type Buffer struct {
 	Offset int64 // bytes from the start of a Derived, Arena or Local space
 	Bytes  int64
 	Data   []byte `json:",omitempty"` // for a Constant
+	// Limited says that Shape and Bytes are only bounds. An Input or Output is then dense at the sizes of the call.
+	Limited bool `json:",omitempty"`
 	// Layout tells apart the ways to store one tensor, and BF16 says that a float takes two bytes. Only the tuner needs them.
 	Layout string `json:"-"`
 	BF16   bool   `json:"-"`

@@ -162,6 +162,9 @@ func decodeProgram(text []byte) (*Program, error) {
 		if check.Buffer < 0 || check.Buffer >= len(program.Plan.Buffers) {
 			return nil, fmt.Errorf("a check is of buffer %d of %d", check.Buffer, len(program.Plan.Buffers))
 		}
+		if check.Of != nil && !(&Signature{Outputs: []Spec{*check.Of}}).valid() {
+			return nil, errors.New("a check has a length that is no formula")
+		}
 	}
 	return program, executor.Verify(program.Plan)
 }

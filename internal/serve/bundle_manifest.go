@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -18,8 +19,13 @@ const (
 	WeightsFile  = "weights.safetensors"
 )
 
-// bundleVersion numbers the manifest, the plans, and the structures that the executor shares with a library's thread pool.
-const bundleVersion = 1
+// A version numbers the manifest, the plans, and the structures that the executor shares with a
+// library's thread pool. A bundle has the earliest that can hold it, so that older programs open it too.
+const (
+	fixedVersion = 1
+	// sizedVersion adds sizes that are known only at run time.
+	sizedVersion = 2
+)
 
 const formatName = "latte-bundle"
 
@@ -43,6 +49,8 @@ type Manifest struct {
 	// Data says where the test data is and how inputs are prepared. Only package engine looks inside.
 	Data  json.RawMessage       `json:"data,omitempty"`
 	Files map[string]BundleFile `json:"files"`
+	// Sized says that a plan has counts, even if no input or output shows it.
+	Sized bool `json:"sized,omitempty"`
 }
 
 // Scaling turns a raw value x into (x*Scale - Mean) / Std. Each has one
@@ -63,15 +71,21 @@ const (
 	Score Purpose = "score"
 )
 
-// Variant is the model compiled for one purpose and one batch size.
+// Variant is the model compiled for one purpose, and for one batch size or for ranges of sizes.
 type Variant struct {
 	Purpose Purpose `json:"purpose"`
 	Batch   int     `json:"batch"`
 	// Itemwise says that it treats each item alone, so that runs of it may make up a larger batch.
-	Itemwise bool   `json:"itemwise"`
-	FLOPs    int64  `json:"flops"`
-	Inputs   []Spec `json:"inputs"`
-	Outputs  []Spec `json:"outputs"`
+	Itemwise bool  `json:"itemwise"`
+	FLOPs    int64 `json:"flops"`
+	Signature
+	// Work is FLOPs as a function of the sizes, if there are any.
+	Work *Formula `json:"work,omitempty"`
+}
+
+// IsSized reports whether any of its shapes depends on a size or a count.
+func (v *Variant) IsSized() bool {
+	return slices.ContainsFunc(slices.Concat(v.Inputs, v.Outputs), func(s Spec) bool { return s.Lengths != nil })
 }
 
 // Name tells a variant from the others, as in "infer-64".
@@ -128,7 +142,11 @@ func (m *Manifest) Encode() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := json.MarshalIndent(envelope{formatName, bundleVersion, DescribeFile(content).SHA256, content}, "", " ")
+	version := fixedVersion
+	if m.Sized || slices.ContainsFunc(m.Variants, func(v Variant) bool { return v.IsSized() }) {
+		version = sizedVersion
+	}
+	text, err := json.MarshalIndent(envelope{formatName, version, DescribeFile(content).SHA256, content}, "", " ")
 	return append(text, '\n'), err
 }
 
@@ -149,8 +167,8 @@ func decodeManifest(text []byte) (*Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	if e.Version != bundleVersion {
-		return nil, fmt.Errorf("the bundle has format version %d, and this program reads version %d: update the program, or build the bundle again", e.Version, bundleVersion)
+	if e.Version < fixedVersion || e.Version > sizedVersion {
+		return nil, fmt.Errorf("the bundle has format version %d, and this program reads up to version %d: update the program, or build the bundle again", e.Version, sizedVersion)
 	}
 	var content bytes.Buffer
 	if json.Compact(&content, e.Bundle) != nil || DescribeFile(content.Bytes()).SHA256 != e.SHA256 {
@@ -165,6 +183,9 @@ func decodeManifest(text []byte) (*Manifest, error) {
 	}
 	if _, weighted := m.Files[WeightsFile]; !weighted || len(m.Targets) == 0 || len(m.For(Infer)) == 0 {
 		return nil, fmt.Errorf("%w: %s lists no weights, target or program", ErrDamaged, ManifestFile)
+	}
+	if slices.ContainsFunc(m.Variants, func(v Variant) bool { return !v.valid() || v.Work != nil && !v.Work.valid() }) {
+		return nil, fmt.Errorf("%w: %s has a length that is no formula of its sizes", ErrDamaged, ManifestFile)
 	}
 	return m, nil
 }

@@ -17,7 +17,10 @@ func (m *Machine) Route(inputs Tensors) (*Route, error) {
 	if err != nil {
 		return nil, err
 	}
-	route := &Route{Inputs: m.bundle.resized(largest.Inputs, items), Outputs: slices.Clone(largest.Outputs)}
+	if len(largest.Sizes) > 0 {
+		return m.general(largest, inputs)
+	}
+	route := &Route{Signature: Signature{Inputs: m.bundle.resized(largest.Inputs, items), Outputs: slices.Clone(largest.Outputs)}}
 	if !largest.Itemwise || items < 1 {
 		route.Inputs, route.Parts = largest.Inputs, []Part{m.part(largest, 0, 1)}
 		return route, largest.accepts(inputs)
@@ -33,6 +36,20 @@ func (m *Machine) Route(inputs Tensors) (*Route, error) {
 		route.Parts = append(route.Parts, m.part(variants[slices.Index(sizes, size)], first, items))
 	})
 	return route, nil
+}
+
+// general returns the one route of a bundle that has ranges.
+func (m *Machine) general(v *Variant, inputs Tensors) (*Route, error) {
+	route := &Route{Signature: v.Signature, Parts: []Part{m.part(v, 0, 1)}}
+	for _, name := range Names(m.bundle.Inputs) {
+		if !slices.Contains(Names(v.Inputs), name) {
+			route.Ignored = append(route.Ignored, Spec{Name: name})
+		}
+	}
+	if inputs == nil {
+		return route, nil
+	}
+	return route, v.Takes(inputs)
 }
 
 func (m *Machine) part(v *Variant, first, items int) Part {

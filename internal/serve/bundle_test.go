@@ -32,7 +32,7 @@ func TestManifestOfVersion1(t *testing.T) {
 	}
 	want := Variant{
 		Purpose: Infer, Batch: 1, Itemwise: true, FLOPs: 2,
-		Inputs: []Spec{{Name: "word", DType: ir.I64, Shape: []int{1}}}, Outputs: []Spec{{Name: "y", DType: ir.F32, Shape: []int{1, 2}}},
+		Signature: Signature{Inputs: []Spec{{Name: "word", DType: ir.I64, Shape: []int{1}}}, Outputs: []Spec{{Name: "y", DType: ir.F32, Shape: []int{1, 2}}}},
 	}
 	target := Target{Name: "portable", Backend: "c", Precision: "fp32", Platform: "linux-amd64", Library: "lib/linux-amd64/libsample.so", Pool: "sample_run_job"}
 	if !reflect.DeepEqual(m.Variants, []Variant{want}) || !reflect.DeepEqual(m.Targets, []Target{target}) || !m.Batched("word") {
@@ -76,7 +76,7 @@ func TestJobOfVersion1(t *testing.T) {
 func TestBadManifests(t *testing.T) {
 	text := string(sample(t, ManifestFile))
 	for want, bad := range map[string]string{
-		"format version 2, and this program reads version 1": strings.Replace(text, `"version": 1`, `"version": 2`, 1),
+		"format version 9, and this program reads up to version": strings.Replace(text, `"version": 1`, `"version": 9`, 1),
 		"damaged: manifest.json does not match its checksum": strings.Replace(text, `"batch": 1`, `"batch": 2`, 1),
 		"damaged: manifest.json: unexpected end":             text[:100],
 		"is not a bundle's manifest":                         `{"name": "a web app"}`,

@@ -8,28 +8,42 @@ import (
 	"github.com/latte/latte/internal/data/array"
 )
 
-// fit checks a call's arrays, adds the outputs that it lacks, and returns its inputs in the types that the plan reads.
-func (r *Route) fit(inputs, outputs Tensors) (Tensors, error) {
-	inputs, err := r.fitInputs(inputs)
+// shapesOf returns how a Measure finds the shapes of a call.
+func shapesOf(inputs Tensors) func(string) ([]int, bool) {
+	return func(name string) ([]int, bool) {
+		t, given := inputs[name]
+		return t.Shape(), given
+	}
+}
+
+// Takes says why the program cannot serve a call, if so.
+func (g *Signature) Takes(inputs Tensors) error { return new(Measure).Read(g, shapesOf(inputs)) }
+
+// fit measures a call, checks its arrays, adds the outputs that it lacks, and returns its inputs in the types that the plan reads.
+func (g *Signature) fit(m *Measure, inputs, outputs Tensors) (Tensors, error) {
+	if err := m.Read(g, shapesOf(inputs)); err != nil {
+		return nil, err
+	}
+	inputs, err := g.fitInputs(inputs)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.fitOutputs(outputs); err != nil {
+	if err := g.fitOutputs(m, outputs); err != nil {
 		return nil, err
 	}
-	return inputs, r.checkApart(inputs, outputs)
+	return inputs, g.checkApart(inputs, outputs)
 }
 
 // checkApart refuses an output that shares memory with another array, since kernels assume that none does.
-func (r *Route) checkApart(inputs, outputs Tensors) error {
-	for i, output := range r.Outputs {
+func (g *Signature) checkApart(inputs, outputs Tensors) error {
+	for i, output := range g.Outputs {
 		memory := outputs[output.Name].Bytes()
-		for _, input := range r.Inputs {
+		for _, input := range g.Inputs {
 			if overlap(memory, inputs[input.Name].Bytes()) {
 				return BadInputf("output %q shares memory with input %q", output.Name, input.Name)
 			}
 		}
-		for _, other := range r.Outputs[:i] {
+		for _, other := range g.Outputs[:i] {
 			if other.Name != output.Name && overlap(memory, outputs[other.Name].Bytes()) {
 				return BadInputf("output %q shares memory with output %q", output.Name, other.Name)
 			}
@@ -43,33 +57,36 @@ func overlap(a, b []byte) bool {
 	return len(a) > 0 && len(b) > 0 && start(a) < start(b)+uintptr(len(b)) && start(b) < start(a)+uintptr(len(a))
 }
 
-func (r *Route) fitOutputs(outputs Tensors) error {
+func (g *Signature) fitOutputs(m *Measure, outputs Tensors) error {
 	for name, t := range outputs {
-		i := slices.IndexFunc(r.Outputs, func(s Spec) bool { return s.Name == name })
+		i := slices.IndexFunc(g.Outputs, func(s Spec) bool { return s.Name == name })
 		if i < 0 {
-			return BadInputf("there is no output %q; the outputs are %q", name, Names(r.Outputs))
+			return BadInputf("there is no output %q; the outputs are %q", name, Names(g.Outputs))
 		}
-		if spec := &r.Outputs[i]; t.DType() != spec.DType || !slices.Equal(t.Shape(), spec.Shape) || t.Len() != Array(t).Len() {
-			return BadInputf("output %q is %s%v, but its buffer is %s", name, spec.DType, spec.Shape, t)
+		if spec := &g.Outputs[i]; !spec.Counted && !spec.holds(Array(t), m.Size) {
+			return BadInputf("output %q is %s%v, but its buffer is %s", name, spec.DType, spec.At(m.Size), t)
 		}
 	}
-	for _, spec := range r.Outputs {
-		if _, given := outputs[spec.Name]; !given {
-			outputs[spec.Name] = Tensor(array.New(spec.DType, spec.Shape...))
+	for i := range g.Outputs {
+		spec := &g.Outputs[i]
+		if _, given := outputs[spec.Name]; !given && !spec.Counted {
+			outputs[spec.Name] = Tensor(array.New(spec.DType, spec.At(m.Size)...))
 		}
 	}
 	return nil
 }
 
-func (r *Route) fitInputs(inputs Tensors) (Tensors, error) {
+func (s *Spec) holds(a array.Array, size func(string) int) bool {
+	return a.DType == s.DType && s.has(a.Shape, size) && len(a.Data) == a.Len()*a.DType.Size()
+}
+
+func (g *Signature) fitInputs(inputs Tensors) (Tensors, error) {
 	var converted Tensors
-	for i := range r.Inputs {
-		spec := &r.Inputs[i]
-		t, given := inputs[spec.Name]
-		if !given {
-			return nil, MissingInput(spec.Name)
-		}
-		a, err := spec.Fit(Array(t))
+	for i := range g.Inputs {
+		spec := &g.Inputs[i]
+		t := inputs[spec.Name]
+		measured := Spec{Name: spec.Name, DType: spec.DType, Shape: t.Shape()}
+		a, err := measured.Fit(Array(t))
 		if err != nil {
 			return nil, BadInputf("input %w", err)
 		}

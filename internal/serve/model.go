@@ -35,11 +35,12 @@ type Options struct {
 
 // Model serves calls from any number of goroutines.
 type Model struct {
-	source  Source
-	options Options
-	seats   *seats
-	routes  atomic.Pointer[routes] // replaced whole, so that adding one stops no call
-	clock   atomic.Int64           // advances with each new route
+	source   Source
+	options  Options
+	seats    *seats
+	measures []Measure              // one for each seat
+	routes   atomic.Pointer[routes] // replaced whole, so that adding one stops no call
+	clock    atomic.Int64           // advances with each new route
 
 	routing chan struct{} // a lock that a context can give up on; it guards source and runners, and the changing of routes
 	runners map[string]*runner
@@ -57,7 +58,7 @@ func NewModel(source Source, o Options) *Model {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
 	m := &Model{
-		source: source, options: o, seats: newSeats(o.Instances),
+		source: source, options: o, seats: newSeats(o.Instances), measures: make([]Measure, o.Instances),
 		routing: make(chan struct{}, 1), runners: map[string]*runner{}, loaders: make(chan struct{}, maxLoads),
 	}
 	m.routes.Store(&routes{})
@@ -105,12 +106,12 @@ func (m *Model) run(ctx context.Context, route *Route, inputs, outputs Tensors) 
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if route == nil {
-		route = m.routes.Load().find(inputs)
+		route = m.routes.Load().find(&m.measures[seat], inputs)
 	}
 	if route == nil || !route.ready() {
 		return false, nil
 	}
-	if inputs, err = route.fit(inputs, outputs); err != nil {
+	if inputs, err = route.fit(&m.measures[seat], inputs, outputs); err != nil {
 		return true, err
 	}
 	for i := range route.Parts {
@@ -130,11 +131,8 @@ func (m *Model) runPart(part *Part, seat int, inputs, outputs Tensors) error {
 	if err != nil {
 		return err
 	}
-	if err := part.bind(s, inputs, outputs); err != nil {
-		return err
-	}
 	s.shareCores(m.seats.rivals())
-	return s.Step()
+	return part.run(s, &m.measures[seat], inputs, outputs)
 }
 
 // Close stops any compilation, waits for the calls in progress, and frees everything. It may be called again.

@@ -98,7 +98,7 @@ func (m *Model) route(ctx context.Context, inputs Tensors) (*Route, error) {
 	defer func() { <-m.routing }()
 	maps.DeleteFunc(m.runners, func(_ string, r *runner) bool { return r.failed() })
 	m.routes.Store(m.routes.Load().within(m.runners))
-	if route := m.routes.Load().find(inputs); route != nil {
+	if route := m.routes.Load().find(new(Measure), inputs); route != nil {
 		route.addClaims(1)
 		return route, nil
 	}
@@ -111,7 +111,7 @@ func (m *Model) route(ctx context.Context, inputs Tensors) (*Route, error) {
 	for i := range route.Parts {
 		part := &route.Parts[i]
 		if m.runners[part.Variant] == nil {
-			m.runners[part.Variant] = newRunner(part.Load, m.seats.count())
+			m.runners[part.Variant] = newRunner(part.Load, route.Outputs, m.seats.count())
 		}
 		part.runner, part.Load = m.runners[part.Variant], nil
 		part.runner.touch(now)

@@ -3,8 +3,11 @@
 package serve
 
 import (
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/latte/latte/internal/data/array"
@@ -23,6 +26,8 @@ type Check struct {
 	Buffer      int
 	Low, High   int
 	What, Layer string
+	// Of is the buffer's shape, if that depends on sizes. What lies beyond it is not checked.
+	Of *Spec `json:",omitempty"`
 }
 
 // Scan reports the first element of values that is out of bounds.
@@ -47,6 +52,7 @@ type Session struct {
 	program  *Program
 	instance plan.Instance
 	bound    [][]byte
+	sizes    []int           // the buffers that hold sizes and counts
 	next     func() [][]byte // see Ahead
 }
 
@@ -63,10 +69,43 @@ func NewSession(p *Program, executable plan.Executable) (*Session, error) {
 			err = errors.Join(err, failure)
 		}
 	}
+	for index := range p.Plan.Buffers {
+		if b := &p.Plan.Buffers[index]; b.Space <= plan.Output && IsSize(b.Name) {
+			_, failure := s.Own(index)
+			s.sizes, err = append(s.sizes, index), errors.Join(err, failure)
+		}
+	}
 	if err != nil {
 		return nil, errors.Join(err, instance.Close())
 	}
 	return s, nil
+}
+
+// IsSize reports whether a buffer's name is that of a size or a count.
+func IsSize(name string) bool { return strings.HasPrefix(name, ir.SizePrefix) }
+
+// Size returns the value in the buffer of a size, or after a run of a count. It is -1 if no kernel needs it.
+func (s *Session) Size(name string) int {
+	for _, index := range s.sizes {
+		if s.program.Plan.Buffers[index].Name == name {
+			return int(binary.NativeEndian.Uint64(s.bound[index]))
+		}
+	}
+	return -1
+}
+
+// setSizes gives the kernels those of a call.
+func (s *Session) setSizes(m *Measure) error {
+	for _, index := range s.sizes {
+		if b := &s.program.Plan.Buffers[index]; b.Space == plan.Input {
+			value := m.Size(b.Name)
+			if value < 0 {
+				return fmt.Errorf("no input gives the size %q", b.Name)
+			}
+			binary.NativeEndian.PutUint64(s.bound[index], uint64(value))
+		}
+	}
+	return nil
 }
 
 // Bind attaches memory to an Input or Output buffer, and keeps it alive until the next Bind.
@@ -113,31 +152,16 @@ func (s *Session) Check(space plan.Space) error {
 	for i := range s.program.Checks {
 		check := &s.program.Checks[i]
 		if b := &s.program.Plan.Buffers[check.Buffer]; b.Space == space {
-			if err := check.Scan(array.Array{DType: b.DType, Data: s.bound[check.Buffer]}); err != nil {
+			memory := s.bound[check.Buffer]
+			if check.Of != nil && space == plan.Output {
+				memory = memory[:min(len(memory), check.Of.elements(s.Size)*b.DType.Size())]
+			}
+			if err := check.Scan(array.Array{DType: b.DType, Data: memory}); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-// Spec is the type and shape of a named array.
-type Spec struct {
-	Name  string   `json:"name"`
-	DType ir.DType `json:"dtype"`
-	Shape []int    `json:"shape"`
-}
-
-// SpecOf describes a tensor under a name.
-func SpecOf(name string, t *ir.Tensor) Spec { return Spec{name, t.DType(), t.Shape()} }
-
-// Names returns those of specs, in order.
-func Names(specs []Spec) []string {
-	names := make([]string, len(specs))
-	for i, spec := range specs {
-		names[i] = spec.Name
-	}
-	return names
 }
 
 // Fit returns a in the spec's type, converting it only if no integer changes.

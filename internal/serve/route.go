@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/data/array"
-	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/tensor"
 )
@@ -27,10 +26,13 @@ func Tensor(a array.Array) tensor.Tensor {
 	return t
 }
 
-// Route says how to serve every call whose inputs have certain shapes.
+// Route says how to serve every call whose inputs have certain shapes: those that its
+// signature takes if that has Sizes, and otherwise those of the call that it was made for.
 type Route struct {
-	// Inputs and Outputs describe the whole call.
-	Inputs, Outputs []Spec
+	// Signature describes the whole call.
+	Signature
+	// Ignored describes the inputs that a call may also have, if there are Sizes.
+	Ignored []Spec
 	// Specialised names the inputs whose values the route depends on too.
 	Specialised []string
 	Parts       []Part
@@ -78,16 +80,45 @@ func (r *Route) remember(inputs Tensors) {
 	}
 }
 
-func (r *Route) serves(inputs Tensors) bool {
+func (r *Route) isGeneral() bool { return len(r.Sizes) > 0 }
+
+func (r *Route) serves(m *Measure, inputs Tensors) bool {
+	for name, value := range r.given {
+		if t := inputs[name]; value.DType() != t.DType() || !slices.Equal(value.Shape(), t.Shape()) || !bytes.Equal(value.Bytes(), t.Bytes()) {
+			return false
+		}
+	}
+	if r.isGeneral() {
+		return m.read(&r.Signature, shapesOf(inputs)) == misfit{} && r.ignores(m, inputs)
+	}
 	for name, t := range inputs {
 		if shape, known := r.shapes[name]; !known || !slices.Equal(shape, t.Shape()) {
 			return false
 		}
-		if value, fixed := r.given[name]; fixed && (value.DType() != t.DType() || !bytes.Equal(value.Bytes(), t.Bytes())) {
-			return false
-		}
 	}
 	return len(inputs) == len(r.shapes)
+}
+
+// ignores reports whether the inputs that are not needed have known names, and shapes that agree with the sizes.
+func (r *Route) ignores(m *Measure, inputs Tensors) bool {
+	known := len(r.Inputs)
+	for i := range r.Ignored {
+		spec := &r.Ignored[i]
+		t, given := inputs[spec.Name]
+		if !given {
+			continue
+		}
+		if known++; spec.Shape != nil && len(t.Shape()) != len(spec.Shape) {
+			return false
+		}
+		for d := range spec.Shape {
+			free := spec.Lengths != nil && spec.Lengths[d].Size != "" && r.index(spec.Lengths[d].Size) < 0
+			if !free && t.Shape()[d] != spec.length(d, m.Size) {
+				return false
+			}
+		}
+	}
+	return known == len(inputs)
 }
 
 func (r *Route) ready() bool {
@@ -102,19 +133,30 @@ func (r *Route) ready() bool {
 // routes is a model's, the oldest first. It is never changed.
 type routes []*Route
 
-func (all *routes) find(inputs Tensors) *Route {
+// find prefers a route for the very shapes, and then the oldest, whose ranges are likely the narrowest.
+func (all *routes) find(m *Measure, inputs Tensors) *Route {
+	var general *Route
 	key := shapeKey(inputs)
 	for _, route := range *all {
-		if route.key == key && route.serves(inputs) {
-			return route
+		switch {
+		case !route.isGeneral():
+			if route.key == key && route.serves(m, inputs) {
+				return route
+			}
+		case general == nil && route.serves(m, inputs):
+			general = route
 		}
 	}
-	return nil
+	return general
 }
 
-// with adds a route, and makes room for it. Those that it drops are quick to make again.
+// with adds a route. It makes room by dropping the oldest for exact shapes, which is quick to make again.
 func (all *routes) with(route *Route) *routes {
-	return new(append(slices.Clone((*all)[max(0, len(*all)+1-maxRoutes):]), route))
+	kept := slices.DeleteFunc(slices.Clone(*all), func(r *Route) bool { return r.isGeneral() && r.Parts[0].runner == route.Parts[0].runner })
+	if oldest := slices.IndexFunc(kept, func(r *Route) bool { return !r.isGeneral() }); oldest >= 0 && len(kept) >= maxRoutes {
+		kept = slices.Delete(kept, oldest, oldest+1)
+	}
+	return new(append(kept, route))
 }
 
 // within leaves the routes that need only these variants.
@@ -135,8 +177,8 @@ func shapeKey(inputs Tensors) (key uint64) {
 	return key
 }
 
-// bind attaches the part's share of each array to a session.
-func (p *Part) bind(s *Session, inputs, outputs Tensors) error {
+// run binds the part's share of each array to a session, and runs it.
+func (p *Part) run(s *Session, m *Measure, inputs, outputs Tensors) error {
 	for _, index := range p.runner.ports {
 		buffer, arrays := &s.program.Plan.Buffers[index], inputs
 		if buffer.Space == plan.Output {
@@ -150,17 +192,20 @@ func (p *Part) bind(s *Session, inputs, outputs Tensors) error {
 			return err
 		}
 	}
-	return nil
-}
-
-// ports returns the buffers that a caller's arrays are bound to.
-func (p *Program) ports() []int {
-	var ports []int
-	for index, buffer := range p.Plan.Buffers {
-		checked := slices.ContainsFunc(p.Checks, func(c Check) bool { return c.Buffer == index })
-		if buffer.Space == plan.Input && buffer.Name != ir.SeedInput || buffer.Space == plan.Output && !checked {
-			ports = append(ports, index)
+	if err := s.setSizes(m); err != nil {
+		return err
+	}
+	if err := s.Step(); err != nil {
+		return err
+	}
+	size := func(name string) int { return max(m.Size(name), s.Size(name)) }
+	for i := range m.of.Outputs {
+		if spec := &m.of.Outputs[i]; spec.Counted {
+			if !spec.holds(Array(outputs[spec.Name]), size) {
+				outputs[spec.Name] = Tensor(array.New(spec.DType, spec.At(size)...))
+			}
+			copy(outputs[spec.Name].Bytes(), s.bound[s.program.Plan.Find(plan.Output, spec.Name)])
 		}
 	}
-	return ports
+	return nil
 }

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/latte/latte/internal/ir"
@@ -10,6 +11,7 @@ import (
 
 // runner is a variant that waits to load, is loading, or is done with that.
 type runner struct {
+	outputs     []Spec
 	load        Loader // nil once it has begun
 	begun, done chan struct{}
 	loaded      atomic.Bool
@@ -20,12 +22,13 @@ type runner struct {
 	err        error
 	program    *Program
 	executable plan.Executable
-	ports      []int
+	ports      []int      // the buffers that a caller's arrays are bound to
+	counted    []int      // the outputs that are copied to those
 	sessions   []*Session // one for each seat that has used it
 }
 
-func newRunner(load Loader, seats int) *runner {
-	return &runner{load: load, begun: make(chan struct{}), done: make(chan struct{}), sessions: make([]*Session, seats)}
+func newRunner(load Loader, outputs []Spec, seats int) *runner {
+	return &runner{load: load, outputs: outputs, begun: make(chan struct{}), done: make(chan struct{}), sessions: make([]*Session, seats)}
 }
 
 // begin returns the loader to its first caller, who must call finish.
@@ -39,10 +42,22 @@ func (r *runner) begin() Loader {
 
 func (r *runner) finish() {
 	if r.err == nil {
-		r.ports = r.program.ports()
+		r.findPorts()
 		r.loaded.Store(true)
 	}
 	close(r.done)
+}
+
+func (r *runner) findPorts() {
+	for index, buffer := range r.program.Plan.Buffers {
+		output := slices.IndexFunc(r.outputs, func(s Spec) bool { return s.Name == buffer.Name && buffer.Space == plan.Output })
+		switch {
+		case output >= 0 && r.outputs[output].Counted:
+			r.counted = append(r.counted, index)
+		case output >= 0 || buffer.Space == plan.Input && buffer.Name != ir.SeedInput && !IsSize(buffer.Name):
+			r.ports = append(r.ports, index)
+		}
+	}
 }
 
 func (r *runner) failed() bool { return isClosed(r.done) && r.err != nil }
@@ -85,6 +100,11 @@ func (r *runner) session(seat int, seed uint64) (*Session, error) {
 			return nil, errors.Join(err, s.instance.Close())
 		}
 		scalar.Set(0, StepSeed(seed, 0))
+	}
+	for _, index := range r.counted {
+		if _, err := s.Own(index); err != nil {
+			return nil, errors.Join(err, s.instance.Close())
+		}
 	}
 	r.sessions[seat] = s
 	return s, nil

@@ -36,12 +36,19 @@ type (
 		Seed                   int64
 		Plans                  []*cPlan
 		Scaling                map[string]serve.Scaling
+		// Sized says that the shapes of the ports vary, within Ranges.
+		Sized        bool
+		Ranges       string
+		Sizes        []cSize
+		Requirements []cRequirement
 	}
 	cPort struct {
 		serve.Spec
 		element
 		Identifier, Declaration string
 		Count                   int
+		Lengths                 []string
+		Range                   string
 	}
 	cPlan struct {
 		Target                         cTarget
@@ -50,6 +57,7 @@ type (
 		Launches                       []cLaunch
 		Checks                         []cCheck
 		Setup                          int
+		SizeBuffers                    []int
 		Packed, Arena, Locals, Scratch int64
 	}
 	cPlace struct {
@@ -65,7 +73,7 @@ type (
 	cCheck struct {
 		serve.Check
 		element
-		Count int64
+		Count string
 		After bool
 	}
 )
@@ -80,6 +88,7 @@ func (w *writer) writeInterface(builds []*code, weights *weightsFile) cpu.Unit {
 		Inputs: ports("in_", "const ", variant.Inputs), Outputs: ports("out_", "", variant.Outputs),
 		SeedType: elements[ir.I64].Type, Seed: int64(serve.StepSeed(w.Manifest.Seed, 0)),
 	}
+	m.addSizes(&variant, builds)
 	m.Ports = slices.Concat(m.Inputs, m.Outputs)
 	for _, b := range builds {
 		m.Plans = append(m.Plans, m.translate(describeProgram(b.CPU), b.Programs[0]))
@@ -101,7 +110,7 @@ func ports(prefix, qualifier string, specs []serve.Spec) (list []cPort) {
 		}
 		taken[strings.ToUpper(name)] = true
 		e := elements[spec.DType]
-		list = append(list, cPort{spec, e, name, qualifier + e.Type + " *" + name, array.Array{Shape: spec.Shape}.Len()})
+		list = append(list, cPort{Spec: spec, element: e, Identifier: name, Declaration: qualifier + e.Type + " *" + name, Count: array.Array{Shape: spec.Shape}.Len()})
 	}
 	return list
 }
@@ -109,6 +118,7 @@ func ports(prefix, qualifier string, specs []serve.Spec) (list []cPort) {
 func (m *cModel) translate(t cTarget, program *serve.Program) *cPlan {
 	p := program.Plan
 	c := &cPlan{Target: t, Setup: p.Setup, Packed: p.DerivedBytes, Arena: p.ArenaBytes, Locals: p.LocalBytes, Scratch: p.ScratchBytes()}
+	c.SizeBuffers = m.sizeBuffers(p)
 	for _, k := range p.Kernels {
 		c.Symbols = append(c.Symbols, k.Symbol)
 	}
@@ -121,12 +131,16 @@ func (m *cModel) translate(t cTarget, program *serve.Program) *cPlan {
 	}
 	for _, check := range program.Checks {
 		b := p.Buffers[check.Buffer]
-		c.Checks = append(c.Checks, cCheck{check, elements[b.DType], b.Bytes / int64(b.DType.Size()), b.Space == plan.Output})
+		count := strconv.FormatInt(b.Bytes/int64(b.DType.Size()), 10)
+		if check.Of != nil {
+			count = strings.Join(m.lengths(check.Of), " * ")
+		}
+		c.Checks = append(c.Checks, cCheck{check, elements[b.DType], count, b.Space == plan.Output})
 	}
 	return c
 }
 
-// place says where C finds a buffer. One that is only there to be checked is added to the arena.
+// place says where C finds a buffer. One that holds a size, or is only there to be checked, is added to the arena.
 func (m *cModel) place(c *cPlan, b plan.Buffer) (space string, at int64) {
 	named := func(port cPort) bool { return port.Name == b.Name }
 	switch b.Space {
@@ -135,15 +149,18 @@ func (m *cModel) place(c *cPlan, b plan.Buffer) (space string, at int64) {
 			m.SeedType = elements[b.DType].Type
 			return "AT_SEED", 0
 		}
-		return "AT_PORT", int64(slices.IndexFunc(m.Inputs, named))
+		if i := slices.IndexFunc(m.Inputs, named); i >= 0 {
+			return "AT_PORT", int64(i)
+		}
 	case plan.Output:
 		if i := slices.IndexFunc(m.Outputs, named); i >= 0 {
 			return "AT_PORT", int64(len(m.Inputs) + i)
 		}
-		at, c.Arena = c.Arena, c.Arena+aligned(b.Bytes)
-		return "AT_ARENA", at
 	case plan.Param:
 		return "AT_WEIGHTS", m.Weights.offsets[b.Name]
+	default:
+		return map[plan.Space]string{plan.Derived: "AT_PACKED", plan.Arena: "AT_ARENA", plan.Local: "AT_LOCALS"}[b.Space], b.Offset
 	}
-	return map[plan.Space]string{plan.Derived: "AT_PACKED", plan.Arena: "AT_ARENA", plan.Local: "AT_LOCALS"}[b.Space], b.Offset
+	at, c.Arena = c.Arena, c.Arena+aligned(b.Bytes)
+	return "AT_ARENA", at
 }

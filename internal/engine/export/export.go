@@ -11,6 +11,7 @@ import (
 	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/engine"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 )
@@ -40,7 +41,10 @@ func Write(ctx context.Context, job *engine.Job, dir, prefix string, targets Tar
 	if err != nil {
 		return nil, err
 	}
-	c := describe(job, frozen, nameOf(job.Net, dir))
+	c, err := describe(job, frozen, nameOf(job.Net, dir))
+	if err != nil {
+		return nil, job.Net.Errorf("%w", err)
+	}
 	c.Prefix = cmp.Or(prefix, identifier(c.Manifest.Name))
 	written := &Written{Step: frozen.Step, Prefix: c.Prefix, Best: builds[0].target}
 	for _, b := range builds {
@@ -63,15 +67,20 @@ func nameOf(net *engine.Net, dir string) string {
 }
 
 // describe returns the contents that are the same for every target.
-func describe(job *engine.Job, frozen *engine.Frozen, name string) contents {
+func describe(job *engine.Job, frozen *engine.Frozen, name string) (contents, error) {
 	m := serve.Manifest{Name: name, Seed: job.Seed, Labels: frozen.Learned.Labels(), Scaling: scalings(frozen.Learned), Data: frozen.Data}
 	for _, in := range job.Net.Source.Inputs() {
 		m.Inputs = append(m.Inputs, serve.Spec{Name: in.Name, DType: in.DType, Shape: in.Shape})
 	}
 	for _, p := range frozen.Programs {
-		m.Variants = append(m.Variants, variantOf(p))
+		v, err := variantOf(p)
+		if err != nil {
+			return contents{}, err
+		}
+		m.Variants = append(m.Variants, v)
+		m.Sized = m.Sized || slices.ContainsFunc(p.Graph.Program.Stages, func(s *ir.Stage) bool { return s.Out.Holds() != nil })
 	}
-	return contents{Manifest: m, Params: frozen.Params, Metadata: frozen.Metadata}
+	return contents{Manifest: m, Params: frozen.Params, Metadata: frozen.Metadata}, nil
 }
 
 func scalings(learned data.Learned) map[string]serve.Scaling {
@@ -90,17 +99,14 @@ func scalings(learned data.Learned) map[string]serve.Scaling {
 	return all
 }
 
-func variantOf(p engine.FrozenProgram) serve.Variant {
-	g, needed := p.Graph, passes.Needed(p.Graph.Program)
-	v := serve.Variant{Purpose: p.Purpose, Batch: g.Items(), Itemwise: p.Itemwise}
-	v.FLOPs, _ = passes.FLOPs(g.Program)
-	for _, t := range g.Inputs {
-		if needed[t] {
-			v.Inputs = append(v.Inputs, serve.SpecOf(t.Name(), t))
-		}
+func variantOf(p engine.FrozenProgram) (v serve.Variant, err error) {
+	v = serve.Variant{Purpose: p.Purpose, Batch: p.Graph.Items(), Itemwise: p.Itemwise}
+	if v.Signature, err = engine.SignatureOf(p.Graph); err != nil {
+		return v, err
 	}
-	for _, output := range g.Program.Outputs {
-		v.Outputs = append(v.Outputs, serve.SpecOf(output.Name, output.Tensor))
+	v.FLOPs, _ = passes.FLOPs(p.Graph.Program)
+	if work, err := serve.FormulaOf(passes.Work(p.Graph.Program)); err == nil && len(v.Sizes) > 0 {
+		v.Work = &work
 	}
-	return v
+	return v, nil
 }
