@@ -80,6 +80,7 @@ func (i Index) Over(n Index) (quotient Index, exact bool) {
 }
 
 // divideBy returns whole and rest with i = n*whole + rest, and reports whether rest is the remainder.
+// If i is not negative, neither is rest.
 func (i Index) divideBy(n Index) (whole, rest Index, sure bool) {
 	if quotient, exact := i.Over(n); exact {
 		return quotient, Index{}, true
@@ -91,6 +92,9 @@ func (i Index) divideBy(n Index) (whole, rest Index, sure bool) {
 			whole, rest = whole.Add(quotient), rest.Sub(part)
 		}
 	}
+	if !rest.IsNonNegative() {
+		return Index{}, i, false
+	}
 	return whole, rest, Below(rest, n).Is(1)
 }
 
@@ -99,14 +103,15 @@ func (i Index) DivBy(n Index) Index {
 	if n.IsFixed() {
 		return i.Div(n.offset)
 	}
-	if whole, _, sure := i.divideBy(n); sure {
+	whole, rest, sure := i.divideBy(n)
+	if sure {
 		return whole
 	}
-	low, high := i.Bounds()
+	low, high := rest.Bounds()
 	if least, _ := n.Bounds(); high < unbounded {
 		high /= max(least, 1)
 	}
-	return dataAtom(operation(OpDiv, I64, false, Value(i), Value(n)), min(low, 0), high).Index()
+	return whole.Add(dataAtom(operation(OpDiv, I64, false, Value(rest), Value(n)), min(low, 0), high).Index())
 }
 
 // ModBy returns the remainder of DivBy.
@@ -114,11 +119,12 @@ func (i Index) ModBy(n Index) Index {
 	if n.IsFixed() {
 		return i.Mod(n.offset)
 	}
-	if _, rest, sure := i.divideBy(n); sure {
+	_, rest, sure := i.divideBy(n)
+	if sure {
 		return rest
 	}
-	low, _ := i.Bounds()
-	return dataAtom(operation(OpRem, I64, false, Value(i), Value(n)), min(low, 0), n.Extent()-1).Index()
+	low, _ := rest.Bounds()
+	return dataAtom(operation(OpRem, I64, false, Value(rest), Value(n)), min(low, 0), n.Extent()-1).Index()
 }
 
 // byLimit returns the operands of an operation on an index and a limit.

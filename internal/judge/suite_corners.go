@@ -18,7 +18,7 @@ func Corners() []Case {
 // sliceOfOnePiece makes a select collapse into a plain read when it is inlined.
 func sliceOfOnePiece(m *maker) {
 	joined := m.must(ops.Concat(m.Builder, 1, m.input(3, 5), m.input(3, 4)))
-	m.output(m.must(ops.Slice(m.Builder, joined, ops.Range{Axis: 1, Start: 5, Step: 1, Count: 3})))
+	m.output(m.must(ops.Slice(m.Builder, joined, ops.Range{Axis: 1, Start: ir.Fixed(5), Step: 1, Count: ir.Fixed(3)})))
 }
 
 // anyAndAll reduces bools across the lanes of a mask.

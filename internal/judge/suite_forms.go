@@ -92,9 +92,9 @@ func longSums(m *maker) {
 
 func views(m *maker) {
 	b := m.Builder
-	turned := m.must(ops.Transpose(b, m.must(ops.Reshape(b, m.input(6, 4, 15), []int{4, 9, 10})), []int{2, 0, 1}))
+	turned := m.must(ops.Transpose(b, m.must(ops.Reshape(b, m.input(6, 4, 15), ir.Dims(4, 9, 10))), []int{2, 0, 1}))
 	joined := m.must(ops.Concat(b, 2, m.apply(turned, (*ir.Expr).Tanh), m.input(10, 4, 13), turned))
-	m.differentiate(m.must(ops.Slice(b, joined, ops.Range{Axis: 2, Start: 29, Step: -3, Count: 9})))
+	m.differentiate(m.must(ops.Slice(b, joined, ops.Range{Axis: 2, Start: ir.Fixed(29), Step: -3, Count: ir.Fixed(9)})))
 	x := m.input(3, 5, 7)
 	m.differentiate(b.Map("upsampled", ir.Dims(3, 10, 21), func(i []ir.Index) *ir.Expr { return x.At(i[0], i[1].Div(2), i[2].Div(3)) }))
 	y, bias := m.input(3, 4), m.input(1, 4)

@@ -63,7 +63,7 @@ func selectiveScan(m *maker) {
 	}
 	m.differentiate(across(scan()))
 	m.output(across(scan()), m.must(ops.Reduce(m.Builder, ir.Max, scan(), []int{0}, false)))
-	m.output(m.must(ops.Slice(m.Builder, scan(), ops.Range{Start: steps - 1, Step: 1, Count: 1})))
+	m.output(m.must(ops.Slice(m.Builder, scan(), ops.Range{Start: ir.Fixed(steps - 1), Step: 1, Count: ir.Fixed(1)})))
 }
 
 // carriedIntegers carries a flag, and a position from which the next is looked up.

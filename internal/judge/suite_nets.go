@@ -146,6 +146,6 @@ func (n netMaker) concat(x *ir.Tensor) *ir.Tensor {
 }
 
 func (n netMaker) dense(x *ir.Tensor) *ir.Tensor {
-	flat, units := n.must(ops.Reshape(n.Builder, x, []int{x.Dim(0), -1})), n.pick(3, 10, 33)
+	flat, units := n.must(ops.Reshape(n.Builder, x, ir.Dims(x.Dim(0), -1))), n.pick(3, 10, 33)
 	return n.must(ops.Linear(n.Builder, flat, n.weight(units, flat.Dim(1)), n.param(units)))
 }

@@ -34,29 +34,29 @@ type Attended struct {
 // Each run of H/G heads of queries shares one head of keys and values.
 func Attend(b *ir.Builder, q, k, v *ir.Tensor, a Attention) (Attended, error) {
 	if q.Rank() != 4 || k.Rank() != 4 || v.Rank() != 4 || k.Dim(1) == 0 || q.Dim(1) == 0 || q.Dim(1)%k.Dim(1) != 0 ||
-		k.Dim(0) != q.Dim(0) || k.Dim(3) != q.Dim(3) || haveShape(replaced(k.Shape(), 3, v.Dim(3)), v) != nil {
+		!b.Same(k.Length(0), q.Length(0)) || k.Dim(3) != q.Dim(3) || haveShape(b, replaced(k.Lengths(), 3, v.Length(3)), v) != nil {
 		return Attended{}, fmt.Errorf("queries %v, keys %v and values %v do not fit together", q.Shape(), k.Shape(), v.Shape())
 	}
-	if err := haveShape([]int{q.Dim(1)}, a.Sinks); err != nil {
+	if err := haveShape(b, q.Lengths()[1:2], a.Sinks); err != nil {
 		return Attended{}, err
 	}
 	if a.Scale == 0 {
 		a.Scale = 1 / math.Sqrt(float64(q.Dim(3)))
 	}
-	shape, sharing := replaced(q.Shape(), 3, k.Dim(2)), q.Dim(1)/k.Dim(1)
-	products := b.Reduce("products", ir.Sum, ir.Dims(shape...), ir.Dims(q.Dim(3)), func(i, d []ir.Index) *ir.Expr {
+	shape, sharing := replaced(q.Lengths(), 3, k.Length(2)), q.Dim(1)/k.Dim(1)
+	products := b.Reduce("products", ir.Sum, shape, ir.Dims(q.Dim(3)), func(i, d []ir.Index) *ir.Expr {
 		return q.At(i[0], i[1], i[2], d[0]).Mul(k.At(i[0], i[1].Div(sharing), i[3], d[0]))
 	})
 	var r Attended
 	r.Scaled = func(at []ir.Index) *ir.Expr { return products.At(at...).Mul(ir.Num(a.Scale)) }
 	r.Capped = func(at []ir.Index) *ir.Expr { return a.capped(r.Scaled(at)) }
-	scores := b.Map("scores", ir.Dims(shape...), func(at []ir.Index) *ir.Expr { return a.masked(r.Capped(at), at) })
+	scores := b.Map("scores", shape, func(at []ir.Index) *ir.Expr { return a.masked(r.Capped(at), at) })
 	exp, total := a.exponentials(b, scores)
 	kept := exp
 	if a.Dropout > 0 {
 		kept, _ = Dropout(b, exp, a.Dropout)
 	}
-	mixed := b.Reduce("mixed", ir.Sum, ir.Dims(replaced(shape, 3, v.Dim(3))...), ir.Dims(shape[3:]...), func(i, key []ir.Index) *ir.Expr {
+	mixed := b.Reduce("mixed", ir.Sum, replaced(shape, 3, v.Length(3)), shape[3:], func(i, key []ir.Index) *ir.Expr {
 		return kept.At(i[0], i[1], i[2], key[0]).Mul(v.At(i[0], i[1].Div(sharing), key[0], i[3]))
 	})
 	r.Masked = ElementsOf(scores)
@@ -86,7 +86,7 @@ func (a Attention) masked(score *ir.Expr, at []ir.Index) *ir.Expr {
 // exponentials returns exp(s - max), and what to divide each row by. A row that is all -inf takes 0 for its
 // maximum and 1 for its sum, so that neither it nor its gradient is NaN.
 func (a Attention) exponentials(b *ir.Builder, scores *ir.Tensor) (exp, total *ir.Tensor) {
-	r, never := over(scores.Shape(), []int{3}, false), math.Inf(-1)
+	r, never := over(scores.Lengths(), []int{3}, false), math.Inf(-1)
 	highest := r.Apply(b, "max", ir.Max, ElementsOf(scores))
 	peak := b.Map("peak", highest.Lengths(), func(i []ir.Index) *ir.Expr {
 		top := highest.At(i...)

@@ -10,7 +10,7 @@ func (l *recurrentLoop) firstRow(gate int) int {
 	if l.Order != nil {
 		gate = l.Order[gate]
 	}
-	return gate * l.shape[2]
+	return gate * l.HiddenWeight.Dim(1)
 }
 
 // input is the gatePart that comes from the layer's input.
@@ -20,11 +20,11 @@ func (l *recurrentLoop) input(gate int, i []ir.Index) *ir.Expr {
 
 // feedback multiplies h by the hidden weights of count gates, whose blocks start at row first.
 func (l *recurrentLoop) feedback(h element, first, count int) gatePart {
-	units := l.shape[2]
+	units := l.HiddenWeight.Dim(1)
 	if l.Recall != nil {
-		h = ElementsOf(l.Recall(l.b.Map("recalled", ir.Dims(l.shape...), h)))
+		h = ElementsOf(l.Recall(l.b.Map("recalled", l.shape, h)))
 	}
-	sums := l.b.Reduce("feedback", ir.Sum, ir.Dims(replaced(l.shape, 2, count*units)...), ir.Dims(units), func(i, k []ir.Index) *ir.Expr {
+	sums := l.b.Reduce("feedback", ir.Sum, replaced(l.shape, 2, ir.Fixed(count*units)), ir.Dims(units), func(i, k []ir.Index) *ir.Expr {
 		return h(replaced(i, 2, k[0])).Mul(l.HiddenWeight.At(i[2].Plus(first), k[0]))
 	})
 	return func(gate int, i []ir.Index) *ir.Expr {
@@ -43,7 +43,7 @@ func (l *recurrentLoop) activation(position int, usual Activation) Activation {
 
 // gate adds the stage f(input + rest) of one gate.
 func (l *recurrentLoop) gate(name string, gate int, f Activation, rest gatePart) element {
-	return ElementsOf(l.b.Map(name, ir.Dims(l.shape...), func(i []ir.Index) *ir.Expr {
+	return ElementsOf(l.b.Map(name, l.shape, func(i []ir.Index) *ir.Expr {
 		sum := l.input(gate, i).Add(rest(gate, i))
 		if l.Clip > 0 {
 			sum = sum.Max(ir.Num(-l.Clip)).Min(ir.Num(l.Clip))
@@ -65,7 +65,7 @@ func (l *recurrentLoop) lstm(hidden, cell state) {
 			return feedback
 		}
 		return func(gate int, i []ir.Index) *ir.Expr {
-			return feedback(gate, i).Add(l.Peepholes.At(i[2].Plus(block * l.shape[2])).Mul(cell(i)))
+			return feedback(gate, i).Add(l.Peepholes.At(i[2].Plus(block * l.HiddenWeight.Dim(1))).Mul(cell(i)))
 		}
 	}
 	input := l.gate("input_gate", 0, squash, peeping(0, c))
@@ -94,7 +94,7 @@ func (l *recurrentLoop) gru(hidden state) {
 	} else {
 		reset := l.gate("reset_gate", resetGate, squash, l.feedback(h, l.firstRow(resetGate), 1))
 		update = l.gate("update_gate", updateGate, squash, l.feedback(h, l.firstRow(updateGate), 1))
-		kept := l.b.Map("reset_hidden", ir.Dims(l.shape...), func(i []ir.Index) *ir.Expr { return reset(i).Mul(h(i)) })
+		kept := l.b.Map("reset_hidden", l.shape, func(i []ir.Index) *ir.Expr { return reset(i).Mul(h(i)) })
 		recalled = l.feedback(ElementsOf(kept), l.firstRow(candidateGate), 1)
 	}
 	candidate := l.gate("candidate", candidateGate, l.activation(1, (*ir.Expr).Tanh), recalled)

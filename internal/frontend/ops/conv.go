@@ -14,12 +14,12 @@ func Conv(b *ir.Builder, x, weight, bias *ir.Tensor, w Window, groups int) (*ir.
 		return nil, weightsMisfit(x, weight, groups)
 	}
 	w.Kernel = weight.Shape()[2:]
-	w, err := w.settle(x)
+	w, err := w.settle(b, x)
 	if err != nil {
 		return nil, err
 	}
 	filters, channels := weight.Dim(0), weight.Dim(1)
-	y := b.Reduce("conv", ir.Sum, ir.Dims(channelsFirst(x.Dim(0), filters, w.Output)...), ir.Dims(weight.Shape()[1:]...), func(i, k []ir.Index) *ir.Expr {
+	y := b.Reduce("conv", ir.Sum, channelsFirst(x.Length(0), weight.Length(0), w.Output), weight.Lengths()[1:], func(i, k []ir.Index) *ir.Expr {
 		channel := i[1].Div(filters / groups).Times(channels).Add(k[0])
 		return x.At(channelsFirst(i[0], channel, w.at(i[2:], k[1:]))...).Mul(weight.At(channelsFirst(i[1], k[0], k[1:])...))
 	})
@@ -38,18 +38,18 @@ func ConvTranspose(b *ir.Builder, x, weight, bias *ir.Tensor, w Window, groups i
 	if err != nil {
 		return nil, err
 	}
-	spatial := x.Shape()[2:]
+	spatial := x.Lengths()[2:]
 	for d, size := range spatial {
-		if w.Output[d] < 0 {
-			w.Output[d] = (size-1)*w.Stride[d] + w.reach(d) - w.PadBefore[d] - w.PadAfter[d]
+		if w.Output[d].Equal(Open) {
+			w.Output[d] = size.Plus(-1).Times(w.Stride[d]).Plus(w.reach(d) - w.PadBefore[d] - w.PadAfter[d])
 		}
-		if w.Output[d] < 1 {
+		if !b.Require(w.Output[d].Plus(-1), "its padding leaves an output") {
 			return nil, fmt.Errorf("pad %v leaves no output for an input of shape %v", w.PadBefore, x.Shape())
 		}
 	}
 	channels, filters := x.Dim(1)/groups, weight.Dim(1)
-	domain := slices.Concat([]int{x.Dim(0), groups, filters, channels}, spatial, w.Kernel)
-	y := b.Scatter("conv_transpose", ir.Sum, ir.Dims(channelsFirst(x.Dim(0), groups*filters, w.Output)...), ir.Dims(domain...), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+	domain := slices.Concat(x.Lengths()[:1], ir.Dims(groups, filters, channels), spatial, ir.Dims(w.Kernel...))
+	y := b.Scatter("conv_transpose", ir.Sum, channelsFirst(x.Length(0), ir.Fixed(groups*filters), w.Output), domain, func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 		n, group, filter, position, tap := k[0], k[1], k[2], k[4:][:len(spatial)], k[4+len(spatial):]
 		channel := group.Times(channels).Add(k[3])
 		return channelsFirst(n, group.Times(filters).Add(filter), w.at(position, tap)),

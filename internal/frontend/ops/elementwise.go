@@ -20,15 +20,15 @@ func Apply(b *ir.Builder, name string, x *ir.Tensor, f func(*ir.Expr) *ir.Expr) 
 
 // Elementwise adds f of the elements of operands, which are broadcast together as in NumPy.
 func Elementwise(b *ir.Builder, name string, f func(x []*ir.Expr) *ir.Expr, operands ...*ir.Tensor) (*ir.Tensor, error) {
-	shapes := make([][]int, len(operands))
+	shapes := make([]ir.Shape, len(operands))
 	for k, x := range operands {
-		shapes[k] = x.Shape()
+		shapes[k] = x.Lengths()
 	}
-	shape, err := BroadcastShape(shapes...)
+	shape, err := BroadcastShape(b, shapes...)
 	if err != nil {
 		return nil, err
 	}
-	return b.Map(name, ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
+	return b.Map(name, shape, func(i []ir.Index) *ir.Expr {
 		elements := make([]*ir.Expr, len(operands))
 		for k, x := range operands {
 			elements[k] = Broadcast(x, i)
@@ -48,18 +48,18 @@ func Fold(b *ir.Builder, name string, op ir.Op, operands ...*ir.Tensor) (*ir.Ten
 	}, operands...)
 }
 
-// BroadcastShape returns the shape that arrays of the given shapes broadcast to.
-func BroadcastShape(shapes ...[]int) ([]int, error) {
-	var result []int
+// BroadcastShape returns the shape that arrays of the given shapes broadcast to. An axis that varies is never stretched.
+func BroadcastShape(b *ir.Builder, shapes ...ir.Shape) (ir.Shape, error) {
+	var result ir.Shape
 	for _, shape := range shapes {
 		if extra := len(shape) - len(result); extra > 0 {
 			result = slices.Concat(shape[:extra], result)
 		}
 		tail := result[len(result)-len(shape):]
 		for d, size := range shape {
-			if tail[d] == 1 {
+			if isOne(tail[d]) {
 				tail[d] = size
-			} else if size != 1 && size != tail[d] {
+			} else if !isOne(size) && !b.Same(size, tail[d]) {
 				return nil, fmt.Errorf("shapes %v cannot be broadcast together", shapes)
 			}
 		}
@@ -68,12 +68,14 @@ func BroadcastShape(shapes ...[]int) ([]int, error) {
 }
 
 // Broadcast reads x at the subscripts of a shape that it broadcasts to.
-func Broadcast(x *ir.Tensor, at []ir.Index) *ir.Expr { return x.At(stretched(x.Shape(), at)...) }
+func Broadcast(x *ir.Tensor, at []ir.Index) *ir.Expr { return x.At(stretched(x.Lengths(), at)...) }
 
-func stretched(shape []int, at []ir.Index) []ir.Index {
+func isOne(length ir.Index) bool { return length.Equal(ir.Fixed(1)) }
+
+func stretched(shape ir.Shape, at []ir.Index) []ir.Index {
 	at = slices.Clone(at[len(at)-len(shape):])
 	for d, size := range shape {
-		if size == 1 {
+		if isOne(size) {
 			at[d] = ir.Fixed(0)
 		}
 	}
@@ -81,12 +83,12 @@ func stretched(shape []int, at []ir.Index) []ir.Index {
 }
 
 // broadcastsTo checks that each of the tensors that is not nil broadcasts to shape.
-func broadcastsTo(shape []int, tensors ...*ir.Tensor) error {
+func broadcastsTo(b *ir.Builder, shape ir.Shape, tensors ...*ir.Tensor) error {
 	for _, t := range tensors {
 		if t == nil {
 			continue
 		}
-		if both, err := BroadcastShape(shape, t.Shape()); err != nil || !slices.Equal(both, shape) {
+		if both, err := BroadcastShape(b, shape, t.Lengths()); err != nil || !both.Equal(shape) {
 			return fmt.Errorf("%q of shape %v does not broadcast to %v", t.Name(), t.Shape(), shape)
 		}
 	}
@@ -94,9 +96,9 @@ func broadcastsTo(shape []int, tensors ...*ir.Tensor) error {
 }
 
 // haveShape checks that each of the tensors that is not nil has the given shape.
-func haveShape(shape []int, tensors ...*ir.Tensor) error {
+func haveShape(b *ir.Builder, shape ir.Shape, tensors ...*ir.Tensor) error {
 	for _, t := range tensors {
-		if t != nil && !slices.Equal(t.Shape(), shape) {
+		if t != nil && !b.SameShape(t.Lengths(), shape) {
 			return fmt.Errorf("%q has shape %v, but must have shape %v", t.Name(), t.Shape(), shape)
 		}
 	}

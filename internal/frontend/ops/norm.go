@@ -21,11 +21,11 @@ func (n Norm) inverseDeviation(variance *ir.Expr) *ir.Expr {
 }
 
 // perChannel checks that x has channels, and that the norm's vectors and any others have one number for each.
-func (n Norm) perChannel(x *ir.Tensor, others ...*ir.Tensor) error {
+func (n Norm) perChannel(b *ir.Builder, x *ir.Tensor, others ...*ir.Tensor) error {
 	if x.Rank() < 2 {
 		return fmt.Errorf("the input has shape %v, but needs a batch axis and channels", x.Shape())
 	}
-	return haveShape([]int{x.Dim(1)}, append(others, n.Weight, n.Bias)...)
+	return haveShape(b, x.Lengths()[1:2], append(others, n.Weight, n.Bias)...)
 }
 
 func (n Norm) channelScale(b *ir.Builder, variance *ir.Tensor) *ir.Tensor {
@@ -35,7 +35,7 @@ func (n Norm) channelScale(b *ir.Builder, variance *ir.Tensor) *ir.Tensor {
 
 // BatchNorm normalises each channel of x [N, C, ...] by given moments [C].
 func BatchNorm(b *ir.Builder, x *ir.Tensor, n Norm, m Moments) (*ir.Tensor, error) {
-	if err := n.perChannel(x, m.Mean, m.Variance); err != nil {
+	if err := n.perChannel(b, x, m.Mean, m.Variance); err != nil {
 		return nil, err
 	}
 	scale := n.channelScale(b, m.Variance)
@@ -49,7 +49,7 @@ func BatchNorm(b *ir.Builder, x *ir.Tensor, n Norm, m Moments) (*ir.Tensor, erro
 
 // BatchNormTraining normalises each channel of x [N, C, ...] by its own moments, which it also returns.
 func BatchNormTraining(b *ir.Builder, x *ir.Tensor, n Norm) (*ir.Tensor, Moments, error) {
-	if err := n.perChannel(x); err != nil {
+	if err := n.perChannel(b, x); err != nil {
 		return nil, Moments{}, err
 	}
 	m := channelMoments(b, x)
@@ -62,12 +62,12 @@ func BatchNormTraining(b *ir.Builder, x *ir.Tensor, n Norm) (*ir.Tensor, Moments
 // channelMoments reads x once. It measures from each channel's first element,
 // which lies near the mean, so that the variance does not cancel.
 func channelMoments(b *ir.Builder, x *ir.Tensor) Moments {
-	r := over(x.Shape(), slices.Delete(Span(0, x.Rank()), 1, 2), false)
+	r := over(x.Lengths(), slices.Delete(Span(0, x.Rank()), 1, 2), false)
 	origin := func(c ir.Index) *ir.Expr { return x.At(replaced(make([]ir.Index, x.Rank()), 1, c)...).StopGradient() }
 	offset := func(i []ir.Index) *ir.Expr { return x.At(i...).Sub(origin(i[1])) }
 	sum := r.Apply(b, "sum", ir.Sum, offset)
 	squares := r.Apply(b, "squares", ir.Sum, func(i []ir.Index) *ir.Expr { return Square(offset(i)) })
-	count := ir.Num(float64(r.Count()))
+	count := r.Count(sum.DType())
 	return Moments{
 		Mean: b.Map("mean", sum.Lengths(), func(c []ir.Index) *ir.Expr { return origin(c[0]).Add(sum.At(c...).Div(count)) }),
 		Variance: b.Map("variance", sum.Lengths(), func(c []ir.Index) *ir.Expr {
@@ -105,18 +105,18 @@ func (n Norm) affine(y *ir.Expr, at ...ir.Index) *ir.Expr {
 }
 
 // trailing returns the reduction over x's axes from first on, and checks that the norm's tensors broadcast to x.
-func (n Norm) trailing(x *ir.Tensor, first int) (Reduction, error) {
+func (n Norm) trailing(b *ir.Builder, x *ir.Tensor, first int) (Reduction, error) {
 	first, err := Axis(first, x.Rank())
 	if err != nil {
 		return Reduction{}, err
 	}
-	return over(x.Shape(), Span(first, x.Rank()), false), broadcastsTo(x.Shape(), n.Weight, n.Bias)
+	return over(x.Lengths(), Span(first, x.Rank()), false), broadcastsTo(b, x.Lengths(), n.Weight, n.Bias)
 }
 
 // LayerNorm normalises x over its axes from first on. Weight and bias broadcast to x.
 // It also returns the mean and 1/sqrt(variance + Eps), in the shape of the axes before first.
 func LayerNorm(b *ir.Builder, x *ir.Tensor, n Norm, first int) (y, mean, inverse *ir.Tensor, err error) {
-	r, err := n.trailing(x, first)
+	r, err := n.trailing(b, x, first)
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -126,7 +126,7 @@ func LayerNorm(b *ir.Builder, x *ir.Tensor, n Norm, first int) (y, mean, inverse
 
 // RMSNorm is LayerNorm with the mean taken as 0.
 func RMSNorm(b *ir.Builder, x *ir.Tensor, n Norm, first int) (*ir.Tensor, error) {
-	r, err := n.trailing(x, first)
+	r, err := n.trailing(b, x, first)
 	if err != nil {
 		return nil, err
 	}
@@ -137,22 +137,22 @@ func RMSNorm(b *ir.Builder, x *ir.Tensor, n Norm, first int) (*ir.Tensor, error)
 
 // GroupNorm normalises each item of x [N, C, ...] within groups of channels. Weight and bias are [C].
 func GroupNorm(b *ir.Builder, x *ir.Tensor, n Norm, groups int) (*ir.Tensor, error) {
-	if err := n.perChannel(x); err != nil {
+	if err := n.perChannel(b, x); err != nil {
 		return nil, err
 	}
 	if groups < 1 || x.Dim(1) < groups || x.Dim(1)%groups != 0 {
 		return nil, fmt.Errorf("%d channels cannot be split into %d groups", x.Dim(1), groups)
 	}
 	size := x.Dim(1) / groups
-	grouped := reshape(b, x, slices.Replace(x.Shape(), 1, 2, groups, size)...)
-	standard, _, _ := n.standardise(b, over(grouped.Shape(), Span(2, grouped.Rank()), false), grouped)
+	grouped := reshape(b, x, slices.Replace(x.Lengths(), 1, 2, ir.Dims(groups, size)...))
+	standard, _, _ := n.standardise(b, over(grouped.Lengths(), Span(2, grouped.Rank()), false), grouped)
 	y := b.Map("group_norm", grouped.Lengths(), func(i []ir.Index) *ir.Expr { return n.affine(standard(i), i[1].Times(size).Add(i[2])) })
-	return reshape(b, y, x.Shape()...), nil
+	return reshape(b, y, x.Lengths()), nil
 }
 
 // InstanceNorm is GroupNorm with a group for each channel.
 func InstanceNorm(b *ir.Builder, x *ir.Tensor, n Norm) (*ir.Tensor, error) {
-	if err := n.perChannel(x); err != nil {
+	if err := n.perChannel(b, x); err != nil {
 		return nil, err
 	}
 	return GroupNorm(b, x, n, x.Dim(1))

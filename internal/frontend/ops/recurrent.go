@@ -62,23 +62,23 @@ type States struct {
 
 // Recur runs a recurrence over x. The number of stages does not depend on the number of steps.
 func Recur(b *ir.Builder, x *ir.Tensor, r Recurrence) (States, error) {
-	if x.Rank() != 3 || x.Len() == 0 || r.HiddenWeight.Rank() != 2 {
+	if x.Rank() != 3 || x.Room() == 0 || r.HiddenWeight.Rank() != 2 {
 		return States{}, fmt.Errorf("an input of shape %v and hidden weights of shape %v are not sequences of vectors and a matrix",
 			x.Shape(), r.HiddenWeight.Shape())
 	}
 	if r.BatchFirst {
 		x = swapLeading(b, x)
 	}
-	if err := r.check(x); err != nil {
+	if err := r.check(b, x); err != nil {
 		return States{}, err
 	}
 	fed, err := Linear(b, x, r.InputWeight, r.InputBias)
 	if err != nil {
 		return States{}, err
 	}
-	l := &recurrentLoop{Recurrence: r, b: b, fed: fed, shape: replaced(x.Shape(), 2, r.HiddenWeight.Dim(1))}
+	l := &recurrentLoop{Recurrence: r, b: b, fed: fed, shape: replaced(x.Lengths(), 2, r.HiddenWeight.Length(1))}
 	hidden, cell := l.newState("hidden", r.InitialHidden), l.newState("cell", r.InitialCell)
-	b.Loop(ir.Fixed(x.Dim(0)), r.Reverse, func(ir.Index) {
+	b.Loop(x.Length(0), r.Reverse, func(ir.Index) {
 		switch r.Cell {
 		case RNN:
 			l.rnn(hidden)
@@ -95,20 +95,21 @@ func Recur(b *ir.Builder, x *ir.Tensor, r Recurrence) (States, error) {
 	return states, nil
 }
 
-func (r Recurrence) check(x *ir.Tensor) error {
-	batch, units := x.Dim(1), r.HiddenWeight.Dim(1)
+func (r Recurrence) check(b *ir.Builder, x *ir.Tensor) error {
+	b.Require(x.Length(0).Plus(-1), "its sequences have a step")
+	batch, units := x.Length(1), r.HiddenWeight.Dim(1)
 	rows := r.Cell.Gates() * units
 	if r.Order != nil && !slices.Equal(slices.Sorted(slices.Values(r.Order)), Span(0, r.Cell.Gates())) {
 		return fmt.Errorf("order %v does not name each of %d gates once", r.Order, r.Cell.Gates())
 	}
 	return cmp.Or(
-		haveShape([]int{rows, x.Dim(2)}, r.InputWeight), haveShape([]int{rows, units}, r.HiddenWeight),
-		haveShape([]int{rows}, r.InputBias, r.HiddenBias), haveShape([]int{batch, units}, r.InitialHidden, r.InitialCell),
-		haveShape([]int{batch}, r.Lengths), haveShape([]int{3 * units}, r.Peepholes))
+		haveShape(b, ir.Dims(rows, x.Dim(2)), r.InputWeight), haveShape(b, ir.Dims(rows, units), r.HiddenWeight),
+		haveShape(b, ir.Dims(rows), r.InputBias, r.HiddenBias), haveShape(b, ir.Shape{batch, ir.Fixed(units)}, r.InitialHidden, r.InitialCell),
+		haveShape(b, ir.Shape{batch}, r.Lengths), haveShape(b, ir.Dims(3*units), r.Peepholes))
 }
 
 func swapLeading(b *ir.Builder, x *ir.Tensor) *ir.Tensor {
-	return b.Map("transpose", ir.Dims(x.Dim(1), x.Dim(0), x.Dim(2)), func(i []ir.Index) *ir.Expr { return x.At(i[1], i[0], i[2]) })
+	return b.Map("transpose", ir.Shape{x.Length(1), x.Length(0), x.Length(2)}, func(i []ir.Index) *ir.Expr { return x.At(i[1], i[0], i[2]) })
 }
 
 // recurrentLoop builds the stages of a Recurrence. Their subscripts are step, item and unit.
@@ -116,7 +117,7 @@ type recurrentLoop struct {
 	Recurrence
 	b     *ir.Builder
 	fed   *ir.Tensor // the input's part of every gate, made before the loop
-	shape []int
+	shape ir.Shape
 }
 
 // state is a value that each step hands to the next.
@@ -126,7 +127,7 @@ type state struct{ steps, initial *ir.Tensor }
 type element = func(i []ir.Index) *ir.Expr
 
 func (l *recurrentLoop) newState(name string, initial *ir.Tensor) state {
-	return state{ir.NewTensor(ir.Computed, name, l.fed.DType(), l.shape...), initial}
+	return state{ir.NewShaped(ir.Computed, name, l.fed.DType(), l.shape), initial}
 }
 
 // previous returns a plain read of the state that a step starts from.
@@ -139,8 +140,8 @@ func (l *recurrentLoop) previous(s state) element {
 	if s.initial == nil {
 		return before
 	}
-	return ElementsOf(l.b.Map("previous_"+s.steps.Name(), ir.Dims(l.shape...), func(i []ir.Index) *ir.Expr {
-		return ir.Select(ir.InRange(i[0].Plus(lag), l.shape[0]), before(i), s.initial.At(i[1:]...))
+	return ElementsOf(l.b.Map("previous_"+s.steps.Name(), l.shape, func(i []ir.Index) *ir.Expr {
+		return ir.Select(ir.Below(i[0].Plus(lag), l.shape[0]), before(i), s.initial.At(i[1:]...))
 	}))
 }
 
@@ -157,7 +158,7 @@ func (l *recurrentLoop) running(i []ir.Index) *ir.Expr {
 }
 
 func (l *recurrentLoop) sequence(s state) *ir.Tensor {
-	sequence := l.b.Map("sequence", ir.Dims(l.shape...), func(i []ir.Index) *ir.Expr { return ir.Select(l.running(i), s.steps.At(i...), ir.Num(0)) })
+	sequence := l.b.Map("sequence", l.shape, func(i []ir.Index) *ir.Expr { return ir.Select(l.running(i), s.steps.At(i...), ir.Num(0)) })
 	if l.BatchFirst {
 		return swapLeading(l.b, sequence)
 	}
@@ -165,9 +166,9 @@ func (l *recurrentLoop) sequence(s state) *ir.Tensor {
 }
 
 func (l *recurrentLoop) final(s state) *ir.Tensor {
-	last := l.shape[0] - 1
+	last := l.shape[0].Plus(-1)
 	if l.Reverse {
-		last = 0
+		last = ir.Fixed(0)
 	}
-	return l.b.Map("last_"+s.steps.Name(), ir.Dims(l.shape[1:]...), func(i []ir.Index) *ir.Expr { return s.steps.At(ir.Fixed(last), i[0], i[1]) })
+	return l.b.Map("last_"+s.steps.Name(), l.shape[1:], func(i []ir.Index) *ir.Expr { return s.steps.At(last, i[0], i[1]) })
 }

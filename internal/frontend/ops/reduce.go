@@ -26,13 +26,13 @@ func Span(first, end int) []int {
 
 // Reduction splits the axes of a shape into those that are reduced and those that are kept.
 type Reduction struct {
-	shape   []int
+	shape   ir.Shape
 	reduced []bool
 	keep    bool
 }
 
 // Over describes a reduction of a shape over axes. With keep, they stay in the result with size 1.
-func Over(shape, axes []int, keep bool) (Reduction, error) {
+func Over(shape ir.Shape, axes []int, keep bool) (Reduction, error) {
 	counted := make([]int, len(axes))
 	for k, axis := range axes {
 		var err error
@@ -47,7 +47,7 @@ func Over(shape, axes []int, keep bool) (Reduction, error) {
 }
 
 // over is Over for axes that are known to be right.
-func over(shape, axes []int, keep bool) Reduction {
+func over(shape ir.Shape, axes []int, keep bool) Reduction {
 	r := Reduction{shape: shape, reduced: make([]bool, len(shape)), keep: keep}
 	for _, axis := range axes {
 		r.reduced[axis] = true
@@ -55,13 +55,13 @@ func over(shape, axes []int, keep bool) Reduction {
 	return r
 }
 
-// Count returns how many elements go into each result.
-func (r Reduction) Count() int {
+// Count returns how many elements go into each result, as a number of the given type.
+func (r Reduction) Count(dtype ir.DType) *ir.Expr {
 	_, inner := r.shapes()
-	return product(inner)
+	return ir.Value(inner.Len()).Cast(dtype)
 }
 
-func (r Reduction) shapes() (result, inner []int) {
+func (r Reduction) shapes() (result, inner ir.Shape) {
 	for d, size := range r.shape {
 		if !r.reduced[d] {
 			result = append(result, size)
@@ -69,7 +69,7 @@ func (r Reduction) shapes() (result, inner []int) {
 		}
 		inner = append(inner, size)
 		if r.keep {
-			result = append(result, 1)
+			result = append(result, ir.Fixed(1))
 		}
 	}
 	return result, inner
@@ -78,7 +78,7 @@ func (r Reduction) shapes() (result, inner []int) {
 // Apply adds the reduction of body, which gets subscripts of the whole shape.
 func (r Reduction) Apply(b *ir.Builder, name string, reducer ir.Reducer, body func(at []ir.Index) *ir.Expr) *ir.Tensor {
 	result, inner := r.shapes()
-	return b.Reduce(name, reducer, ir.Dims(result...), ir.Dims(inner...), func(i, k []ir.Index) *ir.Expr {
+	return b.Reduce(name, reducer, result, inner, func(i, k []ir.Index) *ir.Expr {
 		at := make([]ir.Index, len(r.shape))
 		for d, reduced := range r.reduced {
 			if !reduced || r.keep {
@@ -95,7 +95,7 @@ func (r Reduction) Apply(b *ir.Builder, name string, reducer ir.Reducer, body fu
 // Mean adds the mean of body.
 func (r Reduction) Mean(b *ir.Builder, name string, body func(at []ir.Index) *ir.Expr) *ir.Tensor {
 	return Apply(b, name, r.Apply(b, name+"_sum", ir.Sum, body), func(sum *ir.Expr) *ir.Expr {
-		return sum.Div(ir.Num(float64(r.Count())))
+		return sum.Div(r.Count(sum.DType()))
 	})
 }
 
@@ -114,7 +114,7 @@ func (r Reduction) Read(result *ir.Tensor, at []ir.Index) *ir.Expr {
 
 // Reduce reduces x over axes. With keep, they stay with size 1.
 func Reduce(b *ir.Builder, reducer ir.Reducer, x *ir.Tensor, axes []int, keep bool) (*ir.Tensor, error) {
-	r, err := Over(x.Shape(), axes, keep)
+	r, err := Over(x.Lengths(), axes, keep)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +123,7 @@ func Reduce(b *ir.Builder, reducer ir.Reducer, x *ir.Tensor, axes []int, keep bo
 
 // Mean averages x over axes. With keep, they stay with size 1. The mean of integers is rounded towards zero.
 func Mean(b *ir.Builder, x *ir.Tensor, axes []int, keep bool) (*ir.Tensor, error) {
-	r, err := Over(x.Shape(), axes, keep)
+	r, err := Over(x.Lengths(), axes, keep)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func MeanOfAll(b *ir.Builder, x *ir.Tensor) *ir.Tensor {
 	if x.Rank() == 0 {
 		return x
 	}
-	return over(x.Shape(), Span(0, x.Rank()), false).Mean(b, "mean", ElementsOf(x))
+	return over(x.Lengths(), Span(0, x.Rank()), false).Mean(b, "mean", ElementsOf(x))
 }
 
 // Floating returns x, converted to the builder's float type unless it is a float already.
@@ -161,7 +161,7 @@ func product(sizes []int) int {
 }
 
 // replaced returns a copy of list with one element changed.
-func replaced[T any](list []T, at int, value T) []T {
+func replaced[List ~[]T, T any](list List, at int, value T) List {
 	list = slices.Clone(list)
 	list[at] = value
 	return list

@@ -13,7 +13,7 @@ import (
 // Resampling describes a Resize in ONNX's terms. An empty string is the first of its choices.
 type Resampling struct {
 	// Shape is the whole shape of the result.
-	Shape []int
+	Shape ir.Shape
 	// Scales has, if given, the factor of each axis. Otherwise that is the ratio of the sizes.
 	Scales []float64
 	// Mode is nearest, linear or cubic.
@@ -48,7 +48,13 @@ func Resize(b *ir.Builder, x *ir.Tensor, r Resampling) (*ir.Tensor, error) {
 	}
 	// The last axis goes first, so that the final and largest stage reads whole rows.
 	for axis := x.Rank() - 1; axis >= 0; axis-- {
-		line := r.line(axis, x.Dim(axis))
+		if !x.Length(axis).IsFixed() || !r.Shape[axis].IsFixed() {
+			if y := r.atRunTime(b, x, axis); y != nil {
+				x = y
+				continue
+			}
+		}
+		line := r.line(axis, x.Dim(axis), r.Shape[axis].Int())
 		if line.from == line.to && line.scale == 1 && line.start == 0 && line.end == 1 {
 			continue
 		}
@@ -64,7 +70,7 @@ func Resize(b *ir.Builder, x *ir.Tensor, r Resampling) (*ir.Tensor, error) {
 func (r Resampling) check(x *ir.Tensor) error {
 	switch rank := x.Rank(); {
 	case len(r.Shape) != rank || len(r.Scales) != 0 && len(r.Scales) != rank,
-		x.Len() == 0 || slices.ContainsFunc(r.Shape, func(size int) bool { return size < 1 }):
+		x.Room() == 0 || slices.ContainsFunc(r.Shape, func(size ir.Index) bool { return size.Extent() < 1 }):
 		return fmt.Errorf("shape %v cannot be resized to %v", x.Shape(), r.Shape)
 	case slices.ContainsFunc(r.Scales, func(scale float64) bool { return !(scale > 0) }):
 		return fmt.Errorf("scales %v must be positive", r.Scales)
@@ -90,34 +96,36 @@ type tapTable struct {
 }
 
 func (t tapTable) apply(b *ir.Builder, x *ir.Tensor, axis int, extrapolation float64) *ir.Tensor {
-	first, shape := t.subscript(), replaced(x.Shape(), axis, t.line.to)
+	first, shape := t.subscript(), replaced(x.Lengths(), axis, ir.Fixed(t.line.to))
 	var y *ir.Tensor
 	if t.weights == nil {
-		y = b.Map("resize", ir.Dims(shape...), func(i []ir.Index) *ir.Expr { return x.At(replaced(i, axis, first(i[axis]))...) })
+		y = b.Map("resize", shape, func(i []ir.Index) *ir.Expr { return x.At(replaced(i, axis, first(i[axis]))...) })
 	} else {
-		y = t.mix(b, Floating(b, x), axis, first)
+		x = Floating(b, x)
+		y = mix(b, x, axis, first, constant("resize_weights", x.DType(), t.weights, t.line.to, t.width))
 	}
 	if !slices.Contains(t.outside, 1) {
 		return y
 	}
 	outside := constant("outside", ir.Bool, t.outside, t.line.to)
-	return b.Map("extrapolate", ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
+	return b.Map("extrapolate", shape, func(i []ir.Index) *ir.Expr {
 		return ir.Select(outside.At(i[axis]), ir.Const(y.DType(), extrapolation), y.At(i...))
 	})
 }
 
-func (t tapTable) mix(b *ir.Builder, x *ir.Tensor, axis int, first func(ir.Index) ir.Index) *ir.Tensor {
+// mix sums, for each position along an axis, the inputs from its first on, by weights [position, tap].
+func mix(b *ir.Builder, x *ir.Tensor, axis int, first func(ir.Index) ir.Index, weights *ir.Tensor) *ir.Tensor {
 	const unrolled = 4
-	shape, weights := replaced(x.Shape(), axis, t.line.to), constant("resize_weights", x.DType(), t.weights, t.line.to, t.width)
+	shape, width := replaced(x.Lengths(), axis, weights.Length(0)), weights.Dim(1)
 	tap := func(i, k []ir.Index) *ir.Expr {
 		return x.At(replaced(i, axis, first(i[axis]).Add(k[0]))...).Mul(weights.At(i[axis], k[0]))
 	}
-	if t.width > unrolled {
-		return b.Reduce("resize", ir.Sum, ir.Dims(shape...), ir.Dims(t.width), tap)
+	if width > unrolled {
+		return b.Reduce("resize", ir.Sum, shape, ir.Dims(width), tap)
 	}
-	return b.Map("resize", ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
+	return b.Map("resize", shape, func(i []ir.Index) *ir.Expr {
 		sum := ir.Num(0)
-		for k := range t.width {
+		for k := range width {
 			sum = sum.Add(tap(i, []ir.Index{ir.Fixed(k)}))
 		}
 		return sum

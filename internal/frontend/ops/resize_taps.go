@@ -16,8 +16,8 @@ type line struct {
 	nearest, byStep bool
 }
 
-func (r Resampling) line(axis, size int) line {
-	l := line{from: size, to: r.Shape[axis], scale: float64(r.Shape[axis]) / float64(size), end: 1}
+func (r Resampling) line(axis, from, to int) line {
+	l := line{from: from, to: to, scale: float64(to) / float64(from), end: 1}
 	l.nearest, l.byStep = r.Mode == "nearest", r.ByStep
 	if len(r.Scales) > 0 {
 		l.scale = r.Scales[axis]

@@ -9,7 +9,7 @@ import (
 
 // Softmax adds exp(x) / sum(exp(x)), with the sum over axes.
 func Softmax(b *ir.Builder, x *ir.Tensor, axes ...int) (*ir.Tensor, error) {
-	r, err := Over(x.Shape(), axes, false)
+	r, err := Over(x.Lengths(), axes, false)
 	if err != nil {
 		return nil, err
 	}
@@ -21,7 +21,7 @@ func Softmax(b *ir.Builder, x *ir.Tensor, axes ...int) (*ir.Tensor, error) {
 
 // LogSoftmax adds x - log(sum(exp(x))), with the sum over axes.
 func LogSoftmax(b *ir.Builder, x *ir.Tensor, axes ...int) (*ir.Tensor, error) {
-	r, err := Over(x.Shape(), axes, false)
+	r, err := Over(x.Lengths(), axes, false)
 	if err != nil {
 		return nil, err
 	}
@@ -45,11 +45,11 @@ func Pick(b *ir.Builder, scores, labels *ir.Tensor, axis int) (*ir.Tensor, error
 	if err != nil {
 		return nil, err
 	}
-	if want := slices.Delete(scores.Shape(), axis, axis+1); !slices.Equal(labels.Shape(), want) {
+	if want := slices.Delete(scores.Lengths(), axis, axis+1); !b.SameShape(labels.Lengths(), want) {
 		return nil, fmt.Errorf("scores of shape %v need labels of shape %v, not %v", scores.Shape(), want, labels.Shape())
 	}
 	// A sum over the classes, unlike a gather, has a gradient that does not scatter.
-	r := over(scores.Shape(), []int{axis}, false)
+	r := over(scores.Lengths(), []int{axis}, false)
 	return r.Apply(b, "picked", ir.Sum, func(i []ir.Index) *ir.Expr {
 		return ir.Select(r.Read(labels, i).Equal(ir.Value(i[axis])), scores.At(i...), ir.Num(0))
 	}), nil

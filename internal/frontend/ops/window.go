@@ -29,15 +29,15 @@ type Window struct {
 	PadBefore []int // 0; a negative pad crops
 	PadAfter  []int // 0
 	Rounding  Rounding
-	// Output gives the result's spatial sizes, in place of those that follow from the rest.
-	Output []int
+	// Output gives the result's spatial sizes, in place of those that follow from the rest. Some may be Open.
+	Output ir.Shape
 }
 
 // maxExtent keeps products of a window's numbers far from overflow.
 const maxExtent = 1 << 30
 
 // PerAxis returns one number for each of n axes, from a list of n, of one for all, or of none.
-func PerAxis[T int | float64](name string, list []T, n int, otherwise T) ([]T, error) {
+func PerAxis[T any](name string, list []T, n int, otherwise T) ([]T, error) {
 	switch len(list) {
 	case n:
 		return slices.Clone(list), nil
@@ -49,7 +49,7 @@ func PerAxis[T int | float64](name string, list []T, n int, otherwise T) ([]T, e
 	return nil, fmt.Errorf("%s %v has %d sizes, but the input has %d spatial axes", name, list, len(list), n)
 }
 
-// expand fills in every list, for sliding over x. Sizes of Output that are left open are -1.
+// expand fills in every list, for sliding over x.
 func (w Window) expand(x *ir.Tensor) (Window, error) {
 	if x.Rank() < 3 {
 		return w, fmt.Errorf("the input has shape %v, but needs a batch axis, channels and at least one spatial axis", x.Shape())
@@ -60,7 +60,7 @@ func (w Window) expand(x *ir.Tensor) (Window, error) {
 		otherwise, least int
 	}{
 		{"kernel", &w.Kernel, 1, 1}, {"stride", &w.Stride, 1, 1}, {"dilation", &w.Dilation, 1, 1},
-		{"pad", &w.PadBefore, 0, -maxExtent}, {"pad", &w.PadAfter, 0, -maxExtent}, {"output size", &w.Output, -1, -1},
+		{"pad", &w.PadBefore, 0, -maxExtent}, {"pad", &w.PadAfter, 0, -maxExtent},
 	} {
 		sizes, err := PerAxis(list.name, *list.sizes, x.Rank()-2, list.otherwise)
 		if err != nil {
@@ -71,20 +71,24 @@ func (w Window) expand(x *ir.Tensor) (Window, error) {
 		}
 		*list.sizes = sizes
 	}
-	return w, nil
+	output, err := PerAxis("output size", w.Output, x.Rank()-2, Open)
+	if w.Output = output; err == nil && (slices.Min(w.Output.Extents()) < -1 || slices.Max(w.Output.Extents()) > maxExtent) {
+		err = fmt.Errorf("output size %v is outside -1 to %d", w.Output, maxExtent)
+	}
+	return w, err
 }
 
 // settle is expand with the sizes of Output worked out.
-func (w Window) settle(x *ir.Tensor) (Window, error) {
+func (w Window) settle(b *ir.Builder, x *ir.Tensor) (Window, error) {
 	w, err := w.expand(x)
 	if err != nil {
 		return w, err
 	}
-	for d, size := range x.Shape()[2:] {
-		if w.Output[d] < 0 {
+	for d, size := range x.Lengths()[2:] {
+		if w.Output[d].Equal(Open) {
 			w.Output[d] = w.count(d, size)
 		}
-		if w.Output[d] < 1 {
+		if !b.Require(w.Output[d].Plus(-1), "its window fits its input") {
 			return w, fmt.Errorf("a window of %v (dilation %v) does not fit an input of shape %v with pad %v",
 				w.Kernel, w.Dilation, x.Shape(), w.PadBefore)
 		}
@@ -95,21 +99,18 @@ func (w Window) settle(x *ir.Tensor) (Window, error) {
 // reach returns how much of an axis one window spans.
 func (w Window) reach(d int) int { return (w.Kernel[d]-1)*w.Dilation[d] + 1 }
 
-// count returns how many windows there are on an axis of the given size.
-func (w Window) count(d, size int) int {
-	room := size + w.PadBefore[d] + w.PadAfter[d] - w.reach(d)
+// count returns how many windows there are on an axis of the given size. That is less than 1 if none fits.
+func (w Window) count(d int, size ir.Index) ir.Index {
+	room := size.Plus(w.PadBefore[d] + w.PadAfter[d] - w.reach(d))
 	if w.Rounding != Floor {
-		room += w.Stride[d] - 1
+		room = room.Plus(w.Stride[d] - 1)
 	}
-	if room < 0 {
-		return 0
+	last := room.Div(w.Stride[d])
+	if w.Rounding == Ceil || w.Rounding == CeilCaffe && slices.Max(w.PadBefore) > 0 {
+		starting := size.Plus(w.PadBefore[d] + w.Stride[d] - 1).Div(w.Stride[d]) // before the input ends
+		return last.Max(last.Plus(1).Min(starting))
 	}
-	last := room / w.Stride[d]
-	trims := w.Rounding == Ceil || w.Rounding == CeilCaffe && slices.Max(w.PadBefore) > 0
-	if trims && last*w.Stride[d] >= size+w.PadBefore[d] {
-		return last
-	}
-	return last + 1
+	return last.Plus(1)
 }
 
 // at returns the spatial subscripts of element k of the window at position i.
