@@ -76,6 +76,12 @@ func (tr *trial) evaluator() *ir.Evaluator {
 	return ir.NewEvaluator(tr.graph.Program, func(t *ir.Tensor) []float64 { return tr.values[t] })
 }
 
+// shapeOf returns the shape that a tensor has in the trial.
+func (tr *trial) shapeOf(t *ir.Tensor) []int {
+	shape, _ := tr.evaluator().Shape(t) // evaluate reports any error.
+	return shape
+}
+
 func (tr *trial) evaluate() ([][]float64, error) {
 	ev := tr.evaluator()
 	// Quantisation breaks ties by the last bit of a float32, so each stage is rounded to its type.
@@ -188,8 +194,8 @@ func suiteTrials(t *testing.T, suite string) (trials []*trial) {
 func (tr *trial) compare(outputs [][]float64) error {
 	for i, want := range tr.want {
 		output := tr.graph.Outputs[i]
-		if !slices.Equal(output.Tensor.Shape(), want.Shape) || output.Tensor.DType() != want.DType {
-			return fmt.Errorf("%q is %s %v, want %s %v", output.Name, output.Tensor.DType(), output.Tensor.Shape(), want.DType, want.Shape)
+		if !slices.Equal(tr.shapeOf(output.Tensor), want.Shape) || output.Tensor.DType() != want.DType {
+			return fmt.Errorf("%q is %s %v, want %s %v", output.Name, output.Tensor.DType(), tr.shapeOf(output.Tensor), want.DType, want.Shape)
 		}
 		for k, w := range want.Floats() {
 			if got := outputs[i][k]; !isClose(got, w) {

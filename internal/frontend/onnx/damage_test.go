@@ -21,16 +21,8 @@ var damages = flag.Int("damages", 20, "how many damaged copies to make of each o
 // TestDamagedModels reaches every operator with attributes, types, shapes and values
 // that are slightly off. Each must end in an error or in a well-formed program.
 func TestDamagedModels(t *testing.T) {
-	var paths []string
-	for _, suite := range []string{"node", ownSuite} {
-		found, err := filepath.Glob(filepath.Join(suiteFolder(t, suite), "*", "model.onnx"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		paths = append(paths, found...)
-	}
 	random := rand.New(rand.NewPCG(4, 1))
-	for _, path := range paths {
+	for _, path := range modelPaths(t) {
 		content, values := smallCase(path)
 		for k := 0; content != nil && k < *damages; k++ {
 			m, _ := onnx.DecodeModel(content)
@@ -44,6 +36,19 @@ func TestDamagedModels(t *testing.T) {
 			}
 		}
 	}
+}
+
+func modelPaths(t *testing.T) []string {
+	t.Helper()
+	var paths []string
+	for _, suite := range []string{"node", ownSuite} {
+		found, err := filepath.Glob(filepath.Join(suiteFolder(t, suite), "*", "model.onnx"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		paths = append(paths, found...)
+	}
+	return paths
 }
 
 // smallCase returns a model and its inputs, or nil.

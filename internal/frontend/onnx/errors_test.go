@@ -93,7 +93,7 @@ func badModels() map[string]struct {
 		"huge result":            {xToY(17, ints("k", 1<<30, 1<<15), node("y = ConstantOfShape k")), "more than 2^40 elements"},
 		"overflowing result":     {xToY(17, ints("k", math.MaxInt, math.MaxInt), node("y = Tile x k")), "past the limit"},
 		"huge shape arithmetic": {
-			xToY(17, ints("k", 1<<35), node("a = ConstantOfShape k"), node("y = NonZero a")), "working it out takes more than",
+			xToY(17, ints("k", 1<<35), node("a = ConstantOfShape k"), node("y = Expand x a")), "working it out takes more than",
 		},
 		"endless loop": {
 			xToY(17, node("y = Loop _ _ x", graphAttr("body", input("i", onnx.TypeInt64), input("c", onnx.TypeBool), input("v", onnx.TypeFloat), outputs("c v")))),

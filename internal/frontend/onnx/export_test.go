@@ -38,3 +38,10 @@ func Manual() string {
 	}
 	return page.String()
 }
+
+// OpenShapes lets the inputs have any shapes.
+func (m *Model) OpenShapes() {
+	for i := range m.inputs {
+		m.inputs[i].Dims = nil
+	}
+}

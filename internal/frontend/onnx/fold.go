@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -27,6 +28,9 @@ type folder struct {
 	loops     map[*ir.Loop][]*ir.Stage
 	values    map[*ir.Tensor]array.Array
 	symbols   map[*ir.Tensor][]*ir.Expr
+	formulas  map[*ir.Tensor]*ir.Expr
+	intervals map[*ir.Tensor]interval
+	below     map[*ir.Tensor]ir.Index // for a tensor of positions, the length of the axis that they lie in
 	copied    map[*tensorProto]*value
 	work      int
 }
@@ -36,6 +40,7 @@ func newFolder() *folder {
 		stages: map[*ir.Tensor]*ir.Stage{}, sources: map[*ir.Tensor]func() (array.Array, error){},
 		consulted: map[*ir.Tensor]bool{}, values: map[*ir.Tensor]array.Array{}, copied: map[*tensorProto]*value{},
 		given: map[*ir.Tensor]bool{}, loops: map[*ir.Loop][]*ir.Stage{}, symbols: map[*ir.Tensor][]*ir.Expr{},
+		formulas: map[*ir.Tensor]*ir.Expr{}, intervals: map[*ir.Tensor]interval{}, below: map[*ir.Tensor]ir.Index{},
 	}
 }
 
@@ -47,6 +52,9 @@ func (f *folder) learn(stages []*ir.Stage) {
 		})
 		for _, s := range run {
 			f.stages[s.Out], f.given[s.Out] = s, given
+			if length, copies := f.below[s.Body.Tensor()]; copies && s.Kind == ir.Map && s.Body.Tensor().Inside(s.Body.Indices()).Is(1) {
+				f.below[s.Out] = length
+			}
 		}
 		f.loops[run[0].Loop] = slices.Clone(run)
 	}
@@ -70,6 +78,8 @@ func (f *folder) evaluate(t *ir.Tensor) (a array.Array, err error) {
 		return a, nil
 	}
 	switch {
+	case t.IsLimited() || t.Holds() != nil:
+		err = errVaries
 	case t.Role() == ir.Constant || t.Len() == 0:
 		return array.Array{DType: t.DType(), Shape: t.Shape(), Data: t.Data()}, nil
 	case f.sources[t] != nil:
@@ -89,9 +99,9 @@ func (f *folder) evaluate(t *ir.Tensor) (a array.Array, err error) {
 }
 
 func workOf(s *ir.Stage) int {
-	work := min(max(ir.Volume(s.Vars()), s.Out.Len()), maxElements)
+	work := min(max(ir.Volume(s.Vars()), s.Out.Room()), maxElements)
 	for _, read := range s.Reads() {
-		work += read.Tensor().Len()
+		work += read.Tensor().Room()
 	}
 	return work
 }
@@ -135,7 +145,7 @@ func (f *folder) run(s *ir.Stage) (array.Array, error) {
 func (n *node) fold(firstStage, firstCheck int) {
 	p, f := n.b.Program(), n.folder
 	foldable, own := f.work < totalWork/2, map[*ir.Tensor]bool{}
-	f.learn(p.Stages[firstStage:])
+	n.learn()
 	for _, s := range p.Stages[firstStage:] {
 		own[s.Out] = true
 		foldable = foldable && !f.given[s.Out] && s.Loop == nil && workOf(s) <= smallWork && !slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool {
@@ -143,6 +153,7 @@ func (n *node) fold(firstStage, firstCheck int) {
 		})
 	}
 	n.settleChecks(firstCheck)
+	n.foldSymbols()
 	// A graph of the node's may have made values that outlive it.
 	if !foldable || len(own) == 0 || len(p.Checks) > firstCheck || n.hasGraphs() {
 		return
@@ -161,7 +172,25 @@ func (n *node) fold(firstStage, firstCheck int) {
 		}
 		folded[i] = &value{tensor: constant(v.tensor.Name(), a), elem: v.elem}
 	}
-	n.outputs, p.Stages = folded, p.Stages[:firstStage]
+	n.outputs, p.Stages, n.learned = folded, p.Stages[:firstStage], firstStage
+}
+
+// foldSymbols makes constants of the results that come from sizes but do not depend on them, as the channels of a shape do.
+func (n *node) foldSymbols() {
+	for i, v := range n.outputs {
+		if v == nil || v.tensor == nil || v.tensor.DType().IsFloat() || !n.folder.isGiven(v.tensor) {
+			continue
+		}
+		var numbers []float64
+		for _, e := range n.folder.symbolsOf(v.tensor) {
+			if e.Op() == ir.OpConst && math.Abs(e.Number()) < 1<<53 {
+				numbers = append(numbers, e.Number())
+			}
+		}
+		if t := v.tensor; len(numbers) > 0 && len(numbers) == t.Room() {
+			n.outputs[i] = &value{tensor: constant(t.Name(), array.FromFloats(t.DType(), numbers, t.Shape()...)), elem: v.elem}
+		}
+	}
 }
 
 func (n *node) hasGraphs() bool {
@@ -189,7 +218,11 @@ func (n *node) settleChecks(first int) {
 // knownValue returns the elements of a value that decides a shape or a branch.
 func (n *node) knownValue(v *value, what string) array.Array {
 	n.require(v.tensor != nil, "%s is a sequence, not a tensor", what)
+	n.learn()
 	a, err := n.folder.evaluate(v.tensor)
+	if errors.Is(err, errVaries) && len(n.varying) > 0 {
+		fail(&frontend.FixedError{Layer: n.proto.label(), Why: fmt.Sprintf("(%s) needs a constant for %s, but %v", n.proto.Op, what, err)})
+	}
 	n.require(err == nil, "%s must be known when the model is compiled, but %w", what, err)
 	n.scan(a.Len())
 	return a

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -18,6 +19,9 @@ import (
 // A condition is one more state, and once it fails all states stay as they are. A body that has no such
 // form is unrolled: its shapes change from turn to turn, or it carries a sequence, or a loop of its own.
 
+// endless stands for the turns of a loop that has no trip count.
+const endless = maxElements
+
 // Limits on loops.
 const (
 	maxUnrolled = 1 << 10 // turns that are unrolled, and items of a sequence, since each adds stages
@@ -31,7 +35,7 @@ type iteration struct {
 	body        *graphProto
 	arguments   func(turn ir.Index, state []*value) []*value // of the body
 	state       []*value                                     // before the first turn
-	turns       int                                          // at the most
+	turns       ir.Index                                     // at the most
 	count       *ir.Tensor                                   // if not nil, one more limit on the turns
 	conditional bool                                         // the first state says whether to go on
 }
@@ -53,11 +57,12 @@ func (it iteration) run() (state, histories []*value) {
 }
 
 func (it iteration) unroll() (state, histories []*value) {
-	if it.count != nil {
-		it.turns = it.knownInt(0)
+	turns := it.turns.Int()
+	if it.refusePinned(); it.count != nil {
+		turns = it.knownInt(0)
 	}
 	state, results := it.state, make([][]*value, len(it.body.Outputs)-len(it.state))
-	for turn := 0; turn < it.turns && (!it.conditional || it.holds(state[0])); turn++ {
+	for turn := 0; turn < turns && (!it.conditional || it.holds(state[0])); turn++ {
 		it.require(turn < maxUnrolled, "it takes more than %d turns", maxUnrolled)
 		all := it.enter(it.body, it.arguments(ir.Fixed(turn), state)...)
 		state = all[:len(state)]
@@ -89,7 +94,14 @@ func (it iteration) roll() (state, histories []*value) {
 		undo()
 		t = it.lowerTurn(true)
 	}
-	r := &replicator{parts: it.bound(t, p.Stages[stages:]), size: -1, part: t.number, stacks: map[*ir.Tensor]stack{}}
+	room := it.room(t, p.Stages[stages:])
+	if it.count != nil && it.counting { // A trip count from data becomes the limit.
+		undo()
+		it.b.Check(it.count, math.MinInt, room.Extent(), "number of turns")
+		it.turns, it.count = it.node.count(room.Extent(), only(it.count)), nil
+		return it.roll()
+	}
+	r := &replicator{parts: room, size: -1, part: t.number, stacks: map[*ir.Tensor]stack{}}
 	it.replicate(r, t, stages)
 	for k, c := range p.Checks[checks:] {
 		p.Checks[checks+k].Tensor = it.history(r, c.Tensor)
@@ -97,33 +109,41 @@ func (it iteration) roll() (state, histories []*value) {
 	for k, layer := range it.layers[layers:] {
 		it.layers[layers+k].Value = r.whole(layer.Value)
 	}
-	for k, v := range t.after {
-		if state = append(state, it.state[k]); r.parts > 0 {
-			state[k] = &value{tensor: it.pick(it.history(r, v.tensor), 0, r.parts-1), elem: v.elem}
+	taken := room
+	if t.running != nil {
+		turns := it.taken(r, t)
+		if it.learn(); !it.folder.isGiven(turns) {
+			known := int(it.knownValue(&value{tensor: turns}, "its number of turns").At(0))
+			it.require(known <= room.Extent(), "it takes more than %d turns", room.Extent())
+			undo()
+			it.turns, it.count, it.conditional = ir.Fixed(known), nil, false
+			return it.roll()
+		}
+		if it.b.Check(turns, 0, room.Extent(), "number of turns"); len(t.results) > 0 {
+			taken = it.settle(it.index(turns.At()).Min(room).Max(ir.Fixed(0)), "its number of turns")
 		}
 	}
+	return it.results(r, t, taken)
+}
+
+// results returns the state after the last turn, and the histories of those that were taken.
+func (it iteration) results(r *replicator, t turn, taken ir.Index) (state, histories []*value) {
+	for k, v := range t.after {
+		all, last := it.history(r, v.tensor), r.parts.Plus(-1)
+		state = append(state, &value{elem: v.elem, tensor: it.compute(v.tensor.Lengths(), func(i []ir.Index) *ir.Expr {
+			return ir.Select(ir.Below(last, r.parts), all.At(slices.Insert(slices.Clone(i), 0, last)...), it.state[k].tensor.At(i...))
+		})})
+	}
 	for _, v := range t.results {
-		histories = append(histories, &value{tensor: it.history(r, v.tensor), elem: v.elem})
+		all := it.history(r, v.tensor)
+		histories = append(histories, &value{elem: v.elem, tensor: it.compute(with(all.Lengths(), 0, taken), ops.ElementsOf(all))})
 	}
-	if t.running == nil {
-		return state, histories
-	}
-	taken := it.taken(r, t)
-	it.folder.learn(p.Stages[stages:])
-	if it.folder.isGiven(taken) && len(histories) == 0 {
-		it.b.Check(taken, 0, r.parts, "number of turns")
-		return state, nil
-	}
-	turns := int(it.knownValue(&value{tensor: taken}, "its number of turns").At(0))
-	it.require(turns <= r.parts, "it takes more than %d turns", r.parts)
-	undo()
-	it.turns, it.count, it.conditional = turns, nil, false
-	return it.roll()
+	return state, histories
 }
 
 // lowerTurn lowers the body. If the loop is open, the turn may come after its end.
 func (it iteration) lowerTurn(open bool) (t turn) {
-	t.number, t.first, t.next = ir.NewVar("turn", min(it.turns, maxElements)), ir.Const(ir.Bool, 1), ir.Const(ir.Bool, 1)
+	t.number, t.first, t.next = ir.NewVarBelow("turn", it.turns), ir.Const(ir.Bool, 1), ir.Const(ir.Bool, 1)
 	running := ir.Const(ir.Bool, 1)
 	if open {
 		t.running = it.placeholder(ir.Bool, nil)
@@ -131,7 +151,7 @@ func (it iteration) lowerTurn(open bool) (t turn) {
 	}
 	for _, v := range it.state {
 		it.require(v.tensor != nil, "a state is a sequence")
-		t.before = append(t.before, &value{tensor: it.placeholder(v.tensor.DType(), v.tensor.Shape()), elem: v.elem})
+		t.before = append(t.before, &value{tensor: it.placeholder(v.tensor.DType(), v.tensor.Lengths()), elem: v.elem})
 	}
 	seen := t.before
 	if it.conditional {
@@ -139,8 +159,11 @@ func (it iteration) lowerTurn(open bool) (t turn) {
 	}
 	all := it.enterIf(running, it.body, it.arguments(t.number.Index(), seen)...)
 	t.after, t.results = all[:len(seen)], all[len(seen):]
-	for _, v := range t.results {
-		it.require(v.tensor != nil, "it cannot join sequences")
+	for k, v := range all {
+		it.require(v.tensor != nil, "its body gives a sequence")
+		if k < len(seen) && (k > 0 || !it.conditional) {
+			it.require(v.tensor.Lengths().Equal(seen[k].tensor.Lengths()), "a state of shape %v gets shape %v", seen[k].tensor.Lengths(), v.tensor.Lengths())
+		}
 	}
 	if it.conditional {
 		t.first, t.next = it.condition(it.state[0]), it.condition(t.after[0])
@@ -153,24 +176,27 @@ func (it iteration) lowerTurn(open bool) (t turn) {
 	return t
 }
 
-func (it iteration) placeholder(dtype ir.DType, shape []int) *ir.Tensor {
-	t := ir.NewTensor(ir.Computed, it.name, dtype, shape...)
+func (it iteration) placeholder(dtype ir.DType, shape ir.Shape) *ir.Tensor {
+	t := ir.NewShaped(ir.Computed, it.name, dtype, shape)
 	it.folder.given[t] = true
 	return t
 }
 
-// bound returns for how many turns there is room.
-func (it iteration) bound(t turn, body []*ir.Stage) int {
+// room returns for how many turns there is to be room.
+func (it iteration) room(t turn, body []*ir.Stage) ir.Index {
 	elements := 1
 	for _, s := range body {
-		elements = min(elements+s.Out.Len(), maxElements)
+		elements = min(elements+s.Out.Room(), maxElements)
 	}
-	turns, room := it.turns, maxKept/elements
+	turns, most := it.turns, maxKept/elements
+	if !turns.IsFixed() {
+		return turns
+	}
 	if t.running != nil {
-		turns = min(turns, maxOpen, max(room, maxUnrolled))
+		turns = ir.Fixed(min(turns.Offset(), maxOpen, max(most, maxUnrolled)))
 	}
-	it.require(turns < math.MaxInt, "it never ends")
-	it.require(turns <= room || turns > maxUnrolled, "%d turns of %d elements are too many to keep", turns, elements)
+	it.require(turns.Offset() < endless, "it never ends")
+	it.require(turns.Offset() <= most || turns.Offset() > maxUnrolled, "%v turns of %d elements are too many to keep", turns, elements)
 	return turns
 }
 
@@ -192,14 +218,17 @@ func (it iteration) replicate(r *replicator, t turn, first int) {
 		r.stacks[s.before] = r.stackOf(&ir.Stage{Out: s.before})
 	}
 	p := it.b.Program()
+	it.require(!slices.ContainsFunc(p.Stages[first:], isCount), "a shape in its body depends on data")
+	it.require(!slices.ContainsFunc(p.Requirements, func(q ir.Requirement) bool { return q.Margin.Uses(t.number) }), "a shape in its body depends on the turn")
 	r.replicate(p.Stages[first:])
 	for _, s := range states {
 		after := it.history(r, s.after)
 		it.b.Define(r.whole(s.before), func(i []ir.Index) *ir.Expr {
-			return ir.Select(ir.InRange(i[0].Plus(-1), r.parts), after.At(with(i, 0, i[0].Plus(-1))...), s.first(i[1:]))
+			return ir.Select(ir.InRange(i[0].Plus(-1), r.parts.Extent()), after.At(with(i, 0, i[0].Plus(-1))...), s.first(i[1:]))
 		})
 	}
 	it.check(p.CloseCycles(first))
+	it.learned = first
 }
 
 func (n *node) scalarOf(e *ir.Expr) *ir.Tensor {
@@ -211,17 +240,17 @@ func (it iteration) history(r *replicator, t *ir.Tensor) *ir.Tensor {
 	if s, varies := r.stacks[t]; varies && s.axis == 0 {
 		return s.tensor
 	}
-	return it.compute(slices.Insert(t.Shape(), 0, r.parts), func(i []ir.Index) *ir.Expr { return r.read(t.At(i[1:]...), i[0]) })
+	return it.compute(slices.Insert(t.Lengths(), 0, r.parts), func(i []ir.Index) *ir.Expr { return r.read(t.At(i[1:]...), i[0]) })
 }
 
 // taken counts the turns of an open loop. It is one more than there is room for if the loop has not ended by then.
 func (it iteration) taken(r *replicator, t turn) *ir.Tensor {
 	running := r.whole(t.running)
-	turns := it.sumOver(nil, []int{r.parts}, func(_, k []ir.Index) *ir.Expr { return running.At(k...) })
-	if r.parts == it.turns {
+	turns := it.sumOver(nil, ir.Shape{r.parts}, func(_, k []ir.Index) *ir.Expr { return running.At(k...) })
+	if r.parts.Equal(it.turns) {
 		return turns
 	}
-	last := ir.Fixed(r.parts - 1)
+	last := r.parts.Plus(-1)
 	more := t.next.Substitute(map[*ir.Var]ir.Index{t.number: last}).Rewrite(func(e *ir.Expr) *ir.Expr { return r.read(e, last) })
 	return it.scalarOf(turns.At().Add(more.Cast(ir.I64)))
 }

@@ -39,7 +39,7 @@ func (m *Model) Import(b *ir.Builder, inputs []*ir.Tensor, training bool) ([]ir.
 		return nil, nil, m.blame(fmt.Errorf("the model takes %d inputs (%s), but is given %d", len(m.inputs), m.inputNames(), len(inputs)))
 	}
 	for i, input := range m.inputs {
-		if err := checkInputShape(input, inputs[i].Shape(), 1); err != nil {
+		if err := checkInputShape(input, inputs[i].Lengths(), 1); err != nil {
 			return nil, nil, m.blame(err)
 		}
 	}
@@ -60,12 +60,12 @@ func (m *Model) inputNames() string {
 
 // settleInputs makes a tensor for each input. A named size that one input is given holds for the others.
 func (m *Model) settleInputs(r frontend.Request) ([]*ir.Tensor, error) {
-	for _, name := range slices.Sorted(maps.Keys(r.Shapes)) {
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(r.Shapes)), slices.Sorted(maps.Keys(r.Lengths))) {
 		if !slices.ContainsFunc(m.inputs, func(input valueInfoProto) bool { return input.Name == name }) {
 			return nil, fmt.Errorf("no input is named %q: the inputs are %s", name, m.inputNames())
 		}
 	}
-	named := map[string]int{}
+	named := map[string]ir.Index{}
 	for _, input := range m.inputs {
 		if shape, given := givenShape(r, input.Name); given {
 			if err := checkInputShape(input, shape, 0); err != nil {
@@ -87,43 +87,45 @@ func (m *Model) settleInputs(r frontend.Request) ([]*ir.Tensor, error) {
 			}
 		}
 		dtype, _ := computedDType(input.Type, r.Float) // Open has checked it.
-		tensors[i] = ir.NewTensor(ir.Input, input.Name, dtype, shape...)
+		tensors[i] = ir.NewShaped(ir.Input, input.Name, dtype, shape)
 	}
 	return tensors, nil
 }
 
-func givenShape(r frontend.Request, name string) (shape []int, given bool) {
-	if shape, given = r.Shapes[name]; given {
+func givenShape(r frontend.Request, name string) (shape ir.Shape, given bool) {
+	if shape, given = r.ShapeOf(name); given {
 		return shape, true
 	}
 	value, given := r.Values[name]
-	return value.Shape, given
+	return ir.Dims(value.Shape...), given
 }
 
-func defaultShape(input valueInfoProto, named map[string]int, batch int) ([]int, error) {
-	shape := declaredShape(input)
+func defaultShape(input valueInfoProto, named map[string]ir.Index, batch int) (ir.Shape, error) {
+	sizes := declaredShape(input)
+	shape := ir.Dims(sizes...)
 	for d, dim := range input.Dims {
 		if size, known := named[dim.Name]; known && dim.Size < 0 {
 			shape[d] = size
 		} else if dim.Size < 0 && d == 0 {
-			shape[d] = batch
+			shape[d] = ir.Fixed(batch)
 		}
+		sizes[d] = shape[d].Extent()
 	}
-	if shape == nil || slices.Contains(shape, -1) {
+	if sizes == nil || slices.Contains(sizes, -1) {
 		return nil, fmt.Errorf("input %q has the open shape %s: settle it, as in %s",
-			input.Name, describe(input.Dims), frontend.ShapeFlag(input.Name, shape))
+			input.Name, describe(input.Dims), frontend.ShapeFlag(input.Name, sizes))
 	}
 	return shape, nil
 }
 
 // checkInputShape compares a shape with the file's, from the given axis on.
-func checkInputShape(input valueInfoProto, shape []int, first int) error {
+func checkInputShape(input valueInfoProto, shape ir.Shape, first int) error {
 	if input.Dims == nil {
 		return nil
 	}
 	fits := len(shape) == len(input.Dims)
 	for d := first; fits && d < len(shape); d++ {
-		fits = input.Dims[d].Size < 0 || input.Dims[d].Size == shape[d]
+		fits = input.Dims[d].Size < 0 || shape[d].Equal(ir.Fixed(input.Dims[d].Size))
 	}
 	if !fits {
 		return fmt.Errorf("input %q has shape %v, but the model takes %s", input.Name, shape, describe(input.Dims))

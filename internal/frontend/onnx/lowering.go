@@ -42,6 +42,13 @@ type lowering struct {
 	named   []string // the labels that were counted, in order
 	steps   int
 	depth   int
+	learned int // how many of the program's stages the folder knows
+
+	varying    []*ir.Size // the sizes of the call
+	counts     []count
+	selections []selection
+	counting   bool // prefer a count to the value that an input has in this call
+	counted    bool // a count has been made
 }
 
 // failure carries an error from deep in an operator up to lower.
@@ -83,6 +90,7 @@ func (l *lowering) mark() (undo func()) {
 			l.labels[label]--
 		}
 		*p, l.layers, l.named, l.depth = program, before.layers, before.named, before.depth
+		l.counts, l.selections, l.learned = before.counts, before.selections, min(l.learned, len(p.Stages))
 		l.b.SetLayer(layer)
 	}
 }
@@ -95,34 +103,54 @@ func lowerGraph(b *ir.Builder, m *modelProto, r request) (*frontend.Graph, error
 	return lower(b, m, r, nil)
 }
 
+// lower tries counts first, unless gradients are to follow. If some operator cannot take one, what it stands for may
+// still follow from the inputs' values.
 func lower(b *ir.Builder, m *modelProto, r request, batch *rebatching) (g *frontend.Graph, err error) {
-	defer catch(&err)
-	l := &lowering{request: r, b: b, model: m, folder: newFolder(), batch: batch, labels: map[string]int{}}
-	first := len(b.Program().Stages)
-	top := l.newScope(m.Graph, nil)
-	top.opset = m.Opset
-	l.bindInputs(top)
-	l.folder.learn(b.Program().Stages[first:])
-	l.bindInitializers(top)
-	g = &frontend.Graph{Program: b.Program(), Inputs: r.Inputs}
-	for i, v := range top.run() {
-		g.Outputs = l.appendOutput(g.Outputs, m.Graph.Outputs[i].Name, v)
+	for _, counting := range []bool{false} {
+		l := &lowering{
+			request: r, b: b, model: m, folder: newFolder(), batch: batch, labels: map[string]int{},
+			learned: len(b.Program().Stages), counting: counting,
+		}
+		if err = l.attempt(func() { g = l.graph() }); err == nil || !counting || !l.counted || slices.ContainsFunc(l.varying, (*ir.Size).Pinned) {
+			break
+		}
 	}
-	g.Params, g.Layers = l.params(b.Program().Stages[first:], g.Outputs), l.layers
-	for _, input := range r.Inputs {
+	return g, err
+}
+
+func (l *lowering) graph() *frontend.Graph {
+	p := l.b.Program()
+	first, top := len(p.Stages), l.newScope(l.model.Graph, nil)
+	top.opset = l.model.Opset
+	l.bindInputs(top)
+	l.bindInitializers(top)
+	g := &frontend.Graph{Program: p, Inputs: l.Inputs}
+	for i, v := range top.run() {
+		g.Outputs = l.appendOutput(g.Outputs, l.model.Graph.Outputs[i].Name, v)
+	}
+	g.Params, g.Layers = l.params(p.Stages[first:], g.Outputs), l.layers
+	for _, input := range l.Inputs {
 		if l.folder.consulted[input] {
 			g.Specialised = append(g.Specialised, input.Name())
 		}
 	}
-	return g, nil
+	return g
+}
+
+// learn tells the folder of the stages that have been added. No loop may be open.
+func (l *lowering) learn() {
+	stages := l.b.Program().Stages
+	l.folder.learn(stages[min(l.learned, len(stages)):])
+	l.learned = len(stages)
 }
 
 func (l *lowering) bindInputs(top *scope) {
 	for i, t := range l.Inputs {
 		declared := l.Declared[i]
-		if err := checkShape(t.Shape()); err != nil {
+		if err := checkShape(t.Lengths().Extents()); err != nil {
 			fail(fmt.Errorf("input %q: %w", declared.Name, err))
 		}
+		l.varying = ir.UniteSizes(l.varying, t.Sizes())
 		l.folder.sources[t] = func() (array.Array, error) { return l.given(declared.Name, t) }
 		dtype, _ := computedDType(declared.Type, l.b.Float())
 		if dtype.IsFloat() != t.DType().IsFloat() && !dtype.IsFloat() {
@@ -135,6 +163,8 @@ func (l *lowering) bindInputs(top *scope) {
 func (l *lowering) given(name string, t *ir.Tensor) (array.Array, error) {
 	values, ok := l.Values[name]
 	switch {
+	case t.IsLimited():
+		return values, errVaries
 	case !ok && l.Embedded:
 		return values, fmt.Errorf("it depends on the values of input %q", name)
 	case !ok:

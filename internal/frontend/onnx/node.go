@@ -56,20 +56,27 @@ func (n *node) apply(op operator) {
 		n.name = n.layerName(n.name)
 		n.b.SetLayer(n.name)
 	}
+	n.learn()
 	program := n.b.Program()
 	stages, checks := len(program.Stages), len(program.Checks)
-	if first := op.lower(n); first != nil {
+	if first := n.lowerBy(op); first != nil {
 		n.set(0, first)
 	}
 	n.ignore("consumed_inputs") // a hint for memory reuse in the oldest files
 	n.refuseUnread()
 	for _, s := range program.Stages[stages:] {
-		n.check(checkShape(s.Out.Shape()))
+		n.check(checkShape(s.Out.Lengths().Extents()))
 	}
 	n.fold(stages, checks)
 	if len(program.Stages) > stages && n.outputs[0] != nil && n.outputs[0].tensor != nil {
 		n.describe()
 	}
+}
+
+// lowerBy runs an operator. If that has taken a bound for a length, any other fault may be a mere consequence.
+func (n *node) lowerBy(op operator) *ir.Tensor {
+	defer n.refusePinned()
+	return op.lower(n)
 }
 
 // on returns the node with other inputs, of which any may be nil, so that one operator can be built of others.
@@ -140,7 +147,7 @@ func (n *node) allInputs() []*ir.Tensor {
 func (n *node) floats(i, leastRank int) *ir.Tensor {
 	t := n.in(i)
 	n.require(t.DType().IsFloat(), "its input %d is %s, but must be a float", i, n.inputs[i].elem)
-	n.require(t.Rank() >= leastRank, "its input %d has shape %v, but needs at least %d axes", i, t.Shape(), leastRank)
+	n.require(t.Rank() >= leastRank, "its input %d has shape %v, but needs at least %d axes", i, t.Lengths(), leastRank)
 	return t
 }
 
@@ -167,18 +174,21 @@ func (n *node) sameType(tensors ...*ir.Tensor) {
 }
 
 // shaped returns input i, which must have the given shape, or nil if it is omitted.
-func (n *node) shaped(i int, shape ...int) *ir.Tensor {
+func (n *node) shaped(i int, shape ...ir.Index) *ir.Tensor {
 	t := n.optional(i)
-	if t != nil && !slices.Equal(t.Shape(), shape) {
-		n.failf("its input %d has shape %v, but must have %v", i, t.Shape(), shape)
+	if t != nil && !n.b.SameShape(t.Lengths(), shape) {
+		n.failf("its input %d has shape %v, but must have %v", i, t.Lengths(), ir.Shape(shape))
 	}
 	return t
 }
 
 // broadcast returns the reader of t at the subscripts of a shape, which it must broadcast to.
-func (n *node) broadcast(t *ir.Tensor, shape []int) element {
-	both, err := ops.BroadcastShape(t.Shape(), shape)
-	n.require(err == nil && slices.Equal(both, shape), "shape %v does not broadcast to %v", t.Shape(), shape)
+func (n *node) broadcast(t *ir.Tensor, shape ir.Shape) element {
+	fits := t.Rank() <= len(shape)
+	for d := 1; fits && d <= t.Rank(); d++ {
+		fits = isOne(t.Length(-d)) || n.b.Same(t.Length(-d), shape[len(shape)-d])
+	}
+	n.require(fits, "shape %v does not broadcast to %v", t.Lengths(), shape)
 	return func(at []ir.Index) *ir.Expr { return ops.Broadcast(t, at) }
 }
 
@@ -222,14 +232,14 @@ func (n *node) axes(axes []int, rank int) []int {
 }
 
 // compute adds a Map, once its shape is checked.
-func (n *node) compute(shape []int, body element) *ir.Tensor {
-	n.check(checkShape(shape))
-	return n.b.Map(n.name, ir.Dims(shape...), body)
+func (n *node) compute(shape ir.Shape, body element) *ir.Tensor {
+	n.checkLengths(shape)
+	return n.b.Map(n.name, shape, body)
 }
 
 // sumOver adds a sum, once its shapes are checked.
-func (n *node) sumOver(shape, over []int, body func(i, k []ir.Index) *ir.Expr) *ir.Tensor {
-	n.check(checkShape(shape))
-	n.check(checkShape(over))
-	return n.b.Reduce(n.name, ir.Sum, ir.Dims(shape...), ir.Dims(over...), body)
+func (n *node) sumOver(shape, over ir.Shape, body func(i, k []ir.Index) *ir.Expr) *ir.Tensor {
+	n.checkLengths(shape)
+	n.checkLengths(over)
+	return n.b.Reduce(n.name, ir.Sum, shape, over, body)
 }

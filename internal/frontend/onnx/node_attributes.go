@@ -3,6 +3,8 @@ package onnx
 import (
 	"slices"
 	"strings"
+
+	"github.com/latte/latte/internal/ir"
 )
 
 // bindAttributes resolves references to the attributes of the enclosing call.
@@ -129,14 +131,19 @@ func (n *node) sizesAttr(name string, count, least, otherwise int) []int {
 	return sizes
 }
 
-// movedInts returns a list that was an attribute until it became input i in some opset, or nil if there is none.
-func (n *node) movedInts(name string, i, since int) []int {
-	if n.opset < since {
-		n.require(!n.has(i), "%s is an attribute until opset %d, not an input", name, since)
-		return n.intsAttr(name)
-	}
-	if !n.has(i) {
+// moved returns a list that was an attribute until it became input i in some opset, or nil if there is none.
+func (n *node) moved(name string, i, since int, read func(i int) ir.Shape) ir.Shape {
+	switch {
+	case n.opset >= since && n.has(i):
+		return read(i)
+	case n.opset >= since || !n.hasAttribute(name) && !n.has(i):
 		return nil
 	}
-	return n.knownInts(i)
+	n.require(!n.has(i), "%s is an attribute until opset %d, not an input", name, since)
+	return ir.Dims(n.intsAttr(name)...)
+}
+
+// movedInts is moved for constants.
+func (n *node) movedInts(name string, i, since int) []int {
+	return n.moved(name, i, since, func(i int) ir.Shape { return ir.Dims(n.knownInts(i)...) }).Ints()
 }

@@ -1,7 +1,8 @@
 // Package onnx reads ONNX models, lowers them to stages, and writes trained weights back.
 //
 // The proto_ files decode and rewrite the protocol buffers, and leave tensor data in the memory that it was
-// decoded from. A lowering then walks the graph, scope by scope, and folds what decides a shape as it goes.
+// decoded from. A lowering then walks the graph, scope by scope, and works out what decides a shape as it goes:
+// a constant, a formula of the call's sizes, or a count that a stage computes.
 //
 // Each op_ file holds one family of operators and its rows of the table. An operator reads
 // its inputs and attributes through a node, whose methods end the lowering with an error
@@ -116,7 +117,11 @@ func (m *Model) findInputs() error {
 func (m *Model) Inputs() []frontend.Input {
 	inputs := make([]frontend.Input, len(m.inputs))
 	for i, input := range m.inputs {
-		inputs[i] = input.describe()
+		dtype, _ := computedDType(input.Type, ir.F32) // Open has checked it.
+		inputs[i] = frontend.Input{Name: input.Name, DType: dtype, Shape: declaredShape(input)}
+		for _, dim := range input.Dims {
+			inputs[i].Axes = append(inputs[i].Axes, dim.Name)
+		}
 	}
 	return inputs
 }

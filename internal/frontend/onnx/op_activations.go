@@ -2,7 +2,6 @@ package onnx
 
 import (
 	"math"
-	"slices"
 
 	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
@@ -105,7 +104,7 @@ func activation(name string) func(*node) *ir.Tensor {
 // gated multiplies the second input by an activation of the first.
 func gated(gate func(*node) *ir.Tensor) func(*node) *ir.Tensor {
 	return func(n *node) *ir.Tensor {
-		n.sameType(floating(n, 0), n.shaped(1, n.in(0).Shape()...))
+		n.sameType(floating(n, 0), n.shaped(1, n.in(0).Lengths()...))
 		return n.combine(gate(n), n.in(1), (*ir.Expr).Mul)
 	}
 }
@@ -124,7 +123,7 @@ func prelu(n *node) *ir.Tensor {
 		slope = n.alignAt(slope, 1, x.Rank())
 	}
 	y := n.combine(x, slope, ops.LeakyReLU)
-	n.require(slices.Equal(y.Shape(), x.Shape()), "a slope of shape %v does not suit an input of shape %v", slope.Shape(), x.Shape())
+	n.require(n.b.SameShape(y.Lengths(), x.Lengths()), "a slope of shape %v does not suit an input of shape %v", slope.Lengths(), x.Lengths())
 	return y
 }
 
@@ -145,10 +144,10 @@ func logSoftmax(n *node) *ir.Tensor { return n.must(ops.LogSoftmax(n.b, n.in(0),
 
 func hardmax(n *node) *ir.Tensor {
 	x, axes := n.in(0), n.softmaxAxes()
-	r, first, end := n.over(x.Shape(), axes, false), axes[0], axes[0]+len(axes)
+	r, first, end := n.over(x.Lengths(), axes, false), axes[0], axes[0]+len(axes)
 	best := n.reduceEach(r, ir.ArgMax, x, same)
-	return n.compute(x.Shape(), func(i []ir.Index) *ir.Expr {
-		return r.Read(best, i).Equal(ir.Value(ir.Flatten(i[first:end], x.Shape()[first:end]))).Cast(x.DType())
+	return n.compute(x.Lengths(), func(i []ir.Index) *ir.Expr {
+		return r.Read(best, i).Equal(ir.Value(x.Lengths()[first:end].Flatten(i[first:end]))).Cast(x.DType())
 	})
 }
 
@@ -158,7 +157,7 @@ func dropout(n *node) *ir.Tensor {
 	if rate := n.dropoutRate(); rate > 0 {
 		y, kept = ops.Dropout(n.b, x, rate)
 	} else if n.wants(1) {
-		kept = n.compute(x.Shape(), func([]ir.Index) *ir.Expr { return ir.Const(ir.Bool, 1) })
+		kept = n.compute(x.Lengths(), func([]ir.Index) *ir.Expr { return ir.Const(ir.Bool, 1) })
 	}
 	if n.wants(1) && n.opset < 10 {
 		kept = n.cast(kept, x.DType())

@@ -97,7 +97,7 @@ func swapped(op ir.Op) func(*node) *ir.Tensor {
 func (n *node) pairwise(input domain, f func(a, b *ir.Expr) *ir.Expr) *ir.Tensor {
 	a, b := input(n, 0), input(n, 1)
 	n.sameType(a, b)
-	if a.DType() == ir.I64 && a.Role() == ir.Constant && b.Role() == ir.Constant && a.Len() == 1 {
+	if a.DType() == ir.I64 && a.Role() == ir.Constant && b.Role() == ir.Constant && isSingle(a) {
 		a = n.each(a, same) // Two plain numbers would be combined at once, in float64.
 	}
 	return n.combine(a, b, f)
@@ -110,12 +110,12 @@ func (n *node) combine(a, b *ir.Tensor, f func(a, b *ir.Expr) *ir.Expr) *ir.Tens
 			b = n.alignAt(b, n.axis(n.intAttr("axis", 0), a.Rank()), a.Rank())
 		}
 	}
-	return n.must(ops.Elementwise(n.b, n.name, func(x []*ir.Expr) *ir.Expr { return f(x[0], x[1]) }, a, b))
+	return n.must(ops.Elementwise(n.b, n.name, func(x []*ir.Expr) *ir.Expr { return f(x[0], x[1]) }, n.stretched(a, b)...))
 }
 
 // alignAt adds axes of size 1 to t, so that it broadcasts to a shape of the given rank from an axis on.
 func (n *node) alignAt(t *ir.Tensor, axis, rank int) *ir.Tensor {
-	return n.reshape(t, slices.Concat(t.Shape(), slices.Repeat([]int{1}, max(rank-axis-t.Rank(), 0))))
+	return n.reshape(t, slices.Concat(t.Lengths(), slices.Repeat(ir.Dims(1), max(rank-axis-t.Rank(), 0))))
 }
 
 func variadic(op ir.Op) func(*node) *ir.Tensor {
@@ -123,7 +123,7 @@ func variadic(op ir.Op) func(*node) *ir.Tensor {
 		n.numbers(0)
 		n.checkLength(len(n.inputs))
 		n.sameType(n.allInputs()...)
-		return n.must(ops.Fold(n.b, n.name, op, n.allInputs()...))
+		return n.must(ops.Fold(n.b, n.name, op, n.stretched(n.allInputs()...)...))
 	}
 }
 
@@ -213,5 +213,6 @@ func isInf(n *node) *ir.Tensor {
 
 func where(n *node) *ir.Tensor {
 	n.sameType(n.in(1), n.in(2))
-	return n.must(ops.Elementwise(n.b, n.name, func(x []*ir.Expr) *ir.Expr { return ir.Select(x[0], x[1], x[2]) }, logical(n, 0), n.in(1), n.in(2)))
+	operands := n.stretched(logical(n, 0), n.in(1), n.in(2))
+	return n.must(ops.Elementwise(n.b, n.name, func(x []*ir.Expr) *ir.Expr { return ir.Select(x[0], x[1], x[2]) }, operands...))
 }

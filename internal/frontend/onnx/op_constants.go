@@ -14,7 +14,7 @@ var constantOperators = []operator{
 	{"EyeLike", 9, 1, 1, eyeLike, ""},
 	{"HammingWindow", 17, 1, 1, hammingWindow, ""},
 	{"HannWindow", 17, 1, 1, window(0.5, -0.5), ""},
-	{"Range", 11, 3, 3, arithmeticRange, "Its inputs decide a shape."},
+	{"Range", 11, 3, 3, arithmeticRange, ""},
 	{"Shape", 1, 1, 1, shapeOf, ""},
 	{"Size", 1, 1, 1, sizeOf, ""},
 }
@@ -47,8 +47,8 @@ func constantOfShape(n *node) *ir.Tensor {
 	if a := n.attribute("value", tensorKind); a != nil {
 		fill = n.constantOf(a.Tensor, n.name)
 	}
-	n.require(fill.tensor.Len() == 1, "its value has shape %v, but must be one number", fill.tensor.Shape())
-	n.setAs(0, n.compute(n.knownInts(0), func([]ir.Index) *ir.Expr { return only(fill.tensor) }), fill.elem)
+	n.require(isSingle(fill.tensor), "its value has shape %v, but must be one number", fill.tensor.Lengths())
+	n.setAs(0, n.compute(n.sizes(0), func([]ir.Index) *ir.Expr { return only(fill.tensor) }), fill.elem)
 	return nil
 }
 
@@ -57,9 +57,9 @@ func only(t *ir.Tensor) *ir.Expr { return t.At(make([]ir.Index, t.Rank())...) }
 
 func eyeLike(n *node) *ir.Tensor {
 	x, k := n.in(0), clamp(n.intAttr("k", 0), -maxElements, maxElements)
-	n.require(x.Rank() == 2, "its input has shape %v, but must be a matrix", x.Shape())
+	n.require(x.Rank() == 2, "its input has shape %v, but must be a matrix", x.Lengths())
 	elem := dataType(n.intAttr("dtype", int(n.inputs[0].elem)))
-	n.setAs(0, n.compute(x.Shape(), func(i []ir.Index) *ir.Expr {
+	n.setAs(0, n.compute(x.Lengths(), func(i []ir.Index) *ir.Expr {
 		return ir.InRange(i[1].Sub(i[0]).Plus(-k), 1).Cast(n.dtype(elem))
 	}), elem)
 	return nil
@@ -72,6 +72,9 @@ func ceilDiv(a, b int) int { return a/b + min(a%b, 1) }
 
 func arithmeticRange(n *node) *ir.Tensor {
 	n.ignore("stash_type") // Nothing is computed in less than float32.
+	if n.folder.isGiven(n.in(0)) || n.folder.isGiven(n.in(1)) {
+		return n.varyingRange()
+	}
 	var known [3]float64
 	var exact [3]*ir.Expr
 	for i := range known {
@@ -81,13 +84,51 @@ func arithmeticRange(n *node) *ir.Tensor {
 	}
 	count := math.Ceil((known[1] - known[0]) / known[2])
 	n.require(known[2] != 0 && count <= maxElements, "it cannot count from %g to %g in steps of %g", known[0], known[1], known[2])
-	return n.compute([]int{int(max(count, 0))}, func(i []ir.Index) *ir.Expr {
+	return n.compute(ir.Dims(int(max(count, 0))), func(i []ir.Index) *ir.Expr {
 		return exact[0].Add(ir.Value(i[0]).Cast(n.in(0).DType()).Mul(exact[2]))
 	})
 }
 
+// varyingRange is a Range whose ends only the run may know.
+func (n *node) varyingRange() *ir.Tensor {
+	n.sameType(n.allInputs()...)
+	n.require(isSingle(n.numbers(0)) && isSingle(n.in(1)) && isSingle(n.in(2)), "its inputs must be single numbers of one type")
+	dtype, delta := n.in(0).DType(), n.known(2).At(0)
+	n.require(delta != 0 && (dtype.IsFloat() || math.Abs(delta) <= maxSize), "it cannot count in steps of %g", delta)
+	start, limit := n.folder.resolve(only(n.in(0))), only(n.in(1))
+	var count ir.Index
+	if dtype.IsFloat() {
+		count = n.index(limit.Cast(ir.F64).Sub(start.Cast(ir.F64)).Div(ir.Num(delta)).Ceil())
+	} else {
+		count = steps(n.index(start), n.index(limit), int(delta))
+	}
+	return n.compute(ir.Shape{n.settle(count.Max(ir.Fixed(0)), "its length")}, func(i []ir.Index) *ir.Expr {
+		return start.Add(ir.Value(i[0]).Cast(dtype).Mul(ir.Const(dtype, delta)))
+	})
+}
+
+// steps returns how many steps from start stay short of end. It is not positive if there is none.
+func steps(start, end ir.Index, step int) ir.Index {
+	if step < 0 {
+		start, end, step = end, start, -step
+	}
+	return end.Sub(start).Plus(step - 1).Div(step)
+}
+
+// list returns numbers as an int64 tensor: a scalar, or a vector if it is given that shape.
+func (n *node) list(numbers ir.Shape, shape ...int) *ir.Tensor {
+	if numbers.IsFixed() {
+		return intConstant(n.name, numbers.Ints(), shape...)
+	}
+	values := make([]*ir.Expr, len(numbers))
+	for k, i := range numbers {
+		values[k] = ir.Value(i)
+	}
+	return n.compute(ir.Dims(shape...), func(i []ir.Index) *ir.Expr { return ir.Choose(ir.Flatten(i, shape), values...) })
+}
+
 func shapeOf(n *node) *ir.Tensor {
-	shape := n.in(0).Shape()
+	shape := n.in(0).Lengths()
 	if n.opset >= 15 {
 		bound := func(name string, otherwise int) int {
 			return clamp(fromEnd(n.intAttr(name, otherwise), len(shape)), 0, len(shape))
@@ -95,7 +136,7 @@ func shapeOf(n *node) *ir.Tensor {
 		start := bound("start", 0)
 		shape = shape[start:max(start, bound("end", len(shape)))]
 	}
-	n.setAs(0, intConstant(n.name, shape, len(shape)), typeInt64)
+	n.setAs(0, n.list(shape, len(shape)), typeInt64)
 	return nil
 }
 
@@ -108,7 +149,7 @@ func fromEnd(position, size int) int {
 }
 
 func sizeOf(n *node) *ir.Tensor {
-	n.setAs(0, intConstant(n.name, []int{n.in(0).Len()}), typeInt64)
+	n.setAs(0, n.list(ir.Shape{n.in(0).Lengths().Len()}), typeInt64)
 	return nil
 }
 
@@ -127,7 +168,7 @@ func window(weights ...float64) func(*node) *ir.Tensor {
 		if n.intAttr("periodic", 1) == 0 {
 			period--
 		}
-		n.setAs(0, n.compute([]int{size}, func(i []ir.Index) *ir.Expr {
+		n.setAs(0, n.compute(ir.Dims(size), func(i []ir.Index) *ir.Expr {
 			sum := ir.Const(n.b.Float(), weights[0])
 			for k := 1; k < len(weights); k++ {
 				angle := ir.Value(i[0]).Cast(n.b.Float()).Mul(ir.Num(2 * math.Pi * float64(k) / period))

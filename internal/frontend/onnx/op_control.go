@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"math"
 	"slices"
 
 	"github.com/latte/latte/internal/data/array"
@@ -15,21 +14,23 @@ var controlOperators = []operator{
 }
 
 func (n *node) holds(condition *value) bool {
-	n.condition(condition)
+	if e := n.guess(n.condition(condition)); e.Op() == ir.OpConst {
+		return e.Is(1)
+	}
 	return n.knownValue(condition, "its condition").At(0) != 0
 }
 
 // condition returns the one truth value that v holds. It is a constant unless it may differ from run to run.
 func (n *node) condition(v *value) *ir.Expr {
 	n.require(v.tensor != nil, "its condition is a sequence, not a tensor")
-	n.require(v.tensor.Len() == 1, "its condition has shape %v, but must be one value", v.tensor.Shape())
-	if e := n.folder.resolve(only(v.tensor)); e.Op() == ir.OpConst {
-		return e.Cast(ir.Bool)
-	}
+	n.require(isSingle(v.tensor), "its condition has shape %v, but must be one value", v.tensor.Lengths())
+	n.learn()
+	e := n.folder.resolve(only(v.tensor))
 	if !n.folder.isGiven(v.tensor) {
-		if a, err := n.folder.evaluate(v.tensor); err == nil {
-			return ir.Const(ir.Bool, a.At(0))
-		}
+		e, _ = n.folder.inform(e, false)
+	}
+	if e.Op() == ir.OpConst {
+		return e.Cast(ir.Bool)
 	}
 	return only(v.tensor).Cast(ir.Bool)
 }
@@ -47,9 +48,8 @@ func branch(n *node) *ir.Tensor {
 		if err == nil {
 			return nil
 		}
-		a, unknown := n.folder.evaluate(n.in(0))
+		unknown := n.attempt(func() { condition = ir.Const(ir.Bool, float64(truth(n.holds(n.inputs[0])))) })
 		n.require(unknown == nil, "its condition is computed, so both branches must run, but %w", err)
-		condition = ir.Const(ir.Bool, a.At(0))
 	}
 	if condition.Is(0) {
 		taken = otherwise
@@ -61,11 +61,14 @@ func branch(n *node) *ir.Tensor {
 // enterIf lowers a graph that always runs, but whose checks and gradients count only where the condition holds.
 func (n *node) enterIf(condition *ir.Expr, g *graphProto, inputs ...*value) []*value {
 	p := n.b.Program()
-	stages, checks, updates := len(p.Stages), len(p.Checks), slices.Clone(p.Updates)
+	stages, checks, requirements, updates := len(p.Stages), len(p.Checks), len(p.Requirements), slices.Clone(p.Updates)
 	results := n.enter(g, inputs...)
 	n.require(slices.Equal(updates, p.Updates), "its graph updates running statistics")
 	if condition.Is(1) {
 		return results
+	}
+	for _, r := range p.Requirements[requirements:] { // They hold whatever the condition, so it may be there to avoid them.
+		n.require(len(r.Margin.Vars()) > 0 || r.Margin.Typical().IsNonNegative(), "its graph needs sizes at which %s", r.What)
 	}
 	if own := (&ir.Program{Stages: p.Stages[stages:]}).Definitions(); n.Training {
 		for k, s := range p.Stages[stages:] {
@@ -95,27 +98,32 @@ func (n *node) either(condition *ir.Expr, then, otherwise []*value) []*value {
 			chosen[k] = &value{items: n.either(condition, v.items, otherwise[k].items)}
 			continue
 		}
-		n.alike(v, otherwise[k])
-		chosen[k] = &value{elem: v.elem, tensor: n.compute(a.Shape(), func(i []ir.Index) *ir.Expr { return ir.Select(condition, a.At(i...), b.At(i...)) })}
+		n.require(a != nil && b != nil, "a value is a tensor or a sequence")
+		n.sameType(a, b)
+		shape := a.Lengths()
+		n.require(shape.Equal(b.Lengths()) || a.Rank() == b.Rank() && n.counting, "a value has shape %v or %v", shape, b.Lengths())
+		for d, length := range b.Lengths() {
+			if !length.Equal(shape[d]) {
+				shape[d] = n.count(max(length.Extent(), shape[d].Extent()), ir.Select(condition, ir.Value(shape[d]), ir.Value(length)))
+			}
+		}
+		chosen[k] = &value{elem: v.elem, tensor: n.compute(shape, func(i []ir.Index) *ir.Expr { return ir.Select(condition, a.At(i...), b.At(i...)) })}
 	}
 	return chosen
 }
 
-// alike checks that one value can take the place of another.
-func (n *node) alike(a, b *value) {
-	n.require(a.tensor != nil && b.tensor != nil, "a value is a sequence")
-	n.sameType(a.tensor, b.tensor)
-	n.require(slices.Equal(a.tensor.Shape(), b.tensor.Shape()), "a value has shape %v or %v", a.tensor.Shape(), b.tensor.Shape())
-}
-
 func loop(n *node) *ir.Tensor {
 	body := n.graphAttr("body")
-	it := iteration{node: n, turns: math.MaxInt, conditional: n.has(1), state: []*value{n.truthValue(true)}}
-	if n.has(0) && n.folder.isGiven(n.integers(0)) {
-		n.require(n.in(0).Len() == 1, "its input 0 has %d elements, but must be one number", n.in(0).Len())
-		it.count = n.in(0)
-	} else if n.has(0) {
-		it.turns = max(n.knownInt(0), 0)
+	it := iteration{node: n, turns: ir.Fixed(endless), conditional: n.has(1), state: []*value{n.truthValue(true)}}
+	if n.has(0) {
+		n.require(isSingle(n.integers(0)), "its input 0 has shape %v, but must be one number", n.in(0).Lengths())
+		if turns := n.indices(0)[0]; turns.IsFixed() {
+			it.turns = ir.Fixed(clamp(turns.Offset(), 0, endless))
+		} else if isFormula(turns) && len(turns.Vars()) == 0 {
+			it.turns = turns.Max(ir.Fixed(0))
+		} else {
+			it.count = n.in(0)
+		}
 	}
 	if it.conditional {
 		it.state[0] = n.inputs[1]
@@ -124,27 +132,11 @@ func loop(n *node) *ir.Tensor {
 		it.state = append(it.state, n.value(i))
 	}
 	it.body, it.arguments = body, func(turn ir.Index, state []*value) []*value {
-		return slices.Concat([]*value{n.number(turn)}, state)
+		return slices.Concat([]*value{{tensor: n.list(ir.Shape{turn}), elem: typeInt64}}, state)
 	}
 	state, histories := it.run()
 	copy(n.outputs, slices.Concat(state[1:], histories))
 	return nil
-}
-
-// number returns an index as an int64 scalar.
-func (n *node) number(i ir.Index) *value {
-	if i.IsFixed() {
-		return &value{tensor: intConstant(n.name, []int{i.Offset()}), elem: typeInt64}
-	}
-	return n.part(typeInt64, nil, func([]ir.Index) *ir.Expr { return ir.Value(i) })
-}
-
-// part adds a Map that is an input of one of the node's graphs.
-func (n *node) part(elem dataType, shape []int, body element) *value {
-	t := n.compute(shape, body)
-	stages := n.b.Program().Stages
-	n.folder.learn(stages[len(stages)-1:])
-	return &value{tensor: t, elem: elem}
 }
 
 func scan(n *node) *ir.Tensor {
@@ -159,15 +151,15 @@ func scan(n *node) *ir.Tensor {
 	for k, axis := range axes {
 		x := n.in(first + k)
 		axes[k] = n.axis(axis, x.Rank())
-		n.require(k == 0 || x.Dim(axes[k]) == it.turns, "its scanned inputs have lengths %d and %d", it.turns, x.Dim(axes[k]))
-		it.turns = x.Dim(axes[k])
+		n.require(k == 0 || n.b.Same(x.Length(axes[k]), it.turns), "its scanned inputs have lengths %v and %v", it.turns, x.Length(axes[k]))
+		it.turns = x.Length(axes[k])
 	}
 	it.arguments = func(turn ir.Index, state []*value) []*value {
 		for k, axis := range axes {
 			x := n.inputs[first+k]
-			state = append(slices.Clip(state), n.part(x.elem, without(x.tensor.Shape(), axis), func(i []ir.Index) *ir.Expr {
+			state = append(slices.Clip(state), &value{elem: x.elem, tensor: n.compute(without(x.tensor.Lengths(), axis), func(i []ir.Index) *ir.Expr {
 				return x.tensor.At(slices.Insert(i, axis, mirrored(turn, it.turns, reversed[k] != 0))...)
-			}))
+			})})
 		}
 		return state
 	}
@@ -182,8 +174,8 @@ func (n *node) laidOut(histories []*value) []*value {
 	for k, history := range histories {
 		x := history.tensor
 		axis := n.axis(axes[k], x.Rank())
-		histories[k] = &value{elem: history.elem, tensor: n.compute(slices.Insert(x.Shape()[1:], axis, x.Dim(0)), func(i []ir.Index) *ir.Expr {
-			return x.At(slices.Insert(without(i, axis), 0, mirrored(i[axis], x.Dim(0), reversed[k] != 0))...)
+		histories[k] = &value{elem: history.elem, tensor: n.compute(slices.Insert(x.Lengths()[1:], axis, x.Length(0)), func(i []ir.Index) *ir.Expr {
+			return x.At(slices.Insert(without(i, axis), 0, mirrored(i[axis], x.Length(0), reversed[k] != 0))...)
 		})}
 	}
 	return histories

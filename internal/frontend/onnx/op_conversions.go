@@ -46,26 +46,26 @@ func (n *node) convert(elem dataType) *ir.Tensor {
 func (n *node) spread(i int, x *ir.Tensor, axis, block int) element {
 	t := n.optional(i)
 	switch {
-	case t == nil || t.Len() == 1:
+	case t == nil || isSingle(t):
 		number := n.scalar(i, zero)
 		return func([]ir.Index) *ir.Expr { return number }
 	case block > 0:
 		axis = n.axis(axis, x.Rank())
-		n.shaped(i, with(x.Shape(), axis, ceilDiv(x.Dim(axis), block))...)
+		n.shaped(i, with(x.Lengths(), axis, ir.Fixed(ceilDiv(x.Dim(axis), block)))...)
 		return func(at []ir.Index) *ir.Expr { return t.At(with(at, axis, at[axis].Div(block))...) }
 	case t.Rank() == 1:
 		axis = n.axis(axis, x.Rank())
-		n.shaped(i, x.Dim(axis))
+		n.shaped(i, x.Length(axis))
 		return func(at []ir.Index) *ir.Expr { return t.At(at[axis]) }
 	}
-	return n.broadcast(t, x.Shape())
+	return n.broadcast(t, x.Lengths())
 }
 
 // centred returns input i less the zero point in another input, as int32.
 func (n *node) centred(i, zeroPoint, axis, block int) *ir.Tensor {
 	x := n.integers(i)
 	origin := n.spread(zeroPoint, x, axis, block)
-	return n.compute(x.Shape(), func(at []ir.Index) *ir.Expr { return x.At(at...).Cast(ir.I32).Sub(origin(at).Cast(ir.I32)) })
+	return n.compute(x.Lengths(), func(at []ir.Index) *ir.Expr { return x.At(at...).Cast(ir.I32).Sub(origin(at).Cast(ir.I32)) })
 }
 
 // dequantized returns the numbers that input i stands for, by the scale and the zero point in two others.
@@ -73,7 +73,7 @@ func (n *node) dequantized(i, scale, zeroPoint, axis, block int) *ir.Tensor {
 	floating(n, scale)
 	x := n.centred(i, zeroPoint, axis, block)
 	step := n.spread(scale, x, axis, block)
-	return n.compute(x.Shape(), func(at []ir.Index) *ir.Expr { return x.At(at...).Mul(step(at)) })
+	return n.compute(x.Lengths(), func(at []ir.Index) *ir.Expr { return x.At(at...).Mul(step(at)) })
 }
 
 func dequantizeLinear(n *node) *ir.Tensor {
@@ -84,7 +84,7 @@ func dequantizeLinear(n *node) *ir.Tensor {
 }
 
 // saturated returns levels that are rounded, moved by a zero point and held within a type's range.
-func (n *node) saturated(shape []int, elem dataType, level, origin element) *ir.Tensor {
+func (n *node) saturated(shape ir.Shape, elem dataType, level, origin element) *ir.Tensor {
 	limits, narrow := ranges[elem]
 	n.require(narrow && limits.high < 1<<16, "it cannot quantise to %s", elem)
 	levels := n.compute(shape, level)
@@ -94,7 +94,7 @@ func (n *node) saturated(shape []int, elem dataType, level, origin element) *ir.
 }
 
 // quantize sets the first output to saturated levels.
-func (n *node) quantize(shape []int, elem dataType, level, origin element) *ir.Tensor {
+func (n *node) quantize(shape ir.Shape, elem dataType, level, origin element) *ir.Tensor {
 	n.outputs[0] = &value{tensor: n.saturated(shape, elem, level, origin), elem: elem}
 	return nil
 }
@@ -109,20 +109,20 @@ func quantizeLinear(n *node) *ir.Tensor {
 		elem = typeUint8
 	}
 	scale := n.spread(1, x, axis, block)
-	return n.quantize(x.Shape(), elem, func(i []ir.Index) *ir.Expr { return x.At(i...).Div(scale(i)) }, n.spread(2, x, axis, block))
+	return n.quantize(x.Lengths(), elem, func(i []ir.Index) *ir.Expr { return x.At(i...).Div(scale(i)) }, n.spread(2, x, axis, block))
 }
 
 // quantizeByRange spreads x's range, with 0, over uint8. Each position of the first few axes has a range apart.
 func (n *node) quantizeByRange(x *ir.Tensor, apart int) (levels, scale, origin *ir.Tensor) {
-	rest, top := n.over(x.Shape(), ops.Span(apart, x.Rank()), false), ir.Num(255)
+	rest, top := n.over(x.Lengths(), ops.Span(apart, x.Rank()), false), ir.Num(255)
 	low, high := n.reduceEach(rest, ir.Min, x, zero.Min), n.reduceEach(rest, ir.Max, x, zero.Max)
-	scale = n.compute(low.Shape(), func(i []ir.Index) *ir.Expr {
+	scale = n.compute(low.Lengths(), func(i []ir.Index) *ir.Expr {
 		return ir.Select(low.At(i...).Equal(high.At(i...)), one, high.At(i...).Sub(low.At(i...)).Div(top))
 	})
-	origin = n.compute(low.Shape(), func(i []ir.Index) *ir.Expr {
+	origin = n.compute(low.Lengths(), func(i []ir.Index) *ir.Expr {
 		return low.At(i...).Neg().Div(scale.At(i...)).Min(top).Round().Cast(ir.U8)
 	})
-	return n.saturated(x.Shape(), typeUint8,
+	return n.saturated(x.Lengths(), typeUint8,
 		func(i []ir.Index) *ir.Expr { return x.At(i...).Div(rest.Read(scale, i)) },
 		func(i []ir.Index) *ir.Expr { return rest.Read(origin, i) }), scale, origin
 }
@@ -156,7 +156,7 @@ func qLinearConv(n *node) *ir.Tensor {
 func (n *node) requantize(sums *ir.Tensor, leftAxis, rightAxis int) *ir.Tensor {
 	floating(n, 1)
 	left, right, result := n.spread(1, sums, leftAxis, 0), n.spread(4, sums, rightAxis, 0), n.spread(6, sums, leftAxis, 0)
-	return n.quantize(sums.Shape(), n.inputs[7].elem, func(i []ir.Index) *ir.Expr {
+	return n.quantize(sums.Lengths(), n.inputs[7].elem, func(i []ir.Index) *ir.Expr {
 		return sums.At(i...).Mul(left(i).Mul(right(i)).Div(result(i)))
 	}, n.spread(7, sums, leftAxis, 0))
 }

@@ -22,15 +22,15 @@ type labelled struct {
 func einsum(n *node) *ir.Tensor {
 	n.needs("equation")
 	operands, result := n.parseEquation(strings.ReplaceAll(n.stringAttr("equation", ""), " ", ""))
-	sizes := map[label]int{}
+	sizes := map[label]ir.Index{}
 	for _, operand := range operands {
 		n.sameType(n.numbers(0), operand.tensor)
 		for d, l := range operand.labels {
-			if size, seen := sizes[l]; seen && size != 1 {
-				n.require(operand.tensor.Dim(d) == size || operand.tensor.Dim(d) == 1, "axis %d of shape %v must have size %d",
-					d, operand.tensor.Shape(), size)
+			if size, seen := sizes[l]; seen && !isOne(size) {
+				n.require(isOne(operand.tensor.Length(d)) || n.b.Same(operand.tensor.Length(d), size), "axis %d of shape %v must have size %v",
+					d, operand.tensor.Lengths(), size)
 			} else {
-				sizes[l] = operand.tensor.Dim(d)
+				sizes[l] = operand.tensor.Length(d)
 			}
 		}
 	}
@@ -54,14 +54,14 @@ func labelsOf(operands []labelled) (labels []label) {
 	return labels
 }
 
-func (n *node) contract(operands []labelled, result []label, sizes map[label]int) *ir.Tensor {
+func (n *node) contract(operands []labelled, result []label, sizes map[label]ir.Index) *ir.Tensor {
 	summed := slices.DeleteFunc(labelsOf(operands), func(l label) bool { return slices.Contains(result, l) })
 	all := slices.Concat(result, summed)
-	shape := make([]int, len(all))
+	shape := make(ir.Shape, len(all))
 	for d, l := range all {
 		shape[d] = sizes[l]
 	}
-	n.check(checkShape(shape[len(result):]))
+	n.checkLengths(shape[len(result):])
 	return n.over(shape, ops.Span(len(result), len(all)), false).Apply(n.b, n.name, ir.Sum, func(at []ir.Index) *ir.Expr {
 		product := ir.Num(1)
 		for _, operand := range operands {
@@ -83,7 +83,7 @@ func (n *node) parseEquation(equation string) (operands []labelled, result []lab
 	for k, term := range terms {
 		t := n.in(k)
 		labels := n.parseTerm(term, t.Rank()-len(term)+len("..."))
-		n.require(len(labels) == t.Rank(), "term %q does not suit shape %v", term, t.Shape())
+		n.require(len(labels) == t.Rank(), "term %q does not suit shape %v", term, t.Lengths())
 		operands, unnamed = append(operands, labelled{t, labels}), max(unnamed, len(labels)-len(strings.ReplaceAll(term, ".", "")))
 	}
 	used := labelsOf(operands)

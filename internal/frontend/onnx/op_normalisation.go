@@ -36,11 +36,11 @@ func batchNormalization(n *node) *ir.Tensor {
 	n.ignore("is_test")
 	if n.intAttr("spatial", 1) == 0 && n.in(1).Rank() > 1 { // Each position is a channel of its own.
 		x := n.floats(0, 2)
-		flat := n.on(n.reshape(x, []int{x.Dim(0), volume(x.Shape()[1:])}), n.flat(n.in(1)), n.flat(n.in(2)), n.flat(n.in(3)), n.flat(n.in(4)))
+		flat := n.on(n.reshape(x, ir.Shape{x.Length(0), x.Lengths()[1:].Len()}), n.flat(n.in(1)), n.flat(n.in(2)), n.flat(n.in(3)), n.flat(n.in(4)))
 		n.require(!n.wants(1), "spatial = 0 is not supported in training mode")
 		n.freeze(n.in(3))
 		n.freeze(n.in(4))
-		return n.reshape(batchNormalization(flat), x.Shape())
+		return n.reshape(batchNormalization(flat), x.Lengths())
 	}
 	x, norm, momentum := n.in(0), n.norm(), n.floatAttr("momentum", float64(float32(0.9)))
 	n.freeze(n.in(3))
@@ -59,7 +59,7 @@ func batchNormalization(n *node) *ir.Tensor {
 	y, batch, err := ops.BatchNormTraining(n.b, x, norm)
 	n.check(err)
 	// The stored variance is unbiased, as in PyTorch and the batch_norm layer. The node's output is not, as in ONNX.
-	count := float64(x.Len() / max(x.Dim(1), 1))
+	count := float64(x.Room() / max(x.Dim(1), 1)) // Only training uses it, and then no axis varies.
 	n.track(1, batch.Mean, momentum, 1)
 	n.track(2, batch.Variance, momentum, count/max(count-1, 1))
 	return y
@@ -67,7 +67,7 @@ func batchNormalization(n *node) *ir.Tensor {
 
 // track blends a statistic of the batch into output i, and into the weight that is its running input.
 func (n *node) track(i int, batch *ir.Tensor, momentum, correction float64) {
-	running := n.shaped(i+2, batch.Shape()...)
+	running := n.shaped(i+2, batch.Lengths()...)
 	n.set(i, ops.Blend(n.b, running, batch, momentum, 1-momentum))
 	n.set(i+2, batch)
 	n.update(running, func(current *ir.Tensor) *ir.Tensor {
@@ -84,8 +84,8 @@ func groupNormalization(n *node) *ir.Tensor {
 	x, norm, groups := n.floats(0, 2), n.norm(), n.intAttr("num_groups", 0)
 	if n.opset < 21 && groups > 0 && groups < x.Dim(1) {
 		perChannel := func(i int, t *ir.Tensor) *ir.Tensor {
-			n.shaped(i, groups)
-			return n.compute([]int{x.Dim(1)}, func(c []ir.Index) *ir.Expr { return t.At(c[0].Div(x.Dim(1) / groups)) })
+			n.shaped(i, ir.Fixed(groups))
+			return n.compute(ir.Shape{x.Length(1)}, func(c []ir.Index) *ir.Expr { return t.At(c[0].Div(x.Dim(1) / groups)) })
 		}
 		norm.Weight, norm.Bias = perChannel(1, norm.Weight), perChannel(2, norm.Bias)
 	}

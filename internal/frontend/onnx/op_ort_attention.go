@@ -36,16 +36,16 @@ func (n *node) paddedAttention(q, k, v, mask, bias, past *ir.Tensor) ops.Attende
 
 // unpadded reads a mask that holds the end of each item's keys, and then perhaps their starts; or else
 // a flag for each key of an item, or for each query and key.
-func (n *node) unpadded(mask *ir.Tensor, scores []int) element {
+func (n *node) unpadded(mask *ir.Tensor, scores ir.Shape) element {
 	batch := scores[0]
-	if mask.Rank() == 1 && (mask.Len() == batch || mask.Len() == 2*batch) {
+	if mask.Rank() == 1 && (mask.Length(0).Equal(batch) || mask.Length(0).Equal(batch.Times(2))) {
 		return func(at []ir.Index) *ir.Expr {
 			key := ir.Value(at[3])
-			return key.Less(mask.At(at[0])).And(mask.At(at[0].Plus(batch)).LessEq(key))
+			return key.Less(mask.At(at[0])).And(mask.At(at[0].Add(batch)).LessEq(key))
 		}
 	}
-	n.require(mask.Rank() == 2 || mask.Rank() == 3, "a mask of shape %v does not suit scores of shape %v", mask.Shape(), scores)
-	flag := n.broadcast(n.reshape(mask, []int{mask.Dim(0), 1, volume(mask.Shape()[1 : mask.Rank()-1]), mask.Dim(-1)}), scores)
+	n.require(mask.Rank() == 2 || mask.Rank() == 3, "a mask of shape %v does not suit scores of shape %v", mask.Lengths(), scores)
+	flag := n.broadcast(n.reshape(mask, ir.Shape{mask.Length(0), ir.Fixed(1), mask.Lengths()[1 : mask.Rank()-1].Len(), mask.Length(-1)}), scores)
 	return func(at []ir.Index) *ir.Expr { return zero.Less(flag(at)) }
 }
 
@@ -62,13 +62,13 @@ func quantisedAttention(n *node) *ir.Tensor {
 func (n *node) selfAttention(projected, mask, bias, past *ir.Tensor) *ir.Tensor {
 	n.refuseFlags("do_rotary", "past_present_share_buffer")
 	n.ignore("rotary_embedding_dim")
-	n.require(n.in(0).Rank() == 3 && projected.Rank() == 3, "its input has shape %v, but needs 3 axes", n.in(0).Shape())
-	parts := n.cut(projected, 2, n.sizesAttr("qkv_hidden_sizes", 3, 1, projected.Dim(2)/3))
+	n.require(n.in(0).Rank() == 3 && projected.Rank() == 3, "its input has shape %v, but needs 3 axes", n.in(0).Lengths())
+	parts := n.cut(projected, 2, ir.Dims(n.sizesAttr("qkv_hidden_sizes", 3, 1, projected.Dim(2)/3)...))
 	for i := range parts {
 		parts[i] = n.splitHeads(parts[i], n.intAttr("num_heads", 0))
 		if past != nil && i > 0 {
-			n.require(past.Rank() == 5 && past.Dim(0) == 2, "its past has shape %v, but must stack keys on values", past.Shape())
-			parts[i] = n.concat([]*ir.Tensor{n.pick(past, 0, i-1), parts[i]}, 2)
+			n.require(past.Rank() == 5 && past.Dim(0) == 2, "its past has shape %v, but must stack keys on values", past.Lengths())
+			parts[i] = n.concat([]*ir.Tensor{n.pick(past, 0, ir.Fixed(i-1)), parts[i]}, 2)
 		}
 	}
 	if n.wants(1) {
@@ -84,7 +84,7 @@ func multiHeadAttention(n *node) *ir.Tensor {
 	for i := range parts {
 		x := n.floats(i, 3)
 		if x.Rank() == 3 && n.has(biases) { // Keys and values that come in heads have had theirs.
-			x = n.must(ops.AddBias(n.b, x, n.section(n.floats(biases, 1), 0, start, x.Dim(2)), 2))
+			x = n.must(ops.AddBias(n.b, x, n.section(n.floats(biases, 1), 0, ir.Fixed(start), x.Length(2)), 2))
 		}
 		parts[i] = n.splitHeads(x, n.intAttr("num_heads", 0))
 		start += parts[i].Dim(1) * parts[i].Dim(3)
@@ -116,19 +116,19 @@ func groupQueryAttention(n *node) *ir.Tensor {
 	n.choice("v_quant_type", "NONE")
 	n.ignore("qk_norm_epsilon")
 	q, k, v := n.groupedHeads()
-	batch, steps, total := q.Dim(0), q.Dim(2), n.knownInt(groupTotalLength)
-	last := n.reshape(n.integers(groupLastKeys), []int{batch})
-	n.require(total >= steps, "total_sequence_length %d is less than its %d steps", total, steps)
+	batch, steps, total := q.Length(0), q.Length(2), n.size(groupTotalLength)
+	last := n.reshape(n.integers(groupLastKeys), ir.Shape{batch})
+	n.require(isModest(total) && n.atMost(steps, total), "total_sequence_length %v is less than its %v steps", total, steps)
 	// A prompt starts at 0, and a short item is padded at its end. Later steps end at their item's last key.
-	first, least := after(nil), 0
-	if total > steps {
-		first, least = func(item ir.Index) ir.Index { return last.At(item).Index().Plus(1 - steps) }, steps-1
+	later := simplify(ir.Value(steps).Less(ir.Value(total)))
+	first := func(item ir.Index) ir.Index {
+		return ir.Select(later, ir.Value(last.At(item).Index().Plus(1).Sub(steps)), zero).Index()
 	}
-	n.b.Check(last, least, total-1, "seqlens_k")
+	n.checkRange(last, ir.Select(later, ir.Value(steps.Plus(-1)), zero).Index(), total.Plus(-1), "seqlens_k")
 	if interleaved := n.flag("rotary_interleaved"); n.flag("do_rotary") {
 		positions, pairs := n.optional(groupPositions), n.floats(groupCosines, 2).Dim(1)
 		if positions == nil {
-			positions = n.compute([]int{batch, steps}, func(i []ir.Index) *ir.Expr { return ir.Value(first(i[0]).Add(i[1])) })
+			positions = n.compute(ir.Shape{batch, steps}, func(i []ir.Index) *ir.Expr { return ir.Value(first(i[0]).Add(i[1])) })
 		}
 		q, k = n.rotate(q, pairs, interleaved, groupCosines, positions), n.rotate(k, pairs, interleaved, groupCosines, positions)
 	}
@@ -141,11 +141,11 @@ func groupQueryAttention(n *node) *ir.Tensor {
 		a.Seen = append(a.Seen, ops.Band(first, max(window, 0)-1, 0))
 	}
 	if n.intAttr("smooth_softmax", 0) == 1 && a.Sinks == nil {
-		a.Sinks = n.compute([]int{q.Dim(1)}, func([]ir.Index) *ir.Expr { return ir.Const(q.DType(), 0) })
+		a.Sinks = n.compute(ir.Shape{q.Length(1)}, func([]ir.Index) *ir.Expr { return ir.Const(q.DType(), 0) })
 	}
 	if n.has(groupBias) {
 		bias := n.floats(groupBias, 4)
-		a.Bias = append(a.Bias, n.broadcast(bias, with(q.Shape(), 3, max(total, bias.Dim(-1)))))
+		a.Bias = append(a.Bias, n.broadcast(bias, with(q.Lengths(), 3, total.Max(bias.Length(-1)))))
 	}
 	return n.joinHeads(n.attend(q, k, v, a).Output)
 }
@@ -157,20 +157,20 @@ func (n *node) groupedHeads() (q, k, v *ir.Tensor) {
 	if n.has(1) {
 		return n.splitHeads(floating(n, 0), heads), n.splitHeads(n.in(1), shared), n.splitHeads(n.in(2), shared)
 	}
-	parts := n.cut(n.splitHeads(floating(n, 0), heads+2*shared), 1, []int{heads, shared, shared})
+	parts := n.cut(n.splitHeads(floating(n, 0), heads+2*shared), 1, ir.Dims(heads, shared, shared))
 	return parts[0], parts[1], parts[2]
 }
 
 // appended returns a cache of at least total steps: those of input past up to the first new one, the new ones, and zeros.
-func (n *node) appended(fresh *ir.Tensor, past int, first func(ir.Index) ir.Index, total int) *ir.Tensor {
+func (n *node) appended(fresh *ir.Tensor, past int, first func(ir.Index) ir.Index, total ir.Index) *ir.Tensor {
 	earlier := fresh // With no past there is a prompt, and nothing comes before that.
-	if n.has(past) || total > fresh.Dim(2) {
-		earlier = n.shaped(past, with(fresh.Shape(), 2, n.floats(past, 4).Dim(2))...)
-		n.require(earlier.Dim(2) >= total-fresh.Dim(2), "its past of %d steps is too short for total_sequence_length %d", earlier.Dim(2), total)
+	if n.has(past) || !n.b.Same(total, fresh.Length(2)) {
+		earlier = n.shaped(past, with(fresh.Lengths(), 2, n.floats(past, 4).Length(2))...)
+		n.require(n.atMost(total.Sub(fresh.Length(2)), earlier.Length(2)), "its past of %v steps is too short for total_sequence_length %v", earlier.Length(2), total)
 	}
-	return n.compute(with(fresh.Shape(), 2, max(total, earlier.Dim(2))), func(i []ir.Index) *ir.Expr {
+	return n.compute(with(fresh.Lengths(), 2, total.Max(earlier.Length(2))), func(i []ir.Index) *ir.Expr {
 		step := i[2].Sub(first(i[0]))
-		return ir.Select(ir.InRange(step.Plus(total), total), earlier.At(i...), fresh.At(with(i, 2, step)...))
+		return ir.Select(ir.InRange(step.Plus(total.Extent()), total.Extent()), earlier.At(i...), fresh.At(with(i, 2, step)...))
 	})
 }
 
@@ -180,8 +180,8 @@ func ortRotaryEmbedding(n *node) *ir.Tensor {
 	n.ignore("scale") // as ONNX Runtime does
 	x, positions, pairs := n.floats(0, 3), n.integers(1), n.floats(2, 2).Dim(1)
 	x = n.splitHeads(x, cmp.Or(n.intAttr("num_heads", 0), x.Dim(-1)/max(2*pairs, 1)))
-	if start := positions; start.Len() == 1 {
-		positions = n.compute([]int{1, x.Dim(2)}, func(i []ir.Index) *ir.Expr { return ir.Value(i[1]).Add(only(start)) })
+	if start := positions; isSingle(start) {
+		positions = n.compute(ir.Shape{ir.Fixed(1), x.Length(2)}, func(i []ir.Index) *ir.Expr { return ir.Value(i[1]).Add(only(start)) })
 	}
 	return n.joinHeads(n.rotate(x, cmp.Or(n.intAttr("rotary_embedding_dim", 0), x.Dim(3))/2, n.flag("interleaved"), 2, positions))
 }

@@ -29,8 +29,8 @@ func (n *node) biased(x *ir.Tensor, i int) *ir.Tensor {
 	if !n.has(i) {
 		return x
 	}
-	bias := n.broadcast(n.in(i), x.Shape())
-	return n.compute(x.Shape(), func(at []ir.Index) *ir.Expr { return x.At(at...).Add(bias(at).Cast(x.DType())) })
+	bias := n.broadcast(n.in(i), x.Lengths())
+	return n.compute(x.Lengths(), func(at []ir.Index) *ir.Expr { return x.At(at...).Add(bias(at).Cast(x.DType())) })
 }
 
 func biasedBefore(f ops.Activation) func(*node) *ir.Tensor {
@@ -95,8 +95,8 @@ func embedLayerNormalization(n *node) *ir.Tensor {
 	const tokens, segments, tokenTable, positionTable, segmentTable, gamma, beta, mask, positions = 0, 1, 2, 3, 4, 5, 6, 7, 8
 	n.ignore("mask_index_type")
 	ids := n.integers(tokens)
-	n.require(ids.Rank() == 2, "its input has shape %v, but needs 2 axes", ids.Shape())
-	places := n.compute(ids.Shape()[1:], func(i []ir.Index) *ir.Expr { return ir.Value(i[0]) })
+	n.require(ids.Rank() == 2, "its input has shape %v, but needs 2 axes", ids.Lengths())
+	places := n.compute(ids.Lengths()[1:], func(i []ir.Index) *ir.Expr { return ir.Value(i[0]) })
 	if n.has(positions) {
 		places = n.integers(positions)
 	}
@@ -107,8 +107,8 @@ func embedLayerNormalization(n *node) *ir.Tensor {
 	sum := n.must(ops.Fold(n.b, n.name, ir.OpAdd, terms...))
 	y, _, _, err := ops.LayerNorm(n.b, sum, ops.Norm{Weight: floating(n, gamma), Bias: n.optional(beta), Eps: n.floatAttr("epsilon", ortEpsilon)}, -1)
 	n.check(err)
-	flags := n.shaped(mask, ids.Shape()...)
-	n.setAs(1, n.sumOver(ids.Shape()[:1], ids.Shape()[1:], func(i, k []ir.Index) *ir.Expr {
+	flags := n.shaped(mask, ids.Lengths()...)
+	n.setAs(1, n.sumOver(ids.Lengths()[:1], ids.Lengths()[1:], func(i, k []ir.Index) *ir.Expr {
 		if flags == nil {
 			return ir.Const(ir.I32, 0)
 		}

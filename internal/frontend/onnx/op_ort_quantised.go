@@ -41,7 +41,7 @@ func (n *node) real(i int) *ir.Tensor { return n.dequantized(i, i+1, i+2, 1, 0) 
 func (n *node) levels(x *ir.Tensor, scale int, elem dataType) *ir.Tensor {
 	floating(n, scale)
 	step, origin := n.scalar(scale, nil), n.scalar(scale+1, zero)
-	return n.quantize(x.Shape(), elem, func(i []ir.Index) *ir.Expr { return x.At(i...).Div(step) }, func([]ir.Index) *ir.Expr { return origin })
+	return n.quantize(x.Lengths(), elem, func(i []ir.Index) *ir.Expr { return x.At(i...).Div(step) }, func([]ir.Index) *ir.Expr { return origin })
 }
 
 // qLinear makes the quantised form of an operator with so many operands.
@@ -62,7 +62,7 @@ func channelsLast(lower func(*node) *ir.Tensor, otherwise int) func(*node) *ir.T
 			return lower(n)
 		}
 		x, elem, last := n.in(0), n.inputs[0].elem, n.in(0).Rank()-1
-		n.require(last > 1, "its input has shape %v, but needs at least 3 axes", x.Shape())
+		n.require(last > 1, "its input has shape %v, but needs at least 3 axes", x.Lengths())
 		moved := *n
 		moved.inputs = with(n.inputs, 0, &value{tensor: n.must(ops.Transpose(n.b, x, slices.Insert(ops.Span(0, last), 1, last))), elem: elem})
 		y := lower(&moved)
@@ -81,7 +81,7 @@ func qLinearSoftmax(n *node) *ir.Tensor {
 	n.require(scale.Len() == 1, "its input 3 has shape %v, but must be one number", scale.Shape)
 	y := n.must(ops.Softmax(n.b, x, n.on(x).softmaxAxesIn(n.intAttr("opset", n.opset), -1)...))
 	whole := ir.Num(math.Floor(float64(1 / float32(scale.At(0)))))
-	return n.quantize(y.Shape(), n.inputs[0].elem,
+	return n.quantize(y.Lengths(), n.inputs[0].elem,
 		func(i []ir.Index) *ir.Expr { return y.At(i...).Mul(whole) }, func([]ir.Index) *ir.Expr { return origin })
 }
 
@@ -113,7 +113,7 @@ func (n *node) scaled(sums *ir.Tensor, rows, columns int) *ir.Tensor {
 	floating(n, rows)
 	floating(n, columns)
 	left, right := n.spread(rows, sums, -2, 0), n.spread(columns, sums, -1, 0)
-	return n.compute(sums.Shape(), func(i []ir.Index) *ir.Expr { return sums.At(i...).Mul(left(i).Mul(right(i))) })
+	return n.compute(sums.Lengths(), func(i []ir.Index) *ir.Expr { return sums.At(i...).Mul(left(i).Mul(right(i))) })
 }
 
 func (n *node) scaledProduct(a, b *ir.Tensor, rows, columns int) *ir.Tensor {
@@ -134,7 +134,7 @@ func dynamicQuantizeMatMul(n *node) *ir.Tensor {
 func dynamicQuantizeLSTM(n *node) *ir.Tensor {
 	rounded := func(x *ir.Tensor, apart int) *ir.Tensor {
 		levels, scale, origin := n.quantizeByRange(x, apart)
-		return n.compute(x.Shape(), func(i []ir.Index) *ir.Expr {
+		return n.compute(x.Lengths(), func(i []ir.Index) *ir.Expr {
 			return levels.At(i...).Cast(ir.I32).Sub(origin.At(i[:apart]...)).Mul(scale.At(i[:apart]...))
 		})
 	}
@@ -170,14 +170,14 @@ func (n *node) codeBits() int {
 func (n *node) unpacked(bytes *ir.Tensor, bits, count int) *ir.Tensor {
 	last := bytes.Rank() - 1
 	fits := bytes.DType() == ir.U8 && last >= 0 && count <= bytes.Dim(last)*8/bits
-	n.require(fits, "%s of shape %v does not hold rows of %d codes of %d bits", bytes.DType(), bytes.Shape(), count, bits)
-	return n.compute(with(bytes.Shape(), last, count), func(i []ir.Index) *ir.Expr {
+	n.require(fits, "%s of shape %v does not hold rows of %d codes of %d bits", bytes.DType(), bytes.Lengths(), count, bits)
+	return n.compute(with(bytes.Lengths(), last, ir.Fixed(count)), func(i []ir.Index) *ir.Expr {
 		return code(i[last], bits, func(at ir.Index) *ir.Expr { return bytes.At(with(i, last, at)...) })
 	})
 }
 
 func (n *node) rows(t *ir.Tensor, count int) *ir.Tensor {
-	return n.reshape(t, []int{count, t.Len() / count})
+	return n.reshape(t, ir.Dims(count, t.Len()/count))
 }
 
 // midpoint is the zero point of packed codes that have none.
@@ -189,19 +189,19 @@ func matMulNBits(n *node) *ir.Tensor {
 	n.ignore("accuracy_level")
 	n.refuseFlags("weight_prepacked")
 	x, bits, depth, units, block := floating(n, 0), n.codeBits(), n.sizeAttr("K", 0), n.sizeAttr("N", 0), n.sizeAttr("block_size", 0)
-	blocks := []int{units, ceilDiv(depth, block)}
+	blocks := ir.Dims(units, ceilDiv(depth, block))
 	codes, scales := n.unpacked(n.rows(n.in(1), units), bits, depth), n.reshape(n.like(2), blocks)
 	origins := n.midpoint(bits)
 	if given := n.optional(zeroPoints); given != nil && given.DType().IsFloat() {
 		origins = n.reshape(n.like(zeroPoints), blocks)
 	} else if given != nil {
-		origins = n.unpacked(n.rows(given, units), bits, blocks[1])
+		origins = n.unpacked(n.rows(given, units), bits, blocks[1].Int())
 	}
 	blockOf := func(k ...ir.Index) ir.Index { return k[0].Div(block) }
 	if n.has(groups) {
-		blockOf = n.subscripts(n.section(n.flat(n.integers(groups)), 0, 0, depth), blocks[1])
+		blockOf = n.subscripts(n.section(n.flat(n.integers(groups)), 0, ir.Fixed(0), ir.Fixed(depth)), blocks[1])
 	}
-	weight := n.compute(codes.Shape(), func(i []ir.Index) *ir.Expr {
+	weight := n.compute(codes.Lengths(), func(i []ir.Index) *ir.Expr {
 		at := []ir.Index{i[0], blockOf(i[1])}
 		return codes.At(i...).Sub(ops.Broadcast(origins, at)).Mul(scales.At(at...))
 	})
@@ -237,8 +237,8 @@ func matMulBnb4(n *node) *ir.Tensor {
 	x, shape, block, kind := floating(n, 0), []int{n.sizeAttr("N", 0), n.sizeAttr("K", 0)}, n.sizeAttr("block_size", 0), n.intAttr("quant_type", -1)
 	n.require(kind == 0 || kind == 1, "quant_type %d is not supported", kind)
 	codes := n.unpacked(n.flat(n.in(1)), 4, 2*ceilDiv(volume(shape), 2))
-	scales, book := n.reshape(n.like(2), []int{ceilDiv(volume(shape), block)}), n.floatConstant(codebooks[kind], 16)
-	weight := n.compute(shape, func(i []ir.Index) *ir.Expr {
+	scales, book := n.reshape(n.like(2), ir.Dims(ceilDiv(volume(shape), block))), n.floatConstant(codebooks[kind], 16)
+	weight := n.compute(ir.Dims(shape...), func(i []ir.Index) *ir.Expr {
 		at := ir.Flatten(i, shape)
 		return book.At(codes.At(at.Plus(1).AddTimes(at.Mod(2), -2)).Index()).Mul(scales.At(at.Div(block)))
 	})

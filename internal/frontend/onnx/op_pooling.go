@@ -17,7 +17,7 @@ var poolingOperators = []operator{
 
 func (n *node) pooling(x *ir.Tensor) sliding {
 	n.needs("kernel_shape")
-	w := n.sliding(x.Shape(), n.intsAttr("kernel_shape"))
+	w := n.sliding(x.Lengths(), n.intsAttr("kernel_shape"))
 	n.check(checkShape(w.Kernel))
 	if n.flag("ceil_mode") && w.autoPad == "NOTSET" {
 		w.Rounding = ops.Ceil
@@ -27,19 +27,21 @@ func (n *node) pooling(x *ir.Tensor) sliding {
 
 func maxPool(n *node) *ir.Tensor {
 	x := n.numbers(0)
-	w, columnMajor := n.pooling(x).over(x), n.flag("storage_order")
-	if n.wants(1) {
+	if columnMajor := n.flag("storage_order"); n.wants(1) {
+		_, w := n.slide(n.pooling(x), x, nil)
 		n.setAs(1, n.must(ops.MaxPoolIndices(n.b, x, w, columnMajor)), typeInt64)
 	}
+	x, w := n.slide(n.pooling(x), x, ir.Max.Identity(x.DType()))
 	return n.must(ops.MaxPool(n.b, x, w))
 }
 
 func averagePool(n *node) *ir.Tensor {
-	x, divisor := floating(n, 0), ops.CountInput
+	x, divisor, fill := floating(n, 0), ops.CountInput, (*ir.Expr)(nil)
 	if n.flag("count_include_pad") {
-		divisor = ops.CountPadded
+		divisor, fill = ops.CountPadded, zero
 	}
-	return n.must(ops.AvgPool(n.b, x, n.pooling(x).over(x), divisor))
+	x, w := n.slide(n.pooling(x), x, fill)
+	return n.must(ops.AvgPool(n.b, x, w, divisor))
 }
 
 // lpNorm returns (sum of |x|^p)^(1/p), for the attribute p and a way to sum.
@@ -54,7 +56,10 @@ func (n *node) lpNorm(x *ir.Tensor, sum func(*ir.Tensor) (*ir.Tensor, error)) *i
 }
 
 func lpPool(n *node) *ir.Tensor {
-	return n.lpNorm(floating(n, 0), func(x *ir.Tensor) (*ir.Tensor, error) { return ops.SumPool(n.b, x, n.pooling(x).over(x)) })
+	return n.lpNorm(floating(n, 0), func(x *ir.Tensor) (*ir.Tensor, error) {
+		x, w := n.slide(n.pooling(x), x, zero)
+		return ops.SumPool(n.b, x, w)
+	})
 }
 
 func (n *node) spatialAxes() []int { return ops.Span(2, n.floats(0, 2).Rank()) }
@@ -73,17 +78,17 @@ func globalLpPool(n *node) *ir.Tensor {
 
 func maxUnpool(n *node) *ir.Tensor {
 	x := floating(n, 0)
-	w, shape := n.pooling(x), x.Shape()
-	for d, size := range x.Shape()[2:] {
-		shape[2+d] = w.covered(d, size) - w.PadBefore[d] - w.PadAfter[d]
+	w, shape := n.pooling(x), x.Lengths()
+	for d, size := range x.Lengths()[2:] {
+		shape[2+d] = w.covered(d, size).Plus(-w.PadBefore[d] - w.PadAfter[d])
 	}
 	if n.has(2) {
-		shape = n.knownInts(2)
-		n.require(len(shape) == x.Rank(), "output_shape %v does not suit an input of shape %v", shape, x.Shape())
+		shape = n.sizes(2)
+		n.require(len(shape) == x.Rank(), "output_shape %v does not suit an input of shape %v", shape, x.Lengths())
 	}
-	n.check(checkShape(shape))
-	n.shaped(1, x.Shape()...)
-	place := n.subscripts(n.integers(1), volume(shape))
-	empty := n.compute([]int{volume(shape)}, func([]ir.Index) *ir.Expr { return ir.Const(x.DType(), 0) })
+	n.checkLengths(shape)
+	n.shaped(1, x.Lengths()...)
+	place := n.subscripts(n.integers(1), shape.Len())
+	empty := n.compute(ir.Shape{shape.Len()}, func([]ir.Index) *ir.Expr { return ir.Const(x.DType(), 0) })
 	return n.reshape(n.overwrite(empty, x, func(k []ir.Index) []ir.Index { return []ir.Index{place(k...)} }), shape)
 }

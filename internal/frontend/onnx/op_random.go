@@ -18,16 +18,16 @@ var randomOperators = []operator{
 // draw makes the node's output of independent samples. It has the shape and type of the input, or those of the attributes.
 func (n *node) draw(sample func(i []ir.Index, counter ir.Index) *ir.Expr) *ir.Tensor {
 	n.ignore("seed")
-	var shape []int
+	var shape ir.Shape
 	elem := typeFloat
 	if n.has(0) {
-		shape, elem = n.in(0).Shape(), n.inputs[0].elem
+		shape, elem = n.in(0).Lengths(), n.inputs[0].elem
 	} else {
 		n.needs("shape")
-		shape = n.intsAttr("shape")
+		shape = ir.Dims(n.intsAttr("shape")...)
 	}
 	elem = dataType(n.intAttr("dtype", int(elem)))
-	n.setAs(0, n.compute(shape, func(i []ir.Index) *ir.Expr { return sample(i, ir.Flatten(i, shape)).Cast(n.dtype(elem)) }), elem)
+	n.setAs(0, n.compute(shape, func(i []ir.Index) *ir.Expr { return sample(i, shape.Flatten(i)).Cast(n.dtype(elem)) }), elem)
 	return nil
 }
 

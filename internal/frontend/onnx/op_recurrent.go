@@ -68,14 +68,15 @@ func (n *node) recur(r ops.Recurrence, functions int) *ir.Tensor {
 // checkRecurrence checks every input. The layout is the axis of time in the sequence, and of direction in a state.
 func (n *node) checkRecurrence(cell ops.Cell, directions, layout int) {
 	x, hidden := n.floats(sequenceInput, 3), n.floats(hiddenWeights, 3)
-	units, batch := n.intAttr("hidden_size", hidden.Dim(2)), x.Dim(1-layout)
-	n.require(units > 0 && units == hidden.Dim(2), "hidden_size %d does not suit weights of shape %v", units, hidden.Shape())
-	rows, state := cell.Gates()*units, with([]int{batch, batch, units}, layout, directions)
-	n.sameType(x, n.shaped(inputWeights, directions, rows, x.Dim(2)), n.shaped(hiddenWeights, directions, rows, units),
-		n.shaped(gateBiases, directions, 2*rows), n.shaped(initialHidden, state...), n.shaped(initialCell, state...),
-		n.shaped(peepholes, directions, 3*units))
+	units, batch := n.intAttr("hidden_size", hidden.Dim(2)), x.Length(1-layout)
+	n.require(units > 0 && units == hidden.Dim(2), "hidden_size %d does not suit weights of shape %v", units, hidden.Lengths())
+	ways, width := ir.Fixed(directions), ir.Fixed(units)
+	rows, state := width.Times(cell.Gates()), with(ir.Shape{batch, batch, width}, layout, ways)
+	n.sameType(x, n.shaped(inputWeights, ways, rows, x.Length(2)), n.shaped(hiddenWeights, ways, rows, width),
+		n.shaped(gateBiases, ways, rows.Times(2)), n.shaped(initialHidden, state...), n.shaped(initialCell, state...),
+		n.shaped(peepholes, ways, width.Times(3)))
 	if n.shaped(sequenceLengths, batch) != nil {
-		n.b.Check(n.integers(sequenceLengths), 0, x.Dim(layout), "sequence length")
+		n.checkRange(n.integers(sequenceLengths), ir.Fixed(0), x.Length(layout), "sequence length")
 	}
 }
 
@@ -84,13 +85,13 @@ func (n *node) oneDirection(r ops.Recurrence, d, layout int) ops.Recurrence {
 		if !n.has(i) {
 			return nil
 		}
-		return n.pick(n.in(i), axis, d)
+		return n.pick(n.in(i), axis, ir.Fixed(d))
 	}
 	r.InputWeight, r.HiddenWeight, r.Peepholes = own(inputWeights, 0), own(hiddenWeights, 0), own(peepholes, 0)
 	r.InitialHidden, r.InitialCell, r.Lengths = own(initialHidden, layout), own(initialCell, layout), n.optional(sequenceLengths)
 	if biases := own(gateBiases, 0); biases != nil {
-		rows := biases.Len() / 2
-		r.InputBias, r.HiddenBias = n.section(biases, 0, 0, rows), n.section(biases, 0, rows, rows)
+		rows := biases.Length(0).Div(2)
+		r.InputBias, r.HiddenBias = n.section(biases, 0, ir.Fixed(0), rows), n.section(biases, 0, rows, rows)
 	}
 	return r
 }

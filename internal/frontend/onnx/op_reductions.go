@@ -27,7 +27,7 @@ var reductionOperators = []operator{
 
 func same(x *ir.Expr) *ir.Expr { return x }
 
-func (n *node) over(shape, axes []int, keep bool) ops.Reduction {
+func (n *node) over(shape ir.Shape, axes []int, keep bool) ops.Reduction {
 	r, err := ops.Over(shape, n.axes(axes, len(shape)), keep)
 	n.check(err)
 	return r
@@ -43,7 +43,7 @@ func (n *node) reduction() ops.Reduction {
 	if none := n.opset >= since && n.flag("noop_with_empty_axes"); len(axes) == 0 && !none {
 		axes = ops.Span(0, x.Rank())
 	}
-	return n.over(x.Shape(), axes, n.intAttr("keepdims", 1) != 0)
+	return n.over(x.Lengths(), axes, n.intAttr("keepdims", 1) != 0)
 }
 
 // reduceEach reduces f of each element of x.
@@ -83,20 +83,20 @@ func reduceLogSumExp(n *node) *ir.Tensor {
 		return ir.Select(top.Abs().Less(ir.Num(math.Inf(1))), top, ir.Num(0))
 	})
 	sum := r.Apply(n.b, n.name, ir.Sum, func(at []ir.Index) *ir.Expr { return x.At(at...).Sub(r.Read(shift, at)).Exp() })
-	return n.compute(sum.Shape(), func(i []ir.Index) *ir.Expr { return sum.At(i...).Log().Add(shift.At(i...)) })
+	return n.compute(sum.Lengths(), func(i []ir.Index) *ir.Expr { return sum.At(i...).Log().Add(shift.At(i...)) })
 }
 
 func position(extreme ir.Reducer) func(*node) *ir.Tensor {
 	return func(n *node) *ir.Tensor {
 		x := n.numbers(0)
 		axis, last := n.axis(n.intAttr("axis", 0), x.Rank()), n.flag("select_last_index")
-		r := n.over(x.Shape(), []int{axis}, n.intAttr("keepdims", 1) != 0)
-		n.require(x.Dim(axis) > 0, "axis %d is empty", axis)
+		r := n.over(x.Lengths(), []int{axis}, n.intAttr("keepdims", 1) != 0)
+		n.require(n.atMost(ir.Fixed(1), x.Length(axis)), "axis %d is empty", axis)
 		found := r.Apply(n.b, n.name, extreme, func(at []ir.Index) *ir.Expr {
-			return x.At(with(at, axis, mirrored(at[axis], x.Dim(axis), last))...)
+			return x.At(with(at, axis, mirrored(at[axis], x.Length(axis), last))...)
 		})
 		if last {
-			found = n.each(found, ir.Num(float64(x.Dim(axis)-1)).Sub)
+			found = n.each(found, ir.Value(x.Length(axis).Plus(-1)).Sub)
 		}
 		n.setAs(0, found, typeInt64)
 		return nil
@@ -104,9 +104,9 @@ func position(extreme ir.Reducer) func(*node) *ir.Tensor {
 }
 
 // mirrored counts a subscript from the other end of its axis, if asked to.
-func mirrored(i ir.Index, size int, reverse bool) ir.Index {
+func mirrored(i, size ir.Index, reverse bool) ir.Index {
 	if reverse {
-		return ir.Fixed(size - 1).Sub(i)
+		return size.Plus(-1).Sub(i)
 	}
 	return i
 }
@@ -119,10 +119,10 @@ func (n *node) accumulate(reducer ir.Reducer) *ir.Tensor {
 	x := n.numbers(0)
 	axis, lag, reverse := n.axis(n.knownInt(1), x.Rank()), int(truth(n.flag("exclusive"))), n.flag("reverse")
 	sums := n.b.Scan(n.name, reducer, x.Lengths(), axis, func(i []ir.Index) *ir.Expr {
-		return x.AtOr(reducer.Identity(x.DType()).Number(), with(i, axis, mirrored(i[axis].Plus(-lag), x.Dim(axis), reverse))...)
+		return x.AtOr(reducer.Identity(x.DType()).Number(), with(i, axis, mirrored(i[axis].Plus(-lag), x.Length(axis), reverse))...)
 	})
 	if reverse {
-		return n.must(ops.Slice(n.b, sums, ops.Range{Axis: axis, Start: x.Dim(axis) - 1, Step: -1, Count: x.Dim(axis)}))
+		return n.must(ops.Slice(n.b, sums, ops.Range{Axis: axis, Start: x.Length(axis).Plus(-1), Step: -1, Count: x.Length(axis)}))
 	}
 	return sums
 }
@@ -131,13 +131,13 @@ func (n *node) accumulate(reducer ir.Reducer) *ir.Tensor {
 func logCumSumExp(n *node) *ir.Tensor {
 	x := floating(n, 0)
 	axis, order := n.axis(n.intAttr("axis", 0), x.Rank()), ops.Span(0, x.Rank())
-	if x.Len() == 0 {
+	if isEmpty(x) {
 		return x
 	}
 	order[0], order[axis] = axis, 0
 	x = n.must(ops.Transpose(n.b, x, order))
-	y := ir.NewTensor(ir.Computed, n.name, x.DType(), x.Shape()...)
-	n.b.Loop(ir.Fixed(x.Dim(0)), false, func(ir.Index) {
+	y := ir.NewShaped(ir.Computed, n.name, x.DType(), x.Lengths())
+	n.b.Loop(x.Length(0), false, func(ir.Index) {
 		n.b.Define(y, func(i []ir.Index) *ir.Expr {
 			a, b := y.AtOr(math.Inf(-1), with(i, 0, i[0].Plus(-1))...), x.At(i...)
 			high, low := ir.Select(a.Less(b), b, a), ir.Select(a.Less(b), a, b)

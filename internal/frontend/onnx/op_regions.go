@@ -8,8 +8,9 @@ import (
 // has ratio samples, or if that is 0 as many as it is wide, rounded up: a box from 2 to 7 has, in two bins, three
 // samples each, at 2 + (k + 1/2) * 5/6.
 type regionAxis struct {
-	size, bins, ratio int
-	start, extent     func(box ir.Index) *ir.Expr
+	size          ir.Index
+	bins, ratio   int
+	start, extent func(box ir.Index) *ir.Expr
 }
 
 // count returns how many samples each bin of a box has. It may be 0.
@@ -22,16 +23,16 @@ func (a regionAxis) count(box ir.Index) *ir.Expr {
 
 // visited bounds the samples that matter in any bin. Where a bin has more than the image is wide, they are
 // nearly 1 apart, so this many reach across the image and its margins, with one beyond each end.
-func (a regionAxis) visited() int {
+func (a regionAxis) visited() ir.Index {
 	if a.ratio > 0 {
-		return a.ratio
+		return ir.Fixed(a.ratio)
 	}
-	return a.size + 5
+	return a.size.Plus(5)
 }
 
 // sample returns the taps of the kth sample that is visited, and whether the bin has it. Outside the image they weigh nothing.
 func (a regionAxis) sample(box, bin, k ir.Index) (taps []tap, exists *ir.Expr) {
-	extent, count, half, size := a.extent(box), a.count(box), ir.Num(0.5), ir.Num(float64(a.size))
+	extent, count, half, size := a.extent(box), a.count(box), ir.Num(0.5), ir.Value(a.size).Cast(a.extent(box).DType())
 	width := extent.Div(ir.Num(float64(a.bins)))
 	start, spacing, number := a.start(box).Add(ir.Value(bin).Cast(extent.DType()).Mul(width)), width.Div(count.Max(one)), ir.Value(k).Cast(extent.DType())
 	exists = ir.Const(ir.Bool, 1)
@@ -58,7 +59,7 @@ func (n *node) regionAxes(x, boxes *ir.Tensor) (axes [2]regionAxis) {
 		edge := func(box ir.Index, at int) *ir.Expr {
 			return boxes.At(box, ir.Fixed(at-d)).Mul(scale).Sub(ir.Num(0.5 * float64(truth(halfPixel))))
 		}
-		axes[d] = regionAxis{size: x.Dim(2 + d), bins: n.sizeAttr(name, 1), ratio: ratio}
+		axes[d] = regionAxis{size: x.Length(2 + d), bins: n.sizeAttr(name, 1), ratio: ratio}
 		axes[d].start = func(box ir.Index) *ir.Expr { return edge(box, 1) }
 		axes[d].extent = func(box ir.Index) *ir.Expr {
 			if halfPixel {
@@ -72,29 +73,30 @@ func (n *node) regionAxes(x, boxes *ir.Tensor) (axes [2]regionAxis) {
 
 func roiAlign(n *node) *ir.Tensor {
 	x, boxes, items := n.floats(0, 4), n.like(1), n.integers(2)
-	n.require(x.Rank() == 4, "its input has shape %v, but needs 4 axes", x.Shape())
-	n.shaped(1, items.Len(), 4)
-	n.shaped(2, items.Len())
-	axes, item, reducer := n.regionAxes(x, boxes), n.subscripts(items, x.Dim(0)), ir.Sum
+	n.require(x.Rank() == 4, "its input has shape %v, but needs 4 axes", x.Lengths())
+	count := items.Lengths().Len()
+	n.shaped(1, count, ir.Fixed(4))
+	n.shaped(2, count)
+	axes, item, reducer := n.regionAxes(x, boxes), n.subscripts(items, x.Length(0)), ir.Sum
 	if n.choice("mode", "avg", "max") == "max" {
 		reducer = ir.Max // of the weighted corners, as ONNX defines it, and not of their sums
 	}
 	rows, columns := axes[0], axes[1]
-	shape, visits := []int{items.Len(), x.Dim(1), rows.bins, columns.bins}, []int{rows.visited(), columns.visited()}
-	n.check(checkShape(shape))
-	n.check(checkShape(visits))
+	shape, visits := ir.Shape{count, x.Length(1), ir.Fixed(rows.bins), ir.Fixed(columns.bins)}, ir.Shape{rows.visited(), columns.visited()}
+	n.checkLengths(shape)
+	n.checkLengths(visits)
 	var pooled *ir.Tensor
 	if reducer == ir.Sum && rows.ratio == 0 {
 		// A sum takes one axis at a time, and then costs two products in place of a visit to every pair of samples.
-		down, across := n.binWeights(rows, items.Len()), n.binWeights(columns, items.Len())
-		strips := n.sumOver(with(shape, 3, columns.size), []int{rows.size}, func(i, k []ir.Index) *ir.Expr {
+		down, across := n.binWeights(rows, count), n.binWeights(columns, count)
+		strips := n.sumOver(with(shape, 3, columns.size), ir.Shape{rows.size}, func(i, k []ir.Index) *ir.Expr {
 			return down.At(i[0], i[2], k[0]).Mul(x.At(item(i[0]), i[1], k[0], i[3]))
 		})
-		pooled = n.sumOver(shape, []int{columns.size}, func(i, k []ir.Index) *ir.Expr {
+		pooled = n.sumOver(shape, ir.Shape{columns.size}, func(i, k []ir.Index) *ir.Expr {
 			return strips.At(with(i, 3, k[0])...).Mul(across.At(i[0], i[3], k[0]))
 		})
 	} else {
-		pooled = n.b.Reduce(n.name, reducer, ir.Dims(shape...), ir.Dims(visits...), func(i, k []ir.Index) *ir.Expr {
+		pooled = n.b.Reduce(n.name, reducer, shape, visits, func(i, k []ir.Index) *ir.Expr {
 			down, hasRow := rows.sample(i[0], i[2], k[0])
 			across, hasColumn := columns.sample(i[0], i[3], k[1])
 			sample := interpolate(x, reducer.Op(), []ir.Index{item(i[0]), i[1]}, [][]tap{down, across})
@@ -111,8 +113,8 @@ func roiAlign(n *node) *ir.Tensor {
 }
 
 // binWeights returns [box, bin, position]: the total weight that a bin's samples give each position of the axis.
-func (n *node) binWeights(a regionAxis, boxes int) *ir.Tensor {
-	return n.sumOver([]int{boxes, a.bins, a.size}, []int{a.visited()}, func(i, k []ir.Index) *ir.Expr {
+func (n *node) binWeights(a regionAxis, boxes ir.Index) *ir.Tensor {
+	return n.sumOver(ir.Shape{boxes, ir.Fixed(a.bins), a.size}, ir.Shape{a.visited()}, func(i, k []ir.Index) *ir.Expr {
 		taps, exists := a.sample(i[0], i[1], k[0])
 		weight := zero
 		for _, t := range taps {

@@ -55,7 +55,7 @@ func resize(n *node) *ir.Tensor {
 	if r.Coordinates == "tf_crop_and_resize" {
 		r.Region = n.region(x, axes)
 	}
-	if policy := n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller"); n.has(3) && n.in(3).Len() > 0 {
+	if policy := n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller"); n.has(3) && !isEmpty(n.in(3)) {
 		n.sizeTo(&r, x, axes, policy)
 	} else {
 		n.scaleBy(&r, x, axes, n.known(2).Floats())
@@ -64,9 +64,10 @@ func resize(n *node) *ir.Tensor {
 }
 
 func (n *node) resample(x *ir.Tensor, r ops.Resampling) *ir.Tensor {
-	n.check(checkShape(r.Shape))
+	n.checkLengths(r.Shape)
 	for _, size := range r.Shape {
-		n.scan(4 * size) // Each position of an axis gets a row in a table.
+		n.require(n.atMost(ir.Fixed(1), size), "shape %v cannot be resized to %v", x.Lengths(), r.Shape)
+		n.scan(4 * size.Extent()) // Each position of an axis gets a row in a table.
 	}
 	y := n.must(ops.Resize(n.b, x, r))
 	if y.DType() == x.DType() {
@@ -74,7 +75,7 @@ func (n *node) resample(x *ir.Tensor, r ops.Resampling) *ir.Tensor {
 	}
 	limits, narrow := ranges[n.inputs[0].elem]
 	n.require(narrow && limits.high < 1<<16, "%s can be resized only in mode nearest", n.inputs[0].elem)
-	return n.saturated(y.Shape(), n.inputs[0].elem, ops.ElementsOf(y), func([]ir.Index) *ir.Expr { return zero })
+	return n.saturated(y.Lengths(), n.inputs[0].elem, ops.ElementsOf(y), func([]ir.Index) *ir.Expr { return zero })
 }
 
 func (n *node) region(x *ir.Tensor, axes []int) []float64 {
@@ -89,24 +90,27 @@ func (n *node) region(x *ir.Tensor, axes []int) []float64 {
 
 func (n *node) scaleBy(r *ops.Resampling, x *ir.Tensor, axes []int, scales []float64) {
 	n.require(len(scales) == len(axes), "it has %d scales for %d axes", len(scales), len(axes))
-	r.Shape, r.Scales = x.Shape(), slices.Repeat([]float64{1}, x.Rank())
+	r.Shape, r.Scales = x.Lengths(), slices.Repeat([]float64{1}, x.Rank())
 	for k, d := range axes {
-		size := float64(float32(x.Dim(d)) * float32(scales[k])) // in float32, as runtimes do
-		n.require(size >= 0 && size <= maxSize, "scales %v are out of range", scales)
-		r.Shape[d], r.Scales[d] = int(size), scales[k]
+		n.require(scales[k] >= 0 && scales[k]*float64(x.Length(d).Extent()) <= maxSize, "scales %v are out of range", scales)
+		size := simplify(ir.Value(x.Length(d)).Cast(ir.F32)).Mul(simplify(ir.Const(ir.F32, scales[k]))) // in float32, as runtimes do
+		r.Shape[d], r.Scales[d] = n.settle(n.index(simplify(size)), "its size"), scales[k]
 	}
 }
 
 func (n *node) sizeTo(r *ops.Resampling, x *ir.Tensor, axes []int, policy string) {
-	sizes := n.knownInts(3)
+	sizes := n.sizes(3)
 	n.require(len(sizes) == len(axes), "it has %d sizes for %d axes", len(sizes), len(axes))
-	r.Shape = x.Shape()
-	ratios := make([]float64, len(axes))
+	r.Shape = x.Lengths()
 	for k, d := range axes {
-		r.Shape[d], ratios[k] = sizes[k], float64(sizes[k])/float64(x.Dim(d))
+		r.Shape[d] = sizes[k]
 	}
 	if policy == "stretch" {
 		return
+	}
+	ratios := make([]float64, len(axes))
+	for k, d := range axes {
+		ratios[k] = float64(sizes[k].Int()) / float64(x.Dim(d))
 	}
 	scale := slices.Max(ratios)
 	if policy == "not_larger" {
@@ -114,6 +118,6 @@ func (n *node) sizeTo(r *ops.Resampling, x *ir.Tensor, axes []int, policy string
 	}
 	r.Scales = slices.Repeat([]float64{1}, x.Rank())
 	for _, d := range axes {
-		r.Shape[d], r.Scales[d] = int(saturate(math.Round(scale*float64(x.Dim(d))))), scale
+		r.Shape[d], r.Scales[d] = ir.Fixed(int(saturate(math.Round(scale*float64(x.Dim(d)))))), scale
 	}
 }

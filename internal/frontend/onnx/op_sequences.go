@@ -102,15 +102,15 @@ func (n *node) stack(items []*value, axis int) *value {
 func (n *node) stackTensors(tensors []*ir.Tensor, axis int) *ir.Tensor {
 	parts := make([]*ir.Tensor, len(tensors))
 	for k, t := range tensors {
-		parts[k] = n.reshape(t, slices.Insert(t.Shape(), n.axis(axis, t.Rank()+1), 1))
+		parts[k] = n.reshape(t, slices.Insert(t.Lengths(), n.axis(axis, t.Rank()+1), ir.Fixed(1)))
 	}
 	return n.concat(parts, n.axis(axis, parts[0].Rank()))
 }
 
 // pick takes one position of an axis, and drops that axis.
-func (n *node) pick(x *ir.Tensor, axis, position int) *ir.Tensor {
-	return n.compute(without(x.Shape(), axis), func(i []ir.Index) *ir.Expr {
-		return x.At(slices.Concat(i[:axis], []ir.Index{ir.Fixed(position)}, i[axis:])...)
+func (n *node) pick(x *ir.Tensor, axis int, position ir.Index) *ir.Tensor {
+	return n.compute(without(x.Lengths(), axis), func(i []ir.Index) *ir.Expr {
+		return x.At(slices.Concat(i[:axis], []ir.Index{position}, i[axis:])...)
 	})
 }
 
@@ -121,27 +121,27 @@ func (n *node) unstack(i, axis int) []*value {
 	n.checkLength(x.Dim(axis))
 	items := make([]*value, x.Dim(axis))
 	for k := range items {
-		items[k] = &value{tensor: n.pick(x, axis, k), elem: n.inputs[i].elem}
+		items[k] = &value{tensor: n.pick(x, axis, ir.Fixed(k)), elem: n.inputs[i].elem}
 	}
 	return items
 }
 
 func splitToSequence(n *node) *ir.Tensor {
-	x, sizes := n.in(0), []int{1}
+	x, sizes := n.in(0), ir.Dims(1)
 	axis := n.axis(n.intAttr("axis", 0), x.Rank())
 	if n.intAttr("keepdims", 1) == 0 && !n.has(1) {
 		return n.setItems(n.unstack(0, axis))
 	}
 	if n.has(1) {
-		sizes = n.knownInts(1)
+		sizes = n.sizes(1)
 	}
 	if !n.has(1) || n.in(1).Rank() == 0 {
-		each := sizes[0]
+		each := sizes[0].Int()
 		n.require(each > 0, "it cannot make parts of size %d", each)
 		n.checkLength(ceilDiv(x.Dim(axis), each))
-		sizes = make([]int, ceilDiv(x.Dim(axis), each))
+		sizes = make(ir.Shape, ceilDiv(x.Dim(axis), each))
 		for k := range sizes {
-			sizes[k] = min(each, x.Dim(axis)-k*each)
+			sizes[k] = ir.Fixed(min(each, x.Dim(axis)-k*each))
 		}
 	}
 	n.checkLength(len(sizes))

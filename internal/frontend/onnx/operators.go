@@ -50,6 +50,7 @@ func families() []family {
 		{"Shapes", "", shapeOperators},
 		{"Slicing and joining", "", slicingOperators},
 		{"Indexing", "", indexingOperators},
+		{"Selection by value", "", selectionOperators},
 		{"Control flow", "", controlOperators},
 		{"Sequences", "", sequenceOperators},
 		{"Fused operators", ortDomain, ortFusedOperators},

@@ -21,7 +21,7 @@ type rebatching struct {
 	failure         error
 }
 
-type itemReshape struct{ before, after []int }
+type itemReshape struct{ before, after ir.Shape }
 
 // lowerRebatched lowers a model for another batch than the file's. Where changing its Reshape nodes
 // is not enough, the model is run on each part of the batch that has the file's size.
@@ -97,7 +97,7 @@ func (r request) withBatch(size int) request {
 	r.Inputs = slices.Clone(r.Inputs)
 	for i, t := range r.Inputs {
 		if t.Rank() > 0 {
-			r.Inputs[i] = ir.NewTensor(ir.Input, t.Name(), t.DType(), with(t.Shape(), 0, size)...)
+			r.Inputs[i] = ir.NewShaped(ir.Input, t.Name(), t.DType(), with(t.Lengths(), 0, ir.Fixed(size)))
 		}
 	}
 	return r
@@ -121,19 +121,19 @@ func (r *rebatching) areBatched(inputs []*ir.Tensor, original []ir.Output) bool 
 }
 
 // reshape returns the shape that a Reshape gives a tensor. asked works out the one that the file asks for.
-func (r *rebatching) reshape(n *nodeProto, before []int, asked func() []int) []int {
+func (r *rebatching) reshape(n *nodeProto, before ir.Shape, asked func() ir.Shape) ir.Shape {
 	if r == nil || len(before) == 0 {
 		return asked()
 	}
-	if r.recording {
+	if from, to := ir.Fixed(r.from), ir.Fixed(r.to); r.recording {
 		after := asked()
-		if len(after) > 0 && before[0] == r.from && after[0] == r.from {
-			r.reshapes[n] = append(r.reshapes[n], itemReshape{with(before, 0, r.to), with(after, 0, r.to)})
+		if len(after) > 0 && before[0].Equal(from) && after[0].Equal(from) {
+			r.reshapes[n] = append(r.reshapes[n], itemReshape{with(before, 0, to), with(after, 0, to)})
 		}
 		return after
 	}
 	for _, seen := range r.reshapes[n] {
-		if slices.Equal(seen.before, before) {
+		if seen.before.Equal(before) {
 			return seen.after
 		}
 	}
@@ -143,9 +143,9 @@ func (r *rebatching) reshape(n *nodeProto, before []int, asked func() []int) []i
 // lowerInParts runs the model on each part of the batch that has the given size. A short last part is filled up with the first items.
 func lowerInParts(b *ir.Builder, m *modelProto, r request, size int) (*frontend.Graph, error) {
 	p, batch, part := b.Program(), r.Inputs[0].Dim(0), r.withBatch(size)
-	rep := replicator{parts: ceilDiv(batch, size), size: size, stacks: map[*ir.Tensor]stack{}}
+	rep := replicator{parts: ir.Fixed(ceilDiv(batch, size)), size: size, stacks: map[*ir.Tensor]stack{}}
 	for k, x := range r.Inputs {
-		filled := b.Map(x.Name(), ir.Dims(with(x.Shape(), 0, rep.parts*size)...), func(i []ir.Index) *ir.Expr {
+		filled := b.Map(x.Name(), with(x.Lengths(), 0, rep.parts.Times(size)), func(i []ir.Index) *ir.Expr {
 			return x.At(with(i, 0, i[0].Mod(batch))...)
 		})
 		rep.stacks[part.Inputs[k]] = stack{tensor: filled, extent: size}
@@ -155,12 +155,15 @@ func lowerInParts(b *ir.Builder, m *modelProto, r request, size int) (*frontend.
 	if err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(p.Stages[firstStage:], isCount) {
+		return nil, fmt.Errorf("the file was made for a batch of %d, not %d, and a shape depends on its results: export it with a dynamic first axis", size, batch)
+	}
 	rep.replicate(p.Stages[firstStage:])
 	for k := firstCheck; k < len(p.Checks); k++ {
 		p.Checks[k].Tensor = rep.whole(p.Checks[k].Tensor)
 	}
 	for k, o := range g.Outputs {
-		g.Outputs[k].Tensor = b.Map(o.Name, ir.Dims(with(o.Tensor.Shape(), 0, batch)...), func(i []ir.Index) *ir.Expr {
+		g.Outputs[k].Tensor = b.Map(o.Name, with(o.Tensor.Lengths(), 0, ir.Fixed(batch)), func(i []ir.Index) *ir.Expr {
 			return rep.read(o.Tensor.At(with(i, 0, i[0].Mod(size))...), i[0].Div(size))
 		})
 	}

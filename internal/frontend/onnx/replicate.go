@@ -12,7 +12,7 @@ import (
 //
 //	y[i] = x[part, i] + h[i]    =>    y[p, i] = x[p, i] + h[p, i]
 type replicator struct {
-	parts  int
+	parts  ir.Index
 	size   int                  // of an axis on which parts may follow one another; -1 gives them an axis of their own
 	part   *ir.Var              // if not nil, stands for the part's number in the stages
 	stacks map[*ir.Tensor]stack // for each tensor that differs from part to part
@@ -49,20 +49,23 @@ func (r *replicator) differs(s *ir.Stage) bool {
 	return slices.Contains(freeVars(s), r.part) || s.Body.Contains(isRandom) || slices.ContainsFunc(s.Reads(), r.varies)
 }
 
+// isCount reports whether a stage computes a size, of which all parts would have to share one.
+func isCount(s *ir.Stage) bool { return s.Out.Holds() != nil }
+
 func isRandom(e *ir.Expr) bool { return e.Op() == ir.OpRandom }
 
 func (r *replicator) varies(e *ir.Expr) bool { return r.stacks[e.Tensor()].tensor != nil }
 
 // stackOf takes the first axis that may be the batch's, so that the stage keeps the form that the compiler knows. Failing that, it adds one.
 func (r *replicator) stackOf(s *ir.Stage) stack {
-	shape, first := s.Out.Shape(), int(truth(s.Loop != nil))
+	shape, first := s.Out.Lengths(), int(truth(s.Loop != nil))
 	out := stack{axis: first, extent: 1, added: true}
 	for d := first; d < len(shape) && out.added; d++ {
-		if ordered := (s.Kind == ir.Scan || s.Kind == ir.Sort) && s.Along == d; shape[d] == r.size && !ordered {
+		if ordered := (s.Kind == ir.Scan || s.Kind == ir.Sort) && s.Along == d; shape[d].Equal(ir.Fixed(r.size)) && !ordered {
 			out = stack{axis: d, extent: r.size}
 		}
 	}
-	out.tensor = ir.NewTensor(ir.Computed, s.Out.Name(), s.Out.DType(), put(out, shape, r.parts*out.extent)...)
+	out.tensor = ir.NewShaped(ir.Computed, s.Out.Name(), s.Out.DType(), put(out, shape, r.parts.Times(out.extent)))
 	return out
 }
 
@@ -95,14 +98,14 @@ func (r *replicator) read(e *ir.Expr, part ir.Index) *ir.Expr {
 
 func (r *replicator) stage(s *ir.Stage, out stack) *ir.Stage {
 	if s.Kind == ir.Scatter {
-		part := ir.NewVar("part", r.parts)
+		part := ir.NewVarBelow("part", r.parts)
 		s = r.inPart(s, part.Index())
 		target, inside := out.locate(s.Target, part.Index())
 		s.Out, s.Over, s.Target = out.tensor, slices.Concat([]*ir.Var{part}, s.Over), target
 		s.Body = ir.Select(inside, s.Body, s.Reducer.Identity(s.Body.DType()))
 		return s
 	}
-	whole := ir.NewVar("i", out.tensor.Dim(out.axis))
+	whole := ir.NewVarBelow("i", out.tensor.Length(out.axis))
 	s = r.inPart(s, whole.Index().Div(out.extent))
 	if !out.added {
 		s = s.Substitute(map[*ir.Var]ir.Index{s.Axes[out.axis]: whole.Index().Mod(out.extent)})

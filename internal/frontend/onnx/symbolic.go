@@ -25,20 +25,68 @@ const (
 // resolve replaces the reads of small integer arithmetic in e by what they compute.
 func (f *folder) resolve(e *ir.Expr) *ir.Expr {
 	return e.Rewrite(func(e *ir.Expr) *ir.Expr {
-		if e.Op() != ir.OpRead {
-			return simplify(e)
-		}
 		t, at := e.Tensor(), e.Indices()
-		if flat := ir.Flatten(at, t.Shape()); flat.IsFixed() && ir.Inside(at, t.Shape()).Is(1) && f.symbolsOf(t) != nil {
-			return f.symbolsOf(t)[flat.Offset()]
+		switch {
+		case e.Op() != ir.OpRead:
+			return simplify(e)
+		case !t.Inside(at).Is(1):
+			return e
+		case ir.Shape(at).IsFixed() && f.symbolsOf(t) != nil:
+			return f.symbolsOf(t)[t.Lengths().Flatten(at).Offset()]
+		case f.formulaOf(t) != nil:
+			return f.formulaOf(t).Substitute(ir.Bind(f.stages[t].Axes, at))
 		}
 		return e
 	})
 }
 
+// formulaOf returns the body of t's stage if that is a mere index, as for the positions that a Range counts. Otherwise it returns nil.
+func (f *folder) formulaOf(t *ir.Tensor) *ir.Expr {
+	s := f.stages[t]
+	if _, done := f.formulas[t]; !done && s != nil {
+		if f.formulas[t] = nil; s.Kind == ir.Map && s.Loop == nil && (t.DType() == ir.I64 || t.DType() == ir.I32) && t.Holds() == nil {
+			if e := f.resolve(s.Body); isFormula(linear(e)) && len(ir.Nodes(e)) <= maxNodes {
+				f.formulas[t] = e
+			}
+		}
+	}
+	return f.formulas[t]
+}
+
+// inform is resolve that also looks up the weights that e reads, and if asked to, what follows from the inputs' values.
+// The error is that of a read which it tried to look up, and has had to leave.
+func (f *folder) inform(e *ir.Expr, inputs bool) (_ *ir.Expr, failure error) {
+	return f.resolve(e).Rewrite(func(e *ir.Expr) *ir.Expr {
+		if t := e.Tensor(); t != nil && ir.Shape(e.Indices()).IsFixed() && (inputs || !f.isGiven(t)) {
+			a, err := f.evaluate(t)
+			if err == nil {
+				return ir.Const(t.DType(), a.At(t.Lengths().Flatten(e.Indices()).Offset()))
+			}
+			failure = err
+		}
+		return simplify(e)
+	}), failure
+}
+
+// linear returns an integer as an index, in which sums of data may cancel.
+func linear(e *ir.Expr) ir.Index {
+	switch op, args := e.Op(), e.Args(); {
+	case e.DType() != ir.I64 && ratioOf(e).bottom == 1:
+		return ratioOf(e).top
+	case e.DType() != ir.I64:
+	case op == ir.OpAdd:
+		return linear(args[0]).Add(linear(args[1]))
+	case op == ir.OpSub:
+		return linear(args[0]).Sub(linear(args[1]))
+	case op == ir.OpNeg:
+		return linear(args[0]).Times(-1)
+	}
+	return e.Index()
+}
+
 // symbolsOf returns an expression for each element of t, or nil if t is large or made in some other way.
 func (f *folder) symbolsOf(t *ir.Tensor) []*ir.Expr {
-	if symbols, done := f.symbols[t]; done || t.Len() > maxSymbols {
+	if symbols, done := f.symbols[t]; done || t.IsLimited() || t.Room() > maxSymbols || t.Role() == ir.Computed && f.stages[t] == nil {
 		return symbols
 	}
 	var symbols []*ir.Expr
@@ -48,7 +96,9 @@ func (f *folder) symbolsOf(t *ir.Tensor) []*ir.Expr {
 		for _, x := range a.Floats() {
 			symbols = append(symbols, ir.Const(t.DType(), x))
 		}
-	case s != nil && s.Loop == nil && !s.Kind.IsOrdered() && !s.Reducer.IsArg() && ir.Volume(s.Vars()) <= maxSymbols:
+	case t.Holds() != nil:
+		symbols = []*ir.Expr{ir.Value(t.Holds().Index())}
+	case s != nil && s.Loop == nil && ir.ShapeOf(s.Over).IsFixed() && !s.Kind.IsOrdered() && !s.Reducer.IsArg() && ir.Volume(s.Vars()) <= maxSymbols:
 		for position := range t.Len() {
 			symbols = append(symbols, f.symbol(s, ir.Unflatten(ir.Fixed(position), t.Shape())))
 		}
@@ -78,7 +128,10 @@ func (f *folder) symbol(s *ir.Stage, at []ir.Index) *ir.Expr {
 // isWithin reports whether every element of an integer tensor is sure to lie from low to high.
 func (f *folder) isWithin(t *ir.Tensor, low, high int) bool {
 	symbols := f.symbolsOf(t)
-	return symbols != nil && !slices.ContainsFunc(symbols, func(e *ir.Expr) bool { return !e.Index().Plus(-low).Within(high - low + 1) })
+	return symbols != nil && !slices.ContainsFunc(symbols, func(e *ir.Expr) bool {
+		least, most := e.Index().Bounds()
+		return least < low || most > high || max(-least, most) > maxElements
+	})
 }
 
 // simplify turns one node into an index, or decides it, if its operands allow that.
@@ -89,8 +142,7 @@ func simplify(e *ir.Expr) *ir.Expr {
 	case op.IsComparison() || op == ir.OpMin || op == ir.OpMax:
 		a, b := ratioOf(args[0]), ratioOf(args[1])
 		if a.isExact() && b.isExact() {
-			low, high := a.top.Times(b.bottom).Sub(b.top.Times(a.bottom)).Bounds()
-			return decide(e, low, high)
+			return decide(e, a.top.Times(b.bottom).Sub(b.top.Times(a.bottom)))
 		}
 	case e.DType() == ir.I32 || e.DType() == ir.I64:
 		if r := ratioOf(e); r.bottom == 1 {
@@ -107,16 +159,18 @@ func rounded(x float64, dtype ir.DType) float64 {
 	return x
 }
 
-// decide settles a comparison, minimum or maximum, by the bounds of its first operand less its second.
-func decide(e *ir.Expr, low, high int) *ir.Expr {
+// decide settles a comparison, minimum or maximum, if it can tell the sign of the first operand less the second.
+func decide(e *ir.Expr, excess ir.Index) *ir.Expr {
+	atLeast := func(n int) bool { return excess.Plus(-n).IsNonNegative() }
+	atMost := func(n int) bool { return excess.Times(-1).Plus(n).IsNonNegative() }
 	switch op := e.Op(); {
-	case op == ir.OpMin && high <= 0, op == ir.OpMax && low >= 0:
+	case op == ir.OpMin && atMost(0), op == ir.OpMax && atLeast(0):
 		return e.Args()[0]
-	case op == ir.OpMin && low >= 0, op == ir.OpMax && high <= 0:
+	case op == ir.OpMin && atLeast(0), op == ir.OpMax && atMost(0):
 		return e.Args()[1]
-	case op == ir.OpLess && high < 0, op == ir.OpLessEq && high <= 0, op == ir.OpEqual && low == 0 && high == 0:
+	case op == ir.OpLess && atMost(-1), op == ir.OpLessEq && atMost(0), op == ir.OpEqual && atLeast(0) && atMost(0):
 		return ir.Const(ir.Bool, 1)
-	case op == ir.OpLess && low >= 0, op == ir.OpLessEq && low > 0, op == ir.OpEqual && (low > 0 || high < 0):
+	case op == ir.OpLess && atLeast(0), op == ir.OpLessEq && atLeast(1), op == ir.OpEqual && (atLeast(1) || atMost(-1)):
 		return ir.Const(ir.Bool, 0)
 	}
 	return e
@@ -169,7 +223,7 @@ func unlimitedRatioOf(e *ir.Expr) ratio {
 		return ratio{r.top.Times(-1), r.bottom}
 	case ir.OpCast, ir.OpFloor, ir.OpCeil:
 		return ratioOf(args[0]).round(op, e.DType())
-	case ir.OpAdd, ir.OpSub, ir.OpMul, ir.OpDiv, ir.OpRem:
+	case ir.OpAdd, ir.OpSub, ir.OpMul, ir.OpDiv, ir.OpRem, ir.OpMin, ir.OpMax:
 		if a := ratioOf(args[0]); a.isExact() {
 			return a.combine(op, ratioOf(args[1]), e.DType())
 		}
@@ -178,19 +232,18 @@ func unlimitedRatioOf(e *ir.Expr) ratio {
 }
 
 func (r ratio) round(op ir.Op, dtype ir.DType) ratio {
-	switch low, _ := r.top.Bounds(); {
+	switch {
 	case r.bottom <= 1 || op == ir.OpCast && dtype.IsFloat():
 		return r
 	case op == ir.OpCeil:
 		return ratio{r.top.Plus(r.bottom - 1).Div(r.bottom), 1}
-	case op == ir.OpFloor || low >= 0:
+	case op == ir.OpFloor || r.top.IsNonNegative():
 		return ratio{r.top.Div(r.bottom), 1}
 	}
 	return ratio{}
 }
 
 func (r ratio) combine(op ir.Op, s ratio, dtype ir.DType) ratio {
-	low, _ := r.top.Bounds()
 	factor, bottom := s.top.Offset(), max(r.bottom, s.bottom)
 	switch {
 	case !s.isExact():
@@ -198,18 +251,42 @@ func (r ratio) combine(op ir.Op, s ratio, dtype ir.DType) ratio {
 		return ratio{r.top.Times(bottom/r.bottom).AddTimes(s.top, bottom/s.bottom), bottom}
 	case op == ir.OpSub:
 		return ratio{r.top.Times(bottom/r.bottom).AddTimes(s.top, -bottom/s.bottom), bottom}
-	case op == ir.OpMul && r.top.IsFixed() && !s.top.IsFixed():
+	case op == ir.OpMin && bottom == 1:
+		return ratio{r.top.Min(s.top), 1}
+	case op == ir.OpMax && bottom == 1:
+		return ratio{r.top.Max(s.top), 1}
+	case op == ir.OpMin || op == ir.OpMax:
+	case op == ir.OpMul && !s.top.IsFixed() && (r.top.IsFixed() || len(r.top.Vars()) == 0 && len(s.top.Vars()) > 0):
 		return s.combine(op, r, dtype)
+	case !s.top.IsFixed() && bottom == 1 && len(s.top.Vars()) == 0:
+		return r.bySize(op, s.top, dtype)
 	case !s.top.IsFixed() || max(factor, -factor) > maxFloatTop/2:
 	case op == ir.OpMul:
 		return ratio{r.top.Times(factor), r.bottom * s.bottom}
 	case factor <= 0:
 	case op == ir.OpDiv && dtype.IsFloat():
 		return ratio{r.top.Times(s.bottom), r.bottom * factor}
-	case op == ir.OpDiv && low >= 0:
+	case op == ir.OpDiv && r.top.IsNonNegative():
 		return ratio{r.top.Div(factor), 1}
-	case op == ir.OpRem && low >= 0 && bottom == 1:
+	case op == ir.OpRem && r.top.IsNonNegative() && bottom == 1:
 		return ratio{r.top.Mod(factor), 1}
+	}
+	return ratio{}
+}
+
+// bySize multiplies or divides an integer by a length that varies.
+func (r ratio) bySize(op ir.Op, n ir.Index, dtype ir.DType) ratio {
+	switch quotient, exact := r.top.Over(n); {
+	case op == ir.OpMul:
+		return ratio{r.top.Mul(n), 1}
+	case !n.Plus(-1).IsNonNegative():
+	case op == ir.OpDiv && exact:
+		return ratio{quotient, 1}
+	case dtype.IsFloat() || !r.top.IsNonNegative():
+	case op == ir.OpDiv:
+		return ratio{r.top.DivBy(n), 1}
+	case op == ir.OpRem:
+		return ratio{r.top.ModBy(n), 1}
 	}
 	return ratio{}
 }

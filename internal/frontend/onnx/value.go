@@ -119,14 +119,14 @@ func checkShape(shape []int) error {
 func volume(shape []int) int { return array.Array{Shape: shape}.Len() }
 
 // with returns a copy of a shape or of subscripts, with one entry replaced.
-func with[T any](list []T, at int, entry T) []T {
+func with[S ~[]T, T any](list S, at int, entry T) S {
 	list = slices.Clone(list)
 	list[at] = entry
 	return list
 }
 
 // without returns a copy of a shape or of subscripts, with one entry left out.
-func without[T any](list []T, at int) []T { return slices.Concat(list[:at], list[at+1:]) }
+func without[S ~[]T, T any](list S, at int) S { return slices.Concat(list[:at], list[at+1:]) }
 
 func constant(name string, a array.Array) *ir.Tensor {
 	return ir.NewConstant(name, a.DType, a.Data, a.Shape...)
@@ -164,11 +164,10 @@ func (l *lowering) constantOf(t *tensorProto, name string) *value {
 	if bits == 0 {
 		return l.folder.copied[t]
 	}
-	bytes, p := l.folder.copied[t].tensor, l.b.Program()
+	bytes := l.folder.copied[t].tensor
 	decoded := l.b.Map(name, ir.Dims(t.Shape...), func(i []ir.Index) *ir.Expr {
 		return wrapped(code(ir.Flatten(i, t.Shape), bits, func(at ir.Index) *ir.Expr { return bytes.At(at) }), t.Type)
 	})
-	l.folder.stages[decoded] = p.Stages[len(p.Stages)-1]
 	return &value{tensor: decoded, elem: t.Type}
 }
 

@@ -100,7 +100,7 @@ func (l *lowering) trainingMode() bool { return l.Training || !l.Embedded }
 // number, it is part of the model's form and not a weight, and becomes a constant.
 func (n *node) setting(i int) *ir.Tensor {
 	t := n.in(i)
-	if t.Role() == ir.Param && t.Len() == 1 && !slices.Contains(n.Inputs, t) {
+	if t.Role() == ir.Param && isSingle(t) && !slices.Contains(n.Inputs, t) {
 		return copyOf(t.Name(), n.known(i))
 	}
 	return t
@@ -112,6 +112,6 @@ func (n *node) scalar(i int, otherwise *ir.Expr) *ir.Expr {
 		return otherwise
 	}
 	t := n.setting(i)
-	n.require(t.Len() == 1, "its input %d has shape %v, but must be one number", i, t.Shape())
+	n.require(isSingle(t), "its input %d has shape %v, but must be one number", i, t.Lengths())
 	return only(t)
 }

@@ -97,7 +97,7 @@ func TestVectorsAndReductions(t *testing.T) {
 func TestResize(t *testing.T) {
 	b, x := newBench(t), signal(0, 10, 20, 30)
 	resize := func(size int, r ops.Resampling) []float64 {
-		r.Shape = []int{1, 1, size}
+		r.Shape = ir.Dims(1, 1, size)
 		return b.values(ops.Resize(b.Builder, x, r))
 	}
 	b.want(resize(2, ops.Resampling{}), 0, 20)
@@ -112,7 +112,7 @@ func TestResize(t *testing.T) {
 func TestUpscalingByWholeFactorsDoesNotGather(t *testing.T) {
 	for _, mode := range []string{"nearest", "linear", "cubic"} {
 		b := newBench(t)
-		b.values(ops.Resize(b.Builder, signal(1, 2, 3, 4), ops.Resampling{Shape: []int{1, 1, 12}, Mode: mode}))
+		b.values(ops.Resize(b.Builder, signal(1, 2, 3, 4), ops.Resampling{Shape: ir.Dims(1, 1, 12), Mode: mode}))
 		for _, read := range b.Program().Stages[0].Reads() {
 			if read.DType() == ir.I64 {
 				t.Errorf("%s reads its subscripts from %q", mode, read.Tensor().Name())
