@@ -2,7 +2,7 @@ package ensemble
 
 import (
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // activate applies f to each element of a layer's only source.
@@ -42,7 +42,7 @@ func (l PReLU) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		slopes = x.Dim(1)
 	}
 	weight := s.Param("weight", Constant(0.25), slopes)
-	return s.Map("prelu", x.Shape(), func(i []ir.Index) *ir.Expr { return ops.LeakyReLU(x.At(i...), ops.Broadcast(weight, i[:2])) }), nil
+	return s.builder.Map("prelu", x.Lengths(), func(i []ir.Index) *ir.Expr { return ops.LeakyReLU(x.At(i...), ops.Broadcast(weight, i[:2])) }), nil
 }
 
 // Tanh is y = tanh(x).

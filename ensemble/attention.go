@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Attention is multi-head attention from queries [N, T, E] to [N, T, E]. It
@@ -42,11 +42,11 @@ type Attention struct {
 // Build implements [Layer].
 func (l Attention) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	l.KeyHeads = cmp.Or(l.KeyHeads, l.Heads)
-	sources, extras, err := l.sources(in)
+	sources, extras, err := l.sources(s, in)
 	if err != nil {
 		return nil, err
 	}
-	scores, err := l.scores(s, extras, []int{l.Heads, sources[0].Dim(1), sources[1].Dim(1)})
+	scores, err := l.scores(s, extras, ir.Shape{ir.Fixed(l.Heads), sources[0].Length(1), sources[1].Length(1)})
 	if err != nil {
 		return nil, err
 	}
@@ -66,12 +66,12 @@ func (l Attention) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	joined := s.Map("heads", in[0].Shape(), func(i []ir.Index) *ir.Expr { return mixed.Output.At(i[0], i[2].Div(depth), i[1], i[2].Mod(depth)) })
+	joined := s.builder.Map("heads", in[0].Lengths(), func(i []ir.Index) *ir.Expr { return mixed.Output.At(i[0], i[2].Div(depth), i[1], i[2].Mod(depth)) })
 	return ops.Linear(s.builder, joined, s.Param("out_proj.weight", ByInputs(width), width, width), optionalParam(s, cmp.Or(l.OutBias, l.Bias), "out_proj.bias", nil, width))
 }
 
 // sources returns the queries, keys and values, and then the mask and the bias as far as there are any.
-func (l Attention) sources(in []*ir.Tensor) (sources, extras []*ir.Tensor, err error) {
+func (l Attention) sources(s *Scope, in []*ir.Tensor) (sources, extras []*ir.Tensor, err error) {
 	roles := []string{"queries", "keys", "values"}
 	if l.Mask {
 		roles = append(roles, "mask")
@@ -91,7 +91,7 @@ func (l Attention) sources(in []*ir.Tensor) (sources, extras []*ir.Tensor, err e
 		}
 	}
 	switch q, k, v := in[0], in[1], in[2]; {
-	case k.Dim(2) != q.Dim(2) || v.Dim(2) != q.Dim(2) || k.Dim(1) != v.Dim(1):
+	case k.Dim(2) != q.Dim(2) || v.Dim(2) != q.Dim(2) || !s.builder.Same(k.Length(1), v.Length(1)):
 		err = fmt.Errorf("queries %v, keys %v and values %v do not fit together", item(q), item(k), item(v))
 	case q.Dim(2)%l.Heads != 0:
 		err = fmt.Errorf("heads is %d, but must divide the %d features", l.Heads, q.Dim(2))
@@ -106,7 +106,7 @@ func (l Attention) sources(in []*ir.Tensor) (sources, extras []*ir.Tensor, err e
 }
 
 // scores says how the queries of an item weigh its keys, in an array of the given shape.
-func (l Attention) scores(s *Scope, extras []*ir.Tensor, shape []int) (a ops.Attention, err error) {
+func (l Attention) scores(s *Scope, extras []*ir.Tensor, shape ir.Shape) (a ops.Attention, err error) {
 	if s.Training() {
 		a.Dropout = l.Dropout
 	}
@@ -118,7 +118,7 @@ func (l Attention) scores(s *Scope, extras []*ir.Tensor, shape []int) (a ops.Att
 		a.Seen = append(a.Seen, ops.Band(func(ir.Index) ir.Index { return ir.Index{} }, l.Window-1, ahead))
 	}
 	for n, x := range extras {
-		if both, err := ops.BroadcastShape(shape, item(x)); err != nil || !slices.Equal(both, shape) {
+		if both, err := ops.BroadcastShape(s.builder, shape, item(x)); err != nil || !s.builder.SameShape(both, shape) {
 			return a, fmt.Errorf("a mask or bias must broadcast to [heads, queries, keys], which is %v, but its items have shape %v", shape, item(x))
 		}
 		read := func(at []ir.Index) *ir.Expr {
@@ -135,10 +135,10 @@ func (l Attention) scores(s *Scope, extras []*ir.Tensor, shape []int) (a ops.Att
 
 // project applies the rows of the weights from first on, and gives [N, heads, T, depth].
 func project(s *Scope, x, weight, bias *ir.Tensor, first, heads, depth int) *ir.Tensor {
-	y := s.Reduce("projection", ir.Sum, []int{x.Dim(0), x.Dim(1), heads * depth}, []int{x.Dim(2)}, func(i, k []ir.Index) *ir.Expr {
+	y := s.builder.Reduce("projection", ir.Sum, ir.Shape{x.Length(0), x.Length(1), ir.Fixed(heads * depth)}, x.Lengths()[2:], func(i, k []ir.Index) *ir.Expr {
 		return x.At(i[0], i[1], k[0]).Mul(weight.At(i[2].Plus(first), k[0]))
 	})
-	return s.Map("head", []int{x.Dim(0), heads, x.Dim(1), depth}, func(i []ir.Index) *ir.Expr {
+	return s.builder.Map("head", ir.Shape{x.Length(0), ir.Fixed(heads), x.Length(1), ir.Fixed(depth)}, func(i []ir.Index) *ir.Expr {
 		feature := i[1].Times(depth).Add(i[3])
 		if bias == nil {
 			return y.At(i[0], i[2], feature)
@@ -151,7 +151,7 @@ func project(s *Scope, x, weight, bias *ir.Tensor, first, heads, depth int) *ir.
 func (l Attention) rotate(s *Scope, x *ir.Tensor) (*ir.Tensor, error) {
 	pairs := x.Dim(3) / 2
 	decay := ir.Num(-math.Log(cmp.Or(l.RotaryBase, 10000)) / float64(pairs))
-	angles := s.Map("angle", []int{x.Dim(2), pairs}, func(i []ir.Index) *ir.Expr {
+	angles := s.builder.Map("angle", ir.Shape{x.Length(2), ir.Fixed(pairs)}, func(i []ir.Index) *ir.Expr {
 		return ir.Value(i[1]).Cast(x.DType()).Mul(decay).Exp().Mul(ir.Value(i[0]))
 	})
 	cos, sin := ops.Apply(s.builder, "cos", angles, (*ir.Expr).Cos), ops.Apply(s.builder, "sin", angles, (*ir.Expr).Sin)

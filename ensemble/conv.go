@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Conv is a convolution from [N, C, spatial...] to [N, Filters, spatial...]:

@@ -3,10 +3,9 @@ package ensemble
 import (
 	"cmp"
 	"fmt"
-	"math"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Chunk cuts an Axis of the item into Count equal parts, and takes the one numbered Index, from 0.
@@ -27,11 +26,11 @@ func (l Chunk) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	case l.Index >= l.Count:
 		return nil, fmt.Errorf("index is %d, but must be below the count of %d", l.Index, l.Count)
-	case in[0].Dim(axis)%l.Count != 0:
+	case !s.builder.Same(in[0].Length(axis).Mod(l.Count), ir.Fixed(0)):
 		return nil, fmt.Errorf("axis %d of items of shape %v cannot be cut into %d equal parts", l.Axis, item(in[0]), l.Count)
 	}
-	size := in[0].Dim(axis) / l.Count
-	return ops.Slice(s.builder, in[0], ops.Range{Axis: axis, Start: l.Index * size, Step: 1, Count: size})
+	size := in[0].Length(axis).Div(l.Count)
+	return ops.Slice(s.builder, in[0], ops.Range{Axis: axis, Start: size.Times(l.Index), Step: 1, Count: size})
 }
 
 // Crop cuts the item's axes from Axis (1) on to the sizes that a second source
@@ -58,10 +57,11 @@ func (l Crop) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	var ranges []ops.Range
 	for d, offset := range offsets {
 		axis := first + d
-		if like.Rank() != x.Rank() || offset > x.Dim(axis)-like.Dim(axis) {
+		if like.Rank() != x.Rank() || offset > x.Length(axis).Extent() ||
+			!s.builder.Require(x.Length(axis).Sub(like.Length(axis)).Plus(-offset), "its values hold its reference") {
 			return nil, fmt.Errorf("items of shape %v do not hold shape %v at offset %v", item(x), item(like), offsets)
 		}
-		ranges = append(ranges, ops.Range{Axis: axis, Start: offset, Step: 1, Count: like.Dim(axis)})
+		ranges = append(ranges, ops.Range{Axis: axis, Start: ir.Fixed(offset), Step: 1, Count: like.Length(axis)})
 	}
 	return ops.Slice(s.builder, x, ranges...)
 }
@@ -84,12 +84,17 @@ func (l Slice) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	start, end := math.MinInt, math.MaxInt
+	length := in[0].Length(axis)
+	far := length.Extent() + 1
+	bound := func(option *int, otherwise int) ir.Index {
+		return ir.Fixed(min(max(orDefault(option, otherwise), -far), far))
+	}
+	start, end := -far, far
 	if l.Step < 0 {
 		start, end = end, start
 	}
-	taken := ops.Between(axis, in[0].Dim(axis), orDefault(l.Start, start), orDefault(l.End, end), cmp.Or(l.Step, 1))
-	if taken.Count == 0 {
+	taken := ops.Between(axis, length, bound(l.Start, start), bound(l.End, end), cmp.Or(l.Step, 1))
+	if !s.builder.Require(taken.Count.Plus(-1), "its slice takes something") {
 		return nil, fmt.Errorf("it takes nothing from axis %d of items of shape %v", l.Axis, item(in[0]))
 	}
 	return ops.Slice(s.builder, in[0], taken)

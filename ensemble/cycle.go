@@ -78,7 +78,7 @@ func (l *lowering) cycle(group []*Node) error {
 		}
 		node := pending[n]
 		if err := l.layer(node); err != nil {
-			return node.errorf("%w", err)
+			return err
 		}
 		if at := slices.Index(group, node); l.result.Name == node.name && at > resultAt {
 			result, resultAt = l.result, at
@@ -101,7 +101,7 @@ func (l *lowering) promise(nodes []*Node) (promised bool) {
 	for _, node := range nodes {
 		if e, ok := asEnsemble(node.layer); ok && l.values[node.name] == nil {
 			if shape, err := e.itemShape(l.sources(node)); err == nil {
-				t := ir.NewTensor(ir.Computed, node.name, l.builder.Float(), append([]int{l.batch(l.sources(node))}, shape...)...)
+				t := ir.NewTensor(ir.Computed, node.name, l.builder.Float(), append([]int{l.batch(l.sources(node)).Int()}, shape...)...)
 				l.values[node.name], l.onCycle[t], promised = t, true, true
 			}
 		}

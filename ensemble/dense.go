@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Dense flattens each item to K elements, and gives [N, Units]:
@@ -68,7 +68,7 @@ func (l Embedding) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err := checkIndices(s, x, l.Count, "embedding index"); err != nil {
 		return nil, err
 	}
-	return s.Map("embedding", append(x.Shape(), l.Units), func(i []ir.Index) *ir.Expr {
+	return s.builder.Map("embedding", append(x.Lengths(), ir.Fixed(l.Units)), func(i []ir.Index) *ir.Expr {
 		return weight.At(x.At(i[:x.Rank()]...).Index(), i[x.Rank()])
 	}), nil
 }

@@ -68,7 +68,7 @@ func alignItems(s *Scope, in []*ir.Tensor) ([]*ir.Tensor, error) {
 			continue
 		}
 		var err error
-		if aligned[k], err = ops.Reshape(s.builder, x, slices.Insert(x.Shape(), 1, slices.Repeat([]int{1}, rank-x.Rank())...)); err != nil {
+		if aligned[k], err = ops.Reshape(s.builder, x, slices.Insert(x.Lengths(), 1, slices.Repeat(ir.Dims(1), rank-x.Rank())...)); err != nil {
 			return nil, err
 		}
 	}
@@ -87,7 +87,7 @@ func (l Scale) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	weight := s.Param("weight", Constant(1), x.Dim(1))
-	y := s.Map("scale", x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Mul(weight.At(i[1])) })
+	y := s.builder.Map("scale", x.Lengths(), func(i []ir.Index) *ir.Expr { return x.At(i...).Mul(weight.At(i[1])) })
 	return ops.AddBias(s.builder, y, optionalParam(s, l.Bias, "bias", nil, x.Dim(1)), 1)
 }
 
@@ -139,8 +139,8 @@ func (Gate) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	x, gate := ops.Floating(s.builder, in[0]), in[1]
-	if gate.Rank() > x.Rank() || !slices.Equal(gate.Shape(), x.Shape()[:gate.Rank()]) {
+	if gate.Rank() > x.Rank() || !s.builder.SameShape(gate.Lengths(), x.Lengths()[:gate.Rank()]) {
 		return nil, fmt.Errorf("the gate's items have shape %v, which is not the start of the values' %v", item(gate), item(x))
 	}
-	return s.Map("gate", x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Mul(gate.At(i[:gate.Rank()]...)) }), nil
+	return s.builder.Map("gate", x.Lengths(), func(i []ir.Index) *ir.Expr { return x.At(i...).Mul(gate.At(i[:gate.Rank()]...)) }), nil
 }

@@ -3,9 +3,10 @@ package ensemble
 import (
 	"cmp"
 	"errors"
+	"math"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Interpolate resamples the spatial axes of [N, C, spatial...] to a Size, or by the factors in Scale.
@@ -37,8 +38,11 @@ func (l Interpolate) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	default:
 		r.Mode = "linear"
 		for d := range r.Scales {
-			if r.Shape[d] == x.Dim(d) {
+			switch growth := r.Shape[d].Sub(x.Length(d)); {
+			case growth.Equal(ir.Fixed(0)):
 				r.Scales[d] = 1 // PyTorch copies an axis whose size stays.
+			case r.Scales[d] > 1:
+				s.builder.Require(growth.Plus(-1), "its scale changes the size")
 			}
 		}
 	}
@@ -60,12 +64,21 @@ func (l Interpolate) target(x *ir.Tensor) (r ops.Resampling, err error) {
 	if err := cmp.Or(sizeErr, scaleErr); err != nil {
 		return r, err
 	}
+	r.Shape = append(x.Lengths()[:2], ir.Dims(sizes...)...)
 	if len(l.Scale) > 0 {
 		r.Scales = append([]float64{1, 1}, scales...)
 		for d, scale := range scales {
-			sizes[d] = int(float64(x.Dim(d+2)) * scale)
+			r.Shape[d+2] = scaled(x.Length(d+2), scale)
 		}
 	}
-	r.Shape = append(x.Shape()[:2], sizes...)
 	return r, nil
+}
+
+// scaled returns length * scale, rounded down. A limit stays one if floating point has the product exactly.
+func scaled(length ir.Index, scale float64) ir.Index {
+	const denominator = 1 << 8
+	if numerator := scale * denominator; !length.IsFixed() && numerator == math.Trunc(numerator) {
+		return length.Times(int(numerator)).Div(denominator)
+	}
+	return ir.Fixed(int(float64(length.Int()) * scale))
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // MSELoss is the mean over all elements of (prediction - target)².
@@ -17,12 +17,12 @@ func (MSELoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	prediction := ops.Floating(s.builder, in[0])
-	target, err := targets(s, prediction, in[1], prediction.Shape())
+	target, err := targets(s, prediction, in[1], prediction.Lengths())
 	if err != nil {
 		return nil, err
 	}
 	s.MarkLoss()
-	return ops.MeanOfAll(s.builder, s.Map("squared_error", target.Shape(), func(i []ir.Index) *ir.Expr {
+	return ops.MeanOfAll(s.builder, s.builder.Map("squared_error", target.Lengths(), func(i []ir.Index) *ir.Expr {
 		return ops.Square(prediction.At(i...).Sub(target.At(i...)))
 	})), nil
 }
@@ -80,34 +80,34 @@ func sumOverItem(s *Scope, name string, x, y *ir.Tensor, term func(x, y *ir.Expr
 	}
 	right, err := flatten(s, ops.Floating(s.builder, y))
 	if err == nil {
-		right, err = targets(s, x, right, left.Shape())
+		right, err = targets(s, x, right, left.Lengths())
 	}
 	if err != nil {
 		return nil, err
 	}
-	return s.Reduce(name, ir.Sum, left.Shape()[:1], item(left), func(i, k []ir.Index) *ir.Expr {
+	return s.builder.Reduce(name, ir.Sum, left.Lengths()[:1], item(left), func(i, k []ir.Index) *ir.Expr {
 		return term(left.At(i[0], k[0]), right.At(i[0], k[0]))
 	}), nil
 }
 
 // targets gives target the wanted shape, from which it may differ only by axes of size 1.
-func targets(s *Scope, prediction, target *ir.Tensor, want []int) (*ir.Tensor, error) {
-	isOne := func(size int) bool { return size == 1 }
-	if target.Dim(0) != want[0] {
-		return nil, fmt.Errorf("a batch of %d predictions has %d targets", want[0], target.Dim(0))
+func targets(s *Scope, prediction, target *ir.Tensor, want ir.Shape) (*ir.Tensor, error) {
+	isOne := ir.Fixed(1).Equal
+	if !s.builder.Same(target.Length(0), want[0]) {
+		return nil, fmt.Errorf("a batch of %v predictions has %v targets", want[0], target.Length(0))
 	}
-	if !slices.Equal(slices.DeleteFunc(item(target), isOne), slices.DeleteFunc(slices.Clone(want[1:]), isOne)) {
+	if !s.builder.SameShape(slices.DeleteFunc(item(target), isOne), slices.DeleteFunc(slices.Clone(want[1:]), isOne)) {
 		return nil, fmt.Errorf("a prediction of shape %v needs a target of shape %v, not %v", item(prediction), want[1:], item(target))
 	}
 	return ops.Reshape(s.builder, target, want)
 }
 
 // meanWhere returns the mean of the chosen terms of an array, or 0 if there are none.
-func meanWhere(s *Scope, name string, shape []int, term func(i []ir.Index) (chosen, value *ir.Expr)) *ir.Expr {
+func meanWhere(s *Scope, name string, shape ir.Shape, term func(i []ir.Index) (chosen, value *ir.Expr)) *ir.Expr {
 	// Summing each row first keeps sums short, and lets threads share the rows.
 	total := func(name string, of func(chosen, value *ir.Expr) *ir.Expr) *ir.Expr {
-		rows := s.Reduce(name+"_rows", ir.Sum, shape[:1], shape[1:], func(i, k []ir.Index) *ir.Expr { return of(term(slices.Concat(i, k))) })
-		return s.Reduce(name, ir.Sum, nil, shape[:1], func(_, k []ir.Index) *ir.Expr { return rows.At(k...) }).At()
+		rows := s.builder.Reduce(name+"_rows", ir.Sum, shape[:1], shape[1:], func(i, k []ir.Index) *ir.Expr { return of(term(slices.Concat(i, k))) })
+		return s.builder.Reduce(name, ir.Sum, nil, shape[:1], func(_, k []ir.Index) *ir.Expr { return rows.At(k...) }).At()
 	}
 	sum := total(name, func(chosen, value *ir.Expr) *ir.Expr { return ir.Select(chosen, value, ir.Num(0)) })
 	count := total(name+"_count", func(chosen, _ *ir.Expr) *ir.Expr { return chosen.Cast(s.Float()) })

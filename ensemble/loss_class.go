@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // SoftmaxLoss is the cross-entropy of logits [N, C, ...] and integer labels [N, ...]:
@@ -49,7 +49,7 @@ func (l SoftmaxLoss) losses(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err := cmp.Or(ownErr, meanErr); err != nil {
 		return nil, err
 	}
-	return s.Map("smoothed", labels.Shape(), func(i []ir.Index) *ir.Expr {
+	return s.builder.Map("smoothed", labels.Lengths(), func(i []ir.Index) *ir.Expr {
 		return losses.At(i...).Add(own.At(i...).Sub(mean.At(i...)).Mul(ir.Num(l.LabelSmoothing)))
 	}), nil
 }
@@ -60,15 +60,15 @@ func (l SoftmaxLoss) ignoring(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	usable := ops.Apply(s.builder, given.Name(), given, func(label *ir.Expr) *ir.Expr { return ir.Select(label.Equal(ignored), ir.Num(0), label) })
 	losses, err := l.losses(s, []*ir.Tensor{in[0], usable})
 	if err == nil {
-		given, err = ops.Reshape(s.builder, given, losses.Shape())
+		given, err = ops.Reshape(s.builder, given, losses.Lengths())
 	}
 	if err != nil {
 		return nil, err
 	}
-	mean := meanWhere(s, "counted", losses.Shape(), func(i []ir.Index) (chosen, value *ir.Expr) {
+	mean := meanWhere(s, "counted", losses.Lengths(), func(i []ir.Index) (chosen, value *ir.Expr) {
 		return given.At(i...).Equal(ignored).Not(), losses.At(i...)
 	})
-	return s.Map("softmax_loss", nil, func([]ir.Index) *ir.Expr { return mean }), nil
+	return s.builder.Map("softmax_loss", nil, func([]ir.Index) *ir.Expr { return mean }), nil
 }
 
 // Accuracy is the fraction of labels [N, ...] whose score in [N, C, ...] is among
@@ -89,7 +89,7 @@ func (l Accuracy) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	ahead := s.Reduce("ahead", ir.Sum, labels.Shape(), []int{scores.Dim(axis)}, func(i, k []ir.Index) *ir.Expr {
+	ahead := s.builder.Reduce("ahead", ir.Sum, labels.Lengths(), ir.Shape{scores.Length(axis)}, func(i, k []ir.Index) *ir.Expr {
 		own, other := picked.At(i...), scores.At(slices.Insert(slices.Clone(i), axis, k[0])...)
 		earlier := ir.Value(k[0]).Less(labels.At(i...))
 		// Written with Not, so that a NaN on either side counts against the label.
@@ -113,7 +113,7 @@ func classified(s *Scope, in []*ir.Tensor, classes int) (scores, labels *ir.Tens
 		err = checkIndices(s, in[1], scores.Dim(axis), "label")
 	}
 	if err == nil {
-		labels, err = targets(s, scores, in[1], slices.Delete(scores.Shape(), axis, axis+1))
+		labels, err = targets(s, scores, in[1], slices.Delete(scores.Lengths(), axis, axis+1))
 	}
 	return scores, labels, axis, err
 }

@@ -2,7 +2,7 @@ package ensemble
 
 import (
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // TripletLoss draws features [N, ...] of equal label [N] together, and others apart.
@@ -28,18 +28,18 @@ func (l TripletLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := x.Dim(0)
-	labels, err := targets(s, in[0], in[1], []int{n})
+	n := x.Length(0)
+	labels, err := targets(s, in[0], in[1], ir.Shape{n})
 	if err != nil {
 		return nil, err
 	}
-	distance := s.Reduce("distance", ir.Sum, []int{n, n}, []int{x.Dim(1)}, func(i, k []ir.Index) *ir.Expr {
+	distance := s.builder.Reduce("distance", ir.Sum, ir.Shape{n, n}, item(x), func(i, k []ir.Index) *ir.Expr {
 		return ops.Square(x.At(i[0], k[0]).Sub(x.At(i[1], k[0])))
 	})
 	alike := func(i, j ir.Index) *ir.Expr { return labels.At(i).Equal(labels.At(j)) }
 	paired := func(i, j ir.Index) *ir.Expr { return alike(i, j).And(ir.InRange(i.Sub(j), 1).Not()) }
-	pairs := meanWhere(s, "pairs", []int{n, n}, func(i []ir.Index) (chosen, value *ir.Expr) { return paired(i[0], i[1]), distance.At(i...) })
-	triplets := meanWhere(s, "triplets", []int{n, n, n}, func(i []ir.Index) (chosen, value *ir.Expr) {
+	pairs := meanWhere(s, "pairs", ir.Shape{n, n}, func(i []ir.Index) (chosen, value *ir.Expr) { return paired(i[0], i[1]), distance.At(i...) })
+	triplets := meanWhere(s, "triplets", ir.Shape{n, n, n}, func(i []ir.Index) (chosen, value *ir.Expr) {
 		near, far := distance.At(i[0], i[1]), distance.At(i[0], i[2])
 		h := ir.Num(orDefault(l.Margin, 1)).Add(near).Sub(far)
 		chosen = paired(i[0], i[1]).And(alike(i[0], i[2]).Not()).And(h.LessEq(ir.Num(0)).Not()) // NaN is chosen, and so shows.
@@ -50,7 +50,7 @@ func (l TripletLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	})
 	mu := orDefault(l.Mu, 1)
 	s.MarkLoss()
-	return s.Map("triplet_loss", nil, func([]ir.Index) *ir.Expr { return triplets.Mul(ir.Num(mu)).Add(pairs.Mul(ir.Num(1 - mu))) }), nil
+	return s.builder.Map("triplet_loss", nil, func([]ir.Index) *ir.Expr { return triplets.Mul(ir.Num(mu)).Add(pairs.Mul(ir.Num(1 - mu))) }), nil
 }
 
 // ContrastiveLoss draws two items' features together where their label [N] is not 0, and
@@ -73,13 +73,13 @@ func (l ContrastiveLoss) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	similar, err := targets(s, in[0], in[2], squares.Shape())
+	similar, err := targets(s, in[0], in[2], squares.Lengths())
 	if err != nil {
 		return nil, err
 	}
 	margin, zero := ir.Num(orDefault(l.Margin, 1)), ir.Num(0)
 	s.MarkLoss()
-	return ops.MeanOfAll(s.builder, s.Map("contrast", squares.Shape(), func(i []ir.Index) *ir.Expr {
+	return ops.MeanOfAll(s.builder, s.builder.Map("contrast", squares.Lengths(), func(i []ir.Index) *ir.Expr {
 		square := squares.At(i...)
 		apart := ops.ReLU(margin.Sub(square))
 		if !l.Squared { // The root has no gradient at 0, where the features are equal.

@@ -15,37 +15,47 @@ import (
 
 // lowering is the state of one call of Lower.
 type lowering struct {
-	builder  *ir.Builder
-	training bool
-	graph    *frontend.Graph
-	values   map[string]*ir.Tensor
-	params   map[string]*frontend.Param
-	result   ir.Output           // the last value that is neither a loss nor a metric
-	losses   []ir.Output         // the mean of each loss that is not a metric too
-	onCycle  map[*ir.Tensor]bool // the values of the cycle that is being lowered
+	builder *ir.Builder
+	request frontend.Request
+	graph   *frontend.Graph
+	values  map[string]*ir.Tensor
+	params  map[string]*frontend.Param
+	result  ir.Output           // the last value that is neither a loss nor a metric
+	losses  []ir.Output         // the mean of each loss that is not a metric too
+	onCycle map[*ir.Tensor]bool // the values of the cycle that is being lowered
+	written map[string]ir.Shape // each value's shape at the lengths that the net writes out, if the request overrides one
 }
 
 // Lower implements frontend.Source.
 func (s *source) Lower(request frontend.Request) (*frontend.Graph, error) {
+	if written, overridden := s.asWritten(request); overridden {
+		return s.lowerOverriding(request, written)
+	}
+	return s.lower(request, nil)
+}
+
+func (s *source) lower(request frontend.Request, written map[string]ir.Shape) (*frontend.Graph, error) {
 	g := &frontend.Graph{Program: &ir.Program{}}
 	l := &lowering{
-		builder: ir.NewBuilder(g.Program, request.Float), training: request.Training, graph: g,
-		values: map[string]*ir.Tensor{}, params: map[string]*frontend.Param{},
+		builder: ir.NewBuilder(g.Program, request.Float), request: request, graph: g,
+		values: map[string]*ir.Tensor{}, params: map[string]*frontend.Param{}, written: written,
 	}
 	for _, node := range s.inputs {
-		t, err := node.inputTensor(request)
+		t, err := l.input(node, s.batch(request))
 		if err != nil {
 			return nil, node.errorf("%w", err)
 		}
 		l.values[node.name], g.Inputs = t, append(g.Inputs, t)
 	}
 	for _, group := range s.groups {
+		var err error
 		if isCycle(group) {
-			if err := l.cycle(group); err != nil {
-				return nil, err
-			}
-		} else if err := l.layer(group[0]); err != nil {
-			return nil, group[0].errorf("%w", err)
+			err = l.cycle(group)
+		} else if len(request.Lengths) == 0 || !s.onlyScores(group[0]) {
+			err = l.layer(group[0])
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	if len(l.losses) > 1 {
@@ -73,26 +83,29 @@ func (s *source) blame(err error) error {
 	return err
 }
 
-func (n *Node) inputTensor(request frontend.Request) (*ir.Tensor, error) {
-	shape, given := request.Shapes[n.name]
+func (l *lowering) input(n *Node, batch ir.Index) (*ir.Tensor, error) {
+	shape, given := l.request.ShapeOf(n.name)
 	if !given {
-		shape = append([]int{cmp.Or(request.Batch, 1)}, n.shape...)
+		shape = append(ir.Shape{batch}, ir.Dims(n.shape...)...)
 	}
+	_, overrides := l.request.Lengths[n.name]
+	fits := func(size ir.Index, want int) bool { return overrides || want == -1 || size.Equal(ir.Fixed(want)) }
 	switch {
 	case !given && slices.Contains(n.shape, -1):
 		return nil, fmt.Errorf("the file leaves sizes of its items open, %v, and no data settles them: give the whole shape, batch first, as in %s",
-			n.shape, frontend.ShapeFlag(n.name, shape))
-	case len(shape) == 0 || !slices.EqualFunc(shape[1:], n.shape, func(size, want int) bool { return size == want || want == -1 }):
+			n.shape, frontend.ShapeFlag(n.name, shape.Extents()))
+	case len(shape) == 0 || !slices.EqualFunc(shape[1:], n.shape, fits):
 		return nil, fmt.Errorf("shape %v is not a batch of items of shape %v", shape, n.shape)
 	}
-	if err := checkShape(shape); err != nil {
+	l.builder.SetLayer(n.name)
+	if err := l.checkShape(shape); err != nil {
 		return nil, err
 	}
 	dtype := n.dtype
 	if dtype == ir.F32 {
-		dtype = request.Float
+		dtype = l.request.Float
 	}
-	return ir.NewTensor(ir.Input, n.name, dtype, shape...), nil
+	return ir.NewShaped(ir.Input, n.name, dtype, shape), nil
 }
 
 // checkShape refuses shapes with no elements, and those whose count the next layer could overflow.
@@ -114,7 +127,27 @@ func checkShape(shape []int) error {
 	return nil
 }
 
+// checkShape also requires of a call that no axis with a limit is empty.
+func (l *lowering) checkShape(shape ir.Shape) error {
+	if slices.ContainsFunc(shape, func(n ir.Index) bool { return !l.builder.Require(n.Plus(-1), "it has elements") }) {
+		return fmt.Errorf("shape %v has no elements", shape)
+	}
+	return checkShape(shape.Extents())
+}
+
+// layer adds a layer. Its errors name it.
 func (l *lowering) layer(node *Node) error {
+	if err := l.add(node); err != nil {
+		return node.errorf("%w", err)
+	}
+	pinned := func(x *ir.Tensor) bool { return slices.ContainsFunc(x.Sizes(), (*ir.Size).Pinned) }
+	if l.request.Pinned() || slices.ContainsFunc(l.sources(node), pinned) {
+		return &frontend.FixedError{Layer: node.name, Why: "needs as a number the length of an axis that varies"}
+	}
+	return nil
+}
+
+func (l *lowering) add(node *Node) error {
 	l.builder.SetLayer(node.name)
 	s := newScope(l, node)
 	value, err := s.build()
@@ -153,8 +186,8 @@ func (l *lowering) sources(node *Node) []*ir.Tensor {
 }
 
 // batch returns how many items a layer with these sources has. With none, it has as many as the first input.
-func (l *lowering) batch(sources []*ir.Tensor) int {
-	return cmp.Or(cmp.Or(sources...), l.graph.Inputs[0]).Dim(0)
+func (l *lowering) batch(sources []*ir.Tensor) ir.Index {
+	return cmp.Or(cmp.Or(sources...), l.graph.Inputs[0]).Length(0)
 }
 
 // build runs the layer's Build, and returns a value that one of the layer's own stages defines.
@@ -171,7 +204,7 @@ func (s *Scope) build() (value *ir.Tensor, err error) {
 	if !slices.ContainsFunc(s.builder.Program().Stages[first:], func(stage *ir.Stage) bool { return stage.Out == value }) {
 		value = ops.Apply(s.builder, "copy", value, func(x *ir.Expr) *ir.Expr { return x })
 	}
-	return value, checkShape(value.Shape())
+	return value, s.lowering.checkShape(value.Lengths())
 }
 
 func (l *lowering) addLoss(value *ir.Tensor, weight float64) error {

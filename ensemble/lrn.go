@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // LRN is local response normalisation across the channels of [N, C, ...]:
@@ -55,7 +55,7 @@ func (l SpatialLRN) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	}
 	alpha, beta := orDefault(l.Alpha, 1e-4), orDefault(l.Beta, 0.75)
-	return s.Map("lrn", x.Shape(), func(i []ir.Index) *ir.Expr {
+	return s.builder.Map("lrn", x.Lengths(), func(i []ir.Index) *ir.Expr {
 		return x.At(i...).Mul(ir.Num(1).Add(power.At(i...).Mul(ir.Num(alpha))).Pow(ir.Num(-beta)))
 	}), nil
 }

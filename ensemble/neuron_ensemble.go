@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/latte/latte/internal/frontend/neuron"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Ensemble is a layer that is an array of neurons. This one is a padded convolution, if each neuron weighs its inputs:
@@ -196,12 +196,12 @@ func (c *Cell) wire(w wiring, in []*ir.Tensor) error {
 		c.axes, c.shape, err = e.axes(w, scope)
 	}
 	if err == nil {
-		err = checkShape(append([]int{l.batch(in)}, c.shape...))
+		err = checkShape(append([]int{l.batch(in).Int()}, c.shape...))
 	}
 	if err != nil {
 		return err
 	}
-	c.trace = neuron.NewTrace(c.scope.builder, l.batch(in), c.shape)
+	c.trace = neuron.NewTrace(c.scope.builder, l.batch(in).Int(), c.shape)
 	for d, i := range c.trace.Position() {
 		scope.Axes[c.axes[d]] = i
 	}
@@ -212,7 +212,7 @@ func (c *Cell) wire(w wiring, in []*ir.Tensor) error {
 		}
 		spans, err := f.Spans(scope)
 		if e.Elementwise && f.IsBare() {
-			spans, err = c.ownElement(item(source))
+			spans, err = c.ownElement(item(source).Ints())
 		}
 		if err == nil {
 			c.fields[e.Connect[n].Field], err = c.trace.Connect(source, spans, borders[e.Border], e.Fill)

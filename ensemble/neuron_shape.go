@@ -8,7 +8,7 @@ import (
 
 	"github.com/latte/latte/internal/frontend/neuron"
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 var errShapeUnknown = errors.New("its shape depends on that of a layer on its own cycle: give it a shape of numbers, or of the sizes of other sources")
@@ -100,7 +100,7 @@ func (e Ensemble) broadcastAxes(w wiring, scope neuron.Scope) (names []string, s
 		switch item := scope.Shapes[f.Sources[0]]; {
 		case !f.IsBare():
 		case item != nil:
-			if shape, err = ops.BroadcastShape(shape, item); err != nil {
+			if shape, err = broadcastInts(shape, item); err != nil {
 				return nil, nil, e.Connect[n].wrap(err)
 			}
 			known = true
@@ -116,7 +116,7 @@ func (e Ensemble) broadcastAxes(w wiring, scope neuron.Scope) (names []string, s
 
 // ownElement returns the spans of the element of an item that broadcasting gives the neuron.
 func (c *Cell) ownElement(item []int) (spans []neuron.Span, err error) {
-	if both, err := ops.BroadcastShape(c.shape, item); err != nil || !slices.Equal(both, c.shape) {
+	if both, err := broadcastInts(c.shape, item); err != nil || !slices.Equal(both, c.shape) {
 		return nil, fmt.Errorf("items of shape %v do not broadcast to the ensemble's %v: give the source subscripts", item, c.shape)
 	}
 	for d, i := range c.trace.Position()[len(c.shape)-len(item):] {
@@ -126,4 +126,9 @@ func (c *Cell) ownElement(item []int) (spans []neuron.Span, err error) {
 		spans = append(spans, neuron.One(i))
 	}
 	return spans, nil
+}
+
+func broadcastInts(a, b []int) ([]int, error) {
+	shape, err := ops.BroadcastShape(ir.NewBuilder(&ir.Program{}, ir.F32), ir.Dims(a...), ir.Dims(b...))
+	return shape.Ints(), err
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // newNorm declares a normalisation's weight and bias, unless affine is false.
@@ -48,9 +48,9 @@ func (l BatchNorm) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if !s.Training() && !l.BatchMoments {
 		return ops.BatchNorm(s.builder, x, norm, running)
 	}
-	count := float64(x.Len() / channels)
+	count := float64(x.Room() / channels)
 	if count < 2 && s.Training() {
-		return nil, fmt.Errorf("training needs more than one value for each channel, but the batch has shape %v", x.Shape())
+		return nil, fmt.Errorf("training needs more than one value for each channel, but the batch has shape %v", x.Lengths())
 	}
 	y, batch, err := ops.BatchNormTraining(s.builder, x, norm)
 	if err != nil || !s.Training() {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // takes checks that a layer has a source for each role, and that each has a batch axis.
@@ -41,7 +41,7 @@ func misshapen(x *ir.Tensor, axes ...string) error {
 }
 
 // item returns the shape of one item of a batch.
-func item(x *ir.Tensor) []int { return x.Shape()[1:] }
+func item(x *ir.Tensor) ir.Shape { return x.Lengths()[1:] }
 
 // itemAxis returns the axis of x that an axis of its items is.
 func itemAxis(x *ir.Tensor, axis int) (int, error) {
@@ -54,7 +54,7 @@ func itemAxis(x *ir.Tensor, axis int) (int, error) {
 
 // flatten makes each item a vector.
 func flatten(s *Scope, x *ir.Tensor) (*ir.Tensor, error) {
-	return ops.Reshape(s.builder, x, []int{x.Dim(0), -1})
+	return ops.Reshape(s.builder, x, ir.Shape{x.Length(0), item(x).Len()})
 }
 
 // checkIndices demands that x holds integers from 0 up to count.

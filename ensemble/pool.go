@@ -6,7 +6,7 @@ import (
 	"math"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // MaxPool takes the largest element of each window of [N, C, spatial...]. NaN
@@ -33,6 +33,9 @@ func (l MaxPool) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
+	if l.Global && w.Kernel == nil {
+		return ops.Reduce(s.builder, ir.Max, x, ops.Span(2, x.Rank()), true)
+	}
 	y, err := ops.MaxPool(s.builder, x, w)
 	if err == nil && l.KeepEmpty {
 		y = ops.Apply(s.builder, "finite", y, func(e *ir.Expr) *ir.Expr { return e.Max(ir.Num(-math.MaxFloat32)) })
@@ -40,6 +43,7 @@ func (l MaxPool) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	return y, err
 }
 
+// window has no kernel if it is the whole of a channel whose size varies.
 func (l MaxPool) window(s *Scope, in []*ir.Tensor) (x *ir.Tensor, w ops.Window, err error) {
 	x, err = sole(s, in, "channels", "spatial...")
 	switch {
@@ -48,7 +52,10 @@ func (l MaxPool) window(s *Scope, in []*ir.Tensor) (x *ir.Tensor, w ops.Window, 
 	case l.Global && len(l.Kernel)+len(l.Stride)+len(l.Pad) > 0:
 		return nil, w, errors.New("global pooling takes no kernel, stride or pad")
 	case l.Global:
-		return x, ops.Window{Kernel: x.Shape()[2:]}, nil
+		if spatial := x.Lengths()[2:]; spatial.IsFixed() {
+			w.Kernel = spatial.Ints()
+		}
+		return x, w, nil
 	case len(l.Kernel) == 0:
 		return nil, w, errors.New("kernel is required, or else global: true")
 	}
@@ -88,6 +95,9 @@ func (l AvgPool) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	x, w, err := MaxPool{Kernel: l.Kernel, Stride: l.Stride, Pad: l.Pad, Ceil: l.Ceil, Global: l.Global, KeepEmpty: l.KeepEmpty}.window(s, in)
 	if err != nil {
 		return nil, err
+	}
+	if l.Global && w.Kernel == nil {
+		return ops.Mean(s.builder, x, ops.Span(2, x.Rank()), true)
 	}
 	if orDefault(l.CountPad, true) {
 		return ops.AvgPool(s.builder, x, w, ops.CountPadded)

@@ -2,7 +2,7 @@ package ensemble
 
 import (
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // RNN runs over sequences [N, T, F] from a zero state, and gives every state, [N, T, Units]:

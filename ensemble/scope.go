@@ -41,7 +41,7 @@ type ownParam struct {
 
 // Training reports whether the layer is built for training, and so should use
 // the batch's statistics and random numbers. It is false for a layer that is frozen whole.
-func (s *Scope) Training() bool { return s.lowering.training && !s.node.frozen() }
+func (s *Scope) Training() bool { return s.lowering.request.Training && !s.node.frozen() }
 
 // Param declares a weight that training changes. It is stored as LAYER.name.
 func (s *Scope) Param(name string, init Init, shape ...int) *ir.Tensor {

@@ -1,12 +1,11 @@
 package ensemble
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Concat joins its sources along an Axis of the item. Their other sizes must be equal.
@@ -37,15 +36,18 @@ func (l Reshape) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if err := takes(in, "one source"); err != nil {
 		return nil, err
 	}
-	shape := slices.Clone(l.Shape)
-	for d := range min(len(shape), len(item(in[0]))) {
-		shape[d] = cmp.Or(shape[d], in[0].Dim(d+1))
+	shape, from, written := ir.Dims(l.Shape...), item(in[0]), s.lowering.writtenItem(in[0])
+	kept := true // whether all axes so far stay as they are
+	for d := range min(len(shape), len(from)) {
+		if kept = kept && (l.Shape[d] == 0 || shape[d].Equal(written[d])); kept || l.Shape[d] == 0 {
+			shape[d] = from[d]
+		}
 	}
-	shape, err := ops.SettleShape(item(in[0]), shape)
+	shape, err := ops.SettleShape(s.builder, from, shape)
 	if err != nil {
 		return nil, err
 	}
-	return ops.Reshape(s.builder, in[0], append([]int{in[0].Dim(0)}, shape...))
+	return ops.Reshape(s.builder, in[0], append(ir.Shape{in[0].Length(0)}, shape...))
 }
 
 // Flatten makes each item a vector.

@@ -2,7 +2,7 @@ package ensemble
 
 import (
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // Softmax is y = exp(x) / sum of exp(x) along an Axis of the item.

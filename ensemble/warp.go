@@ -3,10 +3,9 @@ package ensemble
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/latte/latte/internal/frontend/ops"
-	"github.com/latte/latte/ir"
+	"github.com/latte/latte/internal/ir"
 )
 
 // FlowWarp samples an image [N, C, H, W] bilinearly where a flow [N, 2, H, W] points:
@@ -28,16 +27,16 @@ func (l FlowWarp) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 	if image.Rank() != 4 {
 		return nil, misshapen(image, "channels", "height", "width")
 	}
-	if want := []int{2, image.Dim(2), image.Dim(3)}; !slices.Equal(item(flow), want) {
+	if want := (ir.Shape{ir.Fixed(2), image.Length(2), image.Length(3)}); !s.builder.SameShape(item(flow), want) {
 		return nil, fmt.Errorf("an image of shape %v needs a flow of shape %v, not %v", item(image), want, item(flow))
 	}
 	fill := 0.0
 	if l.Fill == "nan" {
 		fill = math.NaN()
 	}
-	return s.Map("flow_warp", image.Shape(), func(i []ir.Index) *ir.Expr {
-		across := between(i[3], flow.At(i[0], ir.Fixed(0), i[2], i[3]), image.Dim(3))
-		down := between(i[2], flow.At(i[0], ir.Fixed(1), i[2], i[3]), image.Dim(2))
+	return s.builder.Map("flow_warp", image.Lengths(), func(i []ir.Index) *ir.Expr {
+		across := between(i[3], flow.At(i[0], ir.Fixed(0), i[2], i[3]), image.Length(3))
+		down := between(i[2], flow.At(i[0], ir.Fixed(1), i[2], i[3]), image.Length(2))
 		sample := down.mix(func(row ir.Index) *ir.Expr {
 			return across.mix(func(column ir.Index) *ir.Expr { return image.At(i[0], i[1], row, column) })
 		})
@@ -55,11 +54,11 @@ func (n neighbours) mix(read func(ir.Index) *ir.Expr) *ir.Expr {
 	return read(n.low).Mul(ir.Num(1).Sub(n.fraction)).Add(read(n.high).Mul(n.fraction))
 }
 
-func between(position ir.Index, shift *ir.Expr, size int) neighbours {
+func between(position ir.Index, shift *ir.Expr, size ir.Index) neighbours {
 	x := ir.Value(position).Add(shift)
-	inside := ir.Num(0).LessEq(x).And(x.Less(ir.Num(float64(size))))
+	inside := ir.Num(0).LessEq(x).And(x.Less(ir.Value(size)))
 	x = ir.Select(inside, x, ir.Num(0)) // A huge or NaN flow must not be made an integer.
 	low := x.Floor().Cast(ir.I64)
-	high := low.Add(ir.Num(1)).Min(ir.Num(float64(size - 1)))
+	high := low.Add(ir.Num(1)).Min(ir.Value(size.Plus(-1)))
 	return neighbours{low: low.Index(), high: high.Index(), fraction: x.Sub(x.Floor()), inside: inside}
 }
