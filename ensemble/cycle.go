@@ -68,9 +68,9 @@ func (l *lowering) cycle(group []*Node) error {
 	l.onCycle = map[*ir.Tensor]bool{}
 	defer func() { l.onCycle = nil }()
 	for pending := slices.Clone(group); len(pending) > 0; {
-		promised := l.promise(pending)
+		promised := l.promise(pending, true)
 		n := slices.IndexFunc(pending, func(node *Node) bool { return !slices.Contains(l.sources(node), nil) })
-		if n < 0 && promised {
+		if n < 0 && (promised || l.promise(pending, false)) {
 			continue
 		}
 		if n < 0 {
@@ -97,11 +97,15 @@ func (l *lowering) cycle(group []*Node) error {
 }
 
 // promise makes the tensors of the ensembles whose shapes can be told by now, and reports whether there was one.
-func (l *lowering) promise(nodes []*Node) (promised bool) {
+// If patient, it passes over one that has its written shape, but may yet have to follow a source that is not known.
+func (l *lowering) promise(nodes []*Node, patient bool) (promised bool) {
 	for _, node := range nodes {
 		if e, ok := asEnsemble(node.layer); ok && l.values[node.name] == nil {
-			if shape, err := e.itemShape(l.sources(node)); err == nil {
-				t := ir.NewTensor(ir.Computed, node.name, l.builder.Float(), append([]int{l.batch(l.sources(node)).Int()}, shape...)...)
+			if shape, err := e.itemShape(l, l.sources(node)); err == nil {
+				if written := l.written[node.name]; patient && written != nil && shape.Equal(written[1:]) && slices.Contains(l.sources(node), nil) {
+					continue
+				}
+				t := ir.NewShaped(ir.Computed, node.name, l.builder.Float(), append(ir.Shape{l.batch(l.sources(node))}, shape...))
 				l.values[node.name], l.onCycle[t], promised = t, true, true
 			}
 		}
@@ -117,7 +121,7 @@ func (l *lowering) stuck(pending []*Node) error {
 		return noStepBack(pending[0], pending)
 	}
 	e, _ := asEnsemble(pending[n].layer)
-	_, err := e.itemShape(l.sources(pending[n]))
+	_, err := e.itemShape(l, l.sources(pending[n]))
 	return pending[n].errorf("%w", err)
 }
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/latte/latte/internal/frontend/neuron"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/message"
-	"github.com/latte/latte/ir"
 )
 
 // Neuron is the scalar code for one output of an [Ensemble]. It is called once for each
@@ -38,7 +38,8 @@ type Cell struct {
 	scope      *Scope
 	trace      *neuron.Trace
 	axes       []string
-	shape      []int
+	shape      ir.Shape
+	written    ir.Shape // the shape at the net's own lengths, which its parameters keep
 	fields     map[string]*neuron.Window
 	params     map[string]*Window
 	args       []string // the names that the neuron has asked for
@@ -116,7 +117,16 @@ func (c *Cell) Param(name string, init Init, shape ...int) *Window {
 			c.check(fmt.Errorf("share: %s: %w", name, err))
 		}
 	}
-	stored := c.trace.StoredShape(shared, shape)
+	var stored []int
+	for d, n := range c.written {
+		if !shared[d] {
+			stored = append(stored, n.Int())
+			if !c.scope.builder.Require(n.Sub(c.shape[d]), "its parameters have a row for each position") {
+				c.check(fmt.Errorf("%s is %v, but the parameter %q has only %v positions along it", c.axes[d], c.shape[d], name, n))
+			}
+		}
+	}
+	stored = append(stored, shape...)
 	if err := checkShape(stored); err != nil {
 		c.check(fmt.Errorf("parameter %q: %w", name, err))
 	}
@@ -157,7 +167,7 @@ func (c *Cell) Reduce(reducer ir.Reducer, shape []int, term func(k []ir.Index) *
 	if reducer.IsArg() {
 		c.check(fmt.Errorf("a neuron cannot reduce with %s: carry the position through Fold", reducer))
 	}
-	return c.trace.Reduce(reducer, shape, term)
+	return c.trace.Reduce(reducer, ir.Dims(shape...), term)
 }
 
 // Fold is a loop over an array of the given shape, in row-major order. Step turns the values
@@ -168,7 +178,7 @@ func (c *Cell) Fold(shape []int, initial []*ir.Expr, step func(k []ir.Index, car
 	for n, value := range initial {
 		typed[n] = c.trace.Typed(value)
 	}
-	final, err := c.trace.Fold(shape, typed, func(k []ir.Index, carried []*ir.Expr) ([]*ir.Expr, error) {
+	final, err := c.trace.Fold(ir.Dims(shape...), typed, func(k []ir.Index, carried []*ir.Expr) ([]*ir.Expr, error) {
 		next := step(k, carried)
 		if len(next) != len(carried) {
 			return nil, fmt.Errorf("the step of a Fold is given %d values, but returns %d", len(carried), len(next))
@@ -195,8 +205,8 @@ func (c *Cell) Backward(rule func(value, grad *ir.Expr)) {
 // A check then does not hold the gradients that pass through it against finite differences.
 func (c *Cell) MarkSurrogate() { c.scope.surrogate = true }
 
-// Shape returns the window's shape, which is empty for a single number.
-func (w *Window) Shape() []int { return w.window.Shape() }
+// Shape returns the window's shape, which is empty for a single number. Where neurons' windows differ in size, it is the largest.
+func (w *Window) Shape() []int { return w.window.Largest().Ints() }
 
 // At reads one element. Outside a field it gives the ensemble's Fill, and outside a parameter 0.
 func (w *Window) At(at ...ir.Index) *ir.Expr {
@@ -214,7 +224,7 @@ func (w *Window) AddGrad(value *ir.Expr, at ...ir.Index) {
 }
 
 func (w *Window) checkRank(at []ir.Index) {
-	if len(at) != len(w.Shape()) {
-		w.cell.check(fmt.Errorf("%d subscripts for %q, whose shape is %v", len(at), w.name, w.Shape()))
+	if len(at) != len(w.window.Shape()) {
+		w.cell.check(fmt.Errorf("%d subscripts for %q, whose shape is %v", len(at), w.name, w.window.Largest()))
 	}
 }

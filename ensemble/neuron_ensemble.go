@@ -51,7 +51,7 @@ type Axis struct {
 type Connection struct {
 	Field string
 	// To names a source and selects a window of its item, as in "image[:, 2*y:2*y+3, x]".
-	// Subscripts are affine in the ensemble's axes, and the window's size is constant.
+	// Subscripts are affine in the ensemble's axes.
 	To string
 }
 
@@ -175,7 +175,7 @@ func (c *Cell) finish(value *ir.Expr) *ir.Tensor {
 	name := c.scope.builder.Layer()
 	out := c.scope.lowering.values[name]
 	switch {
-	case out != nil && !slices.Equal(out.Shape()[1:], c.shape):
+	case out != nil && !item(out).Equal(c.shape):
 		c.check(errShapeUnknown)
 	case out == nil && c.backward == nil:
 		return c.trace.Finish(name, value)
@@ -193,15 +193,18 @@ func (c *Cell) wire(w wiring, in []*ir.Tensor) error {
 	e, l := c.ensemble, c.scope.lowering
 	scope, err := e.scope(w, in)
 	if err == nil {
-		c.axes, c.shape, err = e.axes(w, scope)
+		c.axes, c.shape, err = e.axes(l, w, scope, in)
 	}
 	if err == nil {
-		err = checkShape(append([]int{l.batch(in).Int()}, c.shape...))
+		err = l.checkShape(append(ir.Shape{l.batch(in)}, c.shape...))
 	}
 	if err != nil {
 		return err
 	}
-	c.trace = neuron.NewTrace(c.scope.builder, l.batch(in).Int(), c.shape)
+	if c.written = c.shape; len(l.written[c.scope.node.name]) == 1+len(c.shape) && c.scope.node.isEnsemble() {
+		c.written = l.written[c.scope.node.name][1:]
+	}
+	c.trace = neuron.NewTrace(c.scope.builder, l.batch(in), c.shape)
 	for d, i := range c.trace.Position() {
 		scope.Axes[c.axes[d]] = i
 	}
@@ -212,7 +215,7 @@ func (c *Cell) wire(w wiring, in []*ir.Tensor) error {
 		}
 		spans, err := f.Spans(scope)
 		if e.Elementwise && f.IsBare() {
-			spans, err = c.ownElement(item(source).Ints())
+			spans, err = c.ownElement(item(source))
 		}
 		if err == nil {
 			c.fields[e.Connect[n].Field], err = c.trace.Connect(source, spans, borders[e.Border], e.Fill)

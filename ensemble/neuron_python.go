@@ -37,7 +37,7 @@ func (c *Cell) initOf(p neuron.Param) Init {
 	byFans := func(init Init) Init {
 		shape := append([]int{1}, p.Shape...)
 		if len(c.shape) > 0 {
-			shape[0] = c.shape[0]
+			shape[0] = c.written[0].Int()
 		}
 		return func(_ []int, random *rand.Rand) func() float64 { return init(shape, random) }
 	}

@@ -40,7 +40,7 @@ type Backward func(t *Trace, value, grad *ir.Expr) error
 // It runs backward at once to find its mistakes, and again for each training program.
 func (t *Trace) SetBackward(out *ir.Tensor, backward Backward) error {
 	trial := t.fork()
-	unknownGrad := ir.NewTensor(ir.Computed, "grad", out.DType(), out.Shape()...)
+	unknownGrad := ir.NewShaped(ir.Computed, "grad", out.DType(), out.Lengths())
 	if err := backward(trial, t.Own(out), t.Own(unknownGrad)); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (t *Trace) gradientOf(b *ir.Builder, tensor *ir.Tensor) *ir.Tensor {
 	var parts []*ir.Tensor
 	for _, add := range t.adds {
 		if add.tensor == tensor {
-			out := ir.NewTensor(ir.Computed, name, tensor.DType(), tensor.Shape()...)
+			out := ir.NewShaped(ir.Computed, name, tensor.DType(), tensor.Lengths())
 			t.drafts[out] = draft{stage: &ir.Stage{Kind: ir.Scatter, Reducer: ir.Sum, Out: out, Over: add.over, Target: add.target, Body: add.value}}
 			t.emit(b, out)
 			parts = append(parts, out)

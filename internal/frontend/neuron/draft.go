@@ -27,7 +27,7 @@ func (t *Trace) define(name string, s ir.Stage) *ir.Expr {
 }
 
 func (t *Trace) newTensor(name string, dtype ir.DType, axes []*ir.Var) *ir.Tensor {
-	return ir.NewTensor(ir.Computed, t.builder.Layer()+"."+name, dtype, ir.Extents(axes)...)
+	return ir.NewShaped(ir.Computed, t.builder.Layer()+"."+name, dtype, ir.ShapeOf(axes))
 }
 
 // axesOf returns the variables that the values depend on. It keeps the

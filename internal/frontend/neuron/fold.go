@@ -24,39 +24,44 @@ type Step func(k []ir.Index, carried []*ir.Expr) ([]*ir.Expr, error)
 
 // loop is a loop that is being lowered.
 type loop struct {
-	extents []int
-	count   int
+	shape   ir.Shape
 	initial []*ir.Expr
 	step    Step
 }
 
 var errNoReduction = errors.New("the loop is no reduction")
 
-// Fold runs step for each position of an array of the given extents, in row-major
+// Fold runs step for each position of an array of the given shape, in row-major
 // order, and returns the values carried out of the last. A loop that only accumulates
 // becomes reductions. Any other unrolls if it is short, and else becomes an ir.Loop.
-func (t *Trace) Fold(extents []int, initial []*ir.Expr, step Step) ([]*ir.Expr, error) {
-	l := &loop{extents, ir.Volume(ir.NewVars("k", ir.Dims(extents...))), slices.Clone(initial), step}
-	if l.count <= 0 {
+func (t *Trace) Fold(shape ir.Shape, initial []*ir.Expr, step Step) ([]*ir.Expr, error) {
+	l, most := &loop{shape, slices.Clone(initial), step}, ir.Volume(ir.NewVars("k", shape))
+	if most <= 0 {
 		return initial, nil
 	}
-	if l.count > longestLoop {
+	if most > longestLoop {
 		return nil, errors.New("the loop has more than 2^40 iterations")
 	}
 	adds := len(t.adds)
 	final, err := t.reduceLoop(l)
-	if errors.Is(err, errNoReduction) && l.count > shortLoop {
+	if errors.Is(err, errNoReduction) && (most > shortLoop || !shape.IsFixed()) {
 		t.adds = t.adds[:adds]
 		final, err = t.serialLoop(l)
 	}
-	if errors.Is(err, errNoReduction) || errors.Is(err, errNestedSerials) && l.count <= LongestUnrolling {
+	if errors.Is(err, errNoReduction) || errors.Is(err, errNestedSerials) && most <= LongestUnrolling {
 		t.adds, l.initial = t.adds[:adds], initial
 		final, err = t.unroll(l)
 	}
 	if err != nil {
 		t.adds = t.adds[:adds]
+		return nil, err
 	}
-	return final, err
+	if runs := shape.Inside(make([]ir.Index, len(shape))); !runs.Is(1) { // a limit may leave no iteration
+		for v := range final {
+			final[v] = ir.Select(runs, final[v], initial[v])
+		}
+	}
+	return final, nil
 }
 
 // run calls the loop's body with vars open.
@@ -68,9 +73,9 @@ func (t *Trace) run(l *loop, vars []*ir.Var, k []ir.Index, carried []*ir.Expr) (
 
 func (t *Trace) unroll(l *loop) ([]*ir.Expr, error) {
 	carried := l.initial
-	for n := range l.count {
+	for n := range l.shape.Len().Int() {
 		var err error
-		if carried, err = t.run(l, nil, ir.Unflatten(ir.Fixed(n), l.extents), carried); err != nil {
+		if carried, err = t.run(l, nil, l.shape.Unflatten(ir.Fixed(n)), carried); err != nil {
 			return nil, err
 		}
 	}
@@ -103,11 +108,11 @@ func commonType(a, b *ir.Expr) ir.DType {
 	return ir.Select(ir.Const(ir.Bool, 1), a, b).DType()
 }
 
-// Reduce combines the term for each position of an array of the given extents.
+// Reduce combines the term for each position of an array of the given shape.
 // The reducer must not be one that gives a position.
-func (t *Trace) Reduce(reducer ir.Reducer, extents []int, term func(k []ir.Index) *ir.Expr) *ir.Expr {
+func (t *Trace) Reduce(reducer ir.Reducer, shape ir.Shape, term func(k []ir.Index) *ir.Expr) *ir.Expr {
 	defer func(outer []*ir.Var) { t.loops = outer }(t.loops)
-	over := ir.NewVars("k", ir.Dims(extents...))
+	over := ir.NewVars("k", shape)
 	t.loops = slices.Concat(t.loops, over)
 	return t.reduce(reducer, over, term(ir.Indices(over)).Cast(t.Float()))
 }

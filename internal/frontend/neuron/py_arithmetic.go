@@ -101,7 +101,9 @@ func depth(i ir.Index) int {
 	for _, term := range i.Terms() {
 		switch dividend, _ := term.Atom.Division(); term.Atom.Kind() {
 		case ir.AtomData:
-			return deepestIndex + 1
+			if !isLength(term.Atom.Index()) {
+				return deepestIndex + 1
+			}
 		case ir.AtomDiv, ir.AtomMod:
 			deepest = max(deepest, 1+depth(dividend))
 		}

@@ -30,7 +30,7 @@ func (in *interpreter) fold(l forLoop) {
 			in.variables[l.carried[n]] = v
 		}
 	}
-	final, err := in.trace.Fold(l.items.extents, initial, func(k []ir.Index, carried []*ir.Expr) (next []*ir.Expr, err error) {
+	final, err := in.trace.Fold(l.items.shape, initial, func(k []ir.Index, carried []*ir.Expr) (next []*ir.Expr, err error) {
 		restore(carried)
 		err = catch(func() { next = in.step(l, k, forms, unset) })
 		return next, err

@@ -24,7 +24,7 @@ type Formula struct {
 
 // Scope holds what the names in a Formula stand for.
 type Scope struct {
-	Shapes map[string][]int // of one item of each source
+	Shapes map[string]ir.Shape // of one item of each source
 	Axes   map[string]ir.Index
 	Args   map[string]float64
 }
@@ -119,7 +119,7 @@ func parseFormula(text string, sources []string) (*Formula, error) {
 func (f *Formula) Mentions(name string) bool { return f.root != nil && names{}.addUses(f.root)[name] }
 
 func (f *Formula) interpreter(scope Scope) *interpreter {
-	in := newInterpreter(&module{source: f.source}, NewTrace(ir.NewBuilder(&ir.Program{}, ir.F64), 1, nil))
+	in := newInterpreter(&module{source: f.source}, NewTrace(ir.NewBuilder(&ir.Program{}, ir.F64), ir.Fixed(1), nil))
 	for name, x := range scope.Args {
 		if in.globals[name] = ir.Const(ir.F64, x); x == math.Trunc(x) {
 			in.globals[name] = in.whole(x)
@@ -135,9 +135,14 @@ func (f *Formula) interpreter(scope Scope) *interpreter {
 }
 
 // Size evaluates a formula from ParseSize.
-func (f *Formula) Size(scope Scope) (size int, err error) {
+func (f *Formula) Size(scope Scope) (size ir.Index, err error) {
 	in := f.interpreter(scope)
-	err = catch(func() { size = in.asFixed(f.root, in.eval(f.root), "a size") })
+	err = catch(func() {
+		v := in.asInteger(f.root, in.eval(f.root))
+		if size = v.Index(); size.IsFixed() || !isLength(size) {
+			size = ir.Fixed(in.asFixed(f.root, v, "a size"))
+		}
+	})
 	return size, err
 }
 
@@ -195,36 +200,34 @@ func isEllipsis(slicer ast.Slicer) bool {
 }
 
 // span evaluates the subscript of an axis of the given size.
-func (in *interpreter) span(at ast.Ast, slicer ast.Slicer, size int) Span {
+func (in *interpreter) span(at ast.Ast, slicer ast.Slicer, size ir.Index) Span {
 	slice, ok := slicer.(*ast.Slice)
 	if !ok {
-		return One(in.affine(slicer.(*ast.Index).Value, 0))
+		return One(in.affine(slicer.(*ast.Index).Value, ir.Index{}))
 	}
 	step := 1
 	if slice.Step != nil {
 		step = in.asFixed(slice.Step, in.eval(slice.Step), "a step")
 	}
-	first, end := 0, size
+	first, end := ir.Index{}, size
 	if step < 0 {
-		first, end = size-1, -1
+		first, end = size.Plus(-1), ir.Fixed(-1)
 	}
 	start := in.affine(slice.Lower, first)
 	distance := in.affine(slice.Upper, end).Sub(start).Times(cmp.Compare(step, 0))
-	switch {
+	switch _, longest := distance.Bounds(); {
 	case step == 0:
 		in.fail(at, "a step cannot be 0")
-	case !distance.IsFixed():
-		in.fail(at, "the window's size varies from neuron to neuron: take the largest window, and skip elements with if")
-	case distance.Offset() < 1:
+	case longest < 1:
 		in.fail(at, "the window is empty; a negative bound does not count from the end, so write SOURCE.shape[n]-1 for that")
 	}
 	stride := max(step, -step)
-	return Span{Start: start, Size: (distance.Offset() + stride - 1) / stride, Step: step}
+	return Span{Start: start, Size: distance.Plus(stride - 1).Div(stride), Step: step}
 }
 
-func (in *interpreter) affine(e ast.Expr, omitted int) ir.Index {
+func (in *interpreter) affine(e ast.Expr, omitted ir.Index) ir.Index {
 	if e == nil {
-		return ir.Fixed(omitted)
+		return omitted
 	}
 	i := in.asInteger(e, in.eval(e))
 	if !isAffine(i) {

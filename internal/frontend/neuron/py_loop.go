@@ -79,8 +79,8 @@ func (in *interpreter) iterate(l forLoop) {
 		panic(err)
 	}
 	in.variables = before
-	for n := 0; n < count && !in.jumped().Is(1); n++ {
-		in.iteration(l, ir.Unflatten(ir.Fixed(n), l.items.extents))
+	for n, shape := 0, l.items.shape.Ints(); n < count && !in.jumped().Is(1); n++ {
+		in.iteration(l, ir.Unflatten(ir.Fixed(n), shape))
 	}
 }
 

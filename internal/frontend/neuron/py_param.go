@@ -73,7 +73,7 @@ func (in *interpreter) shapeLike(arg ast.Expr) []int {
 		v = in.members[name]
 	}
 	if model, ok := v.(*view); ok {
-		return model.shape()
+		return largest(model.shape()).Ints()
 	}
 	var known []string
 	for name, member := range in.members {

@@ -1,7 +1,6 @@
 package neuron
 
 import (
-	"math"
 	"slices"
 
 	"github.com/go-python/gpython/ast"
@@ -14,42 +13,58 @@ const longestTuple = 1024
 
 // sequence is what a loop runs over: an item for each position of an array, in row-major order.
 type sequence struct {
-	extents []int
-	item    func(k []ir.Index) value
-	length  *ir.Expr // how many of the items there are, or nil for all
+	shape  ir.Shape
+	item   func(k []ir.Index) value
+	length *ir.Expr // how many of the items there are, or nil for all
 }
 
+// count returns the most items that there can be.
 func (s *sequence) count() int {
 	count := 1.0
-	for _, extent := range s.extents {
+	for _, extent := range s.shape.Extents() {
 		count *= float64(extent)
 	}
 	return int(min(count, 2*largestIndex))
 }
 
 func (s *sequence) size() *ir.Expr {
-	if s.length == nil {
+	switch {
+	case s.length != nil:
+		return s.length
+	case s.shape.IsFixed():
 		return integer(s.count())
 	}
-	return s.length
+	return ir.Value(s.shape.Len())
 }
 
 // has returns whether there is an item at k.
 func (s *sequence) has(k []ir.Index) *ir.Expr {
-	return less(ir.Value(ir.Flatten(k, s.extents)), s.size())
+	if s.length == nil {
+		return boolean(true)
+	}
+	return less(ir.Value(s.shape.Flatten(k)), s.length)
 }
 
-func (s *sequence) nth(n ir.Index) value { return s.item(ir.Unflatten(n, s.extents)) }
+func (s *sequence) nth(n ir.Index) value { return s.item(s.shape.Unflatten(n)) }
+
+// over returns the sequence of an array whose first length may differ from neuron to neuron.
+func over(shape ir.Shape, item func(k []ir.Index) value) *sequence {
+	s := &sequence{shape: largest(shape), item: item}
+	if !s.shape.Equal(shape) {
+		s.length = ir.Value(shape[0].Mul(shape[1:].Len())).Max(integer(0))
+	}
+	return s
+}
 
 func (in *interpreter) asSequence(at ast.Ast, v value) *sequence {
 	switch v := v.(type) {
 	case *sequence:
 		return v
 	case tuple:
-		return &sequence{extents: []int{len(v)}, item: func(k []ir.Index) value { return in.element(at, v, k[0]) }}
+		return &sequence{shape: ir.Dims(len(v)), item: func(k []ir.Index) value { return in.element(at, v, k[0]) }}
 	case *view:
 		if shape := v.shape(); len(shape) > 0 {
-			return &sequence{extents: shape[:1], item: func(k []ir.Index) value { return in.narrow(at, v, k) }}
+			return over(shape[:1], func(k []ir.Index) value { return in.narrow(at, v, k) })
 		}
 	}
 	in.fail(at, "expected a range, indices(field), an array or a tuple, found %s", describe(v))
@@ -65,7 +80,7 @@ func (in *interpreter) asTuple(at ast.Ast, v value) tuple {
 		in.fail(at, "a tuple has a constant length of at most %d: use a for loop", longestTuple)
 	}
 	in.spend(at, s.count())
-	t := make(tuple, s.count())
+	t := make(tuple, s.shape.Len().Int())
 	for n := range t {
 		t[n] = s.nth(ir.Fixed(n))
 	}
@@ -90,58 +105,53 @@ func (in *interpreter) rangeOf(c call) value {
 	if step < 0 {
 		distance = distance.Times(-1)
 	}
-	length := distance.Plus(stride - 1).Div(stride)
-	_, longest := length.Bounds()
 	if _, high := distance.Bounds(); high > largestIndex {
 		in.fail(c, "this range has no bound below 2^40: loop to a constant, and use if or break, or clamp the bound with min(max(n, 0), LIMIT)")
 	}
-	s := &sequence{extents: []int{max(longest, 0)}, item: func(k []ir.Index) value { return ir.Value(first.Add(k[0].Times(step))) }}
-	if !length.IsFixed() {
-		s.length = ir.Value(length).Max(integer(0))
+	length := distance.Plus(stride - 1).Div(stride)
+	if isLength(length) {
+		length = length.Max(ir.Fixed(0))
 	}
-	return s
+	return over(ir.Shape{length}, func(k []ir.Index) value { return ir.Value(first.Add(k[0].Times(step))) })
 }
 
 func (in *interpreter) indices(c call) value {
-	var shape []int
+	var shape ir.Shape
 	switch v := c.values[0].(type) {
 	case *view:
-		shape = v.shape()
+		if shape = v.shape(); len(shape) > 1 && !largest(shape[1:]).Equal(shape[1:]) {
+			in.fail(c.Args[0], "an axis of %s after the first varies from neuron to neuron: loop over range(n) for each n in its shape", v.name)
+		}
 	case *ir.Expr: // a window with no slice has one element
 	default:
 		in.fail(c.Args[0], "indices takes a field or a parameter, not %s: use range(len(...))", describe(v))
 	}
-	return &sequence{extents: shape, item: func(k []ir.Index) value {
-		t := make(tuple, len(k))
-		for d, i := range k {
-			t[d] = ir.Value(i)
-		}
-		return t
-	}}
+	return over(shape, func(k []ir.Index) value { return integers(k) })
 }
 
 func (in *interpreter) enumerate(c call) value {
 	s := in.asSequence(c.Args[0], c.values[0])
-	return &sequence{s.extents, func(k []ir.Index) value { return tuple{ir.Value(ir.Flatten(k, s.extents)), s.item(k)} }, s.length}
+	return &sequence{s.shape, func(k []ir.Index) value { return tuple{ir.Value(s.shape.Flatten(k)), s.item(k)} }, s.length}
 }
 
 func (in *interpreter) reversed(c call) value {
 	s := in.asSequence(c.Args[0], c.values[0])
 	last := s.size().Index().Plus(-1)
-	return &sequence{s.extents, func(k []ir.Index) value { return s.nth(last.Sub(ir.Flatten(k, s.extents))) }, s.length}
+	return &sequence{s.shape, func(k []ir.Index) value { return s.nth(last.Sub(s.shape.Flatten(k))) }, s.length}
 }
 
 func (in *interpreter) zip(c call) value {
 	parts := make([]*sequence, len(c.values))
-	count, length := math.MaxInt, integer(largestIndex)
+	count, length := ir.Fixed(2*largestIndex), integer(largestIndex)
 	for n, v := range c.values {
 		parts[n] = in.asSequence(c.Args[n], v)
-		count, length = min(count, parts[n].count()), length.Min(parts[n].size())
+		whole := sequence{shape: parts[n].shape}
+		count, length = count.Min(whole.size().Index()), length.Min(parts[n].size())
 	}
 	if !slices.ContainsFunc(parts, func(s *sequence) bool { return s.length != nil }) {
 		length = nil
 	}
-	return &sequence{[]int{count}, func(k []ir.Index) value {
+	return &sequence{ir.Shape{count}, func(k []ir.Index) value {
 		in.spend(c, len(parts))
 		t := make(tuple, len(parts))
 		for n, part := range parts {

@@ -23,7 +23,7 @@ type view struct {
 	gradient bool
 }
 
-func (v *view) shape() []int { return v.window.Shape()[len(v.at):] }
+func (v *view) shape() ir.Shape { return v.window.Shape()[len(v.at):] }
 
 // function is a helper, or a method of the neuron.
 type function struct {
@@ -70,10 +70,10 @@ func boolean(b bool) *ir.Expr {
 	return ir.Const(ir.Bool, 0)
 }
 
-func integers(numbers []int) tuple {
+func integers(numbers []ir.Index) tuple {
 	t := make(tuple, len(numbers))
 	for d, n := range numbers {
-		t[d] = integer(n)
+		t[d] = ir.Value(n)
 	}
 	return t
 }
@@ -109,6 +109,9 @@ func (in *interpreter) asInteger(at ast.Ast, v value) *ir.Expr {
 // asConstant returns a number that must be known when the neuron is compiled.
 func (in *interpreter) asConstant(at ast.Ast, v value, what string) float64 {
 	e := in.asNumber(at, v)
+	if e.DType() == ir.I64 && e.Op() != ir.OpConst && isLength(e.Index()) {
+		e = integer(e.Index().Int())
+	}
 	if e.Op() != ir.OpConst {
 		in.fail(at, "%s must be a constant, the same for every neuron", what)
 	}

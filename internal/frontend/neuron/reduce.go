@@ -41,7 +41,7 @@ func (t *Trace) reduceLoop(l *loop) ([]*ir.Expr, error) {
 
 func (t *Trace) probe(l *loop) (*probe, error) {
 	for adds := len(t.adds); ; t.adds = t.adds[:adds] {
-		p := &probe{loop: l, over: ir.NewVars("k", ir.Dims(l.extents...))}
+		p := &probe{loop: l, over: ir.NewVars("k", l.shape)}
 		for _, value := range l.initial {
 			unknown := t.newUnknown("carried", value.DType(), nil)
 			p.unknowns, p.carried = append(p.unknowns, unknown), append(p.carried, unknown.At())
@@ -71,7 +71,7 @@ func (t *Trace) finalValues(p *probe, adds []gradientAdd) ([]*ir.Expr, bool) {
 	final := make([]*ir.Expr, len(p.next))
 	for v, next := range p.next {
 		if !m.depends(next) {
-			final[v] = next.Substitute(ir.Bind(p.over, ir.Unflatten(ir.Fixed(p.count-1), p.extents)))
+			final[v] = next.Substitute(ir.Bind(p.over, lastOf(p.over)))
 		} else if a := m.match(next, p.unknowns[v]); a != nil {
 			final[v] = t.accumulate(p.initial[v], a, p.over)
 		} else {
@@ -81,11 +81,20 @@ func (t *Trace) finalValues(p *probe, adds []gradientAdd) ([]*ir.Expr, bool) {
 	return final, true
 }
 
+// lastOf returns the last value of each variable.
+func lastOf(vars []*ir.Var) []ir.Index {
+	last := make([]ir.Index, len(vars))
+	for d, v := range vars {
+		last[d] = v.Size().Plus(-1)
+	}
+	return last
+}
+
 // solveCounters gives each carried value that grows by the same amount in every
 // iteration its closed form, and reports whether there was one.
 func (t *Trace) solveCounters(p *probe) bool {
 	m, solved := newMatcher(t, p.unknowns), false
-	iteration := ir.Value(ir.Flatten(ir.Indices(p.over), p.extents))
+	iteration := ir.Value(p.shape.Flatten(ir.Indices(p.over)))
 	for v, next := range p.next {
 		if p.carried[v].Tensor() != p.unknowns[v] {
 			continue
@@ -110,7 +119,7 @@ func (t *Trace) accumulate(initial *ir.Expr, a *accumulation, over []*ir.Var) *i
 	if a.tie == toTerm { // the last of equal terms wins, and a reduction takes the first
 		backwards := map[*ir.Var]ir.Index{}
 		for _, v := range over {
-			backwards[v] = v.Index().Times(-1).Plus(v.Extent() - 1)
+			backwards[v] = v.Size().Plus(-1).Sub(v.Index())
 		}
 		return ir.Binary(a.reducer.Op(), t.reduce(a.reducer, over, term.Substitute(backwards)), initial)
 	}
@@ -130,7 +139,7 @@ func (t *Trace) reduce(reducer ir.Reducer, over []*ir.Var, term *ir.Expr) *ir.Ex
 	case reducer == ir.Sum && term.Op() == ir.OpNeg:
 		return t.reduce(reducer, over, term.Args()[0]).Neg()
 	case invariant && reducer == ir.Sum:
-		return term.Mul(ir.Const(ir.I64, float64(ir.Volume(over))))
+		return term.Mul(ir.Value(ir.ShapeOf(over).Len()))
 	case invariant && reducer != ir.Product:
 		return term
 	}

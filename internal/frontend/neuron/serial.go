@@ -20,11 +20,11 @@ var errNestedSerials = errors.New("this long loop and a loop or recurrence aroun
 
 // serialLoop lowers any loop, unless it is inside another serial loop and depends on that.
 func (t *Trace) serialLoop(l *loop) ([]*ir.Expr, error) {
-	c := &serial{loop: &ir.Loop{Step: ir.NewVar("t", l.count)}}
+	c := &serial{loop: &ir.Loop{Step: ir.NewVarBelow("t", l.shape.Len())}}
 	step, adds := c.loop.Step, len(t.adds)
 	// The states start with the axes of the initial values, and gain those that the body brings in.
 	for axes := c.stepFirst(t.axesOf(l.initial...)); ; t.adds = t.adds[:adds] {
-		next, err := t.run(l, []*ir.Var{step}, ir.Unflatten(step.Index(), l.extents), t.openSerial(c, l.initial, axes))
+		next, err := t.run(l, []*ir.Var{step}, l.shape.Unflatten(step.Index()), t.openSerial(c, l.initial, axes))
 		if err != nil {
 			return nil, err
 		}
@@ -76,7 +76,7 @@ func (t *Trace) closeSerial(c *serial, axes []*ir.Var, next []*ir.Expr, adds []g
 		t.gather(c, root)
 	}
 	last := ir.Indices(axes)
-	last[0] = ir.Fixed(axes[0].Extent() - 1)
+	last[0] = axes[0].Size().Plus(-1)
 	final := make([]*ir.Expr, len(next))
 	for v, state := range c.states {
 		s := &ir.Stage{Kind: ir.Map, Out: state, Axes: axes, Body: next[v].Cast(state.DType()), Loop: c.loop}

@@ -33,10 +33,10 @@ type Trace struct {
 }
 
 // NewTrace starts an ensemble of the given shape, which leaves out the batch.
-func NewTrace(b *ir.Builder, batch int, shape []int) *Trace {
+func NewTrace(b *ir.Builder, batch ir.Index, shape ir.Shape) *Trace {
 	return &Trace{
 		builder: b,
-		vars:    ir.NewVars("i", ir.Dims(append([]int{batch}, shape...)...)),
+		vars:    ir.NewVars("i", append(ir.Shape{batch}, shape...)),
 		path:    ir.Const(ir.Bool, 1),
 		drafts:  map[*ir.Tensor]draft{},
 		unknown: map[*ir.Tensor][]*ir.Tensor{},
@@ -87,14 +87,14 @@ func (t *Trace) Normal() *ir.Expr { return ops.Normal(t.builder, t.counter()) }
 
 func (t *Trace) counter() ir.Index {
 	vars := slices.Concat(t.vars, t.loops)
-	return ir.Flatten(ir.Indices(vars), ir.Extents(vars))
+	return ir.ShapeOf(vars).Flatten(ir.Indices(vars))
 }
 
 // Finish adds the stages that give every neuron the value, and returns the ensemble's tensor.
 func (t *Trace) Finish(name string, value *ir.Expr) *ir.Tensor {
 	value = value.Cast(t.Float())
 	if d, ok := t.drafts[value.Tensor()]; ok && d.serial == nil && value.Key() == t.Own(value.Tensor()).Key() &&
-		slices.Equal(d.stage.Out.Shape(), ir.Extents(t.vars)) {
+		d.stage.Out.Lengths().Equal(ir.ShapeOf(t.vars)) {
 		t.emit(t.builder, d.stage.Out)
 		return d.stage.Out
 	}
@@ -105,7 +105,7 @@ func (t *Trace) Finish(name string, value *ir.Expr) *ir.Tensor {
 
 // NewResult returns a tensor with an element for each neuron of each item.
 func (t *Trace) NewResult(name string) *ir.Tensor {
-	return ir.NewTensor(ir.Computed, name, t.Float(), ir.Extents(t.vars)...)
+	return ir.NewShaped(ir.Computed, name, t.Float(), ir.ShapeOf(t.vars))
 }
 
 // Store is Finish with a stage of its own for a given tensor, as a hand-written gradient or a cycle needs.
