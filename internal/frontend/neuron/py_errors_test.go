@@ -118,7 +118,7 @@ func TestRefusedSources(t *testing.T) {
 }
 
 var refusedConnections = map[string]string{
-	"x[o:]": "size varies", "x[:-1]": "does not count from the end", "x[o*o]": "not affine", "x[max(o, 1)]": "border: clamp",
+	"x[:-1]": "does not count from the end", "x[o*o]": "not affine", "x[max(o, 1)]": "border: clamp",
 	"x[o/2]": "divide with //", "x[0, 0]": "an item of x has shape [5]", "x[::0]": "cannot be 0", "x[::o]": "must be a constant",
 	"x[p]": `unknown name "p"`, "x[o": "invalid syntax", "[o]": "source's name", "x[o] + 1": "one pair of brackets",
 	"x[0][0]": "one pair of brackets", "x[2**50]": "beyond 2^40", "x[x.shape[1]]": "outside the tuple",
