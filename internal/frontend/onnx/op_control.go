@@ -117,7 +117,8 @@ func loop(n *node) *ir.Tensor {
 	it := iteration{node: n, turns: ir.Fixed(endless), conditional: n.has(1), state: []*value{n.truthValue(true)}}
 	if n.has(0) {
 		n.require(isSingle(n.integers(0)), "its input 0 has shape %v, but must be one number", n.in(0).Lengths())
-		if turns := n.indices(0)[0]; turns.IsFixed() {
+		count, _ := n.folder.inform(only(n.in(0)).Cast(ir.I64), false)
+		if turns := linear(count); turns.IsFixed() {
 			it.turns = ir.Fixed(clamp(turns.Offset(), 0, endless))
 		} else if isFormula(turns) && len(turns.Vars()) == 0 {
 			it.turns = turns.Max(ir.Fixed(0))
