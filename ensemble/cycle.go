@@ -101,8 +101,8 @@ func (l *lowering) cycle(group []*Node) error {
 func (l *lowering) promise(nodes []*Node, patient bool) (promised bool) {
 	for _, node := range nodes {
 		if e, ok := asEnsemble(node.layer); ok && l.values[node.name] == nil {
-			if shape, err := e.itemShape(l, l.sources(node)); err == nil {
-				if written := l.written[node.name]; patient && written != nil && shape.Equal(written[1:]) && slices.Contains(l.sources(node), nil) {
+			if shape, err := e.itemShape(l, node); err == nil {
+				if patient && l.written != nil && shape.Equal(item(l.written.values[node.name])) && slices.Contains(l.sources(node), nil) {
 					continue
 				}
 				t := ir.NewShaped(ir.Computed, node.name, l.builder.Float(), append(ir.Shape{l.batch(l.sources(node))}, shape...))
@@ -121,7 +121,7 @@ func (l *lowering) stuck(pending []*Node) error {
 		return noStepBack(pending[0], pending)
 	}
 	e, _ := asEnsemble(pending[n].layer)
-	_, err := e.itemShape(l, l.sources(pending[n]))
+	_, err := e.itemShape(l, pending[n])
 	return pending[n].errorf("%w", err)
 }
 

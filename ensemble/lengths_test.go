@@ -87,35 +87,32 @@ func varying(inputs []*ir.Tensor, axis int, n ir.Index) frontend.Request {
 }
 
 func TestLayersWithLimitsMatchFixedSizes(t *testing.T) {
-	// The layers that have no length but the batch to vary, in their examples.
-	needed := slices.DeleteFunc(frontend.LayerTypes.Names(), func(name string) bool {
-		return strings.HasSuffix(name, "_loss") || !slices.ContainsFunc(everyLayer(t), func(r reference) bool { return strings.Contains(r.Net, "type: "+name) })
-	})
+	general := map[string]bool{} // for each type, whether an axis of the item could vary
 	for _, r := range everyLayer(t) {
 		own := lowerYAML(t, r.Net, frontend.Request{Float: ir.F64, Batch: 2})
 		for axis, written := range own.Inputs[0].Shape() {
 			t.Run(fmt.Sprint(r.Layer, "/", axis), func(t *testing.T) {
-				general, err := tryYAML(t, r.Net, varying(own.Inputs, axis, ir.NewSize("n", 1, written+3, written)))
-				if kind := own.Layers[0].Type; err != nil {
+				l, err := tryYAML(t, r.Net, varying(own.Inputs, axis, ir.NewSize("n", 1, written+3, written)))
+				kind := own.Layers[0].Type
+				if err != nil {
 					if axis == 0 && !strings.HasSuffix(kind, "_loss") {
 						t.Fatal(err)
 					}
-					t.Log("REFUSED", r.Layer, axis, err)
 					return
 				}
 				fixed := func(n int) (lowered, error) { return tryYAML(t, r.Net, varying(own.Inputs, axis, ir.Fixed(n))) }
-				served := agree(t, general.Graph, fixed, 1, 2, written, written+1, written+3)
+				served := agree(t, l.Graph, fixed, 1, 2, written, written+1, written+3)
 				if len(served) == 0 {
 					t.Error("it serves not even its own size")
 				}
-				if axis > 0 && slices.ContainsFunc(served, func(n int) bool { return n != written }) {
-					needed = slices.DeleteFunc(needed, func(name string) bool { return name == own.Layers[0].Type })
-				}
+				general[kind] = general[kind] || axis > 0 && slices.ContainsFunc(served, func(n int) bool { return n != written })
 			})
 		}
 	}
-	if len(needed) > 0 {
-		t.Errorf("no axis of an item could vary in %v", needed)
+	for kind, varies := range general {
+		if !varies && !strings.HasSuffix(kind, "_loss") {
+			t.Errorf("no axis of an item could vary in %s", kind)
+		}
 	}
 }
 
@@ -196,6 +193,8 @@ func TestEnsemblesFollowTheirSources(t *testing.T) {
 		`{name: y, shape: {d: 3}, neuron: Backwards, connect: {input: "x[::-1, d]"}}`,
 		`{name: y, shape: {t: "(x.shape[0] + 1) // 2"}, neuron: Mean, connect: {input: "x[2*t:2*t+2]"}}`,
 		`{name: y, shape: {d: 3}, neuron: Mean, connect: {input: "x[x.shape[0]-1, d:d+1]"}}`,
+		`{name: y, shape: {o: 8}, neuron: Mixed, connect: {input: "p[0]", last: "x[x.shape[0]-1, :]", all: x}}
+			{name: p, shape: {d: 3}, neuron: Mean, connect: {input: "x[:, d]"}}`,
 		`{name: y, type: reshape, shape: [@, 1, 3]}`,
 	} {
 		layers = strings.ReplaceAll(layers, "\t", "")

@@ -23,7 +23,8 @@ type lowering struct {
 	result  ir.Output           // the last value that is neither a loss nor a metric
 	losses  []ir.Output         // the mean of each loss that is not a metric too
 	onCycle map[*ir.Tensor]bool // the values of the cycle that is being lowered
-	written map[string]ir.Shape // each value's shape at the lengths that the net writes out, if the request overrides one
+	written *lowering           // the net at the lengths that it writes out, if the request overrides one
+	units   map[*Node][]int     // the axes of each ensemble along which a parameter differs
 }
 
 // Lower implements frontend.Source.
@@ -31,14 +32,18 @@ func (s *source) Lower(request frontend.Request) (*frontend.Graph, error) {
 	if written, overridden := s.asWritten(request); overridden {
 		return s.lowerOverriding(request, written)
 	}
-	return s.lower(request, nil)
+	l, err := s.lower(request, nil)
+	if err != nil {
+		return nil, err
+	}
+	return l.graph, nil
 }
 
-func (s *source) lower(request frontend.Request, written map[string]ir.Shape) (*frontend.Graph, error) {
+func (s *source) lower(request frontend.Request, written *lowering) (*lowering, error) {
 	g := &frontend.Graph{Program: &ir.Program{}}
 	l := &lowering{
 		builder: ir.NewBuilder(g.Program, request.Float), request: request, graph: g,
-		values: map[string]*ir.Tensor{}, params: map[string]*frontend.Param{}, written: written,
+		values: map[string]*ir.Tensor{}, params: map[string]*frontend.Param{}, units: map[*Node][]int{}, written: written,
 	}
 	for _, node := range s.inputs {
 		t, err := l.input(node, s.batch(request))
@@ -70,7 +75,7 @@ func (s *source) lower(request frontend.Request, written map[string]ir.Shape) (*
 	if err := g.Program.Verify(); err != nil {
 		return nil, s.blame(err)
 	}
-	return g, nil
+	return l, nil
 }
 
 // blame adds to an error of the verifier the position of the layer that it names.

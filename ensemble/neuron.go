@@ -120,7 +120,8 @@ func (c *Cell) Param(name string, init Init, shape ...int) *Window {
 	var stored []int
 	for d, n := range c.written {
 		if !shared[d] {
-			stored = append(stored, n.Int())
+			units := c.scope.lowering.units
+			stored, units[c.scope.node] = append(stored, n.Int()), append(units[c.scope.node], d)
 			if !c.scope.builder.Require(n.Sub(c.shape[d]), "its parameters have a row for each position") {
 				c.check(fmt.Errorf("%s is %v, but the parameter %q has only %v positions along it", c.axes[d], c.shape[d], name, n))
 			}

@@ -193,7 +193,7 @@ func (c *Cell) wire(w wiring, in []*ir.Tensor) error {
 	e, l := c.ensemble, c.scope.lowering
 	scope, err := e.scope(w, in)
 	if err == nil {
-		c.axes, c.shape, err = e.axes(l, w, scope, in)
+		c.axes, c.shape, err = e.axes(l, c.scope.node, w, scope, in)
 	}
 	if err == nil {
 		err = l.checkShape(append(ir.Shape{l.batch(in)}, c.shape...))
@@ -201,8 +201,8 @@ func (c *Cell) wire(w wiring, in []*ir.Tensor) error {
 	if err != nil {
 		return err
 	}
-	if c.written = c.shape; len(l.written[c.scope.node.name]) == 1+len(c.shape) && c.scope.node.isEnsemble() {
-		c.written = l.written[c.scope.node.name][1:]
+	if c.written = c.shape; l.written != nil && c.scope.node.isEnsemble() {
+		c.written = item(l.written.values[c.scope.node.name])
 	}
 	c.trace = neuron.NewTrace(c.scope.builder, l.batch(in), c.shape)
 	for d, i := range c.trace.Position() {

@@ -14,7 +14,8 @@ import (
 var errShapeUnknown = errors.New("its shape depends on that of a layer on its own cycle: give it a shape of numbers, or of the sizes of other sources")
 
 // itemShape returns the ensemble's shape. Sources that have not been built yet are nil.
-func (e Ensemble) itemShape(l *lowering, in []*ir.Tensor) (ir.Shape, error) {
+func (e Ensemble) itemShape(l *lowering, node *Node) (ir.Shape, error) {
+	in := l.sources(node)
 	w, err := e.parse()
 	if err != nil {
 		return nil, err
@@ -23,7 +24,7 @@ func (e Ensemble) itemShape(l *lowering, in []*ir.Tensor) (ir.Shape, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, shape, err := e.axes(l, w, scope, in)
+	_, shape, err := e.axes(l, node, w, scope, in)
 	return shape, err
 }
 
@@ -43,7 +44,7 @@ func (e Ensemble) scope(w wiring, in []*ir.Tensor) (neuron.Scope, error) {
 }
 
 // axes returns the names and the sizes of the ensemble's axes.
-func (e Ensemble) axes(l *lowering, w wiring, scope neuron.Scope, in []*ir.Tensor) (names []string, shape ir.Shape, err error) {
+func (e Ensemble) axes(l *lowering, node *Node, w wiring, scope neuron.Scope, in []*ir.Tensor) (names []string, shape ir.Shape, err error) {
 	if e.Elementwise {
 		return e.inferAxes(l.builder, w, scope)
 	}
@@ -61,7 +62,7 @@ func (e Ensemble) axes(l *lowering, w wiring, scope neuron.Scope, in []*ir.Tenso
 		names, shape = append(names, e.Shape[d].Name), append(shape, size)
 	}
 	if err = checkShape(shape.Extents()); err == nil && l.written != nil {
-		shape, err = e.follow(l, w, scope, in, shape)
+		shape, err = e.follow(l, w, scope, in, shape, l.written.units[node])
 	}
 	return names, shape, err
 }

@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/latte/latte/internal/frontend/neuron"
+	"github.com/latte/latte/internal/ir"
 )
 
 // maxConstantText is the longest value that constants may make of a scalar, in bytes.
@@ -98,14 +99,14 @@ func (c constants) interpolate(n *yaml.Node, spent *budget) (_ *yaml.Node, err e
 	result := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text, Line: n.Line}
 	if arithmetic.MatchString(text) && strings.ContainsAny(text, "0123456789") {
 		formula, err := neuron.ParseSize(text)
-		size := 0
+		var size ir.Index
 		if err == nil {
 			size, err = formula.Size(neuron.Scope{})
 		}
 		if err != nil {
 			return nil, errorAt(n, "%q: %w", n.Value, err)
 		}
-		result.Tag, result.Value = "!!int", strconv.Itoa(size)
+		result.Tag, result.Value = "!!int", strconv.Itoa(size.Int())
 	}
 	return spent.expand(result, nil, 0)
 }
