@@ -127,7 +127,7 @@ func (c *compilation) stagePasses() []Pass {
 			passes.Stream(p, func(a passes.Attention) bool { return c.backend.Streams(a, c.Choose) })
 		})},
 		{"reciprocal", on(passes.Reciprocal)},
-		{"narrow", on(passes.Narrow)},
+		{"split wide", on(passes.SplitWide)},
 	}
 }
 

@@ -10,14 +10,14 @@ import (
 // than linear time over one huge function, and a GPU's launch has room for few arguments.
 const maxOperands = 32
 
-// Narrow stores partial results of element-wise stages that read very many tensors, as the gradient of
+// SplitWide stores partial results of element-wise stages that read very many tensors, as the gradient of
 // a value with very many readers does.
 //
 //	y[i] = x0[i] + ... + x59[i]    =>    part[i] = x0[i] + ... + x32[i]
 //	                                     y[i] = part[i] + x33[i] + ... + x59[i]
 //
 // The order of the operations stays the same. A choice among operands is left whole, since each point needs only one.
-func Narrow(p *ir.Program) {
+func SplitWide(p *ir.Program) {
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
 		if s.Kind != ir.Map || len(tensorsRead(s)) <= maxOperands {
 			return false

@@ -18,7 +18,7 @@ func TestAWideSumIsCut(t *testing.T) {
 		}
 		return sum
 	})
-	for stage := range strings.Lines(e.after(t, passes.Narrow, y)) {
+	for stage := range strings.Lines(e.after(t, passes.SplitWide, y)) {
 		if reads := strings.Count(stage, "[i0]"); reads > 33 {
 			t.Errorf("a stage reads %d tensors", reads)
 		}
