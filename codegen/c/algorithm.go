@@ -3,6 +3,7 @@ package c
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/compiler/passes"
@@ -12,6 +13,7 @@ import (
 // algorithm is a way to compute a convolution.
 type algorithm struct {
 	tile   int // of Winograd's algorithm; 1 is the plain sum
+	rank   int // of the tile
 	cycles float64
 }
 
@@ -21,7 +23,7 @@ func (a algorithm) String() string {
 	if a.tile == 1 {
 		return "direct"
 	}
-	return fmt.Sprintf("winograd %dx%d", a.tile, a.tile)
+	return fmt.Sprint("winograd ", a.tile, strings.Repeat(fmt.Sprint("x", a.tile), a.rank-1))
 }
 
 // Algorithms trades stores for arithmetic, and picks an algorithm for each convolution.
@@ -30,9 +32,9 @@ func (b *backend) Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choo
 	passes.Winograd(p, func(c passes.Convolution) int {
 		fixed := !c.Gradient && constant(c.Filter())
 		var all []algorithm
-		for tile := 1; tile+c.Taps-1 <= passes.MaxWinogradPoints; tile++ {
-			candidate := algorithm{tile, b.convolutionCycles(c, tile, fixed)}
-			all = keepBest(all, candidate, passes.MaxWinogradPoints, func(a algorithm) float64 { return a.cycles })
+		for tile := 1; tile <= c.MaxTile(); tile++ {
+			candidate := algorithm{tile, len(c.Size), b.convolutionCycles(c, tile, fixed)}
+			all = keepBest(all, candidate, c.MaxTile(), func(a algorithm) float64 { return a.cycles })
 		}
 		best := all[0].cycles
 		all = slices.DeleteFunc(all, func(a algorithm) bool { return a.tile > 1 && a.cycles > hopeless*best })
@@ -47,8 +49,8 @@ func (b *backend) Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choo
 func (b *backend) convolutionCycles(c passes.Convolution, tile int, fixed bool) float64 {
 	size := c.Stage.Out.DType().Size()
 	lanes := b.cpu.VectorBytes / size
-	points := float64((tile + c.Taps - 1) * (tile + c.Taps - 1))
-	tiles := float64(c.Batch * kernel.CeilDiv(c.Size[0], tile) * kernel.CeilDiv(c.Size[1], tile))
+	perImage, perTile := c.Tiles(tile)
+	tiles, points := float64(c.Batch*perImage), float64(perTile)
 	channels, filters := float64(kernel.CeilDiv(c.Channels, lanes)), float64(kernel.CeilDiv(c.Filters, lanes))
 	weights := points * float64(c.Channels) * filters // in vectors
 

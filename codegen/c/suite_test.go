@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	cgen "github.com/latte/latte/codegen/c"
@@ -72,6 +73,21 @@ func TestWinograd(t *testing.T) {
 		if chosen != 3 {
 			t.Errorf("tile %d was offered for %d products, want the forward one and both backward ones", tile, chosen)
 		}
+	}
+}
+
+// The largest tiles round the most.
+func TestWinogradOfAnyWindow(t *testing.T) {
+	m, chosen := ownMachine(t), 0
+	m.Options.Choose = func(d kernel.Decision) string {
+		if largest := slices.Max(d.Options); strings.HasPrefix(largest, "winograd") {
+			chosen++
+			return largest
+		}
+		return ""
+	}
+	if judge.RunCases(t, m, ir.F32, judge.Windows()); chosen != 3*len(judge.Windows()) {
+		t.Errorf("it was offered for %d products, want the forward one and both backward ones of each case", chosen)
 	}
 }
 

@@ -18,7 +18,7 @@ type tiled struct {
 }
 
 func (b tiled) Algorithms(p *ir.Program, _ func(*ir.Tensor) bool, _ kernel.Chooser) {
-	passes.Winograd(p, func(c passes.Convolution) int { return min(b.tile, passes.MaxWinogradPoints+1-c.Taps) })
+	passes.Winograd(p, func(c passes.Convolution) int { return min(b.tile, c.MaxTile()) })
 }
 
 // optimised returns p after the passes over stages, having checked that its outputs stay the same.
@@ -33,7 +33,7 @@ func optimised(t *testing.T, p *ir.Program, values judge.Values, tile int) *ir.P
 }
 
 func TestPassesKeepResults(t *testing.T) {
-	for n, c := range slices.Concat(judge.Forms(), judge.Nets(100, 10), judge.Programs(100, 40), judge.Steps(100, 12), judge.Exact(100, 40), judge.Corners()) {
+	for n, c := range slices.Concat(judge.Forms(), judge.Nets(100, 10), judge.Programs(100, 40), judge.Steps(100, 12), judge.Exact(100, 40), judge.Corners(), judge.Windows()) {
 		t.Run(c.Name, func(t *testing.T) {
 			p, values := c.Build(t, ir.F64)
 			optimised(t, p, values, 1+n%4)

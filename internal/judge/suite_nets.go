@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
@@ -44,6 +45,24 @@ func Convolutions() []Case {
 			weight, both := m.param(c.filters, c.channels/c.groups, c.kernel, c.kernel), func(n int) []int { return []int{n, n} }
 			window := ops.Window{Kernel: both(c.kernel), Stride: both(c.stride), PadBefore: both(c.pad), PadAfter: both(c.pad)}
 			m.differentiate(m.must(ops.Conv(m.Builder, x, weight, m.param(c.filters), window, c.groups)))
+		}})
+	}
+	return cases
+}
+
+// Windows returns convolutions along one, two and three axes, some of them dilated, with their gradients.
+func Windows() []Case {
+	var cases []Case
+	for _, c := range []struct {
+		size             []int
+		kernel, dilation int
+	}{{[]int{45}, 5, 1}, {[]int{77}, 3, 7}, {[]int{9, 13}, 3, 2}, {[]int{3, 4, 5}, 3, 1}} {
+		cases = append(cases, Case{fmt.Sprint("window ", c), func(m *maker) {
+			const channels, filters = 17, 16
+			x := m.apply(m.input(append([]int{1, channels}, c.size...)...), (*ir.Expr).Tanh)
+			weight := m.param(append([]int{filters, channels}, slices.Repeat([]int{c.kernel}, len(c.size))...)...)
+			window := ops.Window{Dilation: []int{c.dilation}, PadBefore: []int{c.dilation * (c.kernel - 1)}}
+			m.differentiate(m.must(ops.Conv(m.Builder, x, weight, m.param(filters), window, 1)))
 		}})
 	}
 	return cases

@@ -80,6 +80,9 @@ func (u *Unit) RemoveDivisions(k *Kernel) {
 }
 
 func (u *Unit) splittable(k *Kernel) (*ir.Var, int) {
+	if v, period := k.periodicChoice(); v != nil {
+		return v, period
+	}
 	addresses, others := u.indices(k)
 	for pending := slices.Concat(addresses, others); len(pending) > 0; pending = pending[1:] {
 		for _, term := range pending[0].Terms() {
@@ -101,6 +104,26 @@ func (u *Unit) splittable(k *Kernel) (*ir.Var, int) {
 		}
 	}
 	return nil, 0
+}
+
+// periodicChoice returns an axis i that k chooses by as i/a%b, and the period a*b. However ragged that is, it makes the choice a loop that can be unrolled.
+func (k *Kernel) periodicChoice() (v *ir.Var, period int) {
+	k.Walk(func(e *ir.Expr) {
+		if e.Op() != ir.OpChoose {
+			return
+		}
+		for _, term := range e.Indices()[0].Terms() {
+			digits, b := term.Atom.Division()
+			if term.Atom.Kind() != ir.AtomMod || len(digits.Terms()) != 1 || len(digits.Vars()) != 1 {
+				continue
+			}
+			_, a := digits.Terms()[0].Atom.Division()
+			if axis := digits.Vars()[0]; a > 1 && a*b < axis.Extent() && digits.Equal(axis.Index().Div(a)) && k.storesDirectly(axis) {
+				v, period = axis, a*b
+			}
+		}
+	})
+	return v, period
 }
 
 // isOneSided reports whether v is an axis of a matrix product that one factor ignores.

@@ -8,11 +8,11 @@ import (
 )
 
 // interpolationPoints are where Winograd's algorithm evaluates its polynomials, besides infinity.
-// More points would lose too many of float32's digits.
-var interpolationPoints = []float64{0, 1, -1, 2, -2}
+var interpolationPoints = []float64{0, 1, -1, 2, -2, 0.5, -0.5}
 
-// MaxWinogradPoints is the widest tile of data that Winograd transforms.
-const MaxWinogradPoints = 6
+// maxPoints is the widest tile of data that is transformed along one axis, and along two.
+// More points would lose too many of float32's digits, and each axis multiplies the loss.
+var maxPoints = [...]int{1: 8, 2: 6}
 
 type matrix [][]float64
 
@@ -68,22 +68,25 @@ func (m matrix) transposed() matrix {
 	return t
 }
 
-// sandwich returns m * X * m' in row-major order, where X has the given elements.
-func (m matrix) sandwich(element func(at [2]int) *ir.Expr) []*ir.Expr {
-	columns := make([][]*ir.Expr, len(m))
+// along multiplies each axis of an array by m, and returns the result in row-major order. For a matrix X that is m * X * m'.
+func (m matrix) along(rank int, element func(at []int) *ir.Expr) []*ir.Expr {
+	if rank == 0 {
+		return []*ir.Expr{element(nil)}
+	}
+	var columns [][]*ir.Expr
 	for i := range m[0] {
-		row := make([]*ir.Expr, len(m[0]))
-		for j := range row {
-			row[j] = element([2]int{i, j})
+		row := m.along(rank-1, func(rest []int) *ir.Expr { return element(append([]int{i}, rest...)) })
+		if columns == nil {
+			columns = make([][]*ir.Expr, len(row))
 		}
-		for j, x := range m.times(row) {
+		for j, x := range row {
 			columns[j] = append(columns[j], x)
 		}
 	}
-	product := make([]*ir.Expr, len(m)*len(m))
+	product := make([]*ir.Expr, len(m)*len(columns))
 	for j, column := range columns {
 		for i, x := range m.times(column) {
-			product[i*len(m)+j] = x
+			product[i*len(columns)+j] = x
 		}
 	}
 	return product
