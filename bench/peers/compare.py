@@ -27,7 +27,7 @@ import sweep
 import torch
 import workloads
 from ours import Lattec
-from report import Row, chart, markdown, summary
+from report import Journal, Row, chart, markdown, summary
 from workloads import Workload
 
 Step = Callable[[], object]
@@ -227,6 +227,7 @@ def main() -> int:
     parser.add_argument("--tune", metavar="BUDGET", help="run lattec tune first, such as 60s")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=1.0, help="time spent on each peer")
+    parser.add_argument("--rows", type=Path, metavar="FILE", help="keep each row here, and measure only those it lacks")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write the figures as a table")
     parser.add_argument("--svg", type=Path, metavar="FILE", help="also draw the speed-ups as a chart")
     args = parser.parse_args()
@@ -241,8 +242,9 @@ def main() -> int:
     modes, names, known = chosen & set(MODES), chosen - set(MODES), cases(args)
     if unknown := names - {word for name, workload, _, _ in known for word in (name, workload.group)}:
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    journal = Journal(args.rows, setting(args))
     rows = [
-        measure(name, workload, mode, batch, args)
+        journal.rows.get((name, mode)) or journal.keep(measure(name, workload, mode, batch, args))
         for name, workload, mode, batch in known
         if (not names or names & {name, workload.group}) and (not modes or mode in modes)
     ]
@@ -250,7 +252,7 @@ def main() -> int:
         print(json.dumps(summary(rows)))
     for path, render in ((args.markdown, markdown), (args.svg, chart)):
         if path:
-            path.write_text(render(rows, setting(args)))
+            path.write_text(render(rows, journal.setting))
     return 1 if any(row.failure for row in rows) else 0
 
 

@@ -1,8 +1,10 @@
 """The figures of a comparison, as text, a Markdown table and an SVG chart."""
 
+import json
 import math
 import statistics
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 # The chart's measures, in pixels.
@@ -39,6 +41,30 @@ class Row:
         elif self.lattec:
             cells.append(f"lattec {self.lattec:.4g}  x{self.speedup:.2f}")
         return "  ".join([*cells, self.note]).rstrip()
+
+
+class Journal:
+    """The rows measured so far, as a line of JSON each, so that a comparison can be made in several runs."""
+
+    def __init__(self, path: Path | None, setting: str) -> None:
+        self.path, self.setting = path, setting
+        self.rows: dict[tuple[str, str], Row] = {}
+        for number, line in enumerate(path.read_text().splitlines() if path and path.exists() else [], 1):
+            try:
+                fields = json.loads(line)
+                theirs, row = fields.pop("setting"), Row(**fields)
+            except (ValueError, KeyError, TypeError, AttributeError) as fault:
+                raise SystemExit(f"{path}:{number}: this is not a row of a comparison") from fault
+            if theirs != setting:
+                raise SystemExit(f"{path}:{number}: this row is from {theirs}, and this run is on {setting}")
+            self.rows[row.name, row.mode] = row
+
+    def keep(self, row: Row) -> Row:
+        """Add a row, unless lattec has no time in it: a later run then tries again."""
+        if self.path and row.lattec:
+            with self.path.open("a") as file:
+                print(json.dumps({"setting": self.setting, **asdict(row)}), file=file)
+        return row
 
 
 def summary(rows: list[Row]) -> dict[str, float]:
