@@ -29,6 +29,7 @@ func Backward(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor, wr
 	Piecewise(p)
 	Scatter(p)
 	Separate(p)
+	Masks(p)
 	softmax(p, slices.Concat(wrt, slices.Collect(maps.Keys(seeds))))
 	Hoist(p)
 	forward := slices.Clone(p.Stages)

@@ -12,13 +12,16 @@ import (
 //
 //	y[i, j] = x[i, j] + mask[i, j]    =>    y[i, j] = x[i, j] + select(0 <= i-j < 4, 0, -inf)
 //
-// The matrix is then not stored, and Stream sees where its terms end.
+// The matrix is then not stored, and Stream sees where its terms end. Constant positions 0, 1, 2, ..., from which
+// exporters compute such masks, become their subscript.
 func Masks(p *ir.Program) {
-	known := map[*ir.Tensor]*band{}
+	known := map[*ir.Tensor]formula{}
 	isMask := func(read *ir.Expr) bool {
 		t := read.Tensor()
 		if _, ok := known[t]; !ok && t != nil && t.Role() == ir.Constant {
-			known[t] = bandOf(t)
+			if known[t] = bandOf(t); known[t] == nil {
+				known[t] = positionsOf(t)
+			}
 		}
 		return known[t] != nil
 	}
@@ -28,21 +31,32 @@ func Masks(p *ir.Program) {
 				if !isMask(e) {
 					return e
 				}
-				b, at := known[e.Tensor()], e.Indices()
-				inBand := ir.InRange(at[len(at)-1].Sub(at[len(at)-2]).Plus(-b.first), b.end-b.first)
-				return ir.Select(e.Tensor().Inside(at), ir.Select(inBand, b.inside, b.outside), ir.Const(e.DType(), e.Number()))
+				return within(e, known[e.Tensor()](e.Indices()))
 			})
 		}
 	}
 }
 
-// band describes a matrix that has one value on the diagonals from first up to end, and another elsewhere.
-type band struct {
-	first, end      int // column less row
-	inside, outside *ir.Expr
+// formula gives the elements of a constant from their subscripts.
+type formula func(at []ir.Index) *ir.Expr
+
+// positionsOf returns the formula of a vector of consecutive integers, which may have more axes of size 1, or nil.
+func positionsOf(t *ir.Tensor) formula {
+	axis, at := slices.Index(t.Shape(), t.Len()), make([]ir.Index, t.Rank())
+	if t.DType() != ir.I64 || t.Len() < minStreamedRows || axis < 0 {
+		return nil
+	}
+	first := t.At(at...)
+	for n := range t.Len() {
+		if at[axis] = ir.Fixed(n); first.Op() != ir.OpConst || !t.At(at...).Is(first.Number()+float64(n)) {
+			return nil
+		}
+	}
+	return func(at []ir.Index) *ir.Expr { return ir.Value(at[axis].Plus(int(first.Number()))) }
 }
 
-func bandOf(t *ir.Tensor) *band {
+// bandOf returns the formula of a matrix that has one value on a run of its diagonals and another elsewhere, or nil.
+func bandOf(t *ir.Tensor) formula {
 	if t.Rank() < 2 || min(t.Dim(-2), t.Dim(-1)) < minStreamedRows || t.Dim(-2)*t.Dim(-1) != t.Len() {
 		return nil
 	}
@@ -63,13 +77,13 @@ func bandOf(t *ir.Tensor) *band {
 			values, starts = append(values, value), append(starts, diagonal)
 		}
 	}
-	switch {
-	case len(values) == 2:
-		return &band{starts[1], columns, values[1], values[0]}
-	case len(values) == 3 && values[0].Key() == values[2].Key():
-		return &band{starts[1], starts[2], values[1], values[0]}
+	if len(values) != 2 && (len(values) != 3 || values[0].Key() != values[2].Key()) {
+		return nil
 	}
-	return nil
+	first, end := starts[1], append(starts, columns)[2] // column less row
+	return func(at []ir.Index) *ir.Expr {
+		return ir.Select(ir.InRange(at[len(at)-1].Sub(at[len(at)-2]).Plus(-first), end-first), values[1], values[0])
+	}
 }
 
 // asRangeTest is the rule that makes ir.InRange of a comparison of indices, through the casts and selects that exporters put round it.

@@ -29,7 +29,7 @@ func softmax(p *ir.Program, stay []*ir.Tensor) {
 	for t, rule := range p.Gradients {
 		stay = append(append(slices.Clip(stay), t), rule.Inputs...)
 	}
-	for _, step := range []func(index, *scores, map[*ir.Stage]replacement){holdPeak, unskew, deferDivision} {
+	for _, step := range []func(index, *scores, map[*ir.Stage]replacement){hideMasked, testTotals, holdPeak, unskew, deferDivision} {
 		x, replacements := indexOf(p), map[*ir.Stage]replacement{}
 		for _, c := range x.allScores(p) {
 			if !c.holdsAny(stay) && !slices.ContainsFunc(c.readers, func(s *ir.Stage) bool { return !isPlain(p, s) }) {

@@ -236,14 +236,15 @@ func (s *stream) stages() (runs [][]*ir.Stage) {
 }
 
 // bound sets the range of keys that each row needs. An affine test gives it outright. Any other
-// is searched by stages that add makes, unless it takes data for each row and key, which would cost as much as it saves.
+// is searched by stages that add makes, unless it takes data for each score, which would cost as much as it saves.
 func (s *stream) bound(add func(ir.Stage) *ir.Expr) {
-	row, key := s.Rows[len(s.Rows)-1], s.Over[len(s.Over)-1]
+	key := s.Over[len(s.Over)-1]
+	spansAll := func(e *ir.Expr) bool { return e.Uses(key) && len(keep(loops(s.Rows), e.Uses)) == len(loops(s.Rows)) }
 	s.First, s.End = ir.Value(ir.Index{}), ir.Value(ir.Fixed(key.Extent()))
 	searched := always
 	for _, test := range liveTests(s.members, func(e *ir.Expr) bool { return s.scores.inner[e.Tensor()] != nil }) {
 		isData := func(e *ir.Expr) bool {
-			return e.Op() == ir.OpRandom || isRead(e) && e.Tensor().Role() != ir.Constant && (test.Uses(row) || e.Tensor() == s.members[0].Out)
+			return isRandom(e) || isRead(e) && e.Tensor().Role() != ir.Constant && (spansAll(e) || e.Tensor() == s.members[0].Out)
 		}
 		if !test.Uses(key) || len(keep(s.Rows, test.Uses))+1 != len(test.Vars()) {
 			continue
