@@ -39,7 +39,7 @@ func hideMasked(x index, c *scores, replacements map[*ir.Stage]replacement) {
 		rows, stages := keep(s.Axes, func(v *ir.Var) bool { return v != key && mask.Uses(v) }), []ir.Stage{}
 		best := unmaskedDiagonal(mask, rows, key)
 		if best == nil {
-			out := ir.NewTensor(ir.Computed, s.Out.Name()+".best", mask.DType(), ir.Extents(rows)...)
+			out := ir.NewShaped(ir.Computed, s.Out.Name()+".best", mask.DType(), ir.ShapeOf(rows))
 			best, stages = out.At(ir.Indices(rows)...), append(stages, ir.Stage{Kind: ir.Reduce, Reducer: ir.Max, Out: out, Axes: rows, Over: []*ir.Var{key}, Body: mask})
 		}
 		hidden := mask.Less(best.Sub(ir.Num(maskGap))).Rewrite(asRangeTest)
@@ -88,8 +88,8 @@ func (c *scores) maskOf(e *ir.Expr) *ir.Expr {
 
 // unmaskedDiagonal returns the constant that a mask has where each query meets its own key, if it lets that key through.
 func unmaskedDiagonal(mask *ir.Expr, rows []*ir.Var, key *ir.Var) *ir.Expr {
-	for _, row := range keep(rows, func(v *ir.Var) bool { return v.Extent() == key.Extent() }) {
-		if own := mask.Substitute(map[*ir.Var]ir.Index{key: row.Index()}).Rewrite(asRangeTest); own.Op() == ir.OpConst && own.Number() > maskLevel {
+	for _, row := range keep(rows, func(v *ir.Var) bool { return v.Size().Equal(key.Size()) }) {
+		if own := mask.Rewrite(asRangeTest).Substitute(map[*ir.Var]ir.Index{key: row.Index()}); own.Op() == ir.OpConst && own.Number() > maskLevel {
 			return own
 		}
 	}
@@ -144,7 +144,7 @@ func (x index) weightsOf(c *scores) (power, share *ir.Stage) {
 			read = read.Args()[0]
 		}
 		r, keys := x.definitions[read.Tensor()], keep(loops(s.Axes), func(v *ir.Var) bool { return !read.Uses(v) })
-		return r != nil && r.Kind == ir.Reduce && r.Reducer == reducer && slices.Equal(ir.Extents(r.Over), ir.Extents(keys)) &&
+		return r != nil && r.Kind == ir.Reduce && r.Reducer == reducer && ir.ShapeOf(r.Over).Equal(ir.ShapeOf(keys)) &&
 			r.Body.Substitute(ir.Bind(r.Vars(), slices.Concat(read.Indices(), ir.Indices(keys)))).Key() == e.Args()[0].Key()
 	}
 	for _, total := range c.readers {

@@ -56,7 +56,7 @@ func (c Convolution) Tiles(size int) (tiles, points int) {
 // tiles returns variables for the tiles along a window. A tile's results lie as far apart as the taps, so that many tiles interleave.
 func (w window) tiles(size int) []*ir.Var {
 	span := size * w.dilation
-	return []*ir.Var{ir.NewVar("tile", (w.position.Extent()+span-1)/span), ir.NewVar("offset", w.dilation)}
+	return []*ir.Var{ir.NewVarBelow("tile", w.position.Size().Plus(span-1).Div(span)), ir.NewVar("offset", w.dilation)}
 }
 
 // Filter returns the tensor that holds the filters, or nil if they are the result.
@@ -109,7 +109,7 @@ func asConvolution(s *ir.Stage) (Convolution, bool) {
 func (c *Convolution) findWindows() bool {
 	for d := range slices.Backward(c.data.Indices()) {
 		w, ok := c.windowAt(d)
-		if ok && (c.windows == nil || len(c.windows) == 1 && w.gradient == c.Gradient && w.tap.Extent() == c.Taps && c.Taps < maxPoints[2]) {
+		if ok && w.tap.Size().IsFixed() && (c.windows == nil || len(c.windows) == 1 && w.gradient == c.Gradient && w.tap.Extent() == c.Taps && c.Taps < maxPoints[2]) {
 			c.windows, c.Size = slices.Insert(c.windows, 0, w), slices.Insert(c.Size, 0, w.position.Extent())
 			c.Taps, c.Gradient = w.tap.Extent(), w.gradient
 		}
@@ -162,7 +162,7 @@ func (c *Convolution) count() bool {
 func (c *Convolution) rewrite(b *ir.Builder, size int) {
 	s, m := c.Stage, winogradMatrices(size, c.Taps)
 	rank := len(c.windows)
-	points, tiles := ir.NewVars("point", slices.Repeat([]int{len(m.data)}, rank)), map[*ir.Var][]*ir.Var{}
+	points, tiles := ir.NewVars("point", ir.Dims(slices.Repeat([]int{len(m.data)}, rank)...)), map[*ir.Var][]*ir.Var{}
 	for _, w := range c.windows {
 		tiles[w.position] = w.tiles(size)
 	}
@@ -182,22 +182,22 @@ func (c *Convolution) rewrite(b *ir.Builder, size int) {
 		}
 		axes := append(slices.Clone(points), tiled(vars)...)
 		body := ir.Choose(ir.Flatten(ir.Indices(points), ir.Extents(points)), matrix.along(rank, element)...)
-		return b.Add(s.Out.Name()+"."+name, ir.Extents(axes), ir.Stage{Axes: axes, Body: body}).At(ir.Indices(axes)...)
+		return b.Add(s.Out.Name()+"."+name, ir.ShapeOf(axes), ir.Stage{Axes: axes, Body: body}).At(ir.Indices(axes)...)
 	}
-	inTile := func(offsets []int) (values map[*ir.Var]ir.Index, positions []ir.Index) {
-		values = c.atTaps(make([]int, rank))
+	inTile := func(offsets []int) (values map[*ir.Var]ir.Index, inside *ir.Expr) {
+		values, inside = c.atTaps(make([]int, rank)), always
 		for d, w := range c.windows {
 			tile, offset := tiles[w.position][0].Index(), tiles[w.position][1].Index()
 			values[w.position] = tile.Times(size).Plus(offsets[d]).Times(w.dilation).Add(offset)
-			positions = append(positions, values[w.position])
+			inside = inside.And(ir.Below(values[w.position], w.position.Size()))
 		}
-		return values, positions
+		return values, inside
 	}
 	var other *ir.Expr
 	if c.Gradient {
 		other = transformed("image", c.other, m.result.transposed(), func(offsets []int) *ir.Expr {
-			values, positions := inTile(offsets)
-			return guarded(ir.Inside(positions, c.Size), c.other.Substitute(values))
+			values, inside := inTile(offsets)
+			return guarded(inside, c.other.Substitute(values))
 		})
 	} else {
 		other = transformed("filter", c.other, m.filter, func(offsets []int) *ir.Expr { return c.other.Substitute(c.atTaps(offsets)) })
