@@ -45,6 +45,7 @@ func TestTrainingMovesBetweenBackEnds(t *testing.T) {
 }
 
 func TestLargeBatchesThatAreCopiedAheadTrainAlike(t *testing.T) {
+	testenv.Long(t)
 	options := []latte.Option{latte.WithTrainingData(rows(5000)), latte.WithBatch(1000), latte.WithSteps(8)}
 	host := trainer(t, classifier, options...)
 	must(host.Fit(t.Context()))

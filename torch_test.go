@@ -12,6 +12,7 @@ import (
 )
 
 func TestTorchModules(t *testing.T) {
+	testenv.Long(t)
 	python, dir := testenv.Python(t, "torch"), t.TempDir()
 	write := func(t *testing.T, net, name string, options ...latte.Option) {
 		t.Helper()

@@ -21,6 +21,7 @@ const outputTolerance, updateTolerance = 1e-4, 2e-3
 // TestCases runs folders that hold a model with the results of other software. LATTE_TEST_CASES is a
 // pattern that picks some of them, such as "core/*". LATTE_TEST_BACKEND picks the back end.
 func TestCases(t *testing.T) {
+	testenv.Unoptimised(t)
 	root := testenv.Shared(t, "cases")
 	for _, model := range []string{"net.yaml", "model.onnx", "deploy.prototxt"} {
 		for _, pattern := range strings.Fields(cmp.Or(os.Getenv("LATTE_TEST_CASES"), "*/*")) {

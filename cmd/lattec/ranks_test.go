@@ -120,6 +120,7 @@ func TestHogwildWorkersShareARun(t *testing.T) {
 
 // The ranks share the one device, so gradients and deltas cross to the host.
 func TestRanksOnADevice(t *testing.T) {
+	testenv.Long(t)
 	for _, backend := range judge.Backends {
 		t.Run(backend, func(t *testing.T) {
 			judge.OpenDevice(t, backend, gpu.Options{})

@@ -120,11 +120,12 @@ func TestPipelines(t *testing.T) {
 }
 
 func TestAddressSanitizer(t *testing.T) {
-	m := separate(t, host.OwnCPU().Name, nil, "gcc", "-fsanitize=address")
+	m := separate(t, host.OwnCPU().Name, nil, "gcc", "-fsanitize=address", "-O0")
 	judge.RunCases(t, m, ir.F32, append(forms("gather and scatter", "views"), judge.Nets(12, 4)...))
 }
 
 func TestClang(t *testing.T) {
+	testenv.Long(t)
 	m := separate(t, host.OwnCPU().Name, nil, "clang", "-Wall", "-Wextra", "-Werror", "-Wno-psabi")
 	judge.RunCases(t, m, ir.F32, append(forms("real functions", "special values", "integers", "random"), judge.Nets(16, 3)...))
 }
@@ -173,7 +174,7 @@ func TestPlanes(t *testing.T) { judge.RunCases(t, ownMachine(t), ir.F32, judge.P
 
 // The shuffles and tiles of the widest vectors, on any host.
 func TestSixteenLanes(t *testing.T) {
-	m := separate(t, "portable", nil, "gcc", "-Wno-psabi")
+	m := separate(t, "portable", nil, "gcc", "-Wno-psabi", "-O0")
 	wide := m.Device.(cpu.Standalone).Target
 	wide.VectorBytes, wide.Registers = 64, 32
 	m.Backend, m.Options.Choose = cgen.Backend(wide, 3), func(kernel.Decision) string { return "streamed" }

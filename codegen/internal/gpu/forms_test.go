@@ -120,6 +120,7 @@ func normalisation(p *program) {
 }
 
 func TestLargeForms(t *testing.T) {
+	testenv.Long(t)
 	for _, backend := range judge.Backends {
 		for name, build := range largeForms {
 			t.Run(backend+"/"+name, func(t *testing.T) {

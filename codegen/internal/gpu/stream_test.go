@@ -17,6 +17,7 @@ import (
 	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
 )
 
@@ -47,6 +48,7 @@ func TestAttentions(t *testing.T) {
 }
 
 func TestAttentionsOnSmallDevices(t *testing.T) {
+	testenv.Long(t)
 	for _, threads := range []int{8, 1, 64} {
 		if threads != 8 && isSampled("opencl") {
 			continue
@@ -136,6 +138,7 @@ func TestAttentionsOnTensorCores(t *testing.T) {
 }
 
 func TestEachCardStreamsWithItsOwnInstructions(t *testing.T) {
+	testenv.Long(t)
 	for _, c := range []struct {
 		capability, sharedBytes int
 		precision, form         string

@@ -100,6 +100,7 @@ func TestSuite(t *testing.T) {
 }
 
 func TestUnderOclgrind(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	vendors := t.TempDir()
 	testenv.Write(t, vendors, "oclgrind.icd", testenv.File(t, "/usr/lib/oclgrind/liboclgrind-rt-icd.so"))

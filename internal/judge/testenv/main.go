@@ -22,11 +22,27 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
+// unoptimised returns the flags that halve the time to compile a kernel. Those already in LATTE_CFLAGS overrule them.
+func unoptimised() string { return "-O0 " + os.Getenv("LATTE_CFLAGS") }
+
 // MainUnoptimised is Main for tests that judge what many small programs compute, and not the C that computes it.
-// Their kernels are optimised less, and so compile sooner, unless LATTE_CFLAGS says otherwise.
 func MainUnoptimised(m *testing.M) {
-	if err := os.Setenv("LATTE_CFLAGS", "-O1 "+os.Getenv("LATTE_CFLAGS")); err != nil {
+	if err := os.Setenv("LATTE_CFLAGS", unoptimised()); err != nil {
 		panic(err)
 	}
 	Main(m)
+}
+
+// Unoptimised is MainUnoptimised for one test.
+func Unoptimised(t testing.TB) { t.Setenv("LATTE_CFLAGS", unoptimised()) }
+
+// IsThorough reports whether LATTE_TEST_THOROUGH asks for the long tests too, as CI does.
+func IsThorough() bool { return os.Getenv("LATTE_TEST_THOROUGH") != "" }
+
+// Long skips a test unless the run IsThorough.
+func Long(t testing.TB) {
+	t.Helper()
+	if !IsThorough() {
+		t.Skip("a long test: set LATTE_TEST_THOROUGH=1")
+	}
 }
