@@ -89,9 +89,9 @@ func (l Positions) Build(s *Scope, in []*ir.Tensor) (*ir.Tensor, error) {
 		return nil, err
 	case x.Rank() != 3:
 		return nil, misshapen(x, "steps", "features")
-	case x.Dim(1) > l.Count-l.Start:
-		return nil, fmt.Errorf("it has positions for %d steps, but is given %d", max(l.Count-l.Start, 0), x.Dim(1))
+	case !s.builder.Require(ir.Fixed(l.Count-l.Start).Sub(x.Length(1)), "it has a position for each step"):
+		return nil, fmt.Errorf("it has positions for %d steps, but is given %v", max(l.Count-l.Start, 0), x.Length(1))
 	}
 	weight := s.Param("weight", Normal(0, 0.02), l.Count, x.Dim(2))
-	return s.Map("placed", x.Shape(), func(i []ir.Index) *ir.Expr { return x.At(i...).Add(weight.At(i[1].Plus(l.Start), i[2])) }), nil
+	return s.builder.Map("placed", x.Lengths(), func(i []ir.Index) *ir.Expr { return x.At(i...).Add(weight.At(i[1].Plus(l.Start), i[2])) }), nil
 }
