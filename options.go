@@ -38,8 +38,14 @@ type settings struct {
 // WithBackend picks the back end by name. The default is "c", and "auto" takes the fastest one that works.
 func WithBackend(name string) Option { return func(s *settings) { s.Backend = name } }
 
-// WithPrecision picks "fp32", "fp64", or another precision that the back end has.
+// WithPrecision picks "fp32", "fp64", or another precision that the back end has. "int8" and "int4" are for inference.
 func WithPrecision(name string) Option { return func(s *settings) { s.Precision = name } }
+
+// WithFloatLayers keeps the weights of some layers in float under the precisions "int8" and "int4". In a name, * stands for any text.
+func WithFloatLayers(names ...string) Option {
+	names = slices.Clone(names)
+	return func(s *settings) { s.FloatLayers = names }
+}
 
 // WithThreads sets the threads of a run on the CPU. The default is LATTE_NUM_THREADS, or else the cores available.
 func WithThreads(n int) Option { return func(s *settings) { s.Threads = n } }

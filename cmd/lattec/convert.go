@@ -29,7 +29,7 @@ func convertCommand(c *cli) *cobra.Command {
 			"  lattec convert hf:openai-community/gpt2 -o gpt2",
 	}
 	v, flags := &conversion{modelFlags: c.addModel(cmd)}, cmd.Flags()
-	for _, idle := range []string{"backend", "precision", "threads", "batch", "data-dir", "device"} {
+	for _, idle := range []string{"backend", "precision", "keep-float", "threads", "batch", "data-dir", "device"} {
 		_ = flags.MarkHidden(idle) // Nothing is compiled or run.
 	}
 	flags.StringVar(&v.solver, "solver", "", "take the solver from `FILE`")

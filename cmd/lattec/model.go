@@ -29,6 +29,7 @@ type modelFlags struct {
 	seed               uint64
 	device             uint16
 	shapes, outputs    []string
+	floatLayers        []string
 }
 
 // addModel makes cmd take a model, with the shared flags.
@@ -43,7 +44,8 @@ func (c *cli) addModel(cmd *cobra.Command) *modelFlags {
 	flags.StringArrayVar(&m.weights, "weights", nil, "take the parameters from `FILE`, or from an index of shards; may be repeated")
 	flags.BoolVar(&m.partial, "partial", false, "let parameters that --weights lacks keep their initial values")
 	m.backend = addChoice(cmd, "backend", "c", "where to compute", "c", "cuda", "opencl", "auto")
-	m.precision = addChoice(cmd, "precision", "", "the arithmetic (default: the back end's own)", "fp64", "fp32", "tf32", "bf16")
+	m.precision = addChoice(cmd, "precision", "", "the arithmetic (default: the back end's own)", "fp64", "fp32", "tf32", "bf16", "int8", "int4")
+	flags.StringArrayVar(&m.floatLayers, "keep-float", nil, "keep `LAYER` in float under int8 or int4, where * stands for any text; may be repeated")
 	flags.Uint16Var(&m.device, "device", 0, "use GPU number `N` of those that lattec devices lists")
 	flags.Var(&m.threads, "threads", "CPU threads (default: LATTE_NUM_THREADS, or all cores)")
 	flags.Var(&m.batch, "batch", "items in a step (default: the model's own)")
@@ -67,6 +69,7 @@ func (m *modelFlags) options() []latte.Option {
 func (m *modelFlags) placement() []latte.Option {
 	return []latte.Option{
 		latte.WithBackend(m.backend.value), latte.WithPrecision(m.precision.value), latte.WithThreads(int(m.threads)), latte.WithDevice(int(m.device)),
+		latte.WithFloatLayers(m.floatLayers...),
 	}
 }
 

@@ -59,6 +59,7 @@ func (g *generation) generate(k *kernel.Kernel) (plan.Kernel, error) {
 func (g *generation) emitBody(k *kernel.Kernel, avoidBranches bool) (e *emit.Emitter, arguments, task cast.Stmt) {
 	e = emit.New(g.unit, g.lanes(k), widest(k))
 	e.AvoidBranches = avoidBranches
+	e.Multiplication = func(dot *ir.Expr) emit.Multiplication { return g.microKernelFor(dot).Multiplication }
 	arguments = e.Sealed(func() {
 		declareArguments(e, k)
 		task = e.Sealed(func() { k.Schedule.(schedule).emit(e) })

@@ -123,8 +123,8 @@ func (t *gemmTask) reserveScratch() {
 	t.rowInTile, t.panelInBlock, t.columnInPanel = ir.NewVar("row", t.rows), ir.NewVar("panel", panels), ir.NewVar("column", t.width())
 	pack := func(name string, operands []*ir.Expr, shape []int, at ...ir.Index) (stores []kernel.Store) {
 		for _, operand := range operands {
-			if operand.DType() == t.dtype() {
-				packed := t.Reserve(name, t.dtype(), shape...)
+			if operand.DType() == t.dtype() || operand.DType() == ir.I32 && t.kernel.HasWords() {
+				packed := t.Reserve(name, operand.DType(), shape...)
 				t.body = kernel.Replace(t.body, operand, packed.At(at...))
 				stores = append(stores, kernel.Store{Tensor: packed, At: at, Value: operand})
 			}

@@ -17,23 +17,31 @@ import (
 func (g *generation) tileAndLayOut() {
 	g.traceTensors()
 	g.readers = g.unit.Readers()
-	for _, k := range g.unit.Kernels {
+	g.unit.Rebuild(func(k *kernel.Kernel) (copies []*kernel.Kernel) {
 		if k.Stream != nil {
 			g.tileStream(k)
-			continue
+			return []*kernel.Kernel{k}
 		}
 		g.unit.RemoveDivisions(k)
-		tilings := g.tilings(k)
-		if len(tilings) == 0 {
-			g.arrangeNest(k)
-			continue
+		if k.HasWords() {
+			copies = g.unit.ReadWords(k)
 		}
-		t := kernel.Decide(g.decider, k, "tiling", tilings)
-		g.layOut(k, t.Column, t.Groups)
-		g.offerChannelBlocks(k, t.Column)
-		k.Over = kernel.ByStride(k.Over, g.unit.LeadingAddress(k, t.Left...))
-		k.Schedule = &gemm{kernel: k, tiling: t, lanes: g.lanes(k)}
+		g.tile(k)
+		return append(copies, k)
+	})
+}
+
+func (g *generation) tile(k *kernel.Kernel) {
+	tilings := g.tilings(k)
+	if len(tilings) == 0 {
+		g.arrangeNest(k)
+		return
 	}
+	t := kernel.Decide(g.decider, k, "tiling", tilings)
+	g.layOut(k, t.Column, t.Groups)
+	g.offerChannelBlocks(k, t.Column)
+	k.Over = kernel.ByStride(k.Over, g.unit.LeadingAddress(k, t.Left...))
+	k.Schedule = &gemm{kernel: k, tiling: t, lanes: g.lanes(k)}
 }
 
 // arrangeNest picks the variable that will have a nest's vectors, and lays out its stores to suit.
@@ -90,7 +98,7 @@ func (v channelBlock) String() string {
 // The model never does: unblocked, a tap of the next layer is one long run.
 func (g *generation) offerChannelBlocks(k *kernel.Kernel, column *ir.Var) {
 	s, block := k.Stores[len(k.Stores)-1], 2*g.lanes(k)
-	isImage := s.Tensor.Rank() == 4 && axisOf(s.Access(), column) == 1
+	isImage := s.Tensor.Rank() == 4 && s.Tensor.DType() != ir.U8 && axisOf(s.Access(), column) == 1
 	if !isImage || !g.unit.IsFree(s.Tensor) || column.Extent()%block != 0 || column.Extent() == block {
 		return
 	}

@@ -29,7 +29,11 @@ func (g *generation) padLeft(s *gemm) (kernels []*kernel.Kernel) {
 	const minCoverage = 1.0 / 16 // below it the copy would be nearly all padding
 	k := s.kernel
 	for _, operand := range s.Left {
-		if operand.Op() != ir.OpRead || coverage(operand) < minCoverage {
+		reads := []*ir.Expr{operand}
+		if k.HasWords() {
+			reads = readsOfOneTensor(s.Left, operand)
+		}
+		if operand.Op() != ir.OpRead || coverage(operand) < minCoverage || reads[0] != operand {
 			continue
 		}
 		guard := kernel.AccessOf(operand).Inside()
@@ -37,17 +41,24 @@ func (g *generation) padLeft(s *gemm) (kernels []*kernel.Kernel) {
 		for last >= 0 && !guard.Uses(k.Over[last]) {
 			last--
 		}
-		if channel := g.channelToTurnIn(s, operand); channel != nil {
+		if channel := g.channelToTurnIn(s, operand); channel != nil && !k.HasWords() {
 			kernels = append(kernels, g.reorder(k, channel, operand))
 			k.Over = append(kernel.Without(k.Over, channel), channel)
-		} else if last >= 0 && ir.Volume(k.Over[last+1:]) < minUnguardedRun {
-			copier := g.unit.Pad(k, operand)
+		} else if last >= 0 && ir.Volume(k.Over[last+1:])*len(reads) < minUnguardedRun {
+			copier := g.unit.Pad(k, reads...)
 			g.arrangeNest(copier)
 			kernels = append(kernels, copier)
 		}
 	}
 	s.review()
 	return append(kernels, k)
+}
+
+// readsOfOneTensor returns the operands that read the tensor that x does, or else x alone.
+func readsOfOneTensor(operands []*ir.Expr, x *ir.Expr) []*ir.Expr {
+	return slices.DeleteFunc(slices.Clone(operands), func(other *ir.Expr) bool {
+		return other != x && (x.Op() != ir.OpRead || other.Tensor() != x.Tensor())
+	})
 }
 
 // channelToTurnIn returns the summed variable that should be innermost in a left operand and is not, or nil.
@@ -81,7 +92,7 @@ func (g *generation) isPackedAtSource(k *kernel.Kernel, operand *ir.Expr) bool {
 //	y[i, j] = sum(k) x[i, k] * w[j, k]    =>    copy[j/16, k, j%16] = w[j, k]
 //	                                            y[i, j] = sum(k) x[i, k] * copy[j/16, k, j%16]
 //
-// The copy of a constant is made once. None is needed where the kernel that computes the operand can store it so.
+// The words of one term lie together. The copy of a constant is made once. None is needed where the kernel that computes the operand can store it so.
 func (g *generation) packWhole(t *gemm) (copies []*kernel.Kernel) {
 	k := t.kernel
 	if t.right != whole {
@@ -89,10 +100,23 @@ func (g *generation) packWhole(t *gemm) (copies []*kernel.Kernel) {
 	}
 	for _, operand := range t.Right {
 		vars, packed := kernel.UsedBy(operand, slices.Concat(t.Groups, []*ir.Var{t.Column}, k.Over)), operand
-		if !g.isPackedAtSource(k, operand) {
+		together := []*ir.Expr{operand}
+		if k.HasWords() {
+			together = readsOfOneTensor(t.Right, operand)
+		}
+		if together[0] != operand {
+			continue
+		}
+		if len(together) > 1 || !g.isPackedAtSource(k, operand) {
+			which := ir.NewVar("word", len(together))
+			if len(together) > 1 {
+				vars = append(vars, which)
+			}
 			var copier *kernel.Kernel
-			copier, packed = g.unit.Copy(k, operand, vars)
-			k.Replace(operand, packed)
+			copier, packed = g.unit.Copy(k, ir.Choose(which.Index(), together...), vars)
+			for n, x := range together {
+				k.Replace(x, packed.Substitute(map[*ir.Var]ir.Index{which: ir.Fixed(n)}))
+			}
 			copies = append(copies, copier)
 		}
 		a := kernel.Arrangement{Block: t.width()}

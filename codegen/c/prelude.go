@@ -33,6 +33,10 @@ func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
 		add("cpu/vector.c", vectorHoles(isa, dtype, lanes, lanes*dtype.Size() == vectorBytes))
 	}
 	add("cpu/math.c", nil)
+	x86 := lanes*floatBytes == vectorBytes && (isa == "avx2" || isa == "avx512")
+	add("cpu/bytes.c", cast.Holes{"lanes": emit.Number(lanes), "x86": cast.Bool(x86), "avx2": cast.Bool(x86 && isa == "avx2")})
+	add("cpu/words.c", nil)
+	add("cpu/dots.c", cast.Holes{"lanes": emit.Number(lanes)})
 	add("cpu/random.c", randomHoles("uint32_t", "int32_t", ""))
 	add("cpu/random.c", randomHoles("vu32_t", "vi32_t", "_vector"))
 	if failed != nil {

@@ -78,19 +78,33 @@ func (t *tile) accumulateBlock() {
 			t.prefetchNextBlock()
 		}
 		t.prefetchOperands()
-		for _, c := range t.cells {
-			t.Accumulate(c.Accumulator, t.body.Substitute(emit.With(t.at(c.row, c.column), t.panelInBlock, panel)), ir.Index{})
+		terms := make([]*ir.Expr, len(t.cells))
+		for n, c := range t.cells {
+			terms[n] = t.body.Substitute(emit.With(t.at(c.row, c.column), t.panelInBlock, panel))
 		}
+		t.accumulate(terms)
 		if t.slides(t.kernel.Over[len(t.kernel.Over)-1]) {
 			t.Fragment("cpu/conv_direct.c", "forget_loads", nil)
 		}
 	})
 }
 
+// accumulate takes in one term of each cell.
+func (t *tile) accumulate(terms []*ir.Expr) {
+	if t.kernel.HasWords() {
+		t.accumulateWords(terms)
+		return
+	}
+	for n, c := range t.cells {
+		t.Accumulate(c.Accumulator, terms[n], ir.Index{})
+	}
+}
+
 // prefetchNextBlock fetches a little of the packed block that comes after this
 // one. Between them, the row panels of a task fetch all of it.
 func (t *tile) prefetchNextBlock() {
-	right, width := t.Right[0], t.width()
+	right := t.Right[0]
+	width := t.width() * len(readsOfOneTensor(t.Right, right))
 	panel, chunk := ir.Volume(t.kernel.Over)*width, t.termsInBlock()*width
 	rowPanels, columnPanels := kernel.CeilDiv(t.rowPanels(), t.rowBlocks), t.panelInBlock.Extent()
 	lastDepth := t.depthBlock.Plus(1).Div(t.depthBlocks)
@@ -124,7 +138,7 @@ func (t *tile) prefetchEpilogue() {
 
 // skipPadding leaves the loop of v early where all rows of a product read zeros, if v is the last to decide that.
 func (t *tile) skipPadding(v *ir.Var) {
-	if !t.kernel.IsProduct() || t.packLeft || t.Left[0].Number() != 0 {
+	if !t.kernel.IsProduct() || t.Left[0].Op() != ir.OpRead || t.packLeft || t.Left[0].Number() != 0 {
 		return
 	}
 	guard, last := kernel.AccessOf(t.Left[0]).Inside(), t.kernel.Over[len(t.kernel.Over)-1]

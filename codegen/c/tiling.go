@@ -52,7 +52,10 @@ func (g *generation) tilings(k *kernel.Kernel) []tiling {
 	var nest *nestModel
 	for axis, column := range k.Axes {
 		c, ok := kernel.AsContraction(k, column)
-		if !ok || ir.Volume(k.Over) < 2 || widest(k) != k.Reductions[0].Body.DType() {
+		if !ok || ir.Volume(k.Over) < 2 || widest(k).Size() != k.Reductions[0].Body.DType().Size() {
+			continue
+		}
+		if k.HasWords() && !g.suitsWords(c) {
 			continue
 		}
 		if nest == nil {
@@ -74,16 +77,22 @@ func (g *generation) tilings(k *kernel.Kernel) []tiling {
 	if len(all) == 0 {
 		return nil
 	}
-	if _, plain := nest.bestVector(k.Vars()); plain < all[0].cycles {
+	if _, plain := nest.bestVector(k.Vars()); plain < all[0].cycles && !k.HasWords() {
 		return nil
 	}
 	return all
+}
+
+// suitsWords reports whether the operands of a contraction of words are on the sides that its terms were written for.
+func (g *generation) suitsWords(c kernel.Contraction) bool {
+	return !slices.ContainsFunc(c.Left, func(x *ir.Expr) bool { return x.Unpacks() || g.unit.ReadsConstants(x) && x.DType() == ir.I32 })
 }
 
 // contractionModel estimates the cycles of a contraction with one choice of column.
 type contractionModel struct {
 	*Costs
 	kernel.Contraction
+	term                         termCost
 	lanes, vectorBytes           int
 	groups, rows, columns, depth int
 	packings                     []packing
@@ -98,7 +107,7 @@ type contractionModel struct {
 
 func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, nest *nestModel) *contractionModel {
 	m := &contractionModel{
-		Costs: &g.Costs, Contraction: c, lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes,
+		Costs: &g.Costs, Contraction: c, term: g.termCost(k, c), lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes,
 		epilogue: nest.outer / float64(ir.Volume(k.Axes)), packCycles: map[packing]float64{},
 		groups: ir.Volume(c.Groups), rows: ir.Volume(c.Rows), columns: c.Column.Extent(), depth: ir.Volume(k.Over),
 	}
@@ -184,7 +193,7 @@ func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 			}
 		}
 		direct = direct && contiguous
-		compact = compact && elements <= 2*float64(reachOf(operand)) && operand.DType().IsFloat()
+		compact = compact && elements <= 2*float64(reachOf(operand)) && (operand.DType().IsFloat() || k.HasWords())
 		m.packCycles[perBlock] += perElement * float64(m.groups) * float64(m.depth) * float64(m.columns)
 		if !g.isPackedAtSource(k, operand) && !g.unit.ReadsConstants(operand) {
 			if k.Loop != nil && !g.unit.VariesByStep(k, operand) {
@@ -221,12 +230,12 @@ func reachOf(x *ir.Expr) (elements int) {
 
 // fits reports whether a tile's sums, operands and temporaries all have registers.
 func (m *contractionModel) fits(rows, vectors, registers int) bool {
-	operands := vectors*len(m.Right) + len(m.Left)
-	if rows == 1 {
-		operands = len(m.Right) + len(m.Left)
+	operands := vectors*m.term.ofVector + m.term.ofAll
+	if rows == 1 && m.Unpacking == 0 {
+		operands = m.term.ofVector + m.term.ofAll
 	}
 	const pointerRegisters = 8 // of the 16 general ones, those that are free to follow a row each
-	return rows*vectors+operands+min(2*(m.Work-1), 4) <= registers && (m.affineRows || rows <= pointerRegisters)
+	return rows*vectors*m.term.ofSum+operands <= registers && (m.affineRows || rows <= pointerRegisters)
 }
 
 func (m *contractionModel) cycles(rows, vectors int, right packing) float64 {
@@ -244,7 +253,7 @@ func (m *contractionModel) tileCycles(rows, vectors int, right packing) float64 
 	if rows*vectors == 0 {
 		return 0
 	}
-	arithmetic := float64(rows*vectors*m.Work) / vectorPipes
+	arithmetic := (float64(rows*vectors)*m.term.perSum + float64(rows)*m.term.perRow + float64(vectors)*m.term.perVector) / vectorPipes
 	loads := float64(rows*len(m.Left)+vectors*len(m.Right)) / vectorPipes
 	streaming := float64(vectors*len(m.Right)*m.vectorBytes) / m.L2BytesPerCycle
 	if right == inPlace {

@@ -11,9 +11,9 @@ import (
 )
 
 // Backend returns the code generator for a card. Like all of codegen, it is outside the promise of compatibility.
-// With the precision "tf32" or "bf16", sums of float32 products may use tensor cores.
+// With any precision but "fp32" and "fp64", sums of float32 products may use tensor cores.
 func Backend(card host.GPU, precision string) compiler.Backend {
-	return gpu.Backend(card, dialect, map[string]gpu.Precision{"tf32": gpu.TF32, "bf16": gpu.BF16}[precision])
+	return gpu.Backend(card, dialect, map[string]gpu.Precision{"tf32": gpu.TF32, "bf16": gpu.BF16, "int8": gpu.TF32, "int4": gpu.TF32}[precision])
 }
 
 var dialect = gpu.Dialect{

@@ -76,6 +76,7 @@ func (a *assembler) launch(k *kernel.Kernel, code plan.Kernel, setup bool) error
 	tensors, writes := k.Arguments()
 	launch := plan.Launch{Kernel: a.kernels[code.Source], Writes: writes, Layers: slices.Clone(k.Layers), Decisions: k.Decisions}
 	for _, t := range tensors {
+		t = a.unit.Memory(t)
 		if _, ok := a.buffers[t]; !ok {
 			if err := a.declare(t, t.Name(), a.spaceOf(t)); err != nil {
 				return err

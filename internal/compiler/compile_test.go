@@ -80,6 +80,8 @@ func TestBroadcastIsNeverStored(t *testing.T) {
 	}
 }
 
+func (tiled) Multiplier() passes.Multiplier { return passes.Multiplier{Op: ir.OpDot} }
+
 func (tiled) Streams(passes.Attention, kernel.Chooser) bool { return true }
 
 func TestAttentionsStoreNoScores(t *testing.T) {

@@ -57,7 +57,7 @@ func findCPU(ctx context.Context) ([]Backend, error) {
 
 // onCPU returns the precision that stands in for a GPU's on a CPU.
 func onCPU(precision string) string {
-	if precision == "fp64" {
+	if precision == "fp64" || weightBits[precision] > 0 {
 		return precision
 	}
 	return "fp32"

@@ -52,7 +52,7 @@ func (t *Target) Peak(ctx context.Context) (autotune.Peak, error) {
 }
 
 var tolerances = map[string]struct{ values, gradients float64 }{
-	"fp64": {1e-9, 1e-8}, "fp32": {1e-4, 2e-3}, "tf32": {2e-2, 1e-1}, "bf16": {1e-1, 3e-1},
+	"fp64": {1e-9, 1e-8}, "fp32": {1e-4, 2e-3}, "tf32": {2e-2, 1e-1}, "bf16": {1e-1, 3e-1}, "int8": {values: 1e-1}, "int4": {values: 5e-1},
 }
 
 // Tolerance returns the error that the target's precision may cause, relative to the largest element of a result.

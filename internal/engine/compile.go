@@ -109,6 +109,10 @@ func (j *Job) plan(p *ir.Program, o compiler.Options) (*serve.Program, error) {
 	if o.Choose == nil {
 		o.Choose = autotune.Chooser(j.Target.Identity())
 	}
+	p, _, err := j.quantised(p)
+	if err != nil {
+		return nil, err
+	}
 	planned, err := compiler.Compile(p, j.Target.Backend, o)
 	if err != nil {
 		return nil, j.Net.Errorf("%w", err)

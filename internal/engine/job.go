@@ -19,6 +19,7 @@ import (
 // Settings is what a caller chooses. A zero field takes the model's own choice, or the default.
 type Settings struct {
 	Backend, Precision string
+	FloatLayers        []string // keep their float weights under a precision that quantises; * stands for any text
 	Threads, Device    int
 	Seed               uint64
 
@@ -159,6 +160,9 @@ func (j *Job) LowerRows(training bool, batch int) (*frontend.Graph, error) {
 }
 
 func (j *Job) lower(r frontend.Request) (g *frontend.Graph, err error) {
+	if err := j.mayTrain(); r.Training && err != nil {
+		return nil, err
+	}
 	defer j.debug.time("lowering", time.Now())
 	err = storage.Guard(func() (err error) {
 		g, err = j.Net.Source.Lower(r)

@@ -42,8 +42,12 @@ func (s *Step) Problem(peak autotune.Peak) (autotune.Problem, error) {
 	}
 	maps.Copy(values, s.firstInputs(j.Seed, checkRate))
 	outputs, updates := t.Tolerance()
+	program, _, err := j.quantised(s.Graph.Program)
+	if err != nil {
+		return autotune.Problem{}, err
+	}
 	return autotune.Problem{
-		Program: s.Graph.Program, Values: values, Timed: s.firstInputs(j.Seed+1, benchRate),
+		Program: program, Values: values, Timed: s.firstInputs(j.Seed+1, benchRate),
 		Compile: func(p *ir.Program, choose kernel.Chooser) (*plan.Plan, error) {
 			defer j.debug.time("planning", time.Now())
 			return compiler.Compile(p, t.Backend, compiler.Options{Choose: choose})

@@ -54,7 +54,7 @@ func (e *Expr) Tensor() *Tensor { return e.tensor }
 // OpInRange or OpChoose. The caller must not change them.
 func (e *Expr) Indices() []Index { return e.at }
 
-// Number returns the value of an OpConst, the fill of an OpRead, or the limit of an OpInRange.
+// Number returns the value of an OpConst, the fill of an OpRead, the limit of an OpInRange, or the largest product of a Dot.
 func (e *Expr) Number() float64 { return e.number }
 
 // Key identifies e.

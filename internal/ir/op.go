@@ -56,6 +56,10 @@ const (
 	OpAnd
 	OpOr
 	OpXor
+	OpShiftLeft  // of an int32, by less than its width
+	OpShiftRight // likewise; it keeps the sign
+	OpDot        // the sum of the products of two words' bytes: unsigned in the first, and signed in the second
+	OpDotSigned  // the same, with both signed
 	OpLess
 	OpLessEq
 	OpEqual
@@ -114,6 +118,9 @@ var ops = [...]struct {
 	OpLess:   {name: "<", binary: func(a, b float64) float64 { return truth(a < b) }},
 	OpLessEq: {name: "<=", binary: func(a, b float64) float64 { return truth(a <= b) }},
 	OpEqual:  {name: "==", binary: func(a, b float64) float64 { return truth(a == b) }},
+
+	OpShiftLeft: {name: "<<", binary: shiftLeft}, OpShiftRight: {name: ">>", binary: shiftRight},
+	OpDot: {name: "dot", binary: dot[uint8]}, OpDotSigned: {name: "dot_signed", binary: dot[int8]},
 }
 
 // String returns the operation's name or symbol.

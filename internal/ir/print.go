@@ -142,6 +142,8 @@ func (p *printer) node(e *Expr) string {
 		return "choose(" + p.indices(e.at) + ": " + join(e.args, p.expr) + ")"
 	case e.op == OpCast:
 		return e.dtype.String() + "(" + p.expr(e.args[0]) + ")"
+	case e.op.IsDot():
+		return name + "(" + join(e.args, p.expr) + " within " + number + ")"
 	case len(name) <= 2:
 		return "(" + p.expr(e.args[0]) + " " + name + " " + p.expr(e.args[1]) + ")"
 	}

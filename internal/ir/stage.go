@@ -124,6 +124,8 @@ type Stage struct {
 	Loop    *Loop   // if not nil, Axes[0] or Target[0] is its Step
 	Stream  *Stream // if not nil, it runs with the other stages of that stream
 	Layer   string  // for reports and errors
+	// Coarse lets a product with quantised weights round its other factor to 8 bits. The evaluator does not.
+	Coarse bool
 	// Phase never falls along a program. No kernel holds stages of two phases,
 	// so a caller can stop between them.
 	Phase int

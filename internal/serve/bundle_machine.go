@@ -88,7 +88,7 @@ func (m *Machine) openCPU(threads int) error {
 	if err != nil {
 		return err
 	}
-	if slices.Index(names, t.Name) < slices.Index(names, limit.Name) {
+	if slices.Index(names, t.Name) < slices.Index(names, limit.Target()) {
 		return fmt.Errorf("LATTE_TARGET is %s", os.Getenv("LATTE_TARGET"))
 	}
 	m.Hardware, m.Threads, m.Instances = fmt.Sprintf("%s, %d threads", t.Name, threads), threads, threads

@@ -24,6 +24,8 @@ type Emitter struct {
 	Choices       int
 	// Approximations names the C functions that stand in for some operations on float32 scalars.
 	Approximations map[ir.Op]string
+	// Multiplication says how a dot of vectors is computed.
+	Multiplication func(dot *ir.Expr) Multiplication
 	// GlobalSpace and PrivateSpace start the types of pointers to attached and to private memory.
 	GlobalSpace, PrivateSpace cast.Type
 	Unit                      *kernel.Unit

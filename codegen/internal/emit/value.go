@@ -23,6 +23,10 @@ func (e *Emitter) Value(x *ir.Expr) Value {
 		case simpler != nil:
 			return e.Value(simpler)
 		}
+		if IsSumOfDots(x) {
+			e.Dots(x)
+			return e.Value(x)
+		}
 		if register, ok := e.registers[x.Tensor()]; ok {
 			return registerValue(register, x, lane)
 		}
@@ -72,7 +76,7 @@ func expand(x *ir.Expr, vector bool) *ir.Expr {
 	a, b := x.Args()[0], x.Args()[len(x.Args())-1]
 	zero, one := ir.Const(x.DType(), 0), ir.Const(x.DType(), 1)
 	switch op := x.Op(); {
-	case op == ir.OpStopGradient:
+	case op == ir.OpStopGradient, op == ir.OpShiftRight && b.Is(0):
 		return a
 	case op == ir.OpSigmoid:
 		return one.Div(one.Add(a.Neg().Exp()))
@@ -121,6 +125,7 @@ func extreme(op ir.Op, a, b *ir.Expr) *ir.Expr {
 
 var operators = map[ir.Op]string{
 	ir.OpAdd: "+", ir.OpSub: "-", ir.OpMul: "*", ir.OpDiv: "/", ir.OpAnd: "&", ir.OpOr: "|", ir.OpXor: "^",
+	ir.OpShiftLeft: "<<", ir.OpShiftRight: ">>",
 	ir.OpLess: "<", ir.OpLessEq: "<=", ir.OpEqual: "==",
 }
 
@@ -194,7 +199,7 @@ func hasVectorHelper(op ir.Op, dtype ir.DType) bool {
 	switch op {
 	case ir.OpAbs, ir.OpSqrt:
 		return true
-	case ir.OpExp, ir.OpLog, ir.OpTanh, ir.OpErf:
+	case ir.OpExp, ir.OpLog, ir.OpTanh, ir.OpErf, ir.OpRound:
 		return dtype == ir.F32
 	}
 	return false
@@ -209,6 +214,10 @@ func (e *Emitter) vectorOperation(x *ir.Expr, lane *ir.Var) Value {
 	switch {
 	case op == ir.OpSelect:
 		return Value{helper("select", dtype, convertLanes(args[0], e.mask, cTypes[dtype].bits), args[1], args[2]), depth}
+	case op == ir.OpCast && operand == ir.U8:
+		return Value{convertLanes(cast.Call("widen_bytes", args[0]), ir.I32, dtype), depth}
+	case op == ir.OpCast && dtype == ir.U8:
+		return Value{cast.Call("narrow_to_bytes", convertLanes(args[0], operand, ir.I32)), depth}
 	case op == ir.OpCast:
 		return Value{convertLanes(args[0], operand, dtype), depth}
 	case op == ir.OpNot:

@@ -3,6 +3,7 @@ package gpu
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -29,6 +30,11 @@ func (b *backend) Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choo
 		}
 		return kernel.Choose(choose, "scatter", []string{s.Stage.Layer}, describe, methods)
 	})
+}
+
+// Multiplier asks for words where a product is bound by the bytes of its weights. More rows are worth the tensor cores.
+func (b *backend) Multiplier() passes.Multiplier {
+	return passes.Multiplier{Op: ir.OpDot, Levels: math.MaxInt8, MaxRows: 1}
 }
 
 // In instructions: a term of a masked scatter, and a comparison of a sort with its two loads.

@@ -139,5 +139,6 @@ var helpers = sync.OnceValues(func() (*cast.File, error) {
 		"unsigned": cast.Type("uint32_t"), "signed": cast.Type("int32_t"), "mix": cast.Name("mix_bits"), "random_bits": cast.Name("random_bits"),
 	})
 	cores, coresErr := emit.Fill("gpu/cores.c", nil)
-	return cast.Join(scalar, random, cores), errors.Join(scalarErr, randomErr, coresErr)
+	words, wordsErr := emit.Fill("cpu/words.c", nil)
+	return cast.Join(scalar, random, cores, words), errors.Join(scalarErr, randomErr, coresErr, wordsErr)
 })

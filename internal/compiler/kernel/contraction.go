@@ -19,6 +19,8 @@ type Contraction struct {
 	Left, Right []*ir.Expr
 	// Work counts the operations that each term of the reduction needs for itself. A product and its sum are one.
 	Work int
+	// Unpacking counts those that take words of the right operands apart, which all rows share.
+	Unpacking int
 }
 
 // AsContraction views k as a contraction with the given column, if it is one.
@@ -53,6 +55,11 @@ func AsContraction(k *Kernel, column *ir.Var) (c Contraction, ok bool) {
 		case seen[e.Key()] || !varies(e):
 		case !e.Uses(column):
 			c.Left = append(c.Left, e)
+		case e.Unpacks() && e.Op() != ir.OpRead && !slices.ContainsFunc(e.Args(), func(arg *ir.Expr) bool { return streams(arg, column, varies) }):
+			c.Unpacking++
+			for _, arg := range e.Args() {
+				divide(arg)
+			}
 		case !slices.ContainsFunc(c.Rows, e.Uses) && !slices.ContainsFunc(e.Args(), func(arg *ir.Expr) bool { return streams(arg, column, varies) }):
 			c.Right = append(c.Right, e)
 		default:
@@ -67,7 +74,7 @@ func AsContraction(k *Kernel, column *ir.Var) (c Contraction, ok bool) {
 	if r.Reducer != ir.Sum || r.Body.Op() != ir.OpMul {
 		c.Work++
 	}
-	return c, len(c.Left) > 0 && len(c.Right) > 0 && r.Body.DType().IsFloat()
+	return c, len(c.Left) > 0 && len(c.Right) > 0 && (r.Body.DType().IsFloat() || r.Body.HasDots())
 }
 
 // streams reports whether e holds a read that varies along the reduction but ignores the column.
@@ -81,7 +88,7 @@ func (k *Kernel) IsProduct() bool {
 		return false
 	}
 	body := k.Reductions[0].Body
-	return body.Op() == ir.OpMul && body.Args()[0].Op() == ir.OpRead && body.Args()[1].Op() == ir.OpRead
+	return (body.Op() == ir.OpMul || body.Op().IsDot()) && body.Args()[0].Op() == ir.OpRead && body.Args()[1].Op() == ir.OpRead
 }
 
 // LeadingAddress returns the address of the read among k's operands that is made for the most points.

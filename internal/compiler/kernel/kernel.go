@@ -249,7 +249,7 @@ func (k *Kernel) Evaluations(uses func(*ir.Var) bool, unrolled []*ir.Var) int {
 	return ir.Volume(slices.DeleteFunc(vars, func(v *ir.Var) bool { return slices.Contains(unrolled, v) && !uses(v) }))
 }
 
-// FLOPs estimates k's floating-point operations. A transcendental function counts as one.
+// FLOPs estimates k's floating-point operations, and those on the bytes of words. A transcendental function counts as one.
 func (k *Kernel) FLOPs() int64 {
 	if k.Stream != nil {
 		return k.Stream.flops(k)
@@ -258,6 +258,8 @@ func (k *Kernel) FLOPs() int64 {
 	k.Walk(func(e *ir.Expr) {
 		if e.Op().IsMath() && e.DType().IsFloat() {
 			total += int64(k.Evaluations(e.Uses, selectors))
+		} else if e.Op().IsDot() {
+			total += (2*ir.WordBytes - 1) * int64(k.Evaluations(e.Uses, selectors))
 		}
 	})
 	return total

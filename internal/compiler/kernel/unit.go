@@ -18,14 +18,16 @@ type Unit struct {
 	encodings map[*ir.Tensor]Encoding
 	plain     map[*ir.Tensor]bool // the program's outputs
 	constant  func(*ir.Tensor) bool
-	derived   map[*ir.Tensor]bool     // constants that a back end made
-	pipelined map[*ir.Tensor]*ir.Loop // the parallel loop that stores each a block at a time
+	derived   map[*ir.Tensor]bool       // constants that a back end made
+	viewed    map[*ir.Tensor]*ir.Tensor // see Memory
+	pipelined map[*ir.Tensor]*ir.Loop   // the parallel loop that stores each a block at a time
 }
 
 func newUnit(constant func(*ir.Tensor) bool) *Unit {
 	return &Unit{
 		Parallel: map[*ir.Loop]bool{}, Local: map[*ir.Tensor]bool{}, layouts: map[*ir.Tensor]Layout{}, constant: constant,
 		encodings: map[*ir.Tensor]Encoding{}, plain: map[*ir.Tensor]bool{}, derived: map[*ir.Tensor]bool{}, pipelined: map[*ir.Tensor]*ir.Loop{},
+		viewed: map[*ir.Tensor]*ir.Tensor{},
 	}
 }
 
@@ -89,7 +91,7 @@ func (u *Unit) Readers() map[*ir.Tensor]int {
 	readers := map[*ir.Tensor]int{}
 	for _, k := range u.Kernels {
 		for _, read := range k.Reads() {
-			readers[read.Tensor()]++
+			readers[u.Memory(read.Tensor())]++
 		}
 	}
 	return readers

@@ -145,7 +145,7 @@ func (k *Kernel) verifyScope() error {
 func (v *verifier) accesses(k *Kernel) error {
 	for n, a := range k.Accesses() {
 		t, isRead := a.Tensor, n >= len(k.Stores)
-		switch writer := v.stored[t]; {
+		switch writer := v.stored[v.Memory(t)]; {
 		case len(a.At) != t.Rank():
 			return fmt.Errorf("%q has %d subscripts for shape %v", t.Name(), len(a.At), t.Shape())
 		case !v.Layout(t).separates(t):

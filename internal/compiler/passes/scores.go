@@ -82,6 +82,9 @@ func (x index) searchBack(found *scores, s *ir.Stage, vars []*ir.Var, seen map[*
 
 // isScore reports whether s is a short reduction in which each read ignores an axis, and so is much smaller than the result.
 func isScore(s *ir.Stage) bool {
+	if s.Body.HasDots() || s.Body.Unpacks() {
+		return false
+	}
 	spansAll := func(read *ir.Expr) bool { return len(keep(loops(s.Axes), read.Uses)) == len(loops(s.Axes)) }
 	return s.Kind == ir.Reduce && !s.Reducer.IsArg() && s.Body.DType().IsFloat() && ir.Volume(s.Over) > 1 && ir.Volume(s.Over) <= maxStreamedDepth &&
 		!slices.ContainsFunc(s.Reads(), spansAll) || s.Kind == ir.Reduce && skewOf(s) != nil

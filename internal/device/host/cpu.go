@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"runtime"
@@ -18,6 +19,9 @@ type CPU struct {
 	Registers   int      // how many vector registers there are
 	L1, L2, L3  int      // bytes of data cache; L1 and L2 are one core's
 	Flags       []string // make the C compiler use this instruction set
+	// Extension names the instructions for products of bytes that it has beyond those, if any, such as "avx512vnni".
+	// Kernels spell them in assembly, so they need no flag.
+	Extension string
 	// Model names the host's processor when code is to be tuned for it, and is otherwise empty.
 	Model string
 }
@@ -46,19 +50,55 @@ var families = []family{
 	{CPU{Name: "portable", VectorBytes: 16, Registers: 16, L1: 32 * kib, L2: 256 * kib, L3: 4 * mib}, "", nil},
 }
 
+// extension is a target of its own: a family with instructions that multiply bytes.
+type extension struct {
+	name, family string
+	features     []cpuid.FeatureID
+}
+
+// extensions lists the best first.
+var extensions = []extension{
+	{"avx512vnni", "avx512", []cpuid.FeatureID{cpuid.AVX512VNNI}},
+	{"avxvnni", "avx2", []cpuid.FeatureID{cpuid.AVXVNNI}},
+	{"i8mm", "neon", []cpuid.FeatureID{cpuid.ASIMDDP, cpuid.I8MM}},
+	{"dotprod", "neon", []cpuid.FeatureID{cpuid.ASIMDDP}},
+}
+
+// Target returns the name that NamedCPU knows c by.
+func (c CPU) Target() string { return cmp.Or(c.Extension, c.Name) }
+
+// Has reports whether c has the instructions of a target.
+func (c CPU) Has(target string) bool {
+	return target == c.Name || target == c.Extension || target == "avx2" && c.Name == "avx512" || target == "dotprod" && c.Extension == "i8mm"
+}
+
 func (f family) supported() bool {
 	return (f.arch == "" || f.arch == runtime.GOARCH) && cpuid.CPU.Supports(f.features...)
 }
 
+// targets lists each family after its extensions.
+var targets = func() (all []family) {
+	for _, f := range families {
+		for _, x := range extensions {
+			if extended := f; x.family == f.Name {
+				extended.Extension, extended.features = x.name, slices.Concat(f.features, x.features)
+				all = append(all, extended)
+			}
+		}
+		all = append(all, f)
+	}
+	return all
+}()
+
 func find(name string) int {
-	return slices.IndexFunc(families, func(f family) bool { return f.Name == name })
+	return slices.IndexFunc(targets, func(f family) bool { return f.Target() == name })
 }
 
 // CPUNames lists the targets, best first.
 func CPUNames() []string {
-	names := make([]string, len(families))
-	for i, f := range families {
-		names[i] = f.Name
+	names := make([]string, len(targets))
+	for i, f := range targets {
+		names[i] = f.Target()
 	}
 	return names
 }
@@ -69,7 +109,7 @@ func NamedCPU(name string) (CPU, error) {
 	if i < 0 {
 		return CPU{}, fmt.Errorf("unknown target %q: use %s", name, strings.Join(CPUNames(), ", "))
 	}
-	cpu := families[i].CPU
+	cpu := targets[i].CPU
 	cpu.Flags = slices.Clone(cpu.Flags)
 	return cpu, nil
 }
@@ -77,7 +117,7 @@ func NamedCPU(name string) (CPU, error) {
 // Arch returns the architecture that c's code is for, as GOARCH names it. It is empty if any will do.
 func (c CPU) Arch() string {
 	if i := find(c.Name); i >= 0 {
-		return families[i].arch
+		return targets[i].arch
 	}
 	return ""
 }
@@ -85,18 +125,18 @@ func (c CPU) Arch() string {
 // supported reports whether the host can run code for the named target.
 func supported(name string) bool {
 	i := find(name)
-	return i >= 0 && families[i].supported()
+	return i >= 0 && targets[i].supported()
 }
 
 // Runnable returns an error unless the host can run code for c.
 func (c CPU) Runnable() error {
-	if supported(c.Name) {
+	if supported(c.Target()) {
 		return nil
 	}
-	return fmt.Errorf("this CPU (%s) cannot run %s code: its best target is %s", Identity(), c.Name, best().Name)
+	return fmt.Errorf("this CPU (%s) cannot run %s code: its best target is %s", Identity(), c.Target(), best().Target())
 }
 
-func best() family { return families[slices.IndexFunc(families, family.supported)] }
+func best() family { return targets[slices.IndexFunc(targets, family.supported)] }
 
 // DefaultCPU returns the host's CPU, with the instruction set that LATTE_TARGET
 // names if it is set. A name that is unknown, or that the host cannot run, is an error.

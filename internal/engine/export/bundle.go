@@ -46,7 +46,7 @@ func (b *code) Name() string {
 	if b.Card != nil {
 		return serve.CardName(*b.Card)
 	}
-	return b.CPU.Name
+	return b.CPU.Target()
 }
 
 type writer struct {

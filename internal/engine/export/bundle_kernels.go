@@ -29,7 +29,7 @@ func describeProgram(cpu host.CPU) cTarget {
 		options = append(options, strings.TrimPrefix(flag, "-m"))
 	}
 	features := slices.DeleteFunc(slices.Clone(options), func(option string) bool { return strings.Contains(option, "=") })
-	return cTarget{cpu.Name, guards[cpu.Arch()], features, strings.Join(options, ","), strings.Join(features, ","), 8 * cpu.VectorBytes}
+	return cTarget{cpu.Target(), guards[cpu.Arch()], features, strings.Join(options, ","), strings.Join(features, ","), 8 * cpu.VectorBytes}
 }
 
 // kernelFile is the data of kernel.c.tmpl.
@@ -86,7 +86,7 @@ func (w *writer) newKernelFile(cpu host.CPU, p *plan.Plan, launch, number int) *
 	for _, arg := range l.Args {
 		file.Arguments = append(file.Arguments, p.Buffers[arg])
 	}
-	file.symbol = fmt.Sprintf("%s_%s_%03d_%s_%s", w.Prefix, cpu.Name, number, cmp.Or(layer, "layer"), form)
+	file.symbol = fmt.Sprintf("%s_%s_%03d_%s_%s", w.Prefix, cpu.Target(), number, cmp.Or(layer, "layer"), form)
 	file.Source = strings.ReplaceAll(k.Source, k.Symbol, file.symbol)
 	return file
 }

@@ -1,0 +1,127 @@
+package c
+
+import (
+	"math"
+	"slices"
+
+	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/ir"
+)
+
+// microKernel is one way to multiply the bytes of two vectors of words. Its C is in templates/cpu/dots.c.
+// Everything else about a product of bytes is the same for all of them, and for floats; see gemm.
+type microKernel struct {
+	feature string // that the processor must have
+	op      ir.Op
+	largest int // of the products for which it is exact
+	emit.Multiplication
+	// Instructions: for each dot, for each run of them, and to prepare each operand.
+	perDot, perRun, perOperand int
+	// Registers: for each operand, and beside those.
+	copies, spare int
+}
+
+const (
+	anyProduct   = math.MaxUint8 * -math.MinInt8
+	smallProduct = math.MaxInt16 / 2 // two fit 16 bits
+)
+
+// microKernels lists the fastest first.
+var microKernels = []microKernel{
+	{"avx512vnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx512_vnni"}, 1, 0, 0, 1, 0},
+	{"avxvnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx_vnni"}, 1, 0, 0, 1, 0},
+	{"avx2", ir.OpDot, smallProduct, emit.Multiplication{Pairs: "pairs_avx2", Widen: "widen_avx2"}, 2, 1, 0, 1, 2},
+	{"avx2", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx2"}, 4, 0, 2, 2, 2},
+	{"i8mm", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_i8mm"}, 1, 0, 0, 1, 0},
+	{"dotprod", ir.OpDotSigned, anyProduct, emit.Multiplication{Dot: "dot_signed_neon"}, 1, 0, 0, 1, 0},
+	{"", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_portable"}, 12, 0, 2, 2, 3},
+}
+
+// microKernel returns the fastest that the processor has and that passes a test.
+func (b *backend) microKernel(suits func(microKernel) bool) microKernel {
+	return microKernels[slices.IndexFunc(microKernels, func(m microKernel) bool { return (m.feature == "" || b.cpu.Has(m.feature)) && suits(m) })]
+}
+
+// Multiplier asks for the bytes that the fastest micro-kernel takes.
+func (b *backend) Multiplier() passes.Multiplier {
+	best := b.microKernel(func(microKernel) bool { return true })
+	return passes.Multiplier{Op: best.op, Levels: min(math.MaxInt8, best.largest/math.MaxUint8)}
+}
+
+// microKernelFor returns the fastest micro-kernel that is exact for a dot.
+func (b *backend) microKernelFor(dot *ir.Expr) microKernel {
+	largest := max(int(dot.Number()), 1)
+	m := b.microKernel(func(m microKernel) bool { return m.op == dot.Op() && m.largest >= largest })
+	m.Run = m.largest / largest
+	return m
+}
+
+// termCost is what one term asks of a tile.
+type termCost struct {
+	// Vector instructions: for each sum, and to prepare the operands of each row and of each vector of columns.
+	perSum, perRow, perVector float64
+	// Registers likewise, with those that do not grow with the tile.
+	ofSum, ofVector, ofAll int
+}
+
+// integerShare is the time of an integer instruction in multiply-adds, since one more pipe can take it.
+const integerShare = vectorPipes / (vectorPipes + 1)
+
+func (b *backend) termCost(k *kernel.Kernel, c kernel.Contraction) termCost {
+	body := k.Reductions[0].Body
+	dots := slices.DeleteFunc(slices.Clone(ir.Nodes(body)), func(x *ir.Expr) bool { return !x.Op().IsDot() })
+	cost, unpacking := termCost{perVector: float64(c.Unpacking) * integerShare, ofSum: 1}, min(c.Unpacking, 1)
+	switch {
+	case !k.HasWords():
+		cost.perSum, cost.ofVector, cost.ofAll = float64(c.Work), len(c.Right), len(c.Left)+min(2*(c.Work-1), 4)
+	case len(dots) == 0: // one product at a time
+		cost.perSum, cost.ofVector, cost.ofAll = float64(len(c.Left)), len(c.Right)+1, 3
+	default:
+		m, count := b.microKernelFor(dots[0]), float64(len(dots))
+		cost.perSum = (count*float64(m.perDot) + float64(kernel.CeilDiv(len(dots), m.Run)*m.perRun)) * integerShare
+		cost.perRow = count * float64(m.perOperand) * integerShare
+		cost.perVector += cost.perRow
+		cost.ofVector, cost.ofAll = m.copies+unpacking, m.copies+m.spare+unpacking
+		if body.DType().IsFloat() { // a block's own sum is converted and scaled
+			cost.perSum += 3
+		}
+		if body.DType().IsFloat() || m.Run > 1 && len(dots) > 1 {
+			cost.ofSum++
+		}
+	}
+	return cost
+}
+
+// accumulateWords takes in one term of each cell, a step of all cells at a time.
+func (t *tile) accumulateWords(terms []*ir.Expr) {
+	if !t.body.HasDots() {
+		for step := range len(t.body.Addends()) {
+			for n, c := range t.cells {
+				if addends := terms[n].Addends(); step < len(addends) {
+					t.Accumulate(c.Accumulator, addends[step], ir.Index{})
+				}
+			}
+		}
+		return
+	}
+	sums, integers := make([]*ir.Expr, len(terms)), !t.dtype().IsFloat()
+	for n, c := range t.cells {
+		if sums[n] = t.Result(c.Accumulator).Add(terms[n]); !integers {
+			for _, x := range ir.Nodes(terms[n]) { // the last is the whole
+				if emit.IsSumOfDots(x) {
+					sums[n] = x
+				}
+			}
+		}
+	}
+	t.Dots(sums...)
+	for n, c := range t.cells {
+		if integers {
+			t.Resume(c.Accumulator, sums[n])
+		} else {
+			t.Accumulate(c.Accumulator, terms[n], ir.Index{})
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package judge
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/data/array"
+	"github.com/latte/latte/internal/frontend/ops"
+	"github.com/latte/latte/internal/ir"
+)
+
+// codes draws a tensor of bytes from low to high, in which both of those are common.
+func (m *maker) codes(role ir.Role, low, high int, shape ...int) *ir.Tensor {
+	random, a := rand.New(rand.NewPCG(uint64(len(m.values)), uint64(len(m.Program().Stages)))), array.New(ir.U8, shape...)
+	for i := range a.Data {
+		a.Data[i] = byte([]int{low, high, low + random.IntN(high-low+1)}[min(random.IntN(6), 2)])
+	}
+	name := fmt.Sprint("codes", len(m.values))
+	if m.values[name] = a; role == ir.Constant {
+		return ir.NewConstant(name, ir.U8, a.Data, shape...)
+	}
+	return ir.NewTensor(role, name, ir.U8, shape...)
+}
+
+// centred returns codes less their origin.
+func (m *maker) centred(codes *ir.Tensor, origin func(i []ir.Index) *ir.Expr) *ir.Tensor {
+	return m.Map("centred", codes.Lengths(), func(i []ir.Index) *ir.Expr { return codes.At(i...).Cast(ir.I32).Sub(origin(i).Cast(ir.I32)) })
+}
+
+func fixedOrigin(origin float64) func([]ir.Index) *ir.Expr {
+	return func([]ir.Index) *ir.Expr { return ir.Num(origin) }
+}
+
+// originsAlong returns an origin for each position of an axis, or one for all if that is -1.
+func (m *maker) originsAlong(role ir.Role, codes *ir.Tensor, axis int) func([]ir.Index) *ir.Expr {
+	if axis < 0 {
+		origin := m.codes(role, 3, 250, 1)
+		return func([]ir.Index) *ir.Expr { return origin.At(ir.Index{}) }
+	}
+	origins := m.codes(role, 3, 250, codes.Dim(axis))
+	return func(i []ir.Index) *ir.Expr { return origins.At(i[axis]) }
+}
+
+// IntegerProducts returns sums of products of bytes, whose results must be the evaluator's to the last bit.
+func IntegerProducts() []Case {
+	padded := ops.Window{PadBefore: []int{1, 1}, PadAfter: []int{1, 1}}
+	return []Case{
+		{"extreme bytes", func(m *maker) {
+			for _, weight := range []int{0, 255} {
+				x, w := m.codes(ir.Input, 255, 255, 3, 600), m.codes(ir.Param, weight, weight, 600, 9)
+				m.output(m.must(ops.MatMul(m.Builder, m.centred(x, fixedOrigin(0)), m.centred(w, fixedOrigin(128)))))
+			}
+		}},
+		{"narrow weights", func(m *maker) {
+			x := m.centred(m.codes(ir.Input, 0, 255, 7, 45), fixedOrigin(9))
+			m.output(m.must(ops.Linear(m.Builder, x, m.centred(m.codes(ir.Constant, 64, 192, 19, 45), fixedOrigin(128)), nil)))
+			m.output(m.must(ops.Linear(m.Builder, x, m.centred(m.codes(ir.Constant, 0, 15, 17, 45), fixedOrigin(8)), nil)))
+		}},
+		{"origins at run time", func(m *maker) {
+			x, w := m.codes(ir.Input, 0, 255, 2, 5, 22), m.codes(ir.Input, 0, 255, 2, 22, 11)
+			m.output(m.must(ops.MatMul(m.Builder, m.centred(x, m.originsAlong(ir.Input, x, 1)), m.centred(w, m.originsAlong(ir.Input, w, 2)))))
+		}},
+		{"padded windows", func(m *maker) {
+			x, w := m.codes(ir.Input, 0, 255, 2, 3, 6, 5), m.codes(ir.Param, 0, 255, 16, 3, 3, 3)
+			weights := m.centred(w, m.originsAlong(ir.Constant, w, 0))
+			m.output(m.must(ops.Conv(m.Builder, m.centred(x, m.originsAlong(ir.Input, x, -1)), weights, nil, padded, 1)))
+			sums := m.must(ops.Conv(m.Builder, m.centred(x, fixedOrigin(131)), weights, nil, padded, 1))
+			bytes := ops.Apply(m.Builder, "bytes", sums, func(sum *ir.Expr) *ir.Expr { return sum.Cast(ir.U8) })
+			m.output(m.must(ops.Conv(m.Builder, m.centred(bytes, fixedOrigin(7)), m.centred(m.codes(ir.Constant, 70, 190, 12, 8, 3, 3), fixedOrigin(128)), nil, padded, 2)))
+		}},
+	}
+}
+
+// ScaledProducts returns products of floats that are decoded from codes.
+func ScaledProducts() []Case {
+	decoded := func(m *maker, codes *ir.Tensor, origin func([]ir.Index) *ir.Expr, block int) *ir.Tensor {
+		centred, shape := m.centred(codes, origin), codes.Shape()
+		shape[1] = (shape[1] + block - 1) / block
+		scales := m.param(shape...)
+		return m.Map("decoded", codes.Lengths(), func(i []ir.Index) *ir.Expr { return centred.At(i...).Mul(scales.At(i[0], i[1].Div(block))) })
+	}
+	return []Case{
+		{"blocks of both", func(m *maker) {
+			for _, rows := range []int{1, 7} {
+				x := decoded(m, m.codes(ir.Input, 0, 255, rows, 80), fixedOrigin(100), 32)
+				m.output(m.must(ops.Linear(m.Builder, x, decoded(m, m.codes(ir.Constant, 0, 15, 21, 80), fixedOrigin(8), 64), nil)))
+			}
+		}},
+		{"floats by codes", func(m *maker) {
+			nibbles, origins := m.codes(ir.Constant, 0, 15, 21, 75), m.codes(ir.Constant, 0, 15, 21, 3)
+			w := decoded(m, nibbles, func(i []ir.Index) *ir.Expr { return origins.At(i[0], i[1].Div(32)) }, 32)
+			m.output(m.must(ops.Linear(m.Builder, m.input(1, 75), w, nil)))
+			m.output(m.must(ops.Linear(m.Builder, m.input(8, 75), w, nil)))
+			m.output(m.must(ops.Linear(m.Builder, m.input(1, 50), decoded(m, m.codes(ir.Param, 0, 255, 9, 50), fixedOrigin(128), 50), nil)))
+		}},
+	}
+}
+
+// RoundingTolerance is how far a product whose data are rounded to 7 bits, in blocks, may be from the evaluator's.
+const RoundingTolerance = 2e-2
+
+// RoundedProducts returns float layers whose weights are quantised to some width, and whose data a back end may round.
+func RoundedProducts(bits int) []Case {
+	quantised := func(name string, build func(m *maker)) Case {
+		return Case{fmt.Sprint(name, " in ", bits, " bits"), func(m *maker) {
+			build(m)
+			if stored := passes.Quantise(m.Program(), bits, func(string) bool { return true }); len(stored) == 0 {
+				m.t.Fatal("no weights were quantised")
+			}
+		}}
+	}
+	return []Case{
+		quantised("rows", func(m *maker) {
+			m.output(m.must(ops.Linear(m.Builder, m.input(1, 96), m.param(41, 96), m.param(41))))
+			m.output(m.must(ops.MatMul(m.Builder, m.input(2, 7, 51), m.param(51, 12))))
+		}),
+		quantised("windows", func(m *maker) {
+			padded := ops.Window{PadBefore: []int{1, 1}, PadAfter: []int{1, 1}}
+			m.output(m.must(ops.Conv(m.Builder, m.input(2, 20, 5, 4), m.param(8, 20, 3, 3), nil, padded, 1)))
+		}),
+	}
+}
+
+// RunQuantised checks all those products on a machine.
+func RunQuantised(t *testing.T, m Machine) {
+	t.Helper()
+	RunWithin(t, m, 0, IntegerProducts())
+	RunWithin(t, m, Tolerance(ir.F32), ScaledProducts())
+	RunWithin(t, m, RoundingTolerance, append(RoundedProducts(8), RoundedProducts(4)...))
+}
+
+// RunWithin is RunCases in float32, with another tolerance.
+func RunWithin(t *testing.T, m Machine, tolerance float64, cases []Case) {
+	t.Helper()
+	for _, c := range cases {
+		t.Run(c.Name, func(t *testing.T) {
+			p, values := c.Build(t, ir.F32)
+			if err := m.Agree(p, values, tolerance); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}

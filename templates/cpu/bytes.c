@@ -1,0 +1,39 @@
+/* Conversions that compilers would otherwise do a lane at a time. */
+
+static inline vi32_t widen_bytes(vu8_t bytes) {
+    if ($x86) {
+        typedef int64_t halves_t __attribute__((vector_size(16)));
+        halves_t low = {0};
+        vi32_t wide;
+        __builtin_memcpy(&low, &bytes, sizeof bytes);
+        __asm__("vpmovzxbd %1, %0" : "=v"(wide) : "v"(low));
+        return wide;
+    } else {
+        return __builtin_convertvector(bytes, vi32_t);
+    }
+}
+
+// Each lane keeps its lowest byte.
+static inline vu8_t narrow_to_bytes(vi32_t wide) {
+    if ($avx2) {
+        const vi32_t lowest = splat_i32(0x0c080400), firsts = {0, 4};
+        vu8_t bytes;
+        __asm__("vpshufb %1, %0, %0\n\tvpermd %0, %2, %0" : "+&x"(wide) : "x"(lowest), "x"(firsts));
+        __builtin_memcpy(&bytes, &wide, sizeof bytes);
+        return bytes;
+    } else {
+        return __builtin_convertvector(wide, vu8_t);
+    }
+}
+
+// To the nearest integer, and the even one in a tie.
+static inline vf32_t round_f32(vf32_t x) {
+    if ($avx2) {
+        __asm__("vroundps $8, %0, %0" : "+x"(x));
+    } else if ($x86) {
+        __asm__("vrndscaleps $8, %0, %0" : "+v"(x));
+    } else {
+        for (int l = 0; l < $lanes; l++) x[l] = __builtin_rintf(x[l]);
+    }
+    return x;
+}
