@@ -70,6 +70,7 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 		{Name: "pack keys", Run: kernel.Each(u, g.packKeys)},
 		{Name: "split depth", Run: kernel.Each(u, g.splitDepth)},
 		{Name: "block", Run: kernel.Each(u, g.block)},
+		{Name: "count steps", Run: u.CountSteps},
 		{Name: "schedule nests", Run: u.EachUnscheduled(func(k *kernel.Kernel) []*kernel.Kernel { return g.scheduleNest(k, true) })},
 	}, g.generate
 }

@@ -51,7 +51,7 @@ func (u unrolling) String() string { return fmt.Sprint("unrolled by ", int(u)) }
 func (g *generation) distant(s *gemm) []kernel.Access {
 	return slices.DeleteFunc(s.kernel.Accesses(), func(a kernel.Access) bool {
 		address, size := g.unit.Address(a), a.Tensor.DType().Size()
-		return len(s.Rows) == 0 || slices.ContainsFunc(s.kernel.Over, a.Uses) || a.Tensor.Len()*size < 2*g.cpu.L2 ||
+		return len(s.Rows) == 0 || slices.ContainsFunc(s.kernel.Over, a.Uses) || a.Tensor.Lengths().Usual()*size < 2*g.cpu.L2 ||
 			!kernel.Contiguous(address, s.Column) || kernel.Stride(address, s.Rows[0], 1)*size <= maxInPlaceStride
 	})
 }
@@ -63,7 +63,7 @@ func (g *generation) prefetched(k *kernel.Kernel, t tiling) (operands []prefetch
 		candidates = slices.Concat(t.Left, t.Right)
 	}
 	for _, x := range candidates {
-		if x.Op() != ir.OpRead || len(k.Over) != 1 || x.Tensor().Len()*x.DType().Size() < 2*g.cpu.L2 {
+		if x.Op() != ir.OpRead || len(k.Over) != 1 || reachOf(x)*x.DType().Size() < 2*g.cpu.L2 {
 			continue
 		}
 		if stride := g.unit.Address(kernel.AccessOf(x)).Scale(k.Over[0]); stride > 1 && stride*x.DType().Size() <= 2*maxInPlaceStride {
@@ -80,7 +80,7 @@ func (g *generation) rowOrder(t *gemm) []*ir.Var {
 	rows := kernel.ByStride(t.Rows, g.unit.LeadingAddress(t.kernel, t.Left...))
 	left := t.Left[0]
 	padded := left.Op() == ir.OpRead && coverage(left) < muchPadding
-	if padded && rows[0].Extent() >= 2*t.rows && !kernel.AccessOf(left).Inside().Uses(rows[0]) {
+	if padded && ir.Usual(rows[0]) >= 2*t.rows && !kernel.AccessOf(left).Inside().Uses(rows[0]) {
 		return append(rows[1:], rows[0])
 	}
 	return rows

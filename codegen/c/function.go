@@ -17,7 +17,8 @@ type schedule interface {
 	String() string
 	// form starts the kernel's symbol.
 	form() string
-	tasks() int
+	// tasks may depend on the sizes.
+	tasks() ir.Index
 	// emit emits the work of the task in the C variable of that name.
 	emit(e *emit.Emitter)
 }
@@ -40,31 +41,47 @@ const maxBranches = 64
 // generate returns the C function that runs k by its schedule.
 func (g *generation) generate(k *kernel.Kernel) (plan.Kernel, error) {
 	s := k.Schedule.(schedule)
-	e, arguments, task := g.emitBody(k, false)
+	shares := g.shares(s)
+	e, holes := g.emitBody(k, shares, false)
 	if e.Choices > maxBranches {
-		e, arguments, task = g.emitBody(k, true)
+		e, holes = g.emitBody(k, shares, true)
 	}
-	function, err := emit.Fill("cpu/kernel.c", cast.Holes{
-		"name": cast.Name(emit.Unnamed), "description": emit.Description(k),
-		"tables": e.Tables(), "arguments": arguments, "task": task, "tasks": emit.Number(s.tasks()),
-	})
+	holes["name"], holes["description"], holes["tables"] = cast.Name(emit.Unnamed), emit.Description(k), e.Tables()
+	function, err := emit.Fill("cpu/kernel.c", holes)
 	helpers, helpersErr := prelude(g.cpu.Name, g.cpu.VectorBytes, e.Lanes)
 	if err := errors.Join(e.Err, err, helpersErr); err != nil {
 		return plan.Kernel{}, err
 	}
 	symbol, source, err := emit.Source(cast.Join(helpers, function), dialect, s.form())
-	return plan.Kernel{Symbol: symbol, Source: source, Tasks: s.tasks(), Scratch: int64(e.Scratch)}, err
+	return plan.Kernel{Symbol: symbol, Source: source, Tasks: shares, Scratch: int64(e.Scratch)}, err
 }
 
-func (g *generation) emitBody(k *kernel.Kernel, avoidBranches bool) (e *emit.Emitter, arguments, task cast.Stmt) {
-	e = emit.New(g.unit, g.lanes(k), widest(k))
+// shares returns how many tasks the pool sees. If the kernel's own depend on the sizes, each of those is an even share of them.
+func (g *generation) shares(s schedule) int {
+	if tasks := s.tasks(); !tasks.IsFixed() {
+		return min(tasks.Extent(), 2*g.threads*tasksPerThread)
+	}
+	return s.tasks().Offset()
+}
+
+// emitBody returns the holes of a kernel's function that its schedule fills.
+func (g *generation) emitBody(k *kernel.Kernel, shares int, avoidBranches bool) (*emit.Emitter, cast.Holes) {
+	e, s := emit.New(g.unit, g.lanes(k), widest(k)), k.Schedule.(schedule)
 	e.AvoidBranches = avoidBranches
 	e.Multiplication = func(dot *ir.Expr) emit.Multiplication { return g.microKernelFor(dot).Multiplication }
-	arguments = e.Sealed(func() {
+	holes := cast.Holes{"first": emit.Number(0), "last": emit.Number(1)}
+	holes["arguments"] = e.Sealed(func() {
 		declareArguments(e, k)
-		task = e.Sealed(func() { k.Schedule.(schedule).emit(e) })
+		for _, end := range []string{"first", "last"} {
+			if !s.tasks().IsFixed() {
+				holes[end] = e.Index(e.Counter(end, shares+1).Mul(s.tasks().Max(ir.Index{})).Div(shares)).Expr
+			} else if shares > 1 {
+				holes[end] = cast.Name(end)
+			}
+		}
+		holes["task"] = e.Sealed(func() { s.emit(e) })
 	})
-	return e, arguments, task
+	return e, holes
 }
 
 func declareArguments(e *emit.Emitter, k *kernel.Kernel) {
@@ -76,6 +93,9 @@ func declareArguments(e *emit.Emitter, k *kernel.Kernel) {
 	}
 	if k.Loop != nil {
 		e.Bind(k.Loop.Step, "step")
+	}
+	for _, size := range k.Sizes() {
+		e.Index(size.Index()) // once for all tasks
 	}
 }
 

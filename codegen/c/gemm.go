@@ -59,12 +59,18 @@ func (s *gemm) String() string {
 
 // review finds the contraction again after its kernel has changed.
 func (s *gemm) review()    { s.Contraction, _ = kernel.AsContraction(s.kernel, s.Column) }
-func (s *gemm) tasks() int { return ir.Volume(s.Groups) * s.rowBlocks * s.columnBlocks }
+func (s *gemm) tasks() ir.Index { return s.groups().Times(s.rowBlocks * s.columnBlocks) }
 
 func (s *gemm) dtype() ir.DType   { return s.kernel.Reductions[0].Body.DType() }
 func (s *gemm) width() int        { return s.vectors * s.lanes }
-func (s *gemm) rowPanels() int    { return kernel.CeilDiv(ir.Volume(s.Rows), s.rows) }
-func (s *gemm) columnPanels() int { return kernel.CeilDiv(s.Column.Extent(), s.width()) }
+func (s *gemm) groups() ir.Index { return ir.ShapeOf(s.Groups).Len() }
+func (s *gemm) rowPanels() ir.Index    { return ir.ShapeOf(s.Rows).Len().CeilDiv(s.rows) }
+func (s *gemm) columnPanels() ir.Index { return s.Column.Size().CeilDiv(s.width()) }
+
+// blockShape returns the most panels of rows, and of columns, that a task has.
+func (s *gemm) blockShape() (rows, columns int) {
+	return kernel.CeilDiv(s.rowPanels().Extent(), s.rowBlocks), kernel.CeilDiv(s.columnPanels().Extent(), s.columnBlocks)
+}
 
 // gemmTask emits one task of a gemm.
 type gemmTask struct {
@@ -72,7 +78,8 @@ type gemmTask struct {
 	*emit.Emitter
 	// The reduction's variables are those that a depth block fixes, one that it has a chunk of, and those that it has all of.
 	cut, chunk  int
-	depthBlocks int
+	depthBlocks ir.Index // at least 1, for the epilogue of an empty sum
+	hasTerms    *ir.Expr
 	depthBlock  ir.Index
 	block       emit.Point // the group, and the fixed variables
 	start       ir.Index   // of the chunk
@@ -82,6 +89,7 @@ type gemmTask struct {
 	rowInTile, panelInBlock, columnInPanel *ir.Var
 	packedLeft, packedRight                []kernel.Store
 	partial                                *ir.Tensor
+	repeatsRows                            bool // see eachHeight
 }
 
 func (s *gemm) emit(e *emit.Emitter) {
@@ -89,11 +97,11 @@ func (s *gemm) emit(e *emit.Emitter) {
 	t.cutDepth()
 	t.reserveScratch()
 	e.Fragment("cpu/gemm.c", "task", cast.Holes{
-		"row_blocks": emit.Number(s.rowBlocks), "column_blocks": emit.Number(s.columnBlocks), "depth_blocks": emit.Number(t.depthBlocks),
-		"groups": emit.Number(ir.Volume(s.Groups)), "by_rows": cast.Bool(s.byRows),
-		"row_panels": emit.Number(s.rowPanels()), "column_panels": emit.Number(s.columnPanels()),
+		"row_blocks": emit.Number(s.rowBlocks), "column_blocks": emit.Number(s.columnBlocks), "depth_blocks": e.Index(t.depthBlocks).Expr,
+		"groups": e.Index(s.groups()).Expr, "by_rows": cast.Bool(s.byRows),
+		"row_panels": e.Index(s.rowPanels()).Expr, "column_panels": e.Index(s.columnPanels()).Expr,
 		"pack_right": e.Sealed(t.packRight),
-		"row_panel":  e.Sealed(func() { t.panels("row", ir.Volume(s.Rows), s.rows, t.rowPanel) }),
+		"row_panel":  e.Sealed(t.eachHeight),
 	})
 }
 
@@ -105,21 +113,24 @@ func (t *gemmTask) cutDepth() {
 	extent := over[t.cut].Extent()
 	chunks := kernel.CeilDiv(extent, t.blocking.depth/ir.Volume(over[t.cut+1:]))
 	t.chunk = kernel.CeilDiv(extent, chunks)
-	chunks = kernel.CeilDiv(extent, t.chunk)
-	t.depthBlocks = ir.Volume(over[:t.cut]) * chunks
+	outer := append(slices.Clone(over[:t.cut]), ir.NewVarBelow("chunk", over[t.cut].Size().CeilDiv(t.chunk)))
+	if t.chunk == extent {
+		outer[t.cut] = ir.NewVar("chunk", 1)
+	}
+	blocks := ir.ShapeOf(outer).Len()
+	t.depthBlocks, t.hasTerms = blocks.Max(ir.Fixed(1)), ir.Below(ir.Index{}, blocks)
 
-	t.depthBlock = t.Counter("depth", t.depthBlocks)
-	digits := ir.Unflatten(t.depthBlock, append(ir.Extents(over[:t.cut]), chunks))
-	groups := ir.Unflatten(t.Counter("group", ir.Volume(t.Groups)), ir.Extents(t.Groups))
-	t.block = ir.Bind(slices.Concat(t.Groups, over[:t.cut]), slices.Concat(groups, digits))
-	t.start = digits[t.cut].Times(t.chunk)
+	t.depthBlock = t.CounterBelow("depth", blocks)
+	t.block = emit.Join(kernel.Digits(t.depthBlock, outer), kernel.Digits(t.CounterBelow("group", t.groups()), t.Groups))
+	t.start = t.block[outer[t.cut]].Times(t.chunk)
 	t.term = ir.Flatten(ir.Indices(over[t.cut:]), ir.Extents(over[t.cut:])).Sub(t.start.Times(ir.Volume(over[t.cut+1:])))
 }
 
 func (t *gemmTask) termsInBlock() int { return t.chunk * ir.Volume(t.kernel.Over[t.cut+1:]) }
 
 func (t *gemmTask) reserveScratch() {
-	terms, panels := t.termsInBlock(), kernel.CeilDiv(t.columnPanels(), t.columnBlocks)
+	terms := t.termsInBlock()
+	rowPanels, panels := t.blockShape()
 	t.rowInTile, t.panelInBlock, t.columnInPanel = ir.NewVar("row", t.rows), ir.NewVar("panel", panels), ir.NewVar("column", t.width())
 	pack := func(name string, operands []*ir.Expr, shape []int, at ...ir.Index) (stores []kernel.Store) {
 		for _, operand := range operands {
@@ -138,19 +149,43 @@ func (t *gemmTask) reserveScratch() {
 	if t.packLeft {
 		t.packedLeft = pack("packed_lhs", t.Left, []int{terms, kernel.CeilDiv(t.rows, t.gemm.lanes) * t.gemm.lanes}, t.term, t.rowInTile.Index())
 	}
-	if t.depthBlocks > 1 {
-		t.partial = t.Reserve("partial", t.dtype(), kernel.CeilDiv(t.rowPanels(), t.rowBlocks), panels, t.rows, t.width())
+	if t.depthBlocks.Extent() > 1 {
+		t.partial = t.Reserve("partial", t.dtype(), rowPanels, panels, t.rows, t.width())
 	}
 }
 
 // panels builds the code for the panel that a C variable numbers: once for whole panels, and once for a narrower last one.
-func (t *gemmTask) panels(counter string, extent, size int, build func(first ir.Index, size int)) {
-	whole, rest := extent/size, extent%size
-	isWhole := cast.Binary("<", cast.Name(counter), emit.Number(whole))
-	if whole == 0 || rest == 0 {
-		isWhole = cast.Bool(rest == 0)
+func (t *gemmTask) panels(counter string, length ir.Index, size int, build func(first, size ir.Index)) {
+	whole := length.Div(size)
+	isWhole, rest := cast.Binary("<", cast.Name(counter), t.Index(whole).Expr), length.Sub(whole.Times(size))
+	if none := (ir.Index{}); whole.Equal(none) || rest.Equal(none) {
+		isWhole = cast.Bool(rest.Equal(none))
 	}
-	t.Branch(isWhole, func() { build(t.Counter(counter, whole).Times(size), size) }, func() { build(ir.Fixed(whole*size), rest) })
+	t.Branch(isWhole, func() { build(t.CounterBelow(counter, whole).Times(size), ir.Fixed(size)) }, func() { build(whole.Times(size), rest) })
+}
+
+// eachHeight builds the code for a panel of rows. A last panel whose height is known only at run time
+// takes the lowest of a few tiles that covers it, and the rows to spare repeat the last one.
+func (t *gemmTask) eachHeight() {
+	const heights = 3
+	t.panels("row", ir.ShapeOf(t.Rows).Len(), t.rows, func(first, rest ir.Index) {
+		if t.repeatsRows = !rest.IsFixed(); rest.IsFixed() {
+			t.rowPanel(first, rest.Offset())
+			return
+		}
+		var from func(n, covered int)
+		from = func(n, covered int) {
+			switch height := kernel.CeilDiv(n*(t.rows-1), heights); {
+			case height == t.rows-1:
+				t.rowPanel(first, height)
+			case height == covered:
+				from(n+1, height)
+			default:
+				t.Branch(cast.Binary("<=", t.Index(rest).Expr, emit.Number(height)), func() { t.rowPanel(first, height) }, func() { from(n+1, height) })
+			}
+		}
+		from(1, 0)
+	})
 }
 
 // relative returns a template's counter less its first value in this task.
@@ -169,11 +204,11 @@ func (t *gemmTask) terms(unroll int, enter func(v *ir.Var), build func()) {
 			return
 		}
 		v, factor := t.kernel.Over[level], 1
-		first, end := emit.Number(0), emit.Number(v.Extent())
+		first, end := emit.Number(0), t.Index(v.Size()).Expr
 		if level == t.cut {
 			first, end = t.Index(t.start).Expr, t.Index(t.start.Plus(t.chunk)).Expr
-			if v.Extent()%t.chunk != 0 {
-				end = cast.Call("smaller", end, emit.Number(v.Extent()))
+			if v.IsLimited() || v.Extent()%t.chunk != 0 {
+				end = cast.Call("smaller", end, t.Index(v.Size()).Expr)
 			}
 		}
 		if level == len(t.kernel.Over)-1 {
@@ -186,26 +221,30 @@ func (t *gemmTask) terms(unroll int, enter func(v *ir.Var), build func()) {
 			from(level + 1)
 		})
 	}
-	from(t.cut)
+	if t.hasTerms.Is(1) {
+		from(t.cut)
+	} else {
+		t.Branch(t.Value(t.hasTerms).Expr, func() { from(t.cut) }, nil)
+	}
 }
 
 func (t *gemmTask) packRight() {
 	for _, s := range t.packedRight {
-		copyPanel := func(first ir.Index, width int) {
+		copyPanel := func(first, width ir.Index) {
 			p := emit.With(t.block, t.panelInBlock, t.relative("column", t.panelInBlock.Extent()))
-			for _, vector := range t.VectorsFrom(ir.Index{}, width) {
+			for _, vector := range t.VectorsUpTo(ir.Index{}, t.width(), width) {
 				t.Store(s.Substitute(emit.With(emit.With(p, t.columnInPanel, vector), t.Column, first.Add(vector))))
 			}
 		}
-		eachPanel := func(build func(ir.Index, int)) {
-			panel := t.Sealed(func() { t.panels("column", t.Column.Extent(), t.width(), build) })
+		eachPanel := func(build func(first, width ir.Index)) {
+			panel := t.Sealed(func() { t.panels("column", t.Column.Size(), t.width(), build) })
 			t.Statement(cast.For("column", cast.Name("column_first"), cast.Name("column_end"), 1, panel))
 		}
 		// Either way, the source is read in order.
 		if s.Value.Op() == ir.OpRead && isContiguous(t.Unit.Address(kernel.AccessOf(s.Value)), t.Column, t.gemm.lanes) {
 			t.terms(1, func(*ir.Var) {}, func() { eachPanel(copyPanel) })
 		} else {
-			eachPanel(func(first ir.Index, width int) { t.terms(1, func(*ir.Var) {}, func() { copyPanel(first, width) }) })
+			eachPanel(func(first, width ir.Index) { t.terms(1, func(*ir.Var) {}, func() { copyPanel(first, width) }) })
 		}
 	}
 }
@@ -214,7 +253,9 @@ func (t *gemmTask) packRight() {
 func (t *gemmTask) atRow(first, row ir.Index) emit.Point {
 	p := emit.With(t.block, t.rowInTile, row)
 	if len(t.Rows) > 0 {
-		p[t.Rows[0]] = first.Add(row)
+		if p[t.Rows[0]] = first.Add(row); t.repeatsRows {
+			p[t.Rows[0]] = kernel.Clamp(first.Add(row), t.Rows[0].Size())
+		}
 	}
 	return p
 }
@@ -231,7 +272,7 @@ func (t *gemmTask) rowPanel(firstRow ir.Index, rows int) {
 			}
 		}),
 		"tile": t.Sealed(func() {
-			t.panels("column", t.Column.Extent(), t.width(), func(firstColumn ir.Index, columns int) {
+			t.panels("column", t.Column.Size(), t.width(), func(firstColumn, columns ir.Index) {
 				(&tile{gemmTask: t, firstRow: firstRow, height: rows, firstColumn: firstColumn, columns: columns}).emit()
 			})
 		}),

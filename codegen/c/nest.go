@@ -33,7 +33,7 @@ type nest struct {
 
 func (n *nest) form() string { return emit.Form(n.kernel) }
 
-func (n *nest) tasks() int { return ir.Volume(n.loops[:n.spread]) * n.chunks }
+func (n *nest) tasks() ir.Index { return ir.ShapeOf(n.loops[:n.spread]).Len().Times(n.chunks) }
 
 func (n *nest) String() string {
 	k := n.kernel
@@ -47,15 +47,15 @@ func (n *nest) String() string {
 	if n.vector != nil {
 		text += fmt.Sprintf(", %dx%d lanes along %s", n.vectors, n.lanes, k.NameOf(n.vector))
 	}
-	return text + fmt.Sprintf(", %d tasks", n.tasks())
+	return text + fmt.Sprintf(", %v tasks", n.tasks())
 }
 
 // trips returns how many iterations the loop of v has.
-func (n *nest) trips(v *ir.Var) int {
+func (n *nest) trips(v *ir.Var) ir.Index {
 	if v == n.vector {
-		return kernel.CeilDiv(v.Extent(), n.vectors*n.lanes)
+		return v.Size().CeilDiv(n.vectors * n.lanes)
 	}
-	return v.Extent()
+	return v.Size()
 }
 
 func (n *nest) emit(e *emit.Emitter) {
@@ -64,9 +64,8 @@ func (n *nest) emit(e *emit.Emitter) {
 
 // each emits the loops of a task, around what build does with the vectors of one tile.
 func (n *nest) each(e *emit.Emitter, build func([]emit.Point)) {
-	task := e.Counter("task", n.tasks())
-	digits := ir.Unflatten(task, append(ir.Extents(n.loops[:n.spread]), n.chunks))
-	n.emitLoops(e, n.spread, digits[n.spread], []emit.Point{ir.Bind(n.loops[:n.spread], digits)}, build)
+	task := e.CounterBelow("task", n.tasks())
+	n.emitLoops(e, n.spread, task.Mod(n.chunks), []emit.Point{kernel.Digits(task.Div(n.chunks), n.loops[:n.spread])}, build)
 }
 
 func (n *nest) emitLoops(e *emit.Emitter, level int, chunk ir.Index, points []emit.Point, build func([]emit.Point)) {
@@ -78,7 +77,7 @@ func (n *nest) emitLoops(e *emit.Emitter, level int, chunk ir.Index, points []em
 	if level == n.spread {
 		chunks = n.chunks
 	}
-	bound := func(chunk ir.Index) cast.Expr { return e.Index(chunk.Times(n.trips(v)).Div(chunks)).Expr }
+	bound := func(chunk ir.Index) cast.Expr { return e.Index(chunk.Mul(n.trips(v)).Div(chunks)).Expr }
 	first, end := bound(chunk), bound(chunk.Plus(1))
 	if v != n.vector {
 		e.Loop(v, first, end, 1, func() { n.emitLoops(e, level+1, ir.Index{}, points, build) })
@@ -87,8 +86,8 @@ func (n *nest) emitLoops(e *emit.Emitter, level int, chunk ir.Index, points []em
 	inside := func(vectors []ir.Index) {
 		n.emitLoops(e, level+1, ir.Index{}, emit.SpreadOver(points, v, vectors), build)
 	}
-	if chunks > 1 || n.whole {
-		n.emitTiles(e, span{0, v.Extent()}, first, end, inside)
+	if chunks > 1 || n.whole || v.IsLimited() {
+		n.emitTiles(e, span{0, v.Size()}, first, end, inside)
 		return
 	}
 	for _, s := range n.spans() {
@@ -97,7 +96,10 @@ func (n *nest) emitLoops(e *emit.Emitter, level int, chunk ir.Index, points []em
 }
 
 // span is a part of the vector variable's range.
-type span struct{ start, length int }
+type span struct {
+	start  int
+	length ir.Index
+}
 
 // maxSpans bounds the copies of a kernel's body.
 const maxSpans = 48
@@ -115,7 +117,7 @@ func (n *nest) spans() (spans []span) {
 		if i.Scale(v) < 0 { // the same test, from the other end
 			i = i.Times(-1).Plus(int(x.Number()) - 1)
 		}
-		if offset := i.Offset(); kernel.Contiguous(i, v) {
+		if offset := i.Offset(); kernel.Contiguous(i, v) && len(i.Sizes()) == 0 {
 			cuts = append(cuts, max(0, min(-offset, v.Extent())), max(0, min(int(x.Number())-offset, v.Extent())))
 		}
 	}
@@ -125,33 +127,42 @@ func (n *nest) spans() (spans []span) {
 	}
 	slices.Sort(cuts)
 	if cuts = slices.Compact(cuts); len(cuts)-1 > maxSpans || len(n.unrolled) > 0 {
-		return []span{{0, v.Extent()}}
+		return []span{{0, v.Size()}}
 	}
 	for i, end := range cuts[1:] {
-		spans = append(spans, span{cuts[i], end - cuts[i]})
+		spans = append(spans, span{cuts[i], ir.Fixed(end - cuts[i])})
 	}
 	return spans
 }
 
 func (n *nest) emitSpan(e *emit.Emitter, s span, build func(vectors []ir.Index)) {
-	n.emitTiles(e, s, emit.Number(0), emit.Number(kernel.CeilDiv(s.length, n.vectors*n.lanes)), build)
+	n.emitTiles(e, s, emit.Number(0), e.Index(s.length.CeilDiv(n.vectors*n.lanes)).Expr, build)
 }
 
 // emitTiles runs through the tiles of a span from first up to end.
 func (n *nest) emitTiles(e *emit.Emitter, s span, first, end cast.Expr, build func(vectors []ir.Index)) {
 	width := n.vectors * n.lanes
-	whole, rest := ir.NewVar("v", s.length/width), s.length%width
+	whole := ir.NewVarBelow("v", s.length.Div(width))
+	tiles, done := e.Index(whole.Size()).Expr, whole.Size().Times(width)
+	rest := s.length.Sub(done)
 	if wholeEnd := end; whole.Extent() > 0 {
-		if _, known := cast.IntValue(end); known {
-			wholeEnd = emit.Number(whole.Extent())
-		} else if rest > 0 {
-			wholeEnd = cast.Call("smaller", end, emit.Number(whole.Extent()))
+		if _, known := cast.IntValue(end); known && !whole.IsLimited() {
+			wholeEnd = tiles
+		} else if !rest.Equal(ir.Index{}) {
+			wholeEnd = cast.Call("smaller", end, tiles)
 		}
 		e.Loop(whole, first, wholeEnd, 1, func() { build(e.VectorsFrom(whole.Index().Times(width).Plus(s.start), width)) })
 	}
-	if rest > 0 {
-		last := ir.Fixed(s.start + whole.Extent()*width)
-		e.Branch(cast.Binary(">", end, emit.Number(whole.Extent())), func() { build(e.VectorsFrom(last, rest)) }, nil)
+	switch isLast := cast.Binary(">", end, tiles); {
+	case rest.Equal(ir.Index{}):
+	case rest.IsFixed():
+		e.Branch(isLast, func() { build(e.VectorsFrom(done.Plus(s.start), rest.Offset())) }, nil)
+	default: // a vector at a time, in the one chunk that has the end, though others may be empty
+		e.Branch(cast.Binary("&&", isLast, cast.Binary("<=", first, tiles)), func() {
+			vector := ir.NewVarBelow("v", s.length.Mod(width).CeilDiv(n.lanes))
+			from := done.Add(vector.Index().Times(n.lanes))
+			e.Loops([]*ir.Var{vector}, func() { build(e.VectorsUpTo(from.Plus(s.start), n.lanes, s.length.Sub(from))) })
+		}, nil)
 	}
 }
 
@@ -228,7 +239,7 @@ func (n *nest) reduceAcrossLanes(e *emit.Emitter, p emit.Point) {
 		}
 	}
 	e.Loops(k.Over[:len(k.Over)-1], func() {
-		n.emitSpan(e, span{0, n.vector.Extent()}, func(vectors []ir.Index) {
+		n.emitSpan(e, span{0, n.vector.Size()}, func(vectors []ir.Index) {
 			for i, vector := range vectors {
 				for j, r := range k.Reductions {
 					e.Accumulate(accumulators[j][i], e.Widen(r, emit.With(p, n.vector, vector), vector), ir.Index{})

@@ -97,7 +97,7 @@ func (m *nestModel) width(v *ir.Var) float64 {
 	if v == nil {
 		return 1
 	}
-	return float64(v.Extent()) / float64(kernel.CeilDiv(v.Extent(), m.lanes))
+	return float64(ir.Usual(v)) / float64(kernel.CeilDiv(ir.Usual(v), m.lanes))
 }
 
 // accessCycles estimates the n'th access with vectors along v.
@@ -131,7 +131,7 @@ func (m *nestModel) accessCycles(n int, v *ir.Var) float64 {
 // if that depends on v alone, so that the nest cuts the range there and needs no guard.
 func shareInside(a kernel.Access, v *ir.Var) (share float64, isCut bool) {
 	for d, i := range a.At {
-		if v != nil && len(i.Terms()) == 1 && i.Scale(v)*i.Scale(v) == 1 && !i.Within(a.Tensor.Dim(d)) {
+		if v != nil && !v.IsLimited() && len(i.Terms()) == 1 && i.Scale(v)*i.Scale(v) == 1 && !i.Within(a.Tensor.Dim(d)) {
 			low, high := i.Bounds()
 			return float64(min(high+1, a.Tensor.Dim(d))-max(low, 0)) / float64(v.Extent()), true
 		}

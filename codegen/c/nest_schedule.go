@@ -38,7 +38,7 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 	n.vector, cycles = g.modelNest(u, k, false).bestVector(candidates)
 	n.chooseTile()
 	g.shareWindows(n)
-	if parts := g.partsOf(n, cycles); mayCut && !n.together && (parts > 1 || g.hasScalarEpilogue(n)) {
+	if parts := g.partsOf(n, cycles); mayCut && !n.together && (parts > 1 || g.hasScalarEpilogue(n) && !k.Over[0].IsLimited()) {
 		first, second := u.SplitReduction(k, k.Over[0], parts, slices.Concat(n.unrolled, n.loops))
 		if parts == 1 {
 			first.Axes = first.Axes[1:]
@@ -65,7 +65,7 @@ func tapsToUnroll(k *kernel.Kernel) (taps []*ir.Var) {
 	}
 	for _, v := range slices.Backward(k.Axes) {
 		slides := func(i ir.Index) bool { return i.Uses(v) && slices.ContainsFunc(k.Over, i.Uses) }
-		if ir.Volume(taps)*v.Extent() <= maxSums && readsAt(k, slides) {
+		if ir.Volume(taps)*v.Extent() <= maxSums && !v.IsLimited() && readsAt(k, slides) {
 			taps = append(taps, v)
 		}
 	}
@@ -84,7 +84,7 @@ func (n *nest) chooseTile() {
 	if across {
 		k.Over = append(kernel.Without(k.Over, n.vector), n.vector)
 	}
-	if k.Kind == ir.Reduce && !across && ir.Volume(k.Over) <= min(maxUnrolledTerms, k.MostCopies()) {
+	if k.Kind == ir.Reduce && !across && ir.ShapeOf(k.Over).IsFixed() && ir.Volume(k.Over) <= min(maxUnrolledTerms, k.MostCopies()) {
 		n.terms = k.Over
 	}
 	most := maxNestVectors
@@ -145,7 +145,7 @@ func (g *generation) shareWindows(n *nest) {
 	}
 	v, tap := n.loops[last-1], k.Over[len(k.Over)-1]
 	overlaps := func(i ir.Index) bool { return i.Scale(tap) != 0 && i.Scale(v) > 0 && i.Scale(v) < tap.Extent() }
-	if !readsAt(k, overlaps) || tap.Extent() > min(maxUnrolledTerms, k.MostCopies()/2) {
+	if !readsAt(k, overlaps) || !ir.ShapeOf(k.Over).IsFixed() || v.IsLimited() && !k.StoresDirectly(v) || tap.Extent() > min(maxUnrolledTerms, k.MostCopies()/2) {
 		return
 	}
 	counts := []neighbours{4, 7, 3, 5, 2, 1}
@@ -155,6 +155,9 @@ func (g *generation) shareWindows(n *nest) {
 	// A count that does not divide the axis repeats some points, which an update of a parameter must not.
 	repeatable := !slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return s.Tensor.Role() == ir.Param })
 	wasteful := func(count neighbours) bool {
+		if v.IsLimited() { // half a block overhangs, on average
+			return count > 1 && int(count)*2 > ir.Usual(v)
+		}
 		repeated := kernel.CeilDiv(v.Extent(), int(count))*int(count) - v.Extent()
 		return repeated > 0 && (!repeatable || repeated*16 > v.Extent())
 	}
@@ -193,7 +196,7 @@ func (g *generation) partsOf(n *nest, cycles float64) int {
 		return 1
 	}
 	for _, v := range n.loops {
-		tiles *= n.trips(v)
+		tiles *= n.trips(v).Usual()
 	}
 	if slices.Contains(k.Over, n.vector) {
 		terms /= n.lanes * n.vectors
@@ -204,7 +207,7 @@ func (g *generation) partsOf(n *nest, cycles float64) int {
 
 // partsNear returns a number of parts, near to wanted, that cuts k's reduction evenly and not into single terms.
 func partsNear(k *kernel.Kernel, wanted int) int {
-	if parts := kernel.DivisorNear(k.Over[0].Extent(), wanted); parts < ir.Volume(k.Over) {
+	if parts := kernel.DivisorNear(k.Over[0].Extent(), wanted); parts < ir.Volume(k.Over) && !k.Over[0].IsLimited() {
 		return parts
 	}
 	return 1
@@ -226,14 +229,17 @@ func (g *generation) copyStrided(n *nest) (kernels []*kernel.Kernel) {
 	return kernels
 }
 
-// distribute cuts the outer loops into about as many tasks as wanted.
+// distribute cuts the outer loops into about as many tasks as wanted. A limit counts as the least that it can be.
 func (n *nest) distribute(wanted int) {
 	for have := 1; n.spread < len(n.loops); n.spread++ {
 		v := n.loops[n.spread]
-		if need := kernel.CeilDiv(wanted, have); n.trips(v) >= need || v == n.vector || n.spread == len(n.loops)-1 {
-			n.chunks = min(need, n.trips(v))
+		least, _ := n.trips(v).Bounds()
+		// Short rows are not worth a task each, so a limit that usually has enough of them is cut.
+		need, isLong := kernel.CeilDiv(wanted, have), ir.Volume(n.loops[n.spread+1:])*ir.Volume(n.kernel.Over) > minTaskCycles
+		if max(least, 1) >= need || !isLong && n.trips(v).Usual() >= need || v == n.vector || n.spread == len(n.loops)-1 {
+			n.chunks = min(need, n.trips(v).Extent())
 			return
 		}
-		have *= v.Extent()
+		have *= max(least, 1)
 	}
 }

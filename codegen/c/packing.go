@@ -17,8 +17,8 @@ const muchPadding = 0.65
 func coverage(read *ir.Expr) float64 {
 	share := 1.0
 	for d, i := range read.Indices() {
-		low, high := i.Bounds()
-		share *= min(1, float64(read.Tensor().Dim(d))/float64(high-low+1))
+		low, _ := i.Bounds()
+		share *= min(1, float64(read.Tensor().Length(d).Usual())/float64(i.Greatest().Plus(1-low).Usual()))
 	}
 	return share
 }

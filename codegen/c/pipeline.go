@@ -65,7 +65,7 @@ func (g *generation) formPipelines() {
 			continue
 		}
 		chain := options[0].chain
-		describe := func() string { return fmt.Sprint(g.cpu.Name, g.threads, chain.Kernels, ir.Extents(chain.Axes[0])) }
+		describe := func() string { return fmt.Sprint(g.cpu.Name, g.threads, chain.Kernels, ir.ShapeOf(chain.Axes[0])) }
 		choose := kernel.Noting(g.decider.Choose, chain.Kernels...)
 		if p := kernel.Choose(choose, "pipeline", chain.Kernels[0].Layers, describe, append(options, pipeline{})); p.block > 0 {
 			u.Pipeline(chain, p.block, p.private)
@@ -84,7 +84,7 @@ func (g *generation) surveyKernels() survey {
 	s := survey{map[*kernel.Kernel]float64{}, map[*kernel.Kernel][]kernel.Access{}}
 	for _, k := range g.unit.Kernels {
 		s.accesses[k] = k.Accesses()
-		s.cycles[k] = float64(k.FLOPs())/float64(2*vectorPipes*g.lanes(k)) + float64(k.Traffic())/g.L2BytesPerCycle
+		s.cycles[k] = (float64(k.FLOPs())/float64(2*vectorPipes*g.lanes(k)) + float64(k.Traffic())/g.L2BytesPerCycle) * k.UsualShare()
 	}
 	return s
 }
@@ -110,7 +110,11 @@ func (g *generation) pipelines(c kernel.Chain, private map[*ir.Tensor]bool, fact
 	if !ok {
 		return nil
 	}
-	if g.imageBlock > 0 && isBatch(c) {
+	// A short call has one block, so one thread would fetch all that the blocks share.
+	if least, _ := ir.ShapeOf(c.Axes[0]).Len().Bounds(); c.IsLimited() && m.shared > float64(g.cpu.L2) && least < usualRows*m.threads {
+		return nil
+	}
+	if g.imageBlock > 0 && isBatch(c) && !c.IsLimited() {
 		block := min(g.imageBlock, m.length)
 		for m.length%block != 0 && !c.MayOverhang() {
 			block--
@@ -121,7 +125,7 @@ func (g *generation) pipelines(c kernel.Chain, private map[*ir.Tensor]bool, fact
 	}
 	overhangs, separate := c.MayOverhang(), m.separateCycles()
 	for _, block := range m.blockSizes() {
-		if saved := separate - m.pipelinedCycles(block); saved > minSaving*separate && (overhangs && !m.wide || m.length%block == 0) {
+		if saved := separate - m.pipelinedCycles(block); saved > minSaving*separate && (c.IsLimited() || overhangs && !m.wide || m.length%block == 0) {
 			all = keepBest(all, pipeline{c, private, block, saved}, maxPipelines, func(p pipeline) float64 { return -p.saved })
 		}
 	}
@@ -135,12 +139,12 @@ func isBatch(c kernel.Chain) bool {
 }
 
 func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, facts survey) (*chainModel, bool) {
-	m := &chainModel{generation: g, length: c.Length(), kernels: len(c.Kernels), multiple: 1, sharedRate: g.MemoryBytesPerCycle}
+	m := &chainModel{generation: g, length: ir.Usual(c.Axes[0]...), kernels: len(c.Kernels), multiple: 1, sharedRate: g.MemoryBytesPerCycle}
 	made, seen := map[*ir.Tensor]bool{}, map[*ir.Tensor]bool{}
 	for n, k := range c.Kernels {
 		lanes, live := g.lanes(k), 0.0
 		for j, a := range facts.accesses[k] {
-			bytes := float64(a.Tensor.Len() * a.Tensor.DType().Size())
+			bytes := float64(a.Tensor.Lengths().Usual() * a.Tensor.DType().Size())
 			first := !slices.ContainsFunc(facts.accesses[k][:j], func(earlier kernel.Access) bool { return earlier.Tensor == a.Tensor })
 			switch blocked := a.Uses(c.Axes[n][0]); {
 			case !first:
@@ -164,7 +168,7 @@ func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, fac
 			}
 		}
 		// Axes that weights vary along, and a kernel's only axes, go across the lanes.
-		if rest := ir.Volume(k.Vars()) / m.length; m.wide || rest < lanes {
+		if rest := ir.Usual(k.Vars()...) / m.length; m.wide || rest < lanes {
 			if m.multiple = 2 * lanes; len(c.Axes[n]) > 1 {
 				return nil, false
 			}
@@ -189,7 +193,7 @@ func rowsBeside(k *kernel.Kernel, axes []*ir.Var) int {
 	if right.Uses(axes[0]) {
 		return 0
 	}
-	return ir.Volume(kernel.Without(kernel.Without(kernel.UsedBy(left, k.Axes), right.Vars()...), axes...))
+	return ir.Usual(kernel.Without(kernel.Without(kernel.UsedBy(left, k.Axes), right.Vars()...), axes...)...)
 }
 
 // blockSizes returns sizes that give each thread the same number of blocks, and the smallest.

@@ -35,8 +35,8 @@ func (g *generation) reorder(k *kernel.Kernel, v *ir.Var, reads ...*ir.Expr) *ke
 	source, axis := g.unit.Layout(reads[0].Tensor()), axisOf(kernel.AccessOf(reads[0]), v)
 	origin, shape := k.Region(reads...)
 	if len(reads) == 1 && k.IsProduct() && k.Schedule != nil && coverage(reads[0]) < muchPadding { // a tile skips the padding, if it can see it
-		for d, size := range reads[0].Tensor().Shape() {
-			if origin[d].IsFixed() && shape[d] > size {
+		for d, size := range reads[0].Tensor().Lengths() {
+			if origin[d].IsFixed() && shape[d].Extent() > size.Extent() {
 				origin[d], shape[d] = ir.Index{}, size
 			}
 		}
@@ -50,9 +50,9 @@ func (g *generation) reorder(k *kernel.Kernel, v *ir.Var, reads ...*ir.Expr) *ke
 	return copier
 }
 
-func product(sizes []int) int {
+func product(shape ir.Shape) int {
 	n := 1
-	for _, size := range sizes {
+	for _, size := range shape.Extents() {
 		n *= size
 	}
 	return n

@@ -17,7 +17,7 @@ func sortLine(e *emit.Emitter, k *kernel.Kernel, p emit.Point) {
 	}
 	e.Scratch = along.Extent() * (2*ir.I64.Size() + dtype.Size())
 	e.Fragment("cpu/sort.c", "sort", cast.Holes{
-		"length": emit.Number(along.Extent()), "element": emit.ScalarType(dtype),
+		"length": e.Index(along.Size()).Expr, "element": emit.ScalarType(dtype),
 		"falling": cast.Bool(k.Reducer == ir.ArgMax), "has_nan": cast.Bool(dtype.IsFloat()),
 		"fill_key": e.Sealed(func() {
 			e.Store(kernel.Store{Tensor: array("keys", dtype), At: ir.Indices(k.Over), Value: s.Value})

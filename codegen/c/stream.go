@@ -25,8 +25,9 @@ type stream struct {
 
 func (s *stream) form() string { return "stream" }
 func (s *stream) rows() int    { return min(s.vectors*s.lanes, s.kernel.Stream.Row.Extent()) }
-func (s *stream) panels() int  { return kernel.CeilDiv(s.kernel.Stream.Row.Extent(), s.rows()) }
-func (s *stream) tasks() int   { return ir.Volume(s.kernel.Stream.Groups) * s.panels() }
+
+func (s *stream) panels() ir.Index { return s.kernel.Stream.Row.Size().CeilDiv(s.rows()) }
+func (s *stream) tasks() ir.Index  { return ir.ShapeOf(s.kernel.Stream.Groups).Len().Mul(s.panels()) }
 
 func (s *stream) String() string {
 	return fmt.Sprintf("tile %dx%d, blocks of %d keys", s.tile, s.vectors, s.block)
@@ -47,7 +48,7 @@ func (g *generation) tileStream(k *kernel.Kernel) {
 	// A tile takes a cycle for two of its sums or of its loads. The last panel repeats rows, and a narrow last tile saves little.
 	cycles := func(s *stream) float64 {
 		each := max(float64(max(s.tile*s.vectors, s.tile+s.vectors))/vectorPipes, addLatency) + 1
-		return each * float64(s.panels()*kernel.CeilDiv(columns, s.tile))
+		return each * float64(s.panels().Usual()*kernel.CeilDiv(columns, s.tile))
 	}
 	slices.SortStableFunc(options, func(a, b *stream) int { return cmp.Compare(cycles(a), cycles(b)) })
 	k.Schedule = kernel.Decide(g.decider, k, "stream", options)

@@ -20,6 +20,7 @@ type streamTask struct {
 	inPanel         *ir.Var
 	inBlock         *ir.Var
 	own             ir.Index // the first row that the panel before has not done
+	height          cast.Expr // of the rows that there are
 	results         []*ir.Tensor
 	packed, weights []kernel.Store
 	scores          []kernel.Store
@@ -30,17 +31,21 @@ type streamTask struct {
 func (s *stream) emit(e *emit.Emitter) {
 	t := &streamTask{stream: s, Emitter: e, kernel: s.kernel.Clone(), inPanel: ir.NewVar("row", s.rows()), inBlock: ir.NewVar("key", s.block)}
 	t.Stream = t.kernel.Stream
-	digits := ir.Unflatten(e.Counter("task", s.tasks()), append(ir.Extents(t.Groups), s.panels()))
-	// The last panel moves inwards to end with the rows.
-	unmoved := digits[len(t.Groups)].Times(s.rows())
+	panel := ir.NewVarBelow("panel", s.panels())
+	t.at = kernel.Digits(e.CounterBelow("task", s.tasks()), append(slices.Clone(t.Groups), panel))
+	// The last panel moves inwards to end with the rows. Beyond a limit it overhangs.
+	unmoved := t.at[panel].Times(s.rows())
 	first := ir.Value(unmoved).Min(ir.Value(ir.Fixed(t.Row.Extent() - s.rows()))).Index()
-	if t.Row.Extent()%s.rows() == 0 {
+	if t.Row.IsLimited() || t.Row.Extent()%s.rows() == 0 {
 		first = unmoved
 	}
-	t.at, t.own = emit.With(ir.Bind(t.Groups, digits), t.Row, first.Add(t.inPanel.Index())), unmoved.Sub(first)
+	t.at[t.Row], t.own, t.height = first.Add(t.inPanel.Index()), unmoved.Sub(first), emit.Number(s.rows())
+	if t.Row.IsLimited() {
+		t.height = e.Index(t.Row.Size().Sub(first).Min(ir.Fixed(s.rows()))).Expr
+	}
 	t.reserveScratch()
 	e.Fragment("cpu/stream.c", "task", cast.Holes{
-		"keys": emit.Number(t.Key.Extent()), "rows": emit.Number(s.rows()), "outers": emit.Number(ir.Volume(t.Outer)), "block": emit.Number(s.block),
+		"keys": e.Index(t.Key.Size()).Expr, "rows": t.height, "outers": e.Index(ir.ShapeOf(t.Outer).Len()).Expr, "block": emit.Number(s.block),
 		"find_keys": e.Sealed(func() {
 			e.Bind(t.inPanel, "row")
 			e.Fragment("cpu/stream.c", "find_keys", cast.Holes{"first": e.Value(t.First.Substitute(t.at)).Expr, "end": e.Value(t.End.Substitute(t.at)).Expr})
@@ -123,13 +128,13 @@ func (t *streamTask) start() {
 // inBlocks returns a part of the work on one block. build gets the values of the outer variables, and the first key.
 func (t *streamTask) inBlocks(build func(p emit.Point, first ir.Index)) cast.Stmt {
 	return cast.Block(t.Sealed(func() {
-		build(ir.Bind(t.Outer, ir.Unflatten(t.Counter("outer", ir.Volume(t.Outer)), ir.Extents(t.Outer))), t.Counter("key", t.Key.Extent()))
+		build(kernel.Digits(t.CounterBelow("outer", ir.ShapeOf(t.Outer).Len()), t.Outer), t.CounterBelow("key", t.Key.Size()))
 	}))
 }
 
 // eachKey emits the loop over the keys of a block.
 func (t *streamTask) eachKey(p emit.Point, first ir.Index, unroll int, build func(emit.Point)) {
-	key := ir.NewVar("key", t.Key.Extent())
+	key := ir.NewVarBelow("key", t.Key.Size())
 	t.Loop(key, cast.Name("key"), cast.Name("block_end"), unroll, func() {
 		place := ir.NewVar("place", t.block)
 		t.BindTo(place, t.Index(key.Index().Sub(first)).Expr)
@@ -271,9 +276,9 @@ func (t *streamTask) finish() {
 		part.Stores = slices.DeleteFunc(part.Stores, func(s kernel.Store) bool { return t.IsWide(s.Access()) != wide })
 		t.Store(emit.Finish(part, p, results...)...)
 	}
-	t.Loop(t.inPanel, t.Index(t.own).Expr, emit.Number(t.rows()), 1, func() {
+	t.Loop(t.inPanel, t.Index(t.own).Expr, t.height, 1, func() {
 		if store(ir.Index{}, false); t.Column != nil {
-			(&nest{lanes: t.lanes, vectors: 1}).emitSpan(t.Emitter, span{0, t.Column.Extent()}, func(vectors []ir.Index) { store(vectors[0], true) })
+			(&nest{lanes: t.lanes, vectors: 1}).emitSpan(t.Emitter, span{0, t.Column.Size()}, func(vectors []ir.Index) { store(vectors[0], true) })
 		}
 	})
 }

@@ -17,7 +17,8 @@ const (
 type tile struct {
 	*gemmTask
 	firstRow, firstColumn ir.Index
-	height, columns       int
+	height                int
+	columns               ir.Index
 	cells                 []cell
 }
 
@@ -29,14 +30,14 @@ type cell struct {
 
 func (t *tile) emit() {
 	for _, row := range emit.FixedIndices(t.height) {
-		for vector, column := range t.VectorsFrom(ir.Index{}, t.columns) {
+		for vector, column := range t.VectorsUpTo(ir.Index{}, t.width(), t.columns) {
 			t.cells = append(t.cells, cell{t.NewAccumulator(t.kernel.Reductions[0], t.LaneOf(column), row.Offset(), vector), row, column})
 		}
 	}
 	t.Fragment("cpu/tile.c", "tile", cast.Holes{
 		"prefetches":   cast.Bool(len(t.distant) > 0),
 		"prefetch":     t.Sealed(t.prefetchEpilogue),
-		"depth_blocks": emit.Number(t.depthBlocks),
+		"depth_blocks": t.Index(t.depthBlocks).Expr,
 		"accumulate":   t.Sealed(t.accumulateBlock),
 		"epilogue":     t.Sealed(t.epilogue),
 		"spill": t.Sealed(func() {
@@ -106,17 +107,18 @@ func (t *tile) prefetchNextBlock() {
 	right := t.Right[0]
 	width := t.width() * len(readsOfOneTensor(t.Right, right))
 	panel, chunk := ir.Volume(t.kernel.Over)*width, t.termsInBlock()*width
-	rowPanels, columnPanels := kernel.CeilDiv(t.rowPanels(), t.rowBlocks), t.panelInBlock.Extent()
-	lastDepth := t.depthBlock.Plus(1).Div(t.depthBlocks)
-	next := ir.Fixed(chunk).Add(lastDepth.Times(columnPanels*panel - t.depthBlocks*chunk))
+	rowPanels, columnPanels := t.blockShape()
+	lastDepth := t.depthBlock.Plus(1).Div(t.depthBlocks.Extent())
+	next := ir.Fixed(chunk).Add(lastDepth.Times(columnPanels*panel - t.depthBlocks.Extent()*chunk))
 	start := t.Unit.Address(kernel.AccessOf(right.Substitute(t.at(ir.Index{}, ir.Index{})))).Sub(t.term.Times(width))
 	progress := t.relative("row", rowPanels).Times(t.termsInBlock()).Add(t.term)
-	t.Prefetch(right.Tensor(), start.Add(next).Add(progress.Times(kernel.CeilDiv(width, rowPanels))))
+	t.Prefetch(right.Tensor(), start.Add(next).Add(progress.Times(kernel.CeilDiv(width, kernel.CeilDiv(t.rowPanels().Usual(), t.rowBlocks)))))
 }
 
 // prefetchOperands does the same for the next depth block of each large operand, with all of a task's tiles.
 func (t *tile) prefetchOperands() {
-	rowPanels, columnPanels, terms := kernel.CeilDiv(t.rowPanels(), t.rowBlocks), t.panelInBlock.Extent(), t.termsInBlock()
+	terms := t.termsInBlock()
+	rowPanels, columnPanels := t.blockShape()
 	for _, s := range t.prefetched {
 		origin := emit.With(emit.With(t.atRow(ir.Index{}, ir.Index{}), t.Column, ir.Index{}), t.kernel.Over[0], t.start)
 		next := t.Unit.Address(kernel.AccessOf(s.read.Substitute(origin))).Plus(terms * s.stride)
@@ -129,7 +131,7 @@ func (t *tile) prefetchOperands() {
 func (t *tile) prefetchEpilogue() {
 	for _, a := range t.distant {
 		for _, row := range emit.FixedIndices(t.height) {
-			for column := 0; column < t.columns; column += lineBytes / a.Tensor.DType().Size() {
+			for column := 0; column < min(t.columns.Extent(), t.width()); column += lineBytes / a.Tensor.DType().Size() {
 				t.Prefetch(a.Tensor, t.Unit.Address(a.Substitute(t.at(row, ir.Fixed(column)))))
 			}
 		}
@@ -167,7 +169,7 @@ func (t *tile) epilogue() {
 	}
 	row := ir.NewVar("row", t.height)
 	t.Loops([]*ir.Var{row}, func() {
-		for _, column := range t.VectorsFrom(ir.Index{}, t.columns) {
+		for _, column := range t.VectorsUpTo(ir.Index{}, t.width(), t.columns) {
 			t.Store(emit.Finish(t.kernel, t.at(row.Index(), column), results.At(row.Index(), column))...)
 		}
 	})

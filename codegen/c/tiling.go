@@ -77,7 +77,7 @@ func (g *generation) tilings(k *kernel.Kernel) []tiling {
 	if len(all) == 0 {
 		return nil
 	}
-	if _, plain := nest.bestVector(k.Vars()); plain < all[0].cycles && !k.HasWords() {
+	if _, plain := nest.bestVector(k.Vars()); plain*k.UsualShare() < all[0].cycles && !k.HasWords() {
 		return nil
 	}
 	return all
@@ -102,6 +102,7 @@ type contractionModel struct {
 	epilogue                     float64 // for each vector of results
 	leftMiss                     float64 // for each term of a panel of rows
 	extra                        float64
+	enlarged                     float64 // how many times the typical results it reckons with
 	affineRows                   bool // one pointer serves all rows of a tile
 }
 
@@ -109,8 +110,15 @@ func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, ne
 	m := &contractionModel{
 		Costs: &g.Costs, Contraction: c, term: g.termCost(k, c), lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes,
 		epilogue: nest.outer / float64(ir.Volume(k.Axes)), packCycles: map[packing]float64{},
-		groups: ir.Volume(c.Groups), rows: ir.Volume(c.Rows), columns: c.Column.Extent(), depth: ir.Volume(k.Over),
+		groups: ir.Usual(c.Groups...), rows: ir.Usual(c.Rows...), columns: ir.Usual(c.Column), depth: ir.Usual(k.Over...),
 	}
+	if !ir.ShapeOf(c.Rows).IsFixed() { // a tile that suits many rows serves few nearly as well, but not the other way round
+		m.rows = max(m.rows, min(ir.Volume(c.Rows), maxTileRows*maxTileRows))
+	}
+	if c.Column.IsLimited() {
+		m.columns = max(m.columns, min(c.Column.Extent(), maxNestVectors*m.lanes))
+	}
+	m.enlarged = float64(m.rows*m.columns) / float64(ir.Usual(c.Rows...)*ir.Usual(c.Column))
 	for n, access := range nest.accesses {
 		switch {
 		case slices.ContainsFunc(k.Over, access.Uses):
@@ -127,7 +135,7 @@ func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, ne
 	m.leftMiss = g.leftMissCycles(k, c)
 	// With pixels across the lanes, the result's readers meet a layout that they must undo.
 	if g.areWeights(c.Left) && !g.areWeights(c.Right) && k.Stores[0].Tensor.Rank() > 3 {
-		m.extra += float64(ir.Volume(k.Axes)) * 2 * g.StridedElement
+		m.extra += float64(ir.Usual(k.Axes...)) * 2 * g.StridedElement
 	}
 	return m
 }
@@ -153,7 +161,7 @@ func (g *generation) readersCycles(k *kernel.Kernel, column *ir.Var) (cycles flo
 		along := reads[slices.IndexFunc(reads, func(x *ir.Expr) bool { return x.Tensor() == s.Tensor })].Indices()[axis].Vars()
 		for _, stored := range reader.Stores {
 			if len(along) == 1 && !g.unit.IsFree(stored.Tensor) && kernel.Stride(g.unit.Address(stored.Access()), along[0], 1)*floatBytes > maxInPlaceStride {
-				cycles += 2 * g.StridedElement * float64(stored.Tensor.Len())
+				cycles += 2 * g.StridedElement * float64(stored.Tensor.Lengths().Usual())
 			}
 		}
 	}
@@ -176,7 +184,7 @@ func reach(operands []*ir.Expr, k *kernel.Kernel) (elements int) {
 func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 	direct, compact := true, true
 	for _, operand := range m.Right {
-		perElement, elements := g.StridedElement, float64(ir.Volume(kernel.UsedBy(operand, k.Vars())))
+		perElement, elements := g.StridedElement, float64(ir.Usual(kernel.UsedBy(operand, k.Vars())...))
 		contiguous := false
 		if operand.Op() == ir.OpRead {
 			access := kernel.AccessOf(operand)
@@ -187,7 +195,7 @@ func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 			innermost := kernel.ByStride(kernel.UsedBy(operand, k.Over), address)
 			if kernel.Stride(address, innermost[len(innermost)-1], 1)*operand.DType().Size() > maxInPlaceStride {
 				m.inPlacePenalty = 1
-				if operand.Tensor().Len()*floatBytes > g.cpu.L2 { // no prefetcher foresees the first use of a line
+				if reachOf(operand)*floatBytes > g.cpu.L2 { // no prefetcher foresees the first use of a line
 					m.packCycles[inPlace] += elements * float64(operand.DType().Size()) / lineBytes * g.MissCycles
 				}
 			}
@@ -222,7 +230,7 @@ func (g *generation) modelPackings(k *kernel.Kernel, m *contractionModel) {
 func reachOf(x *ir.Expr) (elements int) {
 	x.Walk(func(node *ir.Expr) {
 		if node.Op() == ir.OpRead {
-			elements = max(elements, node.Tensor().Len())
+			elements = max(elements, node.Tensor().Lengths().Usual())
 		}
 	})
 	return elements
@@ -246,7 +254,7 @@ func (m *contractionModel) cycles(rows, vectors int, right packing) float64 {
 		}
 	}
 	total += m.leftMiss * float64(m.depth) * float64(kernel.CeilDiv(m.rows, rows))
-	return total*float64(m.groups) + m.packCycles[right] + m.extra
+	return total*float64(m.groups)/m.enlarged + m.packCycles[right] + m.extra
 }
 
 func (m *contractionModel) tileCycles(rows, vectors int, right packing) float64 {

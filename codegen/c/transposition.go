@@ -40,7 +40,8 @@ func (g *generation) asTransposition(k *kernel.Kernel) *transposition {
 	loops := g.unit.Coalesce(merged, kernel.ByStride(merged.Axes, g.unit.Address(source)))
 	m := g.modelNest(g.unit, merged, false)
 	across, down := along(merged, merged.Dominant(m.accesses[len(k.Stores):])), along(merged, merged.Stores[0].Access())
-	if across == nil || down == nil || across == down || 2*min(across.Extent(), down.Extent()) < lanes || m.hasDataLanes(across) {
+	if across == nil || down == nil || across == down || across.IsLimited() || down.IsLimited() ||
+		2*min(across.Extent(), down.Extent()) < lanes || m.hasDataLanes(across) {
 		return nil
 	}
 	for n, a := range m.accesses {
@@ -85,7 +86,7 @@ func (t *transposition) distribute(wanted int) {
 func (t *transposition) emit(e *emit.Emitter) {
 	last := t.loops[len(t.loops)-1]
 	t.outer().each(e, func(points []emit.Point) {
-		t.emitSpan(e, span{0, last.Extent()}, func(vectors []ir.Index) { t.emitSquare(e, emit.With(points[0], last, vectors[0])) })
+		t.emitSpan(e, span{0, last.Size()}, func(vectors []ir.Index) { t.emitSquare(e, emit.With(points[0], last, vectors[0])) })
 	})
 }
 

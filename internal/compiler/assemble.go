@@ -63,7 +63,9 @@ func (a *assembler) mark(k *kernel.Kernel, previous *ir.Loop) {
 	}
 	if k.Loop != previous {
 		loop := plan.Loop{Count: k.Loop.Step.Extent(), Reverse: k.Loop.Reverse, Parallel: a.unit.Parallel[k.Loop]}
-		loop.First = next
+		if loop.First = next; a.unit.Steps[k.Loop] != nil {
+			loop.Limit = new(a.buffers[a.unit.Steps[k.Loop]])
+		}
 		p.Loops = append(p.Loops, loop)
 	}
 	p.Loops[len(p.Loops)-1].End = next + 1
@@ -101,7 +103,7 @@ func (a *assembler) spaceOf(t *ir.Tensor) plan.Space {
 
 func (a *assembler) declare(t *ir.Tensor, name string, space plan.Space) error {
 	buffer := plan.Buffer{
-		Name: name, DType: t.DType(), Shape: t.Shape(), Space: space, Data: t.Data(),
+		Name: name, DType: t.DType(), Shape: t.Shape(), Limited: t.IsLimited(), Space: space, Data: t.Data(),
 		Bytes:  int64(a.unit.Layout(t).Size) * int64(a.unit.ElementBytes(t)),
 		Layout: fmt.Sprint(a.unit.Layout(t), a.unit.Encoding(t)), BF16: a.unit.Encoding(t) == kernel.BF16,
 	}

@@ -44,6 +44,15 @@ func isolateResults(p *ir.Program) *ir.Program {
 			q.Outputs = append(q.Outputs, ir.Output{Name: CheckName(n), Tensor: isolate(check.Tensor, 0)})
 		}
 	}
+	var sizes []*ir.Size
+	for _, output := range q.Outputs {
+		sizes = ir.UniteSizes(sizes, output.Tensor.Sizes())
+	}
+	for _, size := range sizes { // the caller needs the counts to know the shapes
+		if t := size.Tensor(); t.Role() == ir.Computed {
+			q.Outputs = append(q.Outputs, ir.Output{Name: t.Name(), Tensor: isolate(t, 0)})
+		}
+	}
 	for _, update := range p.Updates {
 		q.Updates = append(q.Updates, ir.Update{Target: update.Target, Value: isolate(update.Value, lastPhase)})
 	}

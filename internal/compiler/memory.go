@@ -48,6 +48,11 @@ func LiveRanges(p *plan.Plan) []plan.Range {
 			lives[arg].End = extent.End
 		}
 	}
+	for _, loop := range p.Loops {
+		if loop.Limit != nil { // a thread that lags may read it long after the loop
+			lives[*loop.Limit].End = len(p.Launches)
+		}
+	}
 	return lives
 }
 

@@ -26,6 +26,9 @@ func (i Index) Div(n int) Index {
 	return whole.Add(division(AtomDiv, rest, n, low, high))
 }
 
+// CeilDiv returns i / n rounded up.
+func (i Index) CeilDiv(n int) Index { return i.Plus(n - 1).Div(n) }
+
 // Mod returns the remainder of Div, from 0 up to n. It panics unless n is positive.
 func (i Index) Mod(n int) Index {
 	_, rest := i.divide(n)

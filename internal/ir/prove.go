@@ -41,6 +41,35 @@ func (i Index) prove(steps int) bool {
 	return a.low > -unbounded && holdsAt(Fixed(a.low))
 }
 
+// Greatest returns an index without variables that i never exceeds. For i+k, with i < n and k < 3, that is n+1.
+func (i Index) Greatest() Index {
+	greatest := Fixed(i.offset)
+	for _, term := range i.terms {
+		a := term.Atom
+		value := Fixed(a.high)
+		switch {
+		case len(a.vars) == 0 && len(a.sizes) > 0 && a.high < unbounded:
+			value = a.Index()
+		case a.low <= -unbounded || a.high >= unbounded:
+			return Fixed(unbounded)
+		case term.Scale < 0:
+			value = Fixed(a.low)
+		case a.kind == AtomVar:
+			value = a.variable.size.Greatest().Plus(-1)
+		case a.kind == AtomDiv:
+			value = a.inner.Greatest().Div(a.divisor)
+		case a.kind == AtomData:
+			if _, n, ok := a.data.byLimit(); ok && a.data.op == OpMin {
+				value = n
+			} else if ok && a.data.op == OpRem {
+				value = n.Plus(-1)
+			}
+		}
+		greatest = greatest.AddTimes(value, term.Scale)
+	}
+	return greatest
+}
+
 // urgency orders atoms so that none is eliminated before those that contain it, or whose limits do.
 func (a *Atom) urgency() int {
 	switch {

@@ -28,6 +28,9 @@ func (s Shape) Extents() []int { return each(s, Index.Extent) }
 // Ints returns the Int of each axis, and so pins its sizes.
 func (s Shape) Ints() []int { return each(s, Index.Int) }
 
+// Usual returns the number of elements at the typical sizes.
+func (s Shape) Usual() int { return count(each(s, Index.Usual)) }
+
 // Given returns the lengths at some values of the sizes. None is negative.
 func (s Shape) Given(value func(*Size) int) []int {
 	return each(s, func(n Index) int { return max(n.Given(value).offset, 0) })

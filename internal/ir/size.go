@@ -106,6 +106,9 @@ func (s *Stage) Sizes() []*Size {
 	for _, i := range s.Target {
 		sizes = UniteSizes(sizes, i.Sizes())
 	}
+	if s.Stream != nil {
+		sizes = UniteSizes(UniteSizes(sizes, s.Stream.First.sizes), s.Stream.End.sizes)
+	}
 	return sizes
 }
 
@@ -132,6 +135,15 @@ func (i Index) Given(value func(*Size) int) Index {
 
 // Typical returns i at the typical value of each size.
 func (i Index) Typical() Index { return i.Given(func(s *Size) int { return s.typical }) }
+
+// Usual returns the length of an axis at the typical sizes, for cost models. With a limit it is at least 1.
+func (i Index) Usual() int {
+	if i.IsFixed() {
+		return i.offset
+	}
+	_, high := i.Typical().Bounds()
+	return max(high, 1)
+}
 
 // Requirement is a condition on the sizes of a call, without which a program is not the model's.
 type Requirement struct {

@@ -86,15 +86,15 @@ type Stream struct {
 // Live estimates the share of the scores that lie between First and End, as far as that does not depend on data.
 func (s *Stream) Live() float64 {
 	const samples = 16
-	row, live := s.Rows[len(s.Rows)-1], 0.0
+	row, keys, live := s.Rows[len(s.Rows)-1], s.Over[len(s.Over)-1].size.Usual(), 0.0
 	for n := range samples {
 		at := Bind(s.Rows, make([]Index, len(s.Rows)))
-		at[row] = Fixed((2*n + 1) * row.extent / (2 * samples))
-		first, _ := s.First.Substitute(at).Index().Bounds()
-		_, end := s.End.Substitute(at).Index().Bounds()
+		at[row] = Fixed((2*n + 1) * row.size.Usual() / (2 * samples))
+		first, _ := s.First.Substitute(at).Index().Typical().Bounds()
+		_, end := s.End.Substitute(at).Index().Typical().Bounds()
 		live += float64(max(end-first, 0))
 	}
-	return min(1, live/samples/float64(s.Over[len(s.Over)-1].extent))
+	return min(1, live/samples/float64(keys))
 }
 
 // IsInner reports whether s is one of a stream's inner stages.
@@ -210,6 +210,14 @@ func ShapeOf(vars []*Var) Shape {
 		shape[d] = v.size
 	}
 	return shape
+}
+
+// Usual is Volume at the typical sizes.
+func Usual(vars ...*Var) int {
+	if !slices.ContainsFunc(vars, (*Var).IsLimited) {
+		return Volume(vars)
+	}
+	return ShapeOf(vars).Usual()
 }
 
 // Volume returns the most combinations of values that the variables have, or math.MaxInt if more.

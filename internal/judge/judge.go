@@ -77,6 +77,21 @@ func (m Machine) Run(p *ir.Program, values Values) (results Values, err error) {
 			results[buffer.Name] = memory[n]
 		}
 	}
+	for _, output := range p.Outputs {
+		if t := output.Tensor; t.IsLimited() {
+			shape := t.Lengths().Given(func(s *ir.Size) int {
+				if count, ok := results[s.Tensor().Name()]; ok {
+					return int(count.At(0))
+				}
+				return int(values[s.Tensor().Name()].At(0))
+			})
+			cut := array.New(t.DType(), shape...)
+			rest := results[output.Name].Data[copy(cut.Data, results[output.Name].Data):]
+			if results[output.Name] = cut; slices.ContainsFunc(rest, func(b byte) bool { return b != 0xff }) {
+				return nil, fmt.Errorf("%q was written beyond its shape %v", output.Name, shape)
+			}
+		}
+	}
 	return results, nil
 }
 
@@ -85,6 +100,9 @@ func hostMemory(buffer plan.Buffer, values Values) (memory array.Array, err erro
 	switch buffer.Space {
 	case plan.Input, plan.Param:
 		given, ok := values[buffer.Name]
+		if ok && buffer.Limited {
+			buffer.Shape = given.Shape
+		}
 		if memory = array.New(buffer.DType, buffer.Shape...); !ok || given.Len() != memory.Len() {
 			return memory, fmt.Errorf("no values of shape %v for %q", buffer.Shape, buffer.Name)
 		}
@@ -138,7 +156,11 @@ func Evaluate(p *ir.Program, values Values) (Values, error) {
 		if err != nil {
 			return nil, err
 		}
-		results[result.Name] = array.Of(elements, result.Tensor.Shape()...)
+		shape, err := evaluator.Shape(result.Tensor)
+		if err != nil {
+			return nil, err
+		}
+		results[result.Name] = array.Of(elements, shape...)
 	}
 	return results, nil
 }

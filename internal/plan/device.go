@@ -29,7 +29,8 @@ type Executable interface {
 // Instance runs one step at a time.
 type Instance interface {
 	// Bind attaches host memory of the buffer's exact size to an Input or
-	// Output buffer, until the next Bind. It allocates nothing.
+	// Output buffer, until the next Bind. It allocates nothing. A Limited
+	// buffer takes less, and the caller sees to it that the run's sizes fit that.
 	Bind(buffer int, memory []byte) error
 	// Run executes launches in one native call and waits for them: it reads
 	// the bound inputs and fills the bound outputs that those launches write.

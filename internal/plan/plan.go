@@ -36,6 +36,8 @@ type Buffer struct {
 	Name   string // unique among the Input, the Output and the Param buffers
 	DType  ir.DType
 	Shape  []int
+	// Limited says that Shape and Bytes are bounds. An Input or Output is then dense at the sizes of each run.
+	Limited bool `json:",omitempty"`
 	Space  Space
 	Offset int64 // bytes from the start of a Derived, Arena or Local space
 	Bytes  int64
@@ -104,6 +106,8 @@ type Range struct{ First, End int }
 type Loop struct {
 	Range
 	Count   int
+	// Limit, if not nil, is a buffer in which an earlier launch leaves an int64 that stands for Count, and is no larger.
+	Limit *int `json:",omitempty"`
 	Reverse bool // step counts down
 	// Parallel says that iterations are independent: one thread takes one
 	// iteration through all the launches, with its own Local buffers.

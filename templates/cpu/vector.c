@@ -30,6 +30,10 @@ static inline $vector $load_part(const $element *p, int count) {
 static inline void $store_part($element *p, $vector v, int count) {
     if ($avx512) {
         $masked_store(p, v, (1u << count) - 1);
+    } else if (!__builtin_constant_p(count)) {
+        for (int l = 0; l < $lanes; l++) {
+            if (l < count) p[l] = v[l];
+        }
     } else {
         __builtin_memcpy(p, &v, count * sizeof *p);
     }

@@ -38,7 +38,7 @@ struct latte_launch {
     const int *args; /* indices of buffers */
     long arg_count, tasks;
     long pieces; /* how many calls the work is worth cutting into */
-    /* The loop that starts here, if loop_length is not 0. */
+    /* The loop that starts here, if loop_length is not 0. A negative count is the complement of the buffer that holds it. */
     long loop_length, loop_count, loop_reverse, loop_parallel;
 };
 
@@ -257,12 +257,17 @@ static void run_work(struct walker *w, struct work work) {
 }
 
 static void run_loop(struct walker *w, const struct latte_launch *loop) {
+    long steps = loop->loop_count;
+    if (steps < 0) {
+        if (w->job.threads > 1) begin_epoch(w); /* waits for the launch that counts them */
+        steps = (long)*(const int64_t *)(const void *)w->job.buffers[~steps].base;
+    }
     if (loop->loop_parallel) {
-        run_work(w, (struct work){.launch = loop, .is_loop = 1, .tasks = loop->loop_count});
+        run_work(w, (struct work){.launch = loop, .is_loop = 1, .tasks = steps});
         return;
     }
-    for (long i = 0; i < loop->loop_count; i++) {
-        long step = loop->loop_reverse ? loop->loop_count - 1 - i : i;
+    for (long i = 0; i < steps; i++) {
+        long step = loop->loop_reverse ? steps - 1 - i : i;
         for (const struct latte_launch *l = loop; l < loop + loop->loop_length; l++) {
             run_work(w, (struct work){.launch = l, .step = step, .tasks = l->tasks});
         }

@@ -137,13 +137,13 @@ func Finish(k *kernel.Kernel, point map[*ir.Var]ir.Index, results ...*ir.Expr) [
 
 // Widen returns a reduction's terms for a vector, with the identity in its idle lanes.
 func (e *Emitter) Widen(r kernel.Reduction, p Point, vector ir.Index) *ir.Expr {
-	term, active := r.Body.Substitute(p), 1
+	term, active := r.Body.Substitute(p), ir.Fixed(1)
 	if lane := e.LaneAmong(vector.Vars()); lane != nil {
-		active = lane.Extent()
+		active = lane.Size()
 	}
-	if active == e.Lanes {
+	if active.Equal(ir.Fixed(e.Lanes)) {
 		return term
 	}
 	all := e.current(e.newRegister("widened", term, e.Lane(e.Lanes)))
-	return ir.Select(ir.InRange(e.Lane(e.Lanes), active), all, r.Reducer.Identity(term.DType()))
+	return ir.Select(ir.Below(e.Lane(e.Lanes), active), all, r.Reducer.Identity(term.DType()))
 }

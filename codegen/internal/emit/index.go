@@ -55,6 +55,8 @@ func (e *Emitter) atom(a *ir.Atom) Value {
 			return Value{Expr: Number(0)}
 		}
 		return v
+	case ir.AtomSize:
+		return e.Value(a.Size().Tensor().At())
 	case ir.AtomData:
 		return e.Value(a.Data())
 	}

@@ -59,7 +59,7 @@ func (e *Emitter) locate(a kernel.Access, lane *ir.Var) place {
 	m := e.memories[a.Tensor]
 	p := place{memory: m, dtype: a.Tensor.DType(), address: m.layout.Address(a.At), guard: ir.Const(ir.Bool, 1)}
 	for d, i := range a.At {
-		switch test := ir.InRange(i, a.Tensor.Dim(d)); {
+		switch test := ir.Below(i, a.Tensor.Length(d)); {
 		case m.private:
 		case lane != nil && test.Uses(lane):
 			p.clipped = append(p.clipped, d)
@@ -72,7 +72,7 @@ func (e *Emitter) locate(a kernel.Access, lane *ir.Var) place {
 
 // isWhole reports whether a whole vector may be loaded when only some lanes count.
 func (e *Emitter) isWhole(p place, lane *ir.Var) bool {
-	return lane.Extent() == e.Lanes || p.private || p.layout.Block%e.Lanes == 0 && p.layout.Block > 0 && p.isAligned(lane, e.Lanes)
+	return e.isFull(lane) || p.private || !lane.IsLimited() && p.layout.Block%e.Lanes == 0 && p.layout.Block > 0 && p.isAligned(lane, e.Lanes)
 }
 
 // isRun reports whether the lanes are neighbours in memory, and can leave the tensor only at their ends.
@@ -146,15 +146,17 @@ func (e *Emitter) read(x *ir.Expr, lane *ir.Var) Value {
 	case len(p.clipped) == 1:
 		axis := p.clipped[0]
 		start, guard, r := e.Index(x.Indices()[axis].Substitute(atLane(lane, 0))), e.Value(p.guard), e.refer(p, first)
-		limit := cast.Cond(guard.Expr, Number(x.Tensor().Dim(axis)), Number(0))
-		call := helper("load_clipped", p.dtype, r.address(), Number(lane.Extent()), start.Expr, limit, e.Value(fill).Expr)
-		loaded = Value{call, deepest(start, guard, r.pointer)}
+		length, active := e.Index(x.Tensor().Length(axis)), e.active(lane)
+		call := helper("load_clipped", p.dtype, r.address(), active.Expr, start.Expr, cast.Cond(guard.Expr, length.Expr, Number(0)), e.Value(fill).Expr)
+		loaded = Value{call, deepest(start, guard, r.pointer, length, active)}
 	case whole:
 		loaded = e.guardedLoad(p, first, e.vector(fill), x.Number(), func(r reference) cast.Expr { return helper("load", p.dtype, r.address()) })
 	default:
+		active := e.active(lane)
 		loaded = e.guardedLoad(p, first, e.vector(fill), x.Number(), func(r reference) cast.Expr {
-			return helper("load_part", p.dtype, r.address(), Number(lane.Extent()))
+			return helper("load_part", p.dtype, r.address(), active.Expr)
 		})
+		loaded.depth = deepest(loaded, active)
 	}
 	return loaded
 }
@@ -194,13 +196,18 @@ func (e *Emitter) write(a kernel.Access, x cast.Expr, lane *ir.Var) {
 		statement = cast.Assign(e.refer(p, p.address).element(), "=", x)
 	case p.dtype == ir.Bool || len(p.clipped) > 0 || !kernel.Contiguous(p.address, lane):
 		for l := range lane.Extent() {
-			e.write(a.Substitute(atLane(lane, l)), laneValue(x, p.dtype, l), nil)
+			store := func() { e.write(a.Substitute(atLane(lane, l)), laneValue(x, p.dtype, l), nil) }
+			if lane.IsLimited() {
+				e.Branch(cast.Binary("<", Number(l), e.active(lane).Expr), store, nil)
+			} else {
+				store()
+			}
 		}
 		return
-	case p.private || lane.Extent() == e.Lanes:
+	case p.private || e.isFull(lane):
 		statement = cast.Do(helper("store", p.dtype, e.refer(p, p.address.Sub(lane.Index())).address(), x))
 	default:
-		statement = cast.Do(helper("store_part", p.dtype, e.refer(p, p.address.Sub(lane.Index())).address(), x, Number(lane.Extent())))
+		statement = cast.Do(helper("store_part", p.dtype, e.refer(p, p.address.Sub(lane.Index())).address(), x, e.active(lane).Expr))
 	}
 	e.Statement(cast.If(e.Value(p.guard).Expr, statement, nil))
 }

@@ -53,6 +53,18 @@ func (e *Emitter) VectorsFrom(start ir.Index, width int) []ir.Index {
 	return vectors
 }
 
+// VectorsUpTo is VectorsFrom for at most so many elements, of which only those before a limit count.
+func (e *Emitter) VectorsUpTo(start ir.Index, width int, count ir.Index) []ir.Index {
+	if count.IsFixed() {
+		return e.VectorsFrom(start, min(width, count.Offset()))
+	}
+	var vectors []ir.Index
+	for done := 0; done < width; done += e.Lanes {
+		vectors = append(vectors, start.Plus(done).Add(e.LaneBelow(count.Plus(-done))))
+	}
+	return vectors
+}
+
 // LaneOf returns the lanes in an index, or 0.
 func (e *Emitter) LaneOf(i ir.Index) ir.Index {
 	if lane := e.LaneAmong(i.Vars()); lane != nil {

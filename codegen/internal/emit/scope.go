@@ -13,7 +13,7 @@ import (
 // computed once, in the outermost open scope that has all it depends on.
 //
 // An expression that uses a lane variable is a vector, and the variable's
-// extent says how many of its lanes count. A vector of bool is a mask.
+// size says how many of its lanes count. A vector of bool is a mask.
 type Emitter struct {
 	// IndexType is the C type of quotients and remainders in subscripts.
 	IndexType cast.Type
@@ -36,6 +36,7 @@ type Emitter struct {
 	visible                   []string       // the other names in the open blocks
 
 	laneVars  map[int]*ir.Var // by extent
+	limitedLanes []*ir.Var
 	vars      map[*ir.Var]Value
 	memories  map[*ir.Tensor]memory
 	registers map[*ir.Tensor]Value // tensors that stand for accumulators
@@ -112,7 +113,7 @@ func (e *Emitter) Loops(vars []*ir.Var, build func()) {
 		build()
 		return
 	}
-	e.Loop(vars[0], Number(0), Number(vars[0].Extent()), 1, func() { e.Loops(vars[1:], build) })
+	e.Loop(vars[0], Number(0), e.Index(vars[0].Size()).Expr, 1, func() { e.Loops(vars[1:], build) })
 }
 
 // Branch emits an if statement, or only the side that a constant condition picks.
@@ -140,8 +141,11 @@ func (e *Emitter) BindTo(v *ir.Var, x cast.Expr) { e.vars[v] = e.Declared(x) }
 func (e *Emitter) Declared(x cast.Expr) Value { return Value{x, e.depth()} }
 
 // Counter returns a new variable for a C variable that a template declares.
-func (e *Emitter) Counter(name string, extent int) ir.Index {
-	v := ir.NewVar(name, extent)
+func (e *Emitter) Counter(name string, extent int) ir.Index { return e.CounterBelow(name, ir.Fixed(extent)) }
+
+// CounterBelow is Counter for a length that may be a limit.
+func (e *Emitter) CounterBelow(name string, size ir.Index) ir.Index {
+	v := ir.NewVarBelow(name, size)
 	e.Bind(v, name)
 	return v.Index()
 }
@@ -205,10 +209,28 @@ func (e *Emitter) Lane(active int) ir.Index {
 	return e.laneVars[active].Index()
 }
 
+// LaneBelow is Lane for a number of lanes that is known only at run time. None counts if that is negative.
+func (e *Emitter) LaneBelow(active ir.Index) ir.Index {
+	if active = active.Min(ir.Fixed(e.Lanes)); active.IsFixed() {
+		return e.Lane(active.Offset())
+	}
+	n := slices.IndexFunc(e.limitedLanes, func(v *ir.Var) bool { return v.Size().Equal(active) })
+	if n < 0 {
+		n, e.limitedLanes = len(e.limitedLanes), append(e.limitedLanes, ir.NewVarBelow("lane", active))
+	}
+	return e.limitedLanes[n].Index()
+}
+
+// active returns how many of a vector's lanes count.
+func (e *Emitter) active(lane *ir.Var) Value { return e.Index(lane.Size().Max(ir.Index{})) }
+
+// isFull reports whether all of a vector's lanes count.
+func (e *Emitter) isFull(lane *ir.Var) bool { return lane.Size().Equal(ir.Fixed(e.Lanes)) }
+
 // LaneAmong returns the lane variable among vars, or nil.
 func (e *Emitter) LaneAmong(vars []*ir.Var) *ir.Var {
 	for _, v := range vars {
-		if e.laneVars[v.Extent()] == v {
+		if e.laneVars[v.Extent()] == v || slices.Contains(e.limitedLanes, v) {
 			return v
 		}
 	}

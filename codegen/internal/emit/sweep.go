@@ -40,6 +40,10 @@ func (e *Emitter) Sweep(k *kernel.Kernel, points []Point, vector *ir.Var, run in
 			}
 		}
 	}
+	if step.IsLimited() {
+		e.Loops(k.Over, func() { take(step.Index(), 1) })
+		return
+	}
 	runs := ir.NewVar("k", step.Extent()/run)
 	e.Loops([]*ir.Var{runs}, func() { take(runs.Index().Times(run), run) })
 	take(ir.Fixed(runs.Extent()*run), step.Extent()%run)

@@ -22,8 +22,11 @@ type Chain struct {
 // NewChain returns the chain of one kernel, whose rows are the values of some of its axes.
 func NewChain(k *Kernel, axes []*ir.Var) Chain { return Chain{[]*Kernel{k}, [][]*ir.Var{axes}} }
 
-// Length returns how many rows the chain has.
+// Length returns how many rows the chain has, at the most.
 func (c Chain) Length() int { return ir.Volume(c.Axes[0]) }
+
+// IsLimited reports whether the number of rows is known only at run time.
+func (c Chain) IsLimited() bool { return !ir.ShapeOf(c.Axes[0]).IsFixed() }
 
 // Extend returns the chain with k at its end. An axis that goes on as none of the candidates becomes part of each row.
 func (c Chain) Extend(k *Kernel, candidates []*ir.Var) Chain {
@@ -59,7 +62,7 @@ func (c Chain) follow(k *Kernel) []*ir.Var {
 					continue
 				}
 				for position, row := range c.Axes[n] {
-					if v := k.axisAt(own, slices.IndexFunc(theirs.At, row.Index().Equal), row.Extent()); first {
+					if v := k.axisAt(own, slices.IndexFunc(theirs.At, row.Index().Equal), row.Size()); first {
 						axes[position] = v
 					} else if v != axes[position] {
 						axes[position] = nil
@@ -72,10 +75,10 @@ func (c Chain) follow(k *Kernel) []*ir.Var {
 	return axes
 }
 
-// axisAt returns the axis of k, of the given extent, that is subscript d of an access and no other, or nil. d may be -1.
-func (k *Kernel) axisAt(a Access, d, extent int) *ir.Var {
+// axisAt returns the axis of k, of the given size, that is subscript d of an access and no other, or nil. d may be -1.
+func (k *Kernel) axisAt(a Access, d int, size ir.Index) *ir.Var {
 	for _, v := range k.Axes {
-		if d >= 0 && v.Extent() == extent && slices.IndexFunc(a.At, v.Index().Equal) == d && !slices.ContainsFunc(a.At[d+1:], v.Index().Equal) {
+		if d >= 0 && v.Size().Equal(size) && slices.IndexFunc(a.At, v.Index().Equal) == d && !slices.ContainsFunc(a.At[d+1:], v.Index().Equal) {
 			return v
 		}
 	}

@@ -16,8 +16,17 @@ func (u *Unit) Copy(k *Kernel, operand *ir.Expr, vars []*ir.Var) (*Kernel, *ir.E
 	if constant && varies {
 		vars = append([]*ir.Var{k.Loop.Step}, vars...)
 	}
-	t := ir.NewTensor(ir.Computed, "copy", operand.DType(), ir.Extents(vars)...)
-	copier := &Kernel{Axes: loopVars(vars, nil), Stores: []Store{{t, ir.Indices(vars), operand}}, Phase: k.Phase, Layers: k.Layers}
+	axes, shape := slices.Clone(vars), ir.ShapeOf(vars)
+	for d, v := range vars {
+		if v.IsLimited() && (constant || len(v.Size().Vars()) > 0) {
+			shape[d] = ir.Fixed(v.Extent())
+		}
+		if v.IsLimited() && constant { // one copy serves every size
+			axes[d] = ir.NewVar(v.Name(), v.Extent())
+		}
+	}
+	t := ir.NewShaped(ir.Computed, "copy", operand.DType(), shape)
+	copier := &Kernel{Axes: loopVars(axes, nil), Stores: []Store{{t, ir.Indices(axes), operand.Substitute(ir.Bind(vars, ir.Indices(axes)))}}, Phase: k.Phase, Layers: k.Layers}
 	if u.derived[t] = constant; varies && !constant {
 		copier.Loop, u.Local[t] = k.Loop, u.Parallel[k.Loop]
 	}
@@ -44,8 +53,8 @@ func (u *Unit) Pad(k *Kernel, reads ...*ir.Expr) *Kernel {
 }
 
 // CopyRegion is Pad for a given box, outside which the reads must be outside their tensor. They keep the guards that they need.
-func (u *Unit) CopyRegion(k *Kernel, origin []ir.Index, shape []int, reads ...*ir.Expr) *Kernel {
-	vars, from := ir.NewVars("i", ir.Dims(shape...)), slices.Clone(origin)
+func (u *Unit) CopyRegion(k *Kernel, origin []ir.Index, shape ir.Shape, reads ...*ir.Expr) *Kernel {
+	vars, from := ir.NewVars("i", shape), slices.Clone(origin)
 	for d, v := range vars {
 		from[d] = from[d].Add(v.Index())
 	}
@@ -66,22 +75,22 @@ func (u *Unit) CopyRegion(k *Kernel, origin []ir.Index, shape []int, reads ...*i
 
 // Region returns the corner and the shape of a box that holds all that some reads of one
 // tensor reach in one step of k's loop. It stops at the tensor's edge where they may go far beyond.
-func (k *Kernel) Region(reads ...*ir.Expr) (origin []ir.Index, shape []int) {
+func (k *Kernel) Region(reads ...*ir.Expr) (origin []ir.Index, shape ir.Shape) {
 	const maxPadding = 16 // times the axis
 	for d, size := range reads[0].Tensor().Shape() {
 		var held ir.Index
 		if k.Loop != nil {
 			held = k.Loop.Step.Index().Times(reads[0].Indices()[d].Scale(k.Loop.Step))
 		}
-		first, last := math.MaxInt, math.MinInt
+		first, last := math.MaxInt, reads[0].Indices()[d].Sub(held).Greatest()
 		for _, read := range reads {
-			low, high := read.Indices()[d].Sub(held).Bounds()
-			first, last = min(first, low), max(last, high)
+			low, _ := read.Indices()[d].Sub(held).Bounds()
+			first, last = min(first, low), last.Max(read.Indices()[d].Sub(held).Greatest())
 		}
-		if last-first >= maxPadding*size {
-			held, first, last = ir.Index{}, 0, size-1
+		if _, high := last.Bounds(); high-first >= maxPadding*size {
+			held, first, last = ir.Index{}, 0, reads[0].Tensor().Length(d).Plus(-1)
 		}
-		origin, shape = append(origin, held.Plus(first)), append(shape, last-first+1)
+		origin, shape = append(origin, held.Plus(first)), append(shape, last.Plus(1-first))
 	}
 	return origin, shape
 }
@@ -168,7 +177,7 @@ func (u *Unit) copyTogether(k *Kernel, reads []*ir.Expr, v *ir.Var) *Kernel {
 	if len(reads) <= maxSeparateCopies || !Contiguous(first.Indices()[axis], v) || slices.ContainsFunc(first.Indices()[axis+1:], uses) || len(ReadsOf(first)) > 1 {
 		return nil
 	}
-	if _, region := k.Region(reads...); ir.Volume(ir.NewVars("i", ir.Dims(region...))) > 2*len(reads)*k.Reach(AccessOf(first)) {
+	if _, region := k.Region(reads...); ir.Volume(ir.NewVars("i", region)) > 2*len(reads)*k.Reach(AccessOf(first)) {
 		return nil
 	}
 	copier := u.Pad(k, reads...)

@@ -26,7 +26,11 @@ func (k *Kernel) Format(names []string) string {
 	var lines []string
 	renamed := map[*ir.Tensor]string{}
 	for n, t := range tensors {
-		lines, renamed[t] = append(lines, fmt.Sprintf("%s: %s %v", names[n], t.DType(), t.Shape())), names[n]
+		lines, renamed[t] = append(lines, fmt.Sprintf("%s: %s %v", names[n], t.DType(), t.Lengths())), names[n]
+		if size := t.Holds(); size != nil {
+			least, most := size.Index().Bounds()
+			lines[n] += fmt.Sprintf(", which is %s, from %d to %d, and typically %d", size.Name(), least, most, size.Index().Usual())
+		}
 	}
 	return strings.Join(append(lines, k.lines(renamed)...), "\n")
 }
@@ -36,19 +40,19 @@ func (k *Kernel) lines(names map[*ir.Tensor]string) []string {
 	c, renamed := k.Clone(), map[*ir.Tensor]*ir.Tensor{}
 	tensors, _ := k.Arguments()
 	for _, t := range tensors {
-		renamed[t] = ir.NewTensor(ir.Input, names[t], t.DType(), t.Shape()...)
+		renamed[t] = ir.NewShaped(ir.Input, names[t], t.DType(), t.Lengths())
 	}
 	for n, r := range k.Reductions {
 		renamed[r.Result] = ir.NewTensor(ir.Input, fmt.Sprint("r", n), r.Result.DType())
 	}
 	if k.Stream != nil {
 		for n, inner := range k.Stream.Inner {
-			renamed[inner.Result] = ir.NewTensor(ir.Input, fmt.Sprint("s", n), inner.Result.DType(), inner.Result.Shape()...)
+			renamed[inner.Result] = ir.NewShaped(ir.Input, fmt.Sprint("s", n), inner.Result.DType(), inner.Result.Lengths())
 		}
 	}
 	values := map[*ir.Var]ir.Index{}
 	for _, v := range k.Vars() {
-		values[v] = ir.NewVar(k.NameOf(v), v.Extent()).Index()
+		values[v] = ir.NewVarBelow(k.NameOf(v), v.Size()).Index()
 	}
 	c.Substitute(values)
 	text := func(e *ir.Expr) string {
@@ -95,7 +99,7 @@ func (k *Kernel) NameOf(v *ir.Var) string {
 func (k *Kernel) Describe(vars []*ir.Var) string {
 	ranges := make([]string, len(vars))
 	for n, v := range vars {
-		ranges[n] = fmt.Sprint(k.NameOf(v), "<", v.Extent())
+		ranges[n] = fmt.Sprint(k.NameOf(v), "<", v.Size())
 	}
 	return strings.Join(ranges, ", ")
 }
@@ -135,6 +139,9 @@ func (k *Kernel) ArgumentNames() []string {
 	names, counts := make([]string, len(tensors)), map[string]int{}
 	for n, t := range tensors {
 		role := cmp.Or(roles[t], "in")
+		if t.Holds() != nil && roles[t] == "" {
+			role = "size"
+		}
 		if counts[role]++; counts[role] > 1 {
 			role += "_" + strconv.Itoa(counts[role])
 		}
@@ -154,7 +161,7 @@ func (u *Unit) Circumstances(k *Kernel) string {
 		}
 	}
 	if k.Loop != nil {
-		text = fmt.Append(text, k.Loop.Step.Extent())
+		text = fmt.Append(text, k.Loop.Step.Size())
 	}
 	for _, part := range k.Parts {
 		text = fmt.Append(text, part)
@@ -182,7 +189,7 @@ func (u *Unit) String() string {
 		}
 		for _, t := range tensors[:writes] {
 			if l, ok := u.layouts[t]; ok {
-				fmt.Fprintf(&out, "  %s%v has %s\n", names[t], t.Shape(), l.describe())
+				fmt.Fprintf(&out, "  %s%v has %s\n", names[t], t.Lengths(), l.describe())
 			}
 		}
 	}
@@ -195,9 +202,9 @@ func (u *Unit) heading(k *Kernel) string {
 	case u.IsSetup(k):
 		text += ", once"
 	case u.Parallel[k.Loop]:
-		text += fmt.Sprintf(", in a pipeline of t<%d", k.Loop.Step.Extent())
+		text += fmt.Sprintf(", in a pipeline of t<%v", k.Loop.Step.Size())
 	case k.Loop != nil:
-		text += fmt.Sprintf(", in a loop of t<%d", k.Loop.Step.Extent())
+		text += fmt.Sprintf(", in a loop of t<%v", k.Loop.Step.Size())
 	}
 	if k.Schedule != nil {
 		text += ": " + k.Schedule.String()

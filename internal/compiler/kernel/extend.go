@@ -12,7 +12,7 @@ func (k *Kernel) Extend(v *ir.Var, extent int) *ir.Var {
 	k.Substitute(map[*ir.Var]ir.Index{v: longer.Index()})
 	k.replaceVar(v, longer)
 	for n, r := range k.Reductions {
-		k.Reductions[n].Body = ir.Select(ir.InRange(longer.Index(), v.Extent()), r.Body, r.Reducer.Identity(r.Body.DType()))
+		k.Reductions[n].Body = ir.Select(ir.Below(longer.Index(), v.Size()), r.Body, r.Reducer.Identity(r.Body.DType()))
 	}
 	return longer
 }

@@ -68,6 +68,9 @@ func readBy(groups []*group) map[*ir.Tensor]bool {
 		for _, e := range g.Reads() {
 			read[e.Tensor()] = true
 		}
+		for _, size := range g.Sizes() {
+			read[size.Tensor()] = true
+		}
 	}
 	return read
 }
@@ -107,9 +110,15 @@ func (f *fuser) place(s *ir.Stage) {
 		}
 	}
 	var g *group
+	// Nothing joins the kernel that makes a count which it needs, or an earlier one.
+	counted := slices.ContainsFunc(s.Sizes(), func(size *ir.Size) bool {
+		counter := f.home[size.Tensor()]
+		return counter != nil && (last == nil || counter.position >= last.position)
+	})
 	switch {
 	case s.Stream != nil:
 		g = f.joinStream(s)
+	case counted:
 	case s.Kind == ir.Map:
 		if g = f.joinEpilogue(s, reads, last); g == nil {
 			g = f.joinNeighbour(s, last)
@@ -153,6 +162,9 @@ func loopVars(vars []*ir.Var, loop *ir.Loop) []*ir.Var {
 	return slices.DeleteFunc(slices.Clone(vars), func(v *ir.Var) bool { return v.Extent() == 1 || loop != nil && v == loop.Step })
 }
 
+// alike reports whether two lists of variables take the same values.
+func alike(a, b []*ir.Var) bool { return ir.ShapeOf(a).Equal(ir.ShapeOf(b)) }
+
 func (f *fuser) add(k *Kernel, constant bool) *group {
 	f.groups = append(f.groups, &group{k, len(f.groups), map[*ir.Tensor]bool{}, constant})
 	return f.groups[len(f.groups)-1]
@@ -187,7 +199,7 @@ func (k *Kernel) storeOptions() {
 		return
 	}
 	last := k.Axes[len(k.Axes)-1]
-	if last.Extent() <= maxUnrolledOptions || !s.Value.Indices()[0].Equal(last.Index()) || slices.ContainsFunc(s.Value.Args(), func(option *ir.Expr) bool { return option.Uses(last) }) {
+	if last.Extent() <= maxUnrolledOptions || last.IsLimited() || !s.Value.Indices()[0].Equal(last.Index()) || slices.ContainsFunc(s.Value.Args(), func(option *ir.Expr) bool { return option.Uses(last) }) {
 		return
 	}
 	k.Axes, k.Stores = Without(k.Axes, last), nil
@@ -200,7 +212,7 @@ func (k *Kernel) storeOptions() {
 func (k *Kernel) reduce(s *ir.Stage) *ir.Expr {
 	r := Reduction{Result: ir.NewTensor(ir.Computed, s.Out.Name(), s.Out.DType()), Reducer: s.Reducer, Body: s.Body}
 	if s.Reducer.IsArg() {
-		r.Position = ir.Flatten(ir.Indices(k.Over), ir.Extents(k.Over))
+		r.Position = ir.ShapeOf(k.Over).Flatten(ir.Indices(k.Over))
 	}
 	k.Reductions = append(k.Reductions, r)
 	return r.Result.At()
@@ -280,7 +292,7 @@ func (f *fuser) joinNeighbour(s *ir.Stage, last *group) *group {
 		if s.Loop == nil || g.Loop != s.Loop || g == last {
 			break
 		}
-		if g.Kind == ir.Map && f.admits(g, s) && f.home[g.Stores[0].Tensor] == g && slices.Equal(ir.Extents(g.Axes), ir.Extents(axes)) {
+		if g.Kind == ir.Map && f.admits(g, s) && f.home[g.Stores[0].Tensor] == g && alike(g.Axes, axes) {
 			g.Stores = append(g.Stores, Store{s.Out, ir.Indices(s.Axes), s.Body}.Substitute(ir.Bind(axes, ir.Indices(g.Axes))))
 			return g
 		}
@@ -293,7 +305,7 @@ func matchAxes(axes []*ir.Var, read *ir.Expr, store Store, values map[*ir.Var]ir
 	for d, i := range read.Indices() {
 		n := slices.IndexFunc(axes, func(v *ir.Var) bool { return v.Index().Equal(i) })
 		switch {
-		case n >= 0 && axes[n].Extent() == store.Tensor.Dim(d):
+		case n >= 0 && axes[n].Size().Equal(store.Tensor.Length(d)):
 			for v, value := range values {
 				if (v == axes[n]) != value.Equal(store.At[d]) {
 					return false
@@ -318,7 +330,7 @@ func (f *fuser) joinSibling(s *ir.Stage, reads []*ir.Expr, last *group) *group {
 		readers := f.readers[read.Tensor()]
 		for _, g := range readers[max(0, len(readers)-maxSiblingDistance):] {
 			if !f.admits(g, s) || last != nil && g.position <= last.position || len(g.Reductions) >= maxSiblings ||
-				!slices.Equal(ir.Extents(g.Axes), ir.Extents(axes)) || !slices.Equal(ir.Extents(g.Over), ir.Extents(over)) {
+				!alike(g.Axes, axes) || !alike(g.Over, over) {
 				continue
 			}
 			values := ir.Bind(vars, ir.Indices(g.Vars()))

@@ -23,7 +23,7 @@ import (
 //
 // All values of a point are computed before any is stored, since a kernel may
 // overwrite a parameter that it reads. A store outside its tensor is dropped.
-// No variable has extent 1. Expressions may also use the step of Loop.
+// No variable has extent 1. Expressions, and the limits of variables, may also use the step of Loop.
 type Kernel struct {
 	Kind       ir.Kind
 	Reducer    ir.Reducer
@@ -203,7 +203,28 @@ func (k *Kernel) Accesses() []Access {
 	return accesses
 }
 
-// Arguments returns the tensors that k touches, each once. It writes the first few.
+// Sizes returns the sizes that k needs.
+func (k *Kernel) Sizes() (sizes []*ir.Size) {
+	for _, part := range k.Parts {
+		sizes = ir.UniteSizes(sizes, part.Sizes())
+	}
+	for _, root := range k.walk().roots {
+		sizes = ir.UniteSizes(sizes, root.Sizes())
+	}
+	indices := ir.ShapeOf(k.Vars())
+	if k.Loop != nil {
+		indices = append(indices, k.Loop.Step.Size())
+	}
+	for _, s := range k.Stores {
+		sizes, indices = ir.UniteSizes(sizes, s.Tensor.Sizes()), append(indices, s.At...)
+	}
+	for _, i := range indices {
+		sizes = ir.UniteSizes(sizes, i.Sizes())
+	}
+	return sizes
+}
+
+// Arguments returns the tensors that k touches, each once. It writes the first few. Those of its sizes come last.
 func (k *Kernel) Arguments() (tensors []*ir.Tensor, writes int) {
 	seen := map[*ir.Tensor]bool{}
 	for n, access := range k.Accesses() {
@@ -212,6 +233,11 @@ func (k *Kernel) Arguments() (tensors []*ir.Tensor, writes int) {
 		}
 		if n < len(k.Stores) {
 			writes = len(tensors)
+		}
+	}
+	for _, size := range k.Sizes() {
+		if !seen[size.Tensor()] {
+			tensors = append(tensors, size.Tensor())
 		}
 	}
 	return tensors, writes
@@ -263,6 +289,11 @@ func (k *Kernel) FLOPs() int64 {
 		}
 	})
 	return total
+}
+
+// UsualShare returns the share of k's points that a call of the typical sizes has. FLOPs and Traffic count them all.
+func (k *Kernel) UsualShare() float64 {
+	return float64(ir.Usual(k.Vars()...)) / float64(max(ir.Volume(k.Vars()), 1))
 }
 
 // Reach returns the most elements that one of k's accesses can touch.

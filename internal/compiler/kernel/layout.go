@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/latte/latte/internal/ir"
@@ -13,6 +14,16 @@ type Layout struct {
 	// elements, the last one padded. That axis's stride leads from run to run.
 	Blocked, Block int
 	Size           int // in elements, with padding
+	// Dense, if not nil, is a shape with limits whose rows follow one another with no gap, as a caller's do. Strides then are bounds.
+	Dense ir.Shape
+}
+
+// String lists the fields that are in use.
+func (l Layout) String() string {
+	if l.Dense != nil {
+		return fmt.Sprint(l.Dense)
+	}
+	return fmt.Sprintf("{%v %d %d %d}", l.Strides, l.Blocked, l.Block, l.Size)
 }
 
 // Arrangement asks for a Layout.
@@ -61,6 +72,9 @@ func Innermost(t *ir.Tensor, axis int) []int {
 
 // Address returns the position of an element.
 func (l Layout) Address(at []ir.Index) ir.Index {
+	if l.Dense != nil {
+		return l.Dense.Flatten(at)
+	}
 	var address ir.Index
 	for d, i := range at {
 		if l.Block > 1 && d == l.Blocked {
@@ -85,8 +99,8 @@ func Stride(address ir.Index, v *ir.Var, n int) int {
 	for _, other := range address.Vars() {
 		origin[other] = ir.Index{}
 	}
-	from := address.Substitute(origin)
+	from := address.Substitute(origin).Typical()
 	origin[v] = ir.Fixed(n)
-	distance := address.Substitute(origin).Offset() - from.Offset()
+	distance := address.Substitute(origin).Typical().Offset() - from.Offset()
 	return max(distance, -distance)
 }

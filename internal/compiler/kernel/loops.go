@@ -10,7 +10,7 @@ import (
 // factor does not divide the extent, v must be an axis: the points beyond it
 // store outside their tensors. A variable of extent 1 gets no loop.
 func (k *Kernel) Split(v *ir.Var, factor int) (high, low *ir.Var) {
-	high, low = ir.NewVar(v.Name(), CeilDiv(v.Extent(), factor)), ir.NewVar(v.Name(), factor)
+	high, low = ir.NewVarBelow(v.Name(), v.Size().CeilDiv(factor)), ir.NewVar(v.Name(), factor)
 	k.Substitute(map[*ir.Var]ir.Index{v: high.Index().Times(factor).Add(low.Index())})
 	k.replaceVar(v, loopVars([]*ir.Var{high, low}, nil)...)
 	return high, low
@@ -29,10 +29,28 @@ func (k *Kernel) Merge(vars ...*ir.Var) *ir.Var {
 	if len(vars) == 1 {
 		return vars[0]
 	}
-	merged := ir.NewVar("i", ir.Volume(vars))
-	k.Substitute(ir.Bind(vars, ir.Unflatten(merged.Index(), ir.Extents(vars))))
+	merged := ir.NewVarBelow("i", ir.ShapeOf(vars).Len())
+	k.Substitute(Digits(merged.Index(), vars))
 	k.replaceVars(vars, merged)
 	return merged
+}
+
+// Digits gives variables the values that they have at a position of their row-major order.
+func Digits(position ir.Index, vars []*ir.Var) map[*ir.Var]ir.Index {
+	shape := ir.ShapeOf(vars)
+	digits := shape.Unflatten(position)
+	if len(vars) > 1 && !shape[1:].IsFixed() { // a quotient by a limit has loose bounds
+		digits[0] = Clamp(digits[0], shape[0])
+	}
+	return ir.Bind(vars, digits)
+}
+
+// Clamp returns i, or the last position of an axis if i is beyond it.
+func Clamp(i, length ir.Index) ir.Index {
+	if length.Equal(ir.Fixed(1)) {
+		return ir.Index{}
+	}
+	return ir.Value(i).Min(ir.Value(length.Plus(-1))).Index()
 }
 
 // replaceVars puts one variable in the place of the first of vars, and drops the others.
@@ -96,9 +114,9 @@ func (u *Unit) splittable(k *Kernel) (*ir.Var, int) {
 			}
 			switch v := dividend.Terms()[0].Atom.Var(); {
 			case v == nil || v.Extent() <= divisor || k.isOneSided(v):
-			case v.Extent()%divisor == 0 && slices.Contains(k.Vars(), v):
+			case divides(divisor, v) && slices.Contains(k.Vars(), v):
 				return v, divisor
-			case divisor <= maxRaggedSplit && k.storesDirectly(v):
+			case divisor <= maxRaggedSplit && k.StoresDirectly(v):
 				return v, divisor
 			}
 		}
@@ -118,7 +136,7 @@ func (k *Kernel) periodicChoice() (v *ir.Var, period int) {
 				continue
 			}
 			_, a := digits.Terms()[0].Atom.Division()
-			if axis := digits.Vars()[0]; a > 1 && a*b < axis.Extent() && digits.Equal(axis.Index().Div(a)) && k.storesDirectly(axis) {
+			if axis := digits.Vars()[0]; a > 1 && a*b < axis.Extent() && digits.Equal(axis.Index().Div(a)) && k.StoresDirectly(axis) {
 				v, period = axis, a*b
 			}
 		}
@@ -126,10 +144,12 @@ func (k *Kernel) periodicChoice() (v *ir.Var, period int) {
 	return v, period
 }
 
+func divides(divisor int, v *ir.Var) bool { return v.Size().Mod(divisor).Equal(ir.Index{}) }
+
 // isOneSided reports whether v is an axis of a matrix product that one factor ignores.
 // Such an axis is worth more whole, as rows or columns, than the other factor's subscripts are worth affine.
 func (k *Kernel) isOneSided(v *ir.Var) bool {
-	if !k.IsProduct() || !slices.Contains(k.Axes, v) || !k.storesDirectly(v) {
+	if !k.IsProduct() || !slices.Contains(k.Axes, v) || !k.StoresDirectly(v) {
 		return false
 	}
 	factors := k.Reductions[0].Body.Args()
@@ -139,11 +159,11 @@ func (k *Kernel) isOneSided(v *ir.Var) bool {
 	return factors[0].Uses(v) != factors[1].Uses(v) && slices.ContainsFunc(k.Axes, opposite)
 }
 
-// storesDirectly reports whether v is an axis that every store has as a whole subscript.
-func (k *Kernel) storesDirectly(v *ir.Var) bool {
+// StoresDirectly reports whether v is an axis that every store has as a whole subscript.
+func (k *Kernel) StoresDirectly(v *ir.Var) bool {
 	return slices.Contains(k.Axes, v) && !slices.ContainsFunc(k.Stores, func(s Store) bool {
 		d := slices.IndexFunc(s.At, v.Index().Equal)
-		return d < 0 || s.Tensor.Dim(d) != v.Extent()
+		return d < 0 || !s.Tensor.Length(d).Equal(v.Size())
 	})
 }
 
@@ -156,7 +176,7 @@ func (u *Unit) Coalesce(k *Kernel, vars []*ir.Var) []*ir.Var {
 	}
 	addresses, others := u.indices(k)
 	straight := func(outer, inner *ir.Var) bool {
-		return !slices.ContainsFunc(slices.Concat(addresses, others), func(i ir.Index) bool {
+		return !inner.IsLimited() && !slices.ContainsFunc(slices.Concat(addresses, others), func(i ir.Index) bool {
 			rest := i.Sub(outer.Index().Times(i.Scale(outer))).Sub(inner.Index().Times(i.Scale(inner)))
 			return i.Scale(outer) != i.Scale(inner)*inner.Extent() || rest.Uses(outer) || rest.Uses(inner)
 		})
@@ -202,8 +222,9 @@ func (k *Kernel) Unreduce() {
 
 // SplitInwards is Split for an axis that factor need not divide. The last block
 // is moved inwards to end with the axis, and computes some points again.
+// With a limit it overhangs instead, so k must store directly along it.
 func (k *Kernel) SplitInwards(v *ir.Var, factor int) (high, low *ir.Var) {
-	if v.Extent()%factor == 0 {
+	if v.IsLimited() || v.Extent()%factor == 0 {
 		return k.Split(v, factor)
 	}
 	high, low = ir.NewVar(v.Name(), CeilDiv(v.Extent(), factor)), ir.NewVar(v.Name(), factor)

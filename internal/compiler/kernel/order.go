@@ -49,7 +49,7 @@ func (k *Kernel) AxesToUnroll() []*ir.Var {
 	var unrolled []*ir.Var
 	unroll := func(i ir.Index, longest, points int) {
 		for _, v := range k.Axes {
-			if v.Extent() <= longest && i.Uses(v) && !slices.Contains(unrolled, v) && ir.Volume(unrolled)*v.Extent() <= points {
+			if v.Extent() <= longest && !v.IsLimited() && i.Uses(v) && !slices.Contains(unrolled, v) && ir.Volume(unrolled)*v.Extent() <= points {
 				unrolled = append(unrolled, v)
 			}
 		}

@@ -91,25 +91,29 @@ func (u *Unit) Private(c Chain, readers map[*ir.Tensor]int) map[*ir.Tensor]bool 
 //	top[i<512] = max(j) s[i, j]               =>      s[i<32, j] = sum(k) q[32*t+i, k] * w[j, k]
 //	                                                  top[32*t+i] = max(j) s[i, j]
 func (u *Unit) Pipeline(c Chain, block int, private map[*ir.Tensor]bool) {
-	loop := &ir.Loop{Step: ir.NewVar("t", CeilDiv(c.Length(), block))}
+	length, rows := ir.ShapeOf(c.Axes[0]).Len(), ir.Fixed(block)
+	loop := &ir.Loop{Step: ir.NewVarBelow("t", length.CeilDiv(block))}
+	if c.IsLimited() && block > 1 { // the last block ends with the rows
+		rows = rows.Min(length.Sub(loop.Step.Index().Times(block)))
+	}
 	u.Parallel[loop] = true
 	shrunk := map[*ir.Tensor]*ir.Tensor{}
 	for n, k := range c.Kernels {
-		within := ir.NewVar("i", block)
+		within := ir.NewVarBelow("i", rows)
 		// shrink returns a private tensor's access with the chain's axes as one.
 		shrink := func(a Access) Access {
 			var at []ir.Index
-			var shape []int
+			var shape ir.Shape
 			for d, i := range a.At {
 				switch slices.IndexFunc(c.Axes[n], func(v *ir.Var) bool { return v.Index().Equal(i) }) {
 				case -1:
-					at, shape = append(at, i), append(shape, a.Tensor.Dim(d))
+					at, shape = append(at, i), append(shape, a.Tensor.Length(d))
 				case 0:
-					at, shape = append(at, within.Index()), append(shape, block)
+					at, shape = append(at, within.Index()), append(shape, ir.Fixed(block))
 				}
 			}
 			if shrunk[a.Tensor] == nil {
-				shrunk[a.Tensor] = ir.NewTensor(ir.Computed, a.Tensor.Name(), a.Tensor.DType(), shape...)
+				shrunk[a.Tensor] = ir.NewShaped(ir.Computed, a.Tensor.Name(), a.Tensor.DType(), shape)
 			}
 			return Access{shrunk[a.Tensor], at}
 		}
@@ -128,7 +132,7 @@ func (u *Unit) Pipeline(c Chain, block int, private map[*ir.Tensor]bool) {
 			u.pipelined[k.Stores[j].Tensor] = loop
 		}
 		position := loop.Step.Index().Times(block).Add(within.Index())
-		k.Substitute(ir.Bind(c.Axes[n], ir.Unflatten(position, ir.Extents(c.Axes[n]))))
+		k.Substitute(Digits(position, c.Axes[n]))
 		k.replaceVars(c.Axes[n], within)
 		k.Loop = loop
 	}

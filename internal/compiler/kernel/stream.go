@@ -169,7 +169,7 @@ func (u *Unit) CopyOperand(k *Kernel, o Operand) []*Kernel {
 	}
 	copier, copied := u.Copy(k, o.Expr, UsedBy(o.Expr, slices.Concat(s.Groups, s.Outer, []*ir.Var{s.Row, s.Key, o.Along})))
 	for _, other := range operands {
-		if along := map[*ir.Var]ir.Index{o.Along: other.Along.Index()}; other.Along.Extent() == o.Along.Extent() && o.Expr.Substitute(along).Key() == other.Expr.Key() {
+		if along := map[*ir.Var]ir.Index{o.Along: other.Along.Index()}; other.Along.Size().Equal(o.Along.Size()) && o.Expr.Substitute(along).Key() == other.Expr.Key() {
 			k.Replace(other.Expr, copied.Substitute(along))
 		}
 	}

@@ -26,7 +26,7 @@ func (f *fuser) placeSweep(stages []*ir.Stage) bool {
 	if loop == nil || loop.Step.Extent() < 2 {
 		return false
 	}
-	step := ir.NewVar("k", loop.Step.Extent())
+	step := ir.NewVarBelow("k", loop.Step.Size())
 	r := &sweep{
 		Kernel: &Kernel{Kind: ir.Sweep, Axes: loopVars(stages[0].Axes, loop), Over: []*ir.Var{step}, Phase: stages[0].Phase},
 		loop:   loop, rows: map[*ir.Tensor]map[*ir.Var]ir.Index{}, stages: (&ir.Program{Stages: stages}).Definitions(),
@@ -49,7 +49,7 @@ func (f *fuser) placeSweep(stages []*ir.Stage) bool {
 	}
 	position := step.Index()
 	if loop.Reverse {
-		position = position.Times(-1).Plus(step.Extent() - 1)
+		position = step.Size().Plus(-1).Sub(position)
 	}
 	r.Substitute(map[*ir.Var]ir.Index{loop.Step: position})
 	g := f.add(r.Kernel, false)
@@ -84,7 +84,7 @@ type lagged struct {
 func (r *sweep) align(s *ir.Stage) bool {
 	axes := loopVars(s.Axes, s.Loop)
 	if s.Kind.IsOrdered() || s.Reducer.IsArg() || ir.Volume(s.Over) > maxSweptTerms || s.Out.Len() == 0 ||
-		!slices.Equal(ir.Extents(axes), ir.Extents(r.Axes)) {
+		!ir.ShapeOf(s.Over).IsFixed() || !alike(axes, r.Axes) {
 		return false
 	}
 	r.rows[s.Out] = ir.Bind(axes, ir.Indices(r.Axes))

@@ -43,12 +43,12 @@ func (f *fuser) reduceAlongSteps(s *ir.Stage, g *group, values map[*ir.Var]ir.In
 	g.Reductions = append(g.Reductions, Reduction{Result: before, Body: total, Start: s.Reducer.Identity(dtype)})
 
 	rows := slices.DeleteFunc(loopVars(s.Vars(), nil), func(v *ir.Var) bool { return values[v].Uses(step) })
-	running := ir.NewTensor(ir.Computed, s.Out.Name()+".running", dtype, append([]int{step.Extent()}, ir.Extents(rows)...)...)
+	running := ir.NewShaped(ir.Computed, s.Out.Name()+".running", dtype, append(ir.Shape{step.Size()}, ir.ShapeOf(rows)...))
 	g.Stores = append(g.Stores, Store{running, append([]ir.Index{step.Index()}, Access{At: ir.Indices(rows)}.Substitute(values).At...), total})
 	f.settle(&ir.Stage{Out: running, Body: s.Body, Layer: s.Layer}, g)
 
 	rest := *s
-	rest.Over, rest.Body = Without(rows, s.Axes...), running.At(append([]ir.Index{ir.Fixed(step.Extent() - 1)}, ir.Indices(rows)...)...)
+	rest.Over, rest.Body = Without(rows, s.Axes...), running.AtOr(s.Reducer.Identity(dtype).Number(), append([]ir.Index{step.Size().Plus(-1)}, ir.Indices(rows)...)...)
 	if len(rest.Over) == 0 {
 		rest.Kind = ir.Map
 	}
@@ -65,7 +65,7 @@ func (f *fuser) reduceAcrossRows(s *ir.Stage, g *group, v *ir.Var, term Store) b
 			slices.ContainsFunc(f.users[store.Tensor], func(user *ir.Stage) bool { return user != s && f.home[user.Out] != g }) ||
 			len(f.readers[store.Tensor]) > 0
 	}
-	if v.Extent() > min(maxCarried/max(len(g.Reductions), 1), g.MostCopies()) || slices.ContainsFunc(g.Stores, isNeeded) {
+	if v.IsLimited() || v.Extent() > min(maxCarried/max(len(g.Reductions), 1), g.MostCopies()) || slices.ContainsFunc(g.Stores, isNeeded) {
 		return false
 	}
 	carried, total := g.Reductions, s.Reducer.Identity(s.Out.DType())
@@ -109,10 +109,11 @@ func (u *Unit) storeLastSteps() {
 			}
 			d := slices.IndexFunc(s.At, func(i ir.Index) bool { return i.Uses(k.Over[0]) })
 			kept := reads[s.Tensor][0].Indices()[d]
-			if !kept.IsFixed() || slices.ContainsFunc(reads[s.Tensor], func(read *ir.Expr) bool { return !read.Indices()[d].Equal(kept) }) {
+			if len(kept.Vars()) > 0 || len(ReadsOf(ir.Value(kept))) > 0 || !ir.Below(kept, s.Tensor.Length(d)).Is(1) ||
+				 slices.ContainsFunc(reads[s.Tensor], func(read *ir.Expr) bool { return !read.Indices()[d].Equal(kept) }) {
 				continue
 			}
-			short := ir.NewTensor(ir.Computed, s.Tensor.Name(), s.Tensor.DType(), slices.Replace(s.Tensor.Shape(), d, d+1, 1)...)
+			short := ir.NewShaped(ir.Computed, s.Tensor.Name(), s.Tensor.DType(), slices.Replace(s.Tensor.Lengths(), d, d+1, ir.Fixed(1)))
 			shifted := func(at []ir.Index) []ir.Index { return slices.Replace(slices.Clone(at), d, d+1, at[d].Sub(kept)) }
 			k.Stores[n].Tensor, k.Stores[n].At = short, shifted(s.At)
 			for _, reader := range readers[s.Tensor] {

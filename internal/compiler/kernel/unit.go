@@ -13,6 +13,8 @@ type Unit struct {
 	// Parallel holds the loops whose steps are independent, and Local the tensors that live for one such step.
 	Parallel map[*ir.Loop]bool
 	Local    map[*ir.Tensor]bool
+	// Steps holds, for the loops that CountSteps has seen to, the scalar with their number of steps.
+	Steps map[*ir.Loop]*ir.Tensor
 
 	layouts   map[*ir.Tensor]Layout
 	encodings map[*ir.Tensor]Encoding
@@ -36,7 +38,11 @@ func (u *Unit) Layout(t *ir.Tensor) Layout {
 	if l, ok := u.layouts[t]; ok {
 		return l
 	}
-	return Arrange(t, Arrangement{Order: Innermost(t, -1)})
+	l := Arrange(t, Arrangement{Order: Innermost(t, -1)})
+	if t.IsLimited() && (t.Role() == ir.Input || u.plain[t]) && !t.Lengths()[1:].IsFixed() {
+		l.Dense = t.Lengths()
+	}
+	return l
 }
 
 // IsFree reports whether t may have any layout. Inputs, outputs, parameters and constants are row-major.
@@ -55,9 +61,9 @@ func (u *Unit) Address(a Access) ir.Index { return u.Layout(a.Tensor).Address(a.
 // IsConstant reports whether t has the same value in every run.
 func (u *Unit) IsConstant(t *ir.Tensor) bool { return u.derived[t] || u.constant(t) }
 
-// ReadsConstants reports whether e reads nothing but constants.
+// ReadsConstants reports whether e reads nothing but constants, and needs no size.
 func (u *Unit) ReadsConstants(e *ir.Expr) bool {
-	return !e.Contains(func(node *ir.Expr) bool { return node.Op() == ir.OpRead && !u.IsConstant(node.Tensor()) })
+	return len(e.Sizes()) == 0 && !e.Contains(func(node *ir.Expr) bool { return node.Op() == ir.OpRead && !u.IsConstant(node.Tensor()) })
 }
 
 // IsSetup reports whether k needs to run only once.

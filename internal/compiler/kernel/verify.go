@@ -143,6 +143,11 @@ func (k *Kernel) verifyScope() error {
 }
 
 func (v *verifier) accesses(k *Kernel) error {
+	for _, size := range k.Sizes() {
+		if t := size.Tensor(); v.IsSetup(k) || t.Role() == ir.Computed && v.stored[t] == nil {
+			return fmt.Errorf("it runs before the size %s is known", size.Name())
+		}
+	}
 	for n, a := range k.Accesses() {
 		t, isRead := a.Tensor, n >= len(k.Stores)
 		switch writer := v.stored[v.Memory(t)]; {

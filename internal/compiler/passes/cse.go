@@ -21,7 +21,11 @@ func cse(p *ir.Program, among func(*ir.Stage) bool) {
 		body ir.Key
 	}
 	first, replaced, kept := map[signature]*ir.Tensor{}, map[*ir.Tensor]*ir.Tensor{}, setOf(results(p))
-	canonical := map[[2]int]*ir.Var{} // by position and extent
+	type place struct {
+		position int
+		size     ir.Key
+	}
+	canonical := map[place]*ir.Var{}
 	for k, s := range p.Stages {
 		if slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool { return replaced[read.Tensor()] != nil }) {
 			s = s.Rewrite(redirecting(replaced))
@@ -29,15 +33,15 @@ func cse(p *ir.Program, among func(*ir.Stage) bool) {
 		if p.Stages[k] = s; s.Loop != nil || s.Kind.IsOrdered() || kept[s.Out] || !among(s) {
 			continue
 		}
-		values := map[*ir.Var]ir.Index{}
+		values, places := map[*ir.Var]ir.Index{}, []place{}
 		for d, v := range s.Vars() {
-			place := [2]int{d, v.Extent()}
-			if canonical[place] == nil {
-				canonical[place] = ir.NewVar("", v.Extent())
+			at := place{d, v.Size().Key()}
+			if canonical[at] == nil {
+				canonical[at] = ir.NewVarBelow("", v.Size())
 			}
-			values[v] = canonical[place].Index()
+			values[v], places = canonical[at].Index(), append(places, at)
 		}
-		key := signature{fmt.Sprint(s.Kind, s.Reducer, s.Out.DType(), s.Out.Shape(), ir.Extents(s.Over)), s.Body.Substitute(values).Key()}
+		key := signature{fmt.Sprint(s.Kind, s.Reducer, s.Out.DType(), len(s.Axes), places), s.Body.Substitute(values).Key()}
 		if first[key] == nil {
 			first[key] = s.Out
 		} else {

@@ -19,9 +19,7 @@ func Needed(p *ir.Program) map[*ir.Tensor]bool {
 		t := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
 		if s := definitions[t]; s != nil && !needed[t] {
-			for _, read := range s.Reads() {
-				pending = append(pending, read.Tensor())
-			}
+			pending = append(pending, s.Operands()...)
 		}
 		needed[t] = true
 	}

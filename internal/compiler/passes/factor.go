@@ -15,15 +15,19 @@ func Factor(p *ir.Program) {
 // factor adds the stages that stand for a reduction, unless it has nothing to move out. With
 // eager, factors leave the guards that pick terms too, which is sound only if they are finite where all of those fail.
 func factor(b *ir.Builder, s *ir.Stage, eager bool) bool {
-	body, over, outer := s.Body, s.Over, func(e *ir.Expr) *ir.Expr { return e }
+	body, over, moved, outer := s.Body, s.Over, false, func(e *ir.Expr) *ir.Expr { return e }
 	if s.Reducer == ir.Sum && body.DType().IsFloat() {
 		f := factorsOf(body, s.Over, eager)
 		body, over = f.inner, keep(s.Over, f.inner.Uses)
-		repeats := ir.Num(float64(ir.Volume(s.Over) / ir.Volume(over)))
+		repeats := ir.Value(ir.ShapeOf(keep(s.Over, func(v *ir.Var) bool { return !f.inner.Uses(v) })).Len()).Cast(body.DType())
+		moved = !f.guard.Is(1) || !f.above.Mul(repeats).Is(1) || !f.below.Is(1)
+		for _, v := range s.Over { // an empty sum is 0, whatever its factors
+			f.guard = f.guard.And(ir.Below(ir.Index{}, v.Size()))
+		}
 		outer = func(sum *ir.Expr) *ir.Expr { return guarded(f.guard, sum.Mul(f.above.Mul(repeats)).Div(f.below)) }
 	}
 	axes := keep(s.Axes, func(v *ir.Var) bool { return body.Uses(v) || v.Extent() == 1 || s.Loop != nil && v == s.Loop.Step })
-	if probe := s.Out.At(ir.Indices(s.Axes)...); len(axes) == len(s.Axes) && outer(probe).Key() == probe.Key() {
+	if len(axes) == len(s.Axes) && !moved {
 		return false
 	}
 	b.Add("", nil, asMap(s, outer(partial(b, s, "core", axes, over, body))))

@@ -37,7 +37,7 @@ type system struct {
 func solveScatter(s *ir.Stage) (ir.Stage, bool) {
 	axes := ir.NewAxes(s.Out.Lengths(), s.Loop)
 	sys := &system{unknown: slices.Clone(s.Over), left: slices.Clone(s.Target), right: ir.Indices(axes), condition: always, body: s.Body}
-	sys.removeDivisions(s.Out.Shape())
+	sys.removeDivisions(s.Out.Lengths())
 	var hard []int
 	for d := range sys.left {
 		if !sys.solve(d) {
@@ -67,7 +67,7 @@ func (sys *system) assign(v *ir.Var, value ir.Index, fresh ...*ir.Var) {
 		sys.left[d] = i.Substitute(values)
 	}
 	sys.condition, sys.body = sys.condition.Substitute(values), sys.body.Substitute(values)
-	sys.require(value, v.Extent())
+	sys.condition = sys.condition.And(ir.Below(value, v.Size()))
 }
 
 // linear reports whether the unknowns occur in i only as terms of their own.
@@ -79,17 +79,17 @@ func (sys *system) linear(i ir.Index) bool {
 
 // removeDivisions makes targets linear where it can: those of a reshape by
 // joining them into one, and others by splitting variables into digits.
-func (sys *system) removeDivisions(shape []int) {
+func (sys *system) removeDivisions(shape ir.Shape) {
 	if !slices.ContainsFunc(sys.left, func(i ir.Index) bool { return !sys.linear(i) }) {
 		return
 	}
-	if flat := ir.Flatten(sys.left, shape); ir.Inside(sys.left, shape).Is(1) && sys.linear(flat) {
-		sys.left, sys.right = []ir.Index{flat}, []ir.Index{ir.Flatten(sys.right, shape)}
+	if flat := shape.Flatten(sys.left); shape.Inside(sys.left).Is(1) && sys.linear(flat) {
+		sys.left, sys.right = []ir.Index{flat}, []ir.Index{shape.Flatten(sys.right)}
 		return
 	}
 	for d := 0; d < len(sys.left); d++ {
 		if v, radix := dividedVar(sys.left[d]); slices.Contains(sys.unknown, v) {
-			high, low := ir.NewVar(v.Name(), (v.Extent()+radix-1)/radix), ir.NewVar(v.Name(), radix)
+			high, low := ir.NewVarBelow(v.Name(), v.Size().CeilDiv(radix)), ir.NewVar(v.Name(), radix)
 			sys.assign(v, high.Index().Times(radix).Add(low.Index()), high, low)
 			d--
 		}
@@ -119,8 +119,8 @@ func (sys *system) solve(d int) bool {
 	}
 	for _, v := range slices.Clone(sys.unknown) {
 		if sys.left[d].Scale(v) < 0 {
-			mirrored := ir.NewVar(v.Name(), v.Extent())
-			sys.assign(v, ir.Fixed(v.Extent()-1).Sub(mirrored.Index()), mirrored)
+			mirrored := ir.NewVarBelow(v.Name(), v.Size())
+			sys.assign(v, v.Size().Plus(-1).Sub(mirrored.Index()), mirrored)
 		}
 	}
 	// The equation is now: the sum of scale*v over vars = rest.
@@ -178,7 +178,7 @@ func (sys *system) solveWindow(position, tap *ir.Var, stride, dilation int, targ
 	sys.require(target.Mod(common), 1)
 	stride, dilation, target = stride/common, dilation/common, target.Div(common)
 	inverse := int(new(big.Int).ModInverse(big.NewInt(int64(dilation)), big.NewInt(int64(stride))).Int64())
-	residue, n := target.Mod(stride), ir.NewVar(tap.Name(), (tap.Extent()+stride-1)/stride)
+	residue, n := target.Mod(stride), ir.NewVarBelow(tap.Name(), tap.Size().CeilDiv(stride))
 	first := residue.Times(inverse).Mod(stride)
 	sys.assign(tap, first.Add(n.Index().Times(stride)), n)
 	sys.assign(position, target.Div(stride).Add(residue.Sub(first.Times(dilation)).Div(stride)).Sub(n.Index().Times(dilation)))

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -24,6 +25,9 @@ func Differentiate(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tenso
 
 // Backward is Differentiate, and also returns the position of the first new stage. The forward ones may have become more or fewer.
 func Backward(p *ir.Program, float ir.DType, seeds map[*ir.Tensor]*ir.Tensor, wrt []*ir.Tensor) (map[*ir.Tensor]*ir.Tensor, int, error) {
+	if slices.ContainsFunc(p.Stages, func(s *ir.Stage) bool { return len(s.Sizes()) > 0 }) {
+		return nil, 0, errors.New("gradients need shapes that are known before the net runs")
+	}
 	// These forms have much cheaper gradients than those that they replace.
 	sinkReLU(p, wrt)
 	Piecewise(p)

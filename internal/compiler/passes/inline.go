@@ -52,8 +52,8 @@ func (in *inliner) expand(e *ir.Expr) *ir.Expr {
 	if s == nil {
 		return simplifyNode(e)
 	}
-	inside, body := ir.Inside(e.Indices(), s.Out.Shape()), s.Body.Substitute(ir.Bind(s.Axes, e.Indices()))
-	if body.Op() == ir.OpRead && s.Body.Op() == ir.OpRead && ir.Inside(s.Body.Indices(), s.Body.Tensor().Shape()).Is(1) {
+	inside, body := s.Out.Inside(e.Indices()), s.Body.Substitute(ir.Bind(s.Axes, e.Indices()))
+	if body.Op() == ir.OpRead && s.Body.Op() == ir.OpRead && s.Body.Tensor().Inside(s.Body.Indices()).Is(1) {
 		body = body.Tensor().AtOr(e.Number(), body.Indices()...) // the view's own read may do the guarding
 	}
 	return simplifyNode(ir.Select(inside, body, ir.Const(e.DType(), e.Number())))

@@ -51,7 +51,7 @@ func Piecewise(p *ir.Program) {
 // isComputed reports whether a subscript is a function of one variable that is not affine, and reads no tensor.
 func isComputed(i ir.Index) bool {
 	isData := func(t ir.Term) bool { return t.Atom.Kind() == ir.AtomData }
-	return slices.ContainsFunc(i.Terms(), isData) && len(i.Vars()) == 1 && !ir.Value(i).Contains(isRead)
+	return slices.ContainsFunc(i.Terms(), isData) && len(i.Vars()) == 1 && len(i.Sizes()) == 0 && !ir.Value(i).Contains(isRead)
 }
 
 // piece is the value of a subscript where its guard holds and no earlier piece's does.

@@ -2,7 +2,7 @@ package passes
 
 import (
 	"math"
-	"slices"
+
 
 	"github.com/latte/latte/internal/ir"
 )
@@ -43,15 +43,15 @@ func isReLU(s *ir.Stage) bool {
 		return false
 	}
 	floor, x := s.Body.Args()[0], s.Body.Args()[1]
-	return floor.Op() == ir.OpConst && x.Op() == ir.OpRead && slices.Equal(x.Tensor().Shape(), s.Out.Shape()) && readsAt(x, s.Axes)
+	return floor.Op() == ir.OpConst && x.Op() == ir.OpRead && x.Tensor().Lengths().Equal(s.Out.Lengths()) && readsAt(x, s.Axes)
 }
 
 // neverEmpty reports whether each window of a pooling stage holds an element, and padding never wins.
 func neverEmpty(s *ir.Stage) bool {
 	used := map[*ir.Var]bool{}
 	for d, i := range s.Body.Indices() {
-		size := s.Body.Tensor().Dim(d)
-		if i.Within(size) {
+		size := s.Body.Tensor().Length(d)
+		if ir.Below(i, size).Is(1) {
 			continue
 		}
 		start, width := i, 1
@@ -60,9 +60,9 @@ func neverEmpty(s *ir.Stage) bool {
 				start, width, used[k] = start.Sub(k.Index()), k.Extent(), true
 			}
 		}
-		if !start.Plus(width-1).Within(size+width-1) || !math.IsInf(s.Body.Number(), -1) {
+		if !ir.Below(start.Plus(width-1), size.Plus(width-1)).Is(1) || !math.IsInf(s.Body.Number(), -1) {
 			return false
 		}
 	}
-	return ir.Volume(s.Over) > 0
+	return ir.Volume(s.Over) > 0 && ir.ShapeOf(s.Over).IsFixed()
 }

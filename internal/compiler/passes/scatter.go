@@ -45,7 +45,7 @@ func Pick(p *ir.Program) {
 			return false
 		}
 		picked := *s
-		picked.Over, picked.Body = keep(s.Over, func(other *ir.Var) bool { return other != v }), guarded(ir.InRange(value, v.Extent()), body)
+		picked.Over, picked.Body = keep(s.Over, func(other *ir.Var) bool { return other != v }), guarded(ir.Below(value, v.Size()), body)
 		b.Add("", nil, picked)
 		return true
 	})

@@ -87,7 +87,7 @@ func isScore(s *ir.Stage) bool {
 	}
 	spansAll := func(read *ir.Expr) bool { return len(keep(loops(s.Axes), read.Uses)) == len(loops(s.Axes)) }
 	return s.Kind == ir.Reduce && !s.Reducer.IsArg() && s.Body.DType().IsFloat() && ir.Volume(s.Over) > 1 && ir.Volume(s.Over) <= maxStreamedDepth &&
-		!slices.ContainsFunc(s.Reads(), spansAll) || s.Kind == ir.Reduce && skewOf(s) != nil
+		ir.ShapeOf(s.Over).IsFixed() && !slices.ContainsFunc(s.Reads(), spansAll) || s.Kind == ir.Reduce && skewOf(s) != nil
 }
 
 // searchOn finds what is made of one of the scores' tensors.

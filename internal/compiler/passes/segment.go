@@ -46,7 +46,7 @@ type ScatterForm struct {
 // A back end stops such a sum at its limit, so the work is about linear in the updates and the targets. The sort is stable, so sums have a fixed order.
 func Segment(p *ir.Program, choose func(ScatterForm) ScatterMethod) {
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
-		if s.Kind != ir.Scatter || s.Out.Len() == 0 {
+		if s.Kind != ir.Scatter || s.Out.Len() == 0 || len(s.Sizes()) > 0 {
 			return false
 		}
 		c := asScatter(s)

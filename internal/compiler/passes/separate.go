@@ -21,10 +21,10 @@ func Separate(p *ir.Program) {
 		if len(taps) < 2 || !isPlain(p, s) {
 			return false
 		}
-		read, shape, terms := s.Body, s.Body.Tensor().Shape(), 0
+		read, shape, terms := s.Body, s.Body.Tensor().Lengths(), 0
 		for _, d := range slices.Backward(taps) {
-			shape[d] = s.Out.Dim(d)
-			terms += ir.Volume(ir.NewVars("", ir.Dims(shape...))) * keep(s.Over, read.Indices()[d].Uses)[0].Extent()
+			shape[d] = s.Out.Length(d)
+			terms += ir.Volume(ir.NewVars("", shape)) * keep(s.Over, read.Indices()[d].Uses)[0].Extent()
 		}
 		if terms*minSeparableGain > ir.Volume(s.Vars()) {
 			return false
@@ -59,7 +59,7 @@ func windowOf(s *ir.Stage) (axes []int) {
 		switch others := keep(i.Vars(), func(v *ir.Var) bool { return v != s.Axes[d] }); {
 		case len(others) == 1 && len(axes) < len(taps) && others[0] == taps[len(axes)]:
 			axes = append(axes, d)
-		case !i.Equal(s.Axes[d].Index()) || s.Out.Dim(d) != read.Tensor().Dim(d):
+		case !i.Equal(s.Axes[d].Index()) || !s.Out.Length(d).Equal(read.Tensor().Length(d)):
 			return nil
 		}
 	}

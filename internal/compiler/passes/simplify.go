@@ -54,8 +54,8 @@ func dropGuards(e *ir.Expr, deciding func(then *ir.Expr) []*ir.Expr) *ir.Expr {
 	implied := map[ir.Key]bool{}
 	for _, read := range deciding(then) {
 		if read.Op() == ir.OpRead && read.Number() == otherwise.Number() && (read == then || otherwise.Is(0)) {
-			for d, i := range read.Indices() {
-				implied[ir.InRange(i, read.Tensor().Dim(d)).Key()] = true
+			for _, test := range conjuncts(read.Tensor().Inside(read.Indices())) {
+				implied[test.Key()] = true
 			}
 		}
 	}

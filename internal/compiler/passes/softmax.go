@@ -118,7 +118,7 @@ type skew struct{ query, place int } // axes of the stage
 
 // skewOf returns the skew of a stage whose reads use one of its axes only when added to another, or nil.
 func skewOf(s *ir.Stage) *skew {
-	if s.Reducer.IsArg() || ir.Volume(s.Over) > maxStreamedDepth || ir.Volume(s.Over) < 2 || len(s.Reads()) < 2 {
+	if s.Reducer.IsArg() || ir.Volume(s.Over) > maxStreamedDepth || ir.Volume(s.Over) < 2 || !ir.ShapeOf(s.Over).IsFixed() || len(s.Reads()) < 2 {
 		return nil
 	}
 	for _, read := range s.Reads() {
@@ -150,20 +150,20 @@ func unskew(_ index, c *scores, replacements map[*ir.Stage]replacement) {
 		return
 	}
 	query, place := inner.Axes[by.query], inner.Axes[by.place]
-	square, keys := *inner, query.Extent()+place.Extent()-1
+	square, keys := *inner, query.Size().Add(place.Size()).Plus(-1)
 	square.Axes = slices.Clone(inner.Axes)
-	square.Axes[by.place] = ir.NewVar("key", keys)
+	square.Axes[by.place] = ir.NewVarBelow("key", keys)
 	square.Body = inner.Body.Substitute(map[*ir.Var]ir.Index{place: square.Axes[by.place].Index().Sub(query.Index())})
-	square.Out = ir.NewTensor(ir.Computed, inner.Out.Name(), inner.Out.DType(), ir.Extents(square.Axes)...)
+	square.Out = ir.NewShaped(ir.Computed, inner.Out.Name(), inner.Out.DType(), ir.ShapeOf(square.Axes))
 	found := map[*ir.Stage]replacement{inner: replaceBy(*inner, square)}
 	for _, s := range c.readers {
 		body, over := c.expand(s.Body), loops(s.Over)
 		scored := c.innerReads(body)
-		if s.Kind != ir.Reduce || s.Reducer.IsArg() || len(over) != 1 || len(scored) != 1 || over[0].Extent() != place.Extent() ||
+		if s.Kind != ir.Reduce || s.Reducer.IsArg() || len(over) != 1 || len(scored) != 1 || !over[0].Size().Equal(place.Size()) ||
 			!scored[0].Indices()[by.place].Equal(over[0].Index()) || !inner.Out.Inside(scored[0].Indices()).Is(1) {
 			return
 		}
-		at, key := slices.Clone(scored[0].Indices()), ir.NewVar("key", keys)
+		at, key := slices.Clone(scored[0].Indices()), ir.NewVarBelow("key", keys)
 		within := key.Index().Sub(at[by.query])
 		at[by.place] = key.Index()
 		body = body.Rewrite(replacing(scored[0], square.Out.At(at...))).Substitute(map[*ir.Var]ir.Index{over[0]: within})
@@ -174,7 +174,7 @@ func unskew(_ index, c *scores, replacements map[*ir.Stage]replacement) {
 			return
 		}
 		banded := *s
-		banded.Over, banded.Body = []*ir.Var{key}, ir.Select(ir.InRange(within, place.Extent()), body, s.Reducer.Identity(body.DType()))
+		banded.Over, banded.Body = []*ir.Var{key}, ir.Select(ir.Below(within, place.Size()), body, s.Reducer.Identity(body.DType()))
 		found[s] = replaceBy(banded)
 	}
 	if isScore(&square) && query.Extent() >= minStreamedRows {

@@ -37,7 +37,7 @@ func partial(b *ir.Builder, s *ir.Stage, suffix string, axes, over []*ir.Var, bo
 	if s.Reducer.IsArg() {
 		dtype = s.Out.DType()
 	}
-	out := ir.NewTensor(ir.Computed, s.Out.Name()+"."+suffix, dtype, ir.Extents(axes)...)
+	out := ir.NewShaped(ir.Computed, s.Out.Name()+"."+suffix, dtype, ir.ShapeOf(axes))
 	stage := ir.Stage{Kind: ir.Reduce, Out: out, Reducer: s.Reducer, Axes: axes, Over: over, Body: body, Loop: s.Loop}
 	if ir.Volume(over) == 1 && !s.Reducer.IsArg() {
 		stage = asMap(&stage, body)
@@ -107,7 +107,7 @@ func Constants(p *ir.Program, fixed Fixed) func(*ir.Tensor) bool {
 	varying := setOf(results(p)) // they are stored in every run
 	for _, s := range p.Stages {
 		computed[s.Out] = s.Loop == nil && s.Stream == nil && !varying[s.Out] &&
-			!slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool { return !constant(read.Tensor()) })
+			!slices.ContainsFunc(s.Operands(), func(t *ir.Tensor) bool { return !constant(t) })
 	}
 	return constant
 }

@@ -90,7 +90,7 @@ func splice(p *ir.Program, replacements map[*ir.Stage][][]*ir.Stage) {
 	done := map[*ir.Tensor]bool{}
 	isReady := func(run []*ir.Stage) bool {
 		return run[0].Loop != nil || !slices.ContainsFunc(run, func(s *ir.Stage) bool {
-			return slices.ContainsFunc(tensorsAmong(s.Reads()), func(t *ir.Tensor) bool {
+			return slices.ContainsFunc(s.Operands(), func(t *ir.Tensor) bool {
 				return t.Role() == ir.Computed && !done[t] && !slices.Contains(outputsOf(run), t)
 			})
 		})
@@ -119,7 +119,7 @@ func (c *scores) sample(s *ir.Stage) (runs [][]*ir.Stage) {
 	sampler.Body = c.expand(s.Body)
 	for _, read := range c.innerReads(sampler.Body) {
 		inner := c.instance(read)
-		inner.Axes, inner.Phase, inner.Out = s.Vars(), s.Phase, ir.NewTensor(ir.Computed, inner.Out.Name(), inner.Out.DType(), ir.Extents(s.Vars())...)
+		inner.Axes, inner.Phase, inner.Out = s.Vars(), s.Phase, ir.NewShaped(ir.Computed, inner.Out.Name(), inner.Out.DType(), ir.ShapeOf(s.Vars()))
 		sampler.Body, runs = sampler.Body.Rewrite(replacing(read, within(read, inner.Out.At(ir.Indices(inner.Axes)...)))), append(runs, []*ir.Stage{&inner})
 	}
 	return append(runs, []*ir.Stage{&sampler})
@@ -148,8 +148,8 @@ func (c *scores) describe(streams []*stream) Attention {
 			}
 		}
 		s.bound(nil)
-		a.Keys = max(a.Keys, ir.Volume(s.Over))
-		a.Live, a.Rows = a.Live+s.Live()/float64(len(streams)), min(a.Rows, s.Rows[len(s.Rows)-1].Extent())
+		a.Keys = max(a.Keys, ir.Usual(s.Over...))
+		a.Live, a.Rows = a.Live+s.Live()/float64(len(streams)), min(a.Rows, ir.Usual(s.Rows[len(s.Rows)-1]))
 	}
 	a.Needed = a.Scores*a.DType.Size() > maxStoredBytes || a.Live < narrowBand
 	return a

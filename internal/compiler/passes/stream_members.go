@@ -72,7 +72,8 @@ func (x index) asStream(c *scores, original *ir.Stage) *stream {
 			}
 		}
 	}
-	if row == nil || ir.Volume(s.Rows)*ir.Volume(s.Over) > maxRecomputed*c.size || len(columns) > 1 || ir.Volume(columns) > maxStreamedDepth {
+	if row == nil || ir.Volume(s.Rows)*ir.Volume(s.Over) > maxRecomputed*c.size || len(columns) > 1 ||
+		ir.Volume(columns) > maxStreamedDepth || !ir.ShapeOf(columns).IsFixed() {
 		return nil
 	}
 	if s.Rows, s.Over = last(s.Rows, row), last(s.Over, key); len(columns) > 0 {
@@ -97,12 +98,12 @@ func (s *stream) splitHeads(member *ir.Stage, scored *ir.Expr) {
 	for _, i := range scored.Indices() {
 		v, columns := dividedVar(i)
 		d := slices.Index(member.Axes, v)
-		if d < 0 || v.Extent()%columns != 0 {
+		if d < 0 || v.IsLimited() || v.Extent()%columns != 0 {
 			continue
 		}
 		joined, head, column := *member, ir.NewVar("head", v.Extent()/columns), ir.NewVar("column", columns)
 		member.Axes = slices.Replace(slices.Clone(member.Axes), d, d+1, head, column)
-		member.Out = ir.NewTensor(ir.Computed, joined.Out.Name(), joined.Out.DType(), ir.Extents(member.Axes)...)
+		member.Out = ir.NewShaped(ir.Computed, joined.Out.Name(), joined.Out.DType(), ir.ShapeOf(member.Axes))
 		member.Body = member.Body.Substitute(map[*ir.Var]ir.Index{v: head.Index().Times(columns).Add(column.Index())})
 		view := member.Out.At(slices.Replace(ir.Indices(joined.Axes), d, d+1, v.Index().Div(columns), v.Index().Mod(columns))...)
 		s.corrections = append(s.corrections, ir.Stage{Out: joined.Out, Axes: joined.Axes, Body: view, Layer: joined.Layer, Phase: joined.Phase})
@@ -127,8 +128,8 @@ func (c *scores) instance(read *ir.Expr) ir.Stage {
 // join adds the one member of another stream to s, if it runs over the same rows and keys, and needs none of s's results.
 func (x index) join(s, other *stream, p *ir.Program) bool {
 	member, original := *other.members[0], other.originals[0]
-	if original.Phase != s.originals[0].Phase || !slices.Equal(ir.Extents(s.Over), ir.Extents(other.Over)) ||
-		!slices.Equal(ir.Extents(s.Rows), ir.Extents(other.Rows)) || s.Column != nil && other.Column != nil && s.Column.Extent() != other.Column.Extent() {
+	if original.Phase != s.originals[0].Phase || !ir.ShapeOf(s.Over).Equal(ir.ShapeOf(other.Over)) ||
+		!ir.ShapeOf(s.Rows).Equal(ir.ShapeOf(other.Rows)) || s.Column != nil && other.Column != nil && s.Column.Extent() != other.Column.Extent() {
 		return false
 	}
 	from, to := slices.Concat(other.Rows, other.Over), slices.Concat(s.Rows, s.Over)
@@ -148,7 +149,7 @@ func (x index) join(s, other *stream, p *ir.Program) bool {
 	// Stages between its first member and this one will wait for the stream. Those of a loop cannot.
 	later := map[*ir.Tensor]bool{}
 	for _, stage := range p.Stages[x.position[s.originals[0]]:x.position[original]] {
-		later[stage.Out] = slices.Contains(s.originals, stage) || slices.ContainsFunc(stage.Reads(), func(read *ir.Expr) bool { return later[read.Tensor()] })
+		later[stage.Out] = slices.Contains(s.originals, stage) || slices.ContainsFunc(stage.Operands(), func(t *ir.Tensor) bool { return later[t] })
 		if later[stage.Out] && (stage.Loop != nil || slices.Contains(s.scores.readers, stage) && !slices.Contains(s.originals, stage)) {
 			return false
 		}
@@ -184,7 +185,7 @@ func (s *stream) rescale(member *ir.Stage, isLater func(*ir.Expr) bool) bool {
 	}
 	isEmpty := top.Equal(never)
 	member.Body = member.Body.Rewrite(replacing(power, score.Sub(ir.Select(isEmpty, ir.Num(0), top)).Exp()))
-	sum := ir.NewTensor(ir.Computed, member.Out.Name()+".running", member.Out.DType(), member.Out.Shape()...)
+	sum := ir.NewShaped(ir.Computed, member.Out.Name()+".running", member.Out.DType(), member.Out.Lengths())
 	// With no live term the plain sum is of exp(-inf - shift): 0, or NaN if the shift is -inf too.
 	corrected := ir.Select(isEmpty, ir.Num(1), sum.At(ir.Indices(member.Axes)...)).Mul(top.Sub(shift).Exp())
 	s.corrections = append(s.corrections, ir.Stage{Out: member.Out, Axes: member.Axes, Body: corrected, Layer: member.Layer, Phase: member.Phase})
@@ -208,7 +209,7 @@ func (s *stream) scored() (reads []*ir.Expr) {
 func (s *stream) stages() (runs [][]*ir.Stage) {
 	like := s.members[0]
 	define := func(name string, stage *ir.Stage) *ir.Expr {
-		stage.Out, stage.Layer, stage.Phase = ir.NewTensor(ir.Computed, name, stage.Body.DType(), ir.Extents(stage.Axes)...), like.Layer, like.Phase
+		stage.Out, stage.Layer, stage.Phase = ir.NewShaped(ir.Computed, name, stage.Body.DType(), ir.ShapeOf(stage.Axes)), like.Layer, like.Phase
 		return stage.Out.At(ir.Indices(stage.Axes)...)
 	}
 	s.bound(func(search ir.Stage) *ir.Expr {
@@ -240,7 +241,7 @@ func (s *stream) stages() (runs [][]*ir.Stage) {
 func (s *stream) bound(add func(ir.Stage) *ir.Expr) {
 	key := s.Over[len(s.Over)-1]
 	spansAll := func(e *ir.Expr) bool { return e.Uses(key) && len(keep(loops(s.Rows), e.Uses)) == len(loops(s.Rows)) }
-	s.First, s.End = ir.Value(ir.Index{}), ir.Value(ir.Fixed(key.Extent()))
+	s.First, s.End = ir.Value(ir.Index{}), ir.Value(key.Size())
 	searched := always
 	for _, test := range liveTests(s.members, func(e *ir.Expr) bool { return s.scores.inner[e.Tensor()] != nil }) {
 		isData := func(e *ir.Expr) bool {

@@ -38,7 +38,7 @@ func Subpixel(p *ir.Program) {
 		for n := range parts {
 			axes, values := slices.Clone(s.Axes), map[*ir.Var]ir.Index{}
 			for d, remainder := range ir.Unflatten(ir.Fixed(n), periods) {
-				axes[d] = ir.NewVar(s.Axes[d].Name(), (s.Axes[d].Extent()-remainder.Offset()+periods[d]-1)/periods[d])
+				axes[d] = ir.NewVarBelow(s.Axes[d].Name(), s.Axes[d].Size().Sub(remainder).CeilDiv(periods[d]))
 				values[s.Axes[d]] = axes[d].Index().Times(periods[d]).Add(remainder)
 			}
 			over, body := tighten(s.Over, s.Body.Substitute(values))
@@ -97,7 +97,7 @@ func tighten(over []*ir.Var, body *ir.Expr) ([]*ir.Var, *ir.Expr) {
 			continue
 		}
 		v, i := test.Vars()[0], test.Indices()[0]
-		if d, scale := slices.Index(over, v), i.Scale(v); d >= 0 && scale > 0 && len(i.Terms()) == 1 {
+		if d, scale := slices.Index(over, v), i.Scale(v); d >= 0 && !v.IsLimited() && scale > 0 && len(i.Terms()) == 1 {
 			over[d] = ir.NewVar(v.Name(), min(v.Extent(), (int(test.Number())-i.Offset()+scale-1)/scale))
 			values[v] = over[d].Index()
 		}

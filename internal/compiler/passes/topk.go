@@ -75,7 +75,7 @@ func selectTop(b *ir.Builder, s *ir.Stage, places int) *ir.Tensor {
 		left = before(best, x).Or(x.Equal(best).And(first.Less(ticket)))
 		positions[n] = ir.Select(first.Less(length), first, first.Sub(length)).Cast(s.Out.DType())
 	}
-	place := ir.NewVar("place", places)
+	place := ir.NewVarBelow("place", along.Size().Min(ir.Fixed(places)))
 	axes := slices.Insert(rows[:len(rows):len(rows)], s.Along, place)
 	return b.Add(s.Out.Name(), ir.ShapeOf(axes), ir.Stage{Axes: axes, Body: ir.Choose(place.Index(), positions...)})
 }

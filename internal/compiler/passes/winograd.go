@@ -48,7 +48,7 @@ func (c Convolution) Tiles(size int) (tiles, points int) {
 		return tiles, points
 	}
 	for _, w := range c.windows {
-		tiles, points = tiles*ir.Volume(w.tiles(size)), points*(size+c.Taps-1)
+		tiles, points = tiles*ir.Usual(w.tiles(size)...), points*(size+c.Taps-1)
 	}
 	return tiles, points
 }
@@ -110,7 +110,7 @@ func (c *Convolution) findWindows() bool {
 	for d := range slices.Backward(c.data.Indices()) {
 		w, ok := c.windowAt(d)
 		if ok && w.tap.Size().IsFixed() && (c.windows == nil || len(c.windows) == 1 && w.gradient == c.Gradient && w.tap.Extent() == c.Taps && c.Taps < maxPoints[2]) {
-			c.windows, c.Size = slices.Insert(c.windows, 0, w), slices.Insert(c.Size, 0, w.position.Extent())
+			c.windows, c.Size = slices.Insert(c.windows, 0, w), slices.Insert(c.Size, 0, ir.Usual(w.position))
 			c.Taps, c.Gradient = w.tap.Extent(), w.gradient
 		}
 	}
@@ -150,7 +150,7 @@ func (c *Convolution) count() bool {
 		case !inData:
 			c.Filters *= v.Extent()
 		case summed == c.Gradient:
-			c.Batch *= v.Extent()
+			c.Batch *= ir.Usual(v)
 		default:
 			c.Channels *= v.Extent()
 		}

@@ -151,7 +151,7 @@ func CheckParams(p *plan.Plan, params map[string][]byte) error {
 
 func checkFit(b *plan.Buffer, memory []byte) error {
 	switch {
-	case int64(len(memory)) != b.Bytes:
+	case int64(len(memory)) > b.Bytes || int64(len(memory)) < b.Bytes && !b.Limited:
 		return fmt.Errorf("%q is %v %v, which takes %d bytes, not %d", b.Name, b.DType, b.Shape, b.Bytes, len(memory))
 	case uintptr(pointerTo(memory))%uintptr(b.DType.Size()) != 0:
 		return fmt.Errorf("the memory for %q is not aligned for %v", b.Name, b.DType)

@@ -58,6 +58,9 @@ func Pace(p *plan.Plan) []Pacing {
 		if loop.End > loop.First {
 			pace := &paces[loop.First]
 			pace.LoopLength, pace.LoopCount = int64(loop.End-loop.First), int64(loop.Count)
+			if loop.Limit != nil {
+				pace.LoopCount = ^int64(*loop.Limit)
+			}
 			pace.LoopReverse, pace.LoopParallel = flag(loop.Reverse), flag(loop.Parallel)
 		}
 	}

@@ -56,6 +56,9 @@ func verifyBuffers(p *plan.Plan) error {
 func verifyLoops(p *plan.Plan) error {
 	inLoop := make([]bool, len(p.Launches))
 	for _, loop := range p.Loops {
+		if loop.Limit != nil && (*loop.Limit < 0 || *loop.Limit >= len(p.Buffers) || p.Buffers[*loop.Limit].Space != plan.Arena || p.Buffers[*loop.Limit].Bytes != 8) {
+			return fmt.Errorf("buffer %d cannot hold the limit of a loop", *loop.Limit)
+		}
 		if loop.First < 0 || loop.End < loop.First || loop.End > len(p.Launches) || loop.Count < 0 || loop.Count > maxTasks {
 			return fmt.Errorf("a loop of %d steps over launches %d to %d is out of range", loop.Count, loop.First, loop.End)
 		}
