@@ -58,12 +58,12 @@ func (s *gemm) String() string {
 }
 
 // review finds the contraction again after its kernel has changed.
-func (s *gemm) review()    { s.Contraction, _ = kernel.AsContraction(s.kernel, s.Column) }
+func (s *gemm) review()         { s.Contraction, _ = kernel.AsContraction(s.kernel, s.Column) }
 func (s *gemm) tasks() ir.Index { return s.groups().Times(s.rowBlocks * s.columnBlocks) }
 
-func (s *gemm) dtype() ir.DType   { return s.kernel.Reductions[0].Body.DType() }
-func (s *gemm) width() int        { return s.vectors * s.lanes }
-func (s *gemm) groups() ir.Index { return ir.ShapeOf(s.Groups).Len() }
+func (s *gemm) dtype() ir.DType        { return s.kernel.Reductions[0].Body.DType() }
+func (s *gemm) width() int             { return s.vectors * s.lanes }
+func (s *gemm) groups() ir.Index       { return ir.ShapeOf(s.Groups).Len() }
 func (s *gemm) rowPanels() ir.Index    { return ir.ShapeOf(s.Rows).Len().CeilDiv(s.rows) }
 func (s *gemm) columnPanels() ir.Index { return s.Column.Size().CeilDiv(s.width()) }
 

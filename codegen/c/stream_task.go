@@ -19,7 +19,7 @@ type streamTask struct {
 	at              emit.Point     // the group, and the row in terms of inPanel
 	inPanel         *ir.Var
 	inBlock         *ir.Var
-	own             ir.Index // the first row that the panel before has not done
+	own             ir.Index  // the first row that the panel before has not done
 	height          cast.Expr // of the rows that there are
 	results         []*ir.Tensor
 	packed, weights []kernel.Store

@@ -103,7 +103,7 @@ type contractionModel struct {
 	leftMiss                     float64 // for each term of a panel of rows
 	extra                        float64
 	enlarged                     float64 // how many times the typical results it reckons with
-	affineRows                   bool // one pointer serves all rows of a tile
+	affineRows                   bool    // one pointer serves all rows of a tile
 }
 
 func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, nest *nestModel) *contractionModel {

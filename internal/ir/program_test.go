@@ -136,7 +136,7 @@ func TestVerifyNamesTheMistake(t *testing.T) {
 			b.Reduce("y", ir.Sum, nil, ir.Dims(-1), func(_, _ []ir.Index) *ir.Expr { return ir.Num(1) })
 		},
 		"more than 2^40 elements": func(b *ir.Builder) {
-			b.Map("y", ir.Dims(1 << 30, 1 << 30), func([]ir.Index) *ir.Expr { return ir.Num(0) })
+			b.Map("y", ir.Dims(1<<30, 1<<30), func([]ir.Index) *ir.Expr { return ir.Num(0) })
 		},
 		`"x" cannot be updated`: func(b *ir.Builder) {
 			b.Program().Updates = []ir.Update{{Target: x, Value: x}}

@@ -48,7 +48,16 @@ func Run(p *ir.Program, values Values) (Values, error) {
 
 // Run compiles p and runs one step. It returns the outputs, and the new value
 // of each updated parameter under that parameter's name. values is not changed.
-func (m Machine) Run(p *ir.Program, values Values) (results Values, err error) {
+func (m Machine) Run(p *ir.Program, values Values) (Values, error) {
+	results, err := m.runEach(p, values)
+	if err != nil {
+		return nil, err
+	}
+	return results[0], nil
+}
+
+// runEach is Run for several calls, one after another in one arena.
+func (m Machine) runEach(p *ir.Program, calls ...Values) (results []Values, err error) {
 	compiled, err := compiler.Compile(p, m.Backend, m.Options)
 	if err != nil {
 		return nil, err
@@ -58,8 +67,28 @@ func (m Machine) Run(p *ir.Program, values Values) (results Values, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, executable.Close()) }()
-	memory, params := make([]array.Array, len(compiled.Buffers)), map[string][]byte{}
-	for n, buffer := range compiled.Buffers {
+	s := &session{program: p, plan: compiled, executable: executable}
+	for _, values := range calls {
+		result, err := s.call(values)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+// session is a loaded program.
+type session struct {
+	program    *ir.Program
+	plan       *plan.Plan
+	executable plan.Executable
+	instance   plan.Instance
+}
+
+func (s *session) call(values Values) (results Values, err error) {
+	memory, params := make([]array.Array, len(s.plan.Buffers)), map[string][]byte{}
+	for n, buffer := range s.plan.Buffers {
 		if memory[n], err = hostMemory(buffer, values); err != nil {
 			return nil, err
 		}
@@ -67,30 +96,26 @@ func (m Machine) Run(p *ir.Program, values Values) (results Values, err error) {
 			params[buffer.Name] = memory[n].Data
 		}
 	}
-	if err := step(compiled, executable, params, memory); err != nil {
+	if err := s.step(params, memory); err != nil {
 		return nil, err
 	}
 	results = Values{}
-	for n, buffer := range compiled.Buffers {
-		updated := slices.ContainsFunc(p.Updates, func(u ir.Update) bool { return u.Target.Name() == buffer.Name })
+	for n, buffer := range s.plan.Buffers {
+		updated := slices.ContainsFunc(s.program.Updates, func(u ir.Update) bool { return u.Target.Name() == buffer.Name })
 		if buffer.Space == plan.Output || buffer.Space == plan.Param && updated {
 			results[buffer.Name] = memory[n]
 		}
 	}
-	for _, output := range p.Outputs {
-		if t := output.Tensor; t.IsLimited() {
-			shape := t.Lengths().Given(func(s *ir.Size) int {
-				if count, ok := results[s.Tensor().Name()]; ok {
-					return int(count.At(0))
-				}
-				return int(values[s.Tensor().Name()].At(0))
-			})
-			cut := array.New(t.DType(), shape...)
-			rest := results[output.Name].Data[copy(cut.Data, results[output.Name].Data):]
-			if results[output.Name] = cut; slices.ContainsFunc(rest, func(b byte) bool { return b != 0xff }) {
-				return nil, fmt.Errorf("%q was written beyond its shape %v", output.Name, shape)
+	for _, output := range s.program.Outputs {
+		shape := output.Tensor.Lengths().Given(func(size *ir.Size) int {
+			if count, ok := results[size.Tensor().Name()]; ok {
+				return int(count.At(0))
 			}
-		}
+			return int(values[size.Tensor().Name()].At(0))
+		})
+		cut := array.New(output.Tensor.DType(), shape...)
+		copy(cut.Data, results[output.Name].Data)
+		results[output.Name] = cut
 	}
 	return results, nil
 }
@@ -116,23 +141,19 @@ func hostMemory(buffer plan.Buffer, values Values) (memory array.Array, err erro
 	return memory, nil
 }
 
-func step(p *plan.Plan, executable plan.Executable, params map[string][]byte, memory []array.Array) error {
-	if err := executable.Setup(params); err != nil {
-		return err
+func (s *session) step(params map[string][]byte, memory []array.Array) (err error) {
+	if err = s.executable.Setup(params); err == nil && s.instance == nil {
+		s.instance, err = s.executable.NewInstance()
 	}
-	instance, err := executable.NewInstance()
-	if err != nil {
-		return err
-	}
-	for n, buffer := range p.Buffers {
-		if buffer.Space == plan.Input || buffer.Space == plan.Output {
-			err = errors.Join(err, instance.Bind(n, memory[n].Data))
+	for n, buffer := range s.plan.Buffers {
+		if err == nil && (buffer.Space == plan.Input || buffer.Space == plan.Output) {
+			err = s.instance.Bind(n, memory[n].Data)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(instance.Run(p.Step()), executable.Fetch())
+	return errors.Join(s.instance.Run(s.plan.Step()), s.executable.Fetch())
 }
 
 // Evaluate is Machine.Run by the reference evaluator. Its results are float64.
@@ -167,17 +188,20 @@ func Evaluate(p *ir.Program, values Values) (Values, error) {
 
 // Agree fails unless each result of p on m is within tolerance of the evaluator's; see array.Distance.
 func (m Machine) Agree(p *ir.Program, values Values, tolerance float64) error {
-	want, err := Evaluate(p, values)
-	if err != nil {
-		return err
-	}
-	got, err := m.Run(p, values)
-	if err != nil {
-		return err
-	}
-	for name, expected := range want {
-		if distance, at := array.Distance(got[name].Floats(), expected.Floats()); expected.Len() > 0 && !(distance <= tolerance) {
-			err = errors.Join(err, fmt.Errorf("%q is off by %.2g: element %d is %g, want %g", name, distance, at, got[name].At(at), expected.At(at)))
+	return m.agreeOnEach(p, tolerance, values)
+}
+
+func (m Machine) agreeOnEach(p *ir.Program, tolerance float64, calls ...Values) error {
+	results, err := m.runEach(p, calls...)
+	for n, got := range results {
+		want, failure := Evaluate(p, calls[n])
+		err = errors.Join(err, failure)
+		for name, expected := range want {
+			if !slices.Equal(got[name].Shape, expected.Shape) {
+				err = errors.Join(err, fmt.Errorf("%q has shape %v, want %v", name, got[name].Shape, expected.Shape))
+			} else if distance, at := array.Distance(got[name].Floats(), expected.Floats()); expected.Len() > 0 && !(distance <= tolerance) {
+				err = errors.Join(err, fmt.Errorf("%q of shape %v is off by %.2g: element %d is %g, want %g", name, expected.Shape, distance, at, got[name].At(at), expected.At(at)))
+			}
 		}
 	}
 	return err

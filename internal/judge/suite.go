@@ -17,9 +17,14 @@ type Case struct {
 // Build returns the case's program in a float type.
 func (c Case) Build(t testing.TB, float ir.DType) (*ir.Program, Values) {
 	t.Helper()
+	m := c.made(t, float)
+	return m.Program(), m.calls()[0]
+}
+
+func (c Case) made(t testing.TB, float ir.DType) *maker {
 	m := &maker{t: t, Builder: ir.NewBuilder(&ir.Program{}, float), values: Values{}}
 	c.build(m)
-	return m.Program(), m.values
+	return m
 }
 
 // Tolerance is how far results in a float type may be from the evaluator's; see array.Distance.
@@ -35,9 +40,9 @@ func RunCases(t *testing.T, m Machine, float ir.DType, cases []Case) {
 	t.Helper()
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
-			p, values := c.Build(t, float)
-			if err := m.Agree(p, values, Tolerance(float)); err != nil {
-				t.Errorf("%v\n%s", err, p)
+			made := c.made(t, float)
+			if err := m.agreeOnEach(made.Program(), Tolerance(float), made.calls()...); err != nil {
+				t.Errorf("%v\n%s", err, made.Program())
 			}
 		})
 	}

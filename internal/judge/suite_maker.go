@@ -16,6 +16,7 @@ type maker struct {
 	t      testing.TB
 	values Values
 	floats []*ir.Tensor // the inputs and parameters that have gradients
+	sizes  []*ir.Size   // that each call gives
 }
 
 func (m *maker) random(role ir.Role, shape ...int) *ir.Tensor {

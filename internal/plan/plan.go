@@ -36,8 +36,6 @@ type Buffer struct {
 	Name   string // unique among the Input, the Output and the Param buffers
 	DType  ir.DType
 	Shape  []int
-	// Limited says that Shape and Bytes are bounds. An Input or Output is then dense at the sizes of each run.
-	Limited bool `json:",omitempty"`
 	Space  Space
 	Offset int64 // bytes from the start of a Derived, Arena or Local space
 	Bytes  int64
@@ -105,9 +103,9 @@ type Range struct{ First, End int }
 // Loop repeats a range of launches with step from 0 up to Count. Loops do not nest.
 type Loop struct {
 	Range
-	Count   int
+	Count int
 	// Limit, if not nil, is a buffer in which an earlier launch leaves an int64 that stands for Count, and is no larger.
-	Limit *int `json:",omitempty"`
+	Limit   *int `json:",omitempty"`
 	Reverse bool // step counts down
 	// Parallel says that iterations are independent: one thread takes one
 	// iteration through all the launches, with its own Local buffers.

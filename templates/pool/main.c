@@ -39,12 +39,19 @@ static struct latte_buffer allocate(long bytes, long copies) {
     return (struct latte_buffer){memory, stride};
 }
 
+/* A buffer that is read takes the size of its file, which for an input with limits is less than its bound. */
 static void transfer(const char *folder, long buffer, int writing) {
     char path[4096];
     snprintf(path, sizeof(path), "%s/%ld", folder, buffer);
     FILE *file = fopen(path, writing ? "wb" : "rb");
     if (!file) fail(path);
     size_t bytes = (size_t)storage[buffer].bytes;
+    if (!writing) {
+        if (fseek(file, 0, SEEK_END) != 0) fail(path);
+        bytes = (size_t)ftell(file);
+        rewind(file);
+        buffers[buffer] = allocate((long)bytes, 1);
+    }
     size_t moved = writing ? fwrite(buffers[buffer].base, 1, bytes, file) : fread(buffers[buffer].base, 1, bytes, file);
     if (fclose(file) != 0 || moved != bytes) fail(path);
 }
@@ -56,8 +63,11 @@ int main(int argc, char **argv) {
     }
     long threads = atol(argv[2]);
     for (long i = 0; i < $buffer_count; i++) {
-        buffers[i] = allocate(storage[i].bytes, storage[i].per_thread ? threads : 1);
-        if (storage[i].read) transfer(argv[1], i, 0);
+        if (storage[i].read) {
+            transfer(argv[1], i, 0);
+        } else {
+            buffers[i] = allocate(storage[i].bytes, storage[i].per_thread ? threads : 1);
+        }
     }
     struct latte_job job = {launches, buffers, allocate($scratch, threads), 0, $setup, threads, 1, 0};
     latte_run(&job);

@@ -35,14 +35,14 @@ type Emitter struct {
 	counts                    map[string]int // of the numbered names, by prefix
 	visible                   []string       // the other names in the open blocks
 
-	laneVars  map[int]*ir.Var // by extent
+	laneVars     map[int]*ir.Var // by extent
 	limitedLanes []*ir.Var
-	vars      map[*ir.Var]Value
-	memories  map[*ir.Tensor]memory
-	registers map[*ir.Tensor]Value // tensors that stand for accumulators
-	fills     []*fillTable
-	Scratch   int // bytes
-	Err       error
+	vars         map[*ir.Var]Value
+	memories     map[*ir.Tensor]memory
+	registers    map[*ir.Tensor]Value // tensors that stand for accumulators
+	fills        []*fillTable
+	Scratch      int // bytes
+	Err          error
 }
 
 // New returns an emitter whose vectors have so many lanes, and whose masks suit the given type.
@@ -141,7 +141,9 @@ func (e *Emitter) BindTo(v *ir.Var, x cast.Expr) { e.vars[v] = e.Declared(x) }
 func (e *Emitter) Declared(x cast.Expr) Value { return Value{x, e.depth()} }
 
 // Counter returns a new variable for a C variable that a template declares.
-func (e *Emitter) Counter(name string, extent int) ir.Index { return e.CounterBelow(name, ir.Fixed(extent)) }
+func (e *Emitter) Counter(name string, extent int) ir.Index {
+	return e.CounterBelow(name, ir.Fixed(extent))
+}
 
 // CounterBelow is Counter for a length that may be a limit.
 func (e *Emitter) CounterBelow(name string, size ir.Index) ir.Index {

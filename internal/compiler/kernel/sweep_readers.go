@@ -110,7 +110,7 @@ func (u *Unit) storeLastSteps() {
 			d := slices.IndexFunc(s.At, func(i ir.Index) bool { return i.Uses(k.Over[0]) })
 			kept := reads[s.Tensor][0].Indices()[d]
 			if len(kept.Vars()) > 0 || len(ReadsOf(ir.Value(kept))) > 0 || !ir.Below(kept, s.Tensor.Length(d)).Is(1) ||
-				 slices.ContainsFunc(reads[s.Tensor], func(read *ir.Expr) bool { return !read.Indices()[d].Equal(kept) }) {
+				slices.ContainsFunc(reads[s.Tensor], func(read *ir.Expr) bool { return !read.Indices()[d].Equal(kept) }) {
 				continue
 			}
 			short := ir.NewShaped(ir.Computed, s.Tensor.Name(), s.Tensor.DType(), slices.Replace(s.Tensor.Lengths(), d, d+1, ir.Fixed(1)))

@@ -15,7 +15,7 @@ func TestAffineScattersBecomeGathers(t *testing.T) {
 		over := []int{1 + r.IntN(7), 1 + r.IntN(4), 1 + r.IntN(3)}
 		b := newExample()
 		x := b.input("x", over...)
-		y := b.Scatter("y", ir.Sum, ir.Dims(1 + r.IntN(20), 1 + r.IntN(6)), ir.Dims(over...), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+		y := b.Scatter("y", ir.Sum, ir.Dims(1+r.IntN(20), 1+r.IntN(6)), ir.Dims(over...), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 			first := k[0].Times(r.IntN(9) - 3).Add(k[1].Times(r.IntN(6) - 2)).Plus(r.IntN(7) - 2)
 			return []ir.Index{first, k[2].Times(r.IntN(3)).Plus(r.IntN(2))}, x.At(k...)
 		})
@@ -31,7 +31,7 @@ func TestAnyScatterKeepsItsResult(t *testing.T) {
 		over := []int{1 + r.IntN(13), 1 + r.IntN(5)}
 		b := newExample()
 		x := b.input("x", over...)
-		y := b.Scatter("y", ir.Sum, ir.Dims(1 + r.IntN(9), 1 + r.IntN(9)), ir.Dims(over...), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+		y := b.Scatter("y", ir.Sum, ir.Dims(1+r.IntN(9), 1+r.IntN(9)), ir.Dims(over...), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 			n := 1 + r.IntN(4)
 			parts := []ir.Index{k[0], k[1], k[0].Div(n), k[0].Mod(n), k[0].Add(k[1]), k[0].Times(over[1]).Add(k[1]).Div(n), k[0].Div(n).Times(2).Add(k[1])}
 			return []ir.Index{parts[r.IntN(len(parts))], parts[r.IntN(len(parts))]}, x.At(k...)
@@ -54,7 +54,7 @@ func TestAnyWindowsGradientSumsOnlyItsTaps(t *testing.T) {
 		for dilation := 1; dilation <= 6; dilation++ {
 			e := newExample()
 			dy, w := e.input("dy", 16, 30), e.input("w", 16, 5)
-			dx := e.Scatter("dx", ir.Sum, ir.Dims(29*stride + 4*dilation - 1), ir.Dims(16, 30, 5), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
+			dx := e.Scatter("dx", ir.Sum, ir.Dims(29*stride+4*dilation-1), ir.Dims(16, 30, 5), func(k []ir.Index) ([]ir.Index, *ir.Expr) {
 				return []ir.Index{k[1].Times(stride).Add(k[2].Times(dilation)).Plus(-1)}, dy.At(k[0], k[1]).Mul(w.At(k[0], k[2]))
 			})
 			terms := 0

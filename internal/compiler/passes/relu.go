@@ -3,7 +3,6 @@ package passes
 import (
 	"math"
 
-
 	"github.com/latte/latte/internal/ir"
 )
 

@@ -15,7 +15,7 @@ func TestOverlappingWindowsAreReducedAnAxisAtATime(t *testing.T) {
 	} {
 		e := newExample()
 		x := e.input("x", 10, 10)
-		y := e.Reduce("y", ir.Max, ir.Dims(10 / stride, 10 / stride), ir.Dims(5, 5), func(i, k []ir.Index) *ir.Expr {
+		y := e.Reduce("y", ir.Max, ir.Dims(10/stride, 10/stride), ir.Dims(5, 5), func(i, k []ir.Index) *ir.Expr {
 			return x.AtOr(math.Inf(-1), i[0].Times(stride).Add(k[0]).Plus(-2), i[1].Times(stride).Add(k[1]).Plus(-2))
 		})
 		e.gives(t, passes.Separate, y, want...)

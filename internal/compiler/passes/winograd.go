@@ -33,7 +33,7 @@ func (c Convolution) MaxTile() int {
 	most := maxPoints[len(c.windows)] + 1 - c.Taps
 	for _, w := range c.windows {
 		if w.dilation > 1 {
-			most = min(most, w.position.Extent()/w.dilation)
+			most = min(most, ir.Usual(w.position)/w.dilation)
 		}
 	}
 	return most
@@ -43,7 +43,7 @@ func (c Convolution) MaxTile() int {
 func (c Convolution) Tiles(size int) (tiles, points int) {
 	if tiles, points = 1, 1; size == 1 {
 		for _, w := range c.windows {
-			tiles, points = tiles*w.position.Extent(), points*c.Taps
+			tiles, points = tiles*ir.Usual(w.position), points*c.Taps
 		}
 		return tiles, points
 	}
