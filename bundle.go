@@ -26,7 +26,7 @@ type Bundle struct {
 // shapes that [WithBatch] and [WithShape] settle, and serves any batch size if its items are provably independent.
 func (n *Net) WriteBundle(ctx context.Context, dir string, options ...Option) (*Bundle, error) {
 	return n.export(options, func(job *engine.Job, s *settings, targets export.Targets) (*export.Written, error) {
-		return export.Write(ctx, job, dir, s.prefix, targets)
+		return export.Write(ctx, job, dir, s.prefix, targets, s.bundled)
 	})
 }
 
@@ -51,6 +51,10 @@ func Targets() []string { return export.TargetNames() }
 func WithTargets(names ...string) Option {
 	return func(s *settings) { s.targets = slices.Clone(names) }
 }
+
+// WithBundledFiles has [Net.WriteBundle] add files that go with the model, such as a tokenizer, under names with slashes.
+// The manifest has their checksums.
+func WithBundledFiles(files map[string][]byte) Option { return func(s *settings) { s.bundled = files } }
 
 // WithPrefix sets what the names of a bundle's C files and functions start with. The default comes from the net's name.
 func WithPrefix(prefix string) Option { return func(s *settings) { s.prefix = prefix } }

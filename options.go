@@ -29,6 +29,7 @@ type settings struct {
 
 	targets []string
 	prefix  string
+	bundled map[string][]byte
 
 	duration time.Duration
 	profile  bool
@@ -137,6 +138,11 @@ func WithExample(inputs Tensors) Option { return func(s *settings) { s.example =
 
 // WithDataDir sets the folder that the relative paths of the data section start from. The default is the model's.
 func WithDataDir(dir string) Option { return func(s *settings) { s.DataDir = dir } }
+
+// WithTokenizers has tokenize turn each text of the data section into ids, given the name of its tokenizer. Package text has one.
+func WithTokenizers(tokenize func(tokenizer, text string) ([]int, error)) Option {
+	return func(s *settings) { s.Tokenize = tokenize }
+}
 
 // WithTrainingData replaces the model's training data by arrays with a row for each item. They are not copied or scaled.
 func WithTrainingData(rows Tensors) Option { return func(s *settings) { s.Train = arrays(rows) } }

@@ -29,6 +29,8 @@ type Attention struct {
 	// Rotary turns the elements j and j + D/2 of each head of queries and keys by the angle t / RotaryBase^(2j/D). The base is 10,000.
 	Rotary     bool    `yaml:"rotary"`
 	RotaryBase float64 `yaml:"rotary_base" option:"min=1"`
+	// RotaryScale divides the angles, by one number or by one for each pair, which stretches a model's context.
+	RotaryScale []float64 `yaml:"rotary_scale" option:"min=1"`
 	// Mask and ScoreBias each take one more source, in that order, whose items broadcast to [Heads, T, S].
 	// A key is seen only where the mask is not 0.
 	Mask      bool    `yaml:"mask"`
@@ -101,6 +103,8 @@ func (l Attention) sources(s *Scope, in []*ir.Tensor) (sources, extras []*ir.Ten
 		err = fmt.Errorf("rotary turns pairs of elements, but a head has %d", q.Dim(2)/l.Heads)
 	case !l.Rotary && l.RotaryBase != 0:
 		err = errors.New("rotary_base needs rotary: true")
+	case l.RotaryScale != nil && (!l.Rotary || len(l.RotaryScale) != 1 && len(l.RotaryScale) != q.Dim(2)/l.Heads/2):
+		err = fmt.Errorf("rotary_scale needs rotary: true, and one number or one for each of a head's %d pairs", q.Dim(2)/l.Heads/2)
 	}
 	return slices.Clone(in[:3]), in[3:], err
 }
@@ -151,9 +155,15 @@ func project(s *Scope, x, weight, bias *ir.Tensor, first, heads, depth int) *ir.
 func (l Attention) rotate(s *Scope, x *ir.Tensor) (*ir.Tensor, error) {
 	pairs := x.Dim(3) / 2
 	decay := ir.Num(-math.Log(cmp.Or(l.RotaryBase, 10000)) / float64(pairs))
-	angles := s.builder.Map("angle", ir.Shape{x.Length(2), ir.Fixed(pairs)}, func(i []ir.Index) *ir.Expr {
-		return ir.Value(i[1]).Cast(x.DType()).Mul(decay).Exp().Mul(ir.Value(i[0]))
+	rates := s.builder.Map("rate", ir.Dims(pairs), func(i []ir.Index) *ir.Expr {
+		full := ir.Value(i[0]).Cast(x.DType()).Mul(decay).Exp()
+		rate := full
+		for j, scale := range l.RotaryScale { // Each number holds from its pair on.
+			rate = ir.Select(ir.InRange(i[0].Plus(-j), pairs), full.Div(ir.Num(scale)), rate)
+		}
+		return rate
 	})
+	angles := s.builder.Map("angle", ir.Shape{x.Length(2), ir.Fixed(pairs)}, func(i []ir.Index) *ir.Expr { return rates.At(i[1]).Mul(ir.Value(i[0])) })
 	cos, sin := ops.Apply(s.builder, "cos", angles, (*ir.Expr).Cos), ops.Apply(s.builder, "sin", angles, (*ir.Expr).Sin)
 	return ops.Rotate(s.builder, x, pairs, false, func(_, step, pair ir.Index) (*ir.Expr, *ir.Expr) { return cos.At(step, pair), sin.At(step, pair) })
 }

@@ -39,6 +39,7 @@ func TestRefusedAttentions(t *testing.T) {
 	for options, want := range map[string]string{
 		"heads: 3, key_heads: 2":             "key_heads is 2, but must divide the 3 heads",
 		"heads: 2, rotary: true":             "a head has 3",
+		"heads: 1, rotary_scale: 2":          "rotary_scale needs",
 		"heads: 1, rotary_base: 100":         "needs rotary: true",
 		"heads: 1, mask: true":               "from: [queries, keys, values, mask], but is given 1",
 		"heads: 1, mask: true, from: [a, b]": "which is [1 4 4], but its items have shape [5]",

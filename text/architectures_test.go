@@ -23,6 +23,9 @@ const sentence = "the cat sat on the mat, and the other cats didn't"
 type modelCase struct {
 	Name      string
 	IDs, Last []float64
+	// A language model also has its loss on the sentence, and the likeliest tokens after it.
+	Loss   float64
+	Greedy []int
 }
 
 func recordedModel(t *testing.T, name string) modelCase {

@@ -19,7 +19,9 @@ func Convert(ctx context.Context, model, dir string, options ...Option) error {
 	if err != nil {
 		return err
 	}
-	companions, err := f.companions(ctx)
+	if _, err = f.architecture(ctx); err == nil && !errors.Is(f.need(ctx, tokenizerFile), fs.ErrNotExist) {
+		_, err = f.readAll(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -29,7 +31,7 @@ func Convert(ctx context.Context, model, dir string, options ...Option) error {
 	if err := engine.ConvertCheckpoint(f.within, f.dir, filepath.Join(dir, netFile), filepath.Join(dir, weightsFile)); err != nil {
 		return err
 	}
-	for name, content := range companions {
+	for name, content := range f.read {
 		path := filepath.Join(dir, name)
 		if same, _ := os.ReadFile(path); string(same) == string(content) {
 			continue // dir may be the model's own folder.
@@ -39,20 +41,4 @@ func Convert(ctx context.Context, model, dir string, options ...Option) error {
 		}
 	}
 	return nil
-}
-
-// companions returns the files that running the model takes, apart from its net and weights. It may have no tokenizer.
-func (f *folder) companions(ctx context.Context) (map[string][]byte, error) {
-	architecture, err := f.architecture(ctx)
-	switch {
-	case err != nil:
-	case errors.Is(f.need(ctx, tokenizerFile), fs.ErrNotExist):
-	case architecture.Causal:
-		_, err = f.tokenizer(ctx)
-	case architecture.Classes > 0:
-		_, err = readEncoder(ctx, f)
-	default:
-		_, err = readEmbedder(ctx, f)
-	}
-	return f.read, err
 }

@@ -28,9 +28,15 @@ func OpenEmbedder(ctx context.Context, model string, options ...Option) (*Embedd
 	if err != nil {
 		return nil, err
 	}
-	e, err := readEmbedder(ctx, f)
+	encoder, err := readEncoder(ctx, f)
+	if err != nil {
+		return nil, err
+	} else if encoder.architecture.Classes > 0 {
+		return nil, f.errorf("is a model that scores texts, and not one that embeds them")
+	}
+	e, err := readEmbedder(ctx, f, encoder)
 	if err == nil {
-		e.encoder.model, e.encoder.inputs, err = f.compile(ctx, e.encoder.batch, e.encoder.maxTokens)
+		err = encoder.compile(ctx, f)
 	}
 	if err != nil {
 		return nil, err
@@ -38,13 +44,8 @@ func OpenEmbedder(ctx context.Context, model string, options ...Option) (*Embedd
 	return e, nil
 }
 
-func readEmbedder(ctx context.Context, f *folder) (e *Embedder, err error) {
-	e = &Embedder{poolings: []pooling{poolMean}}
-	if e.encoder, err = readEncoder(ctx, f); err != nil {
-		return nil, err
-	} else if e.encoder.architecture.Classes > 0 {
-		return nil, f.errorf("is a model that scores texts, and not one that embeds them")
-	}
+func readEmbedder(ctx context.Context, f *folder, encoder *encoder) (e *Embedder, err error) {
+	e = &Embedder{encoder: encoder, poolings: []pooling{poolMean}}
 	var modules []struct{ Path, Type string }
 	var sentence struct {
 		Lowercase bool `json:"do_lower_case"`
@@ -171,7 +172,7 @@ func (e *Embedder) encode(text string) (encoding, error) {
 	if text = strings.TrimSpace(e.prompt + text); e.lowercase {
 		text = lowercase(text)
 	}
-	return e.encoder.tokenizer.encode(e.encoder.maxTokens, text)
+	return e.encoder.tokenizer.encode(e.encoder.context, text)
 }
 
 // Tokens returns the ids that the model reads of a text.

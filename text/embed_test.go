@@ -69,6 +69,7 @@ func TestGroupsHaveLittlePadding(t *testing.T) {
 }
 
 func TestRerank(t *testing.T) {
+	testenv.Long(t)
 	model := must(OpenReranker(t.Context(), "testdata/roberta"))
 	defer func() { succeed(t, model.Close()) }()
 	// A query and a text are read as one text with two separators in it.

@@ -3,6 +3,7 @@ package text
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -21,18 +22,18 @@ const (
 
 // encoder is a net that reads whole texts, with its tokenizer.
 type encoder struct {
-	name             string
-	tokenizer        *Tokenizer
-	architecture     *netfile.Checkpoint
-	batch, maxTokens int
+	name         string
+	tokenizer    *Tokenizer
+	architecture *netfile.Checkpoint
+	limits
 
 	model  *latte.Model
 	inputs []string
 }
 
-// readEncoder reads the files that an embedder and a reranker share. Their own may lower maxTokens.
+// readEncoder reads the files that an embedder and a reranker share.
 func readEncoder(ctx context.Context, f *folder) (e *encoder, err error) {
-	e = &encoder{name: f.name, batch: cmp.Or(f.batch, defaultBatch)}
+	e = &encoder{name: f.name, limits: limits{batch: cmp.Or(f.batch, defaultBatch)}}
 	if e.architecture, err = f.architecture(ctx); err != nil {
 		return nil, err
 	} else if e.architecture.Causal {
@@ -47,13 +48,23 @@ func readEncoder(ctx context.Context, f *folder) (e *encoder, err error) {
 	if err := cmp.Or(f.optional(ctx, tokenizerConfigFile, &config), f.optional(ctx, sentenceFile, &sentence)); err != nil {
 		return nil, err
 	}
-	context := e.architecture.Context
-	e.maxTokens = cmp.Or(f.maxTokens, min(cmp.Or(sentence.Longest, int(min(config.Longest, float64(context))), context), context))
-	if e.batch < 1 || e.maxTokens < 1 || e.maxTokens > context {
-		return nil, f.errorf("cannot take a batch of %d texts of %d tokens: it reads from 1 to %d tokens", e.batch, e.maxTokens, context)
+	most := e.architecture.Context
+	e.context = cmp.Or(f.context, min(cmp.Or(sentence.Longest, int(min(config.Longest, float64(most))), most), most))
+	if e.batch < 1 || e.context < 1 || e.context > most {
+		return nil, f.errorf("cannot take a batch of %d texts of %d tokens: it reads from 1 to %d tokens", e.batch, e.context, most)
 	}
 	e.tokenizer, err = f.tokenizer(ctx)
 	return e, err
+}
+
+func (e *encoder) compile(ctx context.Context, f *folder) error {
+	net, err := f.load(ctx)
+	if err != nil {
+		return err
+	}
+	e.inputs = inputNames(net)
+	e.model, err = net.Compile(ctx, f.ranges(net, e.limits)...)
+	return errors.Join(err, net.Close())
 }
 
 // run computes an output for each text, and passes take the text's number and its values.

@@ -39,10 +39,11 @@ const maxSettingsBytes = 64 << 20
 // folder gives the files of a model, and fetches those of the hub when they are first asked for.
 type folder struct {
 	*settings
-	name  string // as the user gave it
-	dir   string // within the files of WithFS, if there are any
-	files fs.FS
-	hub   *repository
+	name    string // as the user gave it
+	dir     string // within the files of WithFS, if there are any
+	files   fs.FS
+	hub     *repository
+	bundled bool
 	// read holds the files that were read, which a copy of the model needs too.
 	read map[string][]byte
 }
@@ -51,8 +52,10 @@ type folder struct {
 func openFolder(ctx context.Context, model, first string, options []Option) (f *folder, err error) {
 	f = &folder{settings: settingsOf(options), name: model, dir: model, read: map[string][]byte{}}
 	if f.within != nil {
-		f.files, err = fs.Sub(f.within, model)
-		return f, f.wrap(err)
+		if f.files, err = fs.Sub(f.within, model); err != nil {
+			return nil, f.wrap(err)
+		}
+		return f, f.readBundle()
 	}
 	if name, onHub := strings.CutPrefix(model, hubPrefix); onHub {
 		if f.hub, err = newRepository(name, f.progress); err == nil {
@@ -61,14 +64,16 @@ func openFolder(ctx context.Context, model, first string, options []Option) (f *
 		if err != nil {
 			return nil, f.wrap(err)
 		}
-		f.dir = f.hub.snapshot()
-	} else if info, err := os.Stat(model); errors.Is(err, fs.ErrNotExist) && repositoryName.MatchString(model) {
+		f.dir, f.files = f.hub.snapshot(), os.DirFS(f.hub.snapshot())
+		return f, nil
+	}
+	if info, err := os.Stat(model); errors.Is(err, fs.ErrNotExist) && repositoryName.MatchString(model) {
 		return nil, f.errorf("no such folder; a model of the hub is written %s%s", hubPrefix, model)
 	} else if err != nil || !info.IsDir() {
 		return nil, f.errorf("is not the folder of a model, with a %s", first)
 	}
-	f.files = os.DirFS(f.dir)
-	return f, nil
+	f.files = os.DirFS(model)
+	return f, f.readBundle()
 }
 
 func (f *folder) errorf(format string, args ...any) error { return f.wrap(fmt.Errorf(format, args...)) }

@@ -2,7 +2,6 @@ package text
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
 	"slices"
 
@@ -40,16 +39,46 @@ func (f *folder) load(ctx context.Context) (*latte.Net, error) {
 	return latte.LoadFS(f.within, path, options...)
 }
 
-// compile returns the model's net, for up to so many texts of up to so many tokens.
-func (f *folder) compile(ctx context.Context, texts, tokens int) (_ *latte.Model, inputs []string, err error) {
-	net, err := f.load(ctx)
-	if err != nil {
-		return nil, nil, err
+// limits says which calls a net is compiled for.
+type limits struct{ batch, context int }
+
+// ranges has a net's inputs take every size within some limits. A bundle has its ranges already.
+func (f *folder) ranges(net *latte.Net, l limits) (options []latte.Option) {
+	if f.bundled {
+		return nil
 	}
-	defer func() { err = errors.Join(err, net.Close()) }()
+	for _, name := range inputNames(net) {
+		options = append(options, latte.WithRanges(name, latte.Range{Least: 1, Most: l.batch}, latte.Range{Least: 1, Most: l.context}))
+	}
+	return options
+}
+
+func inputNames(net *latte.Net) (names []string) {
 	for _, in := range net.Inputs() {
-		inputs = append(inputs, in.Name)
+		names = append(names, in.Name)
 	}
-	model, err := net.Compile(ctx)
-	return model, inputs, err
+	return names
+}
+
+// readAll reads all the files that running the model takes, apart from its net and its weights.
+func (f *folder) readAll(ctx context.Context) (limits, error) {
+	architecture, err := f.architecture(ctx)
+	if err != nil {
+		return limits{}, err
+	}
+	if architecture.Causal {
+		g, err := readGenerator(ctx, f)
+		if err != nil {
+			return limits{}, err
+		}
+		return g.limits, nil
+	}
+	e, err := readEncoder(ctx, f)
+	if err != nil {
+		return limits{}, err
+	}
+	if architecture.Classes == 0 {
+		_, err = readEmbedder(ctx, f, e)
+	}
+	return e.limits, err
 }

@@ -22,11 +22,11 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	net              []latte.Option
-	batch, maxTokens int
-	within           fs.FS
-	progress         func(Download)
-	warn             func(string)
+	net []latte.Option
+	limits
+	within   fs.FS
+	progress func(Download)
+	warn     func(string)
 }
 
 func settingsOf(options []Option) *settings {
@@ -48,7 +48,7 @@ func WithBatch(texts int) Option { return func(s *settings) { s.batch = texts } 
 
 // WithContext sets the most tokens that the model reads at once, in place of what its files say.
 // A longer text is cut for embedding or scoring, and is an error as a prompt.
-func WithContext(tokens int) Option { return func(s *settings) { s.maxTokens = tokens } }
+func WithContext(tokens int) Option { return func(s *settings) { s.context = tokens } }
 
 // WithFS has the model's name stand for a folder of files, such as an embed.FS. Its root is ".".
 func WithFS(files fs.FS) Option { return func(s *settings) { s.within = files } }

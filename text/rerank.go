@@ -24,7 +24,7 @@ func OpenReranker(ctx context.Context, model string, options ...Option) (*Rerank
 	} else if e.architecture.Classes != 1 {
 		return nil, f.errorf("gives a pair of texts %d scores, but a model for reranking gives one", e.architecture.Classes)
 	}
-	if e.model, e.inputs, err = f.compile(ctx, e.batch, e.maxTokens); err != nil {
+	if err := e.compile(ctx, f); err != nil {
 		return nil, err
 	}
 	return &Reranker{e}, nil
@@ -36,7 +36,7 @@ func (r *Reranker) Score(ctx context.Context, query string, texts []string) ([]f
 	pairs, scores := make([]encoding, len(texts)), make([]float32, len(texts))
 	for i, text := range texts {
 		var err error
-		if pairs[i], err = r.encoder.tokenizer.encode(r.encoder.maxTokens, query, text); err != nil || ctx.Err() != nil {
+		if pairs[i], err = r.encoder.tokenizer.encode(r.encoder.context, query, text); err != nil || ctx.Err() != nil {
 			return nil, cmp.Or(ctx.Err(), fmt.Errorf("text %d: %w", i+1, err))
 		}
 	}

@@ -5,12 +5,18 @@ import (
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/internal/message"
+	"github.com/latte/latte/text"
 )
 
 func buildCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{Use: "build MODEL", Short: "Compile a model and print its layers, kernels and memory, or write a bundle or a module for PyTorch"}
 	model, mode, bundle := c.addModel(cmd), addMode(cmd), c.addBundle(cmd)
+	language := model.addContext(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if bundle.dir != "" && !bundle.torch && mode() == latte.Infer && len(model.shapes) == 0 && isTextModel(args[0]) {
+			options := append(language.options(), text.With(bundle.options()...))
+			return bundle.report(text.WriteBundle(cmd.Context(), args[0], bundle.dir, options...))
+		}
 		net, err := model.load(args[0])
 		if err != nil {
 			return err

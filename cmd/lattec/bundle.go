@@ -41,7 +41,14 @@ func (b *bundleFlags) write(ctx context.Context, net *latte.Net, mode latte.Mode
 	case mode != latte.Infer:
 		return usagef("a bundle is for inference: leave out -o or --mode %s", mode)
 	}
-	written, err := net.WriteBundle(ctx, b.dir, latte.WithTargets(b.targets...), latte.WithPrefix(b.prefix))
+	return b.report(net.WriteBundle(ctx, b.dir, b.options()...))
+}
+
+func (b *bundleFlags) options() []latte.Option {
+	return []latte.Option{latte.WithTargets(b.targets...), latte.WithPrefix(b.prefix)}
+}
+
+func (b *bundleFlags) report(written *latte.Bundle, err error) error {
 	if err != nil {
 		return err
 	}

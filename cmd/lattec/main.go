@@ -16,7 +16,7 @@ import (
 // commands lists the commands in the order of the help. A new one is added here.
 var commands = []func(*cli) *cobra.Command{
 	initCommand, inspectCommand, buildCommand, trainCommand, runCommand, evalCommand, checkCommand, benchCommand, explainCommand, tuneCommand,
-	tokenizeCommand, embedCommand, rerankCommand,
+	tokenizeCommand, embedCommand, rerankCommand, generateCommand,
 	convertCommand, devicesCommand, cacheCommand, schemaCommand, versionCommand,
 }
 

@@ -60,7 +60,7 @@ func (c *cli) addModel(cmd *cobra.Command) *modelFlags {
 // options returns what the flags ask for, apart from the shapes.
 func (m *modelFlags) options() []latte.Option {
 	return slices.Concat(m.placement(), m.weightOptions(), []latte.Option{
-		latte.WithBatch(int(m.batch)), latte.WithSeed(m.seed), latte.WithDataDir(m.dataDir),
+		latte.WithBatch(int(m.batch)), latte.WithSeed(m.seed), latte.WithDataDir(m.dataDir), text.Tokenizers(m.cmd.Context(), m.cli.hubOptions()...),
 		latte.WithOutputs(m.outputs...), latte.WithWarnings(func(message string) { m.cli.notef("warning: %s", message) }),
 	})
 }

@@ -54,7 +54,7 @@ func (s *Set) open(inputs []Input, learned Learned) error {
 	for _, in := range inputs {
 		f := &feed{Input: in, encoding: learned[in.Name]}
 		s.feeds = append(s.feeds, f)
-		if err := f.open(inputs); err != nil {
+		if err := f.open(inputs, s.feeds); err != nil {
 			return f.blame(err)
 		}
 	}

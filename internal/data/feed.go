@@ -22,6 +22,7 @@ type feed struct {
 	folder  *folder
 	stored  array.Array // every row; it has no Data if pictures are decoded on demand
 	mapped  bool        // stored is read from a disk as it is used
+	tokens  array.Array // the whole of a text, of which stored is a part
 	rows    int
 	itemLen int
 	dropped []int
@@ -50,7 +51,7 @@ func (f *feed) blame(err error) error {
 	return fmt.Errorf("input %q: %w", f.Name, err)
 }
 
-func (f *feed) open(all []Input) error {
+func (f *feed) open(all []Input, earlier []*feed) error {
 	if err := f.Source.check(f.DType); err != nil {
 		return err
 	}
@@ -62,7 +63,7 @@ func (f *feed) open(all []Input) error {
 	if err := f.openWindow(folder); err != nil {
 		return err
 	}
-	if err := f.load(all, folder); err != nil {
+	if err := f.load(all, earlier, folder); err != nil {
 		return err
 	}
 	if f.kind == format.Picture {
@@ -78,10 +79,13 @@ func (f *feed) open(all []Input) error {
 	return nil
 }
 
-func (f *feed) load(all []Input, folder bool) (err error) {
+func (f *feed) load(all []Input, earlier []*feed, folder bool) (err error) {
 	if a := f.Source.Array; a != nil {
 		f.kind, f.stored = format.Plain, *a
 		return storage.CheckSize(a.Shape, a.Len()*a.DType.Size(), len(a.Data))
+	}
+	if f.Source.Tokenizer != "" {
+		return f.loadText(all, earlier)
 	}
 	if folder {
 		return f.loadFolder()

@@ -46,6 +46,12 @@ type Source struct {
 	Resize int  `yaml:"resize,omitempty" json:"resize,omitempty"`
 	BGR    bool `yaml:"bgr,omitempty" json:"bgr,omitempty"`
 
+	// Tokenizer makes the file a text, which is cut into windows. It is ByteTokenizer, or else a name for Tokenize.
+	Tokenizer string   `yaml:"tokenizer,omitempty" json:"tokenizer,omitempty"`
+	Tokenize  Tokenize `yaml:"-" json:"-"`
+	// Shift starts each window so many tokens later.
+	Shift int `yaml:"shift,omitempty" json:"shift,omitempty" option:"min=0"`
+
 	Augmentation `yaml:",inline" json:"-"`
 }
 
@@ -68,6 +74,8 @@ func (s *Source) check(dtype ir.DType) error {
 		return fmt.Errorf("labels are for integer inputs, and this one is %s", dtype)
 	case len(slices.Compact(slices.Sorted(slices.Values(s.Labels)))) < len(s.Labels):
 		return errors.New("labels has the same name twice")
+	case s.Shift < 0 || s.Shift > 0 && s.Tokenizer == "":
+		return errors.New("shift is a count of tokens, and needs a tokenizer, such as bytes")
 	case s.Standardize && len(s.Mean)+len(s.Std) > 0:
 		return errors.New("standardize works out mean and std: give it or them, not both")
 	}

@@ -99,7 +99,7 @@ func ConvertCheckpoint(files fs.FS, dir, netPath, weightsPath string) (err error
 		oneToken[in.Name] = []int{1, 1}
 	}
 	job := &Job{Net: net, store: weightsOf(nil, 0), matched: new(atomic.Bool)}
-	g, err := job.lower(frontend.Request{Float: ir.F32, Shapes: oneToken})
+	g, err := net.Source.Lower(frontend.Request{Float: ir.F32, Shapes: oneToken})
 	if err != nil {
 		return err
 	}

@@ -45,6 +45,7 @@ func (j *Job) sources(split string) map[string]data.Source {
 		if !filepath.IsAbs(source.File) {
 			source.File = filepath.Join(cmp.Or(j.DataDir, filepath.Dir(j.Net.Path)), source.File)
 		}
+		source.Tokenizer, source.Tokenize = source.TokenizerIn(filepath.Dir(j.Net.Path)), j.Tokenize
 		sources[name] = source
 	}
 	return sources

@@ -37,6 +37,7 @@ type Settings struct {
 	DataDir                 string
 	Train, Validation, Test map[string]array.Array // in place of the model's files
 	HoldOut                 float64                // the fraction of the training data to validate on
+	Tokenize                data.Tokenize          // for texts whose tokens are not their bytes
 	Augmentation            data.Augmentation      // for every input that is a picture
 
 	Solver        *solver.Config // in place of the model's
@@ -160,8 +161,8 @@ func (j *Job) LowerRows(training bool, batch int) (*frontend.Graph, error) {
 }
 
 func (j *Job) lower(r frontend.Request) (g *frontend.Graph, err error) {
-	if err := j.mayTrain(); r.Training && err != nil {
-		return nil, err
+	if r.Training && j.mayTrain() != nil {
+		return nil, j.mayTrain()
 	}
 	defer j.debug.time("lowering", time.Now())
 	err = storage.Guard(func() (err error) {

@@ -93,7 +93,7 @@ func (b *Bundle) open(readWeights func() ([]byte, error)) error {
 	if err != nil {
 		return err
 	}
-	if b.Manifest, err = decodeManifest(text); err != nil {
+	if b.Manifest, err = DecodeManifest(text); err != nil {
 		return err
 	}
 	b.code = map[string][]byte{}

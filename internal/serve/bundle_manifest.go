@@ -161,8 +161,8 @@ func unwrap(text []byte) (e envelope, err error) {
 	return e, nil
 }
 
-// decodeManifest reads and checks the content of a manifest's file.
-func decodeManifest(text []byte) (*Manifest, error) {
+// DecodeManifest reads and checks the content of a manifest's file.
+func DecodeManifest(text []byte) (*Manifest, error) {
 	e, err := unwrap(text)
 	if err != nil {
 		return nil, err

@@ -26,7 +26,7 @@ func sample(t testing.TB, name string) []byte {
 }
 
 func TestManifestOfVersion1(t *testing.T) {
-	m, err := decodeManifest(sample(t, ManifestFile))
+	m, err := DecodeManifest(sample(t, ManifestFile))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -77,14 +77,14 @@ func TestBadManifests(t *testing.T) {
 	text := string(sample(t, ManifestFile))
 	for want, bad := range map[string]string{
 		"format version 9, and this program reads up to version": strings.Replace(text, `"version": 1`, `"version": 9`, 1),
-		"damaged: manifest.json does not match its checksum": strings.Replace(text, `"batch": 1`, `"batch": 2`, 1),
-		"damaged: manifest.json: unexpected end":             text[:100],
-		"is not a bundle's manifest":                         `{"name": "a web app"}`,
+		"damaged: manifest.json does not match its checksum":     strings.Replace(text, `"batch": 1`, `"batch": 2`, 1),
+		"damaged: manifest.json: unexpected end":                 text[:100],
+		"is not a bundle's manifest":                             `{"name": "a web app"}`,
 	} {
-		_, err := decodeManifest([]byte(bad))
+		_, err := DecodeManifest([]byte(bad))
 		testenv.WantError(t, err, want)
 	}
-	if _, err := decodeManifest([]byte(strings.ReplaceAll(text, "\n", "\r\n"))); err != nil {
+	if _, err := DecodeManifest([]byte(strings.ReplaceAll(text, "\n", "\r\n"))); err != nil {
 		t.Errorf("line endings are not damage: %v", err)
 	}
 	_, err := OpenBundle(t.TempDir())
@@ -95,7 +95,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add(sample(f, ManifestFile))
 	f.Add(sample(f, "infer-1.json"))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if m, err := decodeManifest(text); err == nil && len(m.For(Infer)) == 0 {
+		if m, err := DecodeManifest(text); err == nil && len(m.For(Infer)) == 0 {
 			t.Error("a manifest with no program was accepted")
 		}
 		if program, err := decodeProgram(text); err == nil && program.Plan.Setup > len(program.Plan.Launches) {

@@ -115,15 +115,21 @@ def write(path: Path, value: Any) -> None:
 
 
 def model_case(name: str, model: Any, t: Tokenizer) -> dict[str, Any]:
-    """Save a model with random weights, and return the last row that it gives for a text."""
+    """Save a model with random weights, and return what it gives for a text."""
     for parameter in model.parameters():
         parameter.data = (torch.randn_like(parameter) * 0.4).bfloat16().float()
     ids = t.encode(CORPUS[0]).ids
     with torch.no_grad():
         output = model.eval()(torch.tensor([ids]))[0][0]
+        case: dict[str, Any] = {"name": name, "ids": ids, "last": [round(x, 6) for x in output.reshape(-1, output.shape[-1])[-1].tolist()]}
+        if model.can_generate():
+            longer = list(ids)
+            for _ in range(24):
+                longer.append(int(model(torch.tensor([longer])).logits[0, -1].argmax()))
+            case |= {"greedy": longer[len(ids):], "loss": float(model(torch.tensor([ids]), labels=torch.tensor([ids])).loss)}
     model.bfloat16().save_pretrained(HERE / name)
     t.save(str(HERE / name / "tokenizer.json"), pretty=False)
-    return {"name": name, "ids": ids, "last": [round(x, 6) for x in output.reshape(-1, output.shape[-1])[-1].tolist()]}
+    return case
 
 
 def main() -> None:
@@ -134,11 +140,13 @@ def main() -> None:
     small: dict[str, Any] = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 128, "vocab_size": 296}
     small |= {"bos_token_id": 0, "eos_token_id": 1}
     wide = small | {"intermediate_size": 24}
+    rotary = {"rope_type": "llama3", "rope_theta": 50.0, "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
+              "original_max_position_embeddings": 64}
     write(HERE / "models.json", [
         model_case("bert", tf.BertModel(tf.BertConfig(**wide)), made["wordpiece"]),
         model_case("roberta", tf.RobertaForSequenceClassification(tf.RobertaConfig(num_labels=1, pad_token_id=2, **wide)), made["roberta"]),
         model_case("gpt2", tf.GPT2LMHeadModel(tf.GPT2Config(**small)), made["bytes"]),
-        model_case("llama", tf.LlamaForCausalLM(tf.LlamaConfig(num_key_value_heads=2, rope_theta=500.0, **wide)), made["bytes"]),
+        model_case("llama", tf.LlamaForCausalLM(tf.LlamaConfig(num_key_value_heads=2, rope_parameters=rotary, **wide)), made["bytes"]),
         model_case("qwen2", tf.Qwen2ForCausalLM(tf.Qwen2Config(num_key_value_heads=1, tie_word_embeddings=True, **wide)), made["bytes"]),
     ])
     write(HERE / "llama/tokenizer_config.json", {"bos_token": {"content": "<s>"}, "eos_token": "</s>", "chat_template": CHAT})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"slices"
 
@@ -89,6 +90,17 @@ func (w *writer) writeBundle(ctx context.Context) error {
 		return err
 	}
 	return w.writePlans()
+}
+
+// addAll adds the caller's files.
+func (w *writer) addAll(files map[string][]byte) error {
+	for name, content := range files {
+		if _, taken := w.folder.files[name]; taken || name == serve.ManifestFile || !fs.ValidPath(name) {
+			return fmt.Errorf("a bundle cannot hold a file named %q", name)
+		}
+		w.folder.add(name, content)
+	}
+	return w.folder.err
 }
 
 func (w *writer) writeCard(ctx context.Context, b *code) error {

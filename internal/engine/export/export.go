@@ -25,8 +25,8 @@ type Written struct {
 	Targets []string
 }
 
-// Write compiles the job's net for the targets, and makes dir a bundle. An empty prefix comes from the net's name.
-func Write(ctx context.Context, job *engine.Job, dir, prefix string, targets Targets) (*Written, error) {
+// Write compiles the job's net for the targets, and makes dir a bundle, with some more files. An empty prefix comes from the net's name.
+func Write(ctx context.Context, job *engine.Job, dir, prefix string, targets Targets, more map[string][]byte) (*Written, error) {
 	if prefix != "" && prefix != identifier(prefix) {
 		return nil, fmt.Errorf("%q cannot start the names of C functions: try %s", prefix, identifier(prefix))
 	}
@@ -55,7 +55,7 @@ func Write(ctx context.Context, job *engine.Job, dir, prefix string, targets Tar
 		written.Targets = append(written.Targets, b.Name())
 	}
 	written.Plan = c.Builds[0].Programs[0].Plan
-	return written, writeFolder(dir, c, func(w *writer) error { return w.writeBundle(ctx) })
+	return written, writeFolder(dir, c, func(w *writer) error { return cmp.Or(w.writeBundle(ctx), w.addAll(more)) })
 }
 
 // nameOf returns the net's name, or the folder's where too many files have that name for it to tell bundles apart.

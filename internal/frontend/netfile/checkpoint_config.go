@@ -26,11 +26,12 @@ func parseConfig(content []byte) (*config, error) {
 func (c *config) functions() template.FuncMap {
 	return template.FuncMap{
 		"whole": c.whole, "word": c.word, "activation": c.activation, "classes": c.classes, "only": c.only, "noClasses": c.noClasses,
-		"number": func(key string, otherwise float64) float64 { return valueOf(c, key, otherwise, "a number") },
-		"flag":   func(key string, otherwise bool) bool { return valueOf(c, key, otherwise, "true or false") },
-		"next":   func(n int) int { return n + 1 },
-		"less":   func(a, b int) int { return a - b },
-		"per":    func(a, b int) int { return a / max(b, 1) },
+		"rotaryScale": c.rotaryScale,
+		"number":      func(key string, otherwise float64) float64 { return valueOf(c, key, otherwise, "a number") },
+		"flag":        func(key string, otherwise bool) bool { return valueOf(c, key, otherwise, "true or false") },
+		"next":        func(n int) int { return n + 1 },
+		"less":        func(a, b int) int { return a - b },
+		"per":         func(a, b int) int { return a / max(b, 1) },
 	}
 }
 
@@ -91,6 +92,36 @@ func (c *config) activation(key, otherwise string, name ...string) string {
 		return fmt.Sprintf("{name: %s, type: %s}", name[0], layer)
 	}
 	return fmt.Sprintf("{type: %s}", layer)
+}
+
+// rotaryScale returns the attention layer's option of that name, or "" if the angles are not scaled.
+// Llama 3 slows the pairs that turn little over its first context, leaves those that turn often, and blends between them.
+func (c *config) rotaryScale(base float64, headSize int) string {
+	const maxHeadSize = 1024
+	section := "rope_parameters."
+	if c.get("rope_scaling") != nil {
+		section = "rope_scaling."
+	}
+	key := section + "rope_type"
+	if c.get(key) == nil {
+		key = section + "type"
+	}
+	number := func(name string) float64 { return valueOf(c, section+name, 1.0, "a number") }
+	switch kind := c.word(key); {
+	case kind == "linear":
+		return fmt.Sprint(number("factor"))
+	case kind == "llama3" && headSize <= maxHeadSize:
+		var scales []string
+		for pair := range headSize / 2 {
+			turns := number("original_max_position_embeddings") * math.Pow(base, -2*float64(pair)/float64(headSize)) / (2 * math.Pi)
+			kept := min(max((turns-number("low_freq_factor"))/(number("high_freq_factor")-number("low_freq_factor")), 0), 1)
+			scales = append(scales, fmt.Sprintf("%.9g", 1/(kept+(1-kept)/number("factor"))))
+		}
+		return "[" + strings.Join(scales, ", ") + "]"
+	case kind != "" && kind != "default":
+		c.refuse(key, "which is not supported")
+	}
+	return ""
 }
 
 // classes returns how many scores the model gives a whole text, or 0.

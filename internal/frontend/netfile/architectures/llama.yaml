@@ -2,7 +2,7 @@
 {{- $qwen := eq (word "model_type") "qwen2"}}{{$bias := flag "attention_bias" false}}
 {{- only "head_dim" (per $width $heads)}}{{only "use_sliding_window" false}}{{only "rope_interleaved" false}}{{noClasses}}
 {{- only "partial_rotary_factor" 1}}{{only "rope_parameters.partial_rotary_factor" 1}}
-{{- only "rope_scaling.rope_type" "default"}}{{only "rope_scaling.type" "default"}}{{only "rope_parameters.rope_type" "default" -}}
+{{- $base := number "rope_parameters.rope_theta" (number "rope_theta" 10000) -}}
 # Llama. Qwen2 differs only in that its queries, keys and values have biases.
 name: {{word "model_type"}}
 constants:
@@ -22,7 +22,10 @@ blocks:
       key_heads: {{whole "num_key_value_heads" $heads}}
       causal: true
       rotary: true
-      rotary_base: {{number "rope_parameters.rope_theta" (number "rope_theta" 10000)}}
+      rotary_base: {{$base}}
+      {{- with rotaryScale $base (per $width $heads)}}
+      rotary_scale: {{.}}
+      {{- end}}
       bias: {{or $qwen $bias}}
       out_bias: {{and (not $qwen) $bias}}
       dropout: {{number "attention_dropout" 0}}
