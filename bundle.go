@@ -24,6 +24,7 @@ type Bundle struct {
 //
 // dir must be missing, empty or a bundle already, and is replaced whole or not at all. The bundle has the
 // shapes that [WithBatch] and [WithShape] settle, and serves any batch size if its items are provably independent.
+// With [WithRanges] it serves the sizes in those.
 func (n *Net) WriteBundle(ctx context.Context, dir string, options ...Option) (*Bundle, error) {
 	return n.export(options, func(job *engine.Job, s *settings, targets export.Targets) (*export.Written, error) {
 		return export.Write(ctx, job, dir, s.prefix, targets, s.bundled)

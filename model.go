@@ -11,12 +11,12 @@ import (
 // Model is a net compiled for inference. Any number of goroutines may call it, and may close it,
 // at any time. They share its weights and its threads, and wait their turn when all are busy.
 //
-// A call with new shapes compiles for them. Where the items of a batch are provably independent, a
-// batch is served in parts of a few fixed sizes, so all batch sizes together take a handful of compilations.
+// One compilation serves a range of sizes: that of [WithRanges], or else a generous one, once calls of two shapes have
+// come. A compilation goes on when the call that started it gives up, and calls of sizes that are ready do not wait for it.
 type Model struct{ model *serve.Model }
 
-// Compile compiles the net for inference, for a batch of one unless [WithBatch], [WithShape] or [WithExample]
-// says otherwise. If that leaves other sizes open, the first call compiles.
+// Compile compiles the net for inference, for a batch of one unless [WithBatch], [WithShape], [WithRanges] or
+// [WithExample] says otherwise. If that leaves other sizes open, the first call compiles.
 func (n *Net) Compile(ctx context.Context, options ...Option) (*Model, error) {
 	job, s, err := n.job(options)
 	if err != nil {
@@ -44,7 +44,7 @@ func (m *Model) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
 
 // RunInto is Run into the caller's tensors, which must have the outputs' types and shapes and must not overlap
 // the inputs. It adds those that the map lacks. Once the model has seen the shapes, it allocates nothing else.
-// After an error the outputs' values mean nothing.
+// An output whose shape depends on values is replaced, unless it has that shape. After an error the outputs' values mean nothing.
 func (m *Model) RunInto(ctx context.Context, inputs, outputs Tensors) error {
 	return m.model.RunInto(ctx, inputs, outputs)
 }

@@ -89,7 +89,7 @@ func (j *Job) declare() error {
 	for _, in := range inputs {
 		ranges, given := declared[in.Name]
 		fits := func(length int, r serve.Range) bool {
-			return length < 0 || r == serve.Range{Least: length, Most: length}
+			return length < 0 || varies(r) || r.Most == length // The source judges a range.
 		}
 		if given && in.Shape != nil && !slices.EqualFunc(in.Shape, ranges, fits) {
 			return j.Net.Errorf("input %q cannot have the shape %s: the model takes %v, where -1 is any size", in.Name, serve.RangesText(ranges), in.Shape)

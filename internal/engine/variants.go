@@ -14,6 +14,7 @@ import (
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/data/storage"
 	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 )
@@ -227,9 +228,6 @@ func (v *variants) general(ranges Ranges, r frontend.Request, inputs serve.Tenso
 	load := part.Load
 	part.Load = func(ctx context.Context) (*serve.Program, plan.Executable, error) {
 		program, executable, err := load(ctx)
-		if err == nil && !slices.ContainsFunc(program.Plan.Buffers, func(b plan.Buffer) bool { return b.Limited }) {
-			err = errors.Join(errors.New("the back end takes no ranges"), executable.Close())
-		}
 		if v.history.compiled(ranges, err == nil); err != nil && ctx.Err() == nil {
 			v.explain(err)
 			err = serve.ErrReroute
@@ -271,6 +269,14 @@ func (v *variants) request(inputs serve.Tensors) frontend.Request {
 func (v *variants) lower(r frontend.Request) (*frontend.Graph, error) {
 	if err := CheckInputs(v.job.Net, r.Shapes); err != nil {
 		return nil, err
+	}
+	for name, ranges := range v.job.Ranges { // A range may replace a length that the model's file has, and so may a size in it.
+		if shape, given := r.Shapes[name]; given && slices.ContainsFunc(ranges, varies) {
+			if r.Lengths == nil {
+				r.Lengths = map[string]ir.Shape{}
+			}
+			r.Lengths[name] = ir.Dims(shape...)
+		}
 	}
 	g, err := v.job.lower(r)
 	if err != nil {
