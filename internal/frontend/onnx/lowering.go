@@ -106,7 +106,7 @@ func lowerGraph(b *ir.Builder, m *modelProto, r request) (*frontend.Graph, error
 // lower tries counts first, unless gradients are to follow. If some operator cannot take one, what it stands for may
 // still follow from the inputs' values.
 func lower(b *ir.Builder, m *modelProto, r request, batch *rebatching) (g *frontend.Graph, err error) {
-	for _, counting := range []bool{false} {
+	for _, counting := range []bool{!r.Training, false} {
 		l := &lowering{
 			request: r, b: b, model: m, folder: newFolder(), batch: batch, labels: map[string]int{},
 			learned: len(b.Program().Stages), counting: counting,
