@@ -28,7 +28,7 @@ type folder struct {
 	loops     map[*ir.Loop][]*ir.Stage
 	values    map[*ir.Tensor]array.Array
 	symbols   map[*ir.Tensor][]*ir.Expr
-	formulas  map[*ir.Tensor]*ir.Expr
+	formulas  map[*ir.Tensor]element
 	intervals map[*ir.Tensor]interval
 	below     map[*ir.Tensor]ir.Index // for a tensor of positions, the length of the axis that they lie in
 	copied    map[*tensorProto]*value
@@ -40,7 +40,7 @@ func newFolder() *folder {
 		stages: map[*ir.Tensor]*ir.Stage{}, sources: map[*ir.Tensor]func() (array.Array, error){},
 		consulted: map[*ir.Tensor]bool{}, values: map[*ir.Tensor]array.Array{}, copied: map[*tensorProto]*value{},
 		given: map[*ir.Tensor]bool{}, loops: map[*ir.Loop][]*ir.Stage{}, symbols: map[*ir.Tensor][]*ir.Expr{},
-		formulas: map[*ir.Tensor]*ir.Expr{}, intervals: map[*ir.Tensor]interval{}, below: map[*ir.Tensor]ir.Index{},
+		formulas: map[*ir.Tensor]element{}, intervals: map[*ir.Tensor]interval{}, below: map[*ir.Tensor]ir.Index{},
 	}
 }
 

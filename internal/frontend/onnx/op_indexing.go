@@ -30,9 +30,6 @@ func (n *node) subscripts(indices *ir.Tensor, size ir.Index) func(at ...ir.Index
 	if i := linear(n.folder.resolve(indices.At(anywhere...))); !isEmpty(indices) && !n.liesIn(i, size) {
 		n.checkRange(indices, size.Times(-1), size.Plus(-1), "index")
 	}
-	if start, step, even := n.progression(indices, size); even {
-		return func(at ...ir.Index) ir.Index { return indices.Lengths().Flatten(at).Times(step).Plus(start) }
-	}
 	return func(at ...ir.Index) ir.Index { return n.folder.resolve(wrapNegative(indices.At(at...), size)).Index() }
 }
 
@@ -48,30 +45,6 @@ func (n *node) liesIn(i, size ir.Index) bool {
 func wrapNegative(index *ir.Expr, size ir.Index) *ir.Expr {
 	index = index.Cast(ir.I64)
 	return ir.Select(index.Less(ir.Num(0)), index.Add(ir.Value(size)), index)
-}
-
-// progression finds constant indices that are evenly spaced, and so make an affine subscript.
-func (n *node) progression(indices *ir.Tensor, length ir.Index) (start, step int, even bool) {
-	if indices.Role() != ir.Constant {
-		return 0, 0, false
-	}
-	size := length.Extent()
-	a, _ := n.folder.evaluate(indices) // A constant always has values.
-	for k := range a.Len() {
-		index := int(intAt(a, k))
-		if length.IsFixed() {
-			index = fromEnd(index, size)
-		}
-		switch {
-		case index < 0 || index >= size || k > 1 && index != start+k*step:
-			return 0, 0, false
-		case k == 0:
-			start = index
-		case k == 1:
-			step = index - start
-		}
-	}
-	return start, step, true
 }
 
 func gather(n *node) *ir.Tensor {

@@ -116,9 +116,13 @@ func transpose(n *node) *ir.Tensor {
 
 func expand(n *node) *ir.Tensor {
 	asked := n.sizes(1)
-	operands := n.stretched(n.in(0), n.compute(asked, func([]ir.Index) *ir.Expr { return zero }))
-	x := operands[0]
-	shape, err := ops.BroadcastShape(n.b, x.Lengths(), operands[1].Lengths())
+	n.checkLengths(asked)
+	x := n.in(0)
+	if slices.ContainsFunc(slices.Concat(x.Lengths(), asked), isCounted) {
+		operands := n.stretched(x, n.compute(asked, func([]ir.Index) *ir.Expr { return zero }))
+		x, asked = operands[0], operands[1].Lengths()
+	}
+	shape, err := ops.BroadcastShape(n.b, x.Lengths(), asked)
 	n.check(err)
 	if shape.Equal(x.Lengths()) {
 		return x

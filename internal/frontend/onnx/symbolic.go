@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -34,23 +35,50 @@ func (f *folder) resolve(e *ir.Expr) *ir.Expr {
 		case ir.Shape(at).IsFixed() && f.symbolsOf(t) != nil:
 			return f.symbolsOf(t)[t.Lengths().Flatten(at).Offset()]
 		case f.formulaOf(t) != nil:
-			return f.formulaOf(t).Substitute(ir.Bind(f.stages[t].Axes, at))
+			return f.formulaOf(t)(at)
 		}
 		return e
 	})
 }
 
-// formulaOf returns the body of t's stage if that is a mere index, as for the positions that a Range counts. Otherwise it returns nil.
-func (f *folder) formulaOf(t *ir.Tensor) *ir.Expr {
-	s := f.stages[t]
-	if _, done := f.formulas[t]; !done && s != nil {
-		if f.formulas[t] = nil; s.Kind == ir.Map && s.Loop == nil && (t.DType() == ir.I64 || t.DType() == ir.I32) && t.Holds() == nil {
-			if e := f.resolve(s.Body); isFormula(linear(e)) && len(ir.Nodes(e)) <= maxNodes {
-				f.formulas[t] = e
+// formulaOf returns the elements of t if they are a mere index of their subscripts, as the positions that a Range counts are. Otherwise it returns nil.
+func (f *folder) formulaOf(t *ir.Tensor) element {
+	formula, done := f.formulas[t]
+	switch s := f.stages[t]; {
+	case done || t.DType() != ir.I64 && t.DType() != ir.I32:
+		return formula
+	case t.Role() == ir.Constant:
+		if a, _ := f.evaluate(t); a.Len() > 1 {
+			if start, step, even := progression(a); even {
+				formula = func(at []ir.Index) *ir.Expr {
+					return ir.Value(t.Lengths().Flatten(at).Times(step).Plus(start)).Cast(t.DType())
+				}
 			}
 		}
+	case s == nil:
+		return nil
+	case s.Kind == ir.Map && s.Loop == nil && t.Holds() == nil:
+		if e := f.resolve(s.Body); isFormula(linear(e)) && len(ir.Nodes(e)) <= maxNodes {
+			formula = func(at []ir.Index) *ir.Expr { return e.Substitute(ir.Bind(s.Axes, at)) }
+		}
 	}
-	return f.formulas[t]
+	f.formulas[t] = formula
+	return formula
+}
+
+// progression reports whether the integers of an array are small and evenly spaced.
+func progression(a array.Array) (start, step int, even bool) {
+	for k := range a.Len() {
+		switch x := int(intAt(a, k)); {
+		case x < -maxElements || x > maxElements || k > 1 && x != start+k*step:
+			return 0, 0, false
+		case k == 0:
+			start = x
+		case k == 1:
+			step = x - start
+		}
+	}
+	return start, step, true
 }
 
 // inform is resolve that also looks up the weights that e reads, and if asked to, what follows from the inputs' values.
