@@ -42,7 +42,11 @@ func runTogether(t *testing.T, trials []*trial) [][][]float64 {
 	results := make([][][]float64, len(trials))
 	for k, tr := range trials {
 		for _, output := range tr.graph.Outputs {
-			results[k] = append(results[k], outputs[tr.qualify(output.Name)].Floats())
+			elements := outputs[tr.qualify(output.Name)].Floats()
+			if count, counted := outputs[tr.qualify(output.Name+"/count")]; counted {
+				elements = elements[:int(count.At(0))]
+			}
+			results[k] = append(results[k], elements)
 		}
 	}
 	return results
@@ -66,7 +70,13 @@ func (tr *trial) appendTo(p *ir.Program, values judge.Values) {
 		}))
 	}
 	for _, output := range tr.graph.Outputs {
-		p.Outputs = append(p.Outputs, ir.Output{Name: tr.qualify(output.Name), Tensor: cmp.Or(renamed[output.Tensor], output.Tensor)})
+		t := cmp.Or(renamed[output.Tensor], output.Tensor)
+		if b, whole := ir.NewBuilder(p, ir.F32), t; t.IsLimited() { // The names of counts are unique only within a trial.
+			count := b.Map("count", nil, func([]ir.Index) *ir.Expr { return ir.Value(whole.Lengths().Len()) })
+			t = b.Map("listed", ir.Dims(t.Room()), func(i []ir.Index) *ir.Expr { return whole.At(whole.Lengths().Unflatten(i[0])...) })
+			p.Outputs = append(p.Outputs, ir.Output{Name: tr.qualify(output.Name + "/count"), Tensor: count})
+		}
+		p.Outputs = append(p.Outputs, ir.Output{Name: tr.qualify(output.Name), Tensor: t})
 	}
 }
 

@@ -55,6 +55,8 @@ type trial struct {
 	graph  *frontend.Graph
 	values map[*ir.Tensor][]float64
 	want   []array.Array
+	// uncounted is the trial as it is lowered for training, if that differs by having no counts.
+	uncounted *trial
 }
 
 // A runner returns the outputs of each trial.
@@ -115,7 +117,13 @@ func (tr *trial) evaluate() ([][]float64, error) {
 
 // newTrial lowers a model for inputs.
 func newTrial(m *onnx.Model, inputs map[string]array.Array) (*trial, error) {
-	g, err := m.Lower(frontend.Request{Values: inputs})
+	return lowerTrial(m, inputs, false)
+}
+
+func isCount(s *ir.Stage) bool { return s.Out.Holds() != nil }
+
+func lowerTrial(m *onnx.Model, inputs map[string]array.Array, training bool) (*trial, error) {
+	g, err := m.Lower(frontend.Request{Values: inputs, Training: training})
 	if err != nil {
 		return nil, err
 	}
@@ -152,6 +160,11 @@ func openTrial(dir string, read func(output bool, i int, name string) (array.Arr
 	}
 	if tr, err = newTrial(m, inputs); err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(tr.graph.Program.Stages, isCount) {
+		if tr.uncounted, err = lowerTrial(m, inputs, true); err != nil {
+			return nil, err
+		}
 	}
 	tr.name, tr.want = filepath.Base(dir), make([]array.Array, len(tr.graph.Outputs))
 	for i, output := range tr.graph.Outputs {

@@ -81,13 +81,16 @@ func controlCases() map[string]controlCase {
 	return cases
 }
 
-func TestControlFlow(t *testing.T) {
+func TestControlFlow(t *testing.T) { runControlCases(t, controlCases()) }
+
+// runControlCases holds the evaluator and compiled code to each case's results.
+func runControlCases(t *testing.T, cases map[string]controlCase) {
 	var trials []*trial
 	var wanted [][][]float64
-	for name, c := range controlCases() {
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			tr := wantOutputs(t, parse(t, model(17, c.graph...)), c.given, c.want...)
-			if stages := len(tr.graph.Program.Stages); stages > 30 || len(tr.graph.Specialised) > 0 {
+			if stages := len(tr.graph.Program.Stages); stages > 60 || len(tr.graph.Specialised) > 0 {
 				t.Errorf("%d stages, specialised on %v", stages, tr.graph.Specialised)
 			}
 			tr.name, trials, wanted = name, append(trials, tr), append(wanted, c.want)

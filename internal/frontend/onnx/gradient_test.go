@@ -16,6 +16,9 @@ import (
 func TestOperatorsAreDifferentiable(t *testing.T) {
 	checked := 0
 	for _, tr := range append(suiteTrials(t, "node"), suiteTrials(t, ownSuite)...) {
+		if tr.uncounted != nil {
+			tr.graph, tr.values = tr.uncounted.graph, tr.uncounted.values
+		}
 		values, wrt := tr.jittered()
 		result := tr.graph.Outputs[0].Tensor
 		if len(wrt) == 0 || !result.DType().IsFloat() || tr.work() > 3000 || slices.ContainsFunc(tr.want[0].Floats(), isExtreme) {

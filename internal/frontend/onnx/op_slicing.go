@@ -33,7 +33,39 @@ func (n *node) concat(parts []*ir.Tensor, axis int) *ir.Tensor {
 	if len(parts) == 1 {
 		return parts[0]
 	}
-	return n.shortened(n.must(ops.Concat(n.b, axis, parts...)))
+	var total ir.Index
+	for _, part := range parts {
+		n.require(part.Rank() == parts[0].Rank(), "shapes %v and %v differ outside the axis that joins them", parts[0].Lengths(), part.Lengths())
+		total = total.Add(part.Length(axis))
+	}
+	if len(total.Terms()) > maxTerms && isCounted(total) {
+		return n.concatCounted(parts, axis, n.count(total.Extent(), ir.Value(total)))
+	}
+	return n.must(ops.Concat(n.b, axis, parts...))
+}
+
+// maxTerms is the most counts that a length adds up. A longer sum is a count itself, since every kernel works its limits out.
+const maxTerms = 3
+
+// concatCounted lays the parts out at their bounds, and then closes the gaps. No subscript then depends on every count.
+//
+//	spaced  a a . b . . c c c    lengths 2 1 3
+//	source  0 1 3 6 7 8          each position, plus the gaps of the parts that end before it
+func (n *node) concatCounted(parts []*ir.Tensor, axis int, total ir.Index) *ir.Tensor {
+	var counts ir.Shape
+	var padded []*ir.Tensor
+	for _, part := range parts {
+		counts = append(counts, part.Length(axis))
+		padded = append(padded, n.compute(with(part.Lengths(), axis, ir.Fixed(part.Length(axis).Extent())), ops.ElementsOf(part)))
+	}
+	spaced, lengths, rooms := n.must(ops.Concat(n.b, axis, padded...)), n.list(counts, len(parts)), intConstant(n.name, counts.Extents(), len(parts))
+	ends := n.b.Scan(n.name, ir.Sum, lengths.Lengths(), 0, ops.ElementsOf(lengths))
+	gaps := n.sumOver(ir.Shape{total}, lengths.Lengths(), func(i, k []ir.Index) *ir.Expr {
+		return ir.Select(ends.At(k...).LessEq(ir.Value(i[0])), rooms.At(k...).Sub(lengths.At(k...)), zero)
+	})
+	return n.compute(with(spaced.Lengths(), axis, total), func(i []ir.Index) *ir.Expr {
+		return spaced.At(with(i, axis, i[axis].Add(gaps.At(i[axis]).Index()))...)
+	})
 }
 
 // section takes count positions of an axis.

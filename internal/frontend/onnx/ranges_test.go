@@ -147,7 +147,7 @@ func TestShapeArithmeticOnSizes(t *testing.T) {
 			if err := g.lower(); err != nil {
 				t.Fatal(err)
 			}
-			if slices.ContainsFunc(g.graph.Program.Stages, func(s *ir.Stage) bool { return s.Out.Holds() != nil }) {
+			if slices.ContainsFunc(g.graph.Program.Stages, isCount) {
 				t.Errorf("a size is counted:\n%s", g.graph.Program)
 			}
 			for k := range 27 {

@@ -12,14 +12,7 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// A countedCase is a model whose result has a length that depends on the values of its inputs.
-type countedCase struct {
-	graph [][]byte
-	given inputs
-	want  [][]float64
-}
-
-func countedCases() map[string]countedCase {
+func countedCases() map[string]controlCase {
 	x, k := input("x", onnx.TypeFloat, 5), input("k", onnx.TypeInt64, 1)
 	positive := slices.Concat(floats("zero", 0), node("mask = Greater x zero"), node("some = Compress x mask"))
 	some, none, index := vector(-1, 4, 2, -3, 4), vector(-1, -1, -1, -1, -1), func(k int64) array.Array { return array.Of([]int64{k}, 1) }
@@ -28,7 +21,7 @@ func countedCases() map[string]countedCase {
 	guarded := [][]byte{x, positive, outputs("y"), ints("none", 0), initializer("empty", onnx.TypeFloat, []int{0}), node("n = Shape some"), node("nothing = Equal n none"),
 		node("y = If nothing", branches("Identity empty", "Softmax some"))}
 	stretched := [][]byte{x, k, outputs("y"), ints("top", 5), node("tail = Slice x k top"), node("y = Add x tail")}
-	return map[string]countedCase{
+	return map[string]controlCase{
 		"sum": {mean, inputs{"x": some}, [][]float64{{13}, {3}}}, "sum of none": {mean, inputs{"x": none}, [][]float64{{0}, {0}}},
 		"best": {best, inputs{"x": some}, [][]float64{{4, 4}, {0, 2}}}, "best of none": {best, inputs{"x": none}, [][]float64{{}, {}}},
 		"branch": {guarded, inputs{"x": vector(1, 0, 0, 1, 0)}, [][]float64{{0.5, 0.5}}}, "empty branch": {guarded, inputs{"x": none}, [][]float64{{}}},
@@ -51,15 +44,7 @@ func countedCases() map[string]countedCase {
 	}
 }
 
-func TestCountsFromData(t *testing.T) {
-	for name, c := range countedCases() {
-		t.Run(name, func(t *testing.T) {
-			if tr := wantOutputs(t, parse(t, model(17, c.graph...)), c.given, c.want...); len(tr.graph.Specialised) > 0 {
-				t.Errorf("specialised on %v", tr.graph.Specialised)
-			}
-		})
-	}
-}
+func TestCountsFromData(t *testing.T) { runControlCases(t, countedCases()) }
 
 func TestValuesServeWhereACountCannot(t *testing.T) {
 	m := parse(t, model(17, input("x", onnx.TypeFloat, 3), outputs("y"), node("some = NonZero x"), node("y = Squeeze some")))
@@ -88,9 +73,9 @@ func suppress(boxes, scores []float64, most int, least float64) (kept []int) {
 	return kept
 }
 
-func suppressionCases() map[string]countedCase {
+func suppressionCases() map[string]controlCase {
 	const items, classes, count = 2, 3, 40
-	random, cases := rand.New(rand.NewPCG(4, 3)), map[string]countedCase{}
+	random, cases := rand.New(rand.NewPCG(4, 3)), map[string]controlCase{}
 	var boxes, scores []float64
 	for range items * count {
 		x, y := float64(random.IntN(12)), float64(random.IntN(12))
@@ -109,7 +94,7 @@ func suppressionCases() map[string]countedCase {
 				want = append(want, float64(row/classes), float64(row%classes), float64(k))
 			}
 		}
-		cases[fmt.Sprint("suppress ", c)] = countedCase{
+		cases[fmt.Sprint("suppress ", c)] = controlCase{
 			[][]byte{input("boxes", onnx.TypeFloat, items, count, 4), input("scores", onnx.TypeFloat, items, classes, count), outputs("y"),
 				ints("most", c.most), floats("overlap", 0.25), floats("least", c.least), node("y = NonMaxSuppression boxes scores most overlap least")},
 			inputs{"boxes": array.FromFloats(ir.F32, boxes, items, count, 4), "scores": array.FromFloats(ir.F32, scores, items, classes, count)}, [][]float64{want},
@@ -118,8 +103,4 @@ func suppressionCases() map[string]countedCase {
 	return cases
 }
 
-func TestSuppression(t *testing.T) {
-	for name, c := range suppressionCases() {
-		t.Run(name, func(t *testing.T) { wantOutputs(t, parse(t, model(17, c.graph...)), c.given, c.want...) })
-	}
-}
+func TestSuppression(t *testing.T) { runControlCases(t, suppressionCases()) }

@@ -18,9 +18,6 @@ import (
 //	a count, if it is bounded    the number of scores above a threshold
 //	the value of this call       Graph.Specialised then names the inputs that it comes from
 
-// maxTerms is the most counts that a length adds up. A longer sum becomes a count itself, since every kernel works its limits out.
-const maxTerms = 3
-
 // A count is a size that a stage computes.
 type count struct {
 	of    ir.Key // the expression
@@ -99,20 +96,6 @@ func (n *node) count(most int, e *ir.Expr) ir.Index {
 
 func isCounted(i ir.Index) bool {
 	return slices.ContainsFunc(i.Sizes(), func(s *ir.Size) bool { return s.Tensor().Role() == ir.Computed })
-}
-
-// shortened returns t, or a copy in which each long sum of counts is one count.
-func (n *node) shortened(t *ir.Tensor) *ir.Tensor {
-	shape := t.Lengths()
-	for d, length := range shape {
-		if len(length.Terms()) > maxTerms && isCounted(length) {
-			shape[d] = n.count(length.Extent(), ir.Value(length))
-		}
-	}
-	if shape.Equal(t.Lengths()) {
-		return t
-	}
-	return n.compute(shape, func(i []ir.Index) *ir.Expr { return t.At(i...) })
 }
 
 // refusePinned fails if the node has taken a length that varies for a constant.
