@@ -23,7 +23,7 @@ func Chosen() (Machine, error) {
 	case "", "c":
 		return CPU(cpu.Options{})
 	case "cuda":
-		device, err := cuda.Open(guarded)
+		device, err := openCUDA(guarded)
 		if err != nil {
 			return Machine{}, err
 		}
@@ -50,10 +50,20 @@ func OpenDevice(t testing.TB, backend string, options gpu.Options) *gpu.Device {
 		testenv.Require(t, err)
 		return must(t)(opencl.Open(options))
 	}
-	if cards, err := cuda.List(); len(cards) == 0 {
+	if cards, err := cuda.List(); len(cards) == 0 && !isEmulated() {
 		t.Skipf("no CUDA device: %v", err)
 	}
-	return must(t)(cuda.Open(options))
+	return must(t)(openCUDA(options))
+}
+
+// isEmulated reports whether LATTE_TEST_EMULATE asks for the emulator in place of a card. That needs g++ on x86-64.
+func isEmulated() bool { return os.Getenv("LATTE_TEST_EMULATE") != "" }
+
+func openCUDA(options gpu.Options) (*gpu.Device, error) {
+	if isEmulated() {
+		return gpu.New(theEmulator, options)
+	}
+	return cuda.Open(options)
 }
 
 func must(t testing.TB) func(*gpu.Device, error) *gpu.Device {
