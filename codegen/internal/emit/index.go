@@ -55,10 +55,8 @@ func (e *Emitter) atom(a *ir.Atom) Value {
 			return Value{Expr: Number(0)}
 		}
 		return v
-	case ir.AtomSize:
-		return e.Value(a.Size().Tensor().At())
-	case ir.AtomData:
-		return e.Value(a.Data())
+	case ir.AtomSize, ir.AtomData:
+		return e.once(indexKey(a.Index().Key()), func() Value { return e.runTime(a) })
 	}
 	return e.once(indexKey(a.Index().Key()), func() Value {
 		dividend, divisor := a.Division()
@@ -69,6 +67,31 @@ func (e *Emitter) atom(a *ir.Atom) Value {
 		x := e.Index(dividend)
 		return e.define("j", constant(e.IndexType), cast.Call(function, x.Expr, Number(divisor)), x)
 	})
+}
+
+// runTime returns a size, or an atom of data. Sizes, and what is made of them, have the type of indices
+// where that is sure to hold them: a GPU takes several times as long over 64 bits.
+func (e *Emitter) runTime(a *ir.Atom) Value {
+	isSmall := func(i ir.Index) bool { return i.Within(1 << 29) }
+	x := a.Data()
+	if a.Kind() == ir.AtomSize {
+		x = a.Size().Tensor().At()
+	}
+	if len(a.Index().Sizes()) == 0 || !isSmall(a.Index()) {
+		return e.Value(x)
+	}
+	isOperand := func(arg *ir.Expr) bool { return arg.Op() == ir.OpValue && isSmall(arg.Index()) }
+	args, function := x.Args(), map[ir.Op]string{ir.OpDiv: "quotient", ir.OpRem: "modulo"}[x.Op()]
+	if function == "" && x.Op() != ir.OpMul || !isOperand(args[0]) || !isOperand(args[1]) {
+		wide := e.Value(x)
+		return e.define("n", constant(e.IndexType), cast.Cast(e.IndexType, wide.Expr), wide)
+	}
+	i, n := e.Index(args[0].Index()), e.Index(args[1].Index())
+	result := cast.Binary("*", i.Expr, n.Expr)
+	if function != "" {
+		result = cast.Cond(e.Value(ir.Below(ir.Index{}, args[1].Index())).Expr, cast.Call(function, i.Expr, n.Expr), Number(0))
+	}
+	return e.define("j", constant(e.IndexType), result, i, n)
 }
 
 // vectorIndex returns an index that has lanes, as int32 if that holds it and else as int64.

@@ -40,13 +40,13 @@ func (e *Emitter) Sweep(k *kernel.Kernel, points []Point, vector *ir.Var, run in
 			}
 		}
 	}
-	if step.IsLimited() {
-		e.Loops(k.Over, func() { take(step.Index(), 1) })
-		return
-	}
-	runs := ir.NewVar("k", step.Extent()/run)
+	runs, rest := ir.NewVarBelow("k", step.Size().Div(run)), ir.NewVarBelow("k", step.Size().Max(ir.Index{}).Mod(run))
 	e.Loops([]*ir.Var{runs}, func() { take(runs.Index().Times(run), run) })
-	take(ir.Fixed(runs.Extent()*run), step.Extent()%run)
+	if done := runs.Size().Times(run); rest.IsLimited() {
+		e.Loops([]*ir.Var{rest}, func() { take(done.Add(rest.Index()), 1) })
+	} else {
+		take(done, rest.Extent())
+	}
 }
 
 func (e *Emitter) loadEarly(k *kernel.Kernel, points []Point) {

@@ -48,12 +48,12 @@ func (e *Emitter) Pointer(a kernel.Access) cast.Expr {
 	return e.refer(p, p.address).address()
 }
 
-// InRange is ir.InRange, in a form that is the same for all elements of a quad where it can be.
-func InRange(i ir.Index, n int) *ir.Expr {
-	if n%Quad == 0 && i.Mod(Quad).IsFixed() {
-		return ir.InRange(i.Div(Quad), n/Quad)
+// Below is ir.Below, in a form that is the same for all elements of a quad where it can be.
+func Below(i, n ir.Index) *ir.Expr {
+	if n.Mod(Quad).Equal(ir.Index{}) && i.Mod(Quad).IsFixed() {
+		return ir.Below(i.Div(Quad), n.Div(Quad))
 	}
-	return ir.InRange(i, n)
+	return ir.Below(i, n)
 }
 
 // quad is up to four accesses that are neighbours in aligned memory, under one guard.
@@ -89,7 +89,7 @@ func (e *Emitter) addToQuad(all *quads, a kernel.Access, guard *ir.Expr, fill fl
 	p, position := e.locate(a, nil), 0
 	for d, i := range a.At {
 		if !p.private {
-			guard = guard.And(InRange(i, a.Tensor.Dim(d)))
+			guard = guard.And(Below(i, a.Tensor.Length(d)))
 		}
 	}
 	p.guard = guard

@@ -44,9 +44,9 @@ const maskInstructions, comparisonInstructions = 8, 12
 func (b *backend) scatterCycles(s passes.ScatterForm) map[passes.ScatterMethod]float64 {
 	processors, steps := b.device.Multiprocessors, 1
 	if loop := s.Stage.Loop; loop != nil {
-		steps = loop.Step.Extent()
+		steps = ir.Usual(loop.Step)
 	}
-	lines, features, updates := float64(ir.Volume(s.Lines)/steps), float64(ir.Volume(s.Features)), float64(ir.Volume(s.Updates))
+	lines, features, updates := float64(ir.Usual(s.Lines...)/steps), float64(ir.Usual(s.Features...)), float64(ir.Usual(s.Updates...))
 	results, values := lines*features*float64(s.Targets), lines*features*updates
 	pass := func(elements float64) float64 { return passCycles(elements*wordBytes, processors) }
 	issue := func(instructions float64) float64 { return instructions / float64(processors*lanes) }

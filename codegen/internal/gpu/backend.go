@@ -14,6 +14,7 @@ package gpu
 import (
 	"cmp"
 	"fmt"
+	"math/big"
 	"slices"
 
 	"github.com/latte/latte/internal/compiler"
@@ -77,6 +78,7 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 		{Name: "pack streams", Run: kernel.Each(u, g.packStream)},
 		{Name: "split depth", Run: kernel.Each(u, g.splitDepth)},
 		{Name: "chain", Run: g.formChains},
+		{Name: "count steps", Run: u.CountSteps},
 		{Name: "schedule nests", Run: u.EachUnscheduled(func(k *kernel.Kernel) []*kernel.Kernel {
 			if k.Kind == ir.Sort {
 				return g.scheduleSort(k)
@@ -107,6 +109,15 @@ func powersOfTwo(low, high int) (powers []int) {
 		powers = append(powers, n)
 	}
 	return powers
+}
+
+// divisorNear is kernel.DivisorNear for a length that may be a limit. The result divides it at every size.
+func divisorNear(n ir.Index, wanted int) int {
+	common := big.NewInt(int64(n.Offset()))
+	for _, term := range n.Terms() {
+		common.GCD(nil, nil, common, big.NewInt(int64(term.Scale)))
+	}
+	return kernel.DivisorNear(int(common.Int64()), wanted)
 }
 
 func roundUp(n, multiple int) int { return kernel.CeilDiv(n, multiple) * multiple }

@@ -104,7 +104,7 @@ func (g *generation) extend(c *chain, k *kernel.Kernel) bool {
 		return false
 	}
 	longer := c.Extend(k, k.Axes)
-	if longer.Length() < c.Length() && len(c.Kernels) > 1 && ir.Volume(k.Vars())/longer.Length() > maxRowTerms {
+	if longer.Length() < c.Length() && len(c.Kernels) > 1 && ir.Usual(k.Vars()...)/ir.Usual(longer.Axes[0]...) > maxRowTerms {
 		return false // it would take the many short rows from a whole chain
 	}
 	union := kernel.Union(longer.Kernels)
@@ -125,13 +125,13 @@ func (g *generation) extend(c *chain, k *kernel.Kernel) bool {
 
 // suitsOneGroup reports whether a group for each row runs k about as well as a launch of its own.
 func (g *generation) suitsOneGroup(k *kernel.Kernel, axes []*ir.Var) bool {
-	rows, terms, processors := ir.Volume(axes), ir.Volume(k.Vars()), g.device.Multiprocessors
+	rows, terms, processors := ir.Usual(axes...), ir.Usual(k.Vars()...), g.device.Multiprocessors
 	run := 1 // of one row's elements in memory
 	for _, v := range slices.Backward(kernel.ByStride(k.Vars(), g.leading(k))) {
 		if slices.Contains(axes, v) {
 			break
 		}
-		run *= v.Extent()
+		run *= ir.Usual(v)
 	}
 	if terms > maxScatteredTerms && (run == 1 || run < terms/rows && run*wordBytes < cacheLineBytes) {
 		return false
@@ -142,17 +142,17 @@ func (g *generation) suitsOneGroup(k *kernel.Kernel, axes []*ir.Var) bool {
 // scheduleChain returns the kernel that stands for the chain.
 func (g *generation) scheduleChain(c *chain) *kernel.Kernel {
 	union := kernel.Union(c.Kernels)
-	rows := c.Length()
-	wanted := min(groupTerms/(ir.Volume(union.Vars())/rows+1), rows/(4*g.device.Multiprocessors))
-	within := ir.NewVar("row", kernel.DivisorNear(rows, wanted))
-	c.block = ir.NewVar("block", rows/within.Extent())
+	rows := volume(c.Axes[0]...)
+	wanted := min(groupTerms/(ir.Usual(union.Vars()...)/rows.Usual()+1), rows.Usual()/(4*g.device.Multiprocessors))
+	within := ir.NewVar("row", divisorNear(rows, wanted))
+	c.block = ir.NewVarBelow("block", rows.Div(within.Extent()))
 	for n, k := range c.Kernels {
 		k = k.Clone()
-		k.Substitute(at(c.block.Index().Times(within.Extent()).Add(within.Index()), c.Axes[n]))
+		k.Substitute(kernel.Digits(c.block.Index().Times(within.Extent()).Add(within.Index()), c.Axes[n]))
 		if k.Axes = kernel.Without(k.Axes, c.Axes[n]...); within.Extent() > 1 {
 			k.Axes = slices.Insert(k.Axes, 0, within)
 		}
-		c.nests = append(c.nests, g.shapeNest(k, c.block.Extent()))
+		c.nests = append(c.nests, g.shapeNest(k, ir.Usual(c.block)))
 	}
 	var options []teams
 	for _, threads := range powersOfTwo(min(warp, g.largestGroup()), g.largestGroup()) {
@@ -170,22 +170,22 @@ func (g *generation) formTeams(c *chain, threads int) (cycles float64) {
 		n.cycles = 0
 		for _, t := range g.teamOptions(n, []int{threads}, 1, false) {
 			// Here a group does its tasks one after another.
-			if t.cycles += float64(kernel.CeilDiv(ir.Volume(n.spread), t.count())-1) * memoryLatency; n.cycles == 0 || t.cycles < n.cycles {
+			if t.cycles += float64(kernel.CeilDiv(ir.Usual(n.spread...), t.count())-1) * memoryLatency; n.cycles == 0 || t.cycles < n.cycles {
 				n.teams = t
 			}
 		}
 		cycles += n.cycles
 	}
-	return cycles * max(1, float64(c.block.Extent())/float64(g.device.Multiprocessors*min(residentThreads/threads, residentGroups)))
+	return cycles * max(1, float64(ir.Usual(c.block))/float64(g.device.Multiprocessors*min(residentThreads/threads, residentGroups)))
 }
 
 func (c *chain) form() string { return "chain" }
 
 func (c *chain) String() string {
-	return fmt.Sprintf("%d nests on %d blocks of rows, %d threads", len(c.nests), c.block.Extent(), c.threads)
+	return fmt.Sprintf("%d nests on %v blocks of rows, %d threads", len(c.nests), c.block.Size(), c.threads)
 }
 
-func (c *chain) geometry() Geometry { return Geometry{Tasks: c.block.Extent(), Threads: c.threads} }
+func (c *chain) geometry() Geometry { return Geometry{Tasks: c.block.Size(), Threads: c.threads} }
 
 func (c *chain) emit(w *writer, task ir.Index) {
 	w.await()
@@ -195,7 +195,7 @@ func (c *chain) emit(w *writer, task ir.Index) {
 			w.synchronise()
 		}
 		w.Statement(w.Sealed(func() {
-			w.repeat(n.geometry().Tasks, 1, func(task ir.Index) { n.emitTask(w, task) })
+			w.repeatUpTo(n.geometry().Tasks, 1, func(task ir.Index) { n.emitTask(w, task) })
 		}))
 	}
 }

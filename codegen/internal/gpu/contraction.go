@@ -50,7 +50,7 @@ func (g *generation) splitDepth(s tiledSchedule) []*kernel.Kernel {
 	if t.parts == 1 && !g.scattersResults(t.matrix) {
 		return []*kernel.Kernel{t.kernel}
 	}
-	depth := t.kernel.Extend(t.depth, t.slabs()*t.slab*t.cluster*t.parts)
+	depth := t.kernel.Extend(t.depth, t.slabs().Extent()*t.slab*t.cluster*t.parts)
 	axes := slices.DeleteFunc([]*ir.Var{t.group, t.sides[0].line, t.sides[1].line}, func(v *ir.Var) bool { return v.Extent() == 1 })
 	first, second := g.unit.SplitReduction(t.kernel, depth, t.parts, axes)
 	t.kernel, t.part = first, first.Axes[0]
@@ -59,7 +59,7 @@ func (g *generation) splitDepth(s tiledSchedule) []*kernel.Kernel {
 
 // scattersResults reports whether the stores are better left to a nest that has their order.
 func (g *generation) scattersResults(m *matrix) bool {
-	return ir.Volume(m.kernel.Axes) > maxScatteredResults && slices.ContainsFunc(m.kernel.Stores, func(s kernel.Store) bool {
+	return ir.Usual(m.kernel.Axes...) > maxScatteredResults && slices.ContainsFunc(m.kernel.Stores, func(s kernel.Store) bool {
 		return kernel.Stride(g.unit.Address(s.Access()), m.sides[1].line, 1) > 1
 	})
 }
@@ -67,16 +67,16 @@ func (g *generation) scattersResults(m *matrix) bool {
 // untiled estimates k as a nest, in which every term loads its own operands.
 func (g *generation) untiled(k *kernel.Kernel) untiled {
 	const termsPerCycle = 6 // far below the lanes, since loads bound it
-	return untiled(groupLatency + (float64(ir.Volume(k.Vars()))/termsPerCycle+float64(k.Traffic())/cachedBytes)/float64(g.device.Multiprocessors))
+	return untiled(groupLatency + (float64(ir.Usual(k.Vars()...))/termsPerCycle+g.unit.UsualTraffic(k)/cachedBytes)/float64(g.device.Multiprocessors))
 }
 
 // partCounts returns the numbers of parts that are worth trying for a tiling, so that it fills the device once or twice.
 func (g *generation) partCounts(t tiling, resident int) []int {
 	t.parts = 1
-	counts, slots := []int{1}, g.device.Multiprocessors*resident
+	counts, slots, slabs := []int{1}, g.device.Multiprocessors*resident, t.slabs().Usual()
 	for _, tasks := range []int{slots / resident / 2, slots / resident, slots, 2 * slots} {
-		if parts := min(tasks/t.tasks(), t.slabs()/2); parts > 1 {
-			counts = append(counts, kernel.CeilDiv(t.slabs(), kernel.CeilDiv(t.slabs(), parts)))
+		if parts := min(tasks/t.tasks().Usual(), slabs/2); parts > 1 && hasRoomForParts(t.kernel, parts) {
+			counts = append(counts, kernel.CeilDiv(slabs, kernel.CeilDiv(slabs, parts)))
 		}
 	}
 	slices.Sort(counts)
@@ -106,7 +106,7 @@ func (g *generation) cyclesOf(t *tiling, c groupCost) float64 {
 	if t.cluster > 2 {
 		processors = max(1, int(math.Round(float64(processors)*clusteredShare)))
 	}
-	each := kernel.CeilDiv(t.tasks(), processors)
+	each := kernel.CeilDiv(t.tasks().Usual(), processors)
 	wave := func(groups int) float64 {
 		shared := float64(groups) * c.busy
 		return max(shared, c.alone) + waitsExposed*(min(shared, c.alone)-c.busy)
@@ -117,7 +117,7 @@ func (g *generation) cyclesOf(t *tiling, c groupCost) float64 {
 	}
 	memory := t.traffic / (float64(g.device.Multiprocessors) * busyBytes)
 	if cycles = overlap(tilingExposed, cycles, memory); t.parts > 1 {
-		cycles += passCycles(float64(t.parts*ir.Volume(t.kernel.Axes)*wordBytes), processors)
+		cycles += passCycles(float64(t.parts*ir.Usual(t.kernel.Axes...)*wordBytes), processors)
 	}
 	return cycles
 }

@@ -41,7 +41,7 @@ func (c *coreTiles) threads() int {
 
 // ahead returns how many slabs are being copied. wgmma runs best with a slot to spare.
 func (c *coreTiles) ahead() int {
-	if c.warpGroups && c.slots > 3 && c.slots <= c.slabs() {
+	if c.warpGroups && c.slots > 3 && c.slots <= c.slabs().Extent() {
 		return c.slots - 2
 	}
 	return c.slots - 1
@@ -60,7 +60,7 @@ func (c *coreTiles) sideBytes(side int) int { return max(c.size[side], c.pitch(s
 func (c *coreTiles) slotBytes() int { return c.sideBytes(0) + c.sideBytes(1) }
 
 func (c *coreTiles) sharedBytes() int {
-	return max(min(c.slots, c.slabs())*c.slotBytes(), c.size[0]*(c.size[1]+rowPadding)*4)
+	return max(min(c.slots, c.slabs().Extent())*c.slotBytes(), c.size[0]*(c.size[1]+rowPadding)*4)
 }
 
 func (c *coreTiles) form() string {
@@ -102,9 +102,11 @@ func (c *coreTiles) prepare(g *generation) (copies []*kernel.Kernel) {
 }
 
 func (c *coreTiles) emit(w *writer, task ir.Index) {
-	of, rank := c.tileOf(task), task.Mod(c.cluster)
+	of, rank := c.tileOf(w, task), task.Mod(c.cluster)
 	copyAt := func(counter string, sides []int) cast.Stmt {
-		return w.Open(func() { c.copySlab(w, sides, of, of.part.Times(c.cluster).Add(rank), w.Counter(counter, c.slabs())) })
+		return w.Open(func() {
+			c.copySlab(w, sides, of, of.part.Times(c.cluster).Add(rank), w.Counter(counter, c.slabs().Extent()))
+		})
 	}
 	var constant, varying []int
 	for n, s := range c.sides {
@@ -121,12 +123,12 @@ func (c *coreTiles) emit(w *writer, task ir.Index) {
 	}
 	holes := cast.Holes{
 		"copy_constant": copyAt("first", constant), "copy_early": copyAt("early", varying), "copy_next": copyAt("next", []int{0, 1}),
-		"has_constant": cast.Bool(constant != nil), "await": await, "warp_groups": cast.Bool(c.warpGroups), "bf16": cast.Bool(c.narrow),
+		"has_constant": cast.Bool(constant != nil), "await": await, "slabs": w.Index(c.slabs()).Expr, "warp_groups": cast.Bool(c.warpGroups), "bf16": cast.Bool(c.narrow),
 		"left_across": cast.Bool(c.feeds[0].across), "right_across": cast.Bool(c.feeds[1].across),
 	}
 	for name, value := range map[string]int{
 		"warp_rows": c.warpSize[0], "warp_columns": c.warpSize[1], "warps_across": c.size[1] / c.warpSize[1],
-		"slabs": c.slabs(), "slots": c.slots, "ahead": c.ahead(), "slot_bytes": c.slotBytes(), "left_bytes": c.sideBytes(0),
+		"slots": c.slots, "ahead": c.ahead(), "slot_bytes": c.slotBytes(), "left_bytes": c.sideBytes(0),
 		"left_pitch": c.pitch(0), "right_pitch": c.pitch(1), "pitch": c.size[1] + rowPadding,
 	} {
 		holes[name] = emit.Number(value)
@@ -149,16 +151,16 @@ func (c *coreTiles) copySlab(w *writer, sides []int, of tile, share, slab ir.Ind
 		if c.feeds[n].quads {
 			function, width = "copy_quad", quadBytes/elementBytes
 		}
-		depthLimit := c.depth.Extent()
+		depthLimit := c.depth.Size()
 		if c.feeds[n].copy == ofOperand {
-			depthLimit = roundUp(depthLimit, depthAlignment)
+			depthLimit = c.paddedDepth()
 		}
 		slot := slab.Mod(c.slots).Times(c.slotBytes()).Plus(n * c.sideBytes(0))
 		for _, start := range c.pieces(w, c.threads(), c.size[n], width, c.feeds[n].across) {
-			line, depth := of.first[n].Add(start[0]), share.Times(c.slabs()).Add(slab).Times(c.slab).Add(start[1])
+			line, depth := of.first[n].Add(start[0]), share.Mul(c.slabs()).Add(slab).Times(c.slab).Add(start[1])
 			from := kernel.Store{Tensor: s.operands[0].Tensor(), At: s.operands[0].Indices(), Value: always}.
 				Substitute(emit.Point{c.group: of.group, s.line: line, c.depth: depth}).Access()
-			inside := ir.InRange(line, s.line.Extent()).And(from.Inside()).And(ir.InRange(depth, depthLimit))
+			inside := ir.Below(line, s.line.Size()).And(from.Inside()).And(ir.Below(depth, depthLimit))
 			to := cast.Binary("+", cast.Call("shared_address", cast.Name("scratch")), c.offset(w, n, slot, start[0], start[1]))
 			w.Statement(cast.Do(cast.Call(function, to, w.Pointer(from), w.Value(inside).Expr)))
 		}

@@ -102,12 +102,12 @@ func (g *generation) splitOptions(c coreTiles) (options []option) {
 // fit gives c as many slots as its resident groups have room for. It reports
 // whether they are enough to hide the copies, and most groups of a cluster have work.
 func (c *coreTiles) fit(sharedBytes int) bool {
-	room := (sharedBytes+reservedBytes)/c.resident - reservedBytes
-	if c.slots = min(maxSlots, room/c.slotBytes()); c.slots >= c.slabs() {
-		c.slots = min(maxSlots, c.slabs()+1) // a slot beyond the last slab takes no room
+	room, slabs := (sharedBytes+reservedBytes)/c.resident-reservedBytes, c.slabs().Extent()
+	if c.slots = min(maxSlots, room/c.slotBytes()); c.slots >= slabs {
+		c.slots = min(maxSlots, slabs+1) // a slot beyond the last slab takes no room
 	}
-	idle := c.cluster*c.parts - kernel.CeilDiv(c.depth.Extent(), c.slabs()*c.slab)
-	return c.slots >= min(3, c.slabs()+1) && c.sharedBytes() <= room && idle <= c.cluster/4
+	idle := c.cluster*c.parts - kernel.CeilDiv(ir.Usual(c.depth), c.slabs().Usual()*c.slab)
+	return c.slots >= min(3, slabs+1) && c.sharedBytes() <= room && idle <= c.cluster/4
 }
 
 // The registers of a thread beside its sums and fragments: for its loop, and for the address and guard of each copy of a quad, or of its four words.
@@ -159,7 +159,7 @@ func (c *coreTiles) cost() groupCost {
 	if c.cluster > 1 {
 		epilogue, start = epilogue+tileBytes/peerBytesPerCycle, start+clusterCycles
 	}
-	slabs, slab := float64(c.slabs()), c.slabCycles()
+	slabs, slab := float64(c.slabs().Usual()), c.slabCycles()
 	return groupCost{
 		resident: c.resident, busy: slabs*slab + epilogue + barrierCycles,
 		alone: slabs*max(slab*(1+idle)+barrierCycles, copyLatency/float64(c.ahead())) + epilogue + start,
@@ -177,7 +177,7 @@ func (c *coreTiles) slabCycles() float64 {
 	}
 	fetch := 0.0
 	for n, f := range c.feeds {
-		cycles := float64(min(c.size[n], c.sides[n].line.Extent())) * lineBytes / copiedBytesPerCycle
+		cycles := float64(min(c.size[n], ir.Usual(c.sides[n].line))) * lineBytes / copiedBytesPerCycle
 		if !f.quads {
 			cycles *= wordPenalty
 		}
@@ -189,13 +189,13 @@ func (c *coreTiles) slabCycles() float64 {
 // copyCycles estimates the launches that copy operands in each step.
 func (g *generation) copyCycles(c *coreTiles) (cycles float64) {
 	for n, s := range c.sides {
-		elements := c.group.Extent() * s.line.Extent() * c.depth.Extent()
+		elements := ir.Usual(c.group, s.line, c.depth)
 		switch t := s.operands[0].Tensor(); {
 		case c.feeds[n].copy == inPlace || g.unit.IsConstantRead(c.kernel, s.operands[0]):
 		case c.feeds[n].copy == ofOperand:
 			cycles += passCycles(float64(2*wordBytes*elements), g.device.Multiprocessors)
 		case !g.unit.IsFree(t):
-			cycles += passCycles(float64(2*wordBytes*t.Len()), g.device.Multiprocessors)
+			cycles += passCycles(float64(2*wordBytes*t.Lengths().Usual()), g.device.Multiprocessors)
 		}
 	}
 	return cycles

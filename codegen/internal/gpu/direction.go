@@ -19,11 +19,11 @@ func (g *generation) alternate() {
 		var latest *ir.Tensor
 		tensors, _ := k.Arguments()
 		for _, t := range tensors {
-			if t.Len()*t.DType().Size() >= largeBytes && when[t] > when[latest] {
+			if t.Lengths().Usual()*t.DType().Size() >= largeBytes && when[t] > when[latest] {
 				latest = t
 			}
 		}
-		reversed := wentForwards[latest] && k.Stream == nil && k.Schedule.(schedule).geometry().Tasks > g.device.Multiprocessors
+		reversed := wentForwards[latest] && k.Stream == nil && k.Schedule.(schedule).geometry().Tasks.Usual() > g.device.Multiprocessors
 		if reversed {
 			k.Schedule = backwards{k.Schedule.(schedule)}
 		}
@@ -37,6 +37,6 @@ func (b backwards) String() string { return b.schedule.String() + ", backwards" 
 
 func (b backwards) emit(w *writer, task ir.Index) {
 	tasks, cluster := b.geometry().Tasks, max(b.geometry().Cluster, 1)
-	mirrored := task.Div(cluster).Times(-cluster).Plus(tasks - cluster).Add(task.Mod(cluster)) // a group keeps its rank
-	b.schedule.emit(w, w.named(mirrored, tasks))
+	mirrored := task.Div(cluster).Times(-cluster).Add(tasks).Plus(-cluster).Add(task.Mod(cluster)) // a group keeps its rank
+	b.schedule.emit(w, w.namedBelow(mirrored, tasks))
 }

@@ -34,7 +34,9 @@ type Dialect struct {
 
 // Geometry is the shape of a launch.
 type Geometry struct {
-	Tasks, Threads int
+	// Tasks may be a limit.
+	Tasks   ir.Index
+	Threads int
 	// Resident is how many groups should fit in a multiprocessor's registers, or 0.
 	Resident int
 	// Cluster is how many neighbouring groups can read one another's shared memory, or 0.
@@ -47,7 +49,7 @@ type schedule interface {
 	// form starts the kernel's symbol.
 	form() string
 	geometry() Geometry
-	// emit emits the work of one group, which must await the launches before it.
+	// emit emits one task of a group, which must await the launches before it.
 	emit(w *writer, task ir.Index)
 }
 
@@ -58,6 +60,7 @@ func (g *generation) generate(k *kernel.Kernel) (plan.Kernel, error) {
 		return plan.Kernel{}, errors.New("they compute in float64, which " + g.device.Name + " does not have")
 	}
 	geometry, early := s.geometry(), g.startsEarly()
+	groups := g.groupsFor(geometry)
 	w := newWriter(g)
 	w.Approximations = g.approximationsFor(k)
 	var parameters []cast.Parameter
@@ -65,7 +68,7 @@ func (g *generation) generate(k *kernel.Kernel) (plan.Kernel, error) {
 		// A load that the compiler knows to be of constant memory may move above the wait for earlier launches.
 		parameters = w.attach(k, !early)
 		w.thread = w.Counter("thread", geometry.Threads)
-		s.emit(w, w.Counter("task", geometry.Tasks))
+		w.eachTask(k, s, groups)
 	})
 	helpers, helpersErr := helpers()
 	for _, path := range w.templates {
@@ -80,7 +83,7 @@ func (g *generation) generate(k *kernel.Kernel) (plan.Kernel, error) {
 		return plan.Kernel{}, err
 	}
 	symbol, source, err := emit.Source(file, g.spelling(k, geometry), s.form())
-	return plan.Kernel{Symbol: symbol, Source: source, Tasks: geometry.Tasks, Threads: geometry.Threads, Scratch: int64(w.Scratch), Early: early}, err
+	return plan.Kernel{Symbol: symbol, Source: source, Tasks: groups, Threads: geometry.Threads, Scratch: int64(w.Scratch), Early: early}, err
 }
 
 func usesF64(k *kernel.Kernel) (found bool) {

@@ -71,7 +71,7 @@ func (g *generation) leading(k *kernel.Kernel) ir.Index {
 	inner := slices.DeleteFunc(slices.Clone(accesses), func(a kernel.Access) bool {
 		return !slices.ContainsFunc(k.Over, a.Uses) || g.isWorthCopying(k, a)
 	})
-	if len(inner) == 0 || ir.Volume(k.Over) <= maxUnrolledTerms || limitOf(k) != nil && usualTerms(k) < warp {
+	if len(inner) == 0 || isShort(k.Over...) || limitOf(k) != nil && usualTerms(k) < warp {
 		inner = accesses[:len(k.Stores)]
 	}
 	return g.unit.Address(k.Dominant(inner))
@@ -79,11 +79,11 @@ func (g *generation) leading(k *kernel.Kernel) ir.Index {
 
 // isWorthCopying reports whether a copy in a better layout costs k little: of a constant that it reuses, or of what it reuses very often.
 func (g *generation) isWorthCopying(k *kernel.Kernel, a kernel.Access) bool {
-	used, terms := kernel.UsedBy(a, k.Vars()), ir.Volume(k.Vars())
+	used, terms := kernel.UsedBy(a, k.Vars()), ir.Usual(k.Vars()...)
 	if k.Kind != ir.Reduce || g.unit.IsSetup(k) || len(used) < 2 || len(used) == len(k.Vars()) || ir.Volume(used) > a.Tensor.Len() {
 		return false
 	}
-	return g.unit.IsConstantRead(k, a.Tensor.At(a.At...)) || terms >= max(manyTerms, copyReuse*ir.Volume(used)) && slices.ContainsFunc(k.Over, a.Uses)
+	return g.unit.IsConstantRead(k, a.Tensor.At(a.At...)) || terms >= max(manyTerms, copyReuse*ir.Usual(used...)) && slices.ContainsFunc(k.Over, a.Uses)
 }
 
 // copyStrided gives k copies of the operands that lie in another order than its threads; see kernel.Unit.CopyStrided.
@@ -94,10 +94,10 @@ func (g *generation) copyStrided(k *kernel.Kernel) []*kernel.Kernel {
 
 // isRun reports whether each run of width values of v is adjacent and aligned in memory, under one guard.
 func (g *generation) isRun(a kernel.Access, v *ir.Var, width int) bool {
-	if v.Extent()%width != 0 {
+	if !v.Size().Mod(width).Equal(ir.Index{}) {
 		return false
 	}
-	run, within := ir.NewVar("run", v.Extent()/width), ir.NewVar("within", width)
+	run, within := ir.NewVarBelow("run", v.Size().Div(width)), ir.NewVar("within", width)
 	a.At = slices.Clone(a.At)
 	for d, i := range a.At {
 		a.At[d] = i.Substitute(map[*ir.Var]ir.Index{v: run.Index().Times(width).Add(within.Index())})

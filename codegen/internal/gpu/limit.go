@@ -50,10 +50,10 @@ func (n *nest) eachBelowLimit(w *writer, member ir.Index, points []emit.Point, b
 	for _, p := range points {
 		longest = longest.Max(limitOf(n.kernel).Substitute(p))
 	}
-	rounds := longest.Min(ir.Num(float64(term.Extent()))).Index().Sub(member).Plus(n.size - 1).Div(n.size)
+	rounds := longest.Min(ir.Value(term.Size())).Index().Sub(member).Plus(n.size - 1).Div(n.size)
 	round := ir.NewVar("round", kernel.CeilDiv(term.Extent(), n.size))
 	// Unrolling for terms that seldom come would only take registers.
 	w.Loop(round, emit.Number(0), w.Index(rounds).Expr, min(loadsInFlight, n.terms()/n.size), func() {
-		build(emit.Point{term: w.named(round.Index().Times(n.size).Add(member), term.Extent())})
+		build(emit.Point{term: w.namedBelow(round.Index().Times(n.size).Add(member), term.Size())})
 	})
 }

@@ -39,7 +39,7 @@ func (g *generation) asMatrix(k *kernel.Kernel) *matrix {
 	var best kernel.Contraction
 	for _, column := range k.Axes {
 		c, ok := kernel.AsContraction(k, column)
-		if ok && min(ir.Volume(c.Rows), column.Extent(), ir.Volume(k.Over)) >= minSide && (best.Column == nil || len(c.Groups) <= len(best.Groups)) {
+		if ok && min(ir.Usual(c.Rows...), ir.Usual(column), ir.Usual(k.Over...)) >= minSide && (best.Column == nil || len(c.Groups) <= len(best.Groups)) {
 			best = c
 		}
 	}
@@ -53,14 +53,14 @@ func (g *generation) asMatrix(k *kernel.Kernel) *matrix {
 	}
 	g.layOut(k, slices.Concat(best.Groups, lines[0], lines[1]))
 
-	m := &matrix{kernel: k.Clone(), work: best.Work, traffic: float64(k.Traffic())}
+	m := &matrix{kernel: k.Clone(), work: best.Work, traffic: g.unit.UsualTraffic(k)}
 	merged := emit.Point{}
 	merge := func(vars []*ir.Var) *ir.Var {
 		if len(vars) == 0 {
 			return ir.NewVar("i", 1)
 		}
 		v := m.kernel.Merge(vars...)
-		merged = join(merged, at(v.Index(), vars))
+		merged = join(merged, kernel.Digits(v.Index(), vars))
 		return v
 	}
 	m.group, m.depth = merge(best.Groups), merge(kernel.ByStride(k.Over, g.unit.LeadingAddress(k, slices.Concat(best.Left, best.Right)...)))
@@ -91,8 +91,9 @@ func (g *generation) prefersRows(k *kernel.Kernel, column *ir.Var) bool {
 	return k.Stores[0].At[0].Uses(column)
 }
 
-func (m *matrix) rows() int    { return m.sides[0].line.Extent() }
-func (m *matrix) columns() int { return m.sides[1].line.Extent() }
+// rows and columns count those at the typical sizes.
+func (m *matrix) rows() int    { return ir.Usual(m.sides[0].line) }
+func (m *matrix) columns() int { return ir.Usual(m.sides[1].line) }
 
 // isProduct reports whether m sums the product of one operand from each side, so that zeros add nothing.
 func (m *matrix) isProduct() bool {

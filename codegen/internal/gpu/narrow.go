@@ -45,7 +45,7 @@ func (g *generation) narrow() {
 		}
 	}
 	for t, isInexact := range inexact {
-		if g.unit.IsFree(t) && t.DType() == ir.F32 && !wide[t] && (factors[t] || isInexact && t.Len() >= minNarrowed) {
+		if g.unit.IsFree(t) && t.DType() == ir.F32 && !wide[t] && (factors[t] || isInexact && t.Lengths().Usual() >= minNarrowed) {
 			g.unit.Encode(t, t, kernel.BF16)
 		}
 	}

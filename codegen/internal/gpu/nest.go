@@ -21,7 +21,7 @@ type nest struct {
 	spread, unrolled, looped, inner []*ir.Var
 	// adjacent says that a team's threads are neighbours, since its terms are in memory.
 	adjacent bool
-	// limited says that the loop over the terms stops at a limit.
+	// limited says that the loop over the terms stops at a limit from data; see limitOf.
 	limited bool
 	// elementBytes is the size of an element of the tensor that it touches most of.
 	elementBytes int
@@ -54,7 +54,7 @@ func (t teams) String() string {
 func (t teams) count() int { return t.threads / t.size }
 
 func (n *nest) String() string {
-	text := fmt.Sprintf("%d points of %d, %s", ir.Volume(n.spread), ir.Volume(n.unrolled), n.teams)
+	text := fmt.Sprintf("%v points of %d, %s", volume(n.spread...), ir.Volume(n.unrolled), n.teams)
 	if n.kernel.Kind == ir.Sort {
 		text += fmt.Sprintf(", merging %d runs of %d", n.merge.runs, n.merge.length)
 	}
@@ -66,13 +66,13 @@ func (n *nest) terms() int {
 	if n.limited {
 		return usualTerms(n.kernel)
 	}
-	return ir.Volume(n.looped)
+	return ir.Usual(n.looped...)
 }
 
 func (n *nest) form() string { return emit.Form(n.kernel) }
 
 func (n *nest) geometry() Geometry {
-	return Geometry{Tasks: kernel.CeilDiv(ir.Volume(n.spread), n.count()), Threads: n.threads}
+	return Geometry{Tasks: volume(n.spread...).CeilDiv(n.count()), Threads: n.threads}
 }
 
 // place returns a thread's team in its group, and its number in that team.
@@ -91,8 +91,8 @@ func (n *nest) emit(w *writer, task ir.Index) {
 func (n *nest) emitTask(w *writer, task ir.Index) {
 	team, member := n.place(w)
 	atPoints := func(build func(points []emit.Point)) {
-		w.within(task.Times(n.count()).Add(team), ir.Volume(n.spread), func(position ir.Index) {
-			build(emit.Unroll([]emit.Point{at(position, n.spread)}, n.unrolled...))
+		w.below(task.Times(n.count()).Add(team), volume(n.spread...), func(position ir.Index) {
+			build(emit.Unroll([]emit.Point{w.inside(position, n.spread)}, n.unrolled...))
 		})
 	}
 	switch n.kernel.Kind {
@@ -164,6 +164,12 @@ func (n *nest) eachTerm(w *writer, member ir.Index, points []emit.Point, build f
 
 // eachRound deals the values of the looped variables to the members in turn.
 func (n *nest) eachRound(w *writer, member ir.Index, unroll int, build func(emit.Point)) {
+	if terms := volume(n.looped...); !terms.IsFixed() {
+		w.repeatUpTo(terms.Sub(member).CeilDiv(n.size), unroll, func(round ir.Index) {
+			build(w.inside(w.namedBelow(round.Times(n.size).Add(member), terms), n.looped))
+		})
+		return
+	}
 	terms := ir.Volume(n.looped)
 	w.repeat(terms/n.size, unroll, func(round ir.Index) { build(at(round.Times(n.size).Add(member), n.looped)) })
 	if rest := terms % n.size; rest > 0 {

@@ -18,6 +18,9 @@ const (
 	minQuadPoints = 4096
 )
 
+// isShort reports whether a thread can have code for each value of the variables.
+func isShort(vars ...*ir.Var) bool { return ir.Volume(vars) <= maxUnrolledTerms && !isLimited(vars) }
+
 // scheduleNest returns the kernels that do the work of k, each with its schedule recorded.
 // A long reduction with few results takes two; see kernel.Unit.SplitReduction.
 func (g *generation) scheduleNest(k *kernel.Kernel, maySplit bool) []*kernel.Kernel {
@@ -69,7 +72,7 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	n.unrolled = axesToUnroll(k)
 	n.apart = ir.Volume(n.unrolled)
 	n.spread, n.looped = u.Coalesce(k, kernel.ByStride(kernel.Without(k.Axes, n.unrolled...), leading)), k.Over
-	if ir.Volume(k.Over) <= maxUnrolledTerms {
+	if isShort(k.Over...) {
 		n.looped, n.inner = nil, k.Over
 	} else if !k.IsOrdered() {
 		n.looped = u.Coalesce(k, kernel.ByStride(k.Over, leading))
@@ -77,14 +80,14 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	n.limited = len(n.looped) > 0 && limitOf(k) != nil
 	n.chooseNeighbours(g.leading(k))
 	quadsOfTerms := len(n.looped) > 0 && len(n.inner) > 0
-	if !quadsOfTerms && times*ir.Volume(n.spread) >= g.device.Multiprocessors*residentThreads {
+	if !quadsOfTerms && times*ir.Usual(n.spread...) >= g.device.Multiprocessors*residentThreads {
 		n.unrollTaps()
 	}
 	if n.adjacent && !k.IsOrdered() {
 		if !n.limited {
 			n.looped, n.inner = g.splitQuads(k, n.looped, n.inner)
 		}
-	} else if !quadsOfTerms && times*ir.Volume(k.Vars()) >= minQuadPoints {
+	} else if !quadsOfTerms && times*ir.Usual(k.Vars()...) >= minQuadPoints {
 		crossing := g.crossingAxis(k, n.spread)
 		if n.spread, n.unrolled = g.splitQuads(k, n.spread, n.unrolled); crossing != nil {
 			g.transpose(n, crossing)
@@ -104,7 +107,7 @@ func (n *nest) chooseNeighbours(leading ir.Index) {
 	order := kernel.ByStride(slices.Concat(n.spread, n.looped), leading)
 	last := order[len(order)-1]
 	n.adjacent = slices.Contains(n.looped, last)
-	if n.adjacent && len(n.looped) > 1 && !n.kernel.IsOrdered() && last.Extent() <= maxUnrolledTerms && slices.Contains(n.spread, order[len(order)-2]) {
+	if n.adjacent && len(n.looped) > 1 && !n.kernel.IsOrdered() && isShort(last) && slices.Contains(n.spread, order[len(order)-2]) {
 		n.looped, n.inner, n.adjacent = kernel.Without(n.looped, last), []*ir.Var{last}, false
 	}
 }
@@ -119,7 +122,7 @@ func (n *nest) unrollTaps() {
 	isWindow := func(a kernel.Access) bool {
 		return slices.ContainsFunc(a.At, func(i ir.Index) bool { return i.Uses(taps) && slides(k, i) })
 	}
-	if taps.Extent() <= maxUnrolledTerms && slices.ContainsFunc(k.Accesses(), isWindow) {
+	if isShort(taps) && slices.ContainsFunc(k.Accesses(), isWindow) {
 		n.looped, n.inner, n.adjacent = kernel.Without(n.looped, taps), []*ir.Var{taps}, false
 	}
 }
@@ -131,12 +134,12 @@ func axesToUnroll(k *kernel.Kernel) []*ir.Var {
 	if ir.Volume(unrolled) > maxUnrolledPoints {
 		return nil
 	}
-	if len(unrolled) > 0 || limitOf(k) != nil || ir.Volume(k.Over) <= maxUnrolledTerms || ir.Volume(k.Vars()) < manyTerms {
+	if len(unrolled) > 0 || limitOf(k) != nil || isShort(k.Over...) || ir.Usual(k.Vars()...) < manyTerms {
 		return unrolled
 	}
 	for _, v := range slices.Backward(k.Axes) {
 		shares := func(read *ir.Expr) bool { return !read.Uses(v) && len(kernel.UsedBy(read, k.Over)) == len(k.Over) }
-		if ir.Volume(unrolled)*v.Extent() <= maxUnrolledTerms && slices.ContainsFunc(k.Reads(), shares) {
+		if isShort(append([]*ir.Var{v}, unrolled...)...) && slices.ContainsFunc(k.Reads(), shares) {
 			unrolled = slices.Insert(unrolled, 0, v)
 		}
 	}
@@ -148,6 +151,9 @@ func (g *generation) crossingAxis(k *kernel.Kernel, axes []*ir.Var) *ir.Var {
 	reads := k.Accesses()[len(k.Stores):]
 	if k.Kind != ir.Map || len(reads) == 0 || len(axes) < 2 {
 		return nil
+	}
+	if slices.ContainsFunc(axes, func(v *ir.Var) bool { return v.IsLimited() && !k.StoresDirectly(v) }) {
+		return nil // blocks could not overhang it
 	}
 	last := axes[len(axes)-1]
 	reads = slices.DeleteFunc(reads, func(a kernel.Access) bool { return kernel.Stride(g.unit.Address(a), last, 1) < sectorBytes/2 })
@@ -172,7 +178,11 @@ func (g *generation) transpose(n *nest, crossing *ir.Var) {
 	var blocks, within []*ir.Var
 	last := max(len(rest)-1, 0)
 	for i, v := range slices.Concat(across, rest[last:]) {
-		high, low := k.Split(v, kernel.DivisorNear(v.Extent(), side>>i))
+		factor := divisorNear(v.Size(), side>>i)
+		if v.IsLimited() && k.StoresDirectly(v) {
+			factor = side >> i
+		}
+		high, low := k.Split(v, factor)
 		blocks, within = append(blocks, high), append(within, low)
 	}
 	n.spread = slices.Concat(rest[:last], blocks, within)
@@ -197,7 +207,7 @@ func (g *generation) splitQuads(k *kernel.Kernel, outer, inner []*ir.Var) (_, _ 
 
 // teamOptions returns the ways to run a nest in groups of the given sizes on so many multiprocessors.
 func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit bool) (options []teams) {
-	terms, bytes := n.terms(), float64(g.unit.Traffic(n.kernel))
+	terms, bytes := n.terms(), g.unit.UsualTraffic(n.kernel)
 	maySplit = maySplit && !n.kernel.IsOrdered() && !n.limited
 	for _, threads := range sizes {
 		for _, size := range powersOfTwo(1, threads) {
@@ -205,7 +215,13 @@ func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit 
 				break
 			}
 			for _, wanted := range powersOfTwo(1, max(1, min(terms/size/2, 8*processors))) {
-				t := teams{threads: threads, size: size, parts: kernel.DivisorNear(terms, wanted)}
+				t := teams{threads: threads, size: size, parts: wanted}
+				if !isLimited(n.looped) {
+					t.parts = kernel.DivisorNear(terms, wanted)
+				}
+				if !hasRoomForParts(n.kernel, t.parts) {
+					break
+				}
 				t.cycles = n.cyclesOf(t, processors, bytes)
 				// The teams of each part are chosen afresh, so only the best stands for them.
 				switch known := slices.IndexFunc(options, func(o teams) bool { return t.parts > 1 && o.parts == t.parts }); {
@@ -218,6 +234,12 @@ func (g *generation) teamOptions(n *nest, sizes []int, processors int, maySplit 
 		}
 	}
 	return options
+}
+
+// hasRoomForParts reports whether k's partial results would be of a fair size, even at the bounds of its axes.
+func hasRoomForParts(k *kernel.Kernel, parts int) bool {
+	const mostResults = 1 << 25
+	return parts == 1 || !isLimited(k.Axes) || ir.Volume(k.Axes) <= mostResults/parts
 }
 
 // resultBytes bounds the size of one thread's results.
@@ -245,7 +267,7 @@ const (
 
 // cyclesOf estimates a nest from the longest chain of waits, the bytes, and the instructions.
 func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
-	points := ir.Volume(n.spread) * t.parts
+	points := ir.Usual(n.spread...) * t.parts
 	groups, rounds := float64(kernel.CeilDiv(points, t.count())), float64(kernel.CeilDiv(n.terms(), t.parts*t.size))
 	each := math.Ceil(groups / float64(processors)) // groups for the busiest multiprocessor
 	values, levels := float64(n.resultBytes())/wordBytes, math.Log2(float64(t.size))
@@ -261,7 +283,7 @@ func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
 
 	waits := memoryLatency*(1+loads) + levels*(levelCycles+levelValueCycles*values)
 	latency := waits * math.Max(1, each/float64(min(residentThreads/t.threads, residentGroups)))
-	run := min(t.count(), ir.Volume(n.spread)) * ir.Volume(n.unrolled) / n.apart * n.elementBytes
+	run := min(t.count(), ir.Usual(n.spread...)) * ir.Volume(n.unrolled) / n.apart * n.elementBytes
 	if len(n.looped) > 0 {
 		run *= ir.Volume(n.inner)
 	}

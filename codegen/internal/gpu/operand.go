@@ -38,12 +38,16 @@ func (g *generation) needsCopy(m *matrix, s side, operand *ir.Expr) bool {
 }
 
 // reuse returns how many results each element of a side's operands goes into.
-func (m *matrix) reuse(s side) int { return m.rows() * m.columns() / s.line.Extent() }
+func (m *matrix) reuse(s side) int { return m.rows() * m.columns() / ir.Usual(s.line) }
+
+func (m *matrix) paddedDepth() ir.Index {
+	return m.depth.Size().CeilDiv(depthAlignment).Times(depthAlignment)
+}
 
 // copyOperand gives an operand a copy that lies along the depth, padded with zeros, and returns the kernel that makes it.
 func (g *generation) copyOperand(m *matrix, side, n int) *kernel.Kernel {
-	operand, padded := m.sides[side].operands[n], ir.NewVar("k", roundUp(m.depth.Extent(), depthAlignment))
-	value := ir.Select(ir.InRange(padded.Index(), m.depth.Extent()), operand.Substitute(emit.Point{m.depth: padded.Index()}), ir.Const(operand.DType(), 0))
+	operand, padded := m.sides[side].operands[n], ir.NewVarBelow("k", m.paddedDepth())
+	value := ir.Select(ir.Below(padded.Index(), m.depth.Size()), operand.Substitute(emit.Point{m.depth: padded.Index()}), ir.Const(operand.DType(), 0))
 	copier, copied := g.unit.Copy(m.kernel, value, append(kernel.UsedBy(operand, []*ir.Var{m.group, m.sides[side].line}), padded))
 	m.replace(side, n, copied.Substitute(emit.Point{padded: m.depth.Index()}))
 	return copier

@@ -12,10 +12,10 @@ import (
 
 // eachInStretch runs through one member's stretch of the looped variables.
 func (n *nest) eachInStretch(w *writer, member ir.Index, build func(emit.Point)) {
-	terms := ir.Volume(n.looped)
-	stretch := kernel.CeilDiv(terms, n.size)
-	w.repeat(stretch, loadsInFlight, func(round ir.Index) {
-		w.within(member.Times(stretch).Add(round), terms, func(term ir.Index) { build(at(term, n.looped)) })
+	terms := volume(n.looped...)
+	stretch := terms.CeilDiv(n.size)
+	w.repeatUpTo(stretch, loadsInFlight, func(round ir.Index) {
+		w.below(member.Mul(stretch).Add(round), terms, func(term ir.Index) { build(w.inside(term, n.looped)) })
 	})
 }
 

@@ -25,7 +25,8 @@ import (
 type recurrence struct {
 	loop                       *ir.Loop
 	links                      []link
-	rows, block                int
+	rows                       ir.Index
+	block                      int
 	threads, cluster, resident int
 	narrow                     bool    // tensor cores take bf16, and not TF32
 	cycles                     float64 // of a step
@@ -81,7 +82,7 @@ func (r *recurrence) estimate() float64 { return r.cycles }
 func (r *recurrence) form() string { return "loop" }
 
 func (r *recurrence) String() string {
-	text := fmt.Sprintf("%d steps on blocks of %d rows, %d threads", r.loop.Step.Extent(), r.block, r.threads)
+	text := fmt.Sprintf("%v steps on blocks of %d rows, %d threads", r.loop.Step.Size(), r.block, r.threads)
 	if r.cluster > 1 {
 		text += fmt.Sprintf(", clusters of %d", r.cluster)
 	}
@@ -95,7 +96,7 @@ func (r *recurrence) String() string {
 }
 
 func (r *recurrence) geometry() Geometry {
-	return Geometry{Tasks: r.rows / r.block * r.cluster, Threads: r.threads, Resident: r.resident, Cluster: r.cluster}
+	return Geometry{Tasks: r.rows.CeilDiv(r.block).Times(r.cluster), Threads: r.threads, Resident: r.resident, Cluster: r.cluster}
 }
 
 // stepWriter emits a recurrence.
@@ -143,7 +144,7 @@ func (r *recurrence) emit(w *writer, task ir.Index) {
 		}
 	}
 	inputs, state := s.declareCarried(ahead)
-	w.Loop(s.turn, emit.Number(0), emit.Number(s.turn.Extent()), ahead, func() {
+	w.Loop(s.turn, emit.Number(0), w.Index(r.loop.Step.Size()).Expr, ahead, func() {
 		for _, c := range slices.Concat(inputs, state) {
 			s.known[elementOf(kernel.AccessOf(c.read), c.guard)] = w.Fix(w.Result(c.queue[0]))
 		}
@@ -207,20 +208,29 @@ func (s *stepWriter) declareCarried(ahead int) (inputs, state []carried) {
 func (s *stepWriter) pointOf(l link, sum ir.Index) (p emit.Point, exists *ir.Expr) {
 	if l.onCores {
 		row, column := s.patchPlace(l, sum)
-		return s.pointAt(l, row.Mod(s.block), column.Mod(l.columns)), ir.InRange(row, s.block).And(ir.InRange(column, l.columns))
+		return s.pointAt(l, row.Mod(s.block), column.Mod(l.columns)), ir.InRange(row, s.block).And(ir.InRange(column, l.columns)).And(s.hasRow(row.Mod(s.block)))
 	}
 	shared := s.sharedRows(l)
 	count := s.block / shared * l.columns
 	position := sum.Div(shared).Times(s.cluster * s.threads / l.size).Add(s.worker.Div(l.size))
 	exists, position = ir.InRange(position, count), position.Mod(count)
-	return s.pointAt(l, position.Div(l.columns).Add(sum.Mod(shared)), position.Mod(l.columns)), exists
+	row := position.Div(l.columns).Add(sum.Mod(shared))
+	return s.pointAt(l, row, position.Mod(l.columns)), exists.And(s.hasRow(row))
+}
+
+// hasRow returns whether the block has a row. The last may overhang a limit.
+func (s *stepWriter) hasRow(row ir.Index) *ir.Expr {
+	if s.rows.Mod(s.block).Equal(ir.Index{}) {
+		return always
+	}
+	return ir.Below(s.first.Add(row), s.rows)
 }
 
 // pointAt returns the point of a row in the block and a column, in the present step.
 func (s *stepWriter) pointAt(l link, row, column ir.Index) emit.Point {
 	step := s.turn.Index()
 	if s.loop.Reverse {
-		step = step.Times(-1).Plus(s.turn.Extent() - 1)
+		step = s.loop.Step.Size().Plus(-1).Sub(step)
 	}
 	return join(at(s.first.Add(row), l.rows), at(column, kernel.Without(l.kernel.Axes, l.rows...)), emit.Point{s.loop.Step: step})
 }

@@ -90,7 +90,7 @@ func (s *stepWriter) quadOf(l link, factor *ir.Expr, row, column ir.Index, depth
 	for n := range terms {
 		term := member.Plus(depth * l.size).Times(patchTerms).Add(q.Times(emit.Quad)).Plus(n)
 		value := factor.Substitute(join(p, at(term.Mod(l.terms), l.kernel.Over)))
-		terms[n] = ir.Select(emit.InRange(term, l.terms), value, ir.Const(ir.F32, 0))
+		terms[n] = ir.Select(emit.Below(term, ir.Fixed(l.terms)), value, ir.Const(ir.F32, 0))
 	}
 	s.LoadQuads(terms...)
 	for n := 0; n < len(terms); n += 2 / s.products() {

@@ -60,8 +60,11 @@ func (g *generation) scheduleLoop(kernels []*kernel.Kernel, processors int) []*k
 		return kernels
 	}
 	options, rows := []option{g.launchesOf(kernels, processors)}, independentRows(kernels)
-	whole := recurrence{loop: loop, rows: ir.Volume(rows[kernels[0]]), cluster: 1, narrow: g.precision == BF16}
+	whole := recurrence{loop: loop, rows: volume(rows[kernels[0]]...), cluster: 1, narrow: g.precision == BF16}
 	for _, k := range kernels {
+		if isLimited(kernel.Without(k.Vars(), rows[k]...)) {
+			return kernels // a thread has code for each of its columns and terms
+		}
 		whole.links = append(whole.links, newLink(k, rows[k]))
 	}
 	clusters := []int{1}
@@ -70,7 +73,11 @@ func (g *generation) scheduleLoop(kernels []*kernel.Kernel, processors int) []*k
 	}
 	var blocks []int
 	for _, wanted := range powersOfTwo(1, maxStepThreads) {
-		blocks = append(blocks, kernel.DivisorNear(whole.rows, wanted))
+		if whole.rows.IsFixed() {
+			blocks = append(blocks, divisorNear(whole.rows, wanted))
+		} else if wanted < 2*whole.rows.Usual() {
+			blocks = append(blocks, wanted)
+		}
 	}
 	for _, whole.block = range slices.Compact(blocks) {
 		for _, whole.cluster = range clusters {
@@ -120,7 +127,7 @@ func (g *generation) launchesOf(kernels []*kernel.Kernel, processors int) (cycle
 		if k.Kind == ir.Reduce {
 			wait = groupLatency
 		}
-		cycles += launches(launchCycles + wait + (float64(ir.Volume(k.Vars()))/float64(rate)+float64(k.Traffic())/cachedBytes)/float64(processors))
+		cycles += launches(launchCycles + wait + (float64(ir.Usual(k.Vars()...))/float64(rate)+g.unit.UsualTraffic(k)/cachedBytes)/float64(processors))
 	}
 	return cycles
 }
@@ -162,7 +169,7 @@ func (g *generation) formStepTeams(r *recurrence, processors int) bool {
 	if math.IsInf(step.alone, 1) || step.registers > room {
 		return false
 	}
-	each := kernel.CeilDiv(r.geometry().Tasks, processors)
+	each := kernel.CeilDiv(r.geometry().Tasks.Usual(), processors)
 	r.resident = min(each, registerFile/threads/(step.registers+stepRegisters), residentThreads/threads)
 	r.cycles = float64(kernel.CeilDiv(each, r.resident)) * (step.alone + float64(r.resident-1)*step.busy)
 	return true

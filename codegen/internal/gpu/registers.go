@@ -64,8 +64,8 @@ func (r *registerTiles) cost() groupCost {
 	sums := float64(r.quads[0] * r.quads[1] * emit.Quad * emit.Quad)
 	loaded := float64((r.size[0]+r.size[1])*r.slab) / float64(r.threads())
 	slab := float64(r.slab)*(sums*float64(max(r.work, 1))+float64(r.quads[0]+r.quads[1])*perQuad) + perElement*loaded + perSlab // instructions of a thread
-	busy := (float64(r.slabs())*slab + perResult*sums) * float64(r.threads()) / lanes
-	return groupCost{resident: r.resident, busy: busy, alone: max(stallAlone*busy, float64(r.slabs())*max(stallInSlab*slab, memoryLatency)) + groupLatency}
+	busy := (float64(r.slabs().Usual())*slab + perResult*sums) * float64(r.threads()) / lanes
+	return groupCost{resident: r.resident, busy: busy, alone: max(stallAlone*busy, float64(r.slabs().Usual())*max(stallInSlab*slab, memoryLatency)) + groupLatency}
 }
 
 // across returns how many threads share the rows or the columns.
@@ -124,15 +124,15 @@ func (r *registerTiles) emit(w *writer, task ir.Index) {
 			operands[len(operands)-1].memory, offset = w.shared(offset, operand.DType(), r.slotsShape(n)...)
 		}
 	}
-	of, elements := r.tileOf(task), r.elements(w)
+	of, elements := r.tileOf(w, task), r.elements(w)
 	sums := make([]emit.Accumulator, len(elements))
 	for n := range sums {
 		sums[n] = w.NewAccumulator(r.term, ir.Index{}, n/(r.quads[1]*emit.Quad), n%(r.quads[1]*emit.Quad))
 	}
 	w.StoreQuads(r.fetch(w, operands, of, ir.Index{}))
-	w.repeat(r.slabs(), 1, func(slab ir.Index) {
+	w.repeatUpTo(r.slabs(), 1, func(slab ir.Index) {
 		var next []emit.GuardedStore
-		if r.slabs() > 1 {
+		if r.slabs().Extent() > 1 {
 			next = r.fetch(w, operands, of, slab.Plus(1))
 		}
 		w.synchronise()
@@ -165,7 +165,7 @@ func (r *registerTiles) elements(w *writer) (elements [][2]ir.Index) {
 
 // termOf returns the position along the depth of a term in a slab.
 func (r *registerTiles) termOf(of tile, slab, term ir.Index) ir.Index {
-	return of.part.Times(r.slabs()).Add(slab).Times(r.slab).Add(term)
+	return of.part.Mul(r.slabs()).Add(slab).Times(r.slab).Add(term)
 }
 
 // fetch loads a thread's share of a slab into registers, and returns the stores that take it to shared memory.
@@ -183,7 +183,7 @@ func (r *registerTiles) fetch(w *writer, operands []sharedOperand, of tile, slab
 				depth := r.termOf(of, slab, term)
 				value := s.operand.Substitute(emit.Point{r.group: of.group, side.line: of.first[s.side].Add(line), r.depth: depth})
 				if r.isRagged() && r.isProduct() {
-					value = ir.Select(emit.InRange(depth, r.depth.Extent()), value, ir.Const(value.DType(), 0))
+					value = ir.Select(emit.Below(depth, r.depth.Size()), value, ir.Const(value.DType(), 0))
 				}
 				values = append(values, value)
 				stores = append(stores, emit.Guarded(always, kernel.Store{Tensor: s.memory, At: []ir.Index{slab.Mod(2), term, line}, Value: value})...)
@@ -198,7 +198,9 @@ func (r *registerTiles) fetch(w *writer, operands []sharedOperand, of tile, slab
 }
 
 // isRagged reports whether the slabs run past the end of the depth.
-func (r *registerTiles) isRagged() bool { return r.slabs()*r.slab*r.parts != r.depth.Extent() }
+func (r *registerTiles) isRagged() bool {
+	return !r.slabs().Times(r.slab * r.parts).Equal(r.depth.Size())
+}
 
 // multiply takes in the terms of the slab that is in shared memory.
 func (r *registerTiles) multiply(w *writer, operands []sharedOperand, of tile, slab ir.Index, elements [][2]ir.Index, sums []emit.Accumulator) {
@@ -225,7 +227,7 @@ func (r *registerTiles) multiply(w *writer, operands []sharedOperand, of tile, s
 		if r.isProduct() {
 			accumulate(depth)
 		} else {
-			w.within(depth, r.depth.Extent(), accumulate)
+			w.below(depth, r.depth.Size(), accumulate)
 		}
 	})
 }

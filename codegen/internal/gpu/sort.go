@@ -44,7 +44,9 @@ func (g *generation) scheduleSort(k *kernel.Kernel) (merges []*kernel.Kernel) {
 		merges = append(merges, launch)
 	}
 	for m.runs*m.length < along.Extent() {
-		launch, position := g.unit.Copy(k, k.Stores[0].Value.Cast(k.Stores[0].Tensor.DType()), k.Vars())
+		// The order depends on the keys, and on how many there are.
+		order := k.Stores[0].Value.Cast(ir.I64).Add(ir.Value(volume(k.Vars()...)))
+		launch, position := g.unit.Copy(k, order.Cast(k.Stores[0].Tensor.DType()), k.Vars())
 		launch.Kind, launch.Reducer, launch.Stores[0].Value = ir.Sort, k.Reducer, k.Stores[0].Value
 		launch.Axes, launch.Over = kernel.Without(launch.Axes, along), []*ir.Var{along}
 		add(launch)
@@ -94,7 +96,7 @@ func (m merge) search(w *writer, passes func(n ir.Index) *ir.Expr) *ir.Expr {
 	// The last step of 1 is for a run of which all pass.
 	for _, step := range slices.Backward(append([]int{1}, powersOfTwo(1, m.length/2)...)) {
 		more := passes(passed.Plus(step - 1)).Cast(ir.I64).Index().Times(step)
-		passed = w.named(passed.Add(more), m.length+1)
+		passed = w.namedBelow(passed.Add(more), ir.Fixed(m.length+1))
 	}
 	return ir.Value(passed)
 }
@@ -107,7 +109,7 @@ func precedes(k *kernel.Kernel, p emit.Point, other ir.Index) *ir.Expr {
 		first, second = second, first
 	}
 	earlier := ir.Value(other).Less(ir.Value(p[along]))
-	return ir.InRange(other, along.Extent()).And(isBelow(first, second).Or(earlier.And(isBelow(second, first).Not())))
+	return ir.Below(other, along.Size()).And(isBelow(first, second).Or(earlier.And(isBelow(second, first).Not())))
 }
 
 // isBelow is a < b, with NaN as the largest.

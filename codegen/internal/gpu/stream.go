@@ -20,8 +20,8 @@ type streaming struct {
 }
 
 func (s *streaming) estimate() float64 { return s.cycles }
-func (s *streaming) panels() int       { return kernel.CeilDiv(s.kernel.Stream.Row.Extent(), s.rows) }
-func (s *streaming) tasks() int        { return ir.Volume(s.kernel.Stream.Groups) * s.panels() }
+func (s *streaming) panels() ir.Index  { return s.kernel.Stream.Row.Size().CeilDiv(s.rows) }
+func (s *streaming) tasks() ir.Index   { return volume(s.kernel.Stream.Groups...).Mul(s.panels()) }
 
 // Streams reports whether the scores of an attention should be computed in blocks.
 func (b *backend) Streams(a passes.Attention, choose kernel.Chooser) bool {
@@ -72,50 +72,50 @@ func bodiesOf(k *kernel.Kernel) (bodies []*ir.Expr) {
 // streamCycles estimates a schedule. Its costs are those of one block.
 func (g *generation) streamCycles(s *streaming, busy, alone float64) float64 {
 	of := s.kernel.Stream
-	keys := float64(of.Key.Extent())
-	blocks := float64(kernel.CeilDiv(of.Key.Extent(), s.block))
+	keys := float64(ir.Usual(of.Key))
+	blocks := float64(kernel.CeilDiv(ir.Usual(of.Key), s.block))
 	if of.Live < 1 { // a panel goes beyond each row's own keys, and then to the end of a block
 		blocks = min(blocks, (of.Live*keys+float64(s.rows+s.block)/2)/float64(s.block))
 	}
-	blocks *= float64(ir.Volume(of.Outer))
-	each := kernel.CeilDiv(s.tasks(), g.device.Multiprocessors)
+	blocks *= float64(ir.Usual(of.Outer...))
+	each := kernel.CeilDiv(s.tasks().Usual(), g.device.Multiprocessors)
 	return overlap(waitsExposed/2, float64(each)*blocks*busy, float64(kernel.CeilDiv(each, s.resident))*(blocks*alone+groupLatency))
 }
 
-// keysOfRow returns the range of keys of a row of the first group, or none if that depends on data.
+// keysOfRow returns the range of keys of a row of the first group at the typical sizes, or none if that depends on data.
 func keysOfRow(of *kernel.Stream, row int) (first, end int) {
 	p := emit.With(at(ir.Index{}, of.Groups), of.Row, ir.Fixed(row))
-	low, high := of.First.Substitute(p), of.End.Substitute(p)
-	if low.Op() != ir.OpConst || high.Op() != ir.OpConst {
+	low, high := of.First.Substitute(p).Index().Typical(), of.End.Substitute(p).Index().Typical()
+	if !low.IsFixed() || !high.IsFixed() {
 		return 0, 0
 	}
-	return int(low.Number()), int(high.Number())
+	return low.Offset(), high.Offset()
 }
 
 // panelOf returns a task's group and first row. Where rows differ in length the long ones come first, so that
 // the short ones fill the gaps at the end. It does so within bands of groups whose keys stay in the L2 cache together.
-func (s *streaming) panelOf(task ir.Index) (group emit.Point, first ir.Index) {
+func (s *streaming) panelOf(w *writer, task ir.Index) (group emit.Point, first ir.Index) {
 	of, band := s.kernel.Stream, 1
-	groups, keyBytes := ir.Volume(of.Groups), 1
+	groups, keyBytes := volume(of.Groups...), 1
 	for _, o := range s.kernel.KeyOperands() {
-		keyBytes += ir.Volume(of.Outer) * of.Key.Extent() * o.Along.Extent() * wordBytes
+		keyBytes += ir.Usual(of.Outer...) * ir.Usual(of.Key, o.Along) * wordBytes
 	}
 	topFirst, topEnd := keysOfRow(of, 0)
-	bottomFirst, bottomEnd := keysOfRow(of, of.Row.Extent()-1)
+	bottomFirst, bottomEnd := keysOfRow(of, ir.Usual(of.Row)-1)
 	growth := bottomEnd - bottomFirst - (topEnd - topFirst)
 	if growth != 0 {
-		band = kernel.DivisorNear(groups, max(1, 2*largeBytes/keyBytes))
+		band = divisorNear(groups, max(1, 2*largeBytes/keyBytes))
 	}
-	digits := ir.Unflatten(task, []int{groups / band, s.panels(), band})
+	digits := w.digits(task, groups.Div(band), s.panels(), ir.Fixed(band))
 	if growth > 0 {
-		digits[1] = digits[1].Times(-1).Plus(s.panels() - 1)
+		digits[1] = s.panels().Plus(-1).Sub(digits[1])
 	}
-	return at(digits[0].Times(band).Add(digits[2]), of.Groups), digits[1].Times(s.rows)
+	return w.inside(digits[0].Times(band).Add(digits[2]), of.Groups), digits[1].Times(s.rows)
 }
 
 // isSameLine reports whether two operands differ only in the variable that they lie along, as a gradient's keys do in its two products.
 func isSameLine(a, b kernel.Operand) bool {
-	return a.Along.Extent() == b.Along.Extent() && a.Expr.Substitute(emit.Point{a.Along: b.Along.Index()}).Key() == b.Expr.Key()
+	return a.Along.Size().Equal(b.Along.Size()) && a.Expr.Substitute(emit.Point{a.Along: b.Along.Index()}).Key() == b.Expr.Key()
 }
 
 // distinctLines returns one of each set of such operands.

@@ -41,6 +41,9 @@ func (g *generation) coreStreams(k *kernel.Kernel) (options []option) {
 	if c.products = asProducts(k); c.products == nil || g.precision == Exact {
 		return nil
 	}
+	if slices.ContainsFunc(slices.Concat(c.factors[:]...), func(o kernel.Operand) bool { return o.Along.IsLimited() }) {
+		return nil
+	}
 	for _, c.rows = range []int{128, 64} {
 		for _, c.block = range []int{64, 128, 32} {
 			if c.registers() > maxRegisters {

@@ -39,7 +39,7 @@ func (c *coreStream) emit(w *writer, task ir.Index) {
 	}
 	in := func(counter string, build func(turn)) cast.Stmt { return w.Sealed(func() { build(t.turnAt(counter)) }) }
 	w.Fragment("gpu/stream.c", "stream", cast.Holes{
-		"turns": cast.Binary("*", t.blocks, emit.Number(ir.Volume(t.Outer))), "warp_groups": cast.Bool(c.warpGroups),
+		"turns": cast.Binary("*", t.blocks, w.Index(volume(t.Outer...)).Expr), "warp_groups": cast.Bool(c.warpGroups),
 		"slots": emit.Number(c.slots), "ahead": emit.Number(c.slots - 1), "slot_bytes": emit.Number(c.slotBytes()), "rows_bytes": emit.Number(c.rowsBytes()),
 		"copy_rows":  w.Sealed(func() { t.copyTiles(ofRows, ir.Index{}, t.Row, t.first, t.group) }),
 		"copy_early": in("early", t.copyBlock), "copy_next": in("next", t.copyBlock),
@@ -102,7 +102,7 @@ func (t *coreTask) copyTiles(side int, base ir.Index, line *ir.Var, first ir.Ind
 				own, along := t.thread.Div(piecesPerLine).Plus(done), piece.Plus(chunk*piecesPerLine).Times(width)
 				to := cast.Binary("+", within, t.Index(base.Add(own.Plus(chunk*lines).Times(lineBytes)).Plus(c.offset(side, n))).Expr)
 				t.copyTo("copy_quad", to, kernel.AccessOf(o.Expr).Substitute(join(p, emit.Point{line: first.Add(own), o.Along: along})),
-					ir.InRange(first.Add(own), line.Extent()).And(ir.InRange(along, o.Along.Extent())))
+					ir.Below(first.Add(own), line.Size()).And(ir.InRange(along, o.Along.Extent())))
 			}
 		}
 	}
@@ -122,7 +122,7 @@ func (t *coreTask) copyBlock(now turn) {
 		t.within(t.thread, t.schedule.block, func(place ir.Index) {
 			for n, read := range reads {
 				to, key := now.slot.Add(place.Times(wordBytes)).Plus(offset(n)), now.key.Add(place)
-				t.copyTo("copy_word", t.Index(to).Expr, kernel.AccessOf(read).Substitute(emit.With(p, t.Key, key)), ir.InRange(key, t.Key.Extent()))
+				t.copyTo("copy_word", t.Index(to).Expr, kernel.AccessOf(read).Substitute(emit.With(p, t.Key, key)), ir.Below(key, t.Key.Size()))
 			}
 		})
 	}
@@ -174,7 +174,7 @@ func (t *coreTask) weighBlock(now turn) {
 			t.weighCells(now, terms, inBlock, ragged)
 		}
 	}
-	t.Branch(t.Value(isPlain.And(ir.InRange(now.key.Plus(c.block-1), t.Key.Extent()))).Expr, side(plainTerms, false), side(terms, true))
+	t.Branch(t.Value(isPlain.And(ir.Below(now.key.Plus(c.block-1), t.Key.Size()))).Expr, side(plainTerms, false), side(terms, true))
 }
 
 func (t *coreTask) weighCells(now turn, terms []*ir.Expr, inBlock *ir.Var, ragged bool) {

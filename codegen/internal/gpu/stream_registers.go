@@ -161,7 +161,7 @@ func (r *registerStream) emit(w *writer, task ir.Index) {
 	}
 	first, end := t.findBlocks()
 	t.fill(t.rowTiles, t.inPanel, t.atRow(t.inPanel.Index()))
-	w.repeat(ir.Volume(t.Outer), 1, func(outer ir.Index) {
+	w.repeatUpTo(volume(t.Outer...), 1, func(outer ir.Index) {
 		block := ir.NewVar("block", kernel.CeilDiv(t.Key.Extent(), r.block))
 		w.Loop(block, w.Value(first).Expr, w.Value(end).Expr, 1, func() {
 			keyAt := func(place ir.Index) emit.Point {
@@ -298,7 +298,8 @@ func (t *registerTask) score(keyAt func(place ir.Index) emit.Point) (cells []cel
 			var terms []*ir.Expr
 			for _, depth := range depths {
 				for _, c := range cells {
-					terms = append(terms, inner.Body.Substitute(join(t.atRow(t.own[c.row]), c.at, emit.Point{inner.Depth: depth})))
+					term := inner.Body.Substitute(join(t.atRow(t.own[c.row]), c.at, emit.Point{inner.Depth: depth}))
+					terms = append(terms, ir.Select(ir.Below(depth, inner.Depth.Size()), term, inner.Reducer.Identity(term.DType())))
 				}
 			}
 			t.LoadQuads(terms...)
@@ -342,7 +343,7 @@ func (t *registerTask) mix(keyAt func(place ir.Index) emit.Point) {
 			}
 			t.LoadQuads(slices.Concat(terms...)...)
 			for i, place := range places {
-				t.Branch(t.Value(ir.InRange(keyAt(place)[t.Key], t.Key.Extent())).Expr, func() {
+				t.Branch(t.Value(ir.Below(keyAt(place)[t.Key], t.Key.Size())).Expr, func() {
 					t.eachSum(func(row, column int) {
 						t.Accumulate(t.sums[[3]int{n, row, column}], terms[i][row*t.schedule.quads()*emit.Quad+column], ir.Index{})
 					})

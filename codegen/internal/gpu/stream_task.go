@@ -39,7 +39,7 @@ type cell struct {
 func (s *streaming) newTask(w *writer, task ir.Index, own []ir.Index) *streamTask {
 	t := &streamTask{writer: w, kernel: s.kernel.Clone(), team: s.team, own: own, threads: s.rows / len(own) * s.team}
 	t.Stream = t.kernel.Stream
-	t.group, t.first = s.panelOf(task)
+	t.group, t.first = s.panelOf(w, task)
 	t.evaluate = func(x *ir.Expr) *ir.Expr { return x }
 	t.combine = func(r ir.Reducer, a, b *ir.Expr) *ir.Expr { return ir.Binary(r.Op(), a, b) }
 	t.narrow = make([][]emit.Accumulator, len(t.kernel.Reductions))
@@ -70,7 +70,7 @@ func (t *streamTask) atRow(row ir.Index) emit.Point {
 // blocksOf returns the range of blocks that a row of the panel needs. If it needs none, that widens no other range.
 func (t *streamTask) blocksOf(row ir.Index, block int) (first, end *ir.Expr) {
 	low, high := t.First.Substitute(t.atRow(row)), t.End.Substitute(t.atRow(row))
-	needs := low.Less(high).And(ir.InRange(t.first.Add(row), t.Row.Extent()))
+	needs := low.Less(high).And(ir.Below(t.first.Add(row), t.Row.Size()))
 	inBlocks := func(key *ir.Expr, round, otherwise int) *ir.Expr {
 		return ir.Select(needs, ir.Value(key.Index().Plus(round).Div(block)).Cast(ir.I32), ir.Const(ir.I32, float64(otherwise)))
 	}
@@ -117,7 +117,7 @@ func (t *streamTask) weigh(terms []*ir.Expr, cells []cell, ragged bool) (value f
 	var peaks []*ir.Expr
 	value = func(x *ir.Expr, c cell, substitute *ir.Expr) *ir.Expr {
 		if x = t.on(x, c, peaks); ragged {
-			return ir.Select(ir.InRange(c.at[t.Key], t.Key.Extent()), x, substitute)
+			return ir.Select(ir.Below(c.at[t.Key], t.Key.Size()), x, substitute)
 		}
 		return x
 	}
@@ -208,7 +208,7 @@ func (t *streamTask) finish(columns []ir.Index, wide func(n, row, quad int) [emi
 		return k
 	}
 	for row, own := range t.own {
-		p, inside := t.atRow(own), ir.InRange(t.first.Add(own), t.Row.Extent())
+		p, inside := t.atRow(own), ir.Below(t.first.Add(own), t.Row.Size())
 		var results [emit.Quad][]*ir.Expr
 		for element := range results {
 			for n, r := range t.kernel.Reductions {
@@ -231,7 +231,7 @@ func (t *streamTask) finish(columns []ir.Index, wide func(n, row, quad int) [emi
 			var stores []emit.GuardedStore
 			for element := range results {
 				column := start.Plus(element)
-				stores = append(stores, emit.Guarded(inside.And(emit.InRange(column, t.Column.Extent())),
+				stores = append(stores, emit.Guarded(inside.And(emit.Below(column, t.Column.Size())),
 					emit.Finish(only(true), emit.With(p, t.Column, column), results[element]...)...)...)
 			}
 			t.StoreQuads(stores)

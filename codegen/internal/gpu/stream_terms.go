@@ -16,8 +16,8 @@ import (
 //
 //	s + select(0 <= i-j < 4096, 0, -inf)    =>    s + 0, if 0 <= i-(j+63) and (i+15)-j < 4096
 func withoutMasks(of *kernel.Stream, terms []*ir.Expr, corner emit.Point, rows, keys int) (holds *ir.Expr, plain []*ir.Expr) {
-	first, end := keysOfRow(of, of.Row.Extent()/2)
-	live := join(at(ir.Index{}, of.Groups), at(ir.Index{}, of.Outer), emit.Point{of.Row: ir.Fixed(of.Row.Extent() / 2), of.Key: ir.Fixed((first + end) / 2)})
+	first, end := keysOfRow(of, ir.Usual(of.Row)/2)
+	live := join(at(ir.Index{}, of.Groups), at(ir.Index{}, of.Outer), emit.Point{of.Row: ir.Fixed(ir.Usual(of.Row) / 2), of.Key: ir.Fixed((first + end) / 2)})
 	holds, known := always, map[ir.Key]*ir.Expr{}
 	for _, test := range ir.Nodes(terms...) {
 		if test.Op() != ir.OpInRange || !test.Uses(of.Key) || kernel.ReadsOf(test) != nil {
@@ -30,7 +30,7 @@ func withoutMasks(of *kernel.Stream, terms []*ir.Expr, corner emit.Point, rows, 
 		}
 		down, across := byRow*(rows-1), byKey*(keys-1)
 		low, high := i.Substitute(corner).Plus(min(down, 0)+min(across, 0)), i.Substitute(corner).Plus(max(down, 0)+max(across, 0))
-		if known[test.Key()] = always; first < end && test.Substitute(live).Is(0) {
+		if known[test.Key()] = always; first < end && ir.InRange(i.Substitute(live).Typical(), limit).Is(0) {
 			known[test.Key()] = always.Not()
 			holds = holds.And(ir.Value(high).Less(ir.Const(ir.I64, 0)).Or(ir.Const(ir.I64, float64(limit)).LessEq(ir.Value(low))))
 		} else {

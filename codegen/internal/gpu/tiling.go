@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/latte/latte/codegen/internal/emit"
-	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -38,29 +37,29 @@ func (t *tiling) partsText() string {
 func (t *tiling) tiled() *tiling { return t }
 
 // counts returns how many tiles there are down and across.
-func (t *tiling) counts() (down, across int) {
-	return kernel.CeilDiv(t.rows(), t.size[0]), kernel.CeilDiv(t.columns(), t.size[1])
+func (t *tiling) counts() (down, across ir.Index) {
+	return t.sides[0].line.Size().CeilDiv(t.size[0]), t.sides[1].line.Size().CeilDiv(t.size[1])
 }
 
-func (t *tiling) tasks() int {
+func (t *tiling) tasks() ir.Index {
 	down, across := t.counts()
-	return t.group.Extent() * t.parts * down * across * t.cluster
+	return t.group.Size().Mul(down).Mul(across).Times(t.parts * t.cluster)
 }
 
 // slabs returns how many slabs one group goes through.
-func (t *tiling) slabs() int { return kernel.CeilDiv(t.depth.Extent(), t.slab*t.parts*t.cluster) }
+func (t *tiling) slabs() ir.Index { return t.depth.Size().CeilDiv(t.slab * t.parts * t.cluster) }
 
 // bandRows is about the side of the square that the tiles which run at one time would make.
 const bandRows = 2048
 
 // tileOf goes through a wide matrix in bands of rows, so that those tiles share most of their operands.
-func (t *tiling) tileOf(task ir.Index) tile {
+func (t *tiling) tileOf(w *writer, task ir.Index) tile {
 	down, across := t.counts()
 	band := 1
 	if t.columns() > bandRows {
-		band = kernel.DivisorNear(down, bandRows/t.size[0])
+		band = divisorNear(down, bandRows/t.size[0])
 	}
-	digits := ir.Unflatten(task.Div(t.cluster), []int{t.group.Extent(), t.parts, down / band, across, band})
+	digits := w.digits(task.Div(t.cluster), t.group.Size(), ir.Fixed(t.parts), down.Div(band), across, ir.Fixed(band))
 	row, column := digits[2].Times(band).Add(digits[4]), digits[3]
 	return tile{group: digits[0], part: digits[1], first: [2]ir.Index{row.Times(t.size[0]), column.Times(t.size[1])}}
 }
@@ -69,7 +68,7 @@ func (t *tiling) tileOf(task ir.Index) tile {
 func (t *tiling) finish(of tile, row, column ir.Index, result *ir.Expr) []emit.GuardedStore {
 	row, column = of.first[0].Add(row), of.first[1].Add(column)
 	p := emit.Point{t.group: of.group, t.part: of.part, t.sides[0].line: row, t.sides[1].line: column}
-	return emit.Guarded(ir.InRange(row, t.rows()).And(emit.InRange(column, t.columns())), emit.Finish(t.kernel, p, result)...)
+	return emit.Guarded(ir.Below(row, t.sides[0].line.Size()).And(emit.Below(column, t.sides[1].line.Size())), emit.Finish(t.kernel, p, result)...)
 }
 
 // pieces shares out a slab of so many lines among threads, in runs of width elements that lie

@@ -66,7 +66,7 @@ func axisAlong(a kernel.Access, vars []*ir.Var, suits func(*ir.Var) bool) int {
 
 // axisBesideLookUp returns an axis along a long variable, if data picks the innermost subscript of a much used table, or else -1.
 func axisBesideLookUp(k *kernel.Kernel, a kernel.Access, innermost int) int {
-	if kernel.ReadsOf(ir.Value(a.At[innermost])) == nil || ir.Volume(k.Vars()) < max(manyTerms, tableReuse*a.Tensor.Len()) {
+	if kernel.ReadsOf(ir.Value(a.At[innermost])) == nil || ir.Usual(k.Vars()...) < max(manyTerms, tableReuse*a.Tensor.Lengths().Usual()) {
 		return -1
 	}
 	return axisAlong(a, k.Vars(), func(v *ir.Var) bool { return v.Extent() >= warp && !a.At[innermost].Uses(v) })
@@ -75,8 +75,8 @@ func axisBesideLookUp(k *kernel.Kernel, a kernel.Access, innermost int) int {
 // channelsOfWindow returns an axis whose terms come in whole quads, if a window slides along the innermost one of a factor for tensor cores, or else -1.
 func (g *generation) channelsOfWindow(k *kernel.Kernel, a kernel.Access, innermost int) int {
 	// In the gradient of filters the window is the few points, and the image the terms.
-	terms, filters := ir.Volume(k.Vars()), ir.Volume(k.Axes)/ir.Volume(kernel.UsedBy(a, k.Axes))
-	if g.precision == Exact || !k.IsProduct() || !slides(k, a.At[innermost]) || filters < minSide || ir.Volume(k.Over) > ir.Volume(k.Axes) || terms < max(minWindowTerms, windowReuse*a.Tensor.Len()) {
+	terms, filters := ir.Usual(k.Vars()...), ir.Volume(k.Axes)/ir.Volume(kernel.UsedBy(a, k.Axes))
+	if g.precision == Exact || !k.IsProduct() || !slides(k, a.At[innermost]) || filters < minSide || ir.Volume(k.Over) > ir.Volume(k.Axes) || terms < max(minWindowTerms, windowReuse*a.Tensor.Lengths().Usual()) {
 		return -1
 	}
 	return axisAlong(a, k.Over, func(v *ir.Var) bool {

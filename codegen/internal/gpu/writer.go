@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/cast"
@@ -47,18 +48,23 @@ func (w *writer) synchronise() { w.Statement(cast.Do(cast.Call("synchronise"))) 
 
 // within emits what build does only if i is below the extent. build gets an index that is known to be.
 func (w *writer) within(i ir.Index, extent int, build func(i ir.Index)) {
-	if i.Within(extent) {
-		build(i)
-		return
-	}
-	w.Branch(w.Value(ir.InRange(i, extent)).Expr, func() { build(w.named(i, extent)) }, nil)
+	w.below(i, ir.Fixed(extent), build)
 }
 
-// named returns a new variable with the value of i, which must be below the extent.
-func (w *writer) named(i ir.Index, extent int) ir.Index {
+// below is within for a length that may be a limit.
+func (w *writer) below(i, length ir.Index, build func(i ir.Index)) {
+	if inside := ir.Below(i, length); inside.Is(1) {
+		build(i)
+	} else {
+		w.Branch(w.Value(inside).Expr, func() { build(w.namedBelow(i, length)) }, nil)
+	}
+}
+
+// namedBelow returns a new variable with the value of i, which must be below the length.
+func (w *writer) namedBelow(i, length ir.Index) ir.Index {
 	name := w.Name("i")
 	w.Statement(cast.Declare("const long", name, w.Index(i).Expr))
-	return w.Counter(name, extent)
+	return w.CounterBelow(name, length)
 }
 
 // repeat emits a loop of count rounds, unless there is only one.
@@ -71,10 +77,41 @@ func (w *writer) repeat(count, unroll int, build func(round ir.Index)) {
 	}
 }
 
+// repeatUpTo is repeat for a count that may be known only at run time.
+func (w *writer) repeatUpTo(count ir.Index, unroll int, build func(round ir.Index)) {
+	if count.IsFixed() {
+		w.repeat(count.Offset(), unroll, build)
+		return
+	}
+	v := ir.NewVar("round", count.Extent())
+	w.Loop(v, emit.Number(0), w.Index(count).Expr, unroll, func() { build(v.Index()) })
+}
+
 // at returns the point at which the variables have a row-major position.
 func at(position ir.Index, vars []*ir.Var) emit.Point {
-	return ir.Bind(vars, ir.Unflatten(position, ir.Extents(vars)))
+	return ir.Bind(vars, ir.ShapeOf(vars).Unflatten(position))
 }
+
+// digits returns the subscripts of a position inside an array. It names quotients by limits, so that their bounds are known.
+func (w *writer) digits(position ir.Index, shape ...ir.Index) []ir.Index {
+	digits := ir.Shape(shape).Unflatten(position)
+	for d, length := range shape {
+		if !ir.Shape(shape).IsFixed() && (len(digits[d].Sizes()) > 0 || !ir.Below(digits[d], length).Is(1)) {
+			digits[d] = w.namedBelow(digits[d], length)
+		}
+	}
+	return digits
+}
+
+// inside is at for a position that the variables do have.
+func (w *writer) inside(position ir.Index, vars []*ir.Var) emit.Point {
+	return ir.Bind(vars, w.digits(position, ir.ShapeOf(vars)...))
+}
+
+func isLimited(vars []*ir.Var) bool { return slices.ContainsFunc(vars, (*ir.Var).IsLimited) }
+
+// volume returns how many combinations of values the variables have.
+func volume(vars ...*ir.Var) ir.Index { return ir.ShapeOf(vars).Len() }
 
 // join returns one point with the values of all.
 func join(points ...emit.Point) emit.Point {

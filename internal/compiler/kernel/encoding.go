@@ -29,4 +29,9 @@ func (u *Unit) ElementBytes(t *ir.Tensor) int {
 }
 
 // Traffic is k.Traffic, with each tensor in its encoding.
-func (u *Unit) Traffic(k *Kernel) int64 { return k.traffic(u.ElementBytes) }
+func (u *Unit) Traffic(k *Kernel) int64 { return k.traffic(u.ElementBytes, ir.Volume) }
+
+// UsualTraffic is Traffic at the typical sizes.
+func (u *Unit) UsualTraffic(k *Kernel) float64 {
+	return float64(k.traffic(u.ElementBytes, func(vars []*ir.Var) int { return ir.Usual(vars...) }))
+}

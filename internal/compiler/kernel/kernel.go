@@ -306,13 +306,17 @@ func (k *Kernel) Dominant(accesses []Access) Access {
 
 // Traffic returns the bytes of the tensors that k touches, or of the part that one launch can reach.
 func (k *Kernel) Traffic() int64 {
-	return k.traffic(func(t *ir.Tensor) int { return t.DType().Size() })
+	return k.traffic(func(t *ir.Tensor) int { return t.DType().Size() }, ir.Volume)
 }
 
-func (k *Kernel) traffic(elementBytes func(*ir.Tensor) int) int64 {
+func (k *Kernel) traffic(elementBytes func(*ir.Tensor) int, count func([]*ir.Var) int) int64 {
 	touched := map[*ir.Tensor]int{}
 	for _, access := range k.Accesses() {
-		touched[access.Tensor] = min(access.Tensor.Len(), touched[access.Tensor]+k.Reach(access))
+		t := access.Tensor
+		touched[t] = min(t.Len(), touched[t]+min(t.Len(), count(UsedBy(access, k.Vars()))))
+		if t.IsLimited() {
+			touched[t] = min(touched[t], count(ir.NewVars("i", t.Lengths())))
+		}
 	}
 	var bytes int64
 	for t, elements := range touched {

@@ -191,7 +191,7 @@ func (u *Unit) Coalesce(k *Kernel, vars []*ir.Var) []*ir.Var {
 	return merged
 }
 
-// SplitReduction cuts the variable v of Over into parts, whose number must divide its extent.
+// SplitReduction cuts the variable v of Over into parts. If their number does not divide it, each term gets a guard.
 //
 //	y[i] = tanh(sum(k<4096) x[i, k])    =>    parts[p<4, i] = sum(k<1024) x[i, 1024*p+k]
 //	                                          y[i] = tanh(sum(p<4) parts[p, i])
@@ -199,12 +199,17 @@ func (u *Unit) Coalesce(k *Kernel, vars []*ir.Var) []*ir.Var {
 // The partial results have the parts first, and then the axes in the order given.
 func (u *Unit) SplitReduction(k *Kernel, v *ir.Var, parts int, order []*ir.Var) (first, second *Kernel) {
 	first, second = k.Clone(), k.Clone()
-	part, _ := first.Split(v, v.Extent()/parts)
-	first.replaceVar(part)
+	part, within := ir.NewVar(v.Name(), parts), ir.NewVarBelow(v.Name(), v.Size().CeilDiv(parts))
+	term := part.Index().Mul(within.Size()).Add(within.Index())
+	first.Substitute(map[*ir.Var]ir.Index{v: term})
+	first.replaceVar(v, loopVars([]*ir.Var{within}, nil)...)
+	for n, r := range first.Reductions {
+		first.Reductions[n].Body = ir.Select(ir.Below(term, v.Size()), r.Body, r.Reducer.Identity(r.Body.DType()))
+	}
 	first.Axes, first.Stores = append([]*ir.Var{part}, order...), nil
 	second.Over, second.Schedule = []*ir.Var{part}, nil
 	for n, r := range k.Reductions {
-		partial := ir.NewTensor(ir.Computed, r.Result.Name()+".parts", r.Result.DType(), ir.Extents(first.Axes)...)
+		partial := ir.NewShaped(ir.Computed, r.Result.Name()+".parts", r.Result.DType(), ir.ShapeOf(first.Axes))
 		first.Stores = append(first.Stores, Store{partial, ir.Indices(first.Axes), r.Result.At()})
 		second.Reductions[n].Body = partial.At(ir.Indices(first.Axes)...)
 		u.derived[partial], u.Local[partial] = u.IsSetup(k), u.Parallel[k.Loop]

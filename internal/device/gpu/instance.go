@@ -69,8 +69,10 @@ func (in *instance) BindBuffer(buffer int, value *Buffer) error {
 	if buffer < 0 || buffer >= len(p.Buffers) || p.Buffers[buffer].Space > plan.Output {
 		return executor.CheckBinding(p, buffer, nil)
 	}
-	switch b := &p.Buffers[buffer]; {
-	case value.spec.DType != b.DType || !slices.Equal(value.spec.Shape, b.Shape):
+	b := &p.Buffers[buffer]
+	fits := func(length, extent int) bool { return length == extent || b.Limited && length < extent }
+	switch {
+	case value.spec.DType != b.DType || !slices.EqualFunc(value.spec.Shape, b.Shape, fits):
 		return fmt.Errorf("%q is %v %v, but its buffer is %v %v", b.Name, b.DType, b.Shape, value.spec.DType, value.spec.Shape)
 	case value.device.driver != in.owner.device.driver:
 		return fmt.Errorf("the buffer for %q belongs to another device", b.Name)

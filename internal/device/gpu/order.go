@@ -24,18 +24,23 @@ func unroll(p *plan.Plan, r plan.Range) (calls []Call) {
 		if !found {
 			loop = plan.Loop{Range: plan.Range{First: first, End: first + 1}, Count: 1}
 		}
-		for n := range loop.Count {
-			step := n
-			if loop.Reverse {
-				step = loop.Count - 1 - n
-			}
-			for i := loop.First; i < loop.End; i++ {
-				if k := &p.Kernels[p.Launches[i].Kernel]; k.Tasks > 0 {
-					calls = append(calls, Call{Launch: i, Kernel: k, Step: int64(step)})
-				}
+		calls, first = append(calls, unrollSteps(p, loop, 0, loop.Count)...), loop.End
+	}
+	return calls
+}
+
+// unrollSteps is unroll for the steps of a loop from first up to end.
+func unrollSteps(p *plan.Plan, loop plan.Loop, first, end int) (calls []Call) {
+	for n := range end - first {
+		step := first + n
+		if loop.Reverse {
+			step = end - 1 - n
+		}
+		for i := loop.First; i < loop.End; i++ {
+			if k := &p.Kernels[p.Launches[i].Kernel]; k.Tasks > 0 {
+				calls = append(calls, Call{Launch: i, Kernel: k, Step: int64(step)})
 			}
 		}
-		first = loop.End
 	}
 	return calls
 }

@@ -29,14 +29,14 @@ func (in *instance) pass(key passKey) (*pass, error) {
 	if err := executor.CheckRange(p, key.launches); err != nil {
 		return nil, err
 	}
-	calls, err := in.calls(key)
+	if in.owner.ready && key.launches.First < min(p.Setup, key.launches.End) {
+		return nil, fmt.Errorf("launch %d is part of the setup, which a device runs only in Setup", key.launches.First)
+	}
+	recording, err := in.recordRange(key.launches, key.timed)
 	if err != nil {
 		return nil, err
 	}
-	made := &pass{}
-	if made.recording, err = in.queue.Record(calls, key.timed); err != nil {
-		return nil, err
-	}
+	made := &pass{recording: recording}
 	for i, access := range accesses(p, key.launches) {
 		switch space := p.Buffers[i].Space; {
 		case space == plan.Input && access != 0:
@@ -51,13 +51,9 @@ func (in *instance) pass(key passKey) (*pass, error) {
 	return made, nil
 }
 
-func (in *instance) calls(key passKey) ([]Call, error) {
-	e := in.owner
-	if e.ready && key.launches.First < min(e.plan.Setup, key.launches.End) {
-		return nil, fmt.Errorf("launch %d is part of the setup, which a device runs only in Setup", key.launches.First)
-	}
-	calls, lanes := unroll(e.plan, key.launches), maxLanes
-	if key.timed || e.device.options.Serial {
+func (in *instance) record(calls []Call, timed bool) (Recording, error) {
+	e, lanes := in.owner, maxLanes
+	if timed || e.device.options.Serial {
 		lanes = 1
 	}
 	order(e.plan, calls, lanes)
@@ -72,7 +68,7 @@ func (in *instance) calls(key passKey) ([]Call, error) {
 			calls[i].Args = append(calls[i].Args, address)
 		}
 	}
-	return calls, nil
+	return in.queue.Record(calls, timed)
 }
 
 func (in *instance) address(buffer int) Address {

@@ -95,14 +95,14 @@ func (in *instance) openPorts(launches plan.Range) (err error) {
 // send queues the copies that bring the inputs up to date.
 func (in *instance) send(inputs []*port) error {
 	for _, p := range inputs {
-		if p.buffer != nil || p.Bytes == 0 || p.sent {
+		if p.buffer != nil || len(p.host) == 0 || p.sent {
 			continue
 		}
 		if p.mirror == nil {
 			if err := in.sendLarge(p); err != nil {
 				return err
 			}
-		} else if !p.mirrored || !bytes.Equal(p.mirror, p.host) {
+		} else if !p.mirrored || !bytes.HasPrefix(p.mirror, p.host) {
 			copy(p.mirror, p.host)
 			p.mirrored, in.arguments.stale = true, true
 		}
@@ -132,16 +132,18 @@ func (in *instance) sendLarge(p *port) error {
 // stage uploads through the port's pinned memory, so that from is free on return.
 func (in *instance) stage(q Queue, p *port, to Address, from []byte) (err error) {
 	d := in.owner.device
-	if d.uploads.Add(1); p.Bytes > largestStaged {
+	size := int64(len(from))
+	if d.uploads.Add(1); size > largestStaged {
 		return errors.Join(q.Upload(to, from), q.Wait())
 	}
-	if p.staging == nil {
-		if p.staging, err = d.driver.Pin(p.Bytes); err != nil {
-			return err
+	if p.staging == nil || int64(len(p.staging.Bytes)) < size { // with a limit it grows as calls do
+		err, p.staging = p.staging.release(), nil
+		if err == nil {
+			p.staging, err = d.driver.Pin(min(2*size, p.Bytes))
 		}
 	}
-	for done := int64(0); done < p.Bytes && err == nil; done += piece {
-		part := p.staging.Bytes[done:min(done+piece, p.Bytes)]
+	for done := int64(0); done < size && err == nil; done += piece {
+		part := p.staging.Bytes[done:min(done+piece, size)]
 		copyWide(part, from[done:])
 		err = q.Upload(to.Add(done), part)
 	}
@@ -198,7 +200,7 @@ func (in *instance) sendAhead(inputs [][]byte) (err error) {
 // Those stay within the device, and leave a recording's addresses and alignment as they are.
 func (in *instance) copyBuffers(ports []*port, access Access) error {
 	for _, p := range ports {
-		if p.buffer == nil || p.Bytes == 0 {
+		if p.buffer == nil || p.buffer.spec.Bytes == 0 {
 			continue
 		}
 		outside, err := p.buffer.Device(access)
@@ -209,7 +211,7 @@ func (in *instance) copyBuffers(ports []*port, access Access) error {
 		if access == Read {
 			to, from, p.mirrored = from, to, false
 		}
-		if err := in.queue.Copy(to, from, p.Bytes); err != nil {
+		if err := in.queue.Copy(to, from, p.buffer.spec.Bytes); err != nil {
 			return err
 		}
 	}
