@@ -9,7 +9,7 @@
 #define FAST __attribute__((optimize("O2")))
 
 extern "C" {
-#define REAL(f) float f##f(float); double f(double);
+#define REAL(name) float name##f(float); double name(double);
 REAL(fabs) REAL(floor) REAL(ceil) REAL(rint) REAL(sqrt) REAL(exp) REAL(exp2) REAL(expm1) REAL(log) REAL(log1p) REAL(tanh) REAL(erf)
 REAL(sin) REAL(cos) REAL(tan) REAL(asin) REAL(acos) REAL(atan) REAL(sinh) REAL(cosh) REAL(asinh) REAL(acosh) REAL(atanh)
 float fmodf(float, float), powf(float, float), fminf(float, float), fmaf(float, float, float);
