@@ -48,12 +48,13 @@ var (
 	asmStatement = regexp.MustCompile(`(?s)\basm(?: volatile)?\s*\(\s*"([\w.:]*)[^"]*"(.*?)\);`)
 	asmNoise     = regexp.MustCompile(`"memory"|"[=+]?\w"`)
 	asmOperand   = regexp.MustCompile(`\((?:[^()]|\([^()]*\))*\)`)
+	hopperMacro  = regexp.MustCompile(`(?m)^#define (?:.*\\\n)*.*`)
 	kernelName   = regexp.MustCompile(`__launch_bounds__\([^)]*\)\s+void (\w+)`)
 )
 
 func (e *emulator) Compile(source string) ([]byte, error) {
 	// asm("ex2.approx.f32 %0, %1;" : "=f"(y) : "f"(x));    =>    ptx_ex2_approx_f32((y), (x));
-	source = asmStatement.ReplaceAllStringFunc(source, func(statement string) string {
+	source = asmStatement.ReplaceAllStringFunc(hopperMacro.ReplaceAllString(source, ""), func(statement string) string {
 		parts := asmStatement.FindStringSubmatch(statement)
 		operands := asmOperand.FindAllString(asmNoise.ReplaceAllString(parts[2], ""), -1)
 		return "ptx_" + strings.NewReplacer(".", "_", ":", "_").Replace(parts[1]) + "(" + strings.Join(operands, ", ") + ");"

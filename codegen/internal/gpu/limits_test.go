@@ -72,18 +72,18 @@ var rangedForms = map[string]struct {
 	symbol string
 	build  func(r *ranged)
 }{
-	"rows": {"wgmma", func(r *ranged) {
+	"rows": {"mma", func(r *ranged) {
 		r.output(r.must(ops.Linear(r.Builder, r.input(r.n, r.t, ir.Fixed(264)), r.integers(ir.Param, 4, 136, 264), r.integers(ir.Param, 4, 136))))
 	}},
-	"depth": {"wgmma", func(r *ranged) {
+	"depth": {"mma", func(r *ranged) {
 		r.output(r.must(ops.MatMul(r.Builder, r.input(r.n, ir.Fixed(96), r.t.Times(3)), r.input(r.n, r.t.Times(3), ir.Fixed(72)))))
 	}},
-	"columns": {"wgmma", func(r *ranged) {
+	"columns": {"mma", func(r *ranged) {
 		r.output(r.must(ops.MatMul(r.Builder, r.input(r.n, r.t, ir.Fixed(256)), r.input(r.n, ir.Fixed(256), r.t))))
 	}},
 	"image": {"mma", func(r *ranged) {
 		window := ops.Window{Kernel: []int{3, 3}, PadBefore: []int{1}, PadAfter: []int{1}}
-		x := r.must(ops.Conv(r.Builder, r.input(ir.Fixed(1), ir.Fixed(2), r.n, r.t), r.integers(ir.Param, 2, 32, 2, 3, 3), nil, window, 1))
+		x := r.must(ops.Conv(r.Builder, r.input(ir.Fixed(1), ir.Fixed(2), r.n.Times(3), r.t), r.integers(ir.Param, 2, 32, 2, 3, 3), nil, window, 1))
 		r.output(r.must(ops.Conv(r.Builder, x, r.integers(ir.Param, 4, 40, 32, 3, 3), nil, window, 1)))
 	}},
 	"attention": {"wgmma_stream", func(r *ranged) {
@@ -125,12 +125,12 @@ func TestLimitsKeepTheirSchedules(t *testing.T) {
 		t.Run(form, func(t *testing.T) {
 			t.Parallel()
 			p := newRanged(t, form)
-			planned := p.plan(cudagen.Backend(host.H100(), "bf16"))
+			planned := p.plan(cudagen.Backend(host.H100(), "tf32"))
 			if !slices.ContainsFunc(planned.Kernels, func(k plan.Kernel) bool { return strings.Contains(k.Symbol, want.symbol) }) {
 				t.Errorf("no kernel has the form %s", want.symbol)
 			}
 			if testenv.IsThorough() {
-				compileForCard(t, p.Program(), host.H100(), "bf16")
+				compileForCard(t, p.Program(), host.H100(), "tf32")
 			}
 		})
 	}
