@@ -75,7 +75,7 @@ func splitCounts(n, threads int) []int {
 func (g *generation) allows(s *gemm, b blocking) bool {
 	packable := s.rows > 1 && b.depth*s.lanes*s.dtype().Size() <= g.cpu.L2/8
 	manyTasks := b.rowBlocks > 1 && ir.Usual(s.Groups...)*b.columnBlocks > 1
-	streamed := s.right == whole && s.rowPanels().Usual() > b.rowBlocks && (b.rowBlocks == 1 || b.byRows)
+	streamed := s.right == whole && !s.kernel.HasWords() && s.rowPanels().Usual() > b.rowBlocks && (b.rowBlocks == 1 || b.byRows)
 	rowBytes := 0
 	for _, operand := range s.prefetched {
 		rowBytes += operand.stride * s.dtype().Size()

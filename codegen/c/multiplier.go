@@ -1,6 +1,7 @@
 package c
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -17,8 +18,8 @@ type microKernel struct {
 	op      ir.Op
 	largest int // of the products for which it is exact
 	emit.Multiplication
-	// Instructions: for each dot, for each run of them, and to prepare each operand.
-	perDot, perRun, perOperand int
+	// Instructions: for each dot, and the multiplications among them; for each run of dots; to prepare each operand.
+	perDot, multiplications, perRun, perOperand int
 	// Registers: for each operand, and beside those.
 	copies, spare int
 }
@@ -30,13 +31,13 @@ const (
 
 // microKernels lists the fastest first.
 var microKernels = []microKernel{
-	{"avx512vnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx512_vnni"}, 1, 0, 0, 1, 0},
-	{"avxvnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx_vnni"}, 1, 0, 0, 1, 0},
-	{"avx2", ir.OpDot, smallProduct, emit.Multiplication{Pairs: "pairs_avx2", Widen: "widen_avx2"}, 2, 1, 0, 1, 2},
-	{"avx2", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx2"}, 4, 0, 2, 2, 2},
-	{"i8mm", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_i8mm"}, 1, 0, 0, 1, 0},
-	{"dotprod", ir.OpDotSigned, anyProduct, emit.Multiplication{Dot: "dot_signed_neon"}, 1, 0, 0, 1, 0},
-	{"", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_portable"}, 12, 0, 2, 2, 3},
+	{"avx512vnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx512_vnni"}, 1, 1, 0, 0, 1, 0},
+	{"avxvnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx_vnni"}, 1, 1, 0, 0, 1, 0},
+	{"avx2", ir.OpDot, smallProduct, emit.Multiplication{Pairs: "pairs_avx2", Widen: "widen_avx2"}, 2, 1, 1, 0, 1, 2},
+	{"avx2", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx2"}, 4, 2, 0, 2, 2, 2},
+	{"i8mm", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_i8mm"}, 1, 1, 0, 0, 1, 0},
+	{"dotprod", ir.OpDotSigned, anyProduct, emit.Multiplication{Dot: "dot_signed_neon"}, 1, 1, 0, 0, 1, 0},
+	{"", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_portable"}, 12, 2, 0, 2, 2, 3},
 }
 
 // microKernel returns the fastest that the processor has and that passes a test.
@@ -45,9 +46,48 @@ func (b *backend) microKernel(suits func(microKernel) bool) microKernel {
 }
 
 // Multiplier asks for the bytes that the fastest micro-kernel takes.
-func (b *backend) Multiplier() passes.Multiplier {
+func (b *backend) Multiplier(choose kernel.Chooser) passes.Multiplier {
 	best := b.microKernel(func(microKernel) bool { return true })
-	return passes.Multiplier{Op: best.op, Levels: min(math.MaxInt8, best.largest/math.MaxUint8)}
+	speedup := ir.WordBytes / b.dotTime(best, 1)
+	return passes.Multiplier{
+		Op: best.op, Levels: min(math.MaxInt8, best.largest/math.MaxUint8), Speedup: speedup,
+		PrefersFloats: func(c passes.Convolution) bool { return bool(b.chooseArithmetic(c, speedup, choose)) },
+	}
+}
+
+// dotTime returns the time of some dots, in multiply-adds of floats.
+func (b *backend) dotTime(m microKernel, dots int) float64 {
+	runs := kernel.CeilDiv(dots, max(m.Run, 1))
+	all, multiplications := float64(dots*m.perDot+runs*m.perRun)*integerShare, float64(dots*m.multiplications+runs*m.perRun)
+	if b.cpu.OneMultiplier {
+		return max(all, multiplications*vectorPipes)
+	}
+	return max(all, multiplications)
+}
+
+// inFloats is the choice of how to compute a quantised convolution that has a Winograd algorithm.
+type inFloats bool
+
+func (f inFloats) String() string { return map[inFloats]string{false: "integers", true: "floats"}[f] }
+
+// chooseArithmetic takes floats only for a clear gain, since their transformed filters take 16 times the memory.
+func (b *backend) chooseArithmetic(c passes.Convolution, speedup float64, choose kernel.Chooser) inFloats {
+	const clearGain = 1.25
+	tiles, points := c.Tiles(1)
+	lanes := b.cpu.VectorBytes / floatBytes
+	integers := float64(c.Batch*tiles*points*c.Channels*kernel.CeilDiv(c.Filters, lanes)) / vectorPipes / speedup
+	floats := math.Inf(1)
+	for tile := 2; tile <= c.MaxTile(); tile++ {
+		floats = min(floats, b.convolutionCycles(c, tile, true))
+	}
+	options := []inFloats{clearGain*floats < integers, clearGain*floats >= integers}
+	if floats > integers {
+		options = options[:1]
+	}
+	describe := func() string {
+		return fmt.Sprint(b.cpu.Target(), b.threads, c.Taps, c.Size, c.Batch, c.Channels, c.Filters)
+	}
+	return kernel.Choose(choose, "arithmetic", []string{c.Stage.Layer}, describe, options)
 }
 
 // microKernelFor returns the fastest micro-kernel that is exact for a dot.
@@ -80,7 +120,7 @@ func (b *backend) termCost(k *kernel.Kernel, c kernel.Contraction) termCost {
 		cost.perSum, cost.ofVector, cost.ofAll = float64(len(c.Left)), len(c.Right)+1, 3
 	default:
 		m, count := b.microKernelFor(dots[0]), float64(len(dots))
-		cost.perSum = (count*float64(m.perDot) + float64(kernel.CeilDiv(len(dots), m.Run)*m.perRun)) * integerShare
+		cost.perSum = b.dotTime(m, len(dots))
 		cost.perRow = count * float64(m.perOperand) * integerShare
 		cost.perVector += cost.perRow
 		cost.ofVector, cost.ofAll = m.copies+unpacking, m.copies+m.spare+unpacking
@@ -92,36 +132,4 @@ func (b *backend) termCost(k *kernel.Kernel, c kernel.Contraction) termCost {
 		}
 	}
 	return cost
-}
-
-// accumulateWords takes in one term of each cell, a step of all cells at a time.
-func (t *tile) accumulateWords(terms []*ir.Expr) {
-	if !t.body.HasDots() {
-		for step := range len(t.body.Addends()) {
-			for n, c := range t.cells {
-				if addends := terms[n].Addends(); step < len(addends) {
-					t.Accumulate(c.Accumulator, addends[step], ir.Index{})
-				}
-			}
-		}
-		return
-	}
-	sums, integers := make([]*ir.Expr, len(terms)), !t.dtype().IsFloat()
-	for n, c := range t.cells {
-		if sums[n] = t.Result(c.Accumulator).Add(terms[n]); !integers {
-			for _, x := range ir.Nodes(terms[n]) { // the last is the whole
-				if emit.IsSumOfDots(x) {
-					sums[n] = x
-				}
-			}
-		}
-	}
-	t.Dots(sums...)
-	for n, c := range t.cells {
-		if integers {
-			t.Resume(c.Accumulator, sums[n])
-		} else {
-			t.Accumulate(c.Accumulator, terms[n], ir.Index{})
-		}
-	}
 }

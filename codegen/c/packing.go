@@ -92,7 +92,8 @@ func (g *generation) isPackedAtSource(k *kernel.Kernel, operand *ir.Expr) bool {
 //	y[i, j] = sum(k) x[i, k] * w[j, k]    =>    copy[j/16, k, j%16] = w[j, k]
 //	                                            y[i, j] = sum(k) x[i, k] * copy[j/16, k, j%16]
 //
-// The words of one term lie together. The copy of a constant is made once. None is needed where the kernel that computes the operand can store it so.
+// The words of one term lie together, in panels one vector wide, so that tiles for any number of rows can share them.
+// The copy of a constant is made once. None is needed where the kernel that computes the operand can store it so.
 func (g *generation) packWhole(t *gemm) (copies []*kernel.Kernel) {
 	k := t.kernel
 	if t.right != whole {
@@ -120,6 +121,9 @@ func (g *generation) packWhole(t *gemm) (copies []*kernel.Kernel) {
 			copies = append(copies, copier)
 		}
 		a := kernel.Arrangement{Block: t.width()}
+		if k.HasWords() {
+			a.Block = t.lanes
+		}
 		for axis, i := range packed.Indices() {
 			if !slices.ContainsFunc(vars, i.Uses) {
 				a.Order = append(a.Order, axis)
@@ -129,7 +133,8 @@ func (g *generation) packWhole(t *gemm) (copies []*kernel.Kernel) {
 			axis := slices.IndexFunc(packed.Indices(), v.Index().Equal)
 			if a.Order = append(a.Order, axis); v == t.Column {
 				a.Blocked = axis
-			} else if slices.Contains(t.Groups, v) {
+			}
+			if slices.Contains(t.Groups, v) || v == t.Column && k.HasWords() {
 				a.Skewed = append(a.Skewed, axis)
 			}
 		}

@@ -93,6 +93,7 @@ func (t *tile) accumulateBlock() {
 // accumulate takes in one term of each cell.
 func (t *tile) accumulate(terms []*ir.Expr) {
 	if t.kernel.HasWords() {
+		t.prefetchWords()
 		t.accumulateWords(terms)
 		return
 	}
@@ -104,8 +105,7 @@ func (t *tile) accumulate(terms []*ir.Expr) {
 // prefetchNextBlock fetches a little of the packed block that comes after this
 // one. Between them, the row panels of a task fetch all of it.
 func (t *tile) prefetchNextBlock() {
-	right := t.Right[0]
-	width := t.width() * len(readsOfOneTensor(t.Right, right))
+	right, width := t.Right[0], t.width()
 	panel, chunk := ir.Volume(t.kernel.Over)*width, t.termsInBlock()*width
 	rowPanels, columnPanels := t.blockShape()
 	lastDepth := t.depthBlock.Plus(1).Div(t.depthBlocks.Extent())

@@ -16,7 +16,7 @@ type Backend interface {
 	// Algorithms may replace stages by faster ones. constant tells the tensors that are computed once, so that work on them is free.
 	Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choose kernel.Chooser)
 	// Multiplier says how products of quantised tensors are to be written.
-	Multiplier() passes.Multiplier
+	Multiplier(choose kernel.Chooser) passes.Multiplier
 	// Streams reports whether the scores of an attention should be computed in blocks, and not stored.
 	Streams(a passes.Attention, choose kernel.Chooser) bool
 	// Lower returns the passes that lay out a unit's tensors and give each of its kernels a schedule. They may add, split
@@ -106,7 +106,7 @@ func (c *compilation) stagePasses() []Pass {
 		{"isolate results", func() { c.program = isolateResults(c.program) }},
 		{"dead code", func() { passes.DeadCode(c.program) }},
 		{"fission", on(passes.Fission)},
-		{"words", on(func(p *ir.Program) { passes.Words(p, c.isFixed, c.backend.Multiplier()) })},
+		{"words", on(func(p *ir.Program) { passes.Words(p, c.isFixed, c.backend.Multiplier(c.Choose)) })},
 		{"hoist", on(passes.Hoist)},
 		{"sink relu", on(passes.SinkReLU)},
 		{"piecewise", on(passes.Piecewise)},

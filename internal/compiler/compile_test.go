@@ -80,7 +80,7 @@ func TestBroadcastIsNeverStored(t *testing.T) {
 	}
 }
 
-func (tiled) Multiplier() passes.Multiplier { return passes.Multiplier{Op: ir.OpDot} }
+func (tiled) Multiplier(kernel.Chooser) passes.Multiplier { return passes.Multiplier{Op: ir.OpDot} }
 
 func (tiled) Streams(passes.Attention, kernel.Chooser) bool { return true }
 

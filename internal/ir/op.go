@@ -17,6 +17,8 @@ const (
 	OpCast
 	OpRandom       // uniform in [0, 1): a pure function of a key and a counter
 	OpStopGradient // its argument, as a constant for the gradient
+	OpBits         // of a float32, as an int32
+	OpFromBits     // the float32 that has an int32's bits
 
 	OpNeg
 	OpAbs
@@ -120,6 +122,7 @@ var ops = [...]struct {
 	OpEqual:  {name: "==", binary: func(a, b float64) float64 { return truth(a == b) }},
 
 	OpShiftLeft: {name: "<<", binary: shiftLeft}, OpShiftRight: {name: ">>", binary: shiftRight},
+	OpBits: {name: "bits", unary: bitsOf}, OpFromBits: {name: "from_bits", unary: fromBits},
 	OpDot: {name: "dot", binary: dot[uint8]}, OpDotSigned: {name: "dot_signed", binary: dot[int8]},
 }
 

@@ -124,6 +124,8 @@ func (e *Expr) rebuild(at []Index, args []*Expr) *Expr {
 		return Select(args[0], args[1], args[2])
 	case OpRandom:
 		return operation(OpRandom, e.dtype, false, args...)
+	case OpBits, OpFromBits:
+		return operation(e.op, e.dtype, false, args...)
 	case OpDot, OpDotSigned:
 		return Dot(e.op, args[0], args[1], int(e.number))
 	case OpCast:

@@ -25,6 +25,12 @@ func (e *Expr) Field(position *Expr, mask int32) *Expr {
 	return Binary(OpShiftRight, e.Cast(I32), position.Cast(I32)).And(Const(I32, float64(mask)))
 }
 
+// Bits returns the bits of e, as a float32, in an int32.
+func (e *Expr) Bits() *Expr { return operation(OpBits, I32, false, e.Cast(F32)) }
+
+// FromBits is the inverse of Bits.
+func (e *Expr) FromBits() *Expr { return operation(OpFromBits, F32, false, e.Cast(I32)) }
+
 // Unpacks reports whether e takes a word apart.
 func (e *Expr) Unpacks() bool {
 	return e.Contains(func(node *Expr) bool { return node.op == OpShiftRight })
@@ -56,6 +62,9 @@ func dot[First int8 | uint8](a, b float64) (sum float64) {
 	}
 	return sum
 }
+
+func bitsOf(x float64) float64   { return float64(int32(math.Float32bits(float32(x)))) }
+func fromBits(x float64) float64 { return float64(math.Float32frombits(uint32(int32(x)))) }
 
 func shiftLeft(a, b float64) float64  { return float64(int32(a) << (int(b) % WordBits)) }
 func shiftRight(a, b float64) float64 { return float64(int32(a) >> (int(b) % WordBits)) }

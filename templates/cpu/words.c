@@ -8,3 +8,13 @@ static inline int32_t dot_signed_bytes(int32_t sum, int32_t a, int32_t b) {
     for (int shift = 0; shift < 32; shift += 8) sum += (signed char)(a >> shift) * (signed char)(b >> shift);
     return sum;
 }
+
+static inline int32_t bits_of(float x) {
+    const union { float number; int32_t bits; } both = {x};
+    return both.bits;
+}
+
+static inline float from_bits(int32_t bits) {
+    const union { int32_t bits; float number; } both = {bits};
+    return both.number;
+}

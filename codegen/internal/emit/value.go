@@ -86,6 +86,8 @@ func expand(x *ir.Expr, vector bool) *ir.Expr {
 		return ir.Select(a.Less(zero), a.Neg(), a)
 	case (op == ir.OpMin || op == ir.OpMax) && (!vector || !x.DType().IsFloat()):
 		return extreme(op, a, b)
+	case op == ir.OpCast && a.Op() == ir.OpCast && a.DType() == ir.U8 && isClampedToByte(a.Args()[0]):
+		return a.Args()[0].Cast(ir.I32).Cast(x.DType())
 	case op == ir.OpCast && x.DType() == ir.Bool:
 		return a.Equal(ir.Const(a.DType(), 0)).Not()
 	case op == ir.OpCast && a.DType() == ir.Bool:
@@ -99,6 +101,14 @@ func expand(x *ir.Expr, vector bool) *ir.Expr {
 		return a.Log().Mul(b).Exp()
 	}
 	return nil
+}
+
+// isClampedToByte reports whether x is held between numbers that a byte can have, so that it need not become one to be read back.
+func isClampedToByte(x *ir.Expr) bool {
+	isBound := func(x *ir.Expr, op ir.Op) bool {
+		return x.Op() == op && boundOf(x) == 1 && x.Args()[1].Number() >= 0 && x.Args()[1].Number() <= math.MaxUint8
+	}
+	return isBound(x, ir.OpMin) && isBound(x.Args()[0], ir.OpMax)
 }
 
 // boundOf returns which operand of a float Min or Max is a number known now, or -1.
@@ -171,6 +181,10 @@ func scalarOperation(x *ir.Expr, args []cast.Expr) cast.Expr {
 		return cast.Cond(args[0], args[1], args[2])
 	case op == ir.OpCast:
 		return cast.Cast(ScalarType(dtype), args[0])
+	case op == ir.OpBits:
+		return cast.Call("bits_of", args[0])
+	case op == ir.OpFromBits:
+		return cast.Call("from_bits", args[0])
 	case op == ir.OpRandom:
 		bits := cast.Call("random_bits", args[0], cast.Cast("int32_t", args[1]))
 		return cast.Binary("*", cast.Cast(ScalarType(dtype), bits), literal(dtype, 0x1p-24))
@@ -220,6 +234,8 @@ func (e *Emitter) vectorOperation(x *ir.Expr, lane *ir.Var) Value {
 		return Value{cast.Call("narrow_to_bytes", convertLanes(args[0], operand, ir.I32)), depth}
 	case op == ir.OpCast:
 		return Value{convertLanes(args[0], operand, dtype), depth}
+	case op == ir.OpBits || op == ir.OpFromBits:
+		return Value{cast.Cast(VectorType(dtype), args[0]), depth}
 	case op == ir.OpNot:
 		return Value{cast.Unary("~", args[0]), depth}
 	case op.IsComparison():

@@ -61,7 +61,7 @@ func wordsOfOneTensor(k *Kernel) (words []*ir.Expr, along int) {
 			return
 		}
 		for axis, i := range first.Indices() {
-			aligned := i.Mod(ir.WordBytes).Equal(ir.Index{}) && first.Tensor().Length(axis).Mod(ir.WordBytes).Equal(ir.Index{})
+			aligned := i.Mod(ir.WordBytes).Equal(ir.Index{}) && first.Tensor().Length(axis).IsFixed()
 			if aligned && (len(words) == 0 || axis == along) && wordFrom(first, axis).Key() == e.Key() {
 				words, along = append(words, e), axis
 			}
@@ -95,7 +95,7 @@ func wordFrom(first *ir.Expr, axis int) *ir.Expr {
 
 func wordsOf(bytes *ir.Tensor, axis int) *ir.Tensor {
 	shape := bytes.Lengths()
-	shape[axis] = shape[axis].Div(ir.WordBytes)
+	shape[axis] = shape[axis].Plus(ir.WordBytes - 1).Div(ir.WordBytes)
 	return ir.NewShaped(ir.Computed, bytes.Name()+".words", ir.I32, shape)
 }
 
@@ -108,5 +108,5 @@ func (l Layout) inWords(bytes *ir.Tensor, axis int) (words Layout, ok bool) {
 		}
 	}
 	words.Strides[axis] = 1
-	return words, l.Block <= 1 && l.Strides[axis] == 1
+	return words, l.Block <= 1 && l.Strides[axis] == 1 && bytes.Length(axis).Extent()%ir.WordBytes == 0
 }

@@ -132,7 +132,7 @@ func (f *codeFinder) asLayerProduct(s *ir.Stage) (p layerProduct, ok bool) {
 	if f.constant(p.data.Tensor()) {
 		p.data, p.weights = p.weights, p.data
 	}
-	for _, v := range s.Over {
+	for _, v := range loops(s.Over) {
 		if axis := soleAxis(p.data, v); axis >= 0 && soleAxis(p.weights, v) >= 0 && (p.depth == nil || v.Extent() > p.depth.Extent()) {
 			p.depth, p.axis = v, axis
 		}
@@ -141,7 +141,7 @@ func (f *codeFinder) asLayerProduct(s *ir.Stage) (p layerProduct, ok bool) {
 		return p.weights.Uses(v) && !slices.ContainsFunc(p.data.Indices(), func(i ir.Index) bool { return i.Scale(v) != 0 })
 	}
 	plain := p.data.Number() == 0 && p.weights.Tensor().Inside(p.weights.Indices()).Is(1) && ir.ShapeOf(s.Over).IsFixed() &&
-		!slices.ContainsFunc(s.Over, func(v *ir.Var) bool { return !p.weights.Uses(v) }) && len(s.Body.Vars()) > 0
+		!slices.ContainsFunc(loops(s.Over), func(v *ir.Var) bool { return !p.weights.Uses(v) })
 	return p, plain && p.depth != nil && ir.Volume(keep(s.Axes, isColumn)) >= minColumns && (s.Loop == nil || !p.weights.Uses(s.Loop.Step))
 }
 

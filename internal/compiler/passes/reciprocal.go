@@ -13,10 +13,13 @@ import (
 //
 // Unless the divisor is a power of two that costs half a unit in the last place, which rounding or a comparison would
 // turn into a whole step. So what reaches one of those stays a division. Only a sum ends the way there, since its
-// order, and so its last place, is not promised.
+// order, and so its last place, is not promised. For the same reason a sum of products may be quantised by a product.
 func Reciprocal(p *ir.Program) {
-	exact := exactTensors(p)
+	exact, sums := exactTensors(p), map[*ir.Tensor]bool{}
+	isSum := func(e *ir.Expr) bool { return sums[e.Tensor()] }
 	for n, s := range p.Stages {
+		sums[s.Out] = s.Kind == ir.Map && s.Body.DType().IsFloat() && s.Body.Contains(isSum) ||
+			s.Kind == ir.Reduce && s.Reducer == ir.Sum && (s.Body.HasDots() || s.Body.Op() == ir.OpMul && s.Body.DType().IsFloat())
 		if !s.Body.Contains(isDivisionByConstant) {
 			continue
 		}
@@ -25,6 +28,11 @@ func Reciprocal(p *ir.Program) {
 			stays[e.Key()] = true
 		}
 		p.Stages[n] = s.Rewrite(func(e *ir.Expr) *ir.Expr {
+			if e.Op() == ir.OpRound && isDivisionByConstant(e.Args()[0]) && e.Contains(isSum) {
+				if dividend, divisor := e.Args()[0].Args()[0], e.Args()[0].Args()[1].Number(); hasReciprocal(divisor) && divisor != math.Trunc(divisor) {
+					return dividend.Mul(ir.Num(1 / divisor)).Round()
+				}
+			}
 			if isDivisionByConstant(e) && mayInvert(e.Args()[0], e.Args()[1].Number(), stays[e.Key()]) {
 				return e.Args()[0].Mul(ir.Num(1 / e.Args()[1].Number()))
 			}
@@ -37,10 +45,15 @@ func isDivisionByConstant(e *ir.Expr) bool {
 	return e.Op() == ir.OpDiv && e.DType().IsFloat() && e.Args()[1].Op() == ir.OpConst
 }
 
+// hasReciprocal reports whether that of a number is a normal float32.
+func hasReciprocal(divisor float64) bool {
+	const maxExponent = 100
+	return math.Abs(math.Log2(math.Abs(divisor))) < maxExponent
+}
+
 // mayInvert reports whether a product may stand for a division. Users expect a quotient of whole numbers to be exact.
 func mayInvert(dividend *ir.Expr, divisor float64, exact bool) bool {
-	const maxExponent = 100 // the reciprocal is a normal float32
-	if inRange := math.Abs(math.Log2(math.Abs(divisor))) < maxExponent; !inRange {
+	if !hasReciprocal(divisor) {
 		return false
 	}
 	if fraction, _ := math.Frexp(divisor); math.Abs(fraction) == 0.5 {

@@ -13,8 +13,12 @@ type Multiplier struct {
 	Op ir.Op
 	// Levels is how far from 0 a datum may be for its products with any byte to run at full speed.
 	Levels int
+	// Speedup is how many times as fast as floats it multiplies those.
+	Speedup float64
 	// MaxRows, if not 0, is the most results that may share a weight. With more, floats are faster.
 	MaxRows int
+	// PrefersFloats, if not nil, reports whether Winograd's algorithm on floats beats the multiplier at a convolution.
+	PrefersFloats func(Convolution) bool
 }
 
 // Words makes products of coded tensors work on words of codes; see ir.Word. Origins and scales leave the sum:
@@ -39,6 +43,9 @@ func Words(p *ir.Program, fixed Fixed, m Multiplier) {
 		}
 		w := &wordProduct{layerProduct: product, codeFinder: f, Multiplier: m, b: b, w: f.find(product.weights.Tensor())}
 		if w.w == nil {
+			return false
+		}
+		if c, ok := asConvolution(s); ok && !s.Coarse && m.PrefersFloats != nil && m.PrefersFloats(c) {
 			return false
 		}
 		w.origin, w.scale = w.w.at(w.w.origin, w.weights.Indices()), w.w.at(w.w.scale, w.weights.Indices())
@@ -158,7 +165,7 @@ func (p *wordProduct) multiplyIntegers() bool {
 		x = p.roundData(span)
 	}
 	data, weights := p.factors(x, rounds)
-	bytes, term := p.bytes(x, data, span), ir.NewVar("k", ceilDiv(p.depth.Extent(), span))
+	bytes, term := p.bytes(x, data, span, blocked), ir.NewVar("k", ceilDiv(p.depth.Extent(), span))
 	first, over := term.Index().Times(span), p.divided(term)
 	dots := p.dots(bytes, data, weights, x.codes.plus(-data.offset), first, span)
 	if blocked {
@@ -269,9 +276,9 @@ func (p *wordProduct) centred(position ir.Index, weights integerFactor) *ir.Expr
 	return p.code(position, weights.offset).Sub(guarded(ir.InRange(position, p.depth.Extent()), p.term(weights.origin, position)))
 }
 
-// bytes adds the stage that holds the data's codes as the multiplier takes them, with zeros up to a whole span, and returns
+// bytes adds the stage that holds the data's codes as the multiplier takes them, up to a whole span, and returns
 // the read for a term. Padding reads as the origin: by the fill, or from a border if the origin is known only at run time.
-func (p *wordProduct) bytes(x *coded, data integerFactor, span int) *ir.Expr {
+func (p *wordProduct) bytes(x *coded, data integerFactor, span int, blocked bool) *ir.Expr {
 	t, at, fill := p.data.Tensor(), slices.Clone(p.data.Indices()), 0.0
 	shape, borders := t.Lengths(), make([]int, t.Rank())
 	if data.origin.Op() == ir.OpConst {
@@ -296,7 +303,10 @@ func (p *wordProduct) bytes(x *coded, data integerFactor, span int) *ir.Expr {
 		if code.DType() != ir.U8 || data.offset != 0 || !inside.Is(1) {
 			code = ir.Select(inside, code.Cast(ir.I32).Sub(ir.Num(data.offset)), data.origin).Cast(ir.U8)
 		}
-		return guarded(ir.InRange(from[p.axis], depth), code)
+		if blocked { // whose totals count what lies beyond the depth
+			return guarded(ir.InRange(from[p.axis], depth), code)
+		}
+		return ir.Select(ir.InRange(from[p.axis], depth), code, ir.Const(ir.U8, fill))
 	}).AtOr(fill, at...)
 }
 

@@ -22,6 +22,8 @@ type CPU struct {
 	// Extension names the instructions for products of bytes that it has beyond those, if any, such as "avx512vnni".
 	// Kernels spell them in assembly, so they need no flag.
 	Extension string
+	// OneMultiplier says that only one of its vector pipes multiplies integers, where two multiply floats.
+	OneMultiplier bool
 	// Model names the host's processor when code is to be tuned for it, and is otherwise empty.
 	Model string
 }
@@ -171,8 +173,16 @@ func onHost(cpu CPU) CPU {
 	adopt(&cpu.L1, cpuid.CPU.Cache.L1D, 16*kib, 256*kib)
 	adopt(&cpu.L2, cpuid.CPU.Cache.L2, 128*kib, 4*mib)
 	adopt(&cpu.L3, cpuid.CPU.Cache.L3, cpu.L2, 1024*mib)
+	cpu.OneMultiplier = hasOneMultiplier()
 	cpu.Flags, cpu.Model = slices.Clone(cpu.Flags), Identity()
 	return cpu
+}
+
+// hasOneMultiplier reports whether the host is older than AMD's Zen 3 or Intel's Skylake.
+func hasOneMultiplier() bool {
+	const zen3 = 0x19
+	c := &cpuid.CPU
+	return (c.VendorID == cpuid.AMD || c.VendorID == cpuid.Hygon) && c.Family < zen3 || c.VendorID == cpuid.Intel && !c.Supports(cpuid.XSAVEC)
 }
 
 // Identity names the host's kind of processor. Machines with the same

@@ -7,10 +7,10 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-const inWideIntegers = "Computed in int32."
+const inWideIntegers = "Exact, on integer kernels."
 
 var conversionOperators = []operator{
-	{"Cast", 6, 1, 1, castTo, "A cast to float16 does not round."},
+	{"Cast", 6, 1, 1, castTo, "A cast to float16 or bfloat16 rounds."},
 	{"CastLike", 15, 2, 2, castLike, ""},
 	{"ConvInteger", 10, 2, 4, convInteger, inWideIntegers},
 	{"DequantizeLinear", 10, 2, 3, dequantizeLinear, ""},
@@ -35,6 +35,8 @@ func (n *node) convert(elem dataType) *ir.Tensor {
 	n.ignore("saturate", "round_mode") // Both are for 8-bit floats.
 	if x := n.in(0); elem == n.inputs[0].elem {
 		n.outputs[0] = n.inputs[0]
+	} else if _, half := halves[elem]; half {
+		n.setAs(0, n.each(n.cast(x, n.dtype(elem)), func(e *ir.Expr) *ir.Expr { return roundedTo(e, elem) }), elem)
 	} else {
 		n.setAs(0, n.cast(x, n.dtype(elem)), elem)
 	}
@@ -63,7 +65,7 @@ func (n *node) spread(i int, x *ir.Tensor, axis, block int) element {
 
 // centred returns input i less the zero point in another input, as int32.
 func (n *node) centred(i, zeroPoint, axis, block int) *ir.Tensor {
-	x := n.integers(i)
+	x := n.levelsIn(i)
 	origin := n.spread(zeroPoint, x, axis, block)
 	return n.compute(x.Lengths(), func(at []ir.Index) *ir.Expr { return x.At(at...).Cast(ir.I32).Sub(origin(at).Cast(ir.I32)) })
 }
@@ -88,9 +90,16 @@ func (n *node) saturated(shape ir.Shape, elem dataType, level, origin element) *
 	limits, narrow := ranges[elem]
 	n.require(narrow && limits.high < 1<<16, "it cannot quantise to %s", elem)
 	levels := n.compute(shape, level)
-	return n.compute(shape, func(i []ir.Index) *ir.Expr {
-		return levels.At(i...).Round().Add(origin(i)).Max(ir.Num(limits.low)).Min(ir.Num(limits.high)).Cast(n.dtype(elem))
-	})
+	clamped := func(excess float64, dtype ir.DType) *ir.Tensor {
+		return n.compute(shape, func(i []ir.Index) *ir.Expr {
+			level := levels.At(i...).Round().Add(origin(i).Add(ir.Num(excess)))
+			return level.Max(ir.Num(limits.low + excess)).Min(ir.Num(limits.high + excess)).Cast(dtype)
+		})
+	}
+	if elem == typeInt8 {
+		return fromBytes(n.b, n.name, clamped(-limits.low, ir.U8))
+	}
+	return clamped(0, n.dtype(elem))
 }
 
 // quantize sets the first output to saturated levels.

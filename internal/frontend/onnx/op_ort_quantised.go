@@ -17,7 +17,7 @@ var ortQuantisedOperators = []operator{
 	{"GatherBlockQuantized", 1, 3, 4, gatherBlockQuantized, "An index out of range is an error."},
 	{"MatMulBnb4", 1, 3, 3, matMulBnb4, ""},
 	{"MatMulIntegerToFloat", 1, 4, 7, matMulIntegerToFloat, inWideIntegers},
-	{"MatMulNBits", 1, 3, 6, matMulNBits, "Of 2, 4 or 8 bits. The input is never rounded, whatever `accuracy_level` allows."},
+	{"MatMulNBits", 1, 3, 6, matMulNBits, "Of 2, 4 or 8 bits. The input may be rounded to 8 bits if `accuracy_level` is 4."},
 	{"NhwcMaxPool", 1, 1, 1, channelsLast(maxPool, 1), ""},
 	{"QEmbedLayerNormalization", 1, 1, 18, qEmbedLayerNormalization, ""},
 	{"QGemm", 1, 2, 9, qGemm, inWideIntegers},
@@ -186,7 +186,7 @@ func (n *node) midpoint(bits int) *ir.Tensor { return intConstant(n.name, []int{
 // matMulNBits has a row of packed codes for each output, in blocks that each have a scale and a zero point.
 func matMulNBits(n *node) *ir.Tensor {
 	const zeroPoints, groups, bias = 3, 4, 5
-	n.ignore("accuracy_level")
+	const inBytes = 4 // the accuracy_level that lets the input be rounded to int8
 	n.refuseFlags("weight_prepacked")
 	x, bits, depth, units, block := floating(n, 0), n.codeBits(), n.sizeAttr("K", 0), n.sizeAttr("N", 0), n.sizeAttr("block_size", 0)
 	blocks := ir.Dims(units, ceilDiv(depth, block))
@@ -205,7 +205,9 @@ func matMulNBits(n *node) *ir.Tensor {
 		at := []ir.Index{i[0], blockOf(i[1])}
 		return codes.At(i...).Sub(ops.Broadcast(origins, at)).Mul(scales.At(at...))
 	})
-	return n.must(ops.Linear(n.b, x, weight, n.like(bias)))
+	y := n.must(ops.Linear(n.b, x, weight, nil))
+	n.definition(y).Coarse = n.intAttr("accuracy_level", 0) == inBytes
+	return n.must(ops.AddBias(n.b, y, n.like(bias), y.Rank()-1))
 }
 
 func gatherBlockQuantized(n *node) *ir.Tensor {

@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -26,13 +25,6 @@ type value struct {
 
 // computedDType returns the type that values of an ONNX type are computed in.
 func computedDType(elem dataType, float ir.DType) (ir.DType, error) {
-	if elem == typeBFloat16 {
-		return 0, errors.New("element type bfloat16 is supported only for stored tensors")
-	}
-	return storedDType(elem, float)
-}
-
-func storedDType(elem dataType, float ir.DType) (ir.DType, error) {
 	stored, err := elem.Scalar()
 	if stored.DType() == ir.F32 {
 		return float, err
@@ -159,12 +151,18 @@ func (l *lowering) constantOf(t *tensorProto, name string) *value {
 		if err != nil {
 			fail(err)
 		}
+		if t.Type == typeInt8 && a.Len() >= minBytes {
+			a = toBytes(a)
+		}
 		l.folder.copied[t] = &value{tensor: copyOf(name, a), elem: t.Type}
+	}
+	bytes := l.folder.copied[t].tensor
+	if t.Type == typeInt8 && bytes.DType() == ir.U8 {
+		return &value{tensor: fromBytes(l.b, name, bytes), elem: t.Type}
 	}
 	if bits == 0 {
 		return l.folder.copied[t]
 	}
-	bytes := l.folder.copied[t].tensor
 	decoded := l.b.Map(name, ir.Dims(t.Shape...), func(i []ir.Index) *ir.Expr {
 		return wrapped(code(ir.Flatten(i, t.Shape), bits, func(at ir.Index) *ir.Expr { return bytes.At(at) }), t.Type)
 	})

@@ -26,7 +26,7 @@ func (l *lowering) bindInitializers(top *scope) {
 			top.define(stored.Name, l.constantOf(stored, stored.Name))
 			continue
 		}
-		dtype, _ := storedDType(stored.Type, float) // Every float type has one.
+		dtype, _ := computedDType(stored.Type, float) // Every float type has one.
 		t := ir.NewTensor(ir.Param, stored.Name, dtype, stored.Shape...)
 		l.folder.sources[t] = func() (array.Array, error) { return load(stored, float) }
 		l.weights.all = append(l.weights.all, &frontend.Param{

@@ -1,0 +1,61 @@
+package c
+
+import (
+	"github.com/latte/latte/codegen/internal/emit"
+	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/ir"
+)
+
+// prefetchWords asks for the weights of later terms where few rows share them, so that the product waits for memory.
+// A processor's own prefetcher stops at the end of each page.
+func (t *tile) prefetchWords() {
+	const bytesInFlight = 2048 // in all of a tile's panels: what memory delivers to one core while a miss waits
+	if t.right != whole || t.rowPanels() > 1 && !t.Rows[0].IsLimited() {
+		return
+	}
+	columns := t.VectorsFrom(ir.Index{}, t.columns)
+	for _, x := range t.Right {
+		words := readsOfOneTensor(t.Right, x)
+		if x != words[0] || x.DType() != ir.I32 || x.Op() != ir.OpRead {
+			continue
+		}
+		for v := range columns {
+			first := t.Unit.Address(kernel.AccessOf(x.Substitute(t.at(ir.Index{}, ir.Fixed(v*t.gemm.lanes)))))
+			for line := 0; line < len(words)*t.gemm.lanes; line += lineBytes / ir.WordBytes {
+				t.Prefetch(x.Tensor(), first.Plus(line+bytesInFlight/len(columns)/ir.WordBytes))
+			}
+		}
+	}
+}
+
+// accumulateWords takes in one term of each cell, a step of all cells at a time.
+func (t *tile) accumulateWords(terms []*ir.Expr) {
+	if !t.body.HasDots() {
+		for step := range len(t.body.Addends()) {
+			for n, c := range t.cells {
+				if addends := terms[n].Addends(); step < len(addends) {
+					t.Accumulate(c.Accumulator, addends[step], ir.Index{})
+				}
+			}
+		}
+		return
+	}
+	sums, integers := make([]*ir.Expr, len(terms)), !t.dtype().IsFloat()
+	for n, c := range t.cells {
+		if sums[n] = t.Result(c.Accumulator).Add(terms[n]); !integers {
+			for _, x := range ir.Nodes(terms[n]) { // the last is the whole
+				if emit.IsSumOfDots(x) {
+					sums[n] = x
+				}
+			}
+		}
+	}
+	t.Dots(sums...)
+	for n, c := range t.cells {
+		if integers {
+			t.Resume(c.Accumulator, sums[n])
+		} else {
+			t.Accumulate(c.Accumulator, terms[n], ir.Index{})
+		}
+	}
+}
