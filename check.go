@@ -20,6 +20,7 @@ func (f Finding) Passed() bool { return f.Error <= f.Tolerance }
 // Check runs the net on a small random batch. It compares compiled inference and gradients with
 // the reference evaluator, and gradients, those written by hand too, with finite differences in float64.
 // A gradient that passes through a neuron marked as a surrogate is not held against differences, and its finding says so.
+// Under a precision that rounds the weights it compares each output with float32's, and then each rounded layer by itself.
 // A mismatch is a finding that has not passed; an error means that the check could not be made.
 func (n *Net) Check(ctx context.Context, options ...Option) ([]Finding, error) {
 	return withJob(n, options, func(job *engine.Job, _ *settings) (findings []Finding, err error) {

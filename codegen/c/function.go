@@ -53,7 +53,7 @@ func (g *generation) generate(k *kernel.Kernel) (plan.Kernel, error) {
 		return plan.Kernel{}, err
 	}
 	symbol, source, err := emit.Source(cast.Join(helpers, function), dialect, s.form())
-	return plan.Kernel{Symbol: symbol, Source: source, Tasks: shares, Scratch: int64(e.Scratch)}, err
+	return plan.Kernel{Symbol: symbol, Source: source, Tasks: shares, Scratch: int64(e.Scratch), Extended: k.HasWords()}, err
 }
 
 // shares returns how many tasks the pool sees. If the kernel's own depend on the sizes, each of those is an even share of them.

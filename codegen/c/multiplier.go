@@ -38,6 +38,7 @@ var microKernels = []microKernel{
 	{"i8mm", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_i8mm"}, 1, 1, 0, 0, 1, 0},
 	{"dotprod", ir.OpDotSigned, anyProduct, emit.Multiplication{Dot: "dot_signed_neon"}, 1, 1, 0, 0, 1, 0},
 	{"", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_portable"}, 12, 2, 0, 2, 2, 3},
+	{"avx512bf16", ir.OpDotHalves, anyProduct, emit.Multiplication{Dot: "dot_avx512_bf16"}, 1, 1, 0, 0, 1, 0},
 }
 
 // microKernel returns the fastest that the processor has and that passes a test.
@@ -48,10 +49,19 @@ func (b *backend) microKernel(suits func(microKernel) bool) microKernel {
 // Multiplier asks for the bytes that the fastest micro-kernel takes.
 func (b *backend) Multiplier(choose kernel.Chooser) passes.Multiplier {
 	best := b.microKernel(func(microKernel) bool { return true })
-	speedup := ir.WordBytes / b.dotTime(best, 1)
+	levels, halves := min(math.MaxInt8, best.largest/math.MaxUint8), b.cpu.Has("avx512bf16")
+	speedup := func(bits int) float64 {
+		const dotsInBlock = 8
+		if bits > 8 {
+			return map[bool]float64{false: 1, true: 2}[halves]
+		}
+		m := best
+		m.Run = m.largest / (levels * (1<<bits - 1))
+		return dotsInBlock * ir.WordBytes / b.dotTime(m, dotsInBlock)
+	}
 	return passes.Multiplier{
-		Op: best.op, Levels: min(math.MaxInt8, best.largest/math.MaxUint8), Speedup: speedup,
-		PrefersFloats: func(c passes.Convolution) bool { return bool(b.chooseArithmetic(c, speedup, choose)) },
+		Op: best.op, Levels: levels, Halves: halves, Speedup: speedup,
+		PrefersFloats: func(c passes.Convolution, bits int) bool { return bool(b.chooseArithmetic(c, speedup(bits), choose)) },
 	}
 }
 
@@ -68,7 +78,7 @@ func (b *backend) dotTime(m microKernel, dots int) float64 {
 // inFloats is the choice of how to compute a quantised convolution that has a Winograd algorithm.
 type inFloats bool
 
-func (f inFloats) String() string { return map[inFloats]string{false: "integers", true: "floats"}[f] }
+func (f inFloats) String() string { return map[inFloats]string{false: "words", true: "floats"}[f] }
 
 // chooseArithmetic takes floats only for a clear gain, since their transformed filters take 16 times the memory.
 func (b *backend) chooseArithmetic(c passes.Convolution, speedup float64, choose kernel.Chooser) inFloats {
@@ -124,10 +134,11 @@ func (b *backend) termCost(k *kernel.Kernel, c kernel.Contraction) termCost {
 		cost.perRow = count * float64(m.perOperand) * integerShare
 		cost.perVector += cost.perRow
 		cost.ofVector, cost.ofAll = m.copies+unpacking, m.copies+m.spare+unpacking
-		if body.DType().IsFloat() { // a block's own sum is converted and scaled
+		scaled := !emit.IsSumOfDots(body)
+		if scaled { // a block's own sum is converted and scaled
 			cost.perSum += 3
 		}
-		if body.DType().IsFloat() || m.Run > 1 && len(dots) > 1 {
+		if scaled || m.Run > 1 && len(dots) > 1 {
 			cost.ofSum++
 		}
 	}

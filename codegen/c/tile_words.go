@@ -10,7 +10,7 @@ import (
 // A processor's own prefetcher stops at the end of each page.
 func (t *tile) prefetchWords() {
 	const bytesInFlight = 2048 // in all of a tile's panels: what memory delivers to one core while a miss waits
-	if t.right != whole || t.rowPanels() > 1 && !t.Rows[0].IsLimited() {
+	if t.right != whole || t.rowPanels().Usual() > 1 {
 		return
 	}
 	columns := t.VectorsFrom(ir.Index{}, t.columns)
@@ -40,9 +40,9 @@ func (t *tile) accumulateWords(terms []*ir.Expr) {
 		}
 		return
 	}
-	sums, integers := make([]*ir.Expr, len(terms)), !t.dtype().IsFloat()
+	sums, unscaled := make([]*ir.Expr, len(terms)), emit.IsSumOfDots(t.body)
 	for n, c := range t.cells {
-		if sums[n] = t.Result(c.Accumulator).Add(terms[n]); !integers {
+		if sums[n] = t.Result(c.Accumulator).Add(terms[n]); !unscaled {
 			for _, x := range ir.Nodes(terms[n]) { // the last is the whole
 				if emit.IsSumOfDots(x) {
 					sums[n] = x
@@ -52,7 +52,7 @@ func (t *tile) accumulateWords(terms []*ir.Expr) {
 	}
 	t.Dots(sums...)
 	for n, c := range t.cells {
-		if integers {
+		if unscaled {
 			t.Resume(c.Accumulator, sums[n])
 		} else {
 			t.Accumulate(c.Accumulator, terms[n], ir.Index{})

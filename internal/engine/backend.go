@@ -18,7 +18,7 @@ var backends = []struct {
 }{
 	{name: "cuda", precisions: []string{"tf32", "bf16", "fp32", "fp64", "int8", "int4"}, open: openCUDA, devices: findCUDA},
 	{name: "opencl", precisions: []string{"fp32", "fp64", "int8", "int4"}, open: openOpenCL, devices: findOpenCL},
-	{name: "c", precisions: []string{"fp32", "fp64", "int8", "int4"}, open: openCPU, devices: findCPU},
+	{name: "c", precisions: []string{"fp32", "fp64", "bf16", "int8", "int4"}, open: openCPU, devices: findCPU},
 }
 
 // backendOptions say which back end to open. A zero field takes the default.

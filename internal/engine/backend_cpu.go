@@ -57,10 +57,10 @@ func findCPU(ctx context.Context) ([]Backend, error) {
 
 // onCPU returns the precision that stands in for a GPU's on a CPU.
 func onCPU(precision string) string {
-	if precision == "fp64" || weightBits[precision] > 0 {
-		return precision
+	if precision == "tf32" || precision == "" {
+		return "fp32"
 	}
-	return "fp32"
+	return precision
 }
 
 // ForCPU returns a target that only generates code, for a kind of CPU. Its hardware

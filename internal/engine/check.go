@@ -39,6 +39,9 @@ func Check(ctx context.Context, job *Job) (findings []finding, err error) {
 	if job.Batch == 0 && len(job.Shapes)+len(job.Ranges) == 0 && slices.ContainsFunc(job.Net.Source.Inputs(), frontend.Input.Batched) {
 		job.Batch = trialBatch
 	}
+	if job.Target.weightBits() > 0 {
+		return checkRounding(ctx, job)
+	}
 	exact, err := openBackend(backendOptions{Precision: "fp64", Threads: job.Threads})
 	if err != nil {
 		return nil, err

@@ -33,6 +33,11 @@ func (j *Job) newTrial(ctx context.Context, training bool) (*trial, error) {
 			return nil, j.Net.Errorf("%w", err)
 		}
 	}
+	return j.trialOf(ctx, g, training)
+}
+
+// trialOf runs a finished graph.
+func (j *Job) trialOf(ctx context.Context, g *frontend.Graph, training bool) (*trial, error) {
 	if err := j.match(g, everyParam, false); err != nil {
 		return nil, err
 	}

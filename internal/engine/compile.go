@@ -40,6 +40,7 @@ func (compiled) open(j *Job) (err error) {
 	if err := j.declare(); err != nil {
 		return err
 	}
+	j.warnOfNoGain()
 	j.store, err = openWeights(&j.Settings)
 	return err
 }
@@ -109,9 +110,11 @@ func (j *Job) plan(p *ir.Program, o compiler.Options) (*serve.Program, error) {
 	if o.Choose == nil {
 		o.Choose = autotune.Chooser(j.Target.Identity())
 	}
-	p, _, err := j.quantised(p)
-	if err != nil {
-		return nil, err
+	var err error
+	if !o.MutableParams {
+		if p, _, err = j.quantised(p); err != nil {
+			return nil, err
+		}
 	}
 	planned, err := compiler.Compile(p, j.Target.Backend, o)
 	if err != nil {

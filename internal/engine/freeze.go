@@ -55,6 +55,9 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 		return nil, err
 	}
 	for _, p := range f.Programs {
+		if err := j.roundNow(ctx, p.Graph); err != nil {
+			return nil, err
+		}
 		needed := passes.Needed(p.Graph.Program)
 		lacking := func(param *frontend.Param) bool {
 			_, has := f.Params[param.Tensor.Name()]

@@ -1,44 +1,52 @@
 package engine
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/message"
 )
 
-// weightBits holds the precisions that quantise a float model, with the width of a weight in each.
-var weightBits = map[string]int{"int8": 8, "int4": 4}
+// integerBits holds the precisions that round weights to integers, with their widths.
+var integerBits = map[string]int{"int8": 8, "int4": 4}
 
-// quantises reports whether the target rounds weights to integers.
-func (t *Target) quantises() bool { return weightBits[t.Precision] > 0 }
+// weightBits returns the width that inference rounds the weights to before it is compiled, or 0. A GPU's bf16 is its back end's business.
+func (t *Target) weightBits() int {
+	if t.Name == "c" && t.Precision == "bf16" {
+		return 16
+	}
+	return integerBits[t.Precision]
+}
 
 // mayTrain returns an error unless the job's precision has gradients.
 func (j *Job) mayTrain() error {
-	if j.Target.quantises() {
+	if integerBits[j.Target.Precision] > 0 {
 		return j.Net.Errorf("the precision %s is for inference only: train in fp32, and then run the result in %[1]s", j.Target.Precision)
 	}
 	return nil
 }
 
 // quantised returns p with its weights rounded as the precision asks, and the tensors that then stand for those. It does not change p.
+// Weights that a step updates stay as they are.
 func (j *Job) quantised(p *ir.Program) (_ *ir.Program, stored []*ir.Tensor, _ error) {
-	if !j.Target.quantises() {
+	if j.Target.weightBits() == 0 || len(p.Updates) > 0 {
 		return p, nil, nil
-	}
-	if len(p.Updates) > 0 {
-		return nil, nil, j.mayTrain()
 	}
 	isKept, err := j.floatLayers(p)
 	if err != nil {
 		return nil, nil, err
 	}
 	q := *p
-	return &q, passes.Quantise(&q, weightBits[j.Target.Precision], func(layer string) bool { return !isKept(layer) }), nil
+	return &q, passes.Quantise(&q, j.Target.weightBits(), func(layer string) bool { return !isKept(layer) }), nil
 }
 
 // floatLayers returns a test for the layers that the caller keeps in float. Each of the caller's names must be that of some layer.
@@ -59,4 +67,54 @@ func (j *Job) floatLayers(p *ir.Program) (func(layer string) bool, error) {
 	return func(layer string) bool {
 		return slices.ContainsFunc(patterns, func(pattern *regexp.Regexp) bool { return pattern.MatchString(layer) })
 	}, nil
+}
+
+// warnOfNoGain says so if the target has no faster arithmetic for the precision that the caller chose.
+func (j *Job) warnOfNoGain() {
+	const noticeable = 1.2
+	bits := j.Target.weightBits()
+	if bits == 0 {
+		if len(j.FloatLayers) > 0 {
+			j.Warnf("the precision %s rounds no layer's weights, so there is none to keep in float", j.Target.Precision)
+		}
+		return
+	}
+	if m := j.Target.Backend.Multiplier(nil); m.MaxRows > 0 || m.Speedup(bits) < noticeable {
+		j.Warnf("on %s the precision %s is faster only where each weight is used once or twice, as in generating text", j.Target.Hardware, j.Target.Precision)
+	}
+}
+
+// roundNow rounds g's weights as the precision asks, and makes the results constants. A bundle then needs no float of them.
+func (j *Job) roundNow(ctx context.Context, g *frontend.Graph) (err error) {
+	p, stored, err := j.quantised(g.Program)
+	if err != nil || len(stored) == 0 {
+		return err
+	}
+	rounding := &ir.Program{Stages: p.Stages}
+	for n, t := range stored {
+		rounding.Outputs = append(rounding.Outputs, ir.Output{Name: strconv.Itoa(n), Tensor: t})
+	}
+	needed := passes.Needed(rounding)
+	params, err := j.values(g, func(param *frontend.Param) bool { return needed[param.Tensor] }, true)
+	if err != nil {
+		return err
+	}
+	r, err := j.Load(ctx, rounding, compiler.Options{})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.Close()) }()
+	if err := r.SetUp(params); err != nil {
+		return err
+	}
+	if err := r.Session.Run(r.Plan.Step()); err != nil {
+		return err
+	}
+	constants := map[*ir.Tensor]*ir.Tensor{}
+	for n, t := range stored {
+		constants[t] = ir.NewConstant(t.Name(), t.DType(), r.Outputs[strconv.Itoa(n)].Data, t.Shape()...)
+	}
+	passes.Redirect(p, constants)
+	*g.Program = *p
+	return nil
 }

@@ -62,6 +62,7 @@ const (
 	OpShiftRight // likewise; it keeps the sign
 	OpDot        // the sum of the products of two words' bytes: unsigned in the first, and signed in the second
 	OpDotSigned  // the same, with both signed
+	OpDotHalves  // the sum of the products of two words' pairs of bfloat16, as a float32
 	OpLess
 	OpLessEq
 	OpEqual
@@ -123,7 +124,7 @@ var ops = [...]struct {
 
 	OpShiftLeft: {name: "<<", binary: shiftLeft}, OpShiftRight: {name: ">>", binary: shiftRight},
 	OpBits: {name: "bits", unary: bitsOf}, OpFromBits: {name: "from_bits", unary: fromBits},
-	OpDot: {name: "dot", binary: dot[uint8]}, OpDotSigned: {name: "dot_signed", binary: dot[int8]},
+	OpDot: {name: "dot", binary: dot[uint8]}, OpDotSigned: {name: "dot_signed", binary: dot[int8]}, OpDotHalves: {name: "dot_halves", binary: dotHalves},
 }
 
 // String returns the operation's name or symbol.

@@ -126,7 +126,7 @@ func (e *Expr) rebuild(at []Index, args []*Expr) *Expr {
 		return operation(OpRandom, e.dtype, false, args...)
 	case OpBits, OpFromBits:
 		return operation(e.op, e.dtype, false, args...)
-	case OpDot, OpDotSigned:
+	case OpDot, OpDotSigned, OpDotHalves:
 		return Dot(e.op, args[0], args[1], int(e.number))
 	case OpCast:
 		if e.weak {

@@ -22,7 +22,11 @@ func Word(parts ...*Expr) *Expr {
 
 // Field returns the bits of a word that a mask leaves, counted from a position.
 func (e *Expr) Field(position *Expr, mask int32) *Expr {
-	return Binary(OpShiftRight, e.Cast(I32), position.Cast(I32)).And(Const(I32, float64(mask)))
+	shifted := Binary(OpShiftRight, e.Cast(I32), position.Cast(I32))
+	if mask == -1 {
+		return shifted
+	}
+	return shifted.And(Const(I32, float64(mask)))
 }
 
 // Bits returns the bits of e, as a float32, in an int32.
@@ -36,16 +40,20 @@ func (e *Expr) Unpacks() bool {
 	return e.Contains(func(node *Expr) bool { return node.op == OpShiftRight })
 }
 
-// Dot returns the sum of the products of two words' bytes, for OpDot or OpDotSigned.
-// The caller promises that no product is further from 0 than largest, which may let a faster instruction be exact.
+// Dot returns the sum of the products of two words' parts, for OpDot, OpDotSigned or OpDotHalves.
+// The caller promises that no product of bytes is further from 0 than largest, which may let a faster instruction be exact.
 func Dot(op Op, a, b *Expr, largest int) *Expr {
-	return (&Expr{op: op, dtype: I32, args: []*Expr{a, b}, number: float64(largest)}).seal()
+	dtype := I32
+	if op == OpDotHalves {
+		dtype = F32
+	}
+	return (&Expr{op: op, dtype: dtype, args: []*Expr{a, b}, number: float64(largest)}).seal()
 }
 
-// IsDot reports whether op multiplies the bytes of two words.
-func (op Op) IsDot() bool { return op == OpDot || op == OpDotSigned }
+// IsDot reports whether op multiplies the parts of two words.
+func (op Op) IsDot() bool { return op >= OpDot && op <= OpDotHalves }
 
-// HasDots reports whether e multiplies the bytes of words.
+// HasDots reports whether e multiplies the parts of words.
 func (e *Expr) HasDots() bool { return e.Contains(func(node *Expr) bool { return node.op.IsDot() }) }
 
 // Addends returns the operands of the additions at e's root, from left to right.
@@ -61,6 +69,12 @@ func dot[First int8 | uint8](a, b float64) (sum float64) {
 		sum += float64(First(int32(a)>>shift)) * float64(int8(int32(b)>>shift))
 	}
 	return sum
+}
+
+func dotHalves(a, b float64) float64 {
+	const half = WordBits / 2
+	upper := func(word float64) float64 { return fromBits(shiftLeft(shiftRight(word, half), half)) }
+	return upper(a)*upper(b) + fromBits(shiftLeft(a, half))*fromBits(shiftLeft(b, half))
 }
 
 func bitsOf(x float64) float64   { return float64(int32(math.Float32bits(float32(x)))) }

@@ -3,6 +3,7 @@ package judge
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/latte/latte/internal/compiler/passes"
@@ -128,7 +129,7 @@ func RunQuantised(t *testing.T, m Machine) {
 	t.Helper()
 	RunWithin(t, m, 0, IntegerProducts())
 	RunWithin(t, m, Tolerance(ir.F32), ScaledProducts())
-	RunWithin(t, m, RoundingTolerance, append(RoundedProducts(8), RoundedProducts(4)...))
+	RunWithin(t, m, RoundingTolerance, slices.Concat(RoundedProducts(16), RoundedProducts(8), RoundedProducts(4)))
 }
 
 // RunWithin is RunCases in float32, with another tolerance.

@@ -80,6 +80,8 @@ type Kernel struct {
 	Schedule string // for people
 	FLOPs    int64
 	Traffic  int64 // bytes read and written, counting each buffer once
+	// Extended says that a CPU kernel may use the instructions of its target's extension; see host.CPU.
+	Extended bool `json:"-"`
 	// Early lets a CUDA kernel start while those that it depends on still run. Every
 	// thread must then execute griddepcontrol.wait before it touches a buffer or ends.
 	Early bool `json:",omitempty"`

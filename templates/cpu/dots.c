@@ -37,6 +37,12 @@ static inline vi32_t dot_avx512_vnni(vi32_t sum, vi32_t a, vi32_t b) {
     return sum;
 }
 
+// Here each lane of a and b holds two bfloat16.
+static inline vf32_t dot_avx512_bf16(vf32_t sum, vi32_t a, vi32_t b) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
 // Without the prefix an assembler picks AVX-512's encoding.
 static inline vi32_t dot_avx_vnni(vi32_t sum, vi32_t a, vi32_t b) {
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));

@@ -18,3 +18,8 @@ static inline float from_bits(int32_t bits) {
     const union { int32_t bits; float number; } both = {bits};
     return both.number;
 }
+
+// Each word holds two bfloat16.
+static inline float dot_halves(float sum, int32_t a, int32_t b) {
+    return sum + from_bits(a & ~0xffff) * from_bits(b & ~0xffff) + from_bits((int32_t)((uint32_t)a << 16)) * from_bits((int32_t)((uint32_t)b << 16));
+}

@@ -18,7 +18,7 @@ type Multiplication struct {
 }
 
 // scalarDots names the functions that a dialect's templates have for scalars.
-var scalarDots = map[ir.Op]string{ir.OpDot: "dot_bytes", ir.OpDotSigned: "dot_signed_bytes"}
+var scalarDots = map[ir.Op]string{ir.OpDot: "dot_bytes", ir.OpDotSigned: "dot_signed_bytes", ir.OpDotHalves: "dot_halves"}
 
 func isDot(x *ir.Expr) bool { return x.Op().IsDot() }
 
@@ -58,7 +58,7 @@ type dotChain struct {
 }
 
 func (e *Emitter) newDotChain(sum *ir.Expr) *dotChain {
-	c := &dotChain{Emitter: e, vector: e.LaneAmong(sum.Vars()) != nil, start: ir.Const(ir.I32, 0)}
+	c := &dotChain{Emitter: e, vector: e.LaneAmong(sum.Vars()) != nil, start: ir.Const(sum.DType(), 0)}
 	for _, addend := range sum.Addends() {
 		if isDot(addend) {
 			c.dots = append(c.dots, addend)
@@ -82,7 +82,7 @@ func (c *dotChain) add(function string, args ...cast.Expr) {
 		c.total = c.operand(c.start)
 	}
 	call := cast.Call(function, append([]cast.Expr{c.total}, args...)...)
-	c.total = c.define("t", constant(c.typeOf(ir.I32, c.vector)), call, Value{depth: c.depth()}).Expr
+	c.total = c.define("t", constant(c.typeOf(c.start.DType(), c.vector)), call, Value{depth: c.depth()}).Expr
 }
 
 func (c *dotChain) take(step int) {

@@ -282,10 +282,11 @@ func (k *Kernel) FLOPs() int64 {
 	}
 	total, selectors := int64(len(k.Reductions))*int64(ir.Volume(k.Vars())), k.Selectors()
 	k.Walk(func(e *ir.Expr) {
-		if e.Op().IsMath() && e.DType().IsFloat() {
+		switch {
+		case e.Op().IsDot():
+			total += map[ir.DType]int64{ir.I32: 7, ir.F32: 3}[e.DType()] * int64(k.Evaluations(e.Uses, selectors))
+		case e.Op().IsMath() && e.DType().IsFloat():
 			total += int64(k.Evaluations(e.Uses, selectors))
-		} else if e.Op().IsDot() {
-			total += (2*ir.WordBytes - 1) * int64(k.Evaluations(e.Uses, selectors))
 		}
 	})
 	return total

@@ -6,7 +6,7 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// coded is a tensor whose elements are (code - origin) * scale, with codes that fit a byte.
+// coded is a tensor whose elements are (code - origin) * scale, with codes that fit a byte; or else see areHalves.
 type coded struct {
 	axes                []*ir.Var // of the tensor, which the expressions use
 	code, origin, scale *ir.Expr
@@ -47,10 +47,12 @@ func (f *codeFinder) match(e *ir.Expr) *coded {
 		if c := f.match(f.definition(e)); c != nil && (c.code.Op() == ir.OpRead || e.DType() != ir.U8) {
 			return c
 		}
+	case op == ir.OpFromBits:
+		return matchHalves(e)
 	case op == ir.OpCast && !args[0].DType().IsFloat() && f.of(args[0]).within(intervalOf(e.DType())):
 		return f.match(args[0])
 	case (op == ir.OpSub || op == ir.OpAdd) && e.DType() != ir.U8 && len(args[1].Vars()) <= len(args[0].Vars()):
-		if c := f.match(args[0]); c != nil && c.scale.Is(1) {
+		if c := f.match(args[0]); c != nil && c.scale.Is(1) && !c.areHalves() {
 			c.origin = ir.Binary(map[ir.Op]ir.Op{ir.OpSub: ir.OpAdd, ir.OpAdd: ir.OpSub}[op], c.origin, integral(args[1]))
 			return c
 		}
@@ -59,7 +61,7 @@ func (f *codeFinder) match(e *ir.Expr) *coded {
 			if len(factor.Vars()) < len(args[1-n].Vars()) {
 				continue
 			}
-			if c := f.match(factor); c != nil {
+			if c := f.match(factor); c != nil && !c.areHalves() {
 				c.scale = c.scale.Mul(args[1-n])
 				return c
 			}
@@ -94,7 +96,7 @@ func (f *codeFinder) definition(e *ir.Expr) *ir.Expr {
 // unfolded returns e with the stages that unpack its integers written out, so that none of them need be stored.
 func (f *codeFinder) unfolded(e *ir.Expr) *ir.Expr {
 	return e.Rewrite(func(node *ir.Expr) *ir.Expr {
-		if node.Op() != ir.OpRead || node.DType() != ir.I32 && node.DType() != ir.I64 {
+		if node.Op() != ir.OpRead || node.DType() != ir.I32 && node.DType() != ir.I64 || !f.of(node).fits(8) {
 			return node
 		}
 		if body := f.definition(node); body != nil && len(ir.Nodes(body)) < maxInlinedNodes/ir.WordBytes {

@@ -13,18 +13,18 @@ const (
 	minQuantisedDepth = 16
 )
 
-// Quantise rounds the float32 weights of products to 8 or 4 bits, in the layers that pass a test, and makes the products
-// Coarse. With 8 bits each result's weights have a scale, and with 4 each block of them:
+// Quantise rounds the float32 weights of products to 16, 8 or 4 bits, in the layers that pass a test, and makes the products
+// Coarse. 16 is bfloat16. With 8 bits each result's weights have a scale, and with 4 each block of them:
 //
 //	                                          scales[j] = max(k) abs(w[j, k]) / 127
 //	y[i, j] = sum(k) x[i, k] * w[j, k]   =>   codes[j, k] = uint8(round(w[j, k] / scales[j]) + 128)
 //	                                          rounded[j, k] = (codes[j, k] - 128) * scales[j]
 //	                                          y[i, j] = sum(k) x[i, k] * rounded[j, k]
 //
-// A table whose rows are looked up by data gets 8 bits, in any product too. Weights that have codes already keep them.
+// A table whose rows are looked up by data gets at least 8 bits, in any product too. Weights that have codes already keep them.
 // It returns the codes and scales, which depend on parameters alone and are all that is needed of those.
 func Quantise(p *ir.Program, bits int, includes func(layer string) bool) (stored []*ir.Tensor) {
-	q := &quantiser{codeFinder: newCodeFinder(p, Constants(p, func(*ir.Tensor) bool { return true })), done: map[roundingKey]*ir.Stage{}}
+	q := &quantiser{codeFinder: newCodeFinder(p, Constants(p, func(*ir.Tensor) bool { return true })), bits: bits, done: map[roundingKey]*ir.Stage{}}
 	tables := map[*ir.Tensor]bool{}
 	for _, s := range p.Stages {
 		for _, read := range s.Reads() {
@@ -37,7 +37,7 @@ func Quantise(p *ir.Program, bits int, includes func(layer string) bool) (stored
 		case !includes(s.Layer):
 			return false
 		case isProduct && s.Body.DType() == ir.F32 && q.constant(product.weights.Tensor()) && product.depth.Extent() >= minQuantisedDepth:
-			s = q.roundProduct(product, bits, tables)
+			s = q.roundProduct(product, tables)
 		case slices.ContainsFunc(s.Reads(), q.isLookup):
 			s = s.Rewrite(q.roundLookup)
 		default:
@@ -51,6 +51,7 @@ func Quantise(p *ir.Program, bits int, includes func(layer string) bool) (stored
 
 type quantiser struct {
 	*codeFinder
+	bits   int
 	b      *ir.Builder
 	done   map[roundingKey]*ir.Stage
 	stored []*ir.Tensor
@@ -72,24 +73,24 @@ func (q *quantiser) isLookup(e *ir.Expr) bool {
 		e.Number() == 0 && slices.ContainsFunc(e.Indices()[0].Terms(), isData) && e.Indices()[1].Within(t.Dim(1))
 }
 
-// roundLookup decodes a row where it is read. Outside the table its scale is 0.
+// roundLookup decodes a row where it is read. Outside the table that gives 0.
 func (q *quantiser) roundLookup(e *ir.Expr) *ir.Expr {
 	if !q.isLookup(e) {
 		return e
 	}
-	s := q.rounded(e.Tensor(), 8, []int{1})
+	s := q.rounded(e.Tensor(), max(q.bits, 8), []int{1})
 	return s.Body.Substitute(ir.Bind(s.Axes, e.Indices()))
 }
 
-func (q *quantiser) roundProduct(p layerProduct, bits int, tables map[*ir.Tensor]bool) *ir.Stage {
-	s, weights := *p.Stage, p.weights
+func (q *quantiser) roundProduct(p layerProduct, tables map[*ir.Tensor]bool) *ir.Stage {
+	s, weights, bits := *p.Stage, p.weights, q.bits
 	if q.find(weights.Tensor()) == nil {
 		for viewed := q.definition(weights); viewed != nil && isRead(viewed) && isPermutation(viewed, weights); viewed = q.definition(weights) {
 			weights = viewed
 		}
 		summed := []int{soleAxis(weights, p.depth)}
 		if tables[weights.Tensor()] || !p.suits(quantisedBlock) {
-			bits = 8
+			bits = max(bits, 8)
 		}
 		for d, i := range weights.Indices() {
 			if bits == 8 && d != summed[0] && slices.ContainsFunc(p.Over, i.Uses) {
@@ -115,10 +116,7 @@ func (q *quantiser) rounded(t *ir.Tensor, bits int, summed []int) *ir.Stage {
 		key.axes |= 1 << d
 	}
 	if q.done[key] == nil {
-		decode := q.toBytes
-		if bits == 4 {
-			decode = q.toNibbles
-		}
+		decode := map[int]func(*ir.Tensor, []int) func([]ir.Index) *ir.Expr{4: q.toNibbles, 8: q.toBytes, halfBits: q.toHalves}[bits]
 		q.b.Map(t.Name()+".rounded", t.Lengths(), decode(t, summed))
 		stages := q.b.Program().Stages
 		q.done[key] = stages[len(stages)-1]

@@ -114,6 +114,13 @@ func Constants(p *ir.Program, fixed Fixed) func(*ir.Tensor) bool {
 
 func isRead(e *ir.Expr) bool { return e.Op() == ir.OpRead }
 
+// Redirect has the readers of some tensors read others.
+func Redirect(p *ir.Program, others map[*ir.Tensor]*ir.Tensor) {
+	for n, s := range p.Stages {
+		p.Stages[n] = s.Rewrite(redirecting(others))
+	}
+}
+
 // redirecting returns the rule that has reads of some tensors read others.
 func redirecting(others map[*ir.Tensor]*ir.Tensor) func(*ir.Expr) *ir.Expr {
 	return func(e *ir.Expr) *ir.Expr {

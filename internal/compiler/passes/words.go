@@ -13,12 +13,14 @@ type Multiplier struct {
 	Op ir.Op
 	// Levels is how far from 0 a datum may be for its products with any byte to run at full speed.
 	Levels int
-	// Speedup is how many times as fast as floats it multiplies those.
-	Speedup float64
+	// Halves says that it has ir.OpDotHalves too.
+	Halves bool
+	// Speedup tells how many times as fast as floats it multiplies by weights of some width.
+	Speedup func(bits int) float64
 	// MaxRows, if not 0, is the most results that may share a weight. With more, floats are faster.
 	MaxRows int
 	// PrefersFloats, if not nil, reports whether Winograd's algorithm on floats beats the multiplier at a convolution.
-	PrefersFloats func(Convolution) bool
+	PrefersFloats func(c Convolution, bits int) bool
 }
 
 // Words makes products of coded tensors work on words of codes; see ir.Word. Origins and scales leave the sum:
@@ -45,10 +47,13 @@ func Words(p *ir.Program, fixed Fixed, m Multiplier) {
 		if w.w == nil {
 			return false
 		}
-		if c, ok := asConvolution(s); ok && !s.Coarse && m.PrefersFloats != nil && m.PrefersFloats(c) {
+		if c, ok := asConvolution(s); ok && (!s.Coarse || w.w.areHalves()) && m.PrefersFloats != nil && m.PrefersFloats(c, w.bits()) {
 			return false
 		}
 		w.origin, w.scale = w.w.at(w.w.origin, w.weights.Indices()), w.w.at(w.w.scale, w.weights.Indices())
+		if w.w.areHalves() {
+			return s.Loop == nil && w.multiplyHalves() || w.multiplyFloats()
+		}
 		return s.Loop == nil && !w.origin.DType().IsFloat() && w.multiplyIntegers() || w.multiplyFloats()
 	})
 }
@@ -65,6 +70,9 @@ type wordProduct struct {
 
 // stage adds a stage for all values of the variables that the body uses, apart from those that it sums, and returns its value.
 func (p *wordProduct) stage(name string, vars, over []*ir.Var, body *ir.Expr) *ir.Expr {
+	if body.Op() == ir.OpConst && len(over) == 0 {
+		return body
+	}
 	axes := keep(vars, func(v *ir.Var) bool { return body.Uses(v) && !slices.Contains(over, v) })
 	s := ir.Stage{Axes: axes, Over: over, Body: body}
 	if len(over) > 0 {
@@ -75,6 +83,9 @@ func (p *wordProduct) stage(name string, vars, over []*ir.Var, body *ir.Expr) *i
 
 // bits returns the width of a weight in its word.
 func (p *wordProduct) bits() int {
+	if p.w.areHalves() {
+		return halfBits
+	}
 	if p.w.codes.fits(4) && p.depth.Extent() > ir.WordBytes && p.suits(2*ir.WordBytes) {
 		return 4
 	}
@@ -88,7 +99,12 @@ func (p *wordProduct) code(position ir.Index, offset float64) *ir.Expr {
 }
 
 // positionOf returns where a word keeps its n'th code. Nibbles alternate, so that one mask gives four neighbours as bytes.
-func positionOf(n, bits int) int { return n%ir.WordBytes*8 + n/ir.WordBytes*bits }
+func positionOf(n, bits int) int {
+	if bits == 4 {
+		return n%ir.WordBytes*8 + n/ir.WordBytes*bits
+	}
+	return n * bits
+}
 
 // words adds the stage that packs the weights, less an offset. It returns a reader of the word that starts at a position.
 func (p *wordProduct) words(offset float64) func(first ir.Index) *ir.Expr {
@@ -125,8 +141,11 @@ func (p *wordProduct) multiplyFloats() bool {
 		scale, outside = outside, scale
 	}
 	for n := range count {
-		code := word.Field(ir.Num(float64(positionOf(n, bits))), 1<<bits-1)
-		sum = sum.Add(p.term(p.data, first.Plus(n)).Mul(code.Cast(ir.F32).Sub(origin).Mul(scale)))
+		weight := word.Field(ir.Num(float64(positionOf(n, bits))), 1<<bits-1).Cast(ir.F32).Sub(origin).Mul(scale)
+		if p.w.areHalves() {
+			weight = halfIn(word, n)
+		}
+		sum = sum.Add(p.term(p.data, first.Plus(n)).Mul(weight))
 	}
 	p.b.Add("", nil, asMap(p.Stage, partial(p.b, p.Stage, "sums", p.Axes, over, sum).Mul(outside)))
 	return true
@@ -199,7 +218,7 @@ func (p *wordProduct) span(x *coded, rounds bool) (span int, blocked bool) {
 	shared, count := []*ir.Expr{p.origin, p.scale}, ir.WordBits/p.bits()
 	if !rounds {
 		padded := !p.data.Tensor().Inside(p.data.Indices()).Is(1)
-		if x == nil || x.origin.DType().IsFloat() || padded && x.origin.Op() != ir.OpConst && (len(x.origin.Vars()) > 0 || p.data.Tensor().IsLimited()) {
+		if x == nil || x.areHalves() || x.origin.DType().IsFloat() || padded && x.origin.Op() != ir.OpConst && (len(x.origin.Vars()) > 0 || p.data.Tensor().IsLimited()) {
 			return 0, false
 		}
 		if padded && !x.codes.union(p.of(x.origin)).fits(8) {
@@ -337,7 +356,7 @@ func (p *wordProduct) sumBlocks(dots, bytes *ir.Expr, data, weights integerFacto
 	first, over, within := term.Index().Times(span), p.divided(term), ir.NewVar("k", span)
 	vars := slices.Concat(p.Axes, over)
 	ofBlock := func(name string, e *ir.Expr) *ir.Expr {
-		if e = p.term(e, first); p.readsConstants(e) && e.Op() != ir.OpConst {
+		if e = p.term(e, first); p.readsConstants(e) {
 			return p.stage(name, vars, nil, e)
 		}
 		return e

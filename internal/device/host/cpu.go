@@ -19,7 +19,7 @@ type CPU struct {
 	Registers   int      // how many vector registers there are
 	L1, L2, L3  int      // bytes of data cache; L1 and L2 are one core's
 	Flags       []string // make the C compiler use this instruction set
-	// Extension names the instructions for products of bytes that it has beyond those, if any, such as "avx512vnni".
+	// Extension names the instructions for narrow products that it has beyond those, if any, such as "avx512vnni".
 	// Kernels spell them in assembly, so they need no flag.
 	Extension string
 	// OneMultiplier says that only one of its vector pipes multiplies integers, where two multiply floats.
@@ -52,7 +52,7 @@ var families = []family{
 	{CPU{Name: "portable", VectorBytes: 16, Registers: 16, L1: 32 * kib, L2: 256 * kib, L3: 4 * mib}, "", nil},
 }
 
-// extension is a target of its own: a family with instructions that multiply bytes.
+// extension is a target of its own: a family with instructions that multiply narrow numbers.
 type extension struct {
 	name, family string
 	features     []cpuid.FeatureID
@@ -60,6 +60,7 @@ type extension struct {
 
 // extensions lists the best first.
 var extensions = []extension{
+	{"avx512bf16", "avx512", []cpuid.FeatureID{cpuid.AVX512VNNI, cpuid.AVX512BF16}},
 	{"avx512vnni", "avx512", []cpuid.FeatureID{cpuid.AVX512VNNI}},
 	{"avxvnni", "avx2", []cpuid.FeatureID{cpuid.AVXVNNI}},
 	{"i8mm", "neon", []cpuid.FeatureID{cpuid.ASIMDDP, cpuid.I8MM}},
@@ -71,7 +72,8 @@ func (c CPU) Target() string { return cmp.Or(c.Extension, c.Name) }
 
 // Has reports whether c has the instructions of a target.
 func (c CPU) Has(target string) bool {
-	return target == c.Name || target == c.Extension || target == "avx2" && c.Name == "avx512" || target == "dotprod" && c.Extension == "i8mm"
+	within := map[string]string{"avx512": "avx2", "avx512bf16": "avx512vnni", "i8mm": "dotprod"}
+	return slices.Contains([]string{c.Name, c.Extension, within[c.Name], within[c.Extension]}, target)
 }
 
 func (f family) supported() bool {

@@ -13,7 +13,7 @@ import (
 
 // cTarget is how C code asks for a CPU's instruction set.
 type cTarget struct {
-	Name string
+	Name, Extension string
 	// Guard is the preprocessor's condition for its architecture.
 	Guard                      string
 	Features                   []string
@@ -29,7 +29,7 @@ func describeProgram(cpu host.CPU) cTarget {
 		options = append(options, strings.TrimPrefix(flag, "-m"))
 	}
 	features := slices.DeleteFunc(slices.Clone(options), func(option string) bool { return strings.Contains(option, "=") })
-	return cTarget{cpu.Target(), guards[cpu.Arch()], features, strings.Join(options, ","), strings.Join(features, ","), 8 * cpu.VectorBytes}
+	return cTarget{cpu.Target(), cpu.Extension, guards[cpu.Arch()], features, strings.Join(options, ","), strings.Join(features, ","), 8 * cpu.VectorBytes}
 }
 
 // kernelFile is the data of kernel.c.tmpl.

@@ -51,9 +51,9 @@ func Write(ctx context.Context, job *engine.Job, dir, prefix string, targets Tar
 		if b.Programs, err = frozen.Plan(ctx, b.target); err != nil {
 			return nil, err
 		}
-		c.Builds = append(c.Builds, b.code)
-		written.Targets = append(written.Targets, b.Name())
+		c.add(b)
 	}
+	written.Targets = c.targets()
 	written.Plan = c.Builds[0].Programs[0].Plan
 	return written, writeFolder(dir, c, func(w *writer) error { return cmp.Or(w.writeBundle(ctx), w.addAll(more)) })
 }

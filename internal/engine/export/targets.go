@@ -10,6 +10,7 @@ import (
 	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/engine"
 	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 )
 
@@ -64,6 +65,31 @@ func (t Targets) withCPU(job *engine.Job) Targets {
 type build struct {
 	code
 	target *engine.Target
+	host   bool // the caller did not name its instruction set
+}
+
+// loosen lets the host's planned code run on all of its family, if no kernel needs the extension.
+func (b *build) loosen() {
+	isExtended := func(p *serve.Program) bool {
+		return slices.ContainsFunc(p.Plan.Kernels, func(k plan.Kernel) bool { return k.Extended })
+	}
+	if b.host && !slices.ContainsFunc(b.Programs, isExtended) {
+		b.CPU.Extension = ""
+	}
+}
+
+// add adds a planned build to c, unless that has one of its name.
+func (c *contents) add(b build) {
+	if b.loosen(); !slices.ContainsFunc(c.Builds, func(other code) bool { return other.Name() == b.Name() }) {
+		c.Builds = append(c.Builds, b.code)
+	}
+}
+
+func (c *contents) targets() (names []string) {
+	for _, b := range c.Builds {
+		names = append(names, b.Name())
+	}
+	return names
 }
 
 // builds returns each distinct target, the best first.
@@ -94,6 +120,7 @@ func (t Targets) build(job *engine.Job, name string) (b build, err error) {
 		return typicalCPU(job, name)
 	case job.Target.Name == "c":
 		b.CPU, err = host.DefaultCPU()
+		b.host = true
 	case job.Target.Name == "cuda":
 		b.Card = new(job.Target.Device.(*gpu.Device).GPU())
 	default:
@@ -108,7 +135,7 @@ func typicalCPU(job *engine.Job, name string) (b build, err error) {
 	}
 	threads, err := host.Threads()
 	precision := "fp32" // The job's own may be a card's.
-	if job.Target.Float() == ir.F64 || job.Target.Name == "c" {
+	if job.Target.Float() == ir.F64 || job.Target.Name == "c" || strings.HasPrefix(job.Target.Precision, "int") {
 		precision = job.Target.Precision
 	}
 	b.target = engine.ForCPU(b.CPU, cmp.Or(job.Threads, threads), precision)

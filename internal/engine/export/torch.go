@@ -79,8 +79,9 @@ func WriteTorch(ctx context.Context, job *engine.Job, dir string, targets Target
 		if b.Programs, err = planModule(ctx, module, b.target); err != nil {
 			return nil, err
 		}
-		c.Builds, written.Targets = append(c.Builds, b.code), append(written.Targets, b.Name())
+		c.add(b)
 	}
+	written.Targets = c.targets()
 	written.Plan = c.Builds[0].Programs[0].Plan
 	net := describeModule(module, c.Manifest.Name)
 	if !net.Modes[len(net.Modes)-1].AnyBatch && slices.ContainsFunc(module.Inputs, frontend.Input.Batched) {
