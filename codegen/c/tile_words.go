@@ -13,16 +13,16 @@ func (t *tile) prefetchWords() {
 	if t.right != whole || t.rowPanels().Usual() > 1 {
 		return
 	}
-	columns := t.VectorsFrom(ir.Index{}, t.columns)
+	vectors := kernel.CeilDiv(t.columns.Extent(), t.gemm.lanes)
 	for _, x := range t.Right {
 		words := readsOfOneTensor(t.Right, x)
 		if x != words[0] || x.DType() != ir.I32 || x.Op() != ir.OpRead {
 			continue
 		}
-		for v := range columns {
+		for v := range vectors {
 			first := t.Unit.Address(kernel.AccessOf(x.Substitute(t.at(ir.Index{}, ir.Fixed(v*t.gemm.lanes)))))
 			for line := 0; line < len(words)*t.gemm.lanes; line += lineBytes / ir.WordBytes {
-				t.Prefetch(x.Tensor(), first.Plus(line+bytesInFlight/len(columns)/ir.WordBytes))
+				t.Prefetch(x.Tensor(), first.Plus(line+bytesInFlight/vectors/ir.WordBytes))
 			}
 		}
 	}

@@ -38,10 +38,21 @@ func Tolerance(float ir.DType) float64 {
 // RunCases checks each case on the machine, as a subtest.
 func RunCases(t *testing.T, m Machine, float ir.DType, cases []Case) {
 	t.Helper()
+	runCases(t, m, float, Tolerance(float), cases)
+}
+
+// RunWithin is RunCases in float32, with another tolerance.
+func RunWithin(t *testing.T, m Machine, tolerance float64, cases []Case) {
+	t.Helper()
+	runCases(t, m, ir.F32, tolerance, cases)
+}
+
+func runCases(t *testing.T, m Machine, float ir.DType, tolerance float64, cases []Case) {
+	t.Helper()
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
 			made := c.made(t, float)
-			if err := m.agreeOnEach(made.Program(), Tolerance(float), made.calls()...); err != nil {
+			if err := m.agreeOnEach(made.Program(), tolerance, made.calls()...); err != nil {
 				t.Errorf("%v\n%s", err, made.Program())
 			}
 		})

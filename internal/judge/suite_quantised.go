@@ -3,8 +3,6 @@ package judge
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
-	"testing"
 
 	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/data/array"
@@ -117,30 +115,14 @@ func RoundedProducts(bits int) []Case {
 			m.output(m.must(ops.Linear(m.Builder, m.input(1, 96), m.param(41, 96), m.param(41))))
 			m.output(m.must(ops.MatMul(m.Builder, m.input(2, 7, 51), m.param(51, 12))))
 		}),
+		quantised("any rows", func(m *maker) {
+			x := ir.NewShaped(ir.Input, "x", ir.F32, ir.Shape{m.size(0, 15, 8), ir.Fixed(64)})
+			m.values["x"] = Random(1, x)["x"]
+			m.output(m.must(ops.Linear(m.Builder, x, m.param(24, 64), nil)))
+		}),
 		quantised("windows", func(m *maker) {
 			padded := ops.Window{PadBefore: []int{1, 1}, PadAfter: []int{1, 1}}
 			m.output(m.must(ops.Conv(m.Builder, m.input(2, 20, 5, 4), m.param(8, 20, 3, 3), nil, padded, 1)))
 		}),
-	}
-}
-
-// RunQuantised checks all those products on a machine.
-func RunQuantised(t *testing.T, m Machine) {
-	t.Helper()
-	RunWithin(t, m, 0, IntegerProducts())
-	RunWithin(t, m, Tolerance(ir.F32), ScaledProducts())
-	RunWithin(t, m, RoundingTolerance, slices.Concat(RoundedProducts(16), RoundedProducts(8), RoundedProducts(4)))
-}
-
-// RunWithin is RunCases in float32, with another tolerance.
-func RunWithin(t *testing.T, m Machine, tolerance float64, cases []Case) {
-	t.Helper()
-	for _, c := range cases {
-		t.Run(c.Name, func(t *testing.T) {
-			p, values := c.Build(t, ir.F32)
-			if err := m.Agree(p, values, tolerance); err != nil {
-				t.Error(err)
-			}
-		})
 	}
 }

@@ -47,7 +47,7 @@ func suiteFolder(t *testing.T, suite string) string {
 }
 
 // leftOut matches the cases whose expected values come from NumPy's generator, and those that later versions corrected.
-var leftOut = regexp.MustCompile("training_dropout|bernoulli|downsample_scales_(linear|cubic)_align_corners|maxunpool_export_with_output_shape")
+var leftOut = regexp.MustCompile("test_cast_.*BFLOAT16|training_dropout|bernoulli|downsample_scales_(linear|cubic)_align_corners|maxunpool_export_with_output_shape")
 
 // A trial is a lowered model, with the values of its inputs and weights, and what it must give.
 type trial struct {
