@@ -20,8 +20,6 @@ linters:
     - unconvert
     - unparam
     - usestdlibvars
-  disable:
-    - govet # `go vet` is a step of its own
   settings:
     gocritic:
       disabled-checks:
