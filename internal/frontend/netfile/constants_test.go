@@ -44,7 +44,7 @@ func TestRefusedConstants(t *testing.T) {
 		"constants: [1]":               "net.yaml:1: constants must map names to values",
 		"constants: {a b: 1}":          "cannot name a constant",
 		"constants: {n: [1]}":          "net.yaml:3: $n is a list",
-		"constants: {m: 1}":            `"$n + 1"`,
+		"constants: {m: 1}":            "no constant or argument is named n",
 		"constants: {n: 1, m: $n / 2}": `net.yaml:1: "$n / 2": `,
 		"constants: {n: 1}\nblocks: {b: {args: {n: 2}, layers: [relu]}}": "the argument n has the name of a constant",
 		"constants: {m: " + strings.Repeat("x", 3000) + ", n: $m$m}":     "limit of 4096 bytes",

@@ -65,6 +65,9 @@ func delegated(n *yaml.Node, f frontend.Option, err error) error {
 }
 
 func mismatch(n *yaml.Node, f frontend.Option, want string) error {
+	if name := constantName.FindString(n.Value); name != "" {
+		return errorAt(n, "%s is %s, but must be %s, and no constant or argument is named %s", f.Key, describe(n), want, name[1:])
+	}
 	return errorAt(n, "%s is %s, but must be %s", f.Key, describe(n), want)
 }
 
