@@ -9,6 +9,7 @@ import (
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 // everyLayer returns a small net for each built-in layer and its main options.
@@ -66,6 +67,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 }
 
 func TestCompiledLayersMatchTheEvaluator(t *testing.T) {
+	testenv.Long(t)
 	host, err := judge.CPU(cpu.Options{})
 	succeed(t, err)
 	for _, r := range everyLayer(t) {

@@ -85,9 +85,7 @@ func (tr *trial) appendTo(p *ir.Program, values judge.Values) {
 var newForms = regexp.MustCompile("^(attention_static_cache|grouped_prompt|grouped_step|tensor_scatter_ring|roi_avg_0_16|bits_4|int4|gated_delta)$")
 
 func TestConformanceCompiled(t *testing.T) {
-	if testing.Short() {
-		t.Skip("compiles a thousand models")
-	}
+	testenv.Long(t)
 	conform(t, compiled, func(suite string, tr *trial) bool { return suite == ownSuite && !newForms.MatchString(tr.name) })
 }
 
