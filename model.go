@@ -27,11 +27,15 @@ func (n *Net) Compile(ctx context.Context, options ...Option) (*Model, error) {
 
 // newModel takes the job over. It compiles for example, or without one for the job's own shapes, unless those leave a size open.
 func newModel(ctx context.Context, job *engine.Job, example Tensors) (*Model, error) {
-	model := serve.NewModel(job.Source(), serve.Options{Instances: job.Target.Instances, Seed: job.Seed, Log: job.Logger()})
-	if example != nil || job.Declared() {
-		if err := model.Prepare(ctx, example); err != nil {
-			return nil, errors.Join(err, model.Close())
-		}
+	model := serve.NewModel(job.Source(), serve.Options{Instances: job.Target.Instances, Seed: job.Seed, Log: job.Logger(), Chunk: job.StreamBounds().Chunk})
+	var err error
+	if job.Streams != nil {
+		err = model.PrepareStreams(ctx, example)
+	} else if example != nil || job.Declared() {
+		err = model.Prepare(ctx, example)
+	}
+	if err != nil {
+		return nil, errors.Join(err, model.Close())
 	}
 	return &Model{model}, nil
 }

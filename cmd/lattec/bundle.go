@@ -15,6 +15,8 @@ type bundleFlags struct {
 	dir, prefix string
 	targets     []string
 	torch       bool
+	streams     bool
+	positions   count
 }
 
 func (c *cli) addBundle(cmd *cobra.Command) *bundleFlags {
@@ -23,13 +25,15 @@ func (c *cli) addBundle(cmd *cobra.Command) *bundleFlags {
 	flags.StringSliceVar(&b.targets, "target", nil, "build the bundle for each of `TARGETS`: "+strings.Join(targets, ", ")+" (default host)")
 	flags.StringVar(&b.prefix, "prefix", "", "start the bundle's C names with `WORD` (default: the model's name)")
 	flags.BoolVar(&b.torch, "torch", false, "write a Python package with a torch.nn.Module, in place of a bundle")
+	flags.BoolVar(&b.streams, "streams", false, "add the steps that run a causal net as a stream")
+	flags.Var(&b.positions, "positions", "bound the positions of a stream; it implies --streams")
 	_ = cmd.MarkFlagDirname("output")
 	_ = cmd.RegisterFlagCompletionFunc("target", cobra.FixedCompletions(targets, cobra.ShellCompDirectiveNoFileComp))
 	return b
 }
 
 func (b *bundleFlags) given() bool {
-	return b.dir != "" || b.prefix != "" || b.targets != nil || b.torch
+	return b.dir != "" || b.prefix != "" || b.targets != nil || b.torch || b.streams || b.positions > 0
 }
 
 func (b *bundleFlags) write(ctx context.Context, net *latte.Net, mode latte.Mode) error {
@@ -37,7 +41,7 @@ func (b *bundleFlags) write(ctx context.Context, net *latte.Net, mode latte.Mode
 	case b.torch:
 		return b.writeTorch(ctx, net)
 	case b.dir == "":
-		return usagef("--target and --prefix are for a bundle: add -o DIR")
+		return usagef("--target, --prefix and --streams are for a bundle: add -o DIR")
 	case mode != latte.Infer:
 		return usagef("a bundle is for inference: leave out -o or --mode %s", mode)
 	}
@@ -45,7 +49,11 @@ func (b *bundleFlags) write(ctx context.Context, net *latte.Net, mode latte.Mode
 }
 
 func (b *bundleFlags) options() []latte.Option {
-	return []latte.Option{latte.WithTargets(b.targets...), latte.WithPrefix(b.prefix)}
+	options := []latte.Option{latte.WithTargets(b.targets...), latte.WithPrefix(b.prefix)}
+	if b.streams || b.positions > 0 {
+		options = append(options, latte.WithStreams(latte.Streams{Positions: int(b.positions)}))
+	}
+	return options
 }
 
 func (b *bundleFlags) report(written *latte.Bundle, err error) error {
@@ -66,6 +74,8 @@ func (b *bundleFlags) writeTorch(ctx context.Context, net *latte.Net) error {
 	switch {
 	case b.dir == "":
 		return usagef("--torch needs -o DIR, whose name is the one that Python imports")
+	case b.streams || b.positions > 0:
+		return usagef("--streams is for a bundle, and not for --torch")
 	case b.prefix != "":
 		return usagef("--prefix is for a bundle, and not for --torch")
 	}

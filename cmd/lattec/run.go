@@ -21,10 +21,10 @@ import (
 // inference is one run of the run command.
 type inference struct {
 	*cli
-	inputs             []string
-	outDir, labelsFile string
-	top, resize        count
-	preparation        latte.Preparation
+	inputs              []string
+	outDir, labelsFile  string
+	top, resize, stream count
+	preparation         latte.Preparation
 	// files gives the path that each input was read from.
 	files map[string]string
 }
@@ -49,6 +49,7 @@ func runCommand(c *cli) *cobra.Command {
 	flags.BoolVar(&r.preparation.BGR, "bgr", false, "put a picture's blue channel first")
 	flags.Var(&r.top, "top", "print each item's best classes (default: 5 for a picture, 1 where classes have names)")
 	flags.StringVar(&r.labelsFile, "labels", "", "name the classes by the lines of `FILE`")
+	flags.Var(&r.stream, "stream", "feed a causal net this many positions at a time, keeping its state in between")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		net, err := model.load(args[0])
 		if err != nil {
@@ -83,12 +84,20 @@ func (r *inference) compute(ctx context.Context, net *latte.Net) (latte.Tensors,
 			r.top = 5
 		}
 	}
-	model, err := net.Compile(ctx, latte.WithExample(inputs))
+	options := []latte.Option{latte.WithExample(inputs)}
+	if r.stream > 0 {
+		options = append(options, latte.WithStreams(latte.Streams{Chunk: int(r.stream)}))
+	}
+	model, err := net.Compile(ctx, options...)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = model.Close() }()
-	return model.Run(ctx, inputs)
+	if r.stream == 0 {
+		return model.Run(ctx, inputs)
+	}
+	outputs := latte.Tensors{}
+	return outputs, model.NewStream().Feed(ctx, inputs, outputs)
 }
 
 // splitInput goes by the inputs' names first, since both a name and a path may hold an equals sign.

@@ -98,6 +98,9 @@ func (a *assembler) spaceOf(t *ir.Tensor) plan.Space {
 	if a.unit.Local[t] {
 		return plan.Local
 	}
+	if t.Role() == ir.State || a.unit.Bases[t] != nil {
+		return plan.State
+	}
 	return map[ir.Role]plan.Space{ir.Computed: plan.Arena, ir.Input: plan.Input, ir.Param: plan.Param, ir.Constant: plan.Constant}[t.Role()]
 }
 
@@ -107,10 +110,10 @@ func (a *assembler) declare(t *ir.Tensor, name string, space plan.Space) error {
 		Bytes:  int64(a.unit.Layout(t).Size) * int64(a.unit.ElementBytes(t)),
 		Layout: fmt.Sprint(a.unit.Layout(t), a.unit.Encoding(t)), BF16: a.unit.Encoding(t) == kernel.BF16,
 	}
-	if space == plan.Input || space == plan.Output || space == plan.Param {
+	if space == plan.Input || space == plan.Output || space == plan.Param || space == plan.State {
 		if n, taken := a.named[bufferName{space, name}]; taken {
-			// Builders that share a program each make their own tensor for a scalar such as the seed.
-			if other := a.plan.Buffers[n]; space != plan.Input || other.DType != buffer.DType || !slices.Equal(other.Shape, buffer.Shape) {
+			// Builders that share a program each make their own tensor for a scalar such as the seed. State has one for before a run, and one for after.
+			if other := a.plan.Buffers[n]; space != plan.Input && space != plan.State || other.DType != buffer.DType || !slices.Equal(other.Shape, buffer.Shape) {
 				return fmt.Errorf("two different tensors are named %q", name)
 			}
 			a.buffers[t] = n

@@ -107,6 +107,7 @@ func (c *compilation) stagePasses() []Pass {
 		{"dead code", func() { passes.DeadCode(c.program) }},
 		{"fission", on(passes.Fission)},
 		{"words", on(func(p *ir.Program) { passes.Words(p, c.isFixed, c.backend.Multiplier(c.Choose)) })},
+		{"restrict", on(passes.Restrict)},
 		{"hoist", on(passes.Hoist)},
 		{"sink relu", on(passes.SinkReLU)},
 		{"piecewise", on(passes.Piecewise)},

@@ -22,6 +22,8 @@ type Frozen struct {
 	// Step is inference at the job's own shapes, and is the first of the Programs.
 	Step     *Step
 	Programs []FrozenProgram
+	// Streaming is there if the steps of a stream follow it.
+	Streaming *serve.Streaming
 	// Params holds the weights that they need, and Metadata what is stored with those.
 	Params   map[string]array.Array
 	Metadata map[string]string
@@ -58,6 +60,13 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 		if err := j.roundNow(ctx, p.Graph); err != nil {
 			return nil, err
 		}
+	}
+	if j.Streams != nil {
+		if err := j.addSteps(ctx, f); err != nil {
+			return nil, err
+		}
+	}
+	for _, p := range f.Programs {
 		needed := passes.Needed(p.Graph.Program)
 		lacking := func(param *frontend.Param) bool {
 			_, has := f.Params[param.Tensor.Name()]
@@ -74,6 +83,36 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 	}
 	f.Data, err = json.Marshal(j.bundledData(dir, f.Programs[len(f.Programs)-1]))
 	return f, err
+}
+
+// addSteps adds those of the net's streams, for the least batch of its ranges.
+func (j *Job) addSteps(ctx context.Context, f *Frozen) error {
+	r := newVariants(j).request(nil)
+	for _, in := range j.Net.Source.Inputs() {
+		if ranges := j.Ranges[in.Name]; in.Batched() && len(ranges) > 0 {
+			r.Batch = max(ranges[0].Least, 1)
+			r.Shapes[in.Name] = append([]int{r.Batch}, r.Shapes[in.Name][1:]...)
+		}
+	}
+	s, err := j.lowerStreamed(r)
+	if err != nil {
+		return err
+	}
+	if _, err := s.signature(); err != nil {
+		return j.Net.Errorf("cannot be a stream: %w", err)
+	}
+	f.Streaming = &s.Streaming
+	for i, purpose := range serve.StepPurposes {
+		g, err := s.step(purpose)
+		if err == nil {
+			err = j.roundNow(ctx, g)
+		}
+		if err != nil {
+			return err
+		}
+		f.Programs = slices.Insert(f.Programs, 1+i, FrozenProgram{Purpose: purpose, Graph: g})
+	}
+	return nil
 }
 
 // encodings returns how ReadInput prepares each of g's inputs, whether the weights or the net's data section say so.

@@ -14,6 +14,7 @@ import (
 	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/data/storage"
 	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/serve"
 )
 
 // Settings is what a caller chooses. A zero field takes the model's own choice, or the default.
@@ -33,6 +34,8 @@ type Settings struct {
 	Ranges  Ranges
 	Strict  bool
 	Outputs []string // in place of the model's
+	// Streams, if not nil, has the steps of streams compiled at once, and put in bundles.
+	Streams *serve.Streaming
 
 	DataDir                 string
 	Train, Validation, Test map[string]array.Array // in place of the model's files
@@ -72,6 +75,9 @@ type Job struct {
 func NewJob(net *Net, s Settings) (*Job, error) {
 	if s.Batch < 0 {
 		return nil, fmt.Errorf("a batch cannot have %d items", s.Batch)
+	}
+	if b := s.StreamBounds(); min(b.Positions, b.Chunk) < 0 || max(b.Positions, b.Chunk) > farBounds[0] {
+		return nil, fmt.Errorf("a stream cannot have %d positions in chunks of %d: each is at most %d", b.Positions, b.Chunk, farBounds[0])
 	}
 	if err := net.Retain(); err != nil {
 		return nil, err

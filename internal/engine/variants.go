@@ -48,7 +48,11 @@ func (v *variants) Close() error { return v.job.Close() }
 // part returns a run of g, which is compiled if the model lacks it.
 func (v *variants) part(g *frontend.Graph, r frontend.Request, first, items int) serve.Part {
 	key := variantKey(g, r)
-	load := func(ctx context.Context) (*serve.Program, plan.Executable, error) {
+	return serve.Part{Variant: key, Load: v.loader(g, key), First: first, Items: items}
+}
+
+func (v *variants) loader(g *frontend.Graph, key string) serve.Loader {
+	return func(ctx context.Context) (*serve.Program, plan.Executable, error) {
 		job, log, start := v.job.On(v.target.Load()), v.job.Logger().With("variant", key), time.Now()
 		target := job.Target
 		log.Info("compiling")
@@ -61,7 +65,6 @@ func (v *variants) part(g *frontend.Graph, r frontend.Request, first, items int)
 		}
 		return program, executable, err
 	}
-	return serve.Part{Variant: key, Load: load, First: first, Items: items}
 }
 
 // variantKey tells g from the programs for other requests, in the words of the --shape flag.

@@ -120,6 +120,12 @@ func affineIdentity(op Op, a, b *Expr) *Expr {
 		return Value(i.Times(j.offset))
 	case op == OpMul && i.IsFixed():
 		return Value(j.Times(i.offset))
+	case op == OpMin || op == OpMax:
+		if low, high := i.Sub(j).Bounds(); op == OpMin && high <= 0 || op == OpMax && low >= 0 {
+			return a
+		} else if low >= 0 || high <= 0 {
+			return b
+		}
 	}
 	return nil
 }

@@ -114,7 +114,10 @@ func (ev *Evaluator) compute(s *Stage) (err error) {
 		ev.values[s.Out] = slices.Repeat([]float64{s.Reducer.Identity(s.Out.dtype).number}, count(shape))
 	}
 	for _, s := range stages {
-		err = cmp.Or(err, ev.fetchOperands(s))
+		if err = cmp.Or(err, ev.fetchOperands(s)); s.Kind == Append {
+			before, failure := ev.Values(s.Base)
+			ev.values[s.Out], err = slices.Clone(before), cmp.Or(err, failure)
+		}
 	}
 	switch {
 	case err != nil:
@@ -184,7 +187,7 @@ func (ev *Evaluator) runStage(s *Stage) {
 // separatingVariable returns the longest variable, other than one, whose values write to different elements, or nil.
 func separatingVariable(s *Stage, other *Var) (longest *Var) {
 	for _, v := range s.Vars() {
-		if v != other && slices.ContainsFunc(s.written(), v.Index().Equal) && (longest == nil || v.extent > longest.extent) {
+		if v != other && slices.ContainsFunc(s.Written(), v.Index().Equal) && (longest == nil || v.extent > longest.extent) {
 			longest = v
 		}
 	}

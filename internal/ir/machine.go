@@ -44,7 +44,7 @@ func (ev *Evaluator) newMachine(s *Stage, along *Var) *machine {
 		m.slots[e.key] = len(m.code)
 		m.code, m.registers = append(m.code, m.instruction(e, ev.values[e.tensor])), append(m.registers, make([]float64, width))
 	}
-	m.result, m.target = m.registers[m.slots[s.Body.key]], m.subscripts(s.written())
+	m.result, m.target = m.registers[m.slots[s.Body.key]], m.subscripts(s.Written())
 	return m
 }
 

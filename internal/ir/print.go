@@ -86,6 +86,8 @@ func (p *printer) stage(s *Stage) string {
 	case Scatter:
 		head = fmt.Sprintf("%s %s%v = ", s.Out.dtype, p.tensor(s.Out), s.Out.exact)
 		head += fmt.Sprintf("scatter %s(%s) to [%s] ", s.Reducer, p.ranges(s.Over), p.indices(s.Target))
+	case Append:
+		head = fmt.Sprintf("%s %s%v = append(%s) at [%s] ", s.Out.dtype, p.tensor(s.Out), s.Out.exact, p.ranges(s.Axes), p.indices(s.Target))
 	case Scan:
 		head += fmt.Sprintf("scan %s(axis %d) ", s.Reducer, s.Along)
 	case Sort:

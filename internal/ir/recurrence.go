@@ -132,7 +132,7 @@ func movesWith(i Index, v *Var) bool { return i.Scale(v) == 1 && !i.Sub(v.Index(
 
 // move returns the part of s that writes the current step on an axis, or nil if there is no such part.
 func (c *cycle) move(s *Stage, axis int) *Stage {
-	step, written, vars := c.loop.Step, s.written()[axis], s.Vars()
+	step, written, vars := c.loop.Step, s.Written()[axis], s.Vars()
 	n := slices.IndexFunc(vars, func(v *Var) bool { return v.size.Equal(step.size) && movesWith(written, v) })
 	if n < 0 || (s.Kind == Scan || s.Kind == Sort) && s.Along == axis {
 		return nil

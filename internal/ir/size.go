@@ -100,7 +100,7 @@ func (e *Expr) Sizes() []*Size { return e.sizes }
 // Sizes returns the sizes that s needs.
 func (s *Stage) Sizes() []*Size {
 	sizes := UniteSizes(s.Body.sizes, s.Out.sizes)
-	for _, v := range s.Over {
+	for _, v := range s.Vars() {
 		sizes = UniteSizes(sizes, v.size.Sizes())
 	}
 	for _, i := range s.Target {

@@ -23,6 +23,9 @@ const (
 	// that ranks here: in rising order for ArgMin, and falling for ArgMax.
 	// Equal elements keep their order, and NaN counts as the largest.
 	Sort
+	// Append makes Out the State Base with Out[Target] = Body, for all values of Axes. The next run finds it in Base.
+	// It works in place, so Base may be read only where this run does not write.
+	Append
 	// Streamed is no stage's kind, but that of the kernel which the stages of a Stream become.
 	Streamed
 	// Sweep is likewise that of the kernel which a Loop becomes, if its rows are independent and its stages element-wise.
@@ -115,9 +118,10 @@ func NewAxes(shape Shape, loop *Loop) []*Var {
 type Stage struct {
 	Kind    Kind
 	Out     *Tensor
-	Axes    []*Var // one for each axis of Out; none in a Scatter
+	Axes    []*Var // one for each axis of Out, but see Scatter and Append
 	Over    []*Var // in a Reduce or Scatter
 	Target  []Index
+	Base    *Tensor // of an Append
 	Along   int
 	Reducer Reducer
 	Body    *Expr
@@ -178,9 +182,9 @@ func (s *Stage) Reads() []*Expr {
 	return reads
 }
 
-// written returns the subscripts at which s writes its tensor.
-func (s *Stage) written() []Index {
-	if s.Kind == Scatter {
+// Written returns the subscripts at which s writes its tensor.
+func (s *Stage) Written() []Index {
+	if s.Kind == Scatter || s.Kind == Append {
 		return s.Target
 	}
 	return Indices(s.Axes)

@@ -15,6 +15,7 @@ const (
 	Input                // from the caller, at each run
 	Param                // kept between runs: weights, statistics and solver state
 	Constant             // from the program itself
+	State                // from the run before, in one stream; see Append
 )
 
 // Tensor is an array. Tensors are told apart by identity; only inputs and parameters need unique names.

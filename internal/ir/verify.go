@@ -80,9 +80,11 @@ func verifyTensor(t *Tensor) error {
 func verifyForm(s *Stage) error {
 	positions := s.Reducer.IsArg()
 	switch {
-	case s.Kind == Scatter && len(s.Target) != s.Out.Rank():
+	case s.Kind == Append && (s.Base == nil || s.Base.role != State || s.Base.name != s.Out.name || !s.Base.exact.Equal(s.Out.exact)):
+		return errors.New("it appends to no state of its own name and shape")
+	case (s.Kind == Scatter || s.Kind == Append) && len(s.Target) != s.Out.Rank():
 		return fmt.Errorf("%d subscripts for shape %v", len(s.Target), s.Out.shape)
-	case s.Kind != Scatter && !ShapeOf(s.Axes).Equal(s.Out.exact):
+	case s.Kind != Scatter && s.Kind != Append && !ShapeOf(s.Axes).Equal(s.Out.exact):
 		return fmt.Errorf("axes of sizes %v for shape %v", ShapeOf(s.Axes), s.Out.exact)
 	case slices.ContainsFunc(s.Over, func(v *Var) bool { return v.extent < 0 }):
 		return fmt.Errorf("it reduces over %v, which has a negative size", Extents(s.Over))
@@ -102,7 +104,7 @@ func verifyForm(s *Stage) error {
 
 func verifyScope(s *Stage) error {
 	if s.Loop != nil {
-		written := s.written()
+		written := s.Written()
 		if len(written) == 0 || !written[0].Equal(s.Loop.Step.Index()) || !s.Out.exact[0].Equal(s.Loop.Step.size) {
 			return errors.New("its axis 0 is not the step of its loop")
 		}

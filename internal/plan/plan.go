@@ -29,7 +29,12 @@ const (
 	Arena
 	// Local buffers live for one iteration of a parallel loop. Each thread has its own.
 	Local
+	// State buffers are bound by the caller, one set for each stream. A run reads what earlier ones left there, and adds to it.
+	State
 )
+
+// IsBound reports whether the caller binds the space's buffers to each instance.
+func (s Space) IsBound() bool { return s == Input || s == Output || s == State }
 
 // Buffer is the storage of one tensor.
 type Buffer struct {

@@ -23,7 +23,7 @@ const (
 // library's thread pool. A bundle has the earliest that can hold it, so that older programs open it too.
 const (
 	fixedVersion = 1
-	// sizedVersion adds sizes that are known only at run time.
+	// sizedVersion adds sizes that are known only at run time, and streams.
 	sizedVersion = 2
 )
 
@@ -51,6 +51,8 @@ type Manifest struct {
 	Files map[string]BundleFile `json:"files"`
 	// Sized says that a plan has counts, even if no input or output shows it.
 	Sized bool `json:"sized,omitempty"`
+	// Streaming is there if it has a variant for each of the StepPurposes.
+	Streaming *Streaming `json:"streaming,omitempty"`
 }
 
 // Scaling turns a raw value x into (x*Scale - Mean) / Std. Each has one
@@ -186,6 +188,9 @@ func DecodeManifest(text []byte) (*Manifest, error) {
 	}
 	if slices.ContainsFunc(m.Variants, func(v Variant) bool { return !v.valid() || v.Work != nil && !v.Work.valid() }) {
 		return nil, fmt.Errorf("%w: %s has a length that is no formula of its sizes", ErrDamaged, ManifestFile)
+	}
+	if s := m.Streaming; s != nil && (s.Chunk < 1 || slices.ContainsFunc(StepPurposes[:], func(p Purpose) bool { return len(m.For(p)) == 0 })) {
+		return nil, fmt.Errorf("%w: %s lacks a step of its streams", ErrDamaged, ManifestFile)
 	}
 	return m, nil
 }

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -50,6 +51,16 @@ func (m *Machine) general(v *Variant, inputs Tensors) (*Route, error) {
 		return route, nil
 	}
 	return route, v.Takes(inputs)
+}
+
+// Steps implements Streamer.
+func (m *Machine) Steps(Tensors) (*Steps, error) {
+	b := m.bundle
+	if b.Streaming == nil {
+		return nil, errors.New("the bundle has no streams: build it again with --streams")
+	}
+	part := func(purpose Purpose) (Part, error) { return m.part(b.For(purpose)[0], 0, 1), nil }
+	return &Steps{Streaming: *b.Streaming, Signature: b.For(StepMany)[0].Signature, Part: part}, nil
 }
 
 func (m *Machine) part(v *Variant, first, items int) Part {

@@ -29,6 +29,8 @@ type Options struct {
 	// Instances is the most calls that run at once.
 	Instances int
 	Seed      uint64
+	// Chunk, unless it is 0, is the most positions that a stream takes in one step, even if the source allows more.
+	Chunk int
 	// Log, if not nil, hears of evictions.
 	Log *slog.Logger
 }
@@ -44,6 +46,8 @@ type Model struct {
 
 	routing chan struct{} // a lock that a context can give up on; it guards source and runners, and the changing of routes
 	runners map[string]*runner
+	steps   []*Steps
+	streams sync.Map      // has the memory of each open stream as a key
 	loaders chan struct{} // has a slot for each variant that may be loading
 	loads   sync.WaitGroup
 	closing context.Context
@@ -146,6 +150,7 @@ func (m *Model) Close() (err error) {
 	if m.runners == nil {
 		return nil
 	}
+	err = m.closeStreams()
 	for _, r := range m.runners {
 		err = errors.Join(err, r.close())
 	}

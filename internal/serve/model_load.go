@@ -31,8 +31,13 @@ func (m *Model) Prepare(ctx context.Context, inputs Tensors) error {
 
 // claim returns a route that is ready, and whose variants are not evicted before its release.
 func (m *Model) claim(ctx context.Context, inputs Tensors) (*Route, error) {
+	return m.claimBy(ctx, func() (*Route, error) { return m.route(inputs) })
+}
+
+// claimBy is claim for the route that find returns, claimed, under the routing lock.
+func (m *Model) claimBy(ctx context.Context, find func() (*Route, error)) (*Route, error) {
 	for {
-		route, err := m.route(ctx, inputs)
+		route, err := m.locate(ctx, find)
 		if err == nil {
 			err = m.await(ctx, route)
 		}
@@ -90,14 +95,23 @@ func (m *Model) lock(ctx context.Context) error {
 	return err
 }
 
-// route claims the route for a call, whose variants may not be loaded yet. One that failed to load is tried anew.
-func (m *Model) route(ctx context.Context, inputs Tensors) (*Route, error) {
+// locate claims a route, whose variants may not be loaded yet. One that failed to load is tried anew.
+func (m *Model) locate(ctx context.Context, find func() (*Route, error)) (*Route, error) {
 	if err := m.lock(ctx); err != nil {
 		return nil, err
 	}
 	defer func() { <-m.routing }()
 	maps.DeleteFunc(m.runners, func(_ string, r *runner) bool { return r.failed() })
 	m.routes.Store(m.routes.Load().within(m.runners))
+	route, err := find()
+	if err != nil {
+		return nil, err
+	}
+	return route, m.evict()
+}
+
+// route claims the route for a call.
+func (m *Model) route(inputs Tensors) (*Route, error) {
 	if route := m.routes.Load().find(new(Measure), inputs); route != nil {
 		route.addClaims(1)
 		return route, nil
@@ -107,6 +121,13 @@ func (m *Model) route(ctx context.Context, inputs Tensors) (*Route, error) {
 		return nil, err
 	}
 	route.remember(inputs)
+	m.enrol(route)
+	m.routes.Store(m.routes.Load().with(route))
+	return route, nil
+}
+
+// enrol gives each part of a new route its runner, and claims it.
+func (m *Model) enrol(route *Route) {
 	now := m.clock.Add(1)
 	for i := range route.Parts {
 		part := &route.Parts[i]
@@ -117,8 +138,6 @@ func (m *Model) route(ctx context.Context, inputs Tensors) (*Route, error) {
 		part.runner.touch(now)
 	}
 	route.addClaims(1)
-	m.routes.Store(m.routes.Load().with(route))
-	return route, m.evict()
 }
 
 // start has a variant load, unless it has begun to. While others take all the slots only

@@ -95,10 +95,10 @@ func (s *Session) Size(name string) int {
 }
 
 // setSizes gives the kernels those of a call.
-func (s *Session) setSizes(m *Measure) error {
+func (s *Session) setSizes(size func(name string) int) error {
 	for _, index := range s.sizes {
 		if b := &s.program.Plan.Buffers[index]; b.Space == plan.Input {
-			value := m.Size(b.Name)
+			value := size(b.Name)
 			if value < 0 {
 				return fmt.Errorf("no input gives the size %q", b.Name)
 			}

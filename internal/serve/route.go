@@ -192,7 +192,7 @@ func (p *Part) run(s *Session, m *Measure, inputs, outputs Tensors) error {
 			return err
 		}
 	}
-	if err := s.setSizes(m); err != nil {
+	if err := s.setSizes(m.Size); err != nil {
 		return err
 	}
 	if err := s.Step(); err != nil {

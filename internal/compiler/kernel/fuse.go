@@ -31,6 +31,9 @@ func Fuse(p *ir.Program, constant func(*ir.Tensor) bool) *Unit {
 	f := &fuser{unit: u, home: map[*ir.Tensor]*group{}, readers: map[*ir.Tensor][]*group{}, targets: map[*ir.Tensor]*ir.Tensor{}}
 	f.streams, f.users = map[*ir.Stream]*group{}, map[*ir.Tensor][]*ir.Stage{}
 	for _, s := range p.Stages {
+		if s.Kind == ir.Append {
+			u.plain[s.Out], u.Bases[s.Out] = true, s.Base
+		}
 		for _, t := range s.Operands() {
 			f.users[t] = append(f.users[t], s)
 		}
@@ -119,6 +122,8 @@ func (f *fuser) place(s *ir.Stage) {
 	case s.Stream != nil:
 		g = f.joinStream(s)
 	case counted:
+	case s.Kind == ir.Append:
+		g = f.joinEpilogue(s, reads, last)
 	case s.Kind == ir.Map:
 		if g = f.joinEpilogue(s, reads, last); g == nil {
 			g = f.joinNeighbour(s, last)
@@ -180,6 +185,8 @@ func (f *fuser) open(s *ir.Stage) *group {
 	case ir.Scan, ir.Sort:
 		along := s.Axes[s.Along]
 		k.Axes, k.Over = slices.DeleteFunc(k.Axes, func(v *ir.Var) bool { return v == along }), []*ir.Var{along}
+	case ir.Append:
+		k.Kind, store.At = ir.Map, s.Target
 	case ir.Scatter:
 		f.add(fill(s), constant)
 		store.At = s.Target
@@ -256,7 +263,7 @@ func (f *fuser) joinEpilogue(s *ir.Stage, reads []*ir.Expr, g *group) *group {
 	if body == nil {
 		return nil
 	}
-	g.Stores = append(g.Stores, Store{s.Out, Access{s.Out, ir.Indices(s.Axes)}.Substitute(values).At, body})
+	g.Stores = append(g.Stores, Store{s.Out, Access{s.Out, s.Written()}.Substitute(values).At, body})
 	return g
 }
 

@@ -13,6 +13,8 @@ type Unit struct {
 	// Parallel holds the loops whose steps are independent, and Local the tensors that live for one such step.
 	Parallel map[*ir.Loop]bool
 	Local    map[*ir.Tensor]bool
+	// Bases holds the state whose memory each result of an ir.Append has.
+	Bases map[*ir.Tensor]*ir.Tensor
 	// Steps holds, for the loops that CountSteps has seen to, the scalar with their number of steps.
 	Steps map[*ir.Loop]*ir.Tensor
 
@@ -27,7 +29,7 @@ type Unit struct {
 
 func newUnit(constant func(*ir.Tensor) bool) *Unit {
 	return &Unit{
-		Parallel: map[*ir.Loop]bool{}, Local: map[*ir.Tensor]bool{}, layouts: map[*ir.Tensor]Layout{}, constant: constant,
+		Parallel: map[*ir.Loop]bool{}, Local: map[*ir.Tensor]bool{}, Bases: map[*ir.Tensor]*ir.Tensor{}, layouts: map[*ir.Tensor]Layout{}, constant: constant,
 		encodings: map[*ir.Tensor]Encoding{}, plain: map[*ir.Tensor]bool{}, derived: map[*ir.Tensor]bool{}, pipelined: map[*ir.Tensor]*ir.Loop{},
 		viewed: map[*ir.Tensor]*ir.Tensor{},
 	}

@@ -81,7 +81,7 @@ func usesOf(p *ir.Program) map[*ir.Tensor][]use {
 	return uses
 }
 
-// results returns the tensors that p's outputs and updates name.
+// results returns the tensors that p's outputs and updates name, and its state.
 func results(p *ir.Program) []*ir.Tensor {
 	var tensors []*ir.Tensor
 	for _, output := range p.Outputs {
@@ -89,6 +89,11 @@ func results(p *ir.Program) []*ir.Tensor {
 	}
 	for _, update := range p.Updates {
 		tensors = append(tensors, update.Value)
+	}
+	for _, s := range p.Stages {
+		if s.Kind == ir.Append {
+			tensors = append(tensors, s.Out)
+		}
 	}
 	return tensors
 }

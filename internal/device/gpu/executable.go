@@ -20,6 +20,7 @@ type executable struct {
 	device    *Device
 	plan      *plan.Plan
 	functions []Function
+	states    []int // the plan's
 
 	// mu is held for reading by runs, and for writing by whatever changes the fields below.
 	mu        sync.RWMutex
@@ -34,7 +35,7 @@ type executable struct {
 
 func newExecutable(d *Device, p *plan.Plan) *executable {
 	e := &executable{device: d, plan: p, values: make([]*Buffer, len(p.Buffers)), params: map[string]int{}, instances: map[*instance]bool{}}
-	e.loans.Rest = p
+	e.loans.Rest, e.states = p, p.States()
 	for i, b := range p.Buffers {
 		if b.Space == plan.Param {
 			e.params[b.Name] = i

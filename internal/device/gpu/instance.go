@@ -26,6 +26,7 @@ type instance struct {
 	arguments, results packet
 	passes             map[passKey]*pass
 	held               bool
+	stream             *stream // that is bound, if any
 }
 
 func (e *executable) newInstance() (*instance, error) {
@@ -87,6 +88,9 @@ func (in *instance) bind(buffer int, memory []byte, value *Buffer) error {
 		return executor.ErrClosed
 	}
 	p := in.ports[buffer]
+	if p == nil {
+		return errors.New("the state of a stream stays on the device")
+	}
 	p.bound, p.host, p.buffer, p.sent = true, memory, value, false
 	return nil
 }
@@ -123,7 +127,7 @@ func (in *instance) run(launches plan.Range, times []time.Duration, next func() 
 }
 
 func (in *instance) execute(launches plan.Range, times []time.Duration, next func() [][]byte) error {
-	pass, err := in.pass(passKey{launches, times != nil})
+	pass, err := in.pass(passKey{launches, times != nil, in.stream})
 	if err != nil {
 		return err
 	}
@@ -199,7 +203,11 @@ func (in *instance) poison() (err error) {
 }
 
 func (in *instance) checkGuards() (err error) {
-	for _, s := range []space{in.arena, in.locals, in.owner.derived} {
+	spaces := []space{in.arena, in.locals, in.owner.derived}
+	if in.stream != nil {
+		spaces = append(spaces, space{blocks: in.stream.blocks})
+	}
+	for _, s := range spaces {
 		for _, b := range s.blocks {
 			err = errors.Join(err, b.checkGuards(in.queue))
 		}

@@ -57,7 +57,7 @@ func stretches(p *plan.Plan) (all []stretch, pieces int) {
 	compare := func(a, b place) int { return cmp.Or(cmp.Compare(a.block, b.block), cmp.Compare(a.offset, b.offset)) }
 	var ends []place
 	for i, b := range p.Buffers {
-		if b.Space >= plan.Derived {
+		if b.Space >= plan.Derived && b.Space != plan.State {
 			ends = append(ends, place{-int(b.Space), b.Offset}, place{-int(b.Space), b.Offset + b.Bytes})
 		} else {
 			ends = append(ends, place{i, 0}, place{i, 1})

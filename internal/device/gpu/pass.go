@@ -18,6 +18,7 @@ type pass struct {
 type passKey struct {
 	launches plan.Range
 	timed    bool
+	stream   *stream
 }
 
 // pass records a range when it is first run.
@@ -77,6 +78,8 @@ func (in *instance) address(buffer int) Address {
 		return in.ports[buffer].address
 	case plan.Param, plan.Constant:
 		return in.owner.values[buffer].memory.Address
+	case plan.State:
+		return in.stateAddress(buffer)
 	case plan.Derived:
 		return in.owner.derived.addresses[buffer]
 	case plan.Arena:

@@ -3,3 +3,6 @@
 package host
 
 func preferHugePages([]byte) {}
+
+// AvoidHugePages does nothing here.
+func AvoidHugePages([]byte) {}

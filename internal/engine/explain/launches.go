@@ -35,7 +35,7 @@ type argument struct {
 
 var places = map[plan.Space]string{
 	plan.Input: "input", plan.Output: "output", plan.Param: "parameter", plan.Constant: "constant",
-	plan.Derived: "packed", plan.Arena: "arena", plan.Local: "per thread",
+	plan.Derived: "packed", plan.Arena: "arena", plan.Local: "per thread", plan.State: "state",
 }
 
 // colours has a class for the commonest forms. The rest share one.

@@ -34,7 +34,8 @@ type (
 		Inputs, Outputs, Ports []cPort
 		SeedType               string
 		Seed                   int64
-		Plans                  []*cPlan
+		Builds                 []cBuild
+		Stream                 *cStream
 		Scaling                map[string]serve.Scaling
 		// Sized says that the shapes of the ports vary, within Ranges.
 		Sized        bool
@@ -50,15 +51,20 @@ type (
 		Lengths                 []string
 		Range                   string
 	}
+	cBuild struct {
+		Target        cTarget
+		Plans         []*cPlan
+		Packed, State int64
+	}
 	cPlan struct {
-		Target                         cTarget
-		Symbols                        []string
-		Places                         []cPlace
-		Launches                       []cLaunch
-		Checks                         []cCheck
-		Setup                          int
-		SizeBuffers                    []int
-		Packed, Arena, Locals, Scratch int64
+		Name                   string
+		Symbols                []string
+		Places                 []cPlace
+		Launches               []cLaunch
+		Checks                 []cCheck
+		Setup                  int
+		SizeBuffers            []int
+		Arena, Locals, Scratch int64
 	}
 	cPlace struct {
 		plan.Buffer
@@ -88,10 +94,21 @@ func (w *writer) writeInterface(builds []*code, weights *weightsFile) cpu.Unit {
 		Inputs: ports("in_", "const ", variant.Inputs), Outputs: ports("out_", "", variant.Outputs),
 		SeedType: elements[ir.I64].Type, Seed: int64(serve.StepSeed(w.Manifest.Seed, 0)),
 	}
-	m.addSizes(&variant, builds)
+	m.addSizes(&variant, builds, w.inC())
+	m.addStream(&w.Manifest)
 	m.Ports = slices.Concat(m.Inputs, m.Outputs)
 	for _, b := range builds {
-		m.Plans = append(m.Plans, m.translate(describeProgram(b.CPU), b.Programs[0]))
+		build, memory := cBuild{Target: describeProgram(b.CPU)}, shared{map[any]int64{}, map[plan.Space]int64{}}
+		for _, i := range w.inC() {
+			ports := m.Ports
+			if i > 0 {
+				ports = m.Stream.Ports
+			}
+			name := build.Target.Name + "_" + string(w.Manifest.Variants[i].Purpose)
+			build.Plans = append(build.Plans, m.translate(name, b.Programs[i], memory.arrange(b.Programs[i].Plan), ports))
+		}
+		build.Packed, build.State = memory.bytes[plan.Derived], memory.bytes[plan.State]
+		m.Builds = append(m.Builds, build)
 	}
 	pool, header := w.Prefix+"_pool.h", w.Prefix+".h"
 	w.folder.add(pool, []byte(cpu.PoolSource()))
@@ -115,15 +132,15 @@ func ports(prefix, qualifier string, specs []serve.Spec) (list []cPort) {
 	return list
 }
 
-func (m *cModel) translate(t cTarget, program *serve.Program) *cPlan {
+func (m *cModel) translate(name string, program *serve.Program, buffers []plan.Buffer, ports []cPort) *cPlan {
 	p := program.Plan
-	c := &cPlan{Target: t, Setup: p.Setup, Packed: p.DerivedBytes, Arena: p.ArenaBytes, Locals: p.LocalBytes, Scratch: p.ScratchBytes()}
+	c := &cPlan{Name: name, Setup: p.Setup, Arena: p.ArenaBytes, Locals: p.LocalBytes, Scratch: p.ScratchBytes()}
 	c.SizeBuffers = m.sizeBuffers(p)
 	for _, k := range p.Kernels {
 		c.Symbols = append(c.Symbols, k.Symbol)
 	}
-	for _, b := range p.Buffers {
-		space, at := m.place(c, b)
+	for _, b := range buffers {
+		space, at := m.place(c, b, ports)
 		c.Places = append(c.Places, cPlace{b, space, at})
 	}
 	for i, pace := range executor.Pace(p) {
@@ -141,25 +158,23 @@ func (m *cModel) translate(t cTarget, program *serve.Program) *cPlan {
 }
 
 // place says where C finds a buffer. One that holds a size, or is only there to be checked, is added to the arena.
-func (m *cModel) place(c *cPlan, b plan.Buffer) (space string, at int64) {
-	named := func(port cPort) bool { return port.Name == b.Name }
+func (m *cModel) place(c *cPlan, b plan.Buffer, ports []cPort) (space string, at int64) {
+	named := func(port cPort) bool {
+		return port.Name == b.Name && strings.HasPrefix(port.Identifier, "in_") == (b.Space == plan.Input)
+	}
 	switch b.Space {
-	case plan.Input:
+	case plan.Input, plan.Output:
 		if b.Name == ir.SeedInput {
 			m.SeedType = elements[b.DType].Type
 			return "AT_SEED", 0
 		}
-		if i := slices.IndexFunc(m.Inputs, named); i >= 0 {
+		if i := slices.IndexFunc(ports, named); i >= 0 {
 			return "AT_PORT", int64(i)
-		}
-	case plan.Output:
-		if i := slices.IndexFunc(m.Outputs, named); i >= 0 {
-			return "AT_PORT", int64(len(m.Inputs) + i)
 		}
 	case plan.Param:
 		return "AT_WEIGHTS", m.Weights.offsets[b.Name]
 	default:
-		return map[plan.Space]string{plan.Derived: "AT_PACKED", plan.Arena: "AT_ARENA", plan.Local: "AT_LOCALS"}[b.Space], b.Offset
+		return map[plan.Space]string{plan.Derived: "AT_PACKED", plan.Arena: "AT_ARENA", plan.Local: "AT_LOCALS", plan.State: "AT_STATE"}[b.Space], b.Offset
 	}
 	at, c.Arena = c.Arena, c.Arena+aligned(b.Bytes)
 	return "AT_ARENA", at

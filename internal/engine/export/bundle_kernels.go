@@ -55,7 +55,7 @@ func (w *writer) writeKernels(b *code) (units []cpu.Unit) {
 			source := p.Kernels[launch.Kernel].Source
 			if bySource[source] == nil {
 				bySource[source] = w.newKernelFile(b.CPU, p, i, len(files))
-				if variant > 0 {
+				if !slices.Contains(w.inC(), variant) {
 					bySource[source].folder = "extra/"
 				}
 				files = append(files, bySource[source])

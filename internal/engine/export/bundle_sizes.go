@@ -22,15 +22,17 @@ type (
 )
 
 // addSizes lists the variant's sizes, and the counts of any of its plans.
-func (m *cModel) addSizes(v *serve.Variant, builds []*code) {
+func (m *cModel) addSizes(v *serve.Variant, builds []*code, programs []int) {
 	m.Sized = v.IsSized()
 	for _, size := range v.Sizes {
 		m.Sizes = append(m.Sizes, cSize{size, m.axisOf(size.Name)})
 	}
 	for _, build := range builds {
-		for _, b := range build.Programs[0].Plan.Buffers {
-			if b.Space == plan.Output && serve.IsSize(b.Name) && m.sizeIndex(b.Name) < 0 {
-				m.Sizes = append(m.Sizes, cSize{Size: serve.Size{Name: b.Name}})
+		for _, i := range programs {
+			for _, b := range build.Programs[i].Plan.Buffers {
+				if b.Space == plan.Output && serve.IsSize(b.Name) && m.sizeIndex(b.Name) < 0 {
+					m.Sizes = append(m.Sizes, cSize{Size: serve.Size{Name: b.Name}})
+				}
 			}
 		}
 	}

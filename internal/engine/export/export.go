@@ -68,7 +68,7 @@ func nameOf(net *engine.Net, dir string) string {
 
 // describe returns the contents that are the same for every target.
 func describe(job *engine.Job, frozen *engine.Frozen, name string) (contents, error) {
-	m := serve.Manifest{Name: name, Seed: job.Seed, Labels: frozen.Learned.Labels(), Scaling: scalings(frozen.Learned), Data: frozen.Data}
+	m := serve.Manifest{Name: name, Seed: job.Seed, Labels: frozen.Learned.Labels(), Scaling: scalings(frozen.Learned), Data: frozen.Data, Streaming: frozen.Streaming}
 	for _, in := range job.Net.Source.Inputs() {
 		m.Inputs = append(m.Inputs, serve.Spec{Name: in.Name, DType: in.DType, Shape: in.Shape})
 	}

@@ -49,6 +49,7 @@ type executable struct {
 	code     Code
 	options  Options
 	launches []launch
+	states   []int // the plan's
 
 	// mu is held for reading by runs, and for writing by whatever changes the fields below.
 	mu        sync.RWMutex
@@ -73,7 +74,8 @@ func New(p *plan.Plan, code Code, options Options) (plan.Executable, error) {
 		return nil, fmt.Errorf("the plan needs a thread pool and %d kernels, and has %d", len(p.Kernels), len(code.Kernels))
 	}
 	return &executable{
-		plan: p, code: code, options: options, launches: launchTable(p, code.Kernels),
+		states: p.States(),
+		plan:   p, code: code, options: options, launches: launchTable(p, code.Kernels),
 		loans: Loans[unsafe.Pointer]{Rest: p}, addresses: make([]address, len(p.Buffers)), instances: map[*instance]bool{},
 	}, nil
 }

@@ -35,7 +35,7 @@ func (e *executable) allocateInstance() (*instance, error) {
 			in.addresses[i].base = r.at(arena + b.Offset)
 		case plan.Local:
 			in.addresses[i] = address{base: r.at(locals + b.Offset), stride: localStride}
-		case plan.Input, plan.Output:
+		case plan.Input, plan.Output, plan.State:
 			in.unbound++
 		}
 	}
@@ -57,7 +57,7 @@ func (in *instance) adoptShared() {
 
 // CheckBinding returns an error unless memory can be bound to the plan's buffer.
 func CheckBinding(p *plan.Plan, buffer int, memory []byte) error {
-	if buffer < 0 || buffer >= len(p.Buffers) || p.Buffers[buffer].Space > plan.Output {
+	if buffer < 0 || buffer >= len(p.Buffers) || !p.Buffers[buffer].Space.IsBound() {
 		return fmt.Errorf("buffer %d is neither an input nor an output", buffer)
 	}
 	return checkFit(&p.Buffers[buffer], memory)

@@ -42,7 +42,7 @@ func verifyBuffers(p *plan.Plan) error {
 	for _, b := range p.Buffers {
 		room, placed := spaces[b.Space]
 		switch {
-		case b.Space > plan.Local || b.Bytes < 0 || b.DType > ir.Bool:
+		case b.Space > plan.State || b.Bytes < 0 || b.DType > ir.Bool:
 			return fmt.Errorf("buffer %q has a bad space, type or size", b.Name)
 		case placed && (b.Offset < 0 || b.Offset%plan.Align != 0 || b.Bytes > room-b.Offset):
 			return fmt.Errorf("buffer %q, of %d bytes at %d, is unaligned or outside its space of %d", b.Name, b.Bytes, b.Offset, room)

@@ -1,0 +1,164 @@
+package serve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/latte/latte/internal/ir"
+	"github.com/latte/latte/internal/plan"
+)
+
+// Streamer is a Source that can serve streams.
+type Streamer interface {
+	// Steps says how to serve those that are fed inputs like these, or with nil like the model's own. It is called as Route is.
+	Steps(inputs Tensors) (*Steps, error)
+}
+
+// The purposes of the variants that take a stream further: by one position, by several, and by several with the outputs of only the last.
+const (
+	StepOne  Purpose = "step"
+	StepMany Purpose = "steps"
+	StepLast Purpose = "last"
+)
+
+// StepPurposes lists them.
+var StepPurposes = [...]Purpose{StepOne, StepMany, StepLast}
+
+// Streaming describes a net's streams.
+type Streaming struct {
+	// Positions is the most that one can have, and Chunk the most that one step takes.
+	Positions int `json:"positions"`
+	Chunk     int `json:"chunk"`
+	// Rewinds says that the state keeps every position.
+	Rewinds bool `json:"rewinds,omitempty"`
+}
+
+// Steps is the variants that serve streams of one kind, and share the form of their state.
+type Steps struct {
+	Streaming
+	// Signature is that of StepMany.
+	Signature
+	// Part returns the variant for one of the StepPurposes.
+	Part func(Purpose) (Part, error)
+
+	all, last Signature // of a feed of any length
+
+	mu    sync.Mutex
+	spare []plan.Stream // A GPU has recorded its launches for these, and a CPU has their pages.
+}
+
+// describeFeeds works out the signatures of a feed.
+func (s *Steps) describeFeeds() {
+	s.all, s.last = s.Signature, s.Signature
+	s.all.Sizes = []Size{{Name: ir.CountSize, Range: Range{0, math.MaxInt32}}}
+	s.last.Sizes = []Size{{Name: ir.CountSize, Range: Range{1, math.MaxInt32}}}
+	s.last.Outputs = nil
+	for _, output := range s.Outputs {
+		s.last.Outputs = append(s.last.Outputs, Spec{Name: output.Name, DType: output.DType, Shape: output.At(func(string) int { return 1 })})
+	}
+}
+
+// StreamedAxis returns the axis of a step's input or output that has the positions, or -1.
+func (s *Spec) StreamedAxis() int {
+	return slices.IndexFunc(s.Lengths, func(f Formula) bool { return f.Size == ir.CountSize })
+}
+
+// take returns the memory of a stream.
+func (s *Steps) take(executable plan.Executable) (plan.Stream, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := len(s.spare) - 1; last >= 0 {
+		memory := s.spare[last]
+		s.spare = s.spare[:last]
+		return memory, nil
+	}
+	if stateful, is := executable.(plan.Stateful); is {
+		return stateful.NewStream()
+	}
+	return nil, errors.New("this device cannot keep the state of a stream")
+}
+
+// give takes it back, and keeps at most so many.
+func (s *Steps) give(memory plan.Stream, most int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.spare) >= most {
+		return memory.Close()
+	}
+	s.spare = append(s.spare, memory)
+	return nil
+}
+
+// PrepareStreams loads the first step of a feed like this one, or with nil the step of one position at the model's own shapes.
+func (m *Model) PrepareStreams(ctx context.Context, inputs Tensors) error {
+	steps, err := m.stepsFor(ctx, inputs)
+	if err != nil {
+		return err
+	}
+	purpose, feed := StepOne, Measure{}
+	if feed.read(&steps.all, shapesOf(inputs)) == (misfit{}) && min(feed.Size(ir.CountSize), steps.Chunk) > 1 {
+		purpose = StepMany
+	}
+	route, err := m.claimStep(ctx, steps, purpose)
+	route.release()
+	return err
+}
+
+// stepsFor returns the steps that take a feed.
+func (m *Model) stepsFor(ctx context.Context, inputs Tensors) (*Steps, error) {
+	if err := m.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer func() { <-m.routing }()
+	for _, steps := range m.steps {
+		if steps.all.Takes(inputs) == nil {
+			return steps, nil
+		}
+	}
+	source, is := m.source.(Streamer)
+	if !is {
+		return nil, errors.New("the model has no streams")
+	}
+	steps, err := source.Steps(inputs)
+	if err != nil {
+		return nil, err
+	}
+	if steps.describeFeeds(); inputs != nil && steps.all.Takes(inputs) != nil {
+		return nil, steps.all.Takes(inputs)
+	}
+	steps.Chunk = min(steps.Chunk, cmp.Or(m.options.Chunk, steps.Chunk))
+	m.steps = append(m.steps, steps)
+	return steps, nil
+}
+
+// claimStep is claim for a variant of steps.
+func (m *Model) claimStep(ctx context.Context, steps *Steps, purpose Purpose) (*Route, error) {
+	return m.claimBy(ctx, func() (*Route, error) {
+		part, err := steps.Part(purpose)
+		route := &Route{Signature: steps.Signature, Parts: []Part{part}}
+		if err == nil {
+			m.enrol(route)
+		}
+		return route, err
+	})
+}
+
+// closeStreams frees the memory of all of them. Nothing may be running.
+func (m *Model) closeStreams() (err error) {
+	m.streams.Range(func(memory, _ any) bool {
+		err = errors.Join(err, memory.(plan.Stream).Close())
+		return true
+	})
+	for _, steps := range m.steps {
+		for _, memory := range steps.spare {
+			err = errors.Join(err, memory.Close())
+		}
+	}
+	m.steps = nil
+	m.streams.Clear()
+	return err
+}
