@@ -14,27 +14,34 @@ type Mode int
 
 // The modes. A step of training is forward, backward and the update, at the solver's batch size.
 // There, a net with no loss gets the mean square of its outputs as one.
+// Feed is a step of a [Stream], some way into it: of one position, or of as many as [WithShape] gives the input.
 const (
 	Infer Mode = iota
 	Train
+	Feed
 )
 
-// String returns "infer" or "train".
+// String returns "infer", "train" or "feed".
 func (m Mode) String() string {
 	switch m {
 	case Infer:
 		return "infer"
 	case Train:
 		return "train"
+	case Feed:
+		return "feed"
 	}
 	return fmt.Sprintf("Mode(%d)", int(m))
 }
 
 func (m Mode) step(ctx context.Context, job *engine.Job) (*engine.Step, error) {
-	if m != Infer && m != Train {
-		return nil, fmt.Errorf("%s is neither Infer nor Train", m)
+	switch m {
+	case Infer, Train:
+		return job.Step(ctx, m == Train)
+	case Feed:
+		return job.FeedStep()
 	}
-	return job.Step(ctx, m == Train)
+	return nil, fmt.Errorf("%s is neither Infer nor Train nor Feed", m)
 }
 
 // Summary describes a compiled step. Where sizes have ranges, its shapes and FLOPs are those of

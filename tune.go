@@ -59,6 +59,9 @@ func (n *Net) Tune(ctx context.Context, mode Mode, budget time.Duration, options
 	if budget <= 0 {
 		return nil, fmt.Errorf("a budget of %s leaves no time to tune", budget)
 	}
+	if mode == Feed {
+		return nil, fmt.Errorf("the mode %s cannot be tuned", mode)
+	}
 	deadline := time.Now().Add(budget)
 	return withJob(n, options, func(job *engine.Job, s *settings) (*Tuning, error) {
 		step, err := mode.step(ctx, job)

@@ -101,11 +101,8 @@ func addSpan(cmd *cobra.Command, name string, initial time.Duration, usage strin
 
 // addMode adds --mode, and returns a function that gives its value.
 func addMode(cmd *cobra.Command) func() latte.Mode {
-	mode := addChoice(cmd, "mode", "infer", "the kind of step", "infer", "train")
+	mode := addChoice(cmd, "mode", "infer", "the kind of step", "infer", "train", "feed")
 	return func() latte.Mode {
-		if mode.value == "train" {
-			return latte.Train
-		}
-		return latte.Infer
+		return map[string]latte.Mode{"infer": latte.Infer, "train": latte.Train, "feed": latte.Feed}[mode.value]
 	}
 }

@@ -20,6 +20,7 @@ type Runner struct {
 	Inputs     []Port
 	Outputs    map[string]array.Array
 	scalars    map[string]array.Array // the seed and the solver's
+	stream     plan.Stream            // if the program is a stream's step
 }
 
 // Port is an input that the caller feeds.
@@ -62,6 +63,11 @@ func (r *Runner) start() (err error) {
 			r.scalars[b.Name], failure = r.Session.Own(index)
 		}
 		err = errors.Join(err, failure)
+	}
+	if stateful, is := r.Executable.(plan.Stateful); is && err == nil && r.Plan.States() != nil {
+		if r.stream, err = stateful.NewStream(); err == nil {
+			err = r.stream.Bind(r.Session.Instance())
+		}
 	}
 	return err
 }
@@ -141,6 +147,9 @@ func (r *Runner) Scores(accuracy string) Scores {
 func (r *Runner) Close() error {
 	if r == nil {
 		return nil
+	}
+	if r.stream != nil {
+		return errors.Join(r.stream.Close(), r.Executable.Close())
 	}
 	return r.Executable.Close()
 }

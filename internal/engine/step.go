@@ -21,6 +21,8 @@ type Step struct {
 	sizes    map[string]array.Array // of a bundle's outline, which has fixed shapes
 	job      *Job
 	training bool
+	// A stream's step takes count positions, after position.
+	count, position int
 }
 
 // forward returns the net at its own batch size, with its outputs, or for training with a loss.

@@ -36,6 +36,7 @@ type streamed struct {
 	serve.Streaming
 	length *ir.Size
 	grows  bool
+	usual  int // positions in a step of several
 }
 
 // streamedAxes returns the inputs that are fed a few positions at a time, with the axis of each. The first input with a
@@ -129,7 +130,7 @@ func (j *Job) lowerUpTo(bound int, axes map[string]int, r frontend.Request) (*st
 	if err != nil {
 		return nil, j.Net.Errorf("cannot be a stream: %w", err)
 	}
-	s.grows, s.Rewinds = step.Grows, step.Rewinds
+	s.grows, s.Rewinds, s.usual = step.Grows, step.Rewinds, s.Chunk/2
 	return s, nil
 }
 
@@ -148,7 +149,7 @@ func longest(requirements []ir.Requirement, bound int) int {
 func (s *streamed) step(purpose serve.Purpose) (*frontend.Graph, error) {
 	feed := passes.Feed{Count: ir.Fixed(1), Chunk: s.Chunk, LastOnly: purpose == serve.StepLast}
 	if purpose != serve.StepOne {
-		feed.Count = ir.NewSize(ir.CountSize[len(ir.SizePrefix):], 1, s.Chunk, s.Chunk/2)
+		feed.Count = ir.NewSize(ir.CountSize[len(ir.SizePrefix):], 1, s.Chunk, s.usual)
 	}
 	step, err := passes.Incremental(s.Program, s.length, feed)
 	if err != nil {
@@ -179,6 +180,29 @@ func (s *streamed) signature() (signature serve.Signature, _ error) {
 		return signature, errors.New("its outputs depend on no input that has positions")
 	}
 	return signature, nil
+}
+
+// FeedStep returns a step of the net's streams, with the positions of the job's shapes, or else one.
+func (j *Job) FeedStep() (*Step, error) {
+	if err := j.code.mayCompile(); err != nil {
+		return nil, err
+	}
+	s, err := j.lowerStreamed(j.request(false, j.Batch))
+	if err != nil {
+		return nil, err
+	}
+	step, purpose := &Step{job: j, count: 1}, serve.StepOne
+	for name, d := range streamedAxes(j.Net.Source.Inputs()) {
+		if shape := j.Shapes[name]; shape != nil && shape[d] > 1 {
+			step.count, purpose = min(shape[d], s.Chunk), serve.StepMany
+		}
+	}
+	s.usual, step.position = step.count, max(min(passes.TypicalPosition, s.Positions/2, s.Positions-step.count), 0)
+	if step.Graph, err = s.step(purpose); err != nil {
+		return nil, err
+	}
+	step.FLOPs, step.LayerFLOPs = passes.FLOPs(step.Graph.Program)
+	return step, nil
 }
 
 // Steps implements serve.Streamer.

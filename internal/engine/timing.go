@@ -9,7 +9,9 @@ import (
 
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/solver"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/frontend"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 )
 
@@ -34,7 +36,7 @@ func (s *Step) Time(ctx context.Context, duration time.Duration, profile bool) (
 	defer func() { err = errors.Join(err, free()) }()
 	inputs := frontend.SampleInputs(s.Graph, s.job.Seed)
 	maps.Copy(inputs, s.sizes)
-	if err := r.Feed(inputs); err != nil {
+	if err := s.advance(r, inputs); err != nil {
 		return nil, err
 	}
 	r.Session.Hold()
@@ -48,6 +50,19 @@ func (s *Step) Time(ctx context.Context, duration time.Duration, profile bool) (
 	}
 	timing.Launches, err = r.profile(ctx, duration)
 	return timing, err
+}
+
+// advance feeds the inputs. A stream is first run up to the position that it is timed at, so that its state is real memory.
+func (s *Step) advance(r *Runner, inputs map[string]array.Array) error {
+	for position := 0; ; position = min(position+s.count, s.position) {
+		inputs[ir.PositionSize], inputs[ir.TurnSize] = array.Of([]int64{int64(position)}), array.Of([]int64{0})
+		if err := r.Feed(inputs); err != nil || position == s.position {
+			return err
+		}
+		if err := r.Session.Run(r.Plan.Step()); err != nil {
+			return err
+		}
+	}
 }
 
 // profile returns each launch's median time over the latest runs. In a mean, one interruption would outweigh a short launch.

@@ -49,7 +49,7 @@ func Incremental(p *ir.Program, length *ir.Size, feed Feed) (*Step, error) {
 	_, bound := length.Index().Bounds()
 	d := &derivation{
 		causality: c, Feed: feed, Step: &Step{Program: &ir.Program{}, Inputs: map[*ir.Tensor]*ir.Tensor{}, Rewinds: true},
-		position: ir.NewSize(ir.PositionSize[len(ir.SizePrefix):], 0, bound-1, min(bound/2, typicalPosition)),
+		position: ir.NewSize(ir.PositionSize[len(ir.SizePrefix):], 0, bound-1, min(bound/2, TypicalPosition)),
 		turn:     ir.NewSize(ir.TurnSize[len(ir.SizePrefix):], 0, 1, 0),
 		rows:     map[*ir.Tensor]*ir.Tensor{}, histories: map[*ir.Tensor]*ir.Tensor{}, carries: map[*ir.Tensor]*ir.Tensor{}, loops: map[*ir.Loop]*ir.Loop{},
 	}
@@ -61,8 +61,8 @@ func Incremental(p *ir.Program, length *ir.Size, feed Feed) (*Step, error) {
 	return d.Step, nil
 }
 
-// typicalPosition is how far into a stream its schedules are chosen for.
-const typicalPosition = 256
+// TypicalPosition is how far into a stream its schedules are chosen for.
+const TypicalPosition = 256
 
 // derivation builds a step.
 type derivation struct {
