@@ -64,7 +64,7 @@ func streamedAxes(inputs []frontend.Input) map[string]int {
 // lowerStreamed returns the net for streams that have r's shapes, but for their length.
 func (j *Job) lowerStreamed(r frontend.Request) (*streamed, error) {
 	inputs := j.Net.Source.Inputs()
-	axes, bound := streamedAxes(inputs), defaultPositions
+	axes, bound, fixed := streamedAxes(inputs), defaultPositions, 0
 	if len(axes) == 0 {
 		return nil, j.Net.Errorf("has no input with an axis of positions after the batch, so it cannot be a stream")
 	}
@@ -85,17 +85,21 @@ func (j *Job) lowerStreamed(r frontend.Request) (*streamed, error) {
 		if shape := shapes[in.Name]; len(shape) != len(in.Shape) || slices.Contains(shape, -1) {
 			return nil, serve.BadInputf("input %q needs all its sizes for a stream, in the form %v, and not %v", in.Name, in.Shape, shape)
 		}
+		fixed = max(fixed, in.Shape[d], shapes[in.Name][d])
 		for bound = max(bound, in.Shape[d]); bound < shapes[in.Name][d]; {
 			bound *= 2
 		}
 	}
 	r.Shapes = shapes
-	s, err := j.lowerUpTo(cmp.Or(j.StreamBounds().Positions, bound), axes, r)
+	s, err := j.lowerUpTo(cmp.Or(j.StreamBounds().Positions, bound), axes, r, false)
+	if _, ahead := errors.AsType[*passes.LookAheadError](err); err != nil && !ahead && fixed > 1 {
+		return j.lowerUpTo(fixed, axes, r, true)
+	}
 	if err != nil || j.StreamBounds().Positions > 0 || s.grows || s.Positions < bound {
 		return s, err
 	}
 	for _, far := range farBounds {
-		if longer, err := j.lowerUpTo(far, axes, r); err == nil && !longer.grows {
+		if longer, err := j.lowerUpTo(far, axes, r, false); err == nil && !longer.grows {
 			return longer, nil
 		}
 	}
@@ -103,11 +107,15 @@ func (j *Job) lowerStreamed(r frontend.Request) (*streamed, error) {
 }
 
 // lowerUpTo is lowerStreamed with a bound, or with a lower one if the net has a limit, such as a table of positions.
-func (j *Job) lowerUpTo(bound int, axes map[string]int, r frontend.Request) (*streamed, error) {
+// A net that takes only one length is lowered for that, and may have streams up to it.
+func (j *Job) lowerUpTo(bound int, axes map[string]int, r frontend.Request, fixed bool) (*streamed, error) {
 	length, chunk := ir.NewSize("length", 1, max(bound, 2), defaultChunk), cmp.Or(j.StreamBounds().Chunk, defaultChunk)
-	r.Lengths = map[string]ir.Shape{}
+	whole := length
+	if r.Lengths = map[string]ir.Shape{}; fixed {
+		whole = ir.Fixed(bound)
+	}
 	for name, d := range axes {
-		r.Lengths[name] = slices.Replace(ir.Dims(r.Shapes[name]...), d, d+1, length)
+		r.Lengths[name] = slices.Replace(ir.Dims(r.Shapes[name]...), d, d+1, whole)
 	}
 	g, err := j.lower(r)
 	switch {
@@ -123,15 +131,61 @@ func (j *Job) lowerUpTo(bound int, axes map[string]int, r frontend.Request) (*st
 	dropIdleChecks(g.Program, needed)
 	_, requirements := liveSizes(g, needed)
 	if most := longest(requirements, bound); 1 < most && most < bound {
-		return j.lowerUpTo(most, axes, r)
+		return j.lowerUpTo(most, axes, r, false)
 	}
+	align(g, axes, whole, length)
 	s := &streamed{Graph: g, Streaming: serve.Streaming{Positions: bound, Chunk: max(min(chunk, bound), 2)}, length: length.Sizes()[0]}
-	step, err := passes.Incremental(g.Program, s.length, passes.Feed{Count: ir.Fixed(1), Chunk: s.Chunk})
+	feed := passes.Feed{Count: ir.Fixed(1), Chunk: s.Chunk}
+	step, err := passes.Incremental(g.Program, s.length, feed)
+	if err != nil {
+		if err := j.readMasks(g); err != nil {
+			return nil, err
+		}
+		step, err = passes.Incremental(g.Program, s.length, feed)
+	}
 	if err != nil {
 		return nil, j.Net.Errorf("cannot be a stream: %w", err)
 	}
 	s.grows, s.Rewinds, s.usual = step.Grows, step.Rewinds, s.Chunk/2
 	return s, nil
+}
+
+// readMasks looks for masks among the square parameters, since a file does not tell a mask from a weight.
+func (j *Job) readMasks(g *frontend.Graph) error {
+	isSquare := func(p *frontend.Param) bool {
+		return p.Stored && p.Tensor.Rank() >= 2 && p.Tensor.Dim(-1)*p.Tensor.Dim(-1) == p.Tensor.Len()
+	}
+	if !slices.ContainsFunc(g.Params, isSquare) {
+		return nil
+	}
+	values, err := j.values(g, isSquare, true)
+	if err != nil {
+		return err
+	}
+	constants := map[*ir.Tensor]*ir.Tensor{}
+	for _, t := range frontend.Tensors(g.Params) {
+		if a, read := values[t.Name()]; read {
+			constants[t] = ir.NewConstant(t.Name(), a.DType, a.Data, a.Shape...)
+		}
+	}
+	passes.MasksAmong(g.Program, constants)
+	return nil
+}
+
+// align is passes.Align for a graph.
+func align(g *frontend.Graph, axes map[string]int, whole, length ir.Index) {
+	inputs := map[*ir.Tensor]int{}
+	for _, t := range g.Inputs {
+		if d, fed := axes[t.Name()]; fed {
+			inputs[t] = d
+		}
+	}
+	passes.DeadCode(g.Program)
+	replaced := passes.Align(g.Program, inputs, whole, length)
+	g.Inputs = slices.Clone(g.Inputs)
+	for i, t := range g.Inputs {
+		g.Inputs[i] = cmp.Or(replaced[t], t)
+	}
 }
 
 // longest returns the greatest length up to bound that meets the requirements which set it a limit.

@@ -70,7 +70,7 @@ func (b *Builder) Add(name string, shape Shape, s Stage) *Tensor {
 	if s.Body.weak {
 		s.Body = s.Body.Cast(b.float)
 	}
-	if s.Body.dtype == Bool && s.Kind != Map && s.Reducer == Sum {
+	if s.Body.dtype == Bool && s.Kind != Map && s.Kind != Append && s.Reducer == Sum {
 		s.Body = s.Body.Cast(I64)
 	}
 	switch {

@@ -66,6 +66,17 @@ func newCausality(p *ir.Program, length *ir.Size) *causality {
 
 func (c *causality) isStreamed(n ir.Index) bool { return slices.Contains(n.Sizes(), c.length) }
 
+// usesLength reports whether an index has the length itself in it. What an index computes from data is a node of its own.
+func (c *causality) usesLength(i ir.Index) bool {
+	return slices.ContainsFunc(i.Terms(), func(term ir.Term) bool {
+		if kind := term.Atom.Kind(); kind == ir.AtomDiv || kind == ir.AtomMod {
+			inner, _ := term.Atom.Division()
+			return c.usesLength(inner)
+		}
+		return term.Atom.Size() == c.length
+	})
+}
+
 func (c *causality) streamedAxes(t *ir.Tensor) (axes []int) {
 	for d, n := range t.Lengths() {
 		if c.isStreamed(n) {
@@ -128,7 +139,7 @@ func (c *causality) visit(s *ir.Stage, n need) (why string) {
 	}
 	c.stages[s] = at
 	for _, e := range ir.Nodes(at.Body) {
-		if slices.ContainsFunc(e.Indices(), c.isStreamed) {
+		if slices.ContainsFunc(e.Indices(), c.usesLength) {
 			return needsAll
 		}
 	}

@@ -157,9 +157,9 @@ func (d *derivation) stage(at *present, out *ir.Tensor) *ir.Stage {
 	return &s
 }
 
-func swapped(vars []*ir.Var, old, fresh *ir.Var) []*ir.Var {
+func swapped(vars []*ir.Var, old *ir.Var, fresh ...*ir.Var) []*ir.Var {
 	if at := slices.Index(vars, old); at >= 0 {
-		return slices.Replace(slices.Clone(vars), at, at+1, fresh)
+		return slices.Replace(slices.Clone(vars), at, at+1, fresh...)
 	}
 	return vars
 }

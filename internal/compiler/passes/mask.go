@@ -14,13 +14,24 @@ import (
 //
 // The matrix is then not stored, and Stream sees where its terms end. Constant positions 0, 1, 2, ..., from which
 // exporters compute such masks, become their subscript.
-func Masks(p *ir.Program) {
+func Masks(p *ir.Program) { masks(p, minStreamedRows, map[*ir.Tensor]formula{}) }
+
+// MasksAmong is Masks for matrices of any size, and for the parameters whose values are given as constants too.
+func MasksAmong(p *ir.Program, params map[*ir.Tensor]*ir.Tensor) {
 	known := map[*ir.Tensor]formula{}
+	for param, values := range params {
+		known[param] = bandOf(values, 2)
+	}
+	masks(p, 2, known)
+}
+
+// masks leaves alone the constants that have fewer rows than least.
+func masks(p *ir.Program, least int, known map[*ir.Tensor]formula) {
 	isMask := func(read *ir.Expr) bool {
 		t := read.Tensor()
 		if _, ok := known[t]; !ok && t != nil && t.Role() == ir.Constant {
-			if known[t] = bandOf(t); known[t] == nil {
-				known[t] = positionsOf(t)
+			if known[t] = bandOf(t, least); known[t] == nil {
+				known[t] = positionsOf(t, least)
 			}
 		}
 		return known[t] != nil
@@ -41,9 +52,9 @@ func Masks(p *ir.Program) {
 type formula func(at []ir.Index) *ir.Expr
 
 // positionsOf returns the formula of a vector of consecutive integers, which may have more axes of size 1, or nil.
-func positionsOf(t *ir.Tensor) formula {
+func positionsOf(t *ir.Tensor, least int) formula {
 	axis, at := slices.Index(t.Shape(), t.Len()), make([]ir.Index, t.Rank())
-	if t.DType() != ir.I64 || t.Len() < minStreamedRows || axis < 0 {
+	if t.DType() != ir.I64 || t.Len() < least || axis < 0 {
 		return nil
 	}
 	first := t.At(at...)
@@ -56,8 +67,8 @@ func positionsOf(t *ir.Tensor) formula {
 }
 
 // bandOf returns the formula of a matrix that has one value on a run of its diagonals and another elsewhere, or nil.
-func bandOf(t *ir.Tensor) formula {
-	if t.Rank() < 2 || min(t.Dim(-2), t.Dim(-1)) < minStreamedRows || t.Dim(-2)*t.Dim(-1) != t.Len() {
+func bandOf(t *ir.Tensor, least int) formula {
+	if t.Rank() < 2 || min(t.Dim(-2), t.Dim(-1)) < least || t.Dim(-2)*t.Dim(-1) != t.Len() {
 		return nil
 	}
 	rows, columns, size := t.Dim(-2), t.Dim(-1), t.DType().Size()
