@@ -215,6 +215,8 @@ func (e *Emitter) Lane(active int) ir.Index {
 func (e *Emitter) LaneBelow(active ir.Index) ir.Index {
 	if active = active.Min(ir.Fixed(e.Lanes)); active.IsFixed() {
 		return e.Lane(active.Offset())
+	} else if active.Extent() > e.Lanes { // Min has proved what the bounds do not show, and those give the lanes.
+		active = ir.Value(active).Min(ir.Value(ir.Fixed(e.Lanes))).Index()
 	}
 	n := slices.IndexFunc(e.limitedLanes, func(v *ir.Var) bool { return v.Size().Equal(active) })
 	if n < 0 {
