@@ -21,7 +21,8 @@ const (
 //	y[n, c] = a[n, c] * s[n, c]                      d(a)[n, c] = f(d(y)[n, c], a, sigmoid(a)), likewise
 //	d(a)[n, c] = f(d(y)[n, c], a[n, c], s[n, c])
 //
-// A tensor stays if a reader takes its elements many times, as a contraction or a window does.
+// A tensor stays if a reader takes its elements many times, as a contraction or a window does,
+// or if it alone reads its source, in whose place it is then stored.
 func Recompute(p *ir.Program, constant func(*ir.Tensor) bool) {
 	in, uses, kept := inliner{bodies: map[*ir.Tensor]*ir.Stage{}}, usesOf(p), setOf(results(p))
 	for k, s := range p.Stages {
@@ -30,17 +31,27 @@ func Recompute(p *ir.Program, constant func(*ir.Tensor) bool) {
 		}
 		p.Stages[k] = s
 		repeats := func(u use) bool { return ir.Volume(u.stage.Vars()) > s.Out.Len() || u.stage.Loop != nil }
-		if s.Kind == ir.Map && s.Loop == nil && s.Out.Len() >= minRecomputed && !kept[s.Out] && !constant(s.Out) &&
-			hasOneSource(s) && isCheap(s.Body) && !slices.ContainsFunc(uses[s.Out], repeats) {
+		if s.Kind != ir.Map || s.Loop != nil || s.Out.Len() < minRecomputed || kept[s.Out] || constant(s.Out) {
+			continue
+		}
+		source := soleSource(s)
+		if source == nil || !isCheap(s.Body) || slices.ContainsFunc(uses[s.Out], repeats) {
+			continue
+		}
+		isOther := func(u use) bool { return u.stage.Out != s.Out }
+		if t := source.Tensor(); t.Role() != ir.Computed || !readsAt(source, s.Axes) || slices.ContainsFunc(uses[t], isOther) {
 			in.bodies[s.Out] = s
 		}
 	}
 }
 
-// hasOneSource reports whether all that a map reads is small, but for one element that is no wider than its own.
-func hasOneSource(s *ir.Stage) bool {
+// soleSource returns the one read of a map that is not small, if its element is no wider than the map's own.
+func soleSource(s *ir.Stage) *ir.Expr {
 	large := keep(s.Reads(), func(read *ir.Expr) bool { return read.Tensor().Len()*expansion > s.Out.Len() })
-	return len(large) == 1 && large[0].Tensor().Len() == s.Out.Len() && large[0].DType().Size() <= s.Out.DType().Size()
+	if len(large) != 1 || large[0].Tensor().Len() != s.Out.Len() || large[0].DType().Size() > s.Out.DType().Size() {
+		return nil
+	}
+	return large[0]
 }
 
 func isCheap(body *ir.Expr) bool { return costOf(body) <= maxRecomputedCost && !choosesByIndex(body) }
