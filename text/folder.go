@@ -2,7 +2,6 @@ package text
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -138,7 +137,7 @@ func (f *folder) decode(ctx context.Context, name string, into any) error {
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(content, into); err != nil {
+	if err := format.DecodeJSON(content, into); err != nil {
 		return f.errorf("%s: %w", name, err)
 	}
 	return nil
@@ -211,7 +210,7 @@ func Fetch(ctx context.Context, model string, options ...Option) (dir string, er
 // OpenTokenizer reads the tokenizer.json of a model, or a file of that kind whose name ends in .json. It downloads nothing else.
 func OpenTokenizer(ctx context.Context, model string, options ...Option) (*Tokenizer, error) {
 	file := tokenizerFile
-	if filepath.Ext(model) == ".json" && !strings.HasPrefix(model, hubPrefix) {
+	if strings.EqualFold(filepath.Ext(model), ".json") && !strings.HasPrefix(model, hubPrefix) {
 		model, file = filepath.Dir(model), filepath.Base(model)
 	}
 	f, err := openFolder(ctx, model, file, options)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/latte/latte/internal/data/format"
 )
 
 // The limits on a tokenizer.json. With them, the time to encode is linear in the text, apart from a logarithm in BPE.
@@ -95,7 +97,7 @@ func parseTokenizer(content []byte) (*Tokenizer, error) {
 		PostProcessor json.RawMessage `json:"post_processor"`
 		Decoder       json.RawMessage `json:"decoder"`
 	}
-	switch err := json.Unmarshal(content, &file); {
+	switch err := format.DecodeJSON(content, &file); {
 	case err != nil:
 		return nil, err
 	case file.Model == nil:

@@ -61,6 +61,7 @@ func TestUnsupportedPartsAreNamed(t *testing.T) {
 		`"model": {"type": "BPE", "vocab": {"a": 0}, "merges": ["a b"]}`:      `the merge of "a" and "b"`,
 		`"model": {"type": "WordLevel", "vocab": {"a": 4000000000}}`:          "the limit",
 		`"vocab_size": 3`: "no tokenizer.json",
+		model + ",\n":     "line 2: invalid character",
 	} {
 		_, err := OpenTokenizer(t.Context(), testenv.Write(t, t.TempDir(), "mine.json", "{"+file+"}"))
 		testenv.WantError(t, err, "mine.json", want)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"text/template"
+
+	"github.com/latte/latte/internal/data/format"
 )
 
 // config is a config.json, as an architecture reads it. Each value is checked for its type, so none can add text to the net.
@@ -19,7 +21,7 @@ type config struct {
 
 func parseConfig(content []byte) (*config, error) {
 	c := &config{}
-	return c, json.Unmarshal(content, &c.values)
+	return c, format.DecodeJSON(content, &c.values)
 }
 
 // functions are what an architecture may call. Those that read a key take its default, which also stands for null.
