@@ -18,7 +18,7 @@ func WriteBundle(ctx context.Context, model, dir string, options ...Option) (_ *
 	if err != nil {
 		return nil, err
 	}
-	limits, err := f.readAll(ctx)
+	bounds, causal, err := f.readAll(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +27,11 @@ func WriteBundle(ctx context.Context, model, dir string, options ...Option) (_ *
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, net.Close()) }()
-	return net.WriteBundle(ctx, dir, append(f.ranges(net, limits), latte.WithBundledFiles(f.read))...)
+	sizes := f.ranges(net, bounds)
+	if causal { // Every bundle has a whole run too, which a generator never calls.
+		sizes = append(f.ranges(net, limits{1, 1}), bounds.streams())
+	}
+	return net.WriteBundle(ctx, dir, append(sizes, latte.WithBundledFiles(f.read))...)
 }
 
 // readBundle lowers the limits to those of the folder's bundle, if it is one.
@@ -44,12 +48,17 @@ func (f *folder) readBundle() error {
 		return f.wrap(err)
 	}
 	for _, in := range manifest.For(serve.Infer)[0].Inputs {
-		if in.Name == idsInput && len(in.Shape) == 2 {
-			if f.context > in.Shape[1] {
-				return f.errorf("was built for a context of %d tokens, and not of %d", in.Shape[1], f.context)
-			}
-			f.limits = limits{min(cmp.Or(f.batch, in.Shape[0]), in.Shape[0]), cmp.Or(f.context, in.Shape[1])}
+		if in.Name != idsInput || len(in.Shape) != 2 {
+			continue
 		}
+		built := limits{in.Shape[0], in.Shape[1]}
+		if manifest.Streaming != nil {
+			built.context = manifest.Streaming.Positions
+		}
+		if f.context > built.context {
+			return f.errorf("was built for a context of %d tokens, and not of %d", built.context, f.context)
+		}
+		f.limits = limits{min(cmp.Or(f.batch, built.batch), built.batch), cmp.Or(f.context, built.context)}
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ func Convert(ctx context.Context, model, dir string, options ...Option) error {
 		return err
 	}
 	if _, err = f.architecture(ctx); err == nil && !errors.Is(f.need(ctx, tokenizerFile), fs.ErrNotExist) {
-		_, err = f.readAll(ctx)
+		_, _, err = f.readAll(ctx)
 	}
 	if err != nil {
 		return err

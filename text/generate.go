@@ -39,7 +39,7 @@ func (t Token) String() string { return t.Text }
 //	}
 func (g *Generator) Generate(ctx context.Context, prompt string, sampling Sampling) iter.Seq2[Token, error] {
 	return func(yield func(Token, error) bool) {
-		s := &sequence{Generator: g}
+		s := g.newSequence()
 		defer func() { _ = s.close() }()
 		ids, err := g.tokenizer.Encode(prompt)
 		if err == nil {
@@ -86,7 +86,7 @@ func (s *sequence) generate(ctx context.Context, ids, shown []int, sampling Samp
 
 // Conversation is a chat that keeps its stream between turns, so that only what is new is read. One goroutine may use it at a time.
 type Conversation struct {
-	sequence sequence
+	sequence *sequence
 	messages []Message
 	prompt   []int
 }
@@ -96,7 +96,7 @@ func (g *Generator) Chat(messages ...Message) (*Conversation, error) {
 	if g.template.source == "" {
 		return nil, fmt.Errorf("%s: %w", g.name, ErrNoTemplate)
 	}
-	return &Conversation{sequence: sequence{Generator: g}, messages: slices.Clone(messages)}, nil
+	return &Conversation{sequence: g.newSequence(), messages: slices.Clone(messages)}, nil
 }
 
 // Say adds a message of the user, and yields the answer as [Generator.Generate] does. As much of the answer
@@ -104,7 +104,7 @@ func (g *Generator) Chat(messages ...Message) (*Conversation, error) {
 // Whatever a message spells, it is plain text to the model: special tokens come from the template alone.
 func (c *Conversation) Say(ctx context.Context, message string, sampling Sampling) iter.Seq2[Token, error] {
 	return func(yield func(Token, error) bool) {
-		s, messages, answer := &c.sequence, append(c.Messages(), Message{"user", message}), strings.Builder{}
+		s, messages, answer := c.sequence, append(c.Messages(), Message{"user", message}), strings.Builder{}
 		prompt, err := s.template.encode(s.tokenizer, messages)
 		if err != nil {
 			yield(Token{}, fmt.Errorf("%s: %w", s.name, err))
@@ -139,7 +139,7 @@ func (g *Generator) Perplexity(ctx context.Context, text string) (perplexity flo
 	} else if len(ids) < 2 {
 		return 0, 0, fmt.Errorf("%s: the text has %d tokens, which leaves none to predict", g.name, len(ids))
 	}
-	s, loss := &sequence{Generator: g}, 0.0
+	s, loss := g.newSequence(), 0.0
 	defer func() { err = errors.Join(err, s.close()) }()
 	for window := range slices.Chunk(ids[:len(ids)-1], g.context) {
 		err := s.predictEach(ctx, window, func(logits []float32) error {

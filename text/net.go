@@ -61,24 +61,24 @@ func inputNames(net *latte.Net) (names []string) {
 }
 
 // readAll reads all the files that running the model takes, apart from its net and its weights.
-func (f *folder) readAll(ctx context.Context) (limits, error) {
+func (f *folder) readAll(ctx context.Context) (_ limits, causal bool, _ error) {
 	architecture, err := f.architecture(ctx)
 	if err != nil {
-		return limits{}, err
+		return limits{}, false, err
 	}
 	if architecture.Causal {
 		g, err := readGenerator(ctx, f)
 		if err != nil {
-			return limits{}, err
+			return limits{}, true, err
 		}
-		return g.limits, nil
+		return g.limits, true, nil
 	}
 	e, err := readEncoder(ctx, f)
 	if err != nil {
-		return limits{}, err
+		return limits{}, false, err
 	}
 	if architecture.Classes == 0 {
 		_, err = readEmbedder(ctx, f, e)
 	}
-	return e.limits, err
+	return e.limits, false, err
 }
