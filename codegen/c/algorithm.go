@@ -33,7 +33,8 @@ func (b *backend) Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choo
 		fixed := !c.Gradient && constant(c.Filter())
 		var all []algorithm
 		for tile := 1; tile <= c.MaxTile(); tile++ {
-			candidate := algorithm{tile, len(c.Size), b.convolutionCycles(c, tile, fixed)}
+			cycles := ir.Overall(c.Stage.Vars(), func(call ir.Sample) float64 { return b.convolutionCycles(c, tile, fixed, call) })
+			candidate := algorithm{tile, len(c.Size), cycles}
 			all = keepBest(all, candidate, c.MaxTile(), func(a algorithm) float64 { return a.cycles })
 		}
 		best := all[0].cycles
@@ -46,16 +47,17 @@ func (b *backend) Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choo
 }
 
 // convolutionCycles estimates a convolution with the given tile. fixed says that its filters are transformed only once.
-func (b *backend) convolutionCycles(c passes.Convolution, tile int, fixed bool) float64 {
+func (b *backend) convolutionCycles(c passes.Convolution, tile int, fixed bool, call ir.Sample) float64 {
 	size := c.Stage.Out.DType().Size()
 	lanes := b.cpu.VectorBytes / size
-	perImage, perTile := c.Tiles(tile)
-	tiles, points := float64(c.Batch*perImage), float64(perTile)
+	count, perTile := c.Tiles(tile, call)
+	tiles, points := float64(count), float64(perTile)
 	channels, filters := float64(kernel.CeilDiv(c.Channels, lanes)), float64(kernel.CeilDiv(c.Filters, lanes))
 	weights := points * float64(c.Channels) * filters // in vectors
 
 	cycles := tiles * weights / vectorPipes
-	if bytes := weights * float64(b.cpu.VectorBytes); bytes > float64(b.cpu.L2) {
+	// A small call does little but fetch filters, so for a range it counts even those that one layer's cache would hold.
+	if bytes := weights * float64(b.cpu.VectorBytes); bytes > float64(b.cpu.L2) || !ir.ShapeOf(c.Stage.Vars()).IsFixed() {
 		cycles += bytes / b.MemoryBytesPerCycle
 	}
 	if tile == 1 {

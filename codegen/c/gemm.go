@@ -1,6 +1,7 @@
 package c
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/latte/latte/codegen/internal/emit"
@@ -58,8 +59,10 @@ func (s *gemm) String() string {
 }
 
 // review finds the contraction again after its kernel has changed.
-func (s *gemm) review()         { s.Contraction, _ = kernel.AsContraction(s.kernel, s.Column) }
-func (s *gemm) tasks() ir.Index { return s.groups().Times(s.rowBlocks * s.columnBlocks) }
+func (s *gemm) review() { s.Contraction, _ = kernel.AsContraction(s.kernel, s.Column) }
+func (s *gemm) tasks() ir.Index {
+	return s.groups().Mul(s.rowBlocks(s.rowPanels())).Times(s.columnBlocks)
+}
 
 func (s *gemm) dtype() ir.DType        { return s.kernel.Reductions[0].Body.DType() }
 func (s *gemm) width() int             { return s.vectors * s.lanes }
@@ -69,7 +72,8 @@ func (s *gemm) columnPanels() ir.Index { return s.Column.Size().CeilDiv(s.width(
 
 // blockShape returns the most panels of rows, and of columns, that a task has.
 func (s *gemm) blockShape() (rows, columns int) {
-	return kernel.CeilDiv(s.rowPanels().Extent(), s.rowBlocks), kernel.CeilDiv(s.columnPanels().Extent(), s.columnBlocks)
+	rows = cmp.Or(s.blockHeight, kernel.CeilDiv(s.rowPanels().Extent(), s.rowParts))
+	return rows, kernel.CeilDiv(s.columnPanels().Extent(), s.columnBlocks)
 }
 
 // gemmTask emits one task of a gemm.
@@ -97,7 +101,7 @@ func (s *gemm) emit(e *emit.Emitter) {
 	t.cutDepth()
 	t.reserveScratch()
 	e.Fragment("cpu/gemm.c", "task", cast.Holes{
-		"row_blocks": emit.Number(s.rowBlocks), "column_blocks": emit.Number(s.columnBlocks), "depth_blocks": e.Index(t.depthBlocks).Expr,
+		"row_blocks": e.Index(s.rowBlocks(s.rowPanels())).Expr, "column_blocks": emit.Number(s.columnBlocks), "depth_blocks": e.Index(t.depthBlocks).Expr,
 		"groups": e.Index(s.groups()).Expr, "by_rows": cast.Bool(s.byRows),
 		"row_panels": e.Index(s.rowPanels()).Expr, "column_panels": e.Index(s.columnPanels()).Expr,
 		"pack_right": e.Sealed(t.packRight),

@@ -83,12 +83,12 @@ func (f inFloats) String() string { return map[inFloats]string{false: "words", t
 // chooseArithmetic takes floats only for a clear gain, since their transformed filters take 16 times the memory.
 func (b *backend) chooseArithmetic(c passes.Convolution, speedup float64, choose kernel.Chooser) inFloats {
 	const clearGain = 1.25
-	tiles, points := c.Tiles(1)
+	tiles, points := c.Tiles(1, ir.TypicalCall)
 	lanes := b.cpu.VectorBytes / floatBytes
-	integers := float64(c.Batch*tiles*points*c.Channels*kernel.CeilDiv(c.Filters, lanes)) / vectorPipes / speedup
+	integers := float64(tiles*points*c.Channels*kernel.CeilDiv(c.Filters, lanes)) / vectorPipes / speedup
 	floats := math.Inf(1)
 	for tile := 2; tile <= c.MaxTile(); tile++ {
-		floats = min(floats, b.convolutionCycles(c, tile, true))
+		floats = min(floats, b.convolutionCycles(c, tile, true, ir.TypicalCall))
 	}
 	options := []inFloats{clearGain*floats < integers, clearGain*floats >= integers}
 	if floats > integers {

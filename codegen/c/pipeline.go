@@ -76,7 +76,7 @@ func (g *generation) formPipelines() {
 
 // survey holds what the model of pipelines needs to know of each kernel.
 type survey struct {
-	cycles   map[*kernel.Kernel]float64
+	cycles   map[*kernel.Kernel]float64 // at the bounds
 	accesses map[*kernel.Kernel][]kernel.Access
 }
 
@@ -84,12 +84,12 @@ func (g *generation) surveyKernels() survey {
 	s := survey{map[*kernel.Kernel]float64{}, map[*kernel.Kernel][]kernel.Access{}}
 	for _, k := range g.unit.Kernels {
 		s.accesses[k] = k.Accesses()
-		s.cycles[k] = (float64(k.FLOPs())/float64(2*vectorPipes*g.lanes(k)) + float64(k.Traffic())/g.L2BytesPerCycle) * k.UsualShare()
+		s.cycles[k] = float64(k.FLOPs())/float64(2*vectorPipes*g.lanes(k)) + float64(k.Traffic())/g.L2BytesPerCycle
 	}
 	return s
 }
 
-// chainModel estimates the cycles of a chain.
+// chainModel estimates the cycles of a chain in one call.
 type chainModel struct {
 	*generation
 	length, kernels int
@@ -101,17 +101,14 @@ type chainModel struct {
 	sharedRate           float64 // bytes a cycle, the first time
 	rowsPerValue         int     // of the narrowest contraction; 0 if there is none
 	wide                 bool    // weights vary along the axes, or rows in memory run along them
+	serial               bool    // apart, the kernels are too small to share among threads
 	multiple             int     // that a block's size must be
 }
 
 // pipelines returns the block sizes that speed a chain up, best first.
 func (g *generation) pipelines(c kernel.Chain, private map[*ir.Tensor]bool, facts survey) (all []pipeline) {
-	m, ok := g.modelChain(c, private, facts)
-	if !ok {
-		return nil
-	}
-	// A short call has one block, so one thread would fetch all that the blocks share.
-	if least, _ := ir.ShapeOf(c.Axes[0]).Len().Bounds(); c.IsLimited() && m.shared > float64(g.cpu.L2) && least < usualRows*m.threads {
+	m, ok := g.modelChain(c, private, facts, ir.TypicalCall)
+	if !ok || c.IsLimited() && m.starvesThreads(c) {
 		return nil
 	}
 	if g.imageBlock > 0 && isBatch(c) && !c.IsLimited() {
@@ -124,12 +121,28 @@ func (g *generation) pipelines(c kernel.Chain, private map[*ir.Tensor]bool, fact
 		}
 	}
 	overhangs, separate := c.MayOverhang(), m.separateCycles()
+	calls, vars := map[ir.Sample]*chainModel{ir.TypicalCall: m}, slices.Concat(c.Kernels[0].Vars(), c.Kernels[m.kernels-1].Vars())
 	for _, block := range m.blockSizes() {
-		if saved := separate - m.pipelinedCycles(block); saved > minSaving*separate && (c.IsLimited() || overhangs && !m.wide || m.length%block == 0) {
+		ratio := ir.Overall(vars, func(call ir.Sample) float64 {
+			if calls[call] == nil {
+				calls[call], _ = g.modelChain(c, private, facts, call)
+				calls[call].serial = m.serial
+			}
+			return calls[call].pipelinedCycles(block) / calls[call].separateCycles()
+		})
+		if saved := separate * (1 - ratio); saved > minSaving*separate && (c.IsLimited() || overhangs && !m.wide || m.length%block == 0) {
 			all = keepBest(all, pipeline{c, private, block, saved}, maxPipelines, func(p pipeline) float64 { return -p.saved })
 		}
 	}
 	return all
+}
+
+// starvesThreads reports whether the shortest call has too few rows to share, though each is worth
+// sharing, as an item of a batch may be, or though one thread would then fetch all that the blocks share.
+func (m *chainModel) starvesThreads(c kernel.Chain) bool {
+	least, _ := ir.ShapeOf(c.Axes[0]).Len().Bounds()
+	return m.shared > float64(m.cpu.L2) && least < usualRows*m.threads ||
+		m.work/float64(m.length) > 2*m.BarrierCycles*float64(m.kernels) && max(least, 1) < m.threads
 }
 
 // isBatch reports whether a chain runs along axis 0 of what it stores last.
@@ -138,13 +151,13 @@ func isBatch(c kernel.Chain) bool {
 	return len(c.Axes[last]) == 1 && c.Kernels[last].Stores[0].At[0].Equal(c.Axes[last][0].Index())
 }
 
-func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, facts survey) (*chainModel, bool) {
-	m := &chainModel{generation: g, length: ir.Usual(c.Axes[0]...), kernels: len(c.Kernels), multiple: 1, sharedRate: g.MemoryBytesPerCycle}
+func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, facts survey, call ir.Sample) (*chainModel, bool) {
+	m := &chainModel{generation: g, length: call.Volume(c.Axes[0]...), kernels: len(c.Kernels), multiple: 1, sharedRate: g.MemoryBytesPerCycle}
 	made, seen := map[*ir.Tensor]bool{}, map[*ir.Tensor]bool{}
 	for n, k := range c.Kernels {
 		lanes, live := g.lanes(k), 0.0
 		for j, a := range facts.accesses[k] {
-			bytes := float64(a.Tensor.Lengths().Usual() * a.Tensor.DType().Size())
+			bytes := float64(call.Of(a.Tensor.Lengths()...) * a.Tensor.DType().Size())
 			first := !slices.ContainsFunc(facts.accesses[k][:j], func(earlier kernel.Access) bool { return earlier.Tensor == a.Tensor })
 			switch blocked := a.Uses(c.Axes[n][0]); {
 			case !first:
@@ -168,7 +181,7 @@ func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, fac
 			}
 		}
 		// Axes that weights vary along, and a kernel's only axes, go across the lanes.
-		if rest := ir.Usual(k.Vars()...) / m.length; m.wide || rest < lanes {
+		if rest := ir.Usual(k.Vars()...) / ir.Usual(c.Axes[0]...); m.wide || rest < lanes {
 			if m.multiple = 2 * lanes; len(c.Axes[n]) > 1 {
 				return nil, false
 			}
@@ -176,8 +189,9 @@ func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, fac
 		if rows := rowsBeside(k, c.Axes[n]); rows > 0 && (m.rowsPerValue == 0 || rows < m.rowsPerValue) {
 			m.rowsPerValue = rows
 		}
-		m.work, m.live = m.work+facts.cycles[k], max(m.live, live)
+		m.work, m.live = m.work+facts.cycles[k]*k.Share(call), max(m.live, live)
 	}
+	m.serial = m.threads == 1 || m.aloneCycles() < 2*minTaskCycles*float64(m.kernels)
 	return m, true
 }
 
@@ -215,16 +229,21 @@ func (m *chainModel) spilled(handed, live float64) float64 {
 	return 2 * handed * (beyond(m.cpu.L2)/m.FarBytesPerCycle/2 + beyond(m.cpu.L3/2)/m.MemoryBytesPerCycle)
 }
 
+// aloneCycles is the work of the kernels when each runs by itself, on all threads together.
+func (m *chainModel) aloneCycles() float64 {
+	return m.work + m.shared/m.sharedRate + m.spilled(m.handed, m.live/float64(m.threads))
+}
+
 func (m *chainModel) separateCycles() float64 {
-	threads := float64(m.threads)
-	cycles := m.work + m.shared/m.sharedRate + m.spilled(m.handed, m.live/threads)
-	if m.threads == 1 || cycles < 2*minTaskCycles*float64(m.kernels) {
+	threads, cycles := float64(m.threads), m.aloneCycles()
+	if m.serial {
 		return cycles
 	}
 	return (cycles+m.handed/m.ForeignBytesPerCycle)/threads + m.BarrierCycles*float64(m.kernels)
 }
 
 func (m *chainModel) pipelinedCycles(block int) float64 {
+	block = min(block, m.length)
 	share, rounds := float64(block)/float64(m.length), float64(kernel.CeilDiv(kernel.CeilDiv(m.length, block), m.threads))
 	step := m.work*share + m.spilled(m.handed*share, m.live*share) + callCycles*float64(m.kernels)
 	if m.wide { // short runs of each pixel's channels defeat the prefetchers

@@ -112,7 +112,12 @@ func (t *tile) prefetchNextBlock() {
 	next := ir.Fixed(chunk).Add(lastDepth.Times(columnPanels*panel - t.depthBlocks.Extent()*chunk))
 	start := t.Unit.Address(kernel.AccessOf(right.Substitute(t.at(ir.Index{}, ir.Index{})))).Sub(t.term.Times(width))
 	progress := t.relative("row", rowPanels).Times(t.termsInBlock()).Add(t.term)
-	t.Prefetch(right.Tensor(), start.Add(next).Add(progress.Times(kernel.CeilDiv(width, kernel.CeilDiv(t.rowPanels().Usual(), t.rowBlocks)))))
+	height := t.rowPanels().Plus(-1).DivBy(t.rowBlocks(t.rowPanels())).Plus(1).Max(ir.Fixed(1))
+	pace := height.Plus(width - 1).DivBy(height)
+	if !height.IsFixed() { // a lone panel waits for this block, and leaves no time for the next
+		pace = pace.Min(height.Plus(-1).Times(width))
+	}
+	t.Prefetch(right.Tensor(), start.Add(next).Add(progress.Mul(pace)))
 }
 
 // prefetchOperands does the same for the next depth block of each large operand, with all of a task's tiles.

@@ -77,7 +77,7 @@ func (g *generation) tilings(k *kernel.Kernel) []tiling {
 	if len(all) == 0 {
 		return nil
 	}
-	if _, plain := nest.bestVector(k.Vars()); plain*k.UsualShare() < all[0].cycles && !k.HasWords() {
+	if _, plain := nest.bestVector(k.Vars()); plain*k.Share(ir.TypicalCall) < all[0].cycles && !k.HasWords() {
 		return nil
 	}
 	return all

@@ -40,7 +40,8 @@ func (g *generation) asTransposition(k *kernel.Kernel) *transposition {
 	loops := g.unit.Coalesce(merged, kernel.ByStride(merged.Axes, g.unit.Address(source)))
 	m := g.modelNest(g.unit, merged, false)
 	across, down := along(merged, merged.Dominant(m.accesses[len(k.Stores):])), along(merged, merged.Stores[0].Access())
-	if across == nil || down == nil || across == down || across.IsLimited() || down.IsLimited() ||
+	overhangs := func(v *ir.Var) bool { return v.IsLimited() && !merged.StoresDirectly(v) } // the last square, onto other elements
+	if across == nil || down == nil || across == down || overhangs(across) || overhangs(down) ||
 		2*min(across.Extent(), down.Extent()) < lanes || m.hasDataLanes(across) {
 		return nil
 	}

@@ -48,11 +48,17 @@ func exactly(shape []int) []serve.Range {
 	return ranges
 }
 
-// typical returns the size to choose schedules for. A tile that suits a large size costs a small one little,
-// so it is at least a quarter of the bound. It is a multiple of 32 if it can be, which nets that halve an image need.
-func typical(r serve.Range) int {
-	n := max(int(math.Sqrt(float64(r.Least)*float64(r.Most))), (r.Most+3)/4, r.Least)
-	if rounded := (n + 31) / 32 * 32; n > 32 && rounded <= r.Most {
+// typical returns the size that stands for one of r's ranges. A tile that suits a large size costs a small one little, so a length, or
+// the area of an image, is at least a quarter of its bound. It is a multiple of 32 if it can be, which nets that halve an image need.
+func (r Ranges) typical(axis serve.Range) int {
+	shrink := 4
+	for _, axes := range r {
+		if len(axes) > 2 && len(slices.DeleteFunc(slices.Clone(axes[1:]), func(a serve.Range) bool { return !varies(a) })) > 1 {
+			shrink = 2
+		}
+	}
+	n := max(int(math.Sqrt(float64(axis.Least)*float64(axis.Most))), (axis.Most+shrink-1)/shrink, axis.Least)
+	if rounded := (n + 31) / 32 * 32; n > 32 && rounded <= axis.Most {
 		return rounded
 	}
 	return n
@@ -64,7 +70,7 @@ func (r Ranges) typicalShapes() map[string][]int {
 	for name, ranges := range r {
 		shapes[name] = []int{}
 		for _, axis := range ranges {
-			shapes[name] = append(shapes[name], typical(axis))
+			shapes[name] = append(shapes[name], r.typical(axis))
 		}
 	}
 	return shapes
@@ -159,7 +165,7 @@ func newSizing(inputs []frontend.Input, ranges Ranges, call map[string][]int) *s
 			key := fmt.Sprintf("%q %v", in.Axis(d), r)
 			n, met := shared[key]
 			if first := s.first(inputs, n); !met || in.Axis(d) == "" || differ(call, first, axis{in.Name, d}) {
-				n = ir.NewSize("n"+strconv.Itoa(count), r.Least, r.Most, typical(r))
+				n = ir.NewSize("n"+strconv.Itoa(count), r.Least, r.Most, ranges.typical(r))
 				count += len(n.Sizes())
 			}
 			shared[key], s.lengths[in.Name] = n, append(s.lengths[in.Name], n)

@@ -141,8 +141,7 @@ func (i Index) Usual() int {
 	if i.IsFixed() {
 		return i.offset
 	}
-	_, high := i.Typical().Bounds()
-	return max(high, 1)
+	return TypicalCall.Of(i)
 }
 
 // Requirement is a condition on the sizes of a call, without which a program is not the model's.

@@ -292,9 +292,9 @@ func (k *Kernel) FLOPs() int64 {
 	return total
 }
 
-// UsualShare returns the share of k's points that a call of the typical sizes has. FLOPs and Traffic count them all.
-func (k *Kernel) UsualShare() float64 {
-	return float64(ir.Usual(k.Vars()...)) / float64(max(ir.Volume(k.Vars()), 1))
+// Share returns the share of k's points that a call has. FLOPs and Traffic count them all.
+func (k *Kernel) Share(call ir.Sample) float64 {
+	return float64(call.Volume(k.Vars()...)) / float64(max(ir.Volume(k.Vars()), 1))
 }
 
 // Reach returns the most elements that one of k's accesses can touch.

@@ -22,7 +22,7 @@ type Attention struct {
 	Live   float64 // the share of them that masks are known to leave
 	// Streams counts the passes over the scores. Stored and Streamed count the terms of sums for each score, either way.
 	Streams, Stored, Streamed int
-	Rows                      int // the fewest that a stream has
+	Rows                      int // the fewest that a stream has, in a large call: only there is attention much of the work
 	Keys                      int // the most that a row goes through
 	// Needed says that the scores would be too large to store, or are a band of a much larger square.
 	Needed bool
@@ -149,7 +149,7 @@ func (c *scores) describe(streams []*stream) Attention {
 		}
 		s.bound(nil)
 		a.Keys = max(a.Keys, ir.Usual(s.Over...))
-		a.Live, a.Rows = a.Live+s.Live()/float64(len(streams)), min(a.Rows, ir.Usual(s.Rows[len(s.Rows)-1]))
+		a.Live, a.Rows = a.Live+s.Live()/float64(len(streams)), min(a.Rows, ir.LargeCall.Volume(s.Rows[len(s.Rows)-1]))
 	}
 	a.Needed = a.Scores*a.DType.Size() > maxStoredBytes || a.Live < narrowBand
 	return a

@@ -19,6 +19,7 @@ type Convolution struct {
 
 	data, other *ir.Expr
 	windows     []window
+	images      []*ir.Var
 }
 
 // window is a subscript position + dilation*tap, or position - dilation*tap if it is flipped.
@@ -39,16 +40,16 @@ func (c Convolution) MaxTile() int {
 	return most
 }
 
-// Tiles returns how many tiles of a size cover an image, and how many points each has.
-func (c Convolution) Tiles(size int) (tiles, points int) {
-	if tiles, points = 1, 1; size == 1 {
+// Tiles returns how many tiles of a size cover the images of a call, and how many points each has.
+func (c Convolution) Tiles(size int, call ir.Sample) (tiles, points int) {
+	if tiles, points = call.Volume(c.images...), 1; size == 1 {
 		for _, w := range c.windows {
-			tiles, points = tiles*ir.Usual(w.position), points*c.Taps
+			tiles, points = tiles*call.Volume(w.position), points*c.Taps
 		}
 		return tiles, points
 	}
 	for _, w := range c.windows {
-		tiles, points = tiles*ir.Usual(w.tiles(size)...), points*(size+c.Taps-1)
+		tiles, points = tiles*call.Volume(w.tiles(size)...), points*(size+c.Taps-1)
 	}
 	return tiles, points
 }
@@ -140,7 +141,7 @@ func (c *Convolution) slides(v *ir.Var) bool {
 
 // count sorts the other variables, and fails if both operands use an axis, as those of a grouped convolution do.
 func (c *Convolution) count() bool {
-	c.Batch, c.Channels, c.Filters = 1, 1, 1
+	c.Batch, c.Channels, c.Filters, c.images = 1, 1, 1, nil
 	for _, v := range c.Stage.Vars() {
 		inData, inOther, summed := c.data.Uses(v), c.other.Uses(v), slices.Contains(c.Stage.Over, v)
 		switch {
@@ -150,7 +151,7 @@ func (c *Convolution) count() bool {
 		case !inData:
 			c.Filters *= v.Extent()
 		case summed == c.Gradient:
-			c.Batch *= ir.Usual(v)
+			c.Batch, c.images = c.Batch*ir.Usual(v), append(c.images, v)
 		default:
 			c.Channels *= v.Extent()
 		}
