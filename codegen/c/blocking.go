@@ -148,7 +148,8 @@ func (m *blockingModel) allows(b blocking) bool {
 	s, rowBlocks := m.s, m.rowBlocks(b)
 	packable := s.rows > 1 && b.depth*s.lanes*s.dtype().Size() <= m.cpu.L2/8
 	manyTasks := rowBlocks > 1 && m.groups*b.columnBlocks > 1
-	streamed := s.right == whole && !s.kernel.HasWords() && m.rowPanels > rowBlocks && (rowBlocks == 1 || b.byRows)
+	inOneRun := !s.kernel.HasWords() || b.depth == ir.Volume(s.kernel.Over) // words lie in panels one vector wide
+	streamed := s.right == whole && inOneRun && m.rowPanels > rowBlocks && (rowBlocks == 1 || b.byRows)
 	rowBytes := 0
 	for _, operand := range s.prefetched {
 		rowBytes += operand.stride * s.dtype().Size()

@@ -35,7 +35,7 @@ func (g *generation) block(s *gemm) []*kernel.Kernel {
 	s.axis, s.prefetched = slices.Index(k.Axes, s.Column), g.prefetched(k, s.tiling)
 	s.blocking = kernel.Decide(g.decider, k, "blocking", g.blockings(s), s.tiling)
 	unrollings := []unrolling{termsUnrolled, 2, 8, 1}
-	if k.HasWords() && len(s.Left) > 1 { // a term is long already
+	if k.HasWords() { // gcc's unroller gives the sums of assembly statements places in memory
 		unrollings = []unrolling{1, 2}
 	}
 	s.unroll, s.distant = kernel.Decide(g.decider, k, "unrolling", unrollings, s.tiling), g.distant(s)

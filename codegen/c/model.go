@@ -7,6 +7,7 @@ import "slices"
 const (
 	vectorPipes  = 2.0 // fused multiply-adds in a cycle, since Haswell and Zen 2; also loads
 	addLatency   = 4.0 // of a fused multiply-add on those cores
+	issueWidth   = 4.0 // instructions of any kind in a cycle
 	sumsInFlight = 8   // vectorPipes * addLatency: so many independent sums keep the pipes full
 	// maxNestVectors is the widest tile of a loop nest, whose loads bound it before its sums do.
 	maxNestVectors = 4

@@ -60,7 +60,7 @@ func (b *backend) Multiplier(choose kernel.Chooser) passes.Multiplier {
 		return dotsInBlock * ir.WordBytes / b.dotTime(m, dotsInBlock)
 	}
 	return passes.Multiplier{
-		Op: best.op, Levels: levels, Halves: halves, Speedup: speedup,
+		Op: best.op, Levels: levels, Halves: halves, Speedup: speedup, CacheBytes: b.cpu.L2,
 		PrefersFloats: func(c passes.Convolution, bits int) bool { return bool(b.chooseArithmetic(c, speedup(bits), choose)) },
 	}
 }

@@ -29,6 +29,7 @@ func runQuantised(t *testing.T, m judge.Machine, few int) {
 	}
 	judge.RunWithin(t, m, 0, some(judge.IntegerProducts()))
 	if few > 1 || testenv.IsThorough() {
+		judge.RunWithin(t, m, 0, judge.BetweenProducts())
 		judge.RunCases(t, m, ir.F32, judge.ScaledProducts())
 		judge.RunWithin(t, m, judge.RoundingTolerance, slices.Concat(some(judge.RoundedProducts(16)), some(judge.RoundedProducts(8)), some(judge.RoundedProducts(4))))
 	}
@@ -38,7 +39,7 @@ func TestQuantisedProducts(t *testing.T) { runQuantised(t, ownMachine(t), 4) }
 
 func TestQuantisedProductsWithLimits(t *testing.T) {
 	testenv.Long(t)
-	judge.RunWithin(t, ownMachine(t), 0, judge.Limited(1, judge.IntegerProducts()))
+	judge.RunWithin(t, ownMachine(t), 0, judge.Limited(1, append(judge.IntegerProducts(), judge.BetweenProducts()...)))
 }
 
 func TestPortableMicroKernel(t *testing.T) { runQuantised(t, separate(t, "portable", nil, "gcc"), 1) }

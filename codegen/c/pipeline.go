@@ -186,6 +186,9 @@ func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, fac
 				return nil, false
 			}
 		}
+		if last := c.Axes[n][len(c.Axes[n])-1]; len(c.Axes[n]) > 1 && !c.IsLimited() && sharesWindows(k, last) {
+			m.multiple = last.Extent()
+		}
 		if rows := rowsBeside(k, c.Axes[n]); rows > 0 && (m.rowsPerValue == 0 || rows < m.rowsPerValue) {
 			m.rowsPerValue = rows
 		}
@@ -193,6 +196,14 @@ func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, fac
 	}
 	m.serial = m.threads == 1 || m.aloneCycles() < 2*minTaskCycles*float64(m.kernels)
 	return m, true
+}
+
+// sharesWindows reports whether k is a nest whose windows slide along v. It shares their loads only in blocks of whole rows.
+func sharesWindows(k *kernel.Kernel, v *ir.Var) bool {
+	slides := func(i ir.Index) bool { return i.Uses(v) && slices.ContainsFunc(k.Over, i.Uses) }
+	return slices.ContainsFunc(k.Reads(), func(read *ir.Expr) bool {
+		return slices.ContainsFunc(read.Indices(), slides) && len(kernel.UsedBy(read, k.Axes)) == len(k.Axes)
+	})
 }
 
 // rowsBeside returns how many rows a product has for each value of axes, or 0 if they are not among its rows.

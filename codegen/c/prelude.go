@@ -68,8 +68,9 @@ func vectorHoles(isa string, dtype ir.DType, lanes int, native bool) cast.Holes 
 	holes := cast.Holes{
 		"element": emit.ScalarType(dtype), "vector": emit.VectorType(dtype), "bit": emit.ScalarType(bits), "bits": emit.VectorType(bits),
 		"lanes": emit.Number(lanes), "lane_numbers": cast.Literal(emit.VectorType(bits), numbers...),
-		"avx2": cast.Bool(avx2), "avx512": cast.Bool(avx512),
-		"x86_single": cast.Bool((avx2 || avx512) && dtype == ir.F32), "x86_double": cast.Bool((avx2 || avx512) && dtype == ir.F64),
+		"avx2": cast.Bool(avx2), "avx512": cast.Bool(avx512), "avx512_single": cast.Bool(avx512 && dtype == ir.F32),
+		"x86_integer": cast.Bool(native && dtype == ir.I32 && (isa == "avx2" || isa == "avx512")),
+		"x86_single":  cast.Bool((avx2 || avx512) && dtype == ir.F32), "x86_double": cast.Bool((avx2 || avx512) && dtype == ir.F64),
 		"scalar_sqrt":  cast.Name(emit.MathFunction("sqrt", dtype)),
 		"native_max":   cast.Name("__builtin_ia32_max" + precision + "256"),
 		"native_min":   cast.Name("__builtin_ia32_min" + precision + "256"),

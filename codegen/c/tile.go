@@ -75,7 +75,9 @@ func (t *tile) accumulateBlock() {
 	}
 	panel := t.relative("column", t.panelInBlock.Extent())
 	t.terms(int(t.unroll), t.skipPadding, func() {
-		if t.prefetch {
+		if t.prefetch && t.kernel.HasWords() {
+			t.prefetchNextWords()
+		} else if t.prefetch {
 			t.prefetchNextBlock()
 		}
 		t.prefetchOperands()

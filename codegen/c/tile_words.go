@@ -28,6 +28,27 @@ func (t *tile) prefetchWords() {
 	}
 }
 
+// prefetchNextWords fetches a little of the panels of the next task. Between them, the tiles of this one fetch them all.
+func (t *tile) prefetchNextWords() {
+	rowPanels, columnPanels := t.blockShape()
+	tiles := t.relative("row", rowPanels).Times(columnPanels).Add(t.relative("column", columnPanels))
+	for _, x := range t.Right {
+		words := readsOfOneTensor(t.Right, x)
+		if x != words[0] || x.Op() != ir.OpRead {
+			continue
+		}
+		origin := emit.With(t.block, t.Column, t.CounterBelow("column_end", t.columnPanels().Plus(1)).Times(t.width()))
+		for _, v := range t.kernel.Over {
+			origin[v] = ir.Index{}
+		}
+		step := kernel.CeilDiv(len(words)*t.width(), kernel.CeilDiv(t.rowPanels().Usual(), max(t.rowBlocks(t.rowPanels()).Usual(), 1)))
+		first := t.Unit.Address(kernel.AccessOf(x.Substitute(origin))).Add(tiles.Times(t.termsInBlock()).Add(t.term).Times(step))
+		for line := 0; line < step; line += lineBytes / ir.WordBytes {
+			t.Prefetch(x.Tensor(), first.Plus(line))
+		}
+	}
+}
+
 // accumulateWords takes in one term of each cell, a step of all cells at a time.
 func (t *tile) accumulateWords(terms []*ir.Expr) {
 	if !t.body.HasDots() {

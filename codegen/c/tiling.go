@@ -104,11 +104,12 @@ type contractionModel struct {
 	extra                        float64
 	enlarged                     float64 // how many times the typical results it reckons with
 	affineRows                   bool    // one pointer serves all rows of a tile
+	words                        bool
 }
 
 func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, nest *nestModel) *contractionModel {
 	m := &contractionModel{
-		Costs: &g.Costs, Contraction: c, term: g.termCost(k, c), lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes,
+		Costs: &g.Costs, Contraction: c, term: g.termCost(k, c), lanes: nest.lanes, vectorBytes: g.cpu.VectorBytes, words: k.HasWords(),
 		epilogue: nest.outer / float64(ir.Volume(k.Axes)), packCycles: map[packing]float64{},
 		groups: ir.Usual(c.Groups...), rows: ir.Usual(c.Rows...), columns: ir.Usual(c.Column), depth: ir.Usual(k.Over...),
 	}
@@ -267,8 +268,12 @@ func (m *contractionModel) tileCycles(rows, vectors int, right packing) float64 
 	if right == inPlace {
 		streaming *= 1 + 2*m.inPlacePenalty
 	}
+	issue := 0.0
+	if m.words { // No instruction takes its operand from memory, and panels one vector wide are separate streams, which L2 serves at twice the rate.
+		issue, streaming = (arithmetic+loads)*vectorPipes/issueWidth+1, streaming/2
+	}
 	sixth := func(x float64) float64 { return x * x * x * x * x * x }
 	// A resource that is nearly the bottleneck costs something too.
-	step := math.Cbrt(math.Sqrt(sixth(arithmetic) + sixth(loads) + sixth(streaming) + sixth(addLatency)))
+	step := math.Cbrt(math.Sqrt(sixth(arithmetic) + sixth(loads) + sixth(streaming) + sixth(issue) + sixth(addLatency)))
 	return step*float64(m.depth) + m.TileOverhead + m.epilogue*float64(rows*vectors)
 }

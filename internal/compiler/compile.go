@@ -108,6 +108,7 @@ func (c *compilation) stagePasses() []Pass {
 		{"fission", on(passes.Fission)},
 		{"words", on(func(p *ir.Program) { passes.Words(p, c.isFixed, c.backend.Multiplier(c.Choose)) })},
 		{"restrict", on(passes.Restrict)},
+		{"windows", on(func(p *ir.Program) { passes.Windows(p, c.isFixed, c.backend.Multiplier(c.Choose).CacheBytes) })},
 		{"hoist", on(passes.Hoist)},
 		{"sink relu", on(passes.SinkReLU)},
 		{"piecewise", on(passes.Piecewise)},

@@ -72,6 +72,31 @@ func IntegerProducts() []Case {
 	}
 }
 
+// BetweenProducts returns the other work on bytes that a quantised net has, which must be exact too.
+func BetweenProducts() []Case {
+	return []Case{
+		{"windows of bytes", func(m *maker) {
+			x := m.centred(m.codes(ir.Input, 0, 255, 1, 19, 6, 9), fixedOrigin(131))
+			for _, stride := range []int{1, 2} { // which go through a copy, and do not
+				window := ops.Window{Stride: []int{stride, stride}, PadBefore: []int{1, 1}, PadAfter: []int{1, 1}}
+				m.output(m.must(ops.Conv(m.Builder, x, m.centred(m.codes(ir.Constant, 0, 255, 19, 1, 3, 3), fixedOrigin(128)), nil, window, 19)))
+			}
+			decoded := ops.Apply(m.Builder, "decoded", x, func(code *ir.Expr) *ir.Expr { return code.Cast(ir.F32).Mul(ir.Num(0.25)) })
+			m.output(m.must(ops.MaxPool(m.Builder, decoded, ops.Window{Kernel: []int{3, 3}, Stride: []int{2, 2}, PadBefore: []int{1, 1}, PadAfter: []int{1, 1}})))
+		}},
+		{"levels", func(m *maker) {
+			x := m.centred(m.codes(ir.Input, 0, 255, 301), fixedOrigin(100))
+			for _, origin := range []float64{0, 123} { // half of the numbers are ties, and some are beyond each bound
+				bytes := ops.Apply(m.Builder, "bytes", x, func(code *ir.Expr) *ir.Expr {
+					return code.Cast(ir.F32).Mul(ir.Num(2.5)).Round().Add(ir.Num(origin)).Max(ir.Num(0)).Min(ir.Num(255)).Cast(ir.U8)
+				})
+				m.output(bytes)
+				m.output(ops.Apply(m.Builder, "decoded", m.centred(bytes, fixedOrigin(128)), func(code *ir.Expr) *ir.Expr { return code.Cast(ir.F32) }))
+			}
+		}},
+	}
+}
+
 // ScaledProducts returns products of floats that are decoded from codes.
 func ScaledProducts() []Case {
 	decoded := func(m *maker, codes *ir.Tensor, origin func([]ir.Index) *ir.Expr, block int) *ir.Tensor {

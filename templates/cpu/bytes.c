@@ -26,7 +26,7 @@ static inline vu8_t narrow_to_bytes(vi32_t wide) {
     }
 }
 
-// To the nearest integer, and the even one in a tie.
+// These two go to the nearest integer, and to the even one in a tie.
 static inline vf32_t round_f32(vf32_t x) {
     if ($avx2) {
         __asm__("vroundps $8, %0, %0" : "+x"(x));
@@ -36,4 +36,14 @@ static inline vf32_t round_f32(vf32_t x) {
         for (int l = 0; l < $lanes; l++) x[l] = __builtin_rintf(x[l]);
     }
     return x;
+}
+
+static inline vi32_t nearest_i32(vf32_t x) {
+    if ($x86) {
+        vi32_t nearest;
+        __asm__("vcvtps2dq %1, %0" : "=v"(nearest) : "v"(x));
+        return nearest;
+    } else {
+        return __builtin_convertvector(round_f32(x), vi32_t);
+    }
 }

@@ -57,11 +57,27 @@ static inline $vector $load_clipped(const $element *p, int count, long start, lo
 
 // The bound is no NaN. One in x comes through, as it does in x86's instructions when it is their second operand.
 static inline $vector $at_least($vector bound, $vector x) {
-    return $avx2 ? $native_max(bound, x) : $select(($bits)(x < bound), bound, x);
+    if ($avx512_single) {
+        $vector larger;
+        __asm__("vmaxps %2, %1, %0" : "=v"(larger) : "v"(bound), "v"(x));
+        return larger;
+    } else if ($x86_integer) {
+        $vector larger;
+        __asm__("vpmaxsd %2, %1, %0" : "=v"(larger) : "v"(bound), "v"(x));
+        return larger;
+    } else {
+        return $avx2 ? $native_max(bound, x) : $select(($bits)(x < bound), bound, x);
+    }
 }
 
 static inline $vector $at_most($vector bound, $vector x) {
-    return $avx2 ? $native_min(bound, x) : $select(($bits)(x > bound), bound, x);
+    if ($avx512_single) {
+        $vector least;
+        __asm__("vminps %2, %1, %0" : "=v"(least) : "v"(bound), "v"(x));
+        return least;
+    } else {
+        return $avx2 ? $native_min(bound, x) : $select(($bits)(x > bound), bound, x);
+    }
 }
 
 // A lane of all ones is a NaN.

@@ -84,10 +84,11 @@ func expand(x *ir.Expr, vector bool) *ir.Expr {
 		return ir.Select(zero.Less(a), one, zero).Sub(ir.Select(a.Less(zero), one, zero))
 	case op == ir.OpAbs && !x.DType().IsFloat():
 		return ir.Select(a.Less(zero), a.Neg(), a)
+	case op == ir.OpMax && vector && x.DType() == ir.I32:
 	case (op == ir.OpMin || op == ir.OpMax) && (!vector || !x.DType().IsFloat()):
 		return extreme(op, a, b)
-	case op == ir.OpCast && a.Op() == ir.OpCast && a.DType() == ir.U8 && isClampedToByte(a.Args()[0]):
-		return a.Args()[0].Cast(ir.I32).Cast(x.DType())
+	case op == ir.OpCast && castOfLevels(x) != nil:
+		return castOfLevels(x)
 	case op == ir.OpCast && x.DType() == ir.Bool:
 		return a.Equal(ir.Const(a.DType(), 0)).Not()
 	case op == ir.OpCast && a.DType() == ir.Bool:
@@ -101,14 +102,6 @@ func expand(x *ir.Expr, vector bool) *ir.Expr {
 		return a.Log().Mul(b).Exp()
 	}
 	return nil
-}
-
-// isClampedToByte reports whether x is held between numbers that a byte can have, so that it need not become one to be read back.
-func isClampedToByte(x *ir.Expr) bool {
-	isBound := func(x *ir.Expr, op ir.Op) bool {
-		return x.Op() == op && boundOf(x) == 1 && x.Args()[1].Number() >= 0 && x.Args()[1].Number() <= math.MaxUint8
-	}
-	return isBound(x, ir.OpMin) && isBound(x.Args()[0], ir.OpMax)
 }
 
 // boundOf returns which operand of a float Min or Max is a number known now, or -1.
@@ -223,6 +216,10 @@ func (e *Emitter) vectorOperation(x *ir.Expr, lane *ir.Var) Value {
 	if v, ok := e.indexOperation(x, lane); ok {
 		return v
 	}
+	if a := x.Args()[0]; x.Op() == ir.OpCast && x.DType() == ir.I32 && a.Op() == ir.OpRound && a.DType() == ir.F32 {
+		unrounded := e.vector(a.Args()[0])
+		return Value{cast.Call("nearest_i32", unrounded.Expr), unrounded.depth}
+	}
 	args, depth := e.operands(x, e.vector)
 	op, dtype, operand := x.Op(), e.laneType(x.DType()), x.Args()[0].DType()
 	switch {
@@ -242,7 +239,7 @@ func (e *Emitter) vectorOperation(x *ir.Expr, lane *ir.Var) Value {
 		return Value{e.comparison(operators[op], operand, args[0], args[1]), depth}
 	case op == ir.OpMin || op == ir.OpMax:
 		name := map[ir.Op]string{ir.OpMin: "at_most", ir.OpMax: "at_least"}[op]
-		if bound := boundOf(x); bound >= 0 {
+		if bound := max(boundOf(x), 0); boundOf(x) >= 0 || !dtype.IsFloat() {
 			return Value{helper(name, dtype, args[bound], args[1-bound]), depth}
 		}
 		return Value{helper("or_nan", dtype, helper(name, dtype, args[1], args[0]), args[1]), depth}

@@ -19,6 +19,8 @@ type Multiplier struct {
 	Speedup func(bits int) float64
 	// MaxRows, if not 0, is the most results that may share a weight. With more, floats are faster.
 	MaxRows int
+	// CacheBytes is the size up to which a decoded copy of a tensor stays near the core that made it; see Windows.
+	CacheBytes int
 	// PrefersFloats, if not nil, reports whether Winograd's algorithm on floats beats the multiplier at a convolution.
 	PrefersFloats func(c Convolution, bits int) bool
 }
@@ -249,11 +251,14 @@ func (p *wordProduct) roundData(block int) *coded {
 	const leastPeak = 1e-30 // whose reciprocal is finite
 	x, levels := p.data.Tensor(), ir.Const(ir.F32, float64(p.Levels))
 	shape := replacedAt(x.Lengths(), p.axis, ir.Fixed(ceilDiv(x.Length(p.axis).Extent(), block)))
+	// The bits of magnitudes are in their order, with NaN last, and integers are quicker to compare.
 	peaks := p.b.Reduce(x.Name()+".peaks", ir.Max, shape, ir.Dims(block), func(i, k []ir.Index) *ir.Expr {
-		return x.At(replacedAt(i, p.axis, i[p.axis].Times(block).Add(k[0]))...).Abs()
+		return x.At(replacedAt(i, p.axis, i[p.axis].Times(block).Add(k[0]))...).Bits().And(ir.Num(math.MaxInt32))
 	})
-	scales := p.b.Map(x.Name()+".scales", shape, func(i []ir.Index) *ir.Expr { return peaks.At(i...).Mul(ir.Num(1).Div(levels)) })
-	inverses := p.b.Map(x.Name()+".inverses", shape, func(i []ir.Index) *ir.Expr { return levels.Div(peaks.At(i...).Max(ir.Num(leastPeak))) })
+	scales := p.b.Map(x.Name()+".scales", shape, func(i []ir.Index) *ir.Expr { return peaks.At(i...).FromBits().Mul(ir.Num(1).Div(levels)) })
+	inverses := p.b.Map(x.Name()+".inverses", shape, func(i []ir.Index) *ir.Expr {
+		return levels.Div(peaks.At(i...).FromBits().Max(ir.Num(leastPeak)))
+	})
 	c := &coded{axes: ir.NewVars("i", x.Lengths()), origin: ir.Const(ir.I32, 0), codes: interval{-levels.Number(), levels.Number()}}
 	at := ir.Indices(c.axes)
 	ofBlock := replacedAt(at, p.axis, at[p.axis].Div(block))
