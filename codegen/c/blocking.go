@@ -227,6 +227,8 @@ func (m *blockingModel) leftCycles(b blocking, columnPanels float64) float64 {
 		return fetch + float64(s.rows)*m.PackedElement
 	case left.computed:
 		return fetch + columnPanels*float64(s.rows)
+	case left.stride > 0 && left.stride%pageBytes == 0:
+		return fetch + 4*columnPanels*m.L1MissCycles // all terms share one set of L1, so that even a prefetched line is lost
 	case left.stride > maxInPlaceStride || left.stride >= lineBytes && b.depth*left.stride > 4*m.cpu.L1:
 		return fetch + columnPanels*m.L1MissCycles // every term misses L1, for every panel
 	}
