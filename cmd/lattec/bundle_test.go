@@ -170,3 +170,21 @@ func TestWhatABundleRefuses(t *testing.T) {
 	_, stderr := lattec(t, 1, "bench", dir)
 	wantText(t, stderr, "the bundle is damaged", "weights.safetensors has 9 bytes")
 }
+
+func TestRunAsAStream(t *testing.T) {
+	t.Chdir(t.TempDir())
+	testenv.Write(t, ".", "net.yaml", `
+inputs: {x: [3, 1]}
+layers: [{type: transpose}, {type: conv, filters: 1, kernel: 2, pad: 1}, {type: slice, axis: 1, end: 3}, {name: y, type: transpose}]`)
+	testenv.Write(t, ".", "x.csv", "1,2,3\n4,5,7\n")
+	whole, _ := lattec(t, 0, "run", "net.yaml", "-i", "x.csv")
+	lattec(t, 0, "build", "net.yaml", "-o", "b", "--streams", "--batch", "2")
+	for _, model := range []string{"net.yaml", "b"} {
+		if got, _ := lattec(t, 0, "run", model, "-i", "x.csv", "--stream", "2"); got != whole {
+			t.Errorf("%s gives\n%s\nbut a whole run\n%s", model, got, whole)
+		}
+	}
+	testenv.Write(t, ".", "ahead.yaml", "inputs: {x: [3, 1]}\nlayers: [{name: all, type: softmax}]")
+	_, stderr := lattec(t, 1, "run", "ahead.yaml", "-i", "x.csv", "--stream", "1")
+	wantText(t, stderr, `layer "all" looks ahead`)
+}

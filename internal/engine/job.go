@@ -76,8 +76,8 @@ func NewJob(net *Net, s Settings) (*Job, error) {
 	if s.Batch < 0 {
 		return nil, fmt.Errorf("a batch cannot have %d items", s.Batch)
 	}
-	if b := s.StreamBounds(); min(b.Positions, b.Chunk) < 0 || max(b.Positions, b.Chunk) > farBounds[0] {
-		return nil, fmt.Errorf("a stream cannot have %d positions in chunks of %d: each is at most %d", b.Positions, b.Chunk, farBounds[0])
+	if b := s.StreamBounds(); min(b.Positions, b.Chunk) < 0 || max(b.Positions, b.Chunk) > maxPositions {
+		return nil, fmt.Errorf("a stream cannot have %d positions in chunks of %d: each is at most %d", b.Positions, b.Chunk, maxPositions)
 	}
 	if err := net.Retain(); err != nil {
 		return nil, err

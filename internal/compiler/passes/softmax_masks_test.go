@@ -43,9 +43,9 @@ func TestExportedMasksBoundTheKeys(t *testing.T) {
 		padded bool
 		want   string
 	}{
-		{math.Inf(-1), false, "up to min(32, (i1+1)):"},
-		{-1e9, false, "up to min(32, (i1+1)):"},
-		{math.Inf(-1), true, "int64(max.keys[])) up to min(min(32, (i1+1)), "},
+		{math.Inf(-1), false, "up to (i1+1):"},
+		{-1e9, false, "up to (i1+1):"},
+		{math.Inf(-1), true, "int64(max.keys[])) up to min((i1+1), "},
 		{-math.MaxFloat32, true, "stream from max(0, int64(max.keys[i1])) up to "},
 	} {
 		e := newExample()

@@ -40,10 +40,10 @@ func TestMasksBoundTheKeysOfAStream(t *testing.T) {
 		"stream from 0 up to 32:": func(s *ir.Expr, i []ir.Index) *ir.Expr {
 			return ir.Select(ir.Value(i[0]).Less(ir.Value(i[1])), ir.Num(-9), s)
 		},
-		"up to min(32, (i0+1)):": func(s *ir.Expr, i []ir.Index) *ir.Expr {
+		"up to (i0+1):": func(s *ir.Expr, i []ir.Index) *ir.Expr {
 			return ir.Select(ir.Value(i[0]).Less(ir.Value(i[1])), never, s)
 		},
-		"stream from max(0, (i0-3)) up to min(32, (i0+1)):": constant(func(i, j int) bool { return j <= i && i-j < 4 }),
+		"stream from max(0, (i0-3)) up to (i0+1):": constant(func(i, j int) bool { return j <= i && i-j < 4 }),
 		"stream from max(0, int64(max.keys[i0]))":           constant(func(i, j int) bool { return i/8 == j/8 }),
 	} {
 		e := newExample()
