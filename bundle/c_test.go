@@ -57,7 +57,7 @@ func example(t *testing.T, dir string, emulator []string, n int, compiler string
 func TestTheExampleInC(t *testing.T) {
 	targets := []string{"host", "portable"}
 	if runtime.GOARCH == "amd64" {
-		targets = append(targets, "avx512")
+		targets = append(targets, "amx", "avx512")
 	}
 	dir, want := write(t, latte.WithBatch(4), latte.WithTargets(targets...)), compiled(t, 4)
 	for _, compiler := range []string{"gcc", "gcc -O2 -std=c11 -fsanitize=address,undefined", "clang", "clang -O2"} {

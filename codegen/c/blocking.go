@@ -148,6 +148,9 @@ func (m *blockingModel) allows(b blocking) bool {
 	s, rowBlocks := m.s, m.rowBlocks(b)
 	packable := s.rows > 1 && b.depth*s.lanes*s.dtype().Size() <= m.cpu.L2/8
 	manyTasks := rowBlocks > 1 && m.groups*b.columnBlocks > 1
+	if s.matrix != "" {
+		return b.packLeft && b.depth == m.depth && !b.prefetch && (manyTasks || !b.byRows)
+	}
 	inOneRun := !s.kernel.HasWords() || b.depth == ir.Volume(s.kernel.Over) // words lie in panels one vector wide
 	streamed := s.right == whole && inOneRun && m.rowPanels > rowBlocks && (rowBlocks == 1 || b.byRows)
 	rowBytes := 0
@@ -223,6 +226,8 @@ func (m *blockingModel) leftCycles(b blocking, columnPanels float64) float64 {
 		fetch /= m.CachedSpeedup
 	}
 	switch {
+	case s.matrix != "":
+		return fetch + matrixRows*packedVectorCycles/square
 	case b.packLeft:
 		return fetch + float64(s.rows)*m.PackedElement
 	case left.computed:

@@ -93,13 +93,18 @@ type gemmTask struct {
 	rowInTile, panelInBlock, columnInPanel *ir.Var
 	packedLeft, packedRight                []kernel.Store
 	partial                                *ir.Tensor
-	repeatsRows                            bool // see eachHeight
+	sums                                   *ir.Tensor // of a matrix unit's tile
+	repeatsRows                            bool       // see eachHeight
 }
 
 func (s *gemm) emit(e *emit.Emitter) {
 	t := &gemmTask{gemm: s, Emitter: e, body: s.kernel.Reductions[0].Body}
 	t.cutDepth()
 	t.reserveScratch()
+	if s.matrix != "" {
+		e.Statement(cast.Do(cast.Call("matrices_begin")))
+		defer e.Statement(cast.Do(cast.Call("matrices_end")))
+	}
 	e.Fragment("cpu/gemm.c", "task", cast.Holes{
 		"row_blocks": e.Index(s.rowBlocks(s.rowPanels())).Expr, "column_blocks": emit.Number(s.columnBlocks), "depth_blocks": e.Index(t.depthBlocks).Expr,
 		"groups": e.Index(s.groups()).Expr, "by_rows": cast.Bool(s.byRows),
@@ -150,7 +155,10 @@ func (t *gemmTask) reserveScratch() {
 		// An odd length puts the panels in different cache sets.
 		t.packedRight = pack("packed_rhs", t.Right, []int{panels, terms | 1, t.width()}, t.panelInBlock.Index(), t.term, t.columnInPanel.Index())
 	}
-	if t.packLeft {
+	if t.matrix != "" {
+		t.packedLeft = pack("packed_lhs", t.Left, []int{terms / square, t.rows, square}, t.term.Div(square), t.rowInTile.Index(), t.term.Mod(square))
+		t.sums = t.Reserve("sums", t.dtype(), t.rows, t.width())
+	} else if t.packLeft {
 		t.packedLeft = pack("packed_lhs", t.Left, []int{terms, kernel.CeilDiv(t.rows, t.gemm.lanes) * t.gemm.lanes}, t.term, t.rowInTile.Index())
 	}
 	if t.depthBlocks.Extent() > 1 {
@@ -267,6 +275,10 @@ func (t *gemmTask) atRow(first, row ir.Index) emit.Point {
 func (t *gemmTask) rowPanel(firstRow ir.Index, rows int) {
 	t.Fragment("cpu/gemm.c", "row_panel", cast.Holes{
 		"pack_left": t.Sealed(func() {
+			if t.matrix != "" {
+				t.packSquares(firstRow, rows)
+				return
+			}
 			for _, s := range t.packedLeft {
 				t.terms(1, func(*ir.Var) {}, func() {
 					for _, row := range t.leftPieces(s, firstRow, rows) {

@@ -22,6 +22,8 @@ type microKernel struct {
 	perDot, multiplications, perRun, perOperand int
 	// Registers: for each operand, and beside those.
 	copies, spare int
+	// matrix, in place of all that, names the multiplication of a matrix unit; see matrixTiling.
+	matrix string
 }
 
 const (
@@ -29,16 +31,18 @@ const (
 	smallProduct = math.MaxInt16 / 2 // two fit 16 bits
 )
 
-// microKernels lists the fastest first.
+// microKernels lists the fastest first, and then those of matrix units, which take only some contractions.
 var microKernels = []microKernel{
-	{"avx512vnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx512_vnni"}, 1, 1, 0, 0, 1, 0},
-	{"avxvnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx_vnni"}, 1, 1, 0, 0, 1, 0},
-	{"avx2", ir.OpDot, smallProduct, emit.Multiplication{Pairs: "pairs_avx2", Widen: "widen_avx2"}, 2, 1, 1, 0, 1, 2},
-	{"avx2", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx2"}, 4, 2, 0, 2, 2, 2},
-	{"i8mm", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_i8mm"}, 1, 1, 0, 0, 1, 0},
-	{"dotprod", ir.OpDotSigned, anyProduct, emit.Multiplication{Dot: "dot_signed_neon"}, 1, 1, 0, 0, 1, 0},
-	{"", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_portable"}, 12, 2, 0, 2, 2, 3},
-	{"avx512bf16", ir.OpDotHalves, anyProduct, emit.Multiplication{Dot: "dot_avx512_bf16"}, 1, 1, 0, 0, 1, 0},
+	{"avx512vnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx512_vnni"}, 1, 1, 0, 0, 1, 0, ""},
+	{"avxvnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx_vnni"}, 1, 1, 0, 0, 1, 0, ""},
+	{"avx2", ir.OpDot, smallProduct, emit.Multiplication{Pairs: "pairs_avx2", Widen: "widen_avx2"}, 2, 1, 1, 0, 1, 2, ""},
+	{"avx2", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx2"}, 4, 2, 0, 2, 2, 2, ""},
+	{"i8mm", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_i8mm"}, 1, 1, 0, 0, 1, 0, ""},
+	{"dotprod", ir.OpDotSigned, anyProduct, emit.Multiplication{Dot: "dot_signed_neon"}, 1, 1, 0, 0, 1, 0, ""},
+	{"", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_portable"}, 12, 2, 0, 2, 2, 3, ""},
+	{"avx512bf16", ir.OpDotHalves, anyProduct, emit.Multiplication{Dot: "dot_avx512_bf16"}, 1, 1, 0, 0, 1, 0, ""},
+	{feature: "amx", op: ir.OpDot, matrix: "matrices_dot_bytes"},
+	{feature: "amx", op: ir.OpDotHalves, matrix: "matrices_dot_halves"},
 }
 
 // microKernel returns the fastest that the processor has and that passes a test.
@@ -52,6 +56,9 @@ func (b *backend) Multiplier(choose kernel.Chooser) passes.Multiplier {
 	levels, halves := min(math.MaxInt8, best.largest/math.MaxUint8), b.cpu.Has("avx512bf16")
 	speedup := func(bits int) float64 {
 		const dotsInBlock = 8
+		if bits > 8 && b.cpu.Has("amx") {
+			return 2 * square * square / vectorPipes / squareCycles
+		}
 		if bits > 8 {
 			return map[bool]float64{false: 1, true: 2}[halves]
 		}

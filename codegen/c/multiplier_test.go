@@ -88,17 +88,24 @@ func (d modelled) Load(ctx context.Context, p *plan.Plan) (plan.Executable, erro
 	return d.Device.Load(ctx, p)
 }
 
+// modelledMachine has a target's registers and extension, and runs anywhere.
+func modelledMachine(t *testing.T, target string) (judge.Machine, modelled) {
+	t.Helper()
+	m := separate(t, "portable", nil, "gcc", "-Wno-psabi")
+	processor, err := host.NamedCPU(target)
+	if err != nil {
+		t.Fatal(err)
+	}
+	device := modelled{m.Device, new(0)}
+	processor.Name, m.Device = "portable", device
+	m.Backend = cgen.Backend(processor, 3)
+	return m, device
+}
+
 func TestX86MicroKernelsAgainstModels(t *testing.T) {
 	for _, target := range []string{"avxvnni", "avx512bf16"} {
 		t.Run(target, func(t *testing.T) {
-			m := separate(t, "portable", nil, "gcc", "-Wno-psabi")
-			processor, err := host.NamedCPU(target)
-			if err != nil {
-				t.Fatal(err)
-			}
-			device := modelled{m.Device, new(0)}
-			processor.Name, m.Device = "portable", device
-			m.Backend = cgen.Backend(processor, 3)
+			m, device := modelledMachine(t, target)
 			if runQuantised(t, m, 1); target == "avx512bf16" {
 				judge.RunWithin(t, m, judge.RoundingTolerance, judge.RoundedProducts(16)[1:2])
 			}
@@ -113,8 +120,8 @@ func TestX86MicroKernelsCompile(t *testing.T) {
 	if testenv.Long(t); runtime.GOARCH != "amd64" {
 		t.Skip("they are for another instruction set")
 	}
-	cases := slices.Concat(judge.IntegerProducts()[3:], judge.RoundedProducts(16)[1:2], judge.RoundedProducts(4)[1:2])
-	for target, mnemonic := range map[string]string{"avx512bf16": "vdpbf16ps", "avx512vnni": "vpdpbusd", "avx512": "vpmaddubsw", "avxvnni": "vpdpbusd"} {
+	cases := slices.Concat(judge.IntegerProducts()[3:], judge.DeepProducts()[:1], judge.RoundedProducts(16)[1:2], judge.RoundedProducts(4)[1:2])
+	for target, mnemonic := range map[string]string{"amx": "tdpbusd", "avx512bf16": "vdpbf16ps", "avx512vnni": "vpdpbusd", "avx512": "vpmaddubsw", "avxvnni": "vpdpbusd"} {
 		for _, command := range []string{"gcc", "clang"} {
 			m, sources := separate(t, target, nil, command, "-O2"), ""
 			for _, c := range cases {

@@ -102,6 +102,7 @@ type chainModel struct {
 	rowsPerValue         int     // of the narrowest contraction; 0 if there is none
 	wide                 bool    // weights vary along the axes, or rows in memory run along them
 	serial               bool    // apart, the kernels are too small to share among threads
+	squares              bool    // a contraction may run on a matrix unit
 	multiple             int     // that a block's size must be
 }
 
@@ -192,6 +193,7 @@ func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, fac
 		if rows := rowsBeside(k, c.Axes[n]); rows > 0 && (m.rowsPerValue == 0 || rows < m.rowsPerValue) {
 			m.rowsPerValue = rows
 		}
+		m.squares = m.squares || k.IsProduct() && k.HasWords() && g.cpu.Has("amx")
 		m.work, m.live = m.work+facts.cycles[k]*k.Share(call), max(m.live, live)
 	}
 	m.serial = m.threads == 1 || m.aloneCycles() < 2*minTaskCycles*float64(m.kernels)
@@ -260,7 +262,9 @@ func (m *chainModel) pipelinedCycles(block int) float64 {
 	if m.wide { // short runs of each pixel's channels defeat the prefetchers
 		step += m.outside * share / m.MemoryBytesPerCycle * max(0, 1-float64(block*floatBytes)/minPrefetchedRun)
 	}
-	if rows := block * m.rowsPerValue; rows > 0 {
+	if rows := block * m.rowsPerValue; rows > 0 && m.squares {
+		step *= float64(kernel.CeilDiv(rows, matrixRows)*matrixRows) / float64(rows)
+	} else if rows > 0 {
 		step *= float64(max(rows, minBusyRows*kernel.CeilDiv(rows, usualRows))) / float64(rows)
 	}
 	again := min(1, max(0, 2*m.shared/float64(m.cpu.L2)-0.5)) * m.shared / m.FarBytesPerCycle / 2

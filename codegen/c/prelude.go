@@ -37,6 +37,7 @@ func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
 	add("cpu/bytes.c", cast.Holes{"lanes": emit.Number(lanes), "x86": cast.Bool(x86), "avx2": cast.Bool(x86 && isa == "avx2")})
 	add("cpu/words.c", nil)
 	add("cpu/dots.c", cast.Holes{"lanes": emit.Number(lanes)})
+	add("cpu/matrix.c", nil)
 	add("cpu/random.c", randomHoles("uint32_t", "int32_t", ""))
 	add("cpu/random.c", randomHoles("vu32_t", "vi32_t", "_vector"))
 	if failed != nil {

@@ -29,6 +29,10 @@ type cell struct {
 }
 
 func (t *tile) emit() {
+	if t.matrix != "" {
+		t.emitMatrix()
+		return
+	}
 	for _, row := range emit.FixedIndices(t.height) {
 		for vector, column := range t.VectorsUpTo(ir.Index{}, t.width(), t.columns) {
 			t.cells = append(t.cells, cell{t.NewAccumulator(t.kernel.Reductions[0], t.LaneOf(column), row.Offset(), vector), row, column})
@@ -174,6 +178,11 @@ func (t *tile) epilogue() {
 	for _, c := range t.cells {
 		t.Store(kernel.Store{Tensor: results, At: []ir.Index{c.row, c.column}, Value: t.Result(c.Accumulator)})
 	}
+	t.finishRows(results)
+}
+
+// finishRows runs the epilogue in a loop over the rows, on results that are in memory.
+func (t *tile) finishRows(results *ir.Tensor) {
 	row := ir.NewVar("row", t.height)
 	t.Loops([]*ir.Var{row}, func() {
 		for _, column := range t.VectorsUpTo(ir.Index{}, t.width(), t.columns) {

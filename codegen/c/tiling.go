@@ -38,11 +38,15 @@ type tiling struct {
 	cycles         float64
 	packCycles     float64 // of packing the right operand by block, once
 	epilogueCycles float64 // for each vector
+	matrix         string  // see microKernel
 }
 
 func (t tiling) Estimate() float64 { return t.cycles }
 
 func (t tiling) String() string {
+	if t.matrix != "" {
+		return fmt.Sprintf("column i%d, matrix unit", t.axis)
+	}
 	return fmt.Sprintf("column i%d, tile %dx%d, right %s", t.axis, t.rows, t.vectors, t.right)
 }
 
@@ -65,11 +69,14 @@ func (g *generation) tilings(k *kernel.Kernel) []tiling {
 			continue
 		}
 		m := g.modelContraction(k, c, nest)
+		if t, ok := g.matrixTiling(k, m); ok {
+			all = keepBest(all, t, maxTilings, tiling.Estimate)
+		}
 		for vectors := 1; vectors <= min(maxTileVectors, kernel.CeilDiv(column.Extent(), m.lanes)); vectors++ {
 			for rows := 1; rows <= min(maxTileRows, m.rows) && m.fits(rows, vectors, g.cpu.Registers); rows++ {
 				for _, right := range m.packings {
-					t := tiling{c, axis, rows, vectors, right, m.cycles(rows, vectors, right), m.packOnce, m.epilogue}
-					all = keepBest(all, t, maxTilings, func(t tiling) float64 { return t.cycles })
+					t := tiling{c, axis, rows, vectors, right, m.cycles(rows, vectors, right), m.packOnce, m.epilogue, ""}
+					all = keepBest(all, t, maxTilings, tiling.Estimate)
 				}
 			}
 		}

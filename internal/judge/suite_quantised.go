@@ -72,6 +72,28 @@ func IntegerProducts() []Case {
 	}
 }
 
+// DeepProducts returns products with whole vectors of words for their terms, as a matrix unit needs, and with rows and columns to spare.
+func DeepProducts() []Case {
+	weights := func(m *maker, shape ...int) *ir.Tensor {
+		return m.centred(m.codes(ir.Constant, 0, 255, shape...), fixedOrigin(128))
+	}
+	return []Case{
+		{"deep rows", func(m *maker) {
+			x := m.centred(m.codes(ir.Input, 0, 255, 51, 128), fixedOrigin(9))
+			m.output(m.must(ops.Linear(m.Builder, x, weights(m, 41, 128), nil)))
+		}},
+		{"any deep rows", func(m *maker) {
+			x := ir.NewShaped(ir.Input, "x", ir.U8, ir.Shape{m.size(0, 70, 40), ir.Fixed(128)})
+			m.values["x"] = m.values[m.codes(ir.Constant, 0, 255, x.Shape()...).Name()]
+			m.output(m.must(ops.Linear(m.Builder, m.centred(x, fixedOrigin(9)), weights(m, 32, 128), nil)))
+		}},
+		{"deep windows", func(m *maker) {
+			x := m.centred(m.codes(ir.Input, 0, 255, 1, 64, 7, 6), fixedOrigin(131))
+			m.output(m.must(ops.Conv(m.Builder, x, weights(m, 52, 64, 3, 3), nil, ops.Window{PadBefore: []int{1, 1}, PadAfter: []int{1, 1}}, 1)))
+		}},
+	}
+}
+
 // BetweenProducts returns the other work on bytes that a quantised net has, which must be exact too.
 func BetweenProducts() []Case {
 	return []Case{
@@ -144,6 +166,9 @@ func RoundedProducts(bits int) []Case {
 			x := ir.NewShaped(ir.Input, "x", ir.F32, ir.Shape{m.size(0, 15, 8), ir.Fixed(64)})
 			m.values["x"] = Random(1, x)["x"]
 			m.output(m.must(ops.Linear(m.Builder, x, m.param(24, 64), nil)))
+		}),
+		quantised("many rows", func(m *maker) {
+			m.output(m.must(ops.Linear(m.Builder, m.input(37, 100), m.param(50, 100), m.param(50))))
 		}),
 		quantised("windows", func(m *maker) {
 			padded := ops.Window{PadBefore: []int{1, 1}, PadAfter: []int{1, 1}}

@@ -123,6 +123,12 @@ func (e *Emitter) refer(p place, address ir.Index) reference {
 	return reference{e.advance(p, p.pointer, e.terms(address)), address.Offset()}
 }
 
+// Address returns a pointer to an element.
+func (e *Emitter) Address(a kernel.Access) cast.Expr {
+	p := e.locate(a, nil)
+	return e.refer(p, p.address).address()
+}
+
 // Prefetch asks for the cache line at a position in a tensor's memory, which may lie beyond it.
 func (e *Emitter) Prefetch(t *ir.Tensor, position ir.Index) {
 	r := e.refer(place{memory: e.memories[t], dtype: t.DType()}, position)

@@ -60,6 +60,7 @@ type extension struct {
 
 // extensions lists the best first.
 var extensions = []extension{
+	{"amx", "avx512", []cpuid.FeatureID{cpuid.AVX512VNNI, cpuid.AVX512BF16, cpuid.AMXTILE, cpuid.AMXINT8, cpuid.AMXBF16}},
 	{"avx512bf16", "avx512", []cpuid.FeatureID{cpuid.AVX512VNNI, cpuid.AVX512BF16}},
 	{"avx512vnni", "avx512", []cpuid.FeatureID{cpuid.AVX512VNNI}},
 	{"avxvnni", "avx2", []cpuid.FeatureID{cpuid.AVXVNNI}},
@@ -72,12 +73,12 @@ func (c CPU) Target() string { return cmp.Or(c.Extension, c.Name) }
 
 // Has reports whether c has the instructions of a target.
 func (c CPU) Has(target string) bool {
-	within := map[string]string{"avx512": "avx2", "avx512bf16": "avx512vnni", "i8mm": "dotprod"}
-	return slices.Contains([]string{c.Name, c.Extension, within[c.Name], within[c.Extension]}, target)
+	within := map[string][]string{"avx512": {"avx2"}, "amx": {"avx512bf16", "avx512vnni"}, "avx512bf16": {"avx512vnni"}, "i8mm": {"dotprod"}}
+	return slices.Contains(slices.Concat([]string{c.Name, c.Extension}, within[c.Name], within[c.Extension]), target)
 }
 
 func (f family) supported() bool {
-	return (f.arch == "" || f.arch == runtime.GOARCH) && cpuid.CPU.Supports(f.features...)
+	return (f.arch == "" || f.arch == runtime.GOARCH) && cpuid.CPU.Supports(f.features...) && (f.Extension != "amx" || mayUseMatrices())
 }
 
 // targets lists each family after its extensions.
