@@ -100,7 +100,7 @@ func TestFailures(t *testing.T) {
 		"build net.txt":                        ".onnx",
 		"build typo.yaml":                      "typo.yaml:3",
 		"build plain.yaml --shape y=1x2":       `no input "y"`,
-		"build plain.yaml --precision bf16":    "use fp32 or fp64",
+		"build plain.yaml --precision tf32":    "use fp32 or fp64",
 		"build plain.yaml --weights typo.yaml": "typo.yaml",
 		"train plain.yaml":                     "no loss layer",
 		"eval plain.yaml":                      "no loss or accuracy layer",

@@ -48,7 +48,7 @@ func (g *generation) generate(k *kernel.Kernel) (plan.Kernel, error) {
 	}
 	holes["name"], holes["description"], holes["tables"] = cast.Name(emit.Unnamed), emit.Description(k), e.Tables()
 	function, err := emit.Fill("cpu/kernel.c", holes)
-	helpers, helpersErr := prelude(g.cpu.Name, g.cpu.VectorBytes, e.Lanes)
+	helpers, helpersErr := prelude(g.cpu, e.Lanes)
 	if err := errors.Join(e.Err, err, helpersErr); err != nil {
 		return plan.Kernel{}, err
 	}

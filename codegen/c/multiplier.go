@@ -8,6 +8,7 @@ import (
 	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/ir"
 )
 
@@ -35,7 +36,7 @@ const (
 var microKernels = []microKernel{
 	{"avx512vnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx512_vnni"}, 1, 1, 0, 0, 1, 0, ""},
 	{"avxvnni", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx_vnni"}, 1, 1, 0, 0, 1, 0, ""},
-	{"avx2", ir.OpDot, smallProduct, emit.Multiplication{Pairs: "pairs_avx2", Widen: "widen_avx2"}, 2, 1, 1, 0, 1, 2, ""},
+	{"avx2", ir.OpDot, smallProduct, emit.Multiplication{Pairs: "pairs_avx2", Add: "add_pairs", Widen: "widen_avx2"}, 2, 1, 1, 0, 1, 2, ""},
 	{"avx2", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_avx2"}, 4, 2, 0, 2, 2, 2, ""},
 	{"i8mm", ir.OpDot, anyProduct, emit.Multiplication{Dot: "dot_i8mm"}, 1, 1, 0, 0, 1, 0, ""},
 	{"dotprod", ir.OpDotSigned, anyProduct, emit.Multiplication{Dot: "dot_signed_neon"}, 1, 1, 0, 0, 1, 0, ""},
@@ -48,6 +49,16 @@ var microKernels = []microKernel{
 // microKernel returns the fastest that the processor has and that passes a test.
 func (b *backend) microKernel(suits func(microKernel) bool) microKernel {
 	return microKernels[slices.IndexFunc(microKernels, func(m microKernel) bool { return (m.feature == "" || b.cpu.Has(m.feature)) && suits(m) })]
+}
+
+// multiplications names the C functions of the micro-kernels that a processor has for vectors of so many lanes.
+func multiplications(cpu host.CPU, lanes int) (names []string) {
+	for _, m := range microKernels {
+		if m.feature == "" || cpu.Has(m.feature) && lanes*ir.WordBytes == cpu.VectorBytes {
+			names = append(names, m.Dot, m.Pairs, m.Add, m.Widen)
+		}
+	}
+	return names
 }
 
 // Multiplier asks for the bytes that the fastest micro-kernel takes.

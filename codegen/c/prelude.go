@@ -6,19 +6,21 @@ import (
 
 	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/cast"
+	"github.com/latte/latte/internal/device/host"
 	"github.com/latte/latte/internal/ir"
 )
 
 type preludeKey struct {
-	isa   string
-	lanes int
+	isa, extension string
+	lanes          int
 }
 
 var preludes sync.Map // from preludeKey to *cast.File
 
 // prelude returns every helper that a kernel may call.
-func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
-	if file, ok := preludes.Load(preludeKey{isa, lanes}); ok {
+func prelude(cpu host.CPU, lanes int) (*cast.File, error) {
+	isa, vectorBytes, key := cpu.Name, cpu.VectorBytes, preludeKey{cpu.Name, cpu.Extension, lanes}
+	if file, ok := preludes.Load(key); ok {
 		return file.(*cast.File), nil
 	}
 	var files []*cast.File
@@ -36,15 +38,19 @@ func prelude(isa string, vectorBytes, lanes int) (*cast.File, error) {
 	x86 := lanes*floatBytes == vectorBytes && (isa == "avx2" || isa == "avx512")
 	add("cpu/bytes.c", cast.Holes{"lanes": emit.Number(lanes), "x86": cast.Bool(x86), "avx2": cast.Bool(x86 && isa == "avx2")})
 	add("cpu/words.c", nil)
-	add("cpu/dots.c", cast.Holes{"lanes": emit.Number(lanes)})
-	add("cpu/matrix.c", nil)
+	if cpu.Has("amx") {
+		add("cpu/matrix.c", nil)
+	}
 	add("cpu/random.c", randomHoles("uint32_t", "int32_t", ""))
 	add("cpu/random.c", randomHoles("vu32_t", "vi32_t", "_vector"))
+	add("cpu/dots.c", cast.Holes{"lanes": emit.Number(lanes)})
 	if failed != nil {
 		return nil, failed
 	}
+	dots := len(files) - 1
+	files[dots] = files[dots].Prune(multiplications(cpu, lanes)...)
 	file := cast.Join(files...)
-	preludes.Store(preludeKey{isa, lanes}, file)
+	preludes.Store(key, file)
 	return file, nil
 }
 
@@ -70,8 +76,8 @@ func vectorHoles(isa string, dtype ir.DType, lanes int, native bool) cast.Holes 
 		"element": emit.ScalarType(dtype), "vector": emit.VectorType(dtype), "bit": emit.ScalarType(bits), "bits": emit.VectorType(bits),
 		"lanes": emit.Number(lanes), "lane_numbers": cast.Literal(emit.VectorType(bits), numbers...),
 		"avx2": cast.Bool(avx2), "avx512": cast.Bool(avx512), "avx512_single": cast.Bool(avx512 && dtype == ir.F32),
-		"x86_integer": cast.Bool(native && dtype == ir.I32 && (isa == "avx2" || isa == "avx512")),
-		"x86_single":  cast.Bool((avx2 || avx512) && dtype == ir.F32), "x86_double": cast.Bool((avx2 || avx512) && dtype == ir.F64),
+		"real": cast.Bool(dtype.IsFloat()), "x86_integer": cast.Bool(native && dtype == ir.I32 && (isa == "avx2" || isa == "avx512")),
+		"x86_single": cast.Bool((avx2 || avx512) && dtype == ir.F32), "x86_double": cast.Bool((avx2 || avx512) && dtype == ir.F64),
 		"scalar_sqrt":  cast.Name(emit.MathFunction("sqrt", dtype)),
 		"native_max":   cast.Name("__builtin_ia32_max" + precision + "256"),
 		"native_min":   cast.Name("__builtin_ia32_min" + precision + "256"),

@@ -25,7 +25,7 @@ func TestEveryHelperCompilesForEveryTarget(t *testing.T) {
 			continue
 		}
 		for _, width := range []int{4, 8} {
-			file, err := prelude(name, target.VectorBytes, target.VectorBytes/width)
+			file, err := prelude(target, target.VectorBytes/width)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -167,8 +167,10 @@ func (j *Job) LowerRows(training bool, batch int) (*frontend.Graph, error) {
 }
 
 func (j *Job) lower(r frontend.Request) (g *frontend.Graph, err error) {
-	if r.Training && j.mayTrain() != nil {
-		return nil, j.mayTrain()
+	if r.Training {
+		if err := j.mayTrain(); err != nil {
+			return nil, err
+		}
 	}
 	defer j.debug.time("lowering", time.Now())
 	err = storage.Guard(func() (err error) {

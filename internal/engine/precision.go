@@ -32,6 +32,9 @@ func (j *Job) mayTrain() error {
 	if integerBits[j.Target.Precision] > 0 {
 		return j.Net.Errorf("the precision %s is for inference only: train in fp32, and then run the result in %[1]s", j.Target.Precision)
 	}
+	if j.Target.weightBits() > 0 {
+		j.Warnf("a CPU trains in fp32: its %s is for inference", j.Target.Precision)
+	}
 	return nil
 }
 

@@ -81,7 +81,7 @@ static inline $vector $at_most($vector bound, $vector x) {
 }
 
 // A lane of all ones is a NaN.
-static inline $vector $or_nan($vector x, $vector other) { return ($vector)(($bits)x | ($bits)(other != other)); }
+static inline $vector $or_nan($vector x, $vector other) { return $real ? ($vector)(($bits)x | ($bits)(other != other)) : x; }
 
 static inline $vector $abs($vector x) { return ($vector)(($bits)x & ~($bits)$splat(-0.0)); }
 

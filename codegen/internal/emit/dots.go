@@ -11,10 +11,10 @@ import (
 type Multiplication struct {
 	// Dot takes a sum and the two vectors, and returns the sum with their products.
 	Dot string
-	// Pairs, if there is no Dot, takes the two vectors and gives sums of 16 bits. Run of those may be
-	// added before Widen, which takes a sum and such a vector, must add them to the sum.
-	Pairs, Widen string
-	Run          int
+	// Pairs, if there is no Dot, takes the two vectors and gives sums of 16 bits. Add may put Run of those
+	// together before Widen, which takes a sum and such a vector, must add them to the sum.
+	Pairs, Add, Widen string
+	Run               int
 }
 
 // scalarDots names the functions that a dialect's templates have for scalars.
@@ -98,7 +98,7 @@ func (c *dotChain) take(step int) {
 	}
 	pairs := cast.Call(how.Pairs, a, b)
 	if c.pending > 0 {
-		pairs = cast.Call("add_pairs", c.pairs, pairs)
+		pairs = cast.Call(how.Add, c.pairs, pairs)
 	}
 	c.pairs, c.pending = c.define("t", constant(VectorType(ir.I32)), pairs, Value{depth: c.depth()}).Expr, c.pending+1
 	if c.pending == how.Run || step == len(c.dots)-1 || c.dots[step+1].Number() != dot.Number() {

@@ -177,8 +177,12 @@ type integerFactor struct {
 // multiplyIntegers has the multiplier do the work, if the data have codes or may be given some.
 func (p *wordProduct) multiplyIntegers() bool {
 	x := p.find(p.data.Tensor())
-	rounds := x == nil && p.Coarse && p.depth.Extent() >= minQuantisedDepth
-	span, blocked := p.span(x, rounds)
+	span, blocked := p.span(x, false)
+	// Codes whose scales change every few terms, as a normalisation's weights make them, are no better than none.
+	rounds := (span == 0 || blocked && span < minQuantisedDepth) && p.Coarse && p.depth.Extent() >= minQuantisedDepth
+	if rounds {
+		span, blocked = p.span(nil, true)
+	}
 	if span == 0 || !p.suits(span) {
 		return false
 	}

@@ -9,6 +9,19 @@ import (
 	"github.com/latte/latte/internal/judge"
 )
 
+func TestACoarseProductRoundsCodesThatEachHaveAScale(t *testing.T) {
+	b := ir.NewBuilder(&ir.Program{}, ir.F32)
+	codes, gains, w := ir.NewTensor(ir.Input, "codes", ir.U8, 3, 64), ir.NewTensor(ir.Param, "gains", ir.F32, 64), ir.NewTensor(ir.Param, "w", ir.F32, 8, 64)
+	x := b.Map("x", codes.Lengths(), func(i []ir.Index) *ir.Expr { return codes.At(i...).Cast(ir.F32).Mul(gains.At(i[1])) })
+	b.Reduce("y", ir.Sum, ir.Dims(3, 8), ir.Dims(64), func(i, k []ir.Index) *ir.Expr { return x.At(i[0], k[0]).Mul(w.At(i[1], k[0])) })
+	p := b.Program()
+	passes.Quantise(p, 8, func(string) bool { return true })
+	passes.Words(p, func(*ir.Tensor) bool { return true }, passes.Multiplier{Op: ir.OpDot, Levels: 127})
+	if !slices.ContainsFunc(p.Stages, func(s *ir.Stage) bool { return s.Body.HasDots() }) {
+		t.Errorf("it multiplies floats:\n%s", p)
+	}
+}
+
 func TestEveryProductOfCodesBecomesOneOfWords(t *testing.T) {
 	isPlainProduct := func(s *ir.Stage) bool {
 		return s.Kind == ir.Reduce && s.Body.Op() == ir.OpMul && !s.Body.HasDots() && !s.Body.Unpacks()
