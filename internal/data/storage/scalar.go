@@ -148,6 +148,10 @@ func convert(a array.Array, t Scalar, order binary.ByteOrder, data []byte) {
 	case F16:
 		fill(a, func(i int) float32 { return float16.Frombits(order.Uint16(data[2*i:])).Float32() })
 	case BF16:
+		if order == binary.LittleEndian { // A language model's weights are, and a call for each would take seconds.
+			fill(a, func(i int) float32 { return math.Float32frombits(uint32(binary.LittleEndian.Uint16(data[2*i:])) << 16) })
+			return
+		}
 		fill(a, func(i int) float32 { return math.Float32frombits(uint32(order.Uint16(data[2*i:])) << 16) })
 	case F32:
 		fill(a, func(i int) float32 { return math.Float32frombits(order.Uint32(data[4*i:])) })
