@@ -63,7 +63,7 @@ func (g *generation) prefetched(k *kernel.Kernel, t tiling) (operands []prefetch
 		candidates = slices.Concat(t.Left, t.Right)
 	}
 	for _, x := range candidates {
-		if x.Op() != ir.OpRead || len(k.Over) != 1 || reachOf(x)*x.DType().Size() < 2*g.cpu.L2 {
+		if x.Op() != ir.OpRead || len(k.Over) != 1 || !g.isFar(x.Tensor()) {
 			continue
 		}
 		if stride := g.unit.Address(kernel.AccessOf(x)).Scale(k.Over[0]); stride > 1 && stride*x.DType().Size() <= 2*maxInPlaceStride {
@@ -71,6 +71,11 @@ func (g *generation) prefetched(k *kernel.Kernel, t tiling) (operands []prefetch
 		}
 	}
 	return operands
+}
+
+// isFar reports whether a tensor is not in L2 when it is read: it is too large, or a stream's last step was the last to use it.
+func (g *generation) isFar(t *ir.Tensor) bool {
+	return t.Lengths().Usual()*t.DType().Size() >= 2*g.cpu.L2 || g.unit.Bases[t] != nil
 }
 
 // rowOrder orders the rows as the left operand lies in memory. Where much of it

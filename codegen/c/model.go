@@ -19,7 +19,8 @@ const (
 	floatBytes       = 4
 	lineBytes        = 64
 	pageBytes        = 4096
-	maxInPlaceStride = 512 // in bytes: the longest that prefetchers follow
+	maxInPlaceStride = 512       // in bytes: the longest that prefetchers follow
+	prefetchedBytes  = pageBytes // ahead of a kernel that reads memory once: about what arrives during a walk of the page tables
 
 	minTaskCycles  = 3000 // the least work that is worth handing to another thread
 	tasksPerThread = 4    // so that a slow thread's last task can be taken by another

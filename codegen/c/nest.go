@@ -26,9 +26,10 @@ type nest struct {
 	whole           bool      // the vector's range is not cut into spans
 	terms           []*ir.Var // the last of Over, which are unrolled
 	together        bool      // the unrolled points are reduced at once
+	folded          bool      // the terms lie across lanes too; see reduceFolded
 	// A task is one value of the first few loops, and one chunk of the next.
 	spread, chunks int
-	prefetched     []kernel.Access // in a sweep
+	prefetched     []kernel.Access // in a sweep, or if folded
 }
 
 func (n *nest) form() string { return emit.Form(n.kernel) }
@@ -46,6 +47,9 @@ func (n *nest) String() string {
 	}
 	if n.vector != nil {
 		text += fmt.Sprintf(", %dx%d lanes along %s", n.vectors, n.lanes, k.NameOf(n.vector))
+	}
+	if n.folded {
+		text += ", folded"
 	}
 	return text + fmt.Sprintf(", %v tasks", n.tasks())
 }
@@ -182,6 +186,10 @@ func (n *nest) emitPoints(e *emit.Emitter, points []emit.Point) {
 		n.sweep(e, points)
 	case k.Kind == ir.Sort:
 		sortLine(e, k, points[0])
+	case n.folded:
+		for _, p := range points {
+			n.reduceFolded(e, p)
+		}
 	case slices.Contains(k.Over, n.vector):
 		for _, p := range points {
 			n.reduceAcrossLanes(e, p)
@@ -231,6 +239,15 @@ func (n *nest) reduceInLanes(e *emit.Emitter, points []emit.Point) {
 
 // reduceAcrossLanes spreads the terms of one reduction over the lanes, and combines them at the end.
 func (n *nest) reduceAcrossLanes(e *emit.Emitter, p emit.Point) {
+	var results []*ir.Expr
+	for _, sums := range n.accumulateTerms(e, p) {
+		results = append(results, e.Across(sums))
+	}
+	e.Store(emit.Finish(n.kernel, p, results...)...)
+}
+
+// accumulateTerms returns the accumulators of each reduction, once its terms at a point have gone into their lanes.
+func (n *nest) accumulateTerms(e *emit.Emitter, p emit.Point) [][]emit.Accumulator {
 	k := n.kernel
 	accumulators := make([][]emit.Accumulator, len(k.Reductions))
 	for j, r := range k.Reductions {
@@ -247,9 +264,5 @@ func (n *nest) reduceAcrossLanes(e *emit.Emitter, p emit.Point) {
 			}
 		})
 	})
-	var results []*ir.Expr
-	for j := range k.Reductions {
-		results = append(results, e.Across(accumulators[j]))
-	}
-	e.Store(emit.Finish(k, p, results...)...)
+	return accumulators
 }

@@ -74,7 +74,9 @@ func (m *nestModel) visits(a kernel.Access) float64 {
 }
 
 // cycles estimates the kernel with vectors along v, or with none if v is nil.
-func (m *nestModel) cycles(v *ir.Var) float64 {
+func (m *nestModel) cycles(v *ir.Var) float64 { return min(m.plainCycles(v), m.foldedCycles(v)) }
+
+func (m *nestModel) plainCycles(v *ir.Var) float64 {
 	total := m.inner/m.width(v) + m.outer/m.width(v)
 	if slices.Contains(m.kernel.Over, v) { // the lanes are combined for each point
 		total = m.inner/m.width(v) + m.outer + float64(ir.Volume(m.kernel.Axes)*m.lanes)

@@ -35,7 +35,13 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 		candidates = slices.Concat(k.Over, n.loops)
 	}
 	var cycles float64
-	n.vector, cycles = g.modelNest(u, k, false).bestVector(candidates)
+	m := g.modelNest(u, k, false)
+	if n.vector, cycles = m.bestVector(candidates); m.folds(n.vector) && len(n.unrolled) == 0 {
+		g.fold(n)
+		n.distribute(g.tasksFor(k, cycles))
+		k.Schedule = n
+		return []*kernel.Kernel{k}
+	}
 	n.chooseTile()
 	g.shareWindows(n)
 	if parts := g.partsOf(n, cycles); mayCut && !n.together && (parts > 1 || g.hasScalarEpilogue(n) && !k.Over[0].IsLimited()) {

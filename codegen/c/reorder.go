@@ -18,6 +18,9 @@ func (g *generation) reorderOperands(k *kernel.Kernel) (kernels []*kernel.Kernel
 		return []*kernel.Kernel{k}
 	}
 	m := g.modelNest(g.unit, k, false)
+	if m.folds(v) {
+		return []*kernel.Kernel{k}
+	}
 	for _, group := range m.groups {
 		if direct, reordered := m.readCycles(group, v); reordered < direct {
 			reads := make([]*ir.Expr, len(group))

@@ -127,14 +127,27 @@ func (t *tile) prefetchNextBlock() {
 }
 
 // prefetchOperands does the same for the next depth block of each large operand, with all of a task's tiles.
+// A lone tile uses nothing twice, so it looks only a little way ahead.
 func (t *tile) prefetchOperands() {
 	terms := t.termsInBlock()
 	rowPanels, columnPanels := t.blockShape()
 	for _, s := range t.prefetched {
+		if rowPanels*columnPanels == 1 {
+			prefetchAhead(t.Emitter, kernel.AccessOf(s.read.Substitute(t.at(ir.Index{}, ir.Index{}))), min(s.stride, t.width()))
+			continue
+		}
 		origin := emit.With(emit.With(t.atRow(ir.Index{}, ir.Index{}), t.Column, ir.Index{}), t.kernel.Over[0], t.start)
 		next := t.Unit.Address(kernel.AccessOf(s.read.Substitute(origin))).Plus(terms * s.stride)
 		tiles := t.relative("row", rowPanels).Times(columnPanels).Add(t.relative("column", columnPanels))
 		t.Prefetch(s.read.Tensor(), next.Add(tiles.Times(terms).Add(t.term).Times(kernel.CeilDiv(s.stride, rowPanels*columnPanels))))
+	}
+}
+
+// prefetchAhead asks for a run of elements some pages after an access. A core's own prefetcher stops at the end of each page.
+func prefetchAhead(e *emit.Emitter, a kernel.Access, elements int) {
+	size := a.Tensor.DType().Size()
+	for line := 0; line < elements; line += lineBytes / size {
+		e.Prefetch(a.Tensor, e.Unit.Address(a).Plus(line+prefetchedBytes/size))
 	}
 }
 

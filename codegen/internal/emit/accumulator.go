@@ -99,14 +99,18 @@ func (e *Emitter) Result(a Accumulator) *ir.Expr {
 	return e.current(a.best)
 }
 
-// Across combines all lanes of all the accumulators, pairwise.
-func (e *Emitter) Across(accumulators []Accumulator) *ir.Expr {
+// Joined combines accumulators lane by lane, pairwise.
+func (e *Emitter) Joined(accumulators []Accumulator) *ir.Expr {
 	var terms []*ir.Expr
 	for _, a := range accumulators {
 		terms = append(terms, e.Result(a))
 	}
-	op, lanes := accumulators[0].reducer.Op(), accumulators[0].best
-	total := pairwise(op, terms)
+	return pairwise(accumulators[0].reducer.Op(), terms)
+}
+
+// Across combines all lanes of all the accumulators, pairwise.
+func (e *Emitter) Across(accumulators []Accumulator) *ir.Expr {
+	op, lanes, total := accumulators[0].reducer.Op(), accumulators[0].best, e.Joined(accumulators)
 	for distance := 1; distance < e.Lanes; distance *= 2 {
 		own := e.vector(total).Expr
 		lanes.Value = e.Declared(e.shuffle(e.laneType(lanes.dtype), own, own, func(l int) int { return l ^ distance }))

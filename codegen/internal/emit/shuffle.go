@@ -55,6 +55,29 @@ func (e *Emitter) Transpose(rows []*ir.Expr, lane ir.Index) (columns []*ir.Expr)
 	return columns
 }
 
+// Fold combines the lanes of each row into one lane of a vector, in the order that Across does. Each round halves the rows:
+//
+//	a0 a1 a2 a3
+//	b0 b1 b2 b3   =>   a0+a1 b0+b1 a2+a3 b2+b3   =>   a b c d
+//	c0 c1 c2 c3        c0+c1 d0+d1 c2+c3 d2+d3
+//	d0 d1 d2 d3
+func (e *Emitter) Fold(op ir.Op, rows []*ir.Expr, lane ir.Index) *ir.Expr {
+	dtype := rows[0].DType()
+	for distance := 1; distance < e.Lanes; distance *= 2 {
+		var halved []*ir.Expr
+		for pair := range slices.Chunk(rows, 2) {
+			a, b := e.vector(pair[0]).Expr, e.vector(pair[len(pair)-1]).Expr
+			side := func(offset int) *ir.Expr {
+				picked := e.shuffle(dtype, a, b, func(l int) int { return l&distance/distance*e.Lanes + l ^ offset })
+				return e.current(register{e.Declared(picked), dtype, e.Lane(e.Lanes)})
+			}
+			halved = append(halved, pairwise(op, []*ir.Expr{side(0), side(distance)}))
+		}
+		rows = halved
+	}
+	return rows[0].Substitute(map[*ir.Var]ir.Index{e.LaneAmong(rows[0].Vars()): lane})
+}
+
 // EachLane returns the value that an index has in each of its lanes.
 func (e *Emitter) EachLane(vector ir.Index) (values []ir.Index) {
 	lane := e.LaneAmong(vector.Vars())

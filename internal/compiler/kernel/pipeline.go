@@ -12,7 +12,7 @@ func (u *Unit) Pipelinable(first, limit int) (chains []Chain) {
 	var c Chain
 	for end := first + 1; end <= min(first+limit, len(u.Kernels)); end++ {
 		kernels, k := u.Kernels[first:end], u.Kernels[end-1]
-		if k.Kind.IsOrdered() || k.Loop != nil || k.Phase != kernels[0].Phase || overwritesInput(kernels) || u.IsSetup(k) {
+		if k.Kind.IsOrdered() || k.Loop != nil || k.Phase != kernels[0].Phase || overwritesInput(kernels) || u.IsSetup(k) || u.appends(k) {
 			break
 		}
 		if axes := Without(k.Axes, k.Selectors()...); len(kernels) == 1 {
@@ -24,6 +24,12 @@ func (u *Unit) Pipelinable(first, limit int) (chains []Chain) {
 		}
 	}
 	return chains
+}
+
+// appends reports whether k adds rows to a stream's state. The next kernel reads all its rows, so a pipeline
+// would keep next to nothing in the cache, and would leave the threads only the heads to share.
+func (u *Unit) appends(k *Kernel) bool {
+	return slices.ContainsFunc(k.Stores, func(s Store) bool { return u.Bases[s.Tensor] != nil })
 }
 
 // overwritesInput reports whether the last of the kernels updates a parameter that an earlier one reads.
