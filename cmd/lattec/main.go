@@ -8,9 +8,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/latte/latte/internal/message"
 )
 
 // commands lists the commands in the order of the help. A new one is added here.
@@ -53,7 +54,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) (code
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.speakUp()
-			c.notef("lattec: internal error: %v\nThis is a bug in lattec. Please report it, with the model and this trace:\n%s", cause, debug.Stack())
+			c.notef("lattec: %v", message.Bug(cause))
 			code = exitFailure
 		}
 	}()

@@ -137,7 +137,7 @@ func (t *tile) prefetchOperands() {
 			continue
 		}
 		origin := emit.With(emit.With(t.atRow(ir.Index{}, ir.Index{}), t.Column, ir.Index{}), t.kernel.Over[0], t.start)
-		next := t.Unit.Address(kernel.AccessOf(s.read.Substitute(origin))).Plus(terms * s.stride)
+		next := t.Unit.Address(kernel.AccessOf(s.read).Substitute(origin)).Plus(terms * s.stride)
 		tiles := t.relative("row", rowPanels).Times(columnPanels).Add(t.relative("column", columnPanels))
 		t.Prefetch(s.read.Tensor(), next.Add(tiles.Times(terms).Add(t.term).Times(kernel.CeilDiv(s.stride, rowPanels*columnPanels))))
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/internal/plan"
 )
 
@@ -20,16 +21,21 @@ func emitAll(u *kernel.Unit, emit Emitter) ([]plan.Kernel, error) {
 		description := k.String()
 		signature := description + u.Circumstances(k)
 		if bySignature[signature] == nil {
-			result := sync.OnceValues(func() (plan.Kernel, error) {
-				code, err := emit(k)
+			result := sync.OnceValues(func() (code plan.Kernel, err error) {
+				defer func() {
+					if cause := recover(); cause != nil { // Its trace would be lost on the way to another goroutine.
+						err = message.Bug(cause)
+					}
+				}()
+				code, err = emit(k)
 				code.Key, code.Schedule, code.FLOPs, code.Traffic = kernel.Digest(description), k.Schedule.String(), k.FLOPs(), u.Traffic(k)
 				return code, err
 			})
 			bySignature[signature] = result
 			cores <- struct{}{}
 			go func() {
-				defer func() { _, _ = recover(), <-cores }() // the loop below gets the result, or the panic
-				_, _ = result()
+				_, _ = result() // The loop below gets it.
+				<-cores
 			}()
 		}
 		results[n] = bySignature[signature]

@@ -3,10 +3,10 @@ package serve
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
+
+	"github.com/latte/latte/internal/message"
 )
 
 // This file gets a Model ready for a call. A variant loads in a goroutine of the model's own, so a caller whose
@@ -163,7 +163,7 @@ func (m *Model) start(ctx context.Context, r *runner) error {
 	m.loads.Go(func() {
 		defer func() {
 			if cause := recover(); cause != nil { // No caller could.
-				r.err = fmt.Errorf("internal error: %v\nThis is a bug in lattec. Please report it, with the model and this trace:\n%s", cause, debug.Stack())
+				r.err = message.Bug(cause)
 			}
 			r.finish()
 			<-m.loaders

@@ -18,11 +18,44 @@ func Gather(p *ir.Program) {
 			return false
 		}
 		gather, ok := solveScatter(s)
-		if ok {
-			b.Add("", nil, gather)
+		if !ok {
+			return false
 		}
-		return ok
+		if part, first := reachedPart(s); part != nil && len(gather.Over) > 0 {
+			if smaller, ok := solveScatter(part); ok {
+				at := ir.Indices(gather.Axes)
+				for d := range at {
+					at[d] = at[d].Plus(-first[d])
+				}
+				gather = asMap(&gather, b.Add("", nil, smaller).At(at...))
+			}
+		}
+		b.Add("", nil, gather)
+		return true
 	})
+}
+
+// reachedPart returns a scatter to only the box that s reaches, and where that starts, if it is much smaller than
+// the tensor. So the gradient of a third of a weight, as of an attention's keys, takes a third of the work.
+func reachedPart(s *ir.Stage) (part *ir.Stage, first []int) {
+	if s.Loop != nil || s.Out.IsLimited() {
+		return nil, nil
+	}
+	part, shape := new(*s), slices.Clone(s.Out.Shape())
+	part.Target = nil
+	for d, i := range s.Target {
+		low, high := i.Bounds()
+		low = max(low, 0)
+		shape[d] = min(high+1, shape[d]) - low
+		part.Target, first = append(part.Target, i.Plus(-low)), append(first, low)
+	}
+	if slices.ContainsFunc(shape, func(n int) bool { return n < 1 }) {
+		return nil, nil
+	}
+	if part.Out = ir.NewTensor(ir.Computed, s.Out.Name()+".part", s.Out.DType(), shape...); 4*part.Out.Len() > 3*s.Out.Len() {
+		return nil, nil
+	}
+	return part, first
 }
 
 // system holds the equations target = position while they are being solved.

@@ -40,6 +40,13 @@ func TestAnyScatterKeepsItsResult(t *testing.T) {
 	}
 }
 
+func TestOnlyThePartThatIsReachedIsSummed(t *testing.T) {
+	e := newExample()
+	x := e.input("x", 5, 2)
+	y := e.Scatter("y", ir.Sum, ir.Dims(6), x.Lengths(), func(k []ir.Index) ([]ir.Index, *ir.Expr) { return []ir.Index{k[1].Plus(4)}, x.At(k...) })
+	e.gives(t, passes.Gather, y, "y.part[i0<2] = sum(k0<5) x[k0, i0]", "y[i0<6] = y.part[i0-4]")
+}
+
 func TestTheGradientOfAWindowIsAWindow(t *testing.T) {
 	e := newExample()
 	dy, w := e.input("dy", 6), e.input("w", 3)
