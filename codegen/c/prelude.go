@@ -37,7 +37,7 @@ func prelude(cpu host.CPU, lanes int) (*cast.File, error) {
 	add("cpu/math.c", nil)
 	x86 := lanes*floatBytes == vectorBytes && (isa == "avx2" || isa == "avx512")
 	add("cpu/bytes.c", cast.Holes{"lanes": emit.Number(lanes), "x86": cast.Bool(x86), "avx2": cast.Bool(x86 && isa == "avx2")})
-	add("cpu/words.c", nil)
+	add("cpu/words.c", cast.Holes{"dp4a": cast.Bool(false)})
 	if cpu.Has("amx") {
 		add("cpu/matrix.c", nil)
 	}

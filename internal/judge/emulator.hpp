@@ -148,6 +148,7 @@ static int __reduce_min_sync(unsigned mask, int x) { return ~__reduce_max_sync(m
 #define ptx_cp_async_ca_shared_global(to, from, given) emulated::copy(to, from, 4, given)
 #define ptx_cvt_rna_tf32_f32(y, x) y = __float_as_uint(x) + 0x1000 & 0xffffe000
 #define ptx_cvt_rn_bf16x2_f32(y, high, low) y = emulated::to_bf16(high) << 16 | emulated::to_bf16(low)
+#define ptx_dp4a_u32_s32(sum, a, b) for (int s = 0; s < 32; s += 8) sum += (unsigned char)(a >> s) * (signed char)(b >> s)
 #define ptx_tanh_approx_f32(y, x) y = tanhf(x)
 #define ptx_ex2_approx_ftz_f32(y, x) y = exp2f(x)
 #define ptx_max_NaN_f32(y, a, b) y = a != a || a > b ? a : b

@@ -161,6 +161,7 @@ func RoundedProducts(bits int) []Case {
 		quantised("rows", func(m *maker) {
 			m.output(m.must(ops.Linear(m.Builder, m.input(1, 96), m.param(41, 96), m.param(41))))
 			m.output(m.must(ops.MatMul(m.Builder, m.input(2, 7, 51), m.param(51, 12))))
+			m.output(m.must(ops.MatMul(m.Builder, m.input(1, 352), m.param(352, 130))))
 		}),
 		quantised("any rows", func(m *maker) {
 			x := ir.NewShaped(ir.Input, "x", ir.F32, ir.Shape{m.size(0, 15, 8), ir.Fixed(64)})

@@ -1,6 +1,10 @@
 // These add to a sum the products of two words' bytes. Those of b are signed.
 static inline int32_t dot_bytes(int32_t sum, int32_t a, int32_t b) {
-    for (int shift = 0; shift < 32; shift += 8) sum += ((a >> shift) & 0xff) * (signed char)(b >> shift);
+    if ($dp4a) {
+        asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+    } else {
+        for (int shift = 0; shift < 32; shift += 8) sum += ((a >> shift) & 0xff) * (signed char)(b >> shift);
+    }
     return sum;
 }
 

@@ -34,7 +34,7 @@ func (b *backend) Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choo
 
 // Multiplier asks for words where a product is bound by the bytes of its weights. More rows are worth the tensor cores.
 func (b *backend) Multiplier(kernel.Chooser) passes.Multiplier {
-	return passes.Multiplier{Op: ir.OpDot, Levels: math.MaxInt8, MaxRows: 1}
+	return passes.Multiplier{Op: ir.OpDot, Levels: math.MaxInt8, MaxRows: 1, StoresWords: true}
 }
 
 // In instructions: a term of a masked scatter, and a comparison of a sort with its two loads.

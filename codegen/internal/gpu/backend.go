@@ -33,8 +33,9 @@ const (
 	BF16
 )
 
-// The compute capabilities that have mma.sync with cp.async, and clusters. Only Hopper itself has wgmma.
+// The compute capabilities that have dp4a, mma.sync with cp.async, and clusters. Only Hopper itself has wgmma.
 const (
+	pascal = 61
 	ampere = 80
 	hopper = 90
 )

@@ -71,6 +71,8 @@ func (g *generation) generate(k *kernel.Kernel) (plan.Kernel, error) {
 		w.eachTask(k, s, groups)
 	})
 	helpers, helpersErr := helpers()
+	words, wordsErr := emit.Fill("cpu/words.c", cast.Holes{"dp4a": cast.Bool(g.device.Capability >= pascal)})
+	helpers, helpersErr = cast.Join(helpers, words), errors.Join(helpersErr, wordsErr)
 	for _, path := range w.templates {
 		file, err := emit.Fill(path, nil)
 		helpers, helpersErr = cast.Join(helpers, file), errors.Join(helpersErr, err)
@@ -135,13 +137,12 @@ func (g *generation) spelling(k *kernel.Kernel, geometry Geometry) cast.Dialect 
 
 var mathFunctions = strings.Fields("fabs floor ceil rint sqrt exp expm1 log log1p tanh erf sin cos tan asin acos atan sinh cosh asinh acosh atanh fmod pow")
 
-// helpers returns every function that a kernel may call. The scalar ones are the CPU's.
+// helpers returns the functions that a kernel may call on any device. The scalar ones are the CPU's.
 var helpers = sync.OnceValues(func() (*cast.File, error) {
 	scalar, scalarErr := emit.Fill("cpu/scalar.c", nil)
 	random, randomErr := emit.Fill("cpu/random.c", cast.Holes{
 		"unsigned": cast.Type("uint32_t"), "signed": cast.Type("int32_t"), "mix": cast.Name("mix_bits"), "random_bits": cast.Name("random_bits"),
 	})
 	cores, coresErr := emit.Fill("gpu/cores.c", nil)
-	words, wordsErr := emit.Fill("cpu/words.c", nil)
-	return cast.Join(scalar, random, cores, words), errors.Join(scalarErr, randomErr, coresErr, wordsErr)
+	return cast.Join(scalar, random, cores), errors.Join(scalarErr, randomErr, coresErr)
 })

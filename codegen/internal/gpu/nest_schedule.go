@@ -83,7 +83,9 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	if !quadsOfTerms && times*ir.Usual(n.spread...) >= g.device.Multiprocessors*residentThreads {
 		n.unrollTaps()
 	}
-	if n.adjacent && !k.IsOrdered() {
+	if n.adjacent && k.HasWords() && len(kernel.ReadsOf(k.Reductions[0].Body)) >= emit.Quad {
+		g.streamWords(n)
+	} else if n.adjacent && !k.IsOrdered() {
 		if !n.limited {
 			n.looped, n.inner = g.splitQuads(k, n.looped, n.inner)
 		}
@@ -94,6 +96,18 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 		}
 	}
 	return n
+}
+
+// streamWords shapes one row times a quantised matrix, whose terms are blocks of words. Neighbouring threads take neighbouring
+// blocks, a quad or two each, so a warp reads one run. The row's block is as large as the weights', so a few results share its loads.
+func (g *generation) streamWords(n *nest) {
+	const sharers = 2
+	n.elementBytes = quadBytes
+	if last := len(n.spread) - 1; last >= 0 && len(n.unrolled) == 0 && !n.spread[last].IsLimited() &&
+		n.spread[last].Extent()%sharers == 0 && ir.Usual(n.spread...)/sharers*warp >= g.device.Multiprocessors*residentThreads/sharers {
+		high, low := n.kernel.Split(n.spread[last], sharers)
+		n.spread[last], n.unrolled, n.apart = high, []*ir.Var{low}, sharers
+	}
 }
 
 // chooseNeighbours has neighbouring threads differ in what lies innermost in memory: their terms, or their points.

@@ -19,6 +19,8 @@ type Multiplier struct {
 	Speedup func(bits int) float64
 	// MaxRows, if not 0, is the most results that may share a weight. With more, floats are faster.
 	MaxRows int
+	// StoresWords gives the words of the data a stage, for a back end that cannot view bytes as words.
+	StoresWords bool
 	// CacheBytes is the size up to which a decoded copy of a tensor stays near the core that made it; see Windows.
 	CacheBytes int
 	// PrefersFloats, if not nil, reports whether Winograd's algorithm on floats beats the multiplier at a convolution.
@@ -338,17 +340,34 @@ func (p *wordProduct) bytes(x *coded, data integerFactor, span int, blocked bool
 	}).AtOr(fill, at...)
 }
 
+// dataWords returns a reader of the word of the data's bytes that starts at a position.
+func (p *wordProduct) dataWords(bytes *ir.Expr, span int) func(first ir.Index) *ir.Expr {
+	joined := func(first ir.Index) *ir.Expr {
+		parts := make([]*ir.Expr, ir.WordBytes)
+		for n := range parts {
+			parts[n] = p.term(bytes, first.Plus(n))
+		}
+		return ir.Word(parts...)
+	}
+	if !p.StoresWords {
+		return joined
+	}
+	word := ir.NewVar("k", ceilDiv(p.depth.Extent(), span)*span/ir.WordBytes)
+	words := p.stage("data_words", slices.Concat(p.Axes, p.divided(word)), nil, joined(word.Index().Times(ir.WordBytes)))
+	return func(first ir.Index) *ir.Expr {
+		return words.Substitute(map[*ir.Var]ir.Index{word: first.Div(ir.WordBytes)})
+	}
+}
+
 // dots returns the sum of a span's products, from the bytes of both factors.
 func (p *wordProduct) dots(bytes *ir.Expr, data, weights integerFactor, codes interval, first ir.Index, span int) *ir.Expr {
 	const lowNibbles = 0x0f0f0f0f
 	words, bits, sum := p.words(weights.offset), p.bits(), ir.Const(ir.I32, 0)
 	largest := codes.magnitude() * p.w.codes.plus(-weights.offset).magnitude()
+	dataWords := p.dataWords(bytes, span)
 	for n := 0; n < span; n += ir.WordBytes {
-		parts, within := make([]*ir.Expr, ir.WordBytes), n%(ir.WordBits/bits)
-		for b := range parts {
-			parts[b] = p.term(bytes, first.Plus(n+b))
-		}
-		left, right := ir.Word(parts...), words(first.Plus(n-within))
+		within := n % (ir.WordBits / bits)
+		left, right := dataWords(first.Plus(n)), words(first.Plus(n-within))
 		if bits == 4 {
 			right = right.Field(ir.Num(float64(positionOf(within, bits))), lowNibbles)
 		}
