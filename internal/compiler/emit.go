@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/latte/latte/internal/compiler/kernel"
+	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/message"
 	"github.com/latte/latte/internal/plan"
 )
@@ -19,7 +20,7 @@ func emitAll(u *kernel.Unit, emit Emitter) ([]plan.Kernel, error) {
 	bySignature, cores := map[string]func() (plan.Kernel, error){}, make(chan struct{}, runtime.GOMAXPROCS(0))
 	for n, k := range u.Kernels {
 		description := k.String()
-		signature := description + u.Circumstances(k)
+		signature := ir.RenumberCounts(description + u.Circumstances(k))
 		if bySignature[signature] == nil {
 			result := sync.OnceValues(func() (code plan.Kernel, err error) {
 				defer func() {

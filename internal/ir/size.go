@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -41,6 +42,19 @@ func (b *Builder) Count(most int, value *Expr) Index {
 		return value.Cast(I64).Min(Const(I64, float64(most))).Max(Const(I64, 0))
 	})
 	return sizeIn(t, 0, most, (most+1)/2)
+}
+
+var countName = regexp.MustCompile(`count\d+`)
+
+// RenumberCounts numbers the counts in printed code as they come, so that two pieces which differ only in them read the same.
+func RenumberCounts(text string) string {
+	numbers := map[string]int{}
+	return countName.ReplaceAllStringFunc(text, func(name string) string {
+		if _, met := numbers[name]; !met {
+			numbers[name] = len(numbers)
+		}
+		return "count" + strconv.Itoa(numbers[name])
+	})
 }
 
 func sizeIn(t *Tensor, least, most, typical int) Index {
