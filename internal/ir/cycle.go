@@ -74,10 +74,14 @@ func IsCycle(group []*Stage) bool {
 
 // Lag returns how many steps ago the loop made what is read at a position of axis 0, at the least and at the most.
 func (l *Loop) Lag(at Index) (least, most int) {
+	lag := l.Step.Index().Sub(at)
 	if l.Reverse {
-		return at.Sub(l.Step.Index()).Bounds()
+		lag = lag.Times(-1)
 	}
-	return l.Step.Index().Sub(at).Bounds()
+	if least, most = lag.Bounds(); least < 1 && lag.Plus(-1).IsNonNegative() { // as in t-n+k, with k < n
+		least = 1
+	}
+	return least, most
 }
 
 // Unlooped returns a copy of s that is done for all the steps of its loop at once.

@@ -253,8 +253,8 @@ func (s suppression) visitAll(most ir.Index) (kept, places *ir.Tensor) {
 	steps, shape := slices.Concat(ir.Shape{s.places}, s.rows), append(slices.Clone(s.rows), s.places)
 	stays := ir.NewShaped(ir.Computed, s.name, s.sides[0].DType(), steps)
 	s.b.Loop(s.places, false, func(ir.Index) {
-		hits := s.sumOver(steps, ir.Shape{s.places}, func(i, back []ir.Index) *ir.Expr {
-			earlier := i[0].Sub(back[0]).Plus(-1)
+		hits := s.sumOver(steps, ir.Shape{s.places}, func(i, k []ir.Index) *ir.Expr {
+			earlier := i[0].Sub(s.places).Add(k[0]) // rising, so that vectors are loaded whole
 			return ir.Select(s.overlap(i[1:], i[0], earlier), stays.At(earlier, i[1], i[2]), zero)
 		})
 		s.b.Define(stays, func(i []ir.Index) *ir.Expr {
