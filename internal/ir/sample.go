@@ -5,7 +5,7 @@ import "math"
 // Sample is one of a few calls that stand for all those that the ranges of the sizes allow. A schedule that is best for the typical
 // call may leave threads idle in a small one, or overflow a cache in a large one, so cost models weigh them all.
 //
-//	n from 1 to 512, typically 128    =>    8, 32, 128 and 384
+//	n from 1 to 512, typically 128    =>    8, 32, 128 and 512
 type Sample int
 
 // The samples.
@@ -24,7 +24,7 @@ func (s Sample) value(size *Size) int {
 	case MediumCall:
 		return int(math.Round(math.Sqrt(float64(SmallCall.value(size)) * float64(size.typical))))
 	case LargeCall:
-		return max(most-most/4, size.typical)
+		return most
 	}
 	return size.typical
 }
