@@ -1,13 +1,15 @@
 """Time models whose sizes vary, beside ONNX Runtime and beside lattec's own code for each fixed size.
 
-    bench/peers/run sizes [--only traffic,encoder,resnet,decoder] [--threads N] [--models DIR]
+    bench/peers/run sizes [--only traffic,encoder,resnet,decoder,detector] [--threads N] [--models DIR]
 
 traffic  30 requests of mixed lengths to an encoder, with nothing declared: compilations and peak memory
 encoder  the encoder, compiled once for the lengths 1..512
 resnet   ResNet-18, compiled once for images of 32..512 by 32..512
 decoder  100 tokens from a decoder with past_key_values, with nothing declared
+detector torchvision's SSDLite, with its selection and suppression of boxes
 
-Results are compared with ONNX Runtime's first. The Go side is in bench_sizes_test.go.
+Results are compared with ONNX Runtime's first. The timings take turns, and a ratio is the median of those of the rounds.
+The Go side is in bench_sizes_test.go.
 """
 
 import argparse
@@ -29,6 +31,7 @@ from ours import relative_error
 
 ROOT = Path(__file__).resolve().parents[2]
 PROMPT, TOKENS = 12, 100  # as in bench_sizes_test.go
+ROUNDS = 5
 
 
 class Bench:
@@ -55,27 +58,38 @@ class Bench:
         found = self.go("Traffic", 1)
         print(f"traffic: {found['compilations']:.0f} compilations, {found['peak-MB']:.0f} MB at the peak")
 
+    def run(self, model: Path, feed: dict[str, Any]) -> None:
+        """Leave the model's outputs in the scratch folder."""
+        for name, values in feed.items():
+            np.save(self.scratch / f"{name}.npy", values)
+        self.lattec("run", model, *(f"--input={n}={self.scratch / n}.npy" for n in feed), "-o", self.scratch)
+
+    def peer_ms(self, peer: Any, feed: dict[str, Any]) -> float:
+        times: list[float] = []
+        while len(times) < 5 or sum(times) < self.args.seconds:
+            start = time.perf_counter()
+            peer.run(None, feed)
+            times.append(time.perf_counter() - start)
+        time.sleep(0.1)  # Its threads spin for a while.
+        return 1e3 * statistics.median(times)
+
     def ranged(self, model: str, ranges: str, feeds: list[dict[str, Any]]) -> None:
         file, bundle, peer = self.models / f"{model}.onnx", self.scratch / model, self.session(model)
         self.lattec("build", file, *(f"--shape={name}={ranges}" for name in feeds[0]), "-o", bundle)
         for feed in feeds:
-            for name, values in feed.items():
-                np.save(self.scratch / f"{name}.npy", values)
-            self.lattec("run", bundle, *(f"--input={n}={self.scratch / n}.npy" for n in feed), "-o", self.scratch)
+            self.run(bundle, feed)
             if not relative_error(np.load(self.scratch / "y.npy"), peer.run(None, feed)[0]) < 1e-4:
                 raise RuntimeError(f"{model}: wrong result")
             shape = "x".join(map(str, next(iter(feed.values())).shape))
             flags = [f"--time={self.args.seconds}s", *(f"--shape={name}={shape}" for name in feed)]
-            ranged, fixed = (self.lattec("bench", what, *flags)["median_ms"] for what in (bundle, file))
-            times: list[float] = []
-            while len(times) < 5 or sum(times) < self.args.seconds:
-                start = time.perf_counter()
-                peer.run(None, feed)
-                times.append(time.perf_counter() - start)
-            theirs = 1e3 * statistics.median(times)
+            rounds = [
+                [*(self.lattec("bench", what, *flags)["median_ms"] for what in (file, bundle)), self.peer_ms(peer, feed)]
+                for _ in range(ROUNDS)
+            ]
+            fixed, ranged, theirs = np.transpose(rounds)
             print(
-                f"{model} {shape}: {ranged:.2f} ms, {ranged / fixed:.2f} times its fixed build's {fixed:.2f}"
-                f" and {ranged / theirs:.2f} times ONNX Runtime's {theirs:.2f}",
+                f"{model} {shape}: {np.median(ranged):.2f} ms, {np.median(ranged / fixed):.2f} times its fixed build's"
+                f" and {np.median(ranged / theirs):.2f} times ONNX Runtime's",
                 flush=True,
             )
 
@@ -113,13 +127,23 @@ class Bench:
             f" {ours / theirs:.2f} times ONNX Runtime's {theirs:.0f}"
         )
 
+    def detector(self) -> None:
+        feed = {"x": np.random.default_rng(0).random((1, 3, 320, 320), np.float32)}
+        self.run(self.models / "detector.onnx", feed)
+        boxes, scores, labels = self.session("detector").run(None, feed)
+        ours = {name: np.load(self.scratch / f"{name}.npy") for name in ("boxes", "scores", "labels")}
+        same = np.array_equal(ours["labels"], labels) and np.allclose(ours["scores"], scores, atol=1e-5)
+        if not same or len(boxes) == 0 or not np.allclose(ours["boxes"], boxes, atol=1e-2):
+            raise RuntimeError("detector: other boxes than ONNX Runtime's")
+        print(f"detector: ONNX Runtime's {len(boxes)} boxes, within {abs(ours['boxes'] - boxes).max():.1g} of a pixel")
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--lattec", required=True)
-    parser.add_argument("--only", default="traffic,encoder,resnet,decoder")
+    parser.add_argument("--only", default="traffic,encoder,resnet,decoder,detector")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--seconds", type=float, default=1, help="for each timing")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each timing")
     parser.add_argument("--models", type=Path, help="a folder that keeps the exported models")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -127,7 +151,7 @@ def main() -> None:
         bench = Bench(args, Path(scratch))
         bench.models.mkdir(exist_ok=True)
         sizes_models.write(bench.models)
-        for row in (bench.traffic, bench.encoder, bench.resnet, bench.decoder):
+        for row in (bench.traffic, bench.encoder, bench.resnet, bench.decoder, bench.detector):
             if row.__name__ in args.only.split(","):
                 row()
 

@@ -48,6 +48,17 @@ class Decoder(nn.Module):
         return result.logits, *(t for layer in cache.layers for t in (layer.keys, layer.values))
 
 
+def detector() -> nn.Module:
+    """SSDLite. Its batch norms take the statistics of some noise, without which all scores would be the same."""
+    model = torchvision.models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None, score_thresh=0.02)
+    for module in model.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = 1.0
+    with torch.no_grad():
+        model.head(list(model.backbone(torch.rand(4, 3, 320, 320) * 2 - 1).values()))
+    return model
+
+
 def export(model: nn.Module, path: Path, inputs: dict[str, Tensor], outputs: list[str], axes: dict[str, Any]) -> None:
     names, example = list(inputs), tuple(inputs.values())
     torch.onnx.export(
@@ -73,3 +84,6 @@ def write(folder: Path) -> None:
         axes = {"input_ids": text, "position_ids": text, "attention_mask": {0: "batch", 1: "total"}}
         axes |= {name: {0: "batch", 2: "past"} for name in past}
         export(Decoder(), path, inputs, ["logits", *(f"present.{kind}" for kind in kinds)], axes)
+    if not (path := folder / "detector.onnx").exists():
+        torch.manual_seed(0)
+        export(detector(), path, {"x": torch.rand(1, 3, 320, 320)}, ["boxes", "scores", "labels"], {})

@@ -3,8 +3,10 @@ package onnx_test
 import (
 	"fmt"
 	"log/slog"
+	"math"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -113,4 +115,39 @@ func TestOutputsOfACountedSize(t *testing.T) {
 			t.Errorf("C printed %q", printed)
 		}
 	}
+}
+
+// These all go wrong if they take the bound for the length, or see what a longer call has left.
+func TestWhatDependsOnALengthUsesTheCalls(t *testing.T) {
+	graph := [][]byte{
+		input("x", onnx.TypeFloat, -2), node("h = Neg x"), ints("end", -1), ints("start", math.MinInt64), ints("axis", 0), ints("pads", 1, 2),
+		node("mean = ReduceMean h"), node("d = Sub h mean"), node("squares = Mul d d"), node("variance = ReduceMean squares"),
+		node("last = Gather h end"), node("reversed = Slice h end start axis end"), node("reflected = Pad h pads", stringAttr("mode", "reflect")),
+		outputs("mean variance last reversed reflected"),
+	}
+	_, m, log := serve(t, graph, latte.WithRanges("x", latte.Range{Least: 3, Most: 40}), latte.WithStrictShapes())
+	succeed(m.Run(t.Context(), latte.Tensors{"x": row32(slices.Repeat([]float32{float32(math.NaN())}, 40)...)}))
+	got := succeed(m.Run(t.Context(), latte.Tensors{"x": row32(-1, -2, -4, -5)}))
+	for name, want := range map[string]string{
+		"mean": "float32[1] [3]", "variance": "float32[1] [2.5]", "last": "float32[1] [5]",
+		"reversed": "float32[4] [5 4 2 1]", "reflected": "float32[7] [2 1 2 4 5 4 2]",
+	} {
+		wantTensor(t, got[name], want)
+	}
+	if strings.Count(log.String(), "msg=compiled") != 1 {
+		t.Errorf("want one compilation:\n%s", log)
+	}
+}
+
+func TestTheEndsOfARange(t *testing.T) {
+	graph := [][]byte{input("x", onnx.TypeFloat, -2), node("h = Abs x"), node("total = ReduceSum h"), outputs("h total")}
+	_, m, _ := serve(t, graph, latte.WithRanges("x", latte.Range{Least: 0, Most: 17}), latte.WithStrictShapes())
+	x := slices.Repeat([]float32{-1}, 18)
+	for _, n := range []int{17, 0, 1} {
+		got := succeed(m.Run(t.Context(), latte.Tensors{"x": row32(x[:n]...)}))
+		wantTensor(t, got["total"], fmt.Sprintf("float32[1] [%d]", n))
+		wantTensor(t, got["h"], fmt.Sprintf("float32[%d] %v", n, slices.Repeat([]int{1}, n)))
+	}
+	_, err := m.Run(t.Context(), latte.Tensors{"x": row32(x...)})
+	testenv.WantError(t, err, `"x"`, "0..17")
 }
