@@ -40,6 +40,7 @@ type Launch struct {
 	Layers           []string
 	Time             time.Duration
 	// FLOPs is the arithmetic that the kernel does, and Bytes what it reads and writes, each buffer counted once.
+	// Both are 0 for a bundle with ranges, at any but its typical sizes.
 	FLOPs, Bytes int64
 }
 
@@ -77,6 +78,9 @@ func profile(timing *engine.Timing) (rows []Launch) {
 	p := timing.Plan
 	for i := p.Setup; i < len(timing.Launches); i++ {
 		calls, kernel := int64(p.LoopOf(i).Count), &p.Kernels[p.Launches[i].Kernel]
+		if timing.Atypical {
+			calls = 0
+		}
 		rows = append(rows, Launch{
 			Kernel: kernel.Symbol, Schedule: kernel.Schedule, Layers: p.Launches[i].Layers,
 			Time: timing.Launches[i], FLOPs: calls * kernel.FLOPs, Bytes: calls * kernel.Traffic,

@@ -14,6 +14,16 @@ import (
 // Emitter returns the code of a scheduled kernel. Compile fills in its Key, Schedule, FLOPs and Traffic.
 type Emitter func(*kernel.Kernel) (plan.Kernel, error)
 
+// typicalWork returns the FLOPs and the traffic of a launch in a typical call. A plan counts
+// a loop's steps at their bound, so a launch in it has only its share of what those of the call do.
+func typicalWork(u *kernel.Unit, k *kernel.Kernel) (flops, traffic int64) {
+	steps := 1.0
+	if k.Loop != nil && k.Loop.Step.IsLimited() {
+		steps = float64(ir.Usual(k.Loop.Step)) / float64(k.Loop.Step.Extent())
+	}
+	return int64(float64(k.FLOPs()) * k.Share(ir.TypicalCall) * steps), int64(u.UsualTraffic(k) * steps)
+}
+
 // emitAll returns the code of each kernel. It emits equal kernels once, and different ones in parallel.
 func emitAll(u *kernel.Unit, emit Emitter) ([]plan.Kernel, error) {
 	results := make([]func() (plan.Kernel, error), len(u.Kernels))
@@ -29,7 +39,8 @@ func emitAll(u *kernel.Unit, emit Emitter) ([]plan.Kernel, error) {
 					}
 				}()
 				code, err = emit(k)
-				code.Key, code.Schedule, code.FLOPs, code.Traffic = kernel.Digest(description), k.Schedule.String(), k.FLOPs(), u.Traffic(k)
+				code.Key, code.Schedule = kernel.Digest(description), k.Schedule.String()
+				code.FLOPs, code.Traffic = typicalWork(u, k)
 				return code, err
 			})
 			bySignature[signature] = result

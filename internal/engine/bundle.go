@@ -189,6 +189,8 @@ func (b *bundled) step(_ context.Context, j *Job, training bool) (*Step, error) 
 	}
 	if v.Work != nil {
 		s.FLOPs = int64(v.Work.At(func(name string) int { return max(sizes.Size(name), 0) }))
+		typical, err := v.MeasureNear(nil)
+		s.atypical = err != nil || slices.ContainsFunc(v.Sizes, func(size serve.Size) bool { return typical.Size(size.Name) != sizes.Size(size.Name) })
 	}
 	return s, nil
 }

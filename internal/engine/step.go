@@ -17,6 +17,8 @@ type Step struct {
 	// FLOPs counts the arithmetic that defines the step, and LayerFLOPs each layer's share.
 	FLOPs      int64
 	LayerFLOPs map[string]int64
+	// atypical becomes Timing.Atypical.
+	atypical bool
 
 	sizes    map[string]array.Array // of a bundle's outline, which has fixed shapes
 	job      *Job

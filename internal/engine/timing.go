@@ -22,6 +22,8 @@ type Timing struct {
 	Steps []time.Duration
 	// Launches holds the median time of each launch, if a profile was asked for.
 	Launches []time.Duration
+	// Atypical says that the step's sizes are not those for which the plan counts each kernel's work.
+	Atypical bool
 }
 
 // benchRate is a learning rate at which any number of steps on one random batch leaves the weights much as they were.
@@ -44,7 +46,7 @@ func (s *Step) Time(ctx context.Context, duration time.Duration, profile bool) (
 	if _, err := repeat(ctx, 2, duration/10, run); err != nil {
 		return nil, err
 	}
-	timing = &Timing{Plan: r.Plan}
+	timing = &Timing{Plan: r.Plan, Atypical: s.atypical}
 	if timing.Steps, err = repeat(ctx, 5, duration, run); err != nil || !profile {
 		return timing, err
 	}

@@ -28,10 +28,7 @@ func (u *Unit) ElementBytes(t *ir.Tensor) int {
 	return t.DType().Size()
 }
 
-// Traffic is k.Traffic, with each tensor in its encoding.
-func (u *Unit) Traffic(k *Kernel) int64 { return k.traffic(u.ElementBytes, ir.Volume) }
-
-// UsualTraffic is Traffic at the typical sizes.
+// UsualTraffic is k.Traffic at the typical sizes, with each tensor in its encoding.
 func (u *Unit) UsualTraffic(k *Kernel) float64 {
 	return float64(k.traffic(u.ElementBytes, func(vars []*ir.Var) int { return ir.Usual(vars...) }))
 }
