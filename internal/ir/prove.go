@@ -18,7 +18,12 @@ func (i Index) prove(steps int) bool {
 	if low, high := i.Bounds(); low >= 0 || high < 0 || steps == 0 {
 		return low >= 0
 	}
-	term := slices.MaxFunc(i.terms, func(s, t Term) int { return s.Atom.urgency() - t.Atom.urgency() })
+	term := slices.MaxFunc(i.terms, func(s, t Term) int {
+		if order := s.Atom.urgency() - t.Atom.urgency(); order != 0 {
+			return order
+		}
+		return s.Atom.nesting(maxEliminations) - t.Atom.nesting(maxEliminations)
+	})
 	a, scale := term.Atom, term.Scale
 	rest := i.merge(a.Index(), -scale)
 	holdsAt := func(value Index) bool { return rest.merge(value, scale).prove(steps - 1) }
@@ -81,6 +86,24 @@ func (a *Atom) urgency() int {
 		return 2 + len(a.variable.size.Vars())
 	}
 	return maxEliminations
+}
+
+// nesting returns how deep the atoms within a go, as far as a proof could follow them. It orders those of one urgency.
+func (a *Atom) nesting(limit int) (depth int) {
+	inner := a.inner.terms
+	if a.kind == AtomData {
+		for _, arg := range a.data.args {
+			if arg.op == OpValue {
+				inner = slices.Concat(inner, arg.Index().terms)
+			}
+		}
+	}
+	for _, term := range inner {
+		if limit > 0 {
+			depth = max(depth, 1+term.Atom.nesting(limit/2))
+		}
+	}
+	return depth
 }
 
 // provesWith is the step of prove for an atom of data, in rest + scale*a.

@@ -91,3 +91,13 @@ func TestProofsAndBoundsHoldAtEverySize(t *testing.T) {
 		t.Errorf("only %d proofs needed more than the bounds", proofs)
 	}
 }
+
+// The quotient is inside the minimum, and so must be eliminated after it.
+func TestTheLastVectorOfAnAxisNeedsNoGuard(t *testing.T) {
+	n := ir.NewSize("n", 2, 60, 15)
+	done := n.Div(32).Times(32)
+	lane := ir.NewVarBelow("lane", n.Sub(done).Min(ir.Fixed(16)))
+	if inside := ir.Below(done.Add(lane.Index()), n); !inside.Is(1) {
+		t.Errorf("it has the guard %s", inside)
+	}
+}

@@ -200,6 +200,10 @@ func (e *Emitter) write(a kernel.Access, x cast.Expr, lane *ir.Var) {
 	switch {
 	case lane == nil:
 		statement = cast.Assign(e.refer(p, p.address).element(), "=", x)
+	case p.dtype != ir.Bool && a.Tensor.IsLimited() && len(p.clipped) == 1 && p.isRun(a.At, lane) && a.At[p.clipped[0]].IsNonNegative():
+		room := a.Tensor.Length(p.clipped[0]).Sub(a.At[p.clipped[0]].Sub(lane.Index()))
+		count := e.Index(room.Min(lane.Size()).Max(ir.Index{}))
+		statement = cast.Do(helper("store_part", p.dtype, e.refer(p, p.address.Sub(lane.Index())).address(), x, count.Expr))
 	case p.dtype == ir.Bool || len(p.clipped) > 0 || !kernel.Contiguous(p.address, lane):
 		for l := range lane.Extent() {
 			store := func() { e.write(a.Substitute(atLane(lane, l)), laneValue(x, p.dtype, l), nil) }
