@@ -25,17 +25,21 @@ func TestAllBatchSizesTakeAHandfulOfVariants(t *testing.T) {
 			t.Fatal(err)
 		}
 		source, used := job.Source(), map[string]bool{}
+		var route *serve.Route
 		for items := 1; items <= 100; items++ {
-			route, err := source.Route(serve.Tensors{"x": serve.Tensor(array.New(ir.F32, items, 4, 8))})
-			if err != nil {
+			inputs := serve.Tensors{"x": serve.Tensor(array.New(ir.F32, items, 4, 8))}
+			if route != nil && len(route.Sizes) > 0 && route.Takes(inputs) == nil {
+				continue // A model asks only for a route that it lacks.
+			}
+			if route, err = source.Route(inputs); err != nil {
 				t.Fatal(err)
 			}
 			for _, part := range route.Parts {
 				used[part.Variant] = true
 			}
 		}
-		if len(used) != 4 {
-			t.Errorf("%s: %d variants, want those for 64, 16, 4 and 1", name, len(used))
+		if len(used) != 5 {
+			t.Errorf("%s: the variants are %v, want one for the range 1..64, and parts of 64, 16, 4 and 1", name, used)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package gpu_test
 import (
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -31,6 +32,20 @@ func TestLimits(t *testing.T) {
 			})
 		}
 	}
+}
+
+// A machine with no card still runs a few of CUDA's kernels, and a thorough run some more.
+func TestLimitsOnTheEmulatedCard(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the emulator needs x86-64")
+	}
+	testenv.Tool(t, "g++")
+	t.Setenv("LATTE_TEST_EMULATE", "1")
+	cases := judge.Nets(0, 1)
+	if testenv.IsThorough() {
+		cases = slices.Concat(judge.Nets(0, 3), judge.Loops()[:1], judge.Attentions(0, 1))
+	}
+	judge.RunCases(t, machine(t, "cuda", "fp32", nil), ir.F32, judge.Limited(0, cases))
 }
 
 // ranged builds a program of a batch n, from 1 to 5, of sequences of t steps, from 1 to 150.
