@@ -59,6 +59,14 @@ func TestAnyScheduleComputesTheSame(t *testing.T) {
 	judge.RunCases(t, m, ir.F32, slices.Concat(judge.Convolutions()[:4], forms("deep product"), judge.Nets(10, 2)))
 }
 
+// With such caches small cases get the blocks, copies and prefetches of large ones.
+func TestTinyCaches(t *testing.T) {
+	m, processor := ownMachine(t), host.OwnCPU()
+	processor.L1, processor.L2, processor.L3 = 256, 1<<10, 8<<10
+	m.Backend = cgen.Backend(processor, 3)
+	judge.RunCases(t, m, ir.F32, slices.Concat(forms("deep product"), judge.Convolutions()[:1], judge.Attentions(0, 1)))
+}
+
 func TestWinograd(t *testing.T) {
 	for tile := 2; tile <= 4; tile++ {
 		m, chosen := ownMachine(t), 0
