@@ -64,6 +64,9 @@ func (l *Loans[A]) Own(free func() error, place func(buffer int, at A)) {
 
 // Offer lets others borrow the buffers, once they are filled.
 func (l *Loans[A]) Offer(address func(buffer int) A) {
+	if l.digests == nil { // The JIT sets up at each call, and allocates nothing.
+		return
+	}
 	l.offers = map[plan.Digest]loan[A]{}
 	for buffer, digest := range l.digests {
 		offer, borrowed := l.borrowed[buffer]
