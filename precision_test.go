@@ -74,6 +74,16 @@ func TestABundleStoresRoundedWeights(t *testing.T) {
 	}
 }
 
+func TestRoundingOneLayerAfterAnotherReusesMemory(t *testing.T) {
+	testenv.Unoptimised(t)
+	const layers, codeBytes = 8, 256 * 256
+	net := load(t, "inputs: {x: [256]}\nlayers:\n"+strings.Repeat("  - {type: dense, units: 256}\n", layers), latte.WithBatch(1))
+	summary := must(net.Build(t.Context(), latte.Infer, latte.WithPrecision("int8")))
+	if work := summary.Memory.Work; work > 3*codeBytes {
+		t.Errorf("its temporaries take %d bytes", work)
+	}
+}
+
 func TestCheckReportsEachRoundedLayer(t *testing.T) {
 	testenv.Unoptimised(t)
 	net := load(t, `

@@ -30,26 +30,63 @@ func assemble(p *ir.Program, u *kernel.Unit, code []plan.Kernel) (*plan.Plan, er
 			return nil, err
 		}
 	}
-	for _, setup := range []bool{true, false} {
-		var previous *ir.Loop
-		for n, k := range u.Kernels {
-			if u.IsSetup(k) != setup {
-				continue
-			}
-			if !setup {
-				a.mark(k, previous)
-			}
-			if err := a.launch(k, code[n], setup); err != nil {
-				return nil, err
-			}
-			previous = k.Loop
+	for _, n := range setupOrder(u) {
+		if err := a.launch(u.Kernels[n], code[n], true); err != nil {
+			return nil, err
 		}
-		if setup {
-			a.plan.Setup = len(a.plan.Launches)
+	}
+	a.plan.Setup = len(a.plan.Launches)
+	var previous *ir.Loop
+	for n, k := range u.Kernels {
+		if u.IsSetup(k) {
+			continue
 		}
+		a.mark(k, previous)
+		if err := a.launch(k, code[n], false); err != nil {
+			return nil, err
+		}
+		previous = k.Loop
 	}
 	planMemory(a.plan)
 	return a.plan, nil
+}
+
+// setupOrder numbers the setup's kernels so that each follows the last one that it needs. One layer's
+// weights are then rounded and packed before the next's are begun, and their temporaries can share memory.
+func setupOrder(u *kernel.Unit) (order []int) {
+	writers, followers, waits := map[*ir.Tensor]int{}, map[int][]int{}, map[int]int{}
+	var first []int
+	for n, k := range u.Kernels {
+		if !u.IsSetup(k) {
+			continue
+		}
+		tensors, writes := k.Arguments()
+		for position, t := range tensors {
+			if writer, ok := writers[u.Memory(t)]; ok && writer != n {
+				followers[writer] = append(followers[writer], n)
+				waits[n]++
+			}
+			if position < writes {
+				writers[u.Memory(t)] = n
+			}
+		}
+		if waits[n] == 0 {
+			first = append(first, n)
+		}
+	}
+	var visit func(n int)
+	visit = func(n int) {
+		order = append(order, n)
+		for _, follower := range followers[n] {
+			if waits[follower]--; waits[follower] == 0 {
+				visit(follower)
+			}
+		}
+	}
+	for _, n := range first {
+		visit(n)
+	}
+	return order
 }
 
 // mark notes the phases and the loop that start or go on with the next launch.
