@@ -208,9 +208,10 @@ func TestStreamErrors(t *testing.T) {
 		_, err := causalNet(t, layers).Compile(t.Context(), shortChunks)
 		testenv.WantError(t, err, words...)
 	}
-	model := must(causalNet(t, causalLayers["window"]).Compile(t.Context(), shortChunks, latte.WithBatch(2)))
+	model := must(causalNet(t, causalLayers["window"]).Compile(t.Context(), shortChunks, latte.WithShape("x", 2, 23, 8), latte.WithStrictShapes()))
 	s, inputs := model.NewStream(), latte.Tensors{"x": sequence(1, 2)}
 	feed := func(inputs latte.Tensors) error { return s.Feed(t.Context(), inputs, latte.Tensors{}) }
+	testenv.WantError(t, feed(latte.Tensors{"x": sequence(1, 3)}), `"x"`, "outside the range")
 	ok(t, errors.Join(feed(inputs), feed(inputs)))
 	testenv.WantError(t, feed(inputs), "46", "bound of 60")
 	testenv.WantError(t, feed(latte.Tensors{"x": sequence(1, 3)}), `"x"`, "[3 23 8]")

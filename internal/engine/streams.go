@@ -80,6 +80,9 @@ func (v *variants) Steps(inputs serve.Tensors) (*serve.Steps, error) {
 	if err := CheckInputs(v.job.Net, r.Shapes); err != nil {
 		return nil, serve.BadInputf("%w", err)
 	}
+	if err := v.admit(r, streamedAxes(v.job.Net.Source.Inputs())); err != nil {
+		return nil, err
+	}
 	s, err := v.job.lowerStreamed(r)
 	if err != nil {
 		return nil, err

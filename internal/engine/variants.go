@@ -118,7 +118,7 @@ func (v *variants) Route(inputs serve.Tensors) (*serve.Route, error) {
 
 func (v *variants) route(inputs serve.Tensors) (*serve.Route, error) {
 	r := v.request(inputs)
-	if err := v.admit(r); err != nil {
+	if err := v.admit(r, nil); err != nil {
 		return nil, err
 	}
 	if inputs == nil && v.job.Ranges.vary() {
@@ -162,12 +162,15 @@ func (v *variants) route(inputs serve.Tensors) (*serve.Route, error) {
 	return route, nil
 }
 
-// admit refuses a call outside the declared shapes, if the caller has asked for that.
-func (v *variants) admit(r frontend.Request) error {
+// admit refuses a call outside the declared shapes, if the caller has asked for that. The axes that are fed to a stream may have any length.
+func (v *variants) admit(r frontend.Request, fed map[string]int) error {
 	for _, in := range v.job.Net.Source.Inputs() {
 		allowed, declared := v.job.Ranges[in.Name]
 		if shape, given := v.job.Shapes[in.Name]; given {
 			allowed, declared = exactly(shape), true
+		}
+		if d, is := fed[in.Name]; is && d < len(allowed) {
+			allowed = slices.Replace(slices.Clone(allowed), d, d+1, serve.Range{Most: maxPositions})
 		}
 		if shape, given := r.Shapes[in.Name]; v.job.Strict && given && declared && !slices.EqualFunc(allowed, shape, serve.Range.Contains) {
 			return serve.OutOfRange(in.Name, shape, allowed)

@@ -49,6 +49,7 @@ type Steps struct {
 
 	mu    sync.Mutex
 	spare []plan.Stream // A GPU has recorded its launches for these, and a CPU has their pages.
+	room  int           // for spare ones
 }
 
 // describeFeeds works out the signatures of a feed.
@@ -82,15 +83,26 @@ func (s *Steps) take(executable plan.Executable) (plan.Stream, error) {
 	return nil, errors.New("this device cannot keep the state of a stream")
 }
 
-// give takes it back, and keeps at most so many.
-func (s *Steps) give(memory plan.Stream, most int) error {
+// give takes it back.
+func (s *Steps) give(memory plan.Stream) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.spare) >= most {
+	if len(s.spare) >= s.room {
 		return memory.Close()
 	}
 	s.spare = append(s.spare, memory)
 	return nil
+}
+
+// retire frees the spare memory, and keeps no more. Open streams go on.
+func (s *Steps) retire() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, memory := range s.spare {
+		err = errors.Join(err, memory.Close())
+	}
+	s.spare, s.room = nil, 0
+	return err
 }
 
 // PrepareStreams loads the first step of a feed like this one, or with nil the step of one position at the model's own shapes.
@@ -130,9 +142,11 @@ func (m *Model) stepsFor(ctx context.Context, inputs Tensors) (*Steps, error) {
 	if steps.describeFeeds(); inputs != nil && steps.all.Takes(inputs) != nil {
 		return nil, steps.all.Takes(inputs)
 	}
-	steps.Chunk = min(steps.Chunk, cmp.Or(m.options.Chunk, steps.Chunk))
-	m.steps = append(m.steps, steps)
-	return steps, nil
+	steps.Chunk, steps.room = min(steps.Chunk, cmp.Or(m.options.Chunk, steps.Chunk)), m.seats.count()
+	if m.steps = append(m.steps, steps); len(m.steps) > maxVariants {
+		err, m.steps = m.steps[0].retire(), slices.Delete(m.steps, 0, 1)
+	}
+	return steps, err
 }
 
 // claimStep is claim for a variant of steps.
@@ -154,9 +168,7 @@ func (m *Model) closeStreams() (err error) {
 		return true
 	})
 	for _, steps := range m.steps {
-		for _, memory := range steps.spare {
-			err = errors.Join(err, memory.Close())
-		}
+		err = errors.Join(err, steps.retire())
 	}
 	m.steps = nil
 	m.streams.Clear()

@@ -265,7 +265,7 @@ func (s *Stream) release() (err error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if _, open := m.streams.LoadAndDelete(s.memory); open {
-		err = s.steps.give(s.memory, m.seats.count())
+		err = s.steps.give(s.memory)
 	}
 	for _, route := range s.routes {
 		route.release()

@@ -78,7 +78,7 @@ func solveScatter(s *ir.Stage) (ir.Stage, bool) {
 		}
 	}
 	for _, d := range hard {
-		sys.require(sys.left[d].Sub(sys.right[d]), 1)
+		sys.requireZero(sys.left[d].Sub(sys.right[d]))
 	}
 	over := keep(sys.unknown, func(v *ir.Var) bool { return v.Extent() > 1 })
 	if len(hard) > 0 && len(over) > 0 {
@@ -87,8 +87,8 @@ func solveScatter(s *ir.Stage) (ir.Stage, bool) {
 	return ir.Stage{Kind: ir.Reduce, Out: s.Out, Axes: axes, Over: over, Body: guarded(sys.condition, sys.body), Loop: s.Loop}, true
 }
 
-func (sys *system) require(i ir.Index, limit int) {
-	sys.condition = sys.condition.And(ir.InRange(i, limit))
+func (sys *system) requireZero(i ir.Index) {
+	sys.condition = sys.condition.And(ir.InRange(i, 1))
 }
 
 // assign replaces the unknown v by a value, which may hold new unknowns.
@@ -176,7 +176,7 @@ func (sys *system) solve(d int) bool {
 		sys.assign(top, rest.Div(scales[top]))
 		rest = rest.Mod(scales[top])
 	}
-	sys.require(rest, 1)
+	sys.requireZero(rest)
 	return true
 }
 
@@ -199,7 +199,7 @@ func (sys *system) solveOverlap(vars []*ir.Var, scales map[*ir.Var]int, rest ir.
 	for _, v := range others {
 		rest = rest.Sub(v.Index().Times(scales[v]))
 	}
-	sys.require(rest.Mod(scales[solved]), 1)
+	sys.requireZero(rest.Mod(scales[solved]))
 	sys.assign(solved, rest.Div(scales[solved]))
 }
 
@@ -208,7 +208,7 @@ func (sys *system) solveOverlap(vars []*ir.Var, scales map[*ir.Var]int, rest ir.
 //	2*i + 3*k = j    =>    k = j%2 + 2*n,  i = j/2 - j%2 - 3*n
 func (sys *system) solveWindow(position, tap *ir.Var, stride, dilation int, target ir.Index) {
 	common := int(new(big.Int).GCD(nil, nil, big.NewInt(int64(stride)), big.NewInt(int64(dilation))).Int64())
-	sys.require(target.Mod(common), 1)
+	sys.requireZero(target.Mod(common))
 	stride, dilation, target = stride/common, dilation/common, target.Div(common)
 	inverse := int(new(big.Int).ModInverse(big.NewInt(int64(dilation)), big.NewInt(int64(stride))).Int64())
 	residue, n := target.Mod(stride), ir.NewVarBelow(tap.Name(), tap.Size().CeilDiv(stride))
