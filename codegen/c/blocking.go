@@ -111,6 +111,7 @@ type blockingModel struct {
 	threads                                                  int
 	work, packing                                            float64 // the cycles of all tiles, and of packing the right operand by block
 	left                                                     leftOperand
+	words                                                    bool
 }
 
 // leftOperand is what the model needs to know of a contraction's left operands.
@@ -128,8 +129,8 @@ func (g *generation) modelBlocking(s *gemm, call ir.Sample) *blockingModel {
 	return &blockingModel{
 		generation: g, s: s, groups: call.Volume(s.Groups...), rowPanels: call.Of(s.rowPanels()), columns: call.Volume(s.Column),
 		columnPanels: call.Of(s.columnPanels()), depth: call.Volume(k.Over...), results: call.Volume(k.Axes...),
-		threads: min(g.threads, g.tasksFor(k, s.tiling.cycles)),
-		work:    s.tiling.cycles * relative(k.Vars()...), packing: s.packCycles * relative(kernel.Without(k.Vars(), s.Rows...)...),
+		threads: min(g.threads, g.tasksFor(k, s.tiling.cycles)), words: k.HasWords(),
+		work: s.tiling.cycles * relative(k.Vars()...), packing: s.packCycles * relative(kernel.Without(k.Vars(), s.Rows...)...),
 		left: leftOperand{
 			bytes:    float64(reach(s.Left, k)*size) * k.Share(call),
 			stride:   kernel.Stride(g.unit.LeadingAddress(k, s.Left...), k.Over[len(k.Over)-1], 1) * size,
@@ -138,9 +139,12 @@ func (g *generation) modelBlocking(s *gemm, call ir.Sample) *blockingModel {
 	}
 }
 
-// rowBlocks returns how many of a blocking's blocks have rows.
+// rowBlocks returns how many of a blocking's blocks have rows. It reckons in ints, since each start of a model asks a million times.
 func (m *blockingModel) rowBlocks(b blocking) int {
-	return min(b.rowBlocks(ir.Fixed(m.rowPanels)).Offset(), m.rowPanels)
+	if b.blockHeight == 0 {
+		return min(b.rowParts, m.rowPanels)
+	}
+	return min(kernel.CeilDiv(m.rowPanels, b.rowParts*b.blockHeight)*b.rowParts, m.rowPanels)
 }
 
 // allows reports whether a blocking's options apply to the contraction.
@@ -151,7 +155,7 @@ func (m *blockingModel) allows(b blocking) bool {
 	if s.matrix != "" {
 		return b.packLeft && b.depth == m.depth && !b.prefetch && (manyTasks || !b.byRows)
 	}
-	inOneRun := !s.kernel.HasWords() || b.depth == ir.Volume(s.kernel.Over) // words lie in panels one vector wide
+	inOneRun := !m.words || b.depth == ir.Volume(s.kernel.Over) // words lie in panels one vector wide
 	streamed := s.right == whole && inOneRun && m.rowPanels > rowBlocks && (rowBlocks == 1 || b.byRows)
 	rowBytes := 0
 	for _, operand := range s.prefetched {
