@@ -38,6 +38,7 @@ func TestGenerator(t *testing.T) {
 	g := must(OpenGenerator(t.Context(), "testdata/llama"))
 	for name, test := range map[string]func(*testing.T, *Generator){
 		"transformers": likeTransformers, "ends": textsEnd, "goroutines": streamsAreApart, "conversation": conversationsGoOn,
+		"rewinding": onlyWhatIsNewIsRead,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, g) })
 	}
@@ -118,6 +119,20 @@ func conversationsGoOn(t *testing.T, g *Generator) {
 	defer func() { succeed(t, fresh.Close()) }()
 	if got, want := idsOf(t, chat.Say(t.Context(), "sat", sampling)), idsOf(t, fresh.Say(t.Context(), "sat", sampling)); !slices.Equal(got, want) {
 		t.Errorf("the second answer is %v, but %v in a new conversation", got, want)
+	}
+}
+
+// onlyWhatIsNewIsRead changes the record of a stream's first token, which shows in the logits only if the stream starts again.
+func onlyWhatIsNewIsRead(t *testing.T, g *Generator) {
+	s := g.newSequence()
+	defer func() { succeed(t, s.close()) }()
+	logits := func(ids ...int) []float32 { return slices.Clone(must(s.predict(t.Context(), ids))) }
+	want := logits(5, 6, 7, 8)
+	logits(5, 6, 9, 9, 9)
+	s.read[0] = 4
+	wantClose(t, "after going back", logits(4, 6, 7, 8), latte.NewTensor(want, len(want)).Floats(), 1e-5)
+	if slices.Equal(logits(3, 6, 7, 8), want) {
+		t.Error("another first token changes nothing")
 	}
 }
 

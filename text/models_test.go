@@ -38,7 +38,7 @@ func TestRealModelsTokenize(t *testing.T) {
 
 func TestRealModelsEmbed(t *testing.T) {
 	t.Parallel()
-	for precision, tolerance := range map[string]float64{"fp32": 1e-5} {
+	for precision, tolerance := range map[string]float64{"fp32": 1e-5, "int8": 1e-2} {
 		model := must(OpenEmbedder(t.Context(), miniLM, With(latte.WithPrecision(precision))))
 		vectors := must(model.Embed(t.Context(), realTexts))
 		wantClose(t, precision, slices.Concat(vectors[0][:4], vectors[1][:4]),

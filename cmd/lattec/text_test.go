@@ -30,6 +30,22 @@ func TestFilesOfTexts(t *testing.T) {
 	wantText(t, stderr, "is not an array")
 }
 
+func TestABundleGeneratesAsItsModelDoes(t *testing.T) {
+	testenv.Long(t)
+	testenv.Unoptimised(t)
+	bundle := filepath.Join(t.TempDir(), "bundle")
+	generate := func(model string, flags ...string) string {
+		return fmt.Sprint(lattecJSON(t, append([]string{"generate", model, "--raw", "--prompt", "the cat", "--ignore-end", "--temperature", "0"}, flags...)...)["ids"])
+	}
+	want := generate(textModels+"llama", "--context", "20")
+	lattec(t, 0, "build", textModels+"llama", "-o", bundle, "--context", "20")
+	t.Setenv("CC", "/no/compiler")
+	t.Setenv("LATTE_CACHE_DIR", t.TempDir())
+	if got := generate(bundle); got != want {
+		t.Errorf("the tokens are %s, want %s", got, want)
+	}
+}
+
 func TestATextBundleNeedsNoCompiler(t *testing.T) {
 	testenv.Long(t)
 	dir := t.TempDir()

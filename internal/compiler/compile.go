@@ -106,6 +106,7 @@ func (c *compilation) stagePasses() []Pass {
 		{"isolate results", func() { c.program = isolateResults(c.program) }},
 		{"dead code", func() { passes.DeadCode(c.program) }},
 		{"fission", on(passes.Fission)},
+		{"adjoin", on(func(p *ir.Program) { passes.Adjoin(p, c.isFixed) })},
 		{"words", on(func(p *ir.Program) { passes.Words(p, c.isFixed, c.backend.Multiplier(c.Choose)) })},
 		{"restrict", on(passes.Restrict)},
 		{"windows", on(func(p *ir.Program) { passes.Windows(p, c.isFixed, c.backend.Multiplier(c.Choose).CacheBytes) })},
