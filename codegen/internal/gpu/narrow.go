@@ -10,6 +10,8 @@ import (
 const (
 	// minNarrowed is the fewest elements whose bytes cost a launch more than its latency does.
 	minNarrowed = 1 << 16
+	// minNarrowedWeights is more, since such a product has lost no bits yet.
+	minNarrowedWeights = 1 << 18
 	// minBroadcast is how often a kernel must use each element of a tensor for that to be a statistic, and not a pooled image.
 	minBroadcast = 16
 )
@@ -49,6 +51,22 @@ func (g *generation) narrow() {
 			g.unit.Encode(t, t, kernel.BF16)
 		}
 	}
+}
+
+// narrowWeights has a product with too few rows for the tensor cores read large constant weights as bf16
+// all the same. Their bytes are all that it waits for, as when a language model gives one token.
+func (g *generation) narrowWeights(k *kernel.Kernel) (kernels []*kernel.Kernel) {
+	if g.precision != BF16 || !k.IsProduct() || g.unit.IsSetup(k) {
+		return []*kernel.Kernel{k}
+	}
+	for _, factor := range k.Reductions[0].Body.Args() {
+		if t := factor.Tensor(); g.unit.IsConstant(t) && t.DType() == ir.F32 && g.unit.Encoding(t) == kernel.Plain && t.Len() >= minNarrowedWeights && factor.Number() == 0 {
+			copied, copies := g.inBF16(k, factor)
+			k.Replace(factor, copied)
+			kernels = append(kernels, copies...)
+		}
+	}
+	return append(kernels, k)
 }
 
 // approximationsFor returns the short forms of functions that k may use. It may if it loads or stores bf16, which

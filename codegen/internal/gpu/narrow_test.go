@@ -40,6 +40,23 @@ func TestOnlyActivationsAreStoredAsBF16(t *testing.T) {
 	}
 }
 
+func TestOneRowReadsBF16Weights(t *testing.T) {
+	t.Parallel()
+	p := newProgram(t)
+	p.output(p.dense("y", p.integers(ir.Input, 2, 1, 1024), unchanged))
+	planned := compileForCard(t, p.Program(), host.H100(), "bf16")
+	var traffic int64
+	for _, launch := range planned.Launches[planned.Setup:] {
+		traffic += planned.Kernels[launch.Kernel].Traffic
+	}
+	if weights := int64(256 * 1024); traffic > 3*weights {
+		t.Errorf("a step moves %d bytes for %d weights", traffic, weights)
+	}
+	if err := machine(t, "cuda", "bf16", nil).Agree(p.Program(), p.values, 1e-6); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestBF16ActivationsAgree(t *testing.T) {
 	t.Parallel()
 	p := newProgram(t)

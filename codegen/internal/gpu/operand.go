@@ -54,17 +54,22 @@ func (g *generation) copyOperand(m *matrix, side, n int) *kernel.Kernel {
 }
 
 // copyTensor makes a factor read a bf16 copy of its whole tensor, in the same layout, and returns the kernel that makes it unless there is one already.
-func (g *generation) copyTensor(m *matrix, side int) (copies []*kernel.Kernel) {
-	read := m.sides[side].operands[0]
+func (g *generation) copyTensor(m *matrix, side int) []*kernel.Kernel {
+	copied, copies := g.inBF16(m.kernel, m.sides[side].operands[0])
+	m.replace(side, 0, copied)
+	return copies
+}
+
+// inBF16 returns one of k's reads from such a copy.
+func (g *generation) inBF16(k *kernel.Kernel, read *ir.Expr) (_ *ir.Expr, copies []*kernel.Kernel) {
 	t := read.Tensor()
 	if g.copies[t] == nil {
 		vars := ir.NewVars("i", t.Lengths())
-		copier, copied := g.unit.Copy(m.kernel, t.At(ir.Indices(vars)...), vars)
+		copier, copied := g.unit.Copy(k, t.At(ir.Indices(vars)...), vars)
 		copies, g.copies[t] = []*kernel.Kernel{copier}, copied.Tensor()
 		g.unit.Encode(g.copies[t], t, kernel.BF16)
 	}
-	m.replace(side, 0, g.copies[t].At(read.Indices()...))
-	return copies
+	return g.copies[t].At(read.Indices()...), copies
 }
 
 func (m *matrix) replace(side, n int, by *ir.Expr) {
