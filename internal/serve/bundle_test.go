@@ -3,6 +3,7 @@ package serve
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -17,8 +18,10 @@ import (
 )
 
 // sample returns a file of a bundle of version 1: tanh of an embedding of 3 words.
-func sample(t testing.TB, name string) []byte {
-	text, err := os.ReadFile(filepath.Join("testdata", "v1", name))
+func sample(t testing.TB, name string) []byte { return sampleOf(t, "v1", name) }
+
+func sampleOf(t testing.TB, version, name string) []byte {
+	text, err := os.ReadFile(filepath.Join("testdata", version, name))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,6 +68,41 @@ func TestPlanOfVersion1(t *testing.T) {
 	}
 }
 
+// The sample is a recurrence and a causal attention, for 1 to 9 positions at once, or 12 in a stream.
+func TestVersion2(t *testing.T) {
+	text := sampleOf(t, "v2", ManifestFile)
+	m, err := DecodeManifest(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	whole, steps := m.For(Infer)[0], m.For(StepMany)[0]
+	if got := RangesText(whole.Ranges(&whole.Inputs[0])); got != "1x1..9x2" || *m.Streaming != (Streaming{12, 12, false}) || steps.Outputs[0].StreamedAxis() != 1 {
+		t.Errorf("got the ranges %s in %+v", got, m)
+	}
+	if again, err := m.Encode(); err != nil || !bytes.Equal(again, text) {
+		t.Errorf("it is written back differently: %v\n%s", err, again)
+	}
+	text = sampleOf(t, "v2", "steps-1.json")
+	strict := json.NewDecoder(bytes.NewReader(text))
+	strict.DisallowUnknownFields()
+	program, err := decodeProgram(text)
+	if err = errors.Join(err, strict.Decode(&Program{})); err != nil {
+		t.Fatal(err)
+	}
+	p, state := program.Plan, ""
+	for _, index := range p.States() {
+		state += p.Buffers[index].Name
+	}
+	if want := ir.CarryPrefix + "1" + ir.HistoryPrefix + "2" + ir.HistoryPrefix + "3"; state != want || p.Loops[0].Limit == nil {
+		t.Errorf("got the state %s in %+v", state, p)
+	}
+	for _, size := range []string{ir.CountSize, ir.PositionSize, ir.TurnSize} {
+		if p.Find(plan.Input, size) < 0 {
+			t.Errorf("the plan has no %s", size)
+		}
+	}
+}
+
 // The executor passes these structures to the pool in a stored library, so a change to them needs a new Version.
 func TestJobOfVersion1(t *testing.T) {
 	tokens := func(source string) string { return regexp.MustCompile(`(?s)/\*.*?\*/|\s`).ReplaceAllString(source, "") }
@@ -94,6 +132,8 @@ func TestBadManifests(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add(sample(f, ManifestFile))
 	f.Add(sample(f, "infer-1.json"))
+	f.Add(sampleOf(f, "v2", ManifestFile))
+	f.Add(sampleOf(f, "v2", "steps-1.json"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if m, err := DecodeManifest(text); err == nil && len(m.For(Infer)) == 0 {
 			t.Error("a manifest with no program was accepted")
