@@ -93,10 +93,10 @@ func TestVersion2(t *testing.T) {
 	for _, index := range p.States() {
 		state += p.Buffers[index].Name
 	}
-	if want := ir.CarryPrefix + "1" + ir.HistoryPrefix + "2" + ir.HistoryPrefix + "3"; state != want || p.Loops[0].Limit == nil {
+	if state != "$carry.1$history.2$history.3" || p.Loops[0].Limit == nil {
 		t.Errorf("got the state %s in %+v", state, p)
 	}
-	for _, size := range []string{ir.CountSize, ir.PositionSize, ir.TurnSize} {
+	for _, size := range []string{"$size.feed", "$size.position", "$size.turn"} {
 		if p.Find(plan.Input, size) < 0 {
 			t.Errorf("the plan has no %s", size)
 		}
