@@ -9,6 +9,8 @@
 //	...
 //	outputs, err := model.Run(ctx, latte.Tensors{"image": latte.NewTensor(pixels, 1, 1, 28, 28)})
 //
+// A causal net can also be fed a few positions at a time, through a [Stream].
+//
 // [Net.NewTrainer] makes a [Trainer], which can go through a data set by itself, take the caller's
 // batches, or run forward, backward and the update apart, with every value open to view.
 //
