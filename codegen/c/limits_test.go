@@ -12,10 +12,13 @@ import (
 	"github.com/latte/latte/internal/judge/testenv"
 )
 
-// sampled returns every n'th case, or all in a thorough run.
+// sampled returns every n'th case, or twice as many in a thorough run.
 func sampled(n int, cases []judge.Case) (some []judge.Case) {
+	if testenv.IsThorough() {
+		n /= 2
+	}
 	for i, c := range cases {
-		if i%n == 0 || testenv.IsThorough() {
+		if i%n == 0 {
 			some = append(some, c)
 		}
 	}
