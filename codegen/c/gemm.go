@@ -176,10 +176,12 @@ func (t *gemmTask) panels(counter string, length ir.Index, size int, build func(
 	t.Branch(isWhole, func() { build(t.CounterBelow(counter, whole).Times(size), ir.Fixed(size)) }, func() { build(whole.Times(size), rest) })
 }
 
+// lastHeights is how many tiles there are for a last panel of rows with a limit.
+const lastHeights = 3
+
 // eachHeight builds the code for a panel of rows. A last panel whose height is known only at run time
 // takes the lowest of a few tiles that covers it, and the rows to spare repeat the last one.
 func (t *gemmTask) eachHeight() {
-	const heights = 3
 	t.panels("row", ir.ShapeOf(t.Rows).Len(), t.rows, func(first, rest ir.Index) {
 		if t.repeatsRows = !rest.IsFixed(); rest.IsFixed() {
 			t.rowPanel(first, rest.Offset())
@@ -187,7 +189,7 @@ func (t *gemmTask) eachHeight() {
 		}
 		var from func(n, covered int)
 		from = func(n, covered int) {
-			switch height := kernel.CeilDiv(n*(t.rows-1), heights); {
+			switch height := kernel.CeilDiv(n*(t.rows-1), lastHeights); {
 			case height == t.rows-1:
 				t.rowPanel(first, height)
 			case height == covered:

@@ -109,8 +109,9 @@ type contractionModel struct {
 	epilogue                     float64 // for each vector of results
 	leftMiss                     float64 // for each term of a panel of rows
 	extra                        float64
-	enlarged                     float64 // how many times the typical results it reckons with
-	affineRows                   bool    // one pointer serves all rows of a tile
+	enlarged                     float64   // how many times the typical results it reckons with
+	anyRows                      []*ir.Var // the rows, if they may be any number, and are not a pipeline's block
+	affineRows                   bool      // one pointer serves all rows of a tile
 	words                        bool
 }
 
@@ -122,6 +123,9 @@ func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, ne
 	}
 	if !ir.ShapeOf(c.Rows).IsFixed() { // a tile that suits many rows serves few nearly as well, but not the other way round
 		m.rows = max(m.rows, min(ir.Volume(c.Rows), maxTileRows*maxTileRows))
+		if !g.unit.Parallel[k.Loop] && !k.HasWords() && ir.Volume(c.Rows) > 2*maxTileRows {
+			m.anyRows = c.Rows
+		}
 	}
 	if c.Column.IsLimited() {
 		m.columns = max(m.columns, min(c.Column.Extent(), maxNestVectors*m.lanes))
@@ -256,9 +260,15 @@ func (m *contractionModel) fits(rows, vectors, registers int) bool {
 
 func (m *contractionModel) cycles(rows, vectors int, right packing) float64 {
 	total, allVectors := 0.0, kernel.CeilDiv(m.columns, m.lanes)
-	for _, down := range [][2]int{{rows, m.rows / rows}, {m.rows % rows, 1}} {
+	panels, scale := [][2]int{{rows, m.rows / rows}, {m.rows % rows, 1}}, 1.0
+	if m.anyRows != nil { // The last tile repeats, on average, half the rows by which its heights differ.
+		repeated := float64(rows-1) / lastHeights / 2
+		waste := ir.Overall(m.anyRows, func(call ir.Sample) float64 { return 1 + repeated/float64(call.Volume(m.anyRows...)) })
+		panels, scale = [][2]int{{rows, 1}}, waste*float64(m.rows)/float64(rows)
+	}
+	for _, down := range panels {
 		for _, across := range [][2]int{{vectors, allVectors / vectors}, {allVectors % vectors, 1}} {
-			total += m.tileCycles(down[0], across[0], right) * float64(down[1]) * float64(across[1])
+			total += m.tileCycles(down[0], across[0], right) * float64(down[1]) * float64(across[1]) * scale
 		}
 	}
 	total += m.leftMiss * float64(m.depth) * float64(kernel.CeilDiv(m.rows, rows))
