@@ -143,7 +143,7 @@ func (n *node) moved(name string, i, since int, read func(i int) ir.Shape) ir.Sh
 	return ir.Dims(n.intsAttr(name)...)
 }
 
-// movedInts is moved for constants.
-func (n *node) movedInts(name string, i, since int) []int {
-	return n.moved(name, i, since, func(i int) ir.Shape { return ir.Dims(n.knownInts(i)...) }).Ints()
+// movedAxes is moved for the constant list named axes.
+func (n *node) movedAxes(i, since int) []int {
+	return n.moved("axes", i, since, func(i int) ir.Shape { return ir.Dims(n.knownInts(i)...) }).Ints()
 }

@@ -39,7 +39,7 @@ func (n *node) reduction() ops.Reduction {
 	if n.proto.Op.Name == "ReduceSum" {
 		since = 13
 	}
-	axes := n.movedInts("axes", 1, since)
+	axes := n.movedAxes(1, since)
 	if none := n.opset >= since && n.flag("noop_with_empty_axes"); len(axes) == 0 && !none {
 		axes = ops.Span(0, x.Rank())
 	}

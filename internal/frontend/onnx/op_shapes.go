@@ -61,7 +61,7 @@ func flatten(n *node) *ir.Tensor {
 
 func squeeze(n *node) *ir.Tensor {
 	x := n.in(0)
-	axes := n.axes(n.movedInts("axes", 1, 13), x.Rank())
+	axes := n.axes(n.movedAxes(1, 13), x.Rank())
 	var shape ir.Shape
 	var kept []int
 	for d, size := range x.Lengths() {
@@ -94,7 +94,7 @@ func (n *node) isSqueezed(length ir.Index) bool {
 }
 
 func unsqueeze(n *node) *ir.Tensor {
-	x, axes := n.in(0), n.movedInts("axes", 1, 13)
+	x, axes := n.in(0), n.movedAxes(1, 13)
 	n.require(axes != nil, "its axes are missing")
 	n.check(checkShape(make([]int, len(axes))))
 	shape := x.Lengths()

@@ -78,7 +78,7 @@ func (n *node) section(x *ir.Tensor, axis int, start, count ir.Index) *ir.Tensor
 
 func slice(n *node) *ir.Tensor {
 	x := n.in(0)
-	starts, ends, axes := n.moved("starts", 1, 10, n.indices), n.moved("ends", 2, 10, n.indices), n.movedInts("axes", 3, 10)
+	starts, ends, axes := n.moved("starts", 1, 10, n.indices), n.moved("ends", 2, 10, n.indices), n.movedAxes(3, 10)
 	n.require(starts != nil && ends != nil, "its starts or ends are missing")
 	strides := slices.Repeat([]int{1}, len(starts))
 	if n.has(4) {

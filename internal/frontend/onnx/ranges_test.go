@@ -64,7 +64,7 @@ func (g *general) compare(at func(*ir.Size) int) error {
 	case refusal != nil && err != nil:
 		return fmt.Errorf("%w: %w", errNotServed, err)
 	case refusal != nil || err != nil:
-		return fmt.Errorf("the general program has the error %v, and the fixed one %v", refusal, err)
+		return fmt.Errorf("only one of the general program and the fixed one fails (the general: %t): %w", refusal != nil, errors.Join(refusal, err))
 	}
 	for i, output := range fixed.graph.Outputs {
 		tr.want = append(tr.want, array.FromFloats(output.Tensor.DType(), want[i], fixed.shapeOf(output.Tensor)...))
