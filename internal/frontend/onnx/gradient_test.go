@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/latte/latte/internal/data/array"
@@ -23,6 +24,9 @@ func TestOperatorsAreDifferentiable(t *testing.T) {
 		result := tr.graph.Outputs[0].Tensor
 		if len(wrt) == 0 || !result.DType().IsFloat() || tr.work() > 3000 || slices.ContainsFunc(tr.want[0].Floats(), isExtreme) {
 			continue
+		}
+		if strings.Contains(tr.name, "_to_FLOAT16") || strings.Contains(tr.name, "_to_BFLOAT16") {
+			continue // The gradient passes through the rounding, as in PyTorch, where finite differences see only its steps.
 		}
 		checked++
 		if err := judge.Gradients(tr.graph.Program, result, wrt, values); slices.ContainsFunc(tr.graph.Program.Stages, lacksGradient) {
