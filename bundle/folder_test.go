@@ -69,8 +69,8 @@ func TestBadChoices(t *testing.T) {
 	t.Setenv("CC_AMD64", "no-such-gcc")
 	for want, option := range map[string]latte.Option{
 		`unknown target "avx9": use host, sm_90, amx, avx512`: latte.WithTargets("avx9"),
-		"install no-such-gcc, or set CC_A":               latte.WithTargets("neon", "avx2"),
-		`"my-net" cannot start the names of C functions`: latte.WithPrefix("my-net"),
+		"install no-such-gcc, or set CC_A":                    latte.WithTargets("neon", "avx2"),
+		`"my-net" cannot start the names of C functions`:      latte.WithPrefix("my-net"),
 	} {
 		_, err := load(t, option).WriteBundle(t.Context(), t.TempDir())
 		testenv.WantError(t, err, want)

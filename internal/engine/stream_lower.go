@@ -219,4 +219,3 @@ func longest(requirements []ir.Requirement, bound int) int {
 	}
 	return bound
 }
-

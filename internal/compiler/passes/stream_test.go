@@ -44,7 +44,7 @@ func TestMasksBoundTheKeysOfAStream(t *testing.T) {
 			return ir.Select(ir.Value(i[0]).Less(ir.Value(i[1])), never, s)
 		},
 		"stream from max(0, (i0-3)) up to (i0+1):": constant(func(i, j int) bool { return j <= i && i-j < 4 }),
-		"stream from max(0, int64(max.keys[i0]))":           constant(func(i, j int) bool { return i/8 == j/8 }),
+		"stream from max(0, int64(max.keys[i0]))":  constant(func(i, j int) bool { return i/8 == j/8 }),
 	} {
 		e := newExample()
 		_, y := e.attend(masked)
