@@ -147,11 +147,12 @@ func (r *repository) fetch(ctx context.Context, file string) error {
 		return fmt.Errorf("the file %.200q would lie outside the model's folder", file)
 	}
 	place, absence := filepath.Join(r.snapshot(), file), r.path(".no_exist", r.commit, file)
-	if exists(place) {
+	switch {
+	case exists(place):
 		return nil
-	} else if exists(absence) {
+	case exists(absence):
 		return fs.ErrNotExist
-	} else if r.offline {
+	case r.offline:
 		return errNotCached
 	}
 	found, err := r.describe(ctx, r.commit, file)
