@@ -42,7 +42,7 @@ func WithBackend(name string) Option { return func(s *settings) { s.Backend = na
 // WithPrecision picks "fp32", "fp64", or another precision that the back end has. "int8" and "int4" are for inference.
 func WithPrecision(name string) Option { return func(s *settings) { s.Precision = name } }
 
-// WithFloatLayers keeps the weights of some layers in float under the precisions "int8" and "int4". In a name, * stands for any text.
+// WithFloatLayers keeps the weights of some layers in float under the precisions "int8", "int4" and a CPU's "bf16". In a name, * stands for any text.
 func WithFloatLayers(names ...string) Option {
 	names = slices.Clone(names)
 	return func(s *settings) { s.FloatLayers = names }

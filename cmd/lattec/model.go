@@ -45,7 +45,7 @@ func (c *cli) addModel(cmd *cobra.Command) *modelFlags {
 	flags.BoolVar(&m.partial, "partial", false, "let parameters that --weights lacks keep their initial values")
 	m.backend = addChoice(cmd, "backend", "c", "where to compute", "c", "cuda", "opencl", "auto")
 	m.precision = addChoice(cmd, "precision", "", "the arithmetic (default: the back end's own)", "fp64", "fp32", "tf32", "bf16", "int8", "int4")
-	flags.StringArrayVar(&m.floatLayers, "keep-float", nil, "keep `LAYER` in float under int8 or int4, where * stands for any text; may be repeated")
+	flags.StringArrayVar(&m.floatLayers, "keep-float", nil, "keep `LAYER` in float under int8, int4 or a CPU's bf16, where * stands for any text; may be repeated")
 	flags.Uint16Var(&m.device, "device", 0, "use GPU number `N` of those that lattec devices lists")
 	flags.Var(&m.threads, "threads", "CPU threads (default: LATTE_NUM_THREADS, or all cores)")
 	flags.Var(&m.batch, "batch", "items in a step (default: the model's own)")

@@ -83,13 +83,14 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	if !quadsOfTerms && times*ir.Usual(n.spread...) >= g.device.Multiprocessors*residentThreads {
 		n.unrollTaps()
 	}
-	if n.adjacent && k.HasWords() && len(kernel.ReadsOf(k.Reductions[0].Body)) >= emit.Quad {
+	switch {
+	case n.adjacent && k.HasWords() && len(kernel.ReadsOf(k.Reductions[0].Body)) >= emit.Quad:
 		g.streamWords(n)
-	} else if n.adjacent && !k.IsOrdered() {
+	case n.adjacent && !k.IsOrdered():
 		if !n.limited {
 			n.looped, n.inner = g.splitQuads(k, n.looped, n.inner)
 		}
-	} else if !quadsOfTerms && times*ir.Usual(k.Vars()...) >= minQuadPoints {
+	case !quadsOfTerms && times*ir.Usual(k.Vars()...) >= minQuadPoints:
 		crossing := g.crossingAxis(k, n.spread)
 		if n.spread, n.unrolled = g.splitQuads(k, n.spread, n.unrolled); crossing != nil {
 			g.transpose(n, crossing)

@@ -194,7 +194,7 @@ func (p *wordProduct) multiplyIntegers() bool {
 	data, weights := p.factors(x, rounds)
 	bytes, term := p.bytes(x, data, span, blocked), ir.NewVar("k", ceilDiv(p.depth.Extent(), span))
 	first, over := term.Index().Times(span), p.divided(term)
-	dots := p.dots(bytes, data, weights, x.codes.plus(-data.offset), first, span)
+	dots := p.dots(bytes, weights, x.codes.plus(-data.offset), first, span)
 	if blocked {
 		p.sumBlocks(dots, bytes, data, weights, term, span)
 		return true
@@ -360,7 +360,7 @@ func (p *wordProduct) dataWords(bytes *ir.Expr, span int) func(first ir.Index) *
 }
 
 // dots returns the sum of a span's products, from the bytes of both factors.
-func (p *wordProduct) dots(bytes *ir.Expr, data, weights integerFactor, codes interval, first ir.Index, span int) *ir.Expr {
+func (p *wordProduct) dots(bytes *ir.Expr, weights integerFactor, codes interval, first ir.Index, span int) *ir.Expr {
 	const lowNibbles = 0x0f0f0f0f
 	words, bits, sum := p.words(weights.offset), p.bits(), ir.Const(ir.I32, 0)
 	largest := codes.magnitude() * p.w.codes.plus(-weights.offset).magnitude()
