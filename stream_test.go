@@ -133,7 +133,7 @@ func TestAStreamEqualsAWholeRun(t *testing.T) {
 				follows(t, s, x, y, 8)
 				follows(t, clone, x, y, 2, 1, 5)
 			}
-			if test(t, "c", nil); name == "attention" || name == "two back" || testenv.IsThorough() {
+			if test(t, "c", nil); name == "gated" || testenv.IsThorough() && (name == "attention" || name == "two back" || name == "window") {
 				onGPUs(t, test)
 			}
 		})

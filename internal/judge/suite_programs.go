@@ -64,7 +64,10 @@ func (p *programMaker) stage() *ir.Tensor {
 	if p.IntN(3) == 0 {
 		over = append(over, 3)
 	}
-	return p.squash(p.Reduce("reduce", reducer, ir.Dims(shape...), ir.Dims(over...), func(i, k []ir.Index) *ir.Expr { return p.body(slices.Concat(i, k)) }))
+	// Where tanh is within a rounding error of 1, its gradient in float32 is all noise. So a long sum is scaled down.
+	scale := ir.Num(min(1, 10/float64(ir.Dims(over...).Usual())))
+	y := p.Reduce("reduce", reducer, ir.Dims(shape...), ir.Dims(over...), func(i, k []ir.Index) *ir.Expr { return p.body(slices.Concat(i, k)) })
+	return p.squash(p.apply(y, func(x *ir.Expr) *ir.Expr { return x.Mul(scale) }))
 }
 
 // squash keeps errors from growing from stage to stage.

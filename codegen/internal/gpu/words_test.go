@@ -11,6 +11,7 @@ import (
 	"github.com/latte/latte/internal/frontend/ops"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
+	"github.com/latte/latte/internal/judge/testenv"
 )
 
 func TestAWideRowIsReadInQuads(t *testing.T) {
@@ -35,6 +36,7 @@ func TestAWideRowIsReadInQuads(t *testing.T) {
 }
 
 func TestOneRowOfQuantisedWeights(t *testing.T) {
+	testenv.Long(t)
 	for _, backend := range judge.Backends {
 		t.Run(backend, func(t *testing.T) {
 			m := machine(t, backend, "fp32", nil)
