@@ -91,7 +91,7 @@ func (d modelled) Load(ctx context.Context, p *plan.Plan) (plan.Executable, erro
 // modelledMachine has a target's registers and extension, and runs anywhere.
 func modelledMachine(t *testing.T, target string) (judge.Machine, modelled) {
 	t.Helper()
-	m := separate(t, "portable", nil, "gcc", "-Wno-psabi")
+	m := separate(t, "portable", nil, "gcc", "-Wno-psabi", "-O0") // The models take long to optimise.
 	processor, err := host.NamedCPU(target)
 	if err != nil {
 		t.Fatal(err)

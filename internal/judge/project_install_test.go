@@ -102,12 +102,14 @@ func TestInstall(t *testing.T) {
 			t.Errorf("the program printed %q", got)
 		}
 	})
-	for _, system := range []string{"linux", "darwin"} {
+	// All that is particular to Linux on arm64 is in what bundles need.
+	for system, packages := range map[string][]string{"linux": {"./bundle"}, "darwin": {"./cmd/lattec", "./bundle", "./jit"}} {
 		t.Run("for "+system+"/arm64", func(t *testing.T) {
 			s := shell{t, repository.dir, append([]string{"GOOS=" + system, "GOARCH=arm64"}, outside.env...)}
 			const quickly = "-gcflags=all=-N -l -dwarf=false"
-			s.run("go", "build", quickly, "-o", filepath.Join(t.TempDir(), "lattec"), "./cmd/lattec")
-			s.run("go", "build", quickly, "./bundle", "./jit")
+			for _, name := range packages {
+				s.run("go", "build", quickly, "-o", filepath.Join(t.TempDir(), "built"), name)
+			}
 		})
 	}
 }
