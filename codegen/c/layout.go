@@ -49,7 +49,8 @@ func (g *generation) arrangeNest(k *kernel.Kernel) {
 	unrolled := k.AxesToUnroll()
 	m, axes := g.modelNest(g.unit, k, true), kernel.Without(k.Axes, unrolled...)
 	vector := m.agreedVector(axes)
-	if vector == nil {
+	// A transform cannot join a short axis, such as a dilation's phase, to the next one, as a plain map can.
+	if vector == nil || len(unrolled) > 0 && 2*vector.Extent() <= m.lanes {
 		// Images keep their batch outermost, even if that takes a transposition here: the layers around them need it so.
 		if s := k.Stores[0]; s.Tensor.Rank() > 3 && len(axes) > 1 && s.At[0].Equal(axes[0].Index()) && !g.weights[s.Tensor] {
 			axes = axes[1:]
