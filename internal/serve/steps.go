@@ -139,8 +139,9 @@ func (m *Model) stepsFor(ctx context.Context, inputs Tensors) (*Steps, error) {
 	if err != nil {
 		return nil, err
 	}
-	if steps.describeFeeds(); inputs != nil && steps.all.Takes(inputs) != nil {
-		return nil, steps.all.Takes(inputs)
+	steps.describeFeeds()
+	if err := steps.all.Takes(inputs); inputs != nil && err != nil {
+		return nil, err
 	}
 	steps.Chunk, steps.room = min(steps.Chunk, cmp.Or(m.options.Chunk, steps.Chunk)), m.seats.count()
 	if m.steps = append(m.steps, steps); len(m.steps) > maxVariants {

@@ -50,12 +50,12 @@ func (w *writer) writeKernels(b *code) (units []cpu.Unit) {
 	var files []*kernelFile
 	bySource := map[string]*kernelFile{}
 	for variant, program := range b.Programs {
-		p := program.Plan
+		p, onlyGo := program.Plan, !slices.Contains(w.inC(), variant)
 		for i, launch := range p.Launches {
 			source := p.Kernels[launch.Kernel].Source
 			if bySource[source] == nil {
 				bySource[source] = w.newKernelFile(b.CPU, p, i, len(files))
-				if !slices.Contains(w.inC(), variant) {
+				if onlyGo {
 					bySource[source].folder = "extra/"
 				}
 				files = append(files, bySource[source])

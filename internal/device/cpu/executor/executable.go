@@ -74,8 +74,7 @@ func New(p *plan.Plan, code Code, options Options) (plan.Executable, error) {
 		return nil, fmt.Errorf("the plan needs a thread pool and %d kernels, and has %d", len(p.Kernels), len(code.Kernels))
 	}
 	return &executable{
-		states: p.States(),
-		plan:   p, code: code, options: options, launches: launchTable(p, code.Kernels),
+		plan: p, code: code, options: options, launches: launchTable(p, code.Kernels), states: p.States(),
 		loans: Loans[unsafe.Pointer]{Rest: p}, addresses: make([]address, len(p.Buffers)), instances: map[*instance]bool{},
 	}, nil
 }
