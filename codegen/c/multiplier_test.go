@@ -37,6 +37,20 @@ func runQuantised(t *testing.T, m judge.Machine, few int) {
 
 func TestQuantisedProducts(t *testing.T) { runQuantised(t, ownMachine(t), 4) }
 
+func TestEachMicroKernelOfTheHost(t *testing.T) {
+	testenv.Long(t)
+	for _, target := range host.CPUNames() {
+		if processor, _ := host.NamedCPU(target); processor.Runnable() != nil || target == "portable" {
+			continue
+		}
+		t.Run(target, func(t *testing.T) {
+			t.Setenv("LATTE_TARGET", target)
+			judge.RunWithin(t, ownMachine(t), 0, slices.Concat(judge.IntegerProducts()[3:], judge.DeepProducts()))
+			judge.RunWithin(t, ownMachine(t), judge.RoundingTolerance, judge.RoundedProducts(16)[1:3])
+		})
+	}
+}
+
 func TestQuantisedProductsWithLimits(t *testing.T) {
 	testenv.Long(t)
 	judge.RunWithin(t, ownMachine(t), 0, judge.Limited(1, append(judge.IntegerProducts(), judge.BetweenProducts()...)))
