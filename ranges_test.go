@@ -146,6 +146,23 @@ func TestWhatTakesASizeForAConstantIsCompiledForEach(t *testing.T) {
 	testenv.WantError(t, err, "cannot take these ranges", `layer "last"`)
 }
 
+func TestInferenceNeedsNoLabelOfOpenLength(t *testing.T) {
+	net := load(t, "inputs: {label: [-1], x: [-1]}\nlayers: [{name: y, type: relu, from: x}, {type: mse_loss, from: [y, label]}]")
+	x := latte.NewTensor([]float32{-1, 2, 3}, 1, 3)
+	var log compilations
+	ranged := closed(t, must(net.Compile(t.Context(), log.option(), latte.WithRanges("x", latte.Range{Least: 1, Most: 2}, latte.Range{Least: 1, Most: 8}))))
+	log.want(t, 1)
+	for _, model := range []*latte.Model{ranged, closed(t, must(net.Compile(t.Context())))} {
+		near(t, "y", must(model.Run(t.Context(), latte.Tensors{"x": x}))["y"].Floats(), []float64{0, 2, 3})
+		_, err := model.Run(t.Context(), latte.Tensors{"label": x})
+		if testenv.WantError(t, err, `"x"`, "given"); !errors.Is(err, latte.ErrBadInput) {
+			t.Errorf("the call is not blamed for %v", err)
+		}
+	}
+	near(t, "y, beside a label", must(ranged.Run(t.Context(), latte.Tensors{"x": x, "label": x}))["y"].Floats(), []float64{0, 2, 3})
+	log.want(t, 1)
+}
+
 func TestBadRanges(t *testing.T) {
 	net, span := load(t, classifier), func(least, most int) latte.Range { return latte.Range{Least: least, Most: most} }
 	for want, options := range map[string][]latte.Option{

@@ -75,13 +75,26 @@ func (s *source) batch(request frontend.Request) ir.Index {
 // onlyScores reports whether a layer is a loss or a metric that no output needs.
 // Inference at other lengths leaves it out, since its labels keep the written ones.
 func (s *source) onlyScores(node *Node) bool {
-	if _, scores := node.layer.(scorer); !scores && node.lossWeight == nil {
-		return false
-	}
+	_, scores := node.layer.(scorer)
+	return (scores || node.lossWeight != nil) && s.feedsOnlyScores(node)
+}
+
+func (s *source) feedsOnlyScores(node *Node) bool {
 	return !slices.ContainsFunc(s.outputs, func(o output) bool { return o.from == node.name }) &&
 		!slices.ContainsFunc(s.layers, func(reader *Node) bool {
 			return slices.Contains(reader.from, node.name) && (reader.isEnsemble() || !s.onlyScores(reader))
 		})
+}
+
+// isLabel reports whether only such layers read an input.
+func (s *source) isLabel(input *Node) bool {
+	return slices.ContainsFunc(s.layers, func(reader *Node) bool { return slices.Contains(reader.from, input.name) }) && s.feedsOnlyScores(input)
+}
+
+// lacksLabel reports whether an input is a label of open sizes, which a request for the outputs alone does without.
+func (s *source) lacksLabel(request frontend.Request, input *Node) bool {
+	_, given := request.ShapeOf(input.name)
+	return request.Unscored && !given && slices.Contains(input.shape, -1) && s.isLabel(input)
 }
 
 // scorer is a built-in loss or metric.

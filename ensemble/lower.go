@@ -45,8 +45,11 @@ func (s *source) lower(request frontend.Request, written *lowering) (*lowering, 
 		builder: ir.NewBuilder(g.Program, request.Float), request: request, graph: g,
 		values: map[string]*ir.Tensor{}, params: map[string]*frontend.Param{}, units: map[*Node][]int{}, written: written,
 	}
+	scored := len(request.Lengths) == 0
 	for _, node := range s.inputs {
-		t, err := l.input(node, s.batch(request))
+		absent := s.lacksLabel(request, node)
+		scored = scored && !absent
+		t, err := l.input(node, s.batch(request), absent)
 		if err != nil {
 			return nil, node.errorf("%w", err)
 		}
@@ -56,7 +59,7 @@ func (s *source) lower(request frontend.Request, written *lowering) (*lowering, 
 		var err error
 		if isCycle(group) {
 			err = l.cycle(group)
-		} else if len(request.Lengths) == 0 || !s.onlyScores(group[0]) {
+		} else if scored || !s.onlyScores(group[0]) {
 			err = l.layer(group[0])
 		}
 		if err != nil {
@@ -88,15 +91,22 @@ func (s *source) blame(err error) error {
 	return err
 }
 
-func (l *lowering) input(n *Node, batch ir.Index) (*ir.Tensor, error) {
+// input returns the tensor of one. If it is absent, nothing will read it, and its open sizes are 1.
+func (l *lowering) input(n *Node, batch ir.Index, absent bool) (*ir.Tensor, error) {
 	shape, given := l.request.ShapeOf(n.name)
 	if !given {
 		shape = append(ir.Shape{batch}, ir.Dims(n.shape...)...)
 	}
 	_, overrides := l.request.Lengths[n.name]
 	fits := func(size ir.Index, want int) bool { return overrides || want == -1 || size.Equal(ir.Fixed(want)) }
-	switch {
-	case !given && slices.Contains(n.shape, -1):
+	switch open := !given && slices.Contains(n.shape, -1); {
+	case absent:
+		for d, size := range n.shape {
+			shape[1+d] = ir.Fixed(max(size, 1))
+		}
+	case open && len(l.request.Values) > 0:
+		return nil, errors.New("it must be given, since the file leaves its sizes open")
+	case open:
 		return nil, fmt.Errorf("the file leaves sizes of its items open, %v, and no data settles them: give the whole shape, batch first, as in %s",
 			n.shape, frontend.ShapeFlag(n.name, shape.Extents()))
 	case len(shape) == 0 || !slices.EqualFunc(shape[1:], n.shape, fits):

@@ -154,7 +154,7 @@ func (s *source) Inputs() []frontend.Input {
 	inputs := make([]frontend.Input, len(s.inputs))
 	for i, node := range s.inputs {
 		inputs[i] = frontend.Input{Name: node.name, DType: node.dtype, Shape: append([]int{-1}, node.shape...), Axes: make([]string, 1+len(node.shape))}
-		inputs[i].Axes[0] = "batch"
+		inputs[i].Axes[0], inputs[i].Label = "batch", s.isLabel(node)
 	}
 	return inputs
 }

@@ -76,8 +76,8 @@ func NewJob(net *Net, s Settings) (*Job, error) {
 	if s.Batch < 0 {
 		return nil, fmt.Errorf("a batch cannot have %d items", s.Batch)
 	}
-	if b := s.StreamBounds(); min(b.Positions, b.Chunk) < 0 || max(b.Positions, b.Chunk) > maxPositions {
-		return nil, fmt.Errorf("a stream cannot have %d positions in chunks of %d: each is at most %d", b.Positions, b.Chunk, maxPositions)
+	if b := s.StreamBounds(); min(b.Positions, b.Chunk) < 0 || max(b.Positions, b.Chunk) > serve.MaxPositions {
+		return nil, fmt.Errorf("a stream cannot have %d positions in chunks of %d: each is at most %d", b.Positions, b.Chunk, serve.MaxPositions)
 	}
 	if err := net.Retain(); err != nil {
 		return nil, err
@@ -103,9 +103,9 @@ func (j *Job) Logger() *slog.Logger {
 // Settled reports whether every size besides the batch is known before any data is seen.
 func (j *Job) Settled() bool { return !slices.ContainsFunc(j.Net.Source.Inputs(), j.unsettled) }
 
-// Declared is Settled where a range settles a size too.
+// Declared is Settled for inference, where a range settles a size too, and labels do not count.
 func (j *Job) Declared() bool {
-	return !slices.ContainsFunc(j.Net.Source.Inputs(), func(in frontend.Input) bool { return j.unsettled(in) && j.Ranges[in.Name] == nil })
+	return !slices.ContainsFunc(j.Net.Source.Inputs(), func(in frontend.Input) bool { return j.unsettled(in) && !in.Label && j.Ranges[in.Name] == nil })
 }
 
 // unsettled reports whether an input has an open size besides the batch.
@@ -153,13 +153,13 @@ func (j *Job) Config() (*solver.Config, error) {
 
 // request asks for the net at a batch size, with the caller's shapes.
 func (j *Job) request(training bool, batch int) frontend.Request {
-	return frontend.Request{Training: training, Float: j.Target.Float(), Batch: batch, Shapes: j.Shapes}
+	return frontend.Request{Training: training, Unscored: !training, Float: j.Target.Float(), Batch: batch, Shapes: j.Shapes}
 }
 
-// LowerRows is Lower for a batch size that replaces that of the caller's shapes too.
+// LowerRows is Lower for rows of data: with the scores, and at a batch size that replaces that of the caller's shapes too.
 func (j *Job) LowerRows(training bool, batch int) (*frontend.Graph, error) {
 	r := j.request(training, batch)
-	r.Shapes = map[string][]int{}
+	r.Shapes, r.Unscored = map[string][]int{}, false
 	for name, shape := range j.Shapes {
 		r.Shapes[name] = append([]int{batch}, shape[min(1, len(shape)):]...)
 	}

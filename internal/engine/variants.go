@@ -98,7 +98,7 @@ func variantKey(g *frontend.Graph, r frontend.Request) string {
 func (v *variants) blame(r frontend.Request, err error) error {
 	misfit := func(in frontend.Input) bool {
 		shape, given := r.Shapes[in.Name]
-		return given && !in.Admits(shape) || !given && len(r.Values) > 0 && v.job.unsettled(in)
+		return given && !in.Admits(shape) || !given && len(r.Values) > 0 && v.job.unsettled(in) && !in.Label
 	}
 	if errors.Is(err, storage.ErrChanged) || !v.lowered && !slices.ContainsFunc(v.job.Net.Source.Inputs(), misfit) {
 		return err
@@ -227,6 +227,11 @@ func (v *variants) general(ranges Ranges, r frontend.Request, inputs serve.Tenso
 	for _, t := range g.Inputs {
 		if !slices.Contains(serve.Names(route.Inputs), t.Name()) {
 			spec, _ := serve.Describe(t.Name(), t) // Its lengths are sums of sizes.
+			if slices.ContainsFunc(v.job.Net.Source.Inputs(), func(in frontend.Input) bool {
+				return in.Name == spec.Name && in.Label && v.job.unsettled(in) && ranges[in.Name] == nil
+			}) {
+				spec = serve.Spec{Name: spec.Name} // Nothing has given it a shape, so any will do.
+			}
 			route.Ignored = append(route.Ignored, spec)
 		}
 	}

@@ -30,6 +30,8 @@ type Input struct {
 	Shape []int // with the batch axis, if there is one; -1 where a size is free
 	// Axes is nil, or has a name for each free size that the model gives one. A name is one size in all inputs.
 	Axes []string
+	// Label says that only losses and metrics read it.
+	Label bool
 }
 
 // Outliner is a Source that can describe itself without being lowered.
@@ -54,6 +56,8 @@ type Weight struct {
 type Request struct {
 	// Training asks for batch statistics and dropout, and for the updates of running statistics.
 	Training bool
+	// Unscored says that no loss or metric is wanted, so that a label needs no shape.
+	Unscored bool
 	// Float is the type of every floating-point input, parameter and value: ir.F32 or ir.F64.
 	// With ir.F32, a model that names float64 itself keeps it.
 	Float ir.DType
