@@ -247,6 +247,16 @@ int main(void) {
 }
 `
 
+func TestABundleOfStreamsNeedsNoLength(t *testing.T) {
+	dir, x := filepath.Join(t.TempDir(), "bundle"), sequence(1, 1)
+	must(load(t, "inputs: {x: [-1, 8]}\nlayers: [{name: y, type: identity}]").WriteBundle(t.Context(), dir, shortChunks))
+	model := closed(t, must(bundle.Open(dir)))
+	follows(t, closed(t, model.NewStream()), x, x, 1, 9)
+	_, err := model.Run(t.Context(), latte.Tensors{"x": x})
+	testenv.WantError(t, err, "a stream of the bundle takes it")
+	testenv.WantError(t, closed(t, model.NewStream()).Feed(t.Context(), latte.Tensors{"x": sequence(1, 2)}, latte.Tensors{}), "1xNx8")
+}
+
 func TestABundleStreams(t *testing.T) {
 	net, dir, x := causalNet(t, "{type: gru, units: 8}, "+causalAttention), filepath.Join(t.TempDir(), "s"), sequence(1, 1)
 	must(net.WriteBundle(t.Context(), dir, shortChunks, latte.WithPrefix("s")))

@@ -50,6 +50,13 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 			return nil, fmt.Errorf("a bundle cannot take these ranges: %w", err)
 		}
 	}
+	if j.Streams != nil && !j.Declared() && len(j.Ranges) == 0 && !j.Has("train") { // A stream needs no length, so the whole run gets one position.
+		r := j.request(false, j.Batch)
+		if _, err := j.settleFeed(streamedAxes(j.Net.Source.Inputs()), &r); err != nil {
+			return nil, err
+		}
+		j.Shapes = r.Shapes
+	}
 	if f.Step, err = j.Step(ctx, false); err != nil {
 		return nil, err
 	}

@@ -20,8 +20,6 @@ const (
 	defaultChunk = 256
 	// defaultPositions bounds a stream whose state has room for every position, unless its net is longer.
 	defaultPositions = 4096
-	// maxPositions bounds any other. The scores of a window are a square of that side, whose size must be an int although it is never stored.
-	maxPositions = 1 << 30
 )
 
 // StreamBounds returns those that the caller has set.
@@ -97,7 +95,7 @@ func (j *Job) lowerAlong(axes map[string]int, r frontend.Request) (*streamed, er
 	if err != nil || chosen > 0 || s.grows || s.Positions < bound {
 		return s, err
 	}
-	if endless, err := j.lowerUpTo(maxPositions, axes, r, false); err == nil && !endless.grows {
+	if endless, err := j.lowerUpTo(serve.MaxPositions, axes, r, false); err == nil && !endless.grows {
 		return endless, nil
 	}
 	return s, nil

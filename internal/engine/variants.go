@@ -170,7 +170,7 @@ func (v *variants) admit(r frontend.Request, fed map[string]int) error {
 			allowed, declared = exactly(shape), true
 		}
 		if d, is := fed[in.Name]; is && d < len(allowed) {
-			allowed = slices.Replace(slices.Clone(allowed), d, d+1, serve.Range{Most: maxPositions})
+			allowed = slices.Replace(slices.Clone(allowed), d, d+1, serve.Range{Most: serve.MaxPositions})
 		}
 		if shape, given := r.Shapes[in.Name]; v.job.Strict && given && declared && !slices.EqualFunc(allowed, shape, serve.Range.Contains) {
 			return serve.OutOfRange(in.Name, shape, allowed)

@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -12,6 +13,19 @@ import (
 
 // Route serves a call with the variant of its batch size, or else in parts. With no inputs it takes the largest variant.
 func (m *Machine) Route(inputs Tensors) (*Route, error) {
+	route, err := m.route(inputs)
+	if err == nil && inputs != nil {
+		err = route.Takes(inputs)
+	}
+	if err != nil && m.bundle.Streaming != nil {
+		if steps := m.bundle.For(StepMany)[0].Signature.ofAnyLength(0); steps.Takes(inputs) == nil {
+			err = fmt.Errorf("%w; a stream of the bundle takes it", err)
+		}
+	}
+	return route, err
+}
+
+func (m *Machine) route(inputs Tensors) (*Route, error) {
 	variants := m.bundle.For(Infer)
 	largest := variants[0]
 	items, err := m.bundle.items(largest, inputs)
@@ -19,7 +33,7 @@ func (m *Machine) Route(inputs Tensors) (*Route, error) {
 		return nil, err
 	}
 	if len(largest.Sizes) > 0 {
-		return m.general(largest, inputs)
+		return m.general(largest), nil
 	}
 	route := &Route{Signature: Signature{Inputs: m.bundle.resized(largest.Inputs, items), Outputs: slices.Clone(largest.Outputs)}}
 	if !largest.Itemwise || items < 1 {
@@ -40,17 +54,14 @@ func (m *Machine) Route(inputs Tensors) (*Route, error) {
 }
 
 // general returns the one route of a bundle that has ranges.
-func (m *Machine) general(v *Variant, inputs Tensors) (*Route, error) {
+func (m *Machine) general(v *Variant) *Route {
 	route := &Route{Signature: v.Signature, Parts: []Part{m.part(v, 0, 1)}}
 	for _, name := range Names(m.bundle.Inputs) {
 		if !slices.Contains(Names(v.Inputs), name) {
 			route.Ignored = append(route.Ignored, Spec{Name: name})
 		}
 	}
-	if inputs == nil {
-		return route, nil
-	}
-	return route, v.Takes(inputs)
+	return route
 }
 
 // Steps implements Streamer.

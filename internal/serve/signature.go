@@ -58,7 +58,8 @@ func RangesText(shape []Range) string {
 
 // OutOfRange returns the error for an input whose shape is not among those that are allowed.
 func OutOfRange(input string, shape []int, allowed []Range) error {
-	return BadInputf("input %q has shape %v, which is outside the range %s", input, shape, RangesText(allowed))
+	text := strings.ReplaceAll(RangesText(allowed), Range{0, MaxPositions}.String(), "N") // the positions of a feed
+	return BadInputf("input %q has shape %v, which is outside the range %s", input, shape, text)
 }
 
 // Requirement is an ir.Requirement as plain data.

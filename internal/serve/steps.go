@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync"
 
@@ -27,6 +26,9 @@ const (
 
 // StepPurposes lists them.
 var StepPurposes = [...]Purpose{StepOne, StepMany, StepLast}
+
+// MaxPositions bounds every stream. The scores of a window are a square of that side, whose size must be an int although it is never stored.
+const MaxPositions = 1 << 30
 
 // Streaming describes a net's streams.
 type Streaming struct {
@@ -54,13 +56,18 @@ type Steps struct {
 
 // describeFeeds works out the signatures of a feed.
 func (s *Steps) describeFeeds() {
-	s.all, s.last = s.Signature, s.Signature
-	s.all.Sizes = []Size{{Name: ir.CountSize, Range: Range{0, math.MaxInt32}}}
-	s.last.Sizes = []Size{{Name: ir.CountSize, Range: Range{1, math.MaxInt32}}}
+	s.all, s.last = s.ofAnyLength(0), s.ofAnyLength(1)
 	s.last.Outputs = nil
 	for _, output := range s.Outputs {
 		s.last.Outputs = append(s.last.Outputs, Spec{Name: output.Name, DType: output.DType, Shape: output.At(func(string) int { return 1 })})
 	}
+}
+
+// ofAnyLength returns the signature of a step for a whole feed, which has at least so many positions.
+func (g *Signature) ofAnyLength(least int) Signature {
+	feed := *g
+	feed.Sizes = []Size{{Name: ir.CountSize, Range: Range{least, MaxPositions}}}
+	return feed
 }
 
 // StreamedAxis returns the axis of a step's input or output that has the positions, or -1.
