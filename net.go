@@ -32,7 +32,8 @@ type Net struct {
 }
 
 // Load reads a model's file, of the kind that its extension names, such as .yaml, .onnx or .prototxt.
-// It also opens the folder of a bundle, which [Net.Compile], [Net.Evaluate] and [Net.Bench] then use as it is.
+// It also opens the folder of a text model's checkpoint, which has a config.json, and
+// that of a bundle, which [Net.Compile], [Net.Evaluate] and [Net.Bench] then use as it is.
 func Load(path string, options ...Option) (*Net, error) { return LoadFS(nil, path, options...) }
 
 // LoadFS is [Load] for a model in files, such as an embed.FS, which also holds the neurons, imports and external data

@@ -82,6 +82,20 @@ func TestImportTakesACheckpoint(t *testing.T) {
 	}
 }
 
+func TestImportTakesAConvertedModel(t *testing.T) {
+	dir := t.TempDir()
+	succeed(t, Convert(t.Context(), "testdata/qwen2", filepath.Join(dir, "own")))
+	net := func(name, file string) string {
+		return testenv.Write(t, dir, name, "inputs: {input_ids: {shape: [-1], dtype: int64}}\nlayers: [{name: base, type: import, file: "+file+"}]\n")
+	}
+	wantRecorded(t, net("net.yaml", "own"), recordedModel(t, "qwen2"))
+	_, err := latte.Load(net("net.yaml", `"hf:owner/name"`))
+	testenv.WantError(t, err, "lattec convert hf:owner/name")
+	net("own/net.yaml", "own")
+	_, err = latte.Load(net("net.yaml", "own"))
+	testenv.WantError(t, err, "cannot import another")
+}
+
 func TestWhatWouldBeWrongIsRefusedByName(t *testing.T) {
 	for config, want := range map[string]string{
 		`"model_type": "mamba"`: `"mamba" is not supported`,

@@ -91,5 +91,9 @@ func TestModelsOfTheWrongKindAreRefused(t *testing.T) {
 		testenv.WantError(t, err, dir, want)
 	}
 	_, err := OpenReranker(t.Context(), "testdata/bert")
-	testenv.WantError(t, err, "0 scores")
+	testenv.WantError(t, err, "embeds texts")
+	_, err = OpenEmbedder(t.Context(), "testdata/bert", WithContext(2))
+	testenv.WantError(t, err, "special tokens")
+	_, err = OpenGenerator(t.Context(), copyOf(t, "llama", map[string]string{generationFile: `{"top_k": "5"}`}))
+	testenv.WantError(t, err, generationFile, "top_k is a JSON string, but must be a whole number")
 }

@@ -53,8 +53,17 @@ func readEncoder(ctx context.Context, f *folder) (e *encoder, err error) {
 	if e.batch < 1 || e.context < 1 || e.context > most {
 		return nil, f.errorf("cannot take a batch of %d texts of %d tokens: it reads from 1 to %d tokens", e.batch, e.context, most)
 	}
-	e.tokenizer, err = f.tokenizer(ctx)
-	return e, err
+	if e.tokenizer, err = f.tokenizer(ctx); err != nil {
+		return nil, err
+	}
+	frame := e.tokenizer.single
+	if e.architecture.Classes > 0 {
+		frame = e.tokenizer.pair
+	}
+	if special := frame.specials(); e.context <= special {
+		return nil, f.errorf("a context of %d leaves no room for a text beside its %d special tokens", e.context, special)
+	}
+	return e, nil
 }
 
 func (e *encoder) compile(ctx context.Context, f *folder) error {

@@ -28,8 +28,8 @@ const (
 	onnxFile            = "onnx/model.onnx"
 
 	// These are what Convert writes.
-	netFile     = "net.yaml"
-	weightsFile = "weights.safetensors"
+	netFile     = netfile.ConvertedNet
+	weightsFile = netfile.ConvertedWeights
 )
 
 // maxSettingsBytes is the limit on each of those files but tokenizer.json.
@@ -68,8 +68,8 @@ func openFolder(ctx context.Context, model, first string, options []Option) (f *
 	}
 	if info, err := os.Stat(model); errors.Is(err, fs.ErrNotExist) && repositoryName.MatchString(model) {
 		return nil, f.errorf("no such folder; a model of the hub is written %s%s", hubPrefix, model)
-	} else if err != nil || !info.IsDir() {
-		return nil, f.errorf("is not the folder of a model, with a %s", first)
+	} else if err != nil || !info.IsDir() || !exists(filepath.Join(model, first)) {
+		return nil, f.errorf("is not the folder of a pretrained text model, with a %s", first)
 	}
 	f.files = os.DirFS(model)
 	return f, f.readBundle()
@@ -211,6 +211,9 @@ func Fetch(ctx context.Context, model string, options ...Option) (dir string, er
 func OpenTokenizer(ctx context.Context, model string, options ...Option) (*Tokenizer, error) {
 	file := tokenizerFile
 	if strings.EqualFold(filepath.Ext(model), ".json") && !strings.HasPrefix(model, hubPrefix) {
+		if _, err := os.Stat(model); err != nil && settingsOf(options).within == nil {
+			return nil, err
+		}
 		model, file = filepath.Dir(model), filepath.Base(model)
 	}
 	f, err := openFolder(ctx, model, file, options)

@@ -21,6 +21,9 @@ func OpenReranker(ctx context.Context, model string, options ...Option) (*Rerank
 	e, err := readEncoder(ctx, f)
 	if err != nil {
 		return nil, err
+	}
+	if e.architecture.Classes == 0 {
+		return nil, f.errorf("is a model that embeds texts, and not a cross-encoder that scores them")
 	} else if e.architecture.Classes != 1 {
 		return nil, f.errorf("gives a pair of texts %d scores, but a model for reranking gives one", e.architecture.Classes)
 	}

@@ -144,7 +144,7 @@ func (t *Tokenizer) encode(limit int, texts ...string) (encoding, error) {
 		}
 	}
 	if limit > 0 {
-		truncate(sequences, max(limit-len(frame.fill(nil, nil).ids), 0))
+		truncate(sequences, max(limit-frame.specials(), 0))
 	}
 	return frame.fill(sequences...), nil
 }

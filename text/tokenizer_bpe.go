@@ -51,12 +51,13 @@ func parseBPE(f *modelFile, v *vocabulary) (*bpe, error) {
 }
 
 // parseMerges reads pairs, which older files write as one text with a space in it.
-func parseMerges(raw json.RawMessage) (pairs [][2]string, _ error) {
+func parseMerges(raw json.RawMessage) (pairs [][2]string, err error) {
 	if strings.HasPrefix(strings.Join(strings.Fields(string(raw[:min(len(raw), 64)])), ""), "[[") {
-		return pairs, json.Unmarshal(raw, &pairs)
+		err = json.Unmarshal(raw, &pairs)
+		return pairs, err
 	}
 	var lines []string
-	err := json.Unmarshal(raw, &lines)
+	err = json.Unmarshal(raw, &lines)
 	for _, line := range lines {
 		if left, right, _ := strings.Cut(line, " "); !strings.HasPrefix(line, "#version") {
 			pairs = append(pairs, [2]string{left, right})

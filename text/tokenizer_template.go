@@ -31,6 +31,9 @@ func (t template) fill(texts ...[]int) encoding {
 	return e
 }
 
+// specials returns how many tokens it adds.
+func (t template) specials() int { return len(t.fill(nil, nil).ids) }
+
 // truncate cuts the ends of one text or two, down to room tokens in all. The longer loses first, and keeps an odd token.
 func truncate(texts [][]int, room int) {
 	long := &texts[len(texts)-1]

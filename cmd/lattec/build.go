@@ -14,8 +14,13 @@ func buildCommand(c *cli) *cobra.Command {
 	language := model.addContext(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if bundle.dir != "" && !bundle.torch && mode() == latte.Infer && len(model.shapes) == 0 && isTextModel(args[0]) {
+			if bundle.positions > 0 {
+				return usagef("the bound on a text model's positions is --context")
+			}
 			options := append(language.options(), text.With(bundle.options()...))
 			return bundle.report(text.WriteBundle(cmd.Context(), args[0], bundle.dir, options...))
+		} else if language.context > 0 {
+			return usagef("--context is for the bundle of a text model, with -o and no --shape")
 		}
 		net, err := model.load(args[0])
 		if err != nil {

@@ -35,7 +35,7 @@ func generateCommand(c *cli) *cobra.Command {
 	}
 	g, flags := &generation{textFlags: c.addTextModel(cmd), maxTokens: 256}, cmd.Flags()
 	_ = flags.MarkHidden("batch")
-	flags.Lookup("seed").Usage = "seed `N` of the draws"
+	flags.Lookup("seed").Usage, flags.Lookup("seed").Hidden = "seed `N` of the draws", false
 	flags.StringVar(&g.prompt, "prompt", "", "the `TEXT` to answer, or to go on from")
 	flags.StringVar(&g.system, "system", "", "start the chat with `TEXT` as the system's message")
 	flags.BoolVar(&g.raw, "raw", false, "go on from the prompt as it is, with no chat template")
@@ -52,7 +52,7 @@ func generateCommand(c *cli) *cobra.Command {
 
 // openGenerator reads a language model, which stays open until the command ends.
 func (t *textFlags) openGenerator(ctx context.Context, path string) (*text.Generator, error) {
-	if _, err := os.Stat(filepath.Join(path, "net.yaml")); err == nil && !isTextModel(path) {
+	if exists(filepath.Join(path, "net.yaml")) && !isTextModel(path) {
 		path = filepath.Join(path, "net.yaml")
 	}
 	model, err := text.OpenGenerator(ctx, path, t.options()...)

@@ -86,7 +86,8 @@ func (c *cli) root() *cobra.Command {
 		Use:   "lattec",
 		Short: "Compile neural networks to native code, and train and run them",
 		Long: "lattec compiles neural networks to native code, and trains and runs them.\n\n" +
-			"MODEL is a model's file, or the word digits for the example that is built in.",
+			"MODEL is a model's file or folder, hf:OWNER/NAME for a text model on the Hugging Face hub,\n" +
+			"or the word digits for the example that is built in.",
 		Example: "  lattec train digits", Version: version(), SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: c.start,
 		RunE: func(root *cobra.Command, _ []string) error {

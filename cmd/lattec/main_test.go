@@ -77,6 +77,8 @@ func TestWrongUsage(t *testing.T) {
 		"bench digits --time -1s":                               "above zero",
 		"completion":                                            "bash, zsh",
 		"completion tcsh":                                       "tcsh",
+		"build digits --context 5":                              "text model",
+		"eval hf:owner/name":                                    "--text",
 		"cache purge":                                           "purge",
 	} {
 		stdout, stderr := lattec(t, exitUsage, strings.Fields(line)...)

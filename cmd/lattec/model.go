@@ -14,6 +14,7 @@ import (
 
 	"github.com/latte/latte"
 	"github.com/latte/latte/examples/digits"
+	"github.com/latte/latte/internal/frontend/netfile"
 	"github.com/latte/latte/text"
 )
 
@@ -113,6 +114,9 @@ func (m *modelFlags) load(path string) (*latte.Net, error) {
 	if path, err = text.Fetch(m.cmd.Context(), path, m.cli.hubOptions()...); err != nil {
 		return nil, err
 	}
+	if netfile.IsConverted(nil, path) { // It has its weights, as its checkpoint had.
+		options = slices.Insert(options, 0, latte.WithWeights(filepath.Join(path, netfile.ConvertedWeights)))
+	}
 	if path, err = m.cli.locate(path); err != nil {
 		return nil, err
 	}
@@ -154,8 +158,7 @@ func parseShape(text string) (shape []int, ok bool) {
 // locate returns the file that a MODEL argument stands for: itself, the
 // net.yaml of a folder, or a temporary copy of the built-in example.
 func (c *cli) locate(path string) (string, error) {
-	inFolder := filepath.Join(path, "net.yaml")
-	if _, err := os.Stat(inFolder); err == nil {
+	if inFolder := filepath.Join(path, "net.yaml"); exists(inFolder) {
 		return inFolder, nil
 	}
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {

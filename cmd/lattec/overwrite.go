@@ -34,6 +34,11 @@ func hasExtension(path string, extensions ...string) bool {
 	return slices.Contains(extensions, strings.ToLower(filepath.Ext(path)))
 }
 
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
 // sameFile reports whether two paths lead to one file, however they are spelled.
 func sameFile(a, b string) bool {
 	first, err := os.Stat(a)

@@ -80,7 +80,7 @@ func (r *inference) compute(ctx context.Context, net *latte.Net) (latte.Tensors,
 			return nil, err
 		}
 		r.files[name] = path
-		if r.top == 0 && hasExtension(path, ".png", ".jpg", ".jpeg") {
+		if r.top == 0 && hasExtension(path, ".png", ".jpg", ".jpeg", ".bmp", ".webp", ".gif") {
 			r.top = 5
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,7 +82,7 @@ type textFlags struct {
 
 func (c *cli) addTextModel(cmd *cobra.Command) *textFlags {
 	t := c.addModel(cmd).addContext(cmd)
-	for _, idle := range []string{"shape", "data-dir", "partial"} {
+	for _, idle := range []string{"shape", "data-dir", "partial", "cut", "seed"} {
 		_ = cmd.Flags().MarkHidden(idle)
 	}
 	return t
@@ -138,6 +139,8 @@ func embedCommand(c *cli) *cobra.Command {
 			return usagef("name a file for the vectors, as in -o vectors.npy")
 		} else if err := arrayFile.mayReplace(*out); err != nil {
 			return err
+		} else if folder := filepath.Dir(*out); !exists(folder) {
+			return fmt.Errorf("cannot write %s: there is no folder %s", *out, folder)
 		}
 		texts, err := readTexts(args[1])
 		if err != nil || len(texts) == 0 {

@@ -30,6 +30,17 @@ func TestFilesOfTexts(t *testing.T) {
 	wantText(t, stderr, "is not an array")
 }
 
+func TestAConvertedModelKeepsItsWeights(t *testing.T) {
+	testenv.Unoptimised(t)
+	dir := t.TempDir()
+	ids := testenv.Write(t, dir, "ids.csv", "3,4,5\n")
+	lattec(t, 0, "convert", textModels+"gpt2", "-o", dir)
+	want, _ := lattec(t, 0, "run", textModels+"gpt2", "--input", ids, "--cut", "positions")
+	if got, _ := lattec(t, 0, "run", dir, "--input", ids, "--cut", "positions"); got != want {
+		t.Errorf("it gives %s, want %s", got, want)
+	}
+}
+
 func TestABundleGeneratesAsItsModelDoes(t *testing.T) {
 	testenv.Long(t)
 	testenv.Unoptimised(t)

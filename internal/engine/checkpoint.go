@@ -82,7 +82,7 @@ func (s *pretrained) Has(name string) bool { return s.store.holders[name] != nil
 // Array implements netfile.CheckpointStore.
 func (s *pretrained) Array(name string) (array.Array, error) {
 	if !s.Has(name) {
-		return array.Array{}, fmt.Errorf("has no %q, which %s calls for", name, netfile.ConfigFile)
+		return array.Array{}, fmt.Errorf("has no %q, which the model calls for", name)
 	}
 	return s.store.holders[name].ArrayIn(nil, name)
 }

@@ -24,6 +24,12 @@ const (
 	MaxConfig  = 4 << 20
 )
 
+// The files that converting a checkpoint adds to its config.json.
+const (
+	ConvertedNet     = "net.yaml"
+	ConvertedWeights = "weights.safetensors"
+)
+
 // WeightFiles lists the names that a checkpoint's weights may have, the preferred first.
 var WeightFiles = []string{"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"}
 
@@ -61,11 +67,19 @@ type Checkpoint struct {
 	Prefixes []string            `yaml:"prefixes"`
 	// Transposed lists the keys of Weights that are stored as [inputs, outputs].
 	Transposed []string `yaml:"transposed"`
+
+	// converted says that the net and the names of the weights are those of its folder's own files.
+	converted bool
 }
 
 // IsCheckpoint reports whether path is the folder of a checkpoint.
 func IsCheckpoint(files fs.FS, path string) bool {
 	return exists(files, filepath.Join(path, ConfigFile))
+}
+
+// IsConverted reports whether path is the folder of one that has been converted.
+func IsConverted(files fs.FS, path string) bool {
+	return IsCheckpoint(files, path) && exists(files, filepath.Join(path, ConvertedNet)) && exists(files, filepath.Join(path, ConvertedWeights))
 }
 
 func exists(files fs.FS, path string) bool {
@@ -101,7 +115,7 @@ func DescribeCheckpoint(content []byte) (*Checkpoint, error) {
 	}
 	kind := c.word("model_type")
 	if architectures[kind] == "" {
-		return nil, fmt.Errorf("the model_type %.60q is not supported: those that are, are %s", kind, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
+		return nil, fmt.Errorf("the model_type %.60q is not supported; the supported ones are %s", kind, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
 	}
 	c.only("quantization_config", nil)
 	c.only("auto_map", nil) // The model's own code would decide what it computes.
@@ -116,10 +130,18 @@ func DescribeCheckpoint(content []byte) (*Checkpoint, error) {
 }
 
 // Path names the net in messages, whose lines are those of the file that "lattec convert" writes.
-func (c *Checkpoint) Path() string { return filepath.Join(c.Dir, ConfigFile) + " as net.yaml" }
+func (c *Checkpoint) Path() string {
+	if c.converted {
+		return filepath.Join(c.Dir, ConvertedNet)
+	}
+	return filepath.Join(c.Dir, ConfigFile) + " as " + ConvertedNet
+}
 
 // WeightFile returns the file with the weights, or with the index of their shards.
 func (c *Checkpoint) WeightFile() (string, error) {
+	if c.converted {
+		return filepath.Join(c.Dir, ConvertedWeights), nil
+	}
 	for _, name := range WeightFiles {
 		if exists(c.FS, filepath.Join(c.Dir, name)) {
 			return filepath.Join(c.Dir, name), nil

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/latte/latte/ensemble"
+	"github.com/latte/latte/internal/data/format"
 	"github.com/latte/latte/internal/message"
 )
 
@@ -18,7 +20,10 @@ func (r *reader) importCheckpoint(n *yaml.Node, e entry, options *ensemble.Impor
 	if e.Name == "" {
 		return errorAt(n, "it needs a name, with which those of its parameters will start")
 	}
-	model, err := ReadCheckpoint(options.FS, options.File)
+	if r.importing {
+		return errorAt(n, "a text model that is imported cannot import another")
+	}
+	model, err := readImported(options.FS, options.File)
 	if err != nil {
 		return errorAt(n, "%w", err)
 	}
@@ -37,13 +42,23 @@ func (r *reader) importCheckpoint(n *yaml.Node, e entry, options *ensemble.Impor
 	}
 	s.inherited, r.checkpoints[s.prefix] = append(slices.Clip(outer.inherited), inherit), model
 	own := r.blocks
-	defer func() { r.blocks = own }()
-	r.blocks = inner.blocks
+	defer func() { r.blocks, r.importing = own, false }()
+	r.blocks, r.importing = inner.blocks, true
 	if err := r.round(whole, nil, s, outer.sources(e.From)); err != nil {
 		return err
 	}
 	_, err = r.add(n, outer, e, ensemble.Identity{}, []reference{s.previous})
 	return err
+}
+
+// readImported describes a checkpoint. One that has been converted is what its net.yaml says, since that may have been edited.
+func readImported(files fs.FS, dir string) (c *Checkpoint, err error) {
+	if !IsConverted(files, dir) {
+		return ReadCheckpoint(files, dir)
+	}
+	c = &Checkpoint{FS: files, Dir: dir, converted: true}
+	c.YAML, err = format.ReadTextIn(files, c.Path(), maxBytes)
+	return c, err
 }
 
 // asBlock reads the blocks of a net.yaml, and returns its layers, up to any that last names, as one more. All are put on one line.

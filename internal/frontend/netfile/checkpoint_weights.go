@@ -23,6 +23,12 @@ var olderEndings = map[string]string{"weight": "gamma", "bias": "beta"}
 
 // Weight returns the values of one of the net's parameters, which must have the given shape. They may be the store's own.
 func (c *Checkpoint) Weight(store CheckpointStore, param string, shape []int) (whole array.Array, err error) {
+	if c.converted {
+		if whole, err = store.Array(param); err == nil && !slices.Equal(whole.Shape, shape) {
+			err = fmt.Errorf("%q has shape %v, but %s describes %v", param, whole.Shape, ConvertedNet, shape)
+		}
+		return whole, err
+	}
 	match := paramName.FindStringSubmatch(param)
 	if match == nil {
 		return whole, fmt.Errorf("%q is not a parameter of the architecture", param)

@@ -121,6 +121,7 @@ type reader struct {
 	connections []func()
 	budget      budget
 	checkpoints map[string]*Checkpoint
+	importing   bool // the layers in hand are a checkpoint's
 }
 
 // inFile starts a lineError with its file and line.

@@ -1,8 +1,10 @@
 package netfile
 
 import (
+	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"github.com/latte/latte/ensemble"
 )
@@ -30,6 +32,9 @@ func (o origin) layerOf(options any) (ensemble.Layer, error) {
 	case *ensembleOptions:
 		return options.layer(o)
 	case *ensemble.Import:
+		if strings.HasPrefix(options.File, "hf:") {
+			return nil, fmt.Errorf("it takes a folder, and downloads nothing: lattec convert %s -o DIR writes one", options.File)
+		}
 		options.File, options.FS = o.resolve(options.File), o.files
 	}
 	return options.(ensemble.Layer), nil // Register takes only layers.
