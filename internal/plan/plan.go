@@ -87,8 +87,8 @@ type Kernel struct {
 	Traffic  int64 // bytes read and written, counting each buffer once
 	// Extended says that a CPU kernel may use the instructions of its target's extension; see host.CPU.
 	Extended bool `json:"-"`
-	// Early lets a CUDA kernel start while those that it depends on still run. Every
-	// thread must then execute griddepcontrol.wait before it touches a buffer or ends.
+	// Early lets a CUDA kernel start while those that it depends on still run. A thread must then execute
+	// griddepcontrol.wait before it touches a buffer that a step writes, and one at least before the kernel ends.
 	Early bool `json:",omitempty"`
 }
 

@@ -158,12 +158,20 @@ func (e *Emitter) Name(prefix string) string {
 	return prefix + strconv.Itoa(e.counts[prefix])
 }
 
-// once returns the value that key has in an open scope, or else computes and remembers it.
-func (e *Emitter) once(key any, compute func() Value) Value {
+// known returns the value that key has in an open scope.
+func (e *Emitter) known(key any) (Value, bool) {
 	for d := e.depth(); d >= 0; d-- {
 		if v, ok := e.scopes[d].values[key]; ok {
-			return v
+			return v, true
 		}
+	}
+	return Value{}, false
+}
+
+// once returns the value that key has in an open scope, or else computes and remembers it.
+func (e *Emitter) once(key any, compute func() Value) Value {
+	if v, ok := e.known(key); ok {
+		return v
 	}
 	v := compute()
 	e.scopes[v.depth].values[key] = v

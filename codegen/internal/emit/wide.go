@@ -115,9 +115,8 @@ func (e *Emitter) whole(q *quad) (memory cast.Expr, pointer Value) {
 	return cast.Unary("*", cast.Cast(q.space+of+" *", r.address())), r.pointer
 }
 
-// LoadQuads loads the reads in the expressions that make up whole quads, with one access for each quad.
-func (e *Emitter) LoadQuads(expressions ...*ir.Expr) {
-	var reads []*ir.Expr
+// readsInQuads returns the distinct reads of memory in the expressions, sorted into quads.
+func (e *Emitter) readsInQuads(expressions []*ir.Expr) (reads []*ir.Expr, _ quads) {
 	all, seen := quads{byKey: map[quadKey]*quad{}}, map[ir.Key]bool{}
 	for _, root := range expressions {
 		root.Walk(func(x *ir.Expr) {
@@ -127,19 +126,49 @@ func (e *Emitter) LoadQuads(expressions ...*ir.Expr) {
 			}
 		})
 	}
+	return reads, all
+}
+
+// encodedKey is that of a whole quad in the format of its memory, by its first read.
+type encodedKey ir.Key
+
+// encoded returns such a quad: what Hold has loaded, or else the load.
+func (e *Emitter) encoded(q *quad, first *ir.Expr) Value {
+	if held, ok := e.known(encodedKey(first.Key())); ok {
+		return held
+	}
+	memory, pointer := e.whole(q)
+	guard, fill := e.Value(q.guard), literal(q.dtype, first.Number())
+	outside := cast.Literal(quadTypes[q.dtype], fill, fill, fill, fill)
+	if q.format.Decode != "" {
+		outside = convert(q.format.Encode, "_quad", outside)
+	}
+	return Value{cast.Cond(guard.Expr, memory, outside), deepest(guard, pointer)}
+}
+
+// Hold makes reads here for later use. It leaves quads for LoadQuads to decode, so that they take fewer registers meanwhile.
+func (e *Emitter) Hold(reads ...*ir.Expr) {
+	reads, all := e.readsInQuads(reads)
+	for n, q := range all.of {
+		if !q.isWhole() {
+			e.Value(reads[n])
+		} else if q.items[0] == n+1 {
+			loaded := e.encoded(q, reads[n])
+			e.once(encodedKey(reads[n].Key()), func() Value { return e.define("h", constant(q.valueType()), loaded.Expr, loaded) })
+		}
+	}
+}
+
+// LoadQuads loads the reads in the expressions that make up whole quads, with one access for each quad.
+func (e *Emitter) LoadQuads(expressions ...*ir.Expr) {
+	reads, all := e.readsInQuads(expressions)
 	for n, q := range all.of {
 		if !q.isWhole() || q.items[0] != n+1 {
 			continue
 		}
 		e.once(reads[n].Key(), func() Value {
-			memory, pointer := e.whole(q)
-			guard, fill := e.Value(q.guard), literal(q.dtype, reads[n].Number())
-			outside := cast.Literal(quadTypes[q.dtype], fill, fill, fill, fill)
-			if q.format.Decode != "" {
-				outside = convert(q.format.Encode, "_quad", outside)
-			}
-			loaded := convert(q.format.Decode, "_quad", cast.Cond(guard.Expr, memory, outside))
-			v := e.define("q", constant(quadTypes[q.dtype]), loaded, guard, pointer)
+			loaded := e.encoded(q, reads[n])
+			v := e.define("q", constant(quadTypes[q.dtype]), convert(q.format.Decode, "_quad", loaded.Expr), loaded)
 			for position, item := range q.items {
 				e.scopes[v.depth].values[reads[item-1].Key()] = Value{cast.Member(v.Expr, quadMembers[position]), v.depth}
 			}

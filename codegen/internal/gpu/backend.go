@@ -61,6 +61,7 @@ type generation struct {
 	decider    kernel.Decider
 	copies     map[*ir.Tensor]*ir.Tensor // in bf16
 	transposed map[transposition]*ir.Tensor
+	readsAhead bool // see decideReadAhead
 }
 
 // Lower returns the GPUs' half of the table of passes.
@@ -79,6 +80,7 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 		{Name: "pack", Run: kernel.Each(u, g.pack)},
 		{Name: "pack streams", Run: kernel.Each(u, g.packStream)},
 		{Name: "split depth", Run: kernel.Each(u, g.splitDepth)},
+		{Name: "read ahead", Run: g.decideReadAhead},
 		{Name: "chain", Run: g.formChains},
 		{Name: "count steps", Run: u.CountSteps},
 		{Name: "schedule nests", Run: u.EachUnscheduled(func(k *kernel.Kernel) []*kernel.Kernel {

@@ -188,8 +188,16 @@ func (c *chain) String() string {
 func (c *chain) geometry() Geometry { return Geometry{Tasks: c.block.Size(), Threads: c.threads} }
 
 func (c *chain) emit(w *writer, task ir.Index) {
-	w.await()
 	w.BindTo(c.block, w.Index(task).Expr)
+	if w.ahead {
+		written := footprintOf(c.Kernels...)
+		for _, n := range c.nests {
+			w.Statement(w.Sealed(func() {
+				w.repeatUpTo(n.geometry().Tasks, 1, func(task ir.Index) { n.prefetch(w, task, written) })
+			}))
+		}
+	}
+	w.releaseAndAwait()
 	for i, n := range c.nests {
 		if i > 0 {
 			w.synchronise()

@@ -29,6 +29,10 @@ func (w *writer) eachTask(k *kernel.Kernel, s schedule, groups int) {
 	tasks := s.geometry().Tasks
 	if slices.ContainsFunc(k.Sizes(), func(size *ir.Size) bool { return size.Tensor().Role() == ir.Computed }) {
 		w.await()
+	} else if w.ahead = w.readsAhead && w.startsEarly() && k.Kind <= ir.Reduce && !w.unit.IsSetup(k); w.ahead {
+		for _, size := range k.Sizes() {
+			w.Index(size.Index()) // loads it
+		}
 	}
 	group := w.Counter("task", groups)
 	runs := ir.Below(group, tasks)
@@ -48,5 +52,8 @@ func (w *writer) eachTask(k *kernel.Kernel, s schedule, groups int) {
 			w.Statement(w.Sealed(func() { s.emit(w, w.namedBelow(round.Times(groups).Add(group), tasks)) }))
 			w.Statement(cast.If(cast.Bool(w.Scratch > 0), cast.Do(cast.Call("synchronise")), nil))
 		})
-	}, w.await)
+	}, func() {
+		// Idle groups make room at once. One stays, since a launch must not end before those that it depends on.
+		w.Branch(w.Value(ir.InRange(group, 1)).Expr, w.await, nil)
+	})
 }

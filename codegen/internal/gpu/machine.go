@@ -16,6 +16,8 @@ const (
 
 	// Memory is read in sectors, and cached in lines of four.
 	sectorBytes, cacheLineBytes = 32, 128
+	// cacheShareBytes is about what the L2 cache holds for each multiprocessor.
+	cacheShareBytes = 256 << 10
 	// busyBytes is what a multiprocessor gets in a cycle while all read from memory, and aloneBytes the most that it can take.
 	busyBytes, aloneBytes = 14.0, 50.0
 	// cachedBytes is busyBytes for a nest, whose operands the launch before has usually left in the L2 cache.

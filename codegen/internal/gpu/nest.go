@@ -28,6 +28,9 @@ type nest struct {
 	// apart is the factor of a thread's points that are not neighbours in memory.
 	apart int
 	merge merge // in a sort
+	// weights are the reads that a thread makes before it awaits earlier launches, for so many rounds; see holdWeights.
+	weights    []*ir.Expr
+	heldRounds int
 	teams
 }
 
@@ -58,6 +61,9 @@ func (n *nest) String() string {
 	if n.kernel.Kind == ir.Sort {
 		text += fmt.Sprintf(", merging %d runs of %d", n.merge.runs, n.merge.length)
 	}
+	if n.weights != nil {
+		text += ", weights held"
+	}
 	return text
 }
 
@@ -72,7 +78,11 @@ func (n *nest) terms() int {
 func (n *nest) form() string { return emit.Form(n.kernel) }
 
 func (n *nest) geometry() Geometry {
-	return Geometry{Tasks: volume(n.spread...).CeilDiv(n.count()), Threads: n.threads}
+	geometry := Geometry{Tasks: volume(n.spread...).CeilDiv(n.count()), Threads: n.threads}
+	if n.weights != nil {
+		geometry.Resident = aheadThreads / holdingGroup
+	}
+	return geometry
 }
 
 // place returns a thread's team in its group, and its number in that team.
@@ -84,17 +94,26 @@ func (n *nest) place(w *writer) (team, member ir.Index) {
 }
 
 func (n *nest) emit(w *writer, task ir.Index) {
-	w.await()
+	if w.ahead {
+		n.prefetch(w, task, footprintOf(n.kernel))
+	}
+	if n.weights == nil {
+		w.releaseAndAwait()
+	}
 	n.emitTask(w, task)
 }
 
+// atPoints emits what build does with the points of a thread's team, if it has any.
+func (n *nest) atPoints(w *writer, task ir.Index, build func(points []emit.Point)) {
+	team, _ := n.place(w)
+	w.below(task.Times(n.count()).Add(team), volume(n.spread...), func(position ir.Index) {
+		build(emit.Unroll([]emit.Point{w.inside(position, n.spread)}, n.unrolled...))
+	})
+}
+
 func (n *nest) emitTask(w *writer, task ir.Index) {
-	team, member := n.place(w)
-	atPoints := func(build func(points []emit.Point)) {
-		w.below(task.Times(n.count()).Add(team), volume(n.spread...), func(position ir.Index) {
-			build(emit.Unroll([]emit.Point{w.inside(position, n.spread)}, n.unrolled...))
-		})
-	}
+	_, member := n.place(w)
+	atPoints := func(build func(points []emit.Point)) { n.atPoints(w, task, build) }
 	switch n.kernel.Kind {
 	case ir.Reduce:
 		n.reduce(w, member, atPoints)
@@ -131,6 +150,9 @@ func (n *nest) reduce(w *writer, member ir.Index, atPoints func(func([]emit.Poin
 	atPoints(func(points []emit.Point) {
 		n.eachTerm(w, member, points, func(term emit.Point) { n.accumulate(w, accumulators, points, term) })
 	})
+	if n.weights != nil {
+		w.await() // for the teams that have no point
+	}
 	ordered := n.kernel.IsOrdered()
 	if ordered && n.size > 1 {
 		n.combineInOrder(w, member, accumulators)
@@ -157,6 +179,8 @@ func (n *nest) eachTerm(w *writer, member ir.Index, points []emit.Point, build f
 		n.eachBelowLimit(w, member, points, build)
 	case n.kernel.IsOrdered():
 		n.eachInStretch(w, member, build)
+	case n.weights != nil:
+		n.eachHeld(w, member, points, build)
 	default:
 		n.eachRound(w, member, loadsInFlight, build)
 	}
@@ -170,9 +194,14 @@ func (n *nest) eachRound(w *writer, member ir.Index, unroll int, build func(emit
 		})
 		return
 	}
+	n.eachRoundFrom(w, 0, member, unroll, build)
+}
+
+// eachRoundFrom is eachRound for a fixed number of values, less the first few.
+func (n *nest) eachRoundFrom(w *writer, first int, member ir.Index, unroll int, build func(emit.Point)) {
 	terms := ir.Volume(n.looped)
-	w.repeat(terms/n.size, unroll, func(round ir.Index) { build(at(round.Times(n.size).Add(member), n.looped)) })
-	if rest := terms % n.size; rest > 0 {
+	w.repeat((terms-first)/n.size, unroll, func(round ir.Index) { build(at(round.Times(n.size).Add(member).Plus(first), n.looped)) })
+	if rest := (terms - first) % n.size; rest > 0 {
 		w.within(member, rest, func(member ir.Index) { build(at(member.Plus(terms-rest), n.looped)) })
 	}
 }

@@ -26,6 +26,7 @@ func isShort(vars ...*ir.Var) bool { return ir.Volume(vars) <= maxUnrolledTerms 
 func (g *generation) scheduleNest(k *kernel.Kernel, maySplit bool) []*kernel.Kernel {
 	original := k.Clone()
 	n := g.shapeNest(k, 1)
+	g.holdWeights(n)
 	if g.chooseTeams(n, maySplit); n.parts == 1 {
 		return []*kernel.Kernel{k}
 	}
@@ -39,7 +40,11 @@ func (g *generation) scheduleNest(k *kernel.Kernel, maySplit bool) []*kernel.Ker
 // chooseTeams completes a nest, and makes it the schedule of its kernel.
 func (g *generation) chooseTeams(n *nest, maySplit bool) {
 	sizes := powersOfTwo(min(2*warp, g.largestGroup()), g.largestGroup())
-	n.teams, n.kernel.Schedule = pick(g, "teams", n.kernel, g.teamOptions(n, sizes, g.device.Multiprocessors, maySplit)), n
+	options := g.teamOptions(n, sizes, g.device.Multiprocessors, maySplit)
+	if n.weights != nil {
+		options = g.holdingOptions(n)
+	}
+	n.teams, n.kernel.Schedule = pick(g, "teams", n.kernel, options), n
 }
 
 // largestGroup returns the most threads that a group gets. OpenCL has no way to hold a kernel's registers down to what more would need.
@@ -292,6 +297,8 @@ func (n *nest) cyclesOf(t teams, processors int, bytes float64) float64 {
 		loads = n.merge.loads(rounds)
 	case n.limited:
 		loads = n.limitedLoads(t.size)
+	case n.weights != nil:
+		loads = math.Ceil(rounds / float64(n.heldRounds))
 	case n.kernel.IsOrdered():
 		levels = float64(t.size-1) / 2
 	}

@@ -3,6 +3,7 @@ package gpu
 import (
 	"slices"
 
+	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/ir"
 )
@@ -20,40 +21,49 @@ func (n *nest) reduceTree(w *writer, reductions []kernel.Reduction, results [][]
 	if n.adjacent {
 		distance, end = 1, n.size
 	}
-	each := func(change func(x *ir.Expr, combine func(a, b *ir.Expr) *ir.Expr) *ir.Expr) {
+	for ; distance < min(end, warp) && w.dialect.Shuffle != nil; distance *= 2 {
 		for _, point := range results {
-			for j, r := range reductions {
-				point[j] = change(point[j], func(a, b *ir.Expr) *ir.Expr { return ir.Binary(r.Reducer.Op(), a, b).Cast(a.DType()) })
+			for j, x := range point {
+				point[j] = w.Fix(combined(reductions[j].Reducer, x, w.Foreign(x.DType(), w.dialect.Shuffle(w.Value(x).Expr, distance))))
 			}
 		}
 	}
-	for ; distance < min(end, warp) && w.dialect.Shuffle != nil; distance *= 2 {
-		each(func(x *ir.Expr, combine func(a, b *ir.Expr) *ir.Expr) *ir.Expr {
-			return w.Fix(combine(x, w.Foreign(x.DType(), w.dialect.Shuffle(w.Value(x).Expr, distance))))
-		})
-	}
 	for ; distance < end; distance *= radix {
-		offset, count := 0, min(radix, end/distance)
-		var cells []*ir.Tensor
-		each(func(x *ir.Expr, _ func(a, b *ir.Expr) *ir.Expr) *ir.Expr {
+		n.combineShared(w, reductions, results, distance, min(radix, end/distance))
+	}
+}
+
+// combineShared is a round of the tree through shared memory. Of so many threads at a distance from one another, the first gets the totals.
+func (n *nest) combineShared(w *writer, reductions []kernel.Reduction, results [][]*ir.Expr, distance, count int) {
+	first, offset := w.thread.Div(distance*count).Times(distance*count).Add(w.thread.Mod(distance)), 0
+	var totals []*ir.Expr
+	var registers []emit.Accumulator
+	for _, point := range results {
+		for j, x := range point {
 			var cell *ir.Tensor
 			cell, offset = w.shared(offset, x.DType(), n.threads)
-			cells = append(cells, cell)
 			w.Store(kernel.Store{Tensor: cell, At: []ir.Index{w.thread}, Value: x})
-			return x
-		})
-		w.synchronise()
-		first := w.thread.Div(distance * count).Times(distance * count).Add(w.thread.Mod(distance))
-		each(func(_ *ir.Expr, combine func(a, b *ir.Expr) *ir.Expr) *ir.Expr {
-			total := cells[0].At(first)
+			total := cell.At(first)
 			for other := 1; other < count; other++ {
-				total = combine(total, cells[0].At(first.Plus(other*distance)))
+				total = combined(reductions[j].Reducer, total, cell.At(first.Plus(other*distance)))
 			}
-			cells = cells[1:]
-			return w.Fix(total)
-		})
-		w.synchronise()
+			totals, registers = append(totals, total), append(registers, w.NewRegister("total", x))
+		}
 	}
+	w.synchronise()
+	w.within(w.thread.Div(distance).Mod(count), 1, func(ir.Index) {
+		for i, total := range totals {
+			w.Resume(registers[i], total)
+		}
+	})
+	w.synchronise()
+	for i, register := range registers {
+		results[i/len(reductions)][i%len(reductions)] = w.Result(register)
+	}
+}
+
+func combined(reducer ir.Reducer, a, b *ir.Expr) *ir.Expr {
+	return ir.Binary(reducer.Op(), a, b).Cast(a.DType())
 }
 
 // transposeTree combines several values across a team within a warp, and deals the results to its members in turn.
@@ -67,7 +77,7 @@ func (w *writer) transposeTree(reducer ir.Reducer, values []*ir.Expr, size int) 
 		for pair := range slices.Chunk(values, 2) {
 			a, b := pair[0], pair[len(pair)-1]
 			other := w.Foreign(a.DType(), w.dialect.Shuffle(w.Value(ir.Select(isFirst, b, a)).Expr, distance))
-			halved = append(halved, ir.Binary(reducer.Op(), ir.Select(isFirst, a, b), other).Cast(a.DType()))
+			halved = append(halved, combined(reducer, ir.Select(isFirst, a, b), other))
 		}
 		values = halved
 	}

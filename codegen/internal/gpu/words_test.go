@@ -17,7 +17,7 @@ import (
 func TestAWideRowIsReadInQuads(t *testing.T) {
 	for _, bits := range []int{8, 4} {
 		b := ir.NewBuilder(&ir.Program{}, ir.F32)
-		y, err := ops.Linear(b, ir.NewTensor(ir.Input, "x", ir.F32, 1, 4096), ir.NewTensor(ir.Param, "w", ir.F32, 14336, 4096), nil)
+		y, err := ops.Linear(b, ir.NewTensor(ir.Input, "x", ir.F32, 1, 4096), ir.NewTensor(ir.Param, "w", ir.F32, 7168, 4096), nil)
 		if err != nil {
 			t.Fatal(err)
 		}

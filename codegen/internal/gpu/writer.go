@@ -14,6 +14,8 @@ type writer struct {
 	*emit.Emitter
 	*generation
 	thread ir.Index
+	// ahead says that nests prefetch, and let the next launch start, before they wait; see decideReadAhead.
+	ahead bool
 	// templates lists the files that the kernel needs besides the helpers.
 	templates []string
 }
