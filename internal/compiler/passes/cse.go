@@ -12,6 +12,8 @@ import (
 //	a[i] = exp(x[i])              a[i] = exp(x[i])
 //	b[j] = exp(x[j])        =>
 //	y[i] = a[i] * b[i]            y[i] = a[i] * a[i]
+//
+// A stage of a loop may be that first one. So the gradient of a cell's gates serves both the state and the input.
 func CSE(p *ir.Program) { cse(p, func(*ir.Stage) bool { return true }) }
 
 // cse is CSE among some of the stages.
@@ -30,7 +32,7 @@ func cse(p *ir.Program, among func(*ir.Stage) bool) {
 		if slices.ContainsFunc(s.Reads(), func(read *ir.Expr) bool { return replaced[read.Tensor()] != nil }) {
 			s = s.Rewrite(redirecting(replaced))
 		}
-		if p.Stages[k] = s; s.Loop != nil || s.Kind.IsOrdered() || kept[s.Out] || !among(s) {
+		if p.Stages[k] = s; s.Kind.IsOrdered() || kept[s.Out] || !among(s) {
 			continue
 		}
 		values, places := map[*ir.Var]ir.Index{}, []place{}
@@ -44,7 +46,7 @@ func cse(p *ir.Program, among func(*ir.Stage) bool) {
 		key := signature{fmt.Sprint(s.Kind, s.Reducer, s.Out.DType(), len(s.Axes), places), s.Body.Substitute(values).Key()}
 		if first[key] == nil {
 			first[key] = s.Out
-		} else {
+		} else if s.Loop == nil {
 			replaced[s.Out] = first[key]
 		}
 	}

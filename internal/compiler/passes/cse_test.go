@@ -1,11 +1,28 @@
 package passes_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/ir"
 )
+
+func TestAStageAfterALoopReadsWhatTheLoopComputed(t *testing.T) {
+	e := newExample()
+	x := e.input("x", 5, 3)
+	var h *ir.Tensor
+	e.Loop(ir.Fixed(5), false, func(ir.Index) {
+		h = e.state("h", x.Shape(), func(i []ir.Index, before *ir.Expr) *ir.Expr { return before.Add(x.At(i...)) })
+		e.apply("inside", h, (*ir.Expr).Tanh)
+	})
+	y := e.apply("y", e.apply("outside", h, (*ir.Expr).Tanh), (*ir.Expr).Exp)
+	e.after(t, func(p *ir.Program) {
+		if passes.CSE(p); !strings.Contains(p.String(), "exp(inside[") {
+			t.Errorf("y does not read the loop's stage:\n%s", p)
+		}
+	}, y)
+}
 
 func TestEqualStagesAreComputedOnce(t *testing.T) {
 	e := newExample()

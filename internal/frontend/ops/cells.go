@@ -27,9 +27,12 @@ func (l *recurrentLoop) feedback(h element, first, count int) gatePart {
 	sums := l.b.Reduce("feedback", ir.Sum, replaced(l.shape, 2, ir.Fixed(count*units)), ir.Dims(units), func(i, k []ir.Index) *ir.Expr {
 		return h(replaced(i, 2, k[0])).Mul(l.HiddenWeight.At(i[2].Plus(first), k[0]))
 	})
+	// With one stage for all gates, the bias's gradient is one sum.
+	biased := l.b.Map("biased_feedback", sums.Lengths(), func(i []ir.Index) *ir.Expr {
+		return sums.At(i...).Add(readOr(l.HiddenBias, 0, i[2].Plus(first)))
+	})
 	return func(gate int, i []ir.Index) *ir.Expr {
-		row := i[2].Plus(l.firstRow(gate))
-		return sums.At(i[0], i[1], row.Plus(-first)).Add(readOr(l.HiddenBias, 0, row))
+		return biased.At(i[0], i[1], i[2].Plus(l.firstRow(gate)-first))
 	}
 }
 
