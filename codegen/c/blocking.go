@@ -119,6 +119,7 @@ type leftOperand struct {
 	bytes    float64
 	stride   int // in bytes, from one term to the next
 	computed bool
+	adjacent bool // its rows are, so that they are packed in vectors
 }
 
 func (g *generation) modelBlocking(s *gemm, call ir.Sample) *blockingModel {
@@ -134,6 +135,7 @@ func (g *generation) modelBlocking(s *gemm, call ir.Sample) *blockingModel {
 		left: leftOperand{
 			bytes:    float64(reach(s.Left, k)*size) * k.Share(call),
 			stride:   kernel.Stride(g.unit.LeadingAddress(k, s.Left...), k.Over[len(k.Over)-1], 1) * size,
+			adjacent: len(s.Rows) > 0 && kernel.Contiguous(g.unit.LeadingAddress(k, s.Left...), s.Rows[0]),
 			computed: slices.ContainsFunc(s.Left, func(x *ir.Expr) bool { return x.Op() != ir.OpRead }),
 		},
 	}
@@ -232,6 +234,8 @@ func (m *blockingModel) leftCycles(b blocking, columnPanels float64) float64 {
 	switch {
 	case s.matrix != "":
 		return fetch + matrixRows*packedVectorCycles/square
+	case b.packLeft && left.adjacent:
+		return fetch + float64(kernel.CeilDiv(s.rows, s.lanes))*m.StreamedVector
 	case b.packLeft:
 		return fetch + float64(s.rows)*m.PackedElement
 	case left.computed:

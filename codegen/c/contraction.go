@@ -39,7 +39,18 @@ func (g *generation) block(s *gemm) []*kernel.Kernel {
 		unrollings = []unrolling{1, 2}
 	}
 	s.unroll, s.distant = kernel.Decide(g.decider, k, "unrolling", unrollings, s.tiling), g.distant(s)
+	s.farRows = g.farRows(s)
 	return []*kernel.Kernel{k}
+}
+
+// farRows returns the left operand, if it is packed from a large tensor whose terms lie too far apart to fetch a whole block of them.
+func (g *generation) farRows(s *gemm) *ir.Expr {
+	left := s.Left[0]
+	if !s.packLeft || s.matrix != "" || len(s.kernel.Over) != 1 || left.Op() != ir.OpRead || reachOf(left)*floatBytes < g.cpu.L2 ||
+		!kernel.Contiguous(g.unit.Address(kernel.AccessOf(left)), s.Rows[0]) || slices.ContainsFunc(s.prefetched, func(p prefetched) bool { return p.read == left }) {
+		return nil
+	}
+	return left
 }
 
 // unrolling is how many terms one turn of a tile's innermost loop takes.

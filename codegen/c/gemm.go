@@ -24,6 +24,7 @@ type gemm struct {
 	lanes      int
 	prefetched []prefetched
 	distant    []kernel.Access // of the epilogue
+	farRows    *ir.Expr        // a left operand; see prefetchNextRows
 	unroll     unrolling
 	tiling
 	blocking

@@ -1,6 +1,8 @@
 package c
 
 import (
+	"math/bits"
+
 	"github.com/latte/latte/codegen/internal/emit"
 	"github.com/latte/latte/internal/cast"
 	"github.com/latte/latte/internal/compiler/kernel"
@@ -85,6 +87,7 @@ func (t *tile) accumulateBlock() {
 			t.prefetchNextBlock()
 		}
 		t.prefetchOperands()
+		t.prefetchNextRows()
 		terms := make([]*ir.Expr, len(t.cells))
 		for n, c := range t.cells {
 			terms[n] = t.body.Substitute(emit.With(t.at(c.row, c.column), t.panelInBlock, panel))
@@ -141,6 +144,19 @@ func (t *tile) prefetchOperands() {
 		tiles := t.relative("row", rowPanels).Times(columnPanels).Add(t.relative("column", columnPanels))
 		t.Prefetch(s.read.Tensor(), next.Add(tiles.Times(terms).Add(t.term).Times(kernel.CeilDiv(s.stride, rowPanels*columnPanels))))
 	}
+}
+
+// prefetchNextRows fetches what the next panel of rows will pack, if each of its terms has a line of its own in a large tensor.
+// The tiles of this panel share that out.
+func (t *tile) prefetchNextRows() {
+	if t.farRows == nil {
+		return
+	}
+	_, columnPanels := t.blockShape()
+	shares, over := 1<<(bits.Len(uint(columnPanels))-1), t.kernel.Over[0]
+	term := t.relative("column", columnPanels).Mod(shares).Times(t.termsInBlock()).Add(t.term).Div(shares)
+	last := emit.With(t.atRow(t.firstRow, ir.Fixed(2*t.rows-1)), over, t.start.Add(term))
+	t.Prefetch(t.farRows.Tensor(), t.Unit.Address(kernel.AccessOf(t.farRows).Substitute(last)))
 }
 
 // prefetchAhead asks for a run of elements some pages after an access. A core's own prefetcher stops at the end of each page.
