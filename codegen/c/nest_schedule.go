@@ -191,7 +191,11 @@ func (g *generation) tasksFor(k *kernel.Kernel, cycles float64) int {
 	if g.threads == 1 || g.unit.Parallel[k.Loop] {
 		return 1
 	}
-	return max(1, int(min(float64(g.threads*tasksPerThread), cycles/minTaskCycles)))
+	tasks := max(1, int(min(float64(g.threads*tasksPerThread), cycles/minTaskCycles)))
+	if tasks > g.threads { // the same number for each
+		tasks -= tasks % g.threads
+	}
+	return tasks
 }
 
 // partsOf returns how many parts a long reduction is cut into.

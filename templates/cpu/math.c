@@ -11,9 +11,15 @@ static inline vf32_t exp_f32(vf32_t x) {
     const vf32_t n = shifted - 12582912.0f;
     const vf32_t r = x - n * 0.693359375f + n * 2.12194440e-4f;
     const vf32_t p = (((0.00138146016f * r + 0.00836871561f) * r + 0.0416683879f) * r + 0.166665206f) * r + 0.499999934f;
-    // Two factors, so that the result can overflow and underflow as it should.
-    const vi32_t exponent = (vi32_t)((vu32_t)shifted - 0x4b400000), half = exponent >> 1;
-    return ((p * r + 1.0f) * r + 1.0f) * (vf32_t)((vu32_t)(half + 127) << 23) * (vf32_t)((vu32_t)(exponent - half + 127) << 23);
+    vf32_t y = (p * r + 1.0f) * r + 1.0f;
+    if ($avx512) {
+        __asm__("vscalefps %1, %0, %0" : "+v"(y) : "v"(n));
+        return y;
+    } else {
+        // Two factors, so that the result can overflow and underflow as it should.
+        const vi32_t exponent = (vi32_t)((vu32_t)shifted - 0x4b400000), half = exponent >> 1;
+        return y * (vf32_t)((vu32_t)(half + 127) << 23) * (vf32_t)((vu32_t)(exponent - half + 127) << 23);
+    }
 }
 
 // ln(2^n * m) = n ln(2) + 2 atanh((m - 1) / (m + 1)), where m is between sqrt(1/2) and sqrt(2).
