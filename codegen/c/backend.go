@@ -56,6 +56,7 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 		decider: kernel.Decider{Unit: u, Choose: choose, Device: fmt.Sprint(b.cpu.Name, b.threads)},
 	}
 	return []compiler.Pass{
+		{Name: "cross streams", Run: func() { u.CrossStreams(g.crossedParts) }},
 		{Name: "remove divisions", Run: func() {
 			for _, k := range u.Kernels {
 				u.RemoveDivisions(k)
@@ -72,6 +73,7 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 		{Name: "block", Run: kernel.Each(u, g.block)},
 		{Name: "count steps", Run: u.CountSteps},
 		{Name: "schedule nests", Run: u.EachUnscheduled(func(k *kernel.Kernel) []*kernel.Kernel { return g.scheduleNest(k, true) })},
+		{Name: "overlay steps", Run: u.OverlaySteps},
 	}, g.generate
 }
 

@@ -21,13 +21,22 @@ type stream struct {
 	kernel               *kernel.Kernel
 	lanes, vectors, tile int
 	block                int // keys
+	registers            int
 }
 
 func (s *stream) form() string { return "stream" }
 func (s *stream) rows() int    { return min(s.vectors*s.lanes, s.kernel.Stream.Row.Extent()) }
 
 func (s *stream) panels() ir.Index { return s.kernel.Stream.Row.Size().CeilDiv(s.rows()) }
-func (s *stream) tasks() ir.Index  { return ir.ShapeOf(s.kernel.Stream.Groups).Len().Mul(s.panels()) }
+
+// tasks returns one for each panel, or if the panels add to one sum, for each part of that.
+func (s *stream) tasks() ir.Index {
+	of := s.kernel.Stream
+	if of.Part != nil {
+		return ir.ShapeOf(of.Groups).Len().Times(of.Part.Extent())
+	}
+	return ir.ShapeOf(of.Groups).Len().Mul(s.panels())
+}
 
 func (s *stream) String() string {
 	return fmt.Sprintf("tile %dx%d, blocks of %d keys", s.tile, s.vectors, s.block)
@@ -42,7 +51,7 @@ func (g *generation) tileStream(k *kernel.Kernel) {
 	for _, block := range blocks {
 		for vectors := 1; vectors <= min(maxNestVectors, kernel.CeilDiv(of.Row.Extent(), g.lanes(k))); vectors++ {
 			tile := min(sumsInFlight, (g.cpu.Registers-vectors-1)/vectors)
-			options = append(options, &stream{k, g.lanes(k), vectors, tile, block / tile * tile})
+			options = append(options, &stream{k, g.lanes(k), vectors, tile, block / tile * tile, g.cpu.Registers})
 		}
 	}
 	// A tile takes a cycle for two of its sums or of its loads. The last panel repeats rows, and a narrow last tile saves little.
@@ -59,6 +68,39 @@ func (g *generation) tileStream(k *kernel.Kernel) {
 		}
 		g.unit.SetLayout(s.Tensor, kernel.Arrangement{Order: kernel.Innermost(s.Tensor, axisOf(s.Access(), along))})
 	}
+}
+
+// crossing is into how many parts a stream's rows are dealt when it does the sum of another; see kernel.Unit.CrossStreams.
+type crossing int
+
+func (c crossing) String() string {
+	if c == 0 {
+		return "apart"
+	}
+	return fmt.Sprint("crossed in ", int(c), " parts")
+}
+
+// crossedParts weighs the scores that two streams would both compute against the fewer tasks of one, and the parts' sums.
+func (g *generation) crossedParts(host, guest *kernel.Kernel) int {
+	const maxParts = 16 // each takes as much memory as the result
+	of, threads := host.Stream, float64(g.threads)
+	cycles := func(flops float64) float64 { return flops / float64(2*vectorPipes*g.lanes(host)) }
+	terms := of.Live * float64(ir.Volume(guest.Axes)*of.Row.Extent())
+	work, groups := cycles(float64(host.FLOPs())+2*terms), ir.Volume(of.Groups)
+	estimate := func(parts crossing) float64 {
+		if parts == 0 {
+			return cycles(float64(host.FLOPs()+guest.FLOPs())) / threads
+		}
+		// One thread is always slower, and another can take over only whole tasks.
+		tasks, bytes := groups*int(parts), float64(int(parts)*ir.Volume(guest.Axes)*floatBytes)
+		return work/float64(tasks)*(float64(kernel.CeilDiv(tasks, g.threads))+min(threads-1, 1)*g.Straggling) + 2*bytes/g.MemoryBytesPerCycle/threads
+	}
+	options := []crossing{0}
+	for parts := 1; parts <= min(maxParts, kernel.CeilDiv(of.Row.Extent(), maxNestVectors*g.lanes(host))); parts *= 2 {
+		options = append(options, crossing(parts))
+	}
+	slices.SortStableFunc(options, func(a, b crossing) int { return cmp.Compare(estimate(a), estimate(b)) })
+	return int(kernel.Decide(g.decider, host, "crossing", options))
 }
 
 // packKeys gives a stream dense copies of its keys and values, where they lie apart, as among those of other heads, or are computed.

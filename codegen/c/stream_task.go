@@ -1,6 +1,7 @@
 package c
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -26,15 +27,26 @@ type streamTask struct {
 	scores          []kernel.Store
 	peaked          *kernel.Store // the terms of a maximum by which sums are rescaled
 	rescaling       *ir.Tensor
+	crossing        kernel.Store // the operand of a sum across the rows, which has the column last
 }
 
 func (s *stream) emit(e *emit.Emitter) {
 	t := &streamTask{stream: s, Emitter: e, kernel: s.kernel.Clone(), inPanel: ir.NewVar("row", s.rows()), inBlock: ir.NewVar("key", s.block)}
 	t.Stream = t.kernel.Stream
-	panel := ir.NewVarBelow("panel", s.panels())
-	t.at = kernel.Digits(e.CounterBelow("task", s.tasks()), append(slices.Clone(t.Groups), panel))
+	task, panel := e.CounterBelow("task", s.tasks()), ir.NewVarBelow("panel", s.panels())
+	t.at = kernel.Digits(task, append(slices.Clone(t.Groups), cmp.Or(t.Part, panel)))
+	if t.Part != nil {
+		t.eachPanelOfPart()
+	} else {
+		t.panel(t.at[panel])
+	}
+}
+
+// panel emits the work on one panel of rows.
+func (t *streamTask) panel(panel ir.Index) {
+	s, e := t.stream, t.Emitter
 	// The last panel moves inwards to end with the rows. Beyond a limit it overhangs.
-	unmoved := t.at[panel].Times(s.rows())
+	unmoved := panel.Times(s.rows())
 	first := ir.Value(unmoved).Min(ir.Value(ir.Fixed(t.Row.Extent() - s.rows()))).Index()
 	if t.Row.IsLimited() || t.Row.Extent()%s.rows() == 0 {
 		first = unmoved
@@ -52,6 +64,7 @@ func (s *stream) emit(e *emit.Emitter) {
 		}),
 		"pack_rows": e.Sealed(t.packRows), "start": e.Sealed(t.start), "finish": e.Sealed(t.finish),
 		"score": t.inBlocks(t.score), "raise_peak": t.inBlocks(t.raisePeak), "weigh": t.inBlocks(t.weigh), "mix": t.inBlocks(t.mix),
+		"cross": t.inBlocks(t.cross),
 	})
 }
 
@@ -63,6 +76,7 @@ func (t *streamTask) reserveScratch() {
 		k.Replace(value, s.Tensor.At(s.At...))
 		return s
 	}
+	t.reserveCrossed()
 	for _, operand := range k.RowOperands() {
 		t.packed = append(t.packed, hold("packed", operand.Expr, operand.Along, 0))
 	}
@@ -83,6 +97,9 @@ func (t *streamTask) reserveScratch() {
 			if weight.Op() != ir.OpRead {
 				s := kernel.Store{Tensor: t.Reserve("weights", weight.DType(), t.block, width), At: ir.Indices([]*ir.Var{t.inBlock, t.inPanel}), Value: weight}
 				t.weights, r.Body = append(t.weights, s), kernel.Replace(r.Body, weight, s.Tensor.At(s.At...))
+				if c := k.Crossed(); c != nil && c.Value.Args()[0].Key() == weight.Key() {
+					c.Value = kernel.Replace(c.Value, weight, s.Tensor.At(s.At...))
+				}
 			}
 		}
 	}
@@ -105,13 +122,48 @@ func (t *streamTask) put(to *ir.Tensor, line, rows ir.Index, value *ir.Expr) {
 }
 
 func (t *streamTask) packRows() {
+	t.packCrossed()
 	for _, s := range t.packed {
+		if along := s.At[0].Vars(); len(along) == 1 && t.liesAlong(s.Value, along[0]) {
+			t.transpose(s.Tensor, t.rows(), along[0].Extent(), func(row, columns ir.Index) *ir.Expr { return t.on(s.Value, row, emit.Point{along[0]: columns}) })
+			continue
+		}
 		t.Loops(s.At[0].Vars(), func() {
 			for _, rows := range t.vectorsOfRows() {
 				t.put(s.Tensor, s.At[0], rows, t.on(s.Value, rows, emit.Point{}))
 			}
 		})
 	}
+}
+
+// transposes reports whether squares of the kernel's vectors can be transposed in registers.
+func (t *streamTask) transposes() bool { return widest(t.kernel) == ir.F32 }
+
+// liesAlong reports whether an operand is best computed in vectors along v, and then transposed.
+func (t *streamTask) liesAlong(operand *ir.Expr, v *ir.Var) bool {
+	return t.transposes() && !operand.Contains(func(x *ir.Expr) bool {
+		if x.Op() != ir.OpRead {
+			return dependsOnData(kernel.Access{At: x.Indices()}, v)
+		}
+		return x.Uses(v) && !kernel.Contiguous(t.Unit.Address(kernel.AccessOf(x)), v)
+	})
+}
+
+// transpose stores the rows of a matrix as the columns of scratch memory, a square of vectors at a time.
+func (t *streamTask) transpose(to *ir.Tensor, height, width int, value func(row, columns ir.Index) *ir.Expr) {
+	squares := &nest{lanes: t.lanes, vectors: 1}
+	squares.emitSpan(t.Emitter, span{0, ir.Fixed(height)}, func(down []ir.Index) {
+		squares.emitSpan(t.Emitter, span{0, ir.Fixed(width)}, func(across []ir.Index) {
+			var rows []*ir.Expr
+			for _, row := range t.EachLane(down[0]) {
+				rows = append(rows, value(row, across[0]))
+			}
+			columns := t.Transpose(rows, t.LaneOf(down[0]))
+			for c, column := range t.EachLane(across[0]) {
+				t.put(to, column, down[0], columns[c])
+			}
+		})
+	})
 }
 
 func (t *streamTask) start() {
@@ -261,10 +313,19 @@ func (t *streamTask) mix(p emit.Point, first ir.Index) {
 
 // finish does the kernel's stores, a row at a time, with vectors along the columns.
 func (t *streamTask) finish() {
+	turned := map[int]*ir.Tensor{}
+	for n, r := range t.kernel.Reductions {
+		if t.IsWide(r.Body) && t.transposes() {
+			turned[n] = t.Reserve("turned", r.Body.DType(), t.rows(), kernel.CeilDiv(t.Column.Extent(), t.lanes)*t.lanes)
+			t.transpose(turned[n], t.Column.Extent(), t.rows(), func(column, rows ir.Index) *ir.Expr { return t.results[n].At(column, rows) })
+		}
+	}
 	store := func(column ir.Index, wide bool) {
 		var results []*ir.Expr
 		for n, r := range t.stream.kernel.Reductions {
-			if results = append(results, t.results[n].At(ir.Index{}, t.inPanel.Index())); t.IsWide(r.Body) {
+			if results = append(results, t.results[n].At(ir.Index{}, t.inPanel.Index())); turned[n] != nil {
+				results[n] = turned[n].At(t.inPanel.Index(), column)
+			} else if t.IsWide(r.Body) {
 				results[n] = t.results[n].At(column, t.inPanel.Index())
 			}
 		}
@@ -273,12 +334,12 @@ func (t *streamTask) finish() {
 			p[t.Column] = column
 		}
 		part := t.stream.kernel.Clone()
-		part.Stores = slices.DeleteFunc(part.Stores, func(s kernel.Store) bool { return t.IsWide(s.Access()) != wide })
+		part.Stores = slices.DeleteFunc(part.Stores, func(s kernel.Store) bool { return t.IsWide(s.Access()) != wide || s.Access().Uses(t.Key) })
 		t.Store(emit.Finish(part, p, results...)...)
 	}
 	t.Loop(t.inPanel, t.Index(t.own).Expr, t.height, 1, func() {
 		if store(ir.Index{}, false); t.Column != nil {
-			(&nest{lanes: t.lanes, vectors: 1}).emitSpan(t.Emitter, span{0, t.Column.Size()}, func(vectors []ir.Index) { store(vectors[0], true) })
+			t.eachColumns(1, func(columns []ir.Index) { store(columns[0], true) })
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	cgen "github.com/latte/latte/codegen/c"
@@ -171,8 +172,19 @@ func TestCorners(t *testing.T) {
 }
 
 func TestAttentions(t *testing.T) {
-	m := ownMachine(t)
-	m.Options.Choose = func(kernel.Decision) string { return "streamed" }
+	m, crossed := ownMachine(t), atomic.Int32{}
+	t.Cleanup(func() {
+		if crossed.Load() == 0 {
+			t.Error("no gradient of queries was summed in parts, with those of keys and values")
+		}
+	})
+	m.Options.Choose = func(d kernel.Decision) string {
+		if slices.Contains(d.Options, "crossed in 2 parts") {
+			crossed.Add(1)
+			return "crossed in 2 parts"
+		}
+		return "streamed"
+	}
 	judge.RunCases(t, m, ir.F32, judge.Attentions(0, 10))
 }
 

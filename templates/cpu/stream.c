@@ -15,6 +15,7 @@ void task(void) {
             $raise_peak;
             $weigh;
             $mix;
+            $cross;
         }
     }
     $finish;

@@ -81,7 +81,10 @@ func (k *Kernel) lines(names map[*ir.Tensor]string) []string {
 	if verb != "" {
 		verb += k.Reducer.String() + " "
 	}
-	for _, s := range c.Stores {
+	for n, s := range c.Stores {
+		if &c.Stores[n] == c.Crossed() {
+			verb = "sum(" + k.NameOf(k.Stream.Row) + ") "
+		}
 		lines = append(lines, "  "+text(renamed[s.Tensor].At(s.At...))+" = "+verb+text(s.Value))
 	}
 	return lines

@@ -23,6 +23,9 @@ type Stream struct {
 	Groups, Outer    []*ir.Var
 	Row, Key, Column *ir.Var // Column may be nil
 	Inner            []Inner
+	// Part, if not nil, is last in Over. The back end deals each row to one part, and the kernel's
+	// last store is the sum of its value across a part's rows; see Unit.CrossStreams.
+	Part *ir.Var
 	// First and End bound the keys at which a row's terms are not all the identity.
 	First, End *ir.Expr
 	Live       float64 // about the share of the keys that they leave
@@ -37,6 +40,14 @@ type Inner struct {
 // IsWide reports whether a body or an access of a streamed kernel has a value for each column.
 func (s *Stream) IsWide(user interface{ Uses(*ir.Var) bool }) bool {
 	return s.Column != nil && user.Uses(s.Column)
+}
+
+// Crossed returns the store of a kernel that is a sum across the rows of a stream, or nil.
+func (k *Kernel) Crossed() *Store {
+	if k.Stream == nil || k.Stream.Part == nil {
+		return nil
+	}
+	return &k.Stores[len(k.Stores)-1]
 }
 
 // IsRescaled reports whether a reduction of a streamed kernel reads the maximum so far.
@@ -99,6 +110,9 @@ func (s *Stream) flops(k *Kernel) int64 {
 		if each += 2; s.IsWide(r.Body) {
 			each += 2 * s.Column.Extent()
 		}
+	}
+	if s.Part != nil {
+		each += 2 * s.Column.Extent()
 	}
 	return int64(s.Live * float64(each) * float64(ir.Volume(slices.Concat(s.Groups, s.Outer, []*ir.Var{s.Row, s.Key}))))
 }

@@ -33,6 +33,24 @@ func TestRowsThatMeetStayInTheirLoop(t *testing.T) {
 	holds(t, fuse(t, b, h), "in a loop of t<9")
 }
 
+func TestOnlyStepsThatAreDoneWithAreOverlaid(t *testing.T) {
+	for lag, overlaid := range map[int]bool{1: true, 2: false} {
+		b, h := ir.NewBuilder(&ir.Program{}, ir.F32), ir.NewTensor(ir.Computed, "h", ir.F32, 9, 4)
+		var sums, y *ir.Tensor
+		b.Loop(ir.Fixed(9), false, func(ir.Index) {
+			sums = b.Reduce("sums", ir.Sum, h.Lengths(), ir.Dims(4), func(i, k []ir.Index) *ir.Expr { return h.AtOr(1, i[0].Plus(-lag), k[0].Add(i[1])) })
+			y = b.Map("y", h.Lengths(), func(i []ir.Index) *ir.Expr { return sums.At(i[0], i[1].Plus(1)) })
+			b.Define(h, func(i []ir.Index) *ir.Expr { return sums.At(i[0], i[1].Plus(-1)) })
+		})
+		u := fuse(t, b, y)
+		u.OverlaySteps()
+		holds(t, u)
+		if u.Layout(sums).Size != 4 || (u.Layout(h).Size == 4) != overlaid || u.Layout(y).Size != 36 {
+			t.Errorf("with a lag of %d:\n%s", lag, u)
+		}
+	}
+}
+
 func TestASweepSumsAcrossItsStates(t *testing.T) {
 	b, h := decaying(1, 0)
 	u := fuse(t, b, b.Reduce("y", ir.Sum, ir.Dims(9, 5), ir.Dims(2), func(i, k []ir.Index) *ir.Expr { return h.At(i[0], i[1], k[0]) }))

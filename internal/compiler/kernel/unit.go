@@ -23,6 +23,7 @@ type Unit struct {
 	plain     map[*ir.Tensor]bool // the program's outputs
 	constant  func(*ir.Tensor) bool
 	derived   map[*ir.Tensor]bool       // constants that a back end made
+	overlaid  map[*ir.Tensor]bool       // see OverlaySteps
 	viewed    map[*ir.Tensor]*ir.Tensor // see Memory
 	pipelined map[*ir.Tensor]*ir.Loop   // the parallel loop that stores each a block at a time
 }
@@ -31,7 +32,7 @@ func newUnit(constant func(*ir.Tensor) bool) *Unit {
 	return &Unit{
 		Parallel: map[*ir.Loop]bool{}, Local: map[*ir.Tensor]bool{}, Bases: map[*ir.Tensor]*ir.Tensor{}, layouts: map[*ir.Tensor]Layout{}, constant: constant,
 		encodings: map[*ir.Tensor]Encoding{}, plain: map[*ir.Tensor]bool{}, derived: map[*ir.Tensor]bool{}, pipelined: map[*ir.Tensor]*ir.Loop{},
-		viewed: map[*ir.Tensor]*ir.Tensor{},
+		viewed: map[*ir.Tensor]*ir.Tensor{}, overlaid: map[*ir.Tensor]bool{},
 	}
 }
 

@@ -125,7 +125,11 @@ func (k *Kernel) verifyScope() error {
 	for _, r := range k.Reductions {
 		unbound = append(unbound, Without(slices.Concat(r.Body.Vars(), r.Position.Vars()), inner...)...)
 	}
-	for _, s := range k.Stores {
+	stores := k.Stores
+	if s := k.Crossed(); s != nil {
+		stores, unbound = stores[:len(stores)-1], append(unbound, Without(s.Value.Mul(s.Tensor.At(s.At...)).Vars(), inner...)...)
+	}
+	for _, s := range stores {
 		unbound = append(unbound, Without(s.Value.Vars(), outer...)...)
 		for _, i := range s.At {
 			unbound = append(unbound, Without(i.Vars(), outer...)...)
@@ -153,7 +157,7 @@ func (v *verifier) accesses(k *Kernel) error {
 		switch writer := v.stored[v.Memory(t)]; {
 		case len(a.At) != t.Rank():
 			return fmt.Errorf("%q has %d subscripts for shape %v", t.Name(), len(a.At), t.Shape())
-		case !v.Layout(t).separates(t):
+		case !v.Layout(t).separates(t, v.overlaid[t]):
 			return fmt.Errorf("elements of %q overlap or lie outside its memory", t.Name())
 		case !isRead && (t.Role() == ir.Input || t.Role() == ir.Constant):
 			return fmt.Errorf("it stores to %q, which is read-only", t.Name())
@@ -168,12 +172,15 @@ func (v *verifier) accesses(k *Kernel) error {
 	return nil
 }
 
-// separates reports whether the layout gives each element of t a place of its own, within its size.
-func (l Layout) separates(t *ir.Tensor) bool {
+// separates reports whether the layout gives each element of t a place of its own, within its size. If it is overlaid, only one step counts.
+func (l Layout) separates(t *ir.Tensor, overlaid bool) bool {
 	if t.Len() == 0 {
 		return true
 	}
 	axes, end := Innermost(t, -1), max(l.Block, 1)
+	if overlaid {
+		axes = axes[1:]
+	}
 	slices.SortFunc(axes, func(a, b int) int { return l.Strides[a] - l.Strides[b] })
 	for _, d := range axes {
 		size := t.Dim(d)
