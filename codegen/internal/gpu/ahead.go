@@ -32,15 +32,27 @@ func (g *generation) decideReadAhead() {
 	bytes := 0
 	for _, k := range g.unit.Kernels {
 		if k.Schedule == nil && k.Kind == ir.Reduce && !g.unit.IsSetup(k) {
-			counted := tensors{}
-			for _, read := range g.weightsOf(k, k.Over) {
-				if t := read.Tensor(); !counted[t] {
-					bytes, counted[t] = bytes+t.Len()*g.unit.ElementBytes(t), true
-				}
-			}
+			bytes += g.weightBytes(k)
 		}
 	}
 	g.readsAhead = g.device.Capability > 0 && bytes > g.device.Multiprocessors*cacheShareBytes
+}
+
+// weightBytes returns the size of the constants that k's terms go through.
+func (g *generation) weightBytes(k *kernel.Kernel) (bytes int) {
+	reached := map[*ir.Tensor]int{}
+	for _, read := range g.weightsOf(k, k.Over) {
+		reached[read.Tensor()] += k.Reach(kernel.AccessOf(read))
+	}
+	for t, elements := range reached {
+		bytes += min(elements, t.Len()) * g.unit.ElementBytes(t)
+	}
+	return bytes
+}
+
+// standsAlone reports whether k has so many weights that holding them gains more than joining a chain.
+func (g *generation) standsAlone(k *kernel.Kernel) bool {
+	return g.readsAhead && g.weightBytes(k) >= cacheShareBytes
 }
 
 // weightsOf returns the constants in k's terms that differ along each of the variables.

@@ -3,6 +3,7 @@ package gpu_test
 import (
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,14 +16,18 @@ import (
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/judge"
 	"github.com/latte/latte/internal/judge/testenv"
+	"github.com/latte/latte/internal/plan"
 )
 
-// oneRow adds two layers, with the row's maximum taken off between them.
+// oneRow adds two layers, with the row's maximum taken off between them, and two small maps of the first.
 func oneRow(p *program, width, wide int) {
 	linear := func(x *ir.Tensor, units int) *ir.Tensor {
 		return p.must(ops.Linear(p.Builder, x, p.integers(ir.Param, 2, units, x.Dim(1)), p.integers(ir.Param, 2, units)))
 	}
 	h := linear(p.integers(ir.Input, 2, 1, width), wide)
+	for _, length := range []int{7, 9} {
+		p.output(p.Map("part", ir.Dims(length), func(i []ir.Index) *ir.Expr { return h.At(ir.Fixed(0), i[0].Plus(length-1)).Neg() }))
+	}
 	top := p.must(ops.Reduce(p.Builder, ir.Max, h, []int{1}, false))
 	p.output(linear(p.Map("shifted", h.Lengths(), func(i []ir.Index) *ir.Expr { return h.At(i...).Sub(top.At(i[0])) }), 13))
 }
@@ -44,6 +49,9 @@ func TestReadingAheadAgrees(t *testing.T) {
 		planned := p.plan(m.Backend)
 		if first := planned.Kernels[planned.Launches[planned.Setup].Kernel]; !strings.Contains(first.Schedule, "weights held") {
 			t.Errorf("%s: the first layer has %s", precision, first.Schedule)
+		}
+		if !slices.ContainsFunc(planned.Kernels, func(k plan.Kernel) bool { return strings.HasPrefix(k.Symbol, "abreast") }) {
+			t.Errorf("%s: the maps do not share a launch", precision)
 		}
 		if err := m.Agree(p.Program(), p.values, 0); err != nil {
 			t.Errorf("%s: %v", precision, err)

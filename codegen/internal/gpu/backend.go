@@ -89,6 +89,7 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 			}
 			return g.scheduleNest(k, true)
 		})},
+		{Name: "abreast", Run: g.putAbreast},
 		{Name: "alternate", Run: g.alternate},
 	}, g.generate
 }

@@ -43,10 +43,8 @@ func (g *generation) formChains() {
 	var chains []*chain
 	var footprints []footprint
 	for _, k := range g.unit.Kernels {
-		own, last := footprintOf(k), len(chains)-1
-		for last >= 0 && !own.meets(footprints[last]) && sameStretch(chains[last].Kernels[0], k) {
-			last--
-		}
+		own := footprintOf(k)
+		last := own.lastBefore(k, footprints, func(n int) *kernel.Kernel { return chains[n].Kernels[0] })
 		if last >= 0 && g.extend(chains[last], k) {
 			footprints[last].add(own)
 		} else {
@@ -88,6 +86,15 @@ func (f footprint) meets(other footprint) bool {
 	return false
 }
 
+// lastBefore returns the last of some launches that k, whose footprint is f, must follow, or -1. head gives a kernel of each.
+func (f footprint) lastBefore(k *kernel.Kernel, launches []footprint, head func(int) *kernel.Kernel) int {
+	last := len(launches) - 1
+	for last >= 0 && !f.meets(launches[last]) && sameStretch(head(last), k) {
+		last--
+	}
+	return last
+}
+
 func (f footprint) add(other footprint) {
 	for t, written := range other {
 		f[t] = f[t] || written
@@ -98,7 +105,7 @@ func (f footprint) add(other footprint) {
 func (g *generation) extend(c *chain, k *kernel.Kernel) bool {
 	head := c.Kernels[0]
 	isNest := func(k *kernel.Kernel) bool {
-		return k.Kind <= ir.Reduce && k.Schedule == nil && limitOf(k) == nil && !g.unit.IsSetup(k)
+		return k.Kind <= ir.Reduce && k.Schedule == nil && limitOf(k) == nil && !g.unit.IsSetup(k) && !g.standsAlone(k)
 	}
 	if !isNest(head) || !isNest(k) || !sameStretch(head, k) {
 		return false

@@ -20,7 +20,11 @@ func (g *generation) groupsFor(geometry Geometry) int {
 	if resident == 0 {
 		resident = min(residentThreads/geometry.Threads, residentGroups)
 	}
-	enough := max(geometry.Tasks.Usual(), 2*resident*g.device.Multiprocessors)
+	each := 2 * resident
+	if g.readsAhead { // the next launch starts only when the last group has
+		each = min(resident, aheadThreads/geometry.Threads)
+	}
+	enough := max(geometry.Tasks.Usual(), each*g.device.Multiprocessors)
 	return min(geometry.Tasks.Extent(), roundUp(enough, max(geometry.Cluster, 1)))
 }
 
