@@ -257,6 +257,16 @@ func TestABundleOfStreamsNeedsNoLength(t *testing.T) {
 	testenv.WantError(t, closed(t, model.NewStream()).Feed(t.Context(), latte.Tensors{"x": sequence(1, 2)}, latte.Tensors{}), "1xNx8")
 }
 
+func TestAQuantisedBundleStreams(t *testing.T) {
+	testenv.Unoptimised(t)
+	net := causalNet(t, `{name: h, type: ensemble, neuron: Gated, shape: {t: 23, d: 16}, connect: {gate: "x[t, d % 8]", input: "x[t-1, 0]", last: "h[t-1, d]"}},
+		{name: y, type: dense, units: 8, last_axis: true}`, latte.WithPrecision("int8"))
+	dir, x := filepath.Join(t.TempDir(), "s"), sequence(1, 1)
+	must(net.WriteBundle(t.Context(), dir, shortChunks))
+	model := closed(t, must(bundle.Open(dir)))
+	follows(t, closed(t, model.NewStream()), x, must(model.Run(t.Context(), latte.Tensors{"x": x}))["y"], 1, 6)
+}
+
 func TestABundleStreams(t *testing.T) {
 	net, dir, x := causalNet(t, "{type: gru, units: 8}, "+causalAttention), filepath.Join(t.TempDir(), "s"), sequence(1, 1)
 	must(net.WriteBundle(t.Context(), dir, shortChunks, latte.WithPrefix("s")))

@@ -63,17 +63,16 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 	if f.Programs, err = j.frozenPrograms(f.Step); err != nil {
 		return nil, err
 	}
-	for _, p := range f.Programs {
-		if err := j.roundNow(ctx, p.Graph); err != nil {
-			return nil, err
-		}
-	}
 	if j.Streams != nil {
-		if err := j.addSteps(ctx, f); err != nil {
+		if err := j.addSteps(f); err != nil {
 			return nil, err
 		}
 	}
+	rounded := roundings{}
 	for _, p := range f.Programs {
+		if err := j.roundNow(ctx, p.Graph, rounded); err != nil {
+			return nil, err
+		}
 		needed := passes.Needed(p.Graph.Program)
 		lacking := func(param *frontend.Param) bool {
 			_, has := f.Params[param.Tensor.Name()]
@@ -93,7 +92,7 @@ func (j *Job) Freeze(ctx context.Context, dir string) (f *Frozen, err error) {
 }
 
 // addSteps adds those of the net's streams, for the least batch of its ranges.
-func (j *Job) addSteps(ctx context.Context, f *Frozen) error {
+func (j *Job) addSteps(f *Frozen) error {
 	r := newVariants(j).request(nil)
 	for _, in := range j.Net.Source.Inputs() {
 		if ranges := j.Ranges[in.Name]; in.Batched() && len(ranges) > 0 {
@@ -111,9 +110,6 @@ func (j *Job) addSteps(ctx context.Context, f *Frozen) error {
 	f.Streaming = &s.Streaming
 	for i, purpose := range serve.StepPurposes {
 		g, err := s.step(purpose)
-		if err == nil {
-			err = j.roundNow(ctx, g)
-		}
 		if err != nil {
 			return err
 		}

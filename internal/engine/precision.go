@@ -11,6 +11,7 @@ import (
 
 	"github.com/latte/latte/internal/compiler"
 	"github.com/latte/latte/internal/compiler/passes"
+	"github.com/latte/latte/internal/data/array"
 	"github.com/latte/latte/internal/frontend"
 	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/message"
@@ -87,37 +88,50 @@ func (j *Job) warnOfNoGain() {
 	}
 }
 
+// roundings holds the codes and scales that have been computed, by the text of the program that did. The programs of a bundle mostly round alike.
+type roundings map[string]map[string]array.Array
+
 // roundNow rounds g's weights as the precision asks, and makes the results constants. A bundle then needs no float of them.
-func (j *Job) roundNow(ctx context.Context, g *frontend.Graph) (err error) {
+func (j *Job) roundNow(ctx context.Context, g *frontend.Graph, done roundings) error {
 	p, stored, err := j.quantised(g.Program)
 	if err != nil || len(stored) == 0 {
 		return err
 	}
-	rounding := &ir.Program{Stages: p.Stages}
+	// What a step adds to a stream's state counts as a result, and would keep the whole net alive.
+	rounding := &ir.Program{Stages: slices.DeleteFunc(slices.Clone(p.Stages), func(s *ir.Stage) bool { return s.Kind == ir.Append })}
 	for n, t := range stored {
 		rounding.Outputs = append(rounding.Outputs, ir.Output{Name: strconv.Itoa(n), Tensor: t})
 	}
-	needed := passes.Needed(rounding)
-	params, err := j.values(g, func(param *frontend.Param) bool { return needed[param.Tensor] }, true)
-	if err != nil {
-		return err
-	}
-	r, err := j.Load(ctx, rounding, compiler.Options{})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, r.Close()) }()
-	if err := r.SetUp(params); err != nil {
-		return err
-	}
-	if err := r.Session.Run(r.Plan.Step()); err != nil {
-		return err
+	passes.DeadCode(rounding)
+	text := rounding.String()
+	if done[text] == nil {
+		if done[text], err = j.compute(ctx, g, rounding); err != nil {
+			return err
+		}
 	}
 	constants := map[*ir.Tensor]*ir.Tensor{}
 	for n, t := range stored {
-		constants[t] = ir.NewConstant(t.Name(), t.DType(), r.Outputs[strconv.Itoa(n)].Data, t.Shape()...)
+		constants[t] = ir.NewConstant(t.Name(), t.DType(), done[text][strconv.Itoa(n)].Data, t.Shape()...)
 	}
 	passes.Redirect(p, constants)
 	*g.Program = *p
 	return nil
+}
+
+// compute returns the outputs of a program that reads only g's parameters.
+func (j *Job) compute(ctx context.Context, g *frontend.Graph, p *ir.Program) (_ map[string]array.Array, err error) {
+	needed := passes.Needed(p)
+	params, err := j.values(g, func(param *frontend.Param) bool { return needed[param.Tensor] }, true)
+	if err != nil {
+		return nil, err
+	}
+	r, err := j.Load(ctx, p, compiler.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, r.Close()) }()
+	if err := r.SetUp(params); err != nil {
+		return nil, err
+	}
+	return r.Outputs, r.Session.Run(r.Plan.Step())
 }
