@@ -258,9 +258,10 @@ func TestABundleOfStreamsNeedsNoLength(t *testing.T) {
 }
 
 func TestAQuantisedBundleStreams(t *testing.T) {
+	testenv.Long(t)
 	testenv.Unoptimised(t)
 	net := causalNet(t, `{name: h, type: ensemble, neuron: Gated, shape: {t: 23, d: 16}, connect: {gate: "x[t, d % 8]", input: "x[t-1, 0]", last: "h[t-1, d]"}},
-		{name: y, type: dense, units: 8, last_axis: true}`, latte.WithPrecision("int8"))
+		{name: y, type: dense, units: 8, last_axis: true}`, latte.WithPrecision("int8"), latte.WithFloatLayers("h"))
 	dir, x := filepath.Join(t.TempDir(), "s"), sequence(1, 1)
 	must(net.WriteBundle(t.Context(), dir, shortChunks))
 	model := closed(t, must(bundle.Open(dir)))

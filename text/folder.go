@@ -67,7 +67,7 @@ func openFolder(ctx context.Context, model, first string, options []Option) (f *
 		return f, nil
 	}
 	if info, err := os.Stat(model); errors.Is(err, fs.ErrNotExist) && repositoryName.MatchString(model) {
-		return nil, f.errorf("no such folder; a model of the hub is written %s%s", hubPrefix, model)
+		return nil, f.errorf("no such folder; if it is on the hub, it is written %s%s", hubPrefix, model)
 	} else if err != nil || !info.IsDir() || !exists(filepath.Join(model, first)) {
 		return nil, f.errorf("is not the folder of a pretrained text model, with a %s", first)
 	}

@@ -80,7 +80,7 @@ data:
 `
 
 func TestCommandsOnABundle(t *testing.T) {
-	for _, loss := range []string{"softmax_loss", "triplet_loss"} {
+	for loss, shape := range map[string]string{"softmax_loss": "x=1x2", "triplet_loss": "x=1..8x2"} {
 		t.Run(loss, func(t *testing.T) {
 			home := t.TempDir()
 			net, rows := testenv.Write(t, home, "net.yaml", strings.Replace(labelled, "softmax_loss", loss, 1)),
@@ -89,7 +89,7 @@ func TestCommandsOnABundle(t *testing.T) {
 			lattec(t, 0, "train", net, "-o", weights)
 			scores := lattecJSON(t, "eval", net, "--weights", weights)
 			classes, _ := lattec(t, 0, "run", net, "--weights", weights, "-i", rows)
-			lattec(t, 0, "build", net, "--weights", weights, "-o", dir)
+			lattec(t, 0, "build", net, "--weights", weights, "-o", dir, "--shape", shape)
 
 			withNoCompiler(t)
 			for key, got := range lattecJSON(t, "eval", dir) {

@@ -46,6 +46,7 @@ func Check(ctx context.Context, job *Job) (findings []finding, err error) {
 	if err != nil {
 		return nil, err
 	}
+	counts := false // Training may be unable to take those of inference.
 	for _, part := range []struct {
 		target   *Target // if not the job's own
 		training bool
@@ -55,14 +56,17 @@ func Check(ctx context.Context, job *Job) (findings []finding, err error) {
 			job = job.On(part.target)
 		}
 		t, err := job.newTrial(ctx, part.training)
-		if err != nil {
+		if err != nil && counts && ctx.Err() == nil {
+			job.Warnf("only inference was checked: %v", err)
+			break
+		} else if err != nil {
 			return nil, err
 		}
 		found, err := part.compare(ctx, t)
 		if err = errors.Join(err, t.Close()); err != nil {
 			return nil, err
 		}
-		findings = append(findings, found...)
+		findings, counts = append(findings, found...), HasCounts(t.Graph.Program)
 	}
 	return findings, nil
 }

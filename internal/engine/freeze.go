@@ -184,7 +184,7 @@ func (j *Job) frozenPrograms(step *Step) ([]FrozenProgram, error) {
 	for _, g := range smaller {
 		programs = append(programs, FrozenProgram{serve.Infer, g, true})
 	}
-	if !j.Has("test") || !j.Settled() || g.Loss == nil && len(g.Metrics) == 0 {
+	if !j.Has("test") || !j.Settled() || !j.scores(g) {
 		return programs, nil
 	}
 	sizes, err := j.scoringSizes()
@@ -199,6 +199,15 @@ func (j *Job) frozenPrograms(step *Step) ([]FrozenProgram, error) {
 		programs = append(programs, FrozenProgram{serve.Score, g, size == 1})
 	}
 	return programs, nil
+}
+
+// scores reports whether the net of an inference has a loss or a metric. One for ranges has left them out.
+func (j *Job) scores(g *frontend.Graph) bool {
+	if j.Ranges.vary() {
+		_, err := j.Scoring(witness)
+		return err == nil
+	}
+	return g.Loss != nil || len(g.Metrics) > 0
 }
 
 // scoringSizes returns the solver's batch, and a size for the last, short one. That is 1 unless the

@@ -118,14 +118,16 @@ func (j *Job) roundNow(ctx context.Context, g *frontend.Graph, done roundings) e
 	return nil
 }
 
-// compute returns the outputs of a program that reads only g's parameters.
+// compute returns the outputs of a program that reads only g's parameters, with none of those rounded.
 func (j *Job) compute(ctx context.Context, g *frontend.Graph, p *ir.Program) (_ map[string]array.Array, err error) {
 	needed := passes.Needed(p)
 	params, err := j.values(g, func(param *frontend.Param) bool { return needed[param.Tensor] }, true)
 	if err != nil {
 		return nil, err
 	}
-	r, err := j.Load(ctx, p, compiler.Options{})
+	exact := *j
+	exact.FloatLayers = []string{"*"}
+	r, err := exact.Load(ctx, p, compiler.Options{})
 	if err != nil {
 		return nil, err
 	}

@@ -81,3 +81,8 @@ func liveSizes(g *frontend.Graph, needed map[*ir.Tensor]bool) (sizes []*ir.Size,
 	}
 	return sizes, requirements
 }
+
+// HasCounts reports whether a program computes any of its own sizes.
+func HasCounts(p *ir.Program) bool {
+	return slices.ContainsFunc(p.Stages, func(s *ir.Stage) bool { return s.Out.Holds() != nil })
+}

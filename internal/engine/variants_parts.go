@@ -53,7 +53,7 @@ func (v *variants) split(r frontend.Request, whole *frontend.Graph) (parts []ser
 func (v *variants) prove(prover *frontend.ItemProver, g *frontend.Graph, items int) (frontend.ItemSignature, bool) {
 	var inputs []*ir.Tensor
 	declared := v.job.Net.Source.Inputs()
-	if slices.ContainsFunc(g.Program.Stages, func(s *ir.Stage) bool { return s.Out.Holds() != nil }) {
+	if HasCounts(g.Program) {
 		return frontend.ItemSignature{}, false // A count is of the whole batch.
 	}
 	for _, t := range g.Inputs {

@@ -11,7 +11,6 @@ import (
 	"github.com/latte/latte/internal/compiler/passes"
 	"github.com/latte/latte/internal/data"
 	"github.com/latte/latte/internal/engine"
-	"github.com/latte/latte/internal/ir"
 	"github.com/latte/latte/internal/plan"
 	"github.com/latte/latte/internal/serve"
 )
@@ -78,7 +77,7 @@ func describe(job *engine.Job, frozen *engine.Frozen, name string) (contents, er
 			return contents{}, err
 		}
 		m.Variants = append(m.Variants, v)
-		m.Sized = m.Sized || slices.ContainsFunc(p.Graph.Program.Stages, func(s *ir.Stage) bool { return s.Out.Holds() != nil })
+		m.Sized = m.Sized || engine.HasCounts(p.Graph.Program)
 	}
 	return contents{Manifest: m, Params: frozen.Params, Metadata: frozen.Metadata}, nil
 }

@@ -51,6 +51,15 @@ var decoding = [][]byte{
 	node("all = Concat past x", intAttr("axis", 0)), node("y = Mul all mask"), outputs("y"),
 }
 
+func TestCheckTakesTheInferenceOfANetWithCounts(t *testing.T) {
+	var warning string
+	net, _, _ := serve(t, [][]byte{input("x", onnx.TypeFloat, 5), node("at = NonZero x"), node("y = Gather x at"), outputs("y")})
+	findings := succeed(net.Check(t.Context(), latte.WithWarnings(func(message string) { warning = message })))
+	if len(findings) != 1 || findings[0].Error != 0 || !strings.Contains(warning, "only inference") {
+		t.Errorf("got %+v, and the warning %q", findings, warning)
+	}
+}
+
 func TestAPastThatGrowsFromNothing(t *testing.T) {
 	_, m, log := serve(t, decoding)
 	past, mask := row32(), []float32{}
