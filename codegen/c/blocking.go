@@ -111,6 +111,7 @@ type blockingModel struct {
 	threads                                                  int
 	work, packing                                            float64 // the cycles of all tiles, and of packing the right operand by block
 	left                                                     leftOperand
+	resultBytes                                              float64 // that the epilogue touches
 	words                                                    bool
 }
 
@@ -127,11 +128,16 @@ func (g *generation) modelBlocking(s *gemm, call ir.Sample) *blockingModel {
 	relative := func(vars ...*ir.Var) float64 {
 		return float64(call.Volume(vars...)) / float64(max(ir.Usual(vars...), 1))
 	}
+	resultBytes := 0
+	for _, a := range s.results() {
+		resultBytes += call.Volume(k.Axes...) * a.Tensor.DType().Size()
+	}
 	return &blockingModel{
 		generation: g, s: s, groups: call.Volume(s.Groups...), rowPanels: call.Of(s.rowPanels()), columns: call.Volume(s.Column),
 		columnPanels: call.Of(s.columnPanels()), depth: call.Volume(k.Over...), results: call.Volume(k.Axes...),
 		threads: min(g.threads, g.tasksFor(k, s.tiling.cycles)), words: k.HasWords(),
-		work: s.tiling.cycles * relative(k.Vars()...), packing: s.packCycles * relative(kernel.Without(k.Vars(), s.Rows...)...),
+		resultBytes: float64(resultBytes),
+		work:        s.tiling.cycles * relative(k.Vars()...), packing: s.packCycles * relative(kernel.Without(k.Vars(), s.Rows...)...),
 		left: leftOperand{
 			bytes:    float64(reach(s.Left, k)*size) * k.Share(call),
 			stride:   kernel.Stride(g.unit.LeadingAddress(k, s.Left...), k.Over[len(k.Over)-1], 1) * size,
@@ -154,11 +160,11 @@ func (m *blockingModel) allows(b blocking) bool {
 	s, rowBlocks := m.s, m.rowBlocks(b)
 	packable := s.rows > 1 && b.depth*s.lanes*s.dtype().Size() <= m.cpu.L2/8
 	manyTasks := rowBlocks > 1 && m.groups*b.columnBlocks > 1
-	if s.matrix != "" {
-		return b.packLeft && b.depth == m.depth && !b.prefetch && (manyTasks || !b.byRows)
-	}
 	inOneRun := !m.words || b.depth == ir.Volume(s.kernel.Over) // words lie in panels one vector wide
 	streamed := s.right == whole && inOneRun && m.rowPanels > rowBlocks && (rowBlocks == 1 || b.byRows)
+	if s.matrix != "" {
+		return b.packLeft == (s.shape.stride == 0) && b.depth == m.depth && (manyTasks || !b.byRows) && (streamed && b.columnBlocks > 1 && s.kernel.Loop == nil || !b.prefetch)
+	}
 	rowBytes := 0
 	for _, operand := range s.prefetched {
 		rowBytes += operand.stride * s.dtype().Size()
@@ -190,10 +196,25 @@ func (m *blockingModel) cycles(b blocking) float64 {
 	// Tasks differ by a panel, and threads by luck: the smaller the last task, the sooner all are done.
 	largest := float64(kernel.CeilDiv(m.rowPanels, rowBlocks)*kernel.CeilDiv(m.columnPanels, b.columnBlocks)) / (rowPanels * columnPanels)
 	cycles := task * (float64(kernel.CeilDiv(tasks, m.threads)) + (largest-1)/2 + m.Straggling)
-	if (!b.byRows || rowBlocks == 1) && tasks > rowBlocks && m.left.stride <= int(size) {
-		cycles += m.left.bytes / 2 / m.ForeignBytesPerCycle // the rows were shared out when they were written
+	if tasks > rowBlocks && m.left.stride <= int(size) {
+		cycles += m.foreignBytes(b) / m.ForeignBytesPerCycle
 	}
 	return cycles
+}
+
+// foreignBytes estimates what a thread takes from other cores' caches, if the last kernel's threads shared out the rows.
+func (m *blockingModel) foreignBytes(b blocking) float64 {
+	threads := float64(m.threads)
+	sharers := threads // of each row
+	if b.byRows {
+		sharers = float64(kernel.CeilDiv(m.threads, m.rowBlocks(b)))
+	}
+	if m.s.matrix == "" {
+		return m.left.bytes * min(sharers-1, threads/2) / threads
+	}
+	// A matrix unit has little arithmetic to hide the wait behind, and so waits for the lines of its results too.
+	const unhidden = 3
+	return unhidden * (m.left.bytes + m.resultBytes/sharers) * (sharers - 1) / threads
 }
 
 // rightCycles estimates how long a task that computes for so many cycles waits for its right operand.
@@ -232,8 +253,10 @@ func (m *blockingModel) leftCycles(b blocking, columnPanels float64) float64 {
 		fetch /= m.CachedSpeedup
 	}
 	switch {
-	case s.matrix != "":
-		return fetch + matrixRows*packedVectorCycles/square
+	case s.matrix != "" && b.packLeft:
+		return fetch + float64(s.rows*packedVectorCycles)/float64(s.shape.terms)
+	case s.matrix != "" && left.bytes < float64(m.cpu.L2/2):
+		return 0 // its loads from L2 are part of the work
 	case b.packLeft && left.adjacent:
 		return fetch + float64(kernel.CeilDiv(s.rows, s.lanes))*m.StreamedVector
 	case b.packLeft:

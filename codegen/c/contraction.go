@@ -33,6 +33,10 @@ func (g *generation) block(s *gemm) []*kernel.Kernel {
 		s.review()
 	}
 	s.axis, s.prefetched = slices.Index(k.Axes, s.Column), g.prefetched(k, s.tiling)
+	if s.matrix != "" {
+		g.blockMatrices(s)
+		return []*kernel.Kernel{k}
+	}
 	s.blocking = kernel.Decide(g.decider, k, "blocking", g.blockings(s), s.tiling)
 	unrollings := []unrolling{termsUnrolled, 2, 8, 1}
 	if k.HasWords() { // gcc's unroller gives the sums of assembly statements places in memory
@@ -96,7 +100,7 @@ func (g *generation) rowOrder(t *gemm) []*ir.Var {
 	rows := kernel.ByStride(t.Rows, g.unit.LeadingAddress(t.kernel, t.Left...))
 	left := t.Left[0]
 	padded := left.Op() == ir.OpRead && coverage(left) < muchPadding
-	if padded && ir.Usual(rows[0]) >= 2*t.rows && !kernel.AccessOf(left).Inside().Uses(rows[0]) {
+	if padded && t.matrix == "" && ir.Usual(rows[0]) >= 2*t.rows && !kernel.AccessOf(left).Inside().Uses(rows[0]) {
 		return append(rows[1:], rows[0])
 	}
 	return rows

@@ -26,6 +26,7 @@ type gemm struct {
 	distant    []kernel.Access // of the epilogue
 	farRows    *ir.Expr        // a left operand; see prefetchNextRows
 	unroll     unrolling
+	shape      matrixShape // if the tiling is a matrix unit's
 	tiling
 	blocking
 }
@@ -53,6 +54,9 @@ func (s *gemm) String() string {
 	if s.depth == 0 { // it is not blocked yet
 		return s.tiling.String()
 	}
+	if s.matrix != "" {
+		return s.tiling.String() + ", " + s.shape.String() + ", " + s.blocking.String()
+	}
 	if s.unroll != termsUnrolled {
 		return s.tiling.String() + ", " + s.blocking.String() + ", " + s.unroll.String()
 	}
@@ -70,6 +74,11 @@ func (s *gemm) width() int             { return s.vectors * s.lanes }
 func (s *gemm) groups() ir.Index       { return ir.ShapeOf(s.Groups).Len() }
 func (s *gemm) rowPanels() ir.Index    { return ir.ShapeOf(s.Rows).Len().CeilDiv(s.rows) }
 func (s *gemm) columnPanels() ir.Index { return s.Column.Size().CeilDiv(s.width()) }
+
+// results returns the accesses of the epilogue that have an element for each result.
+func (s *gemm) results() []kernel.Access {
+	return slices.DeleteFunc(s.kernel.Accesses(), func(a kernel.Access) bool { return len(kernel.UsedBy(a, s.kernel.Axes)) < len(s.kernel.Axes) })
+}
 
 // blockShape returns the most panels of rows, and of columns, that a task has.
 func (s *gemm) blockShape() (rows, columns int) {
@@ -94,24 +103,28 @@ type gemmTask struct {
 	rowInTile, panelInBlock, columnInPanel *ir.Var
 	packedLeft, packedRight                []kernel.Store
 	partial                                *ir.Tensor
-	sums                                   *ir.Tensor // of a matrix unit's tile
-	repeatsRows                            bool       // see eachHeight
+	repeatsRows                            bool // see eachHeight
 }
 
 func (s *gemm) emit(e *emit.Emitter) {
 	t := &gemmTask{gemm: s, Emitter: e, body: s.kernel.Reductions[0].Body}
 	t.cutDepth()
-	t.reserveScratch()
+	tiles := t.tiles
 	if s.matrix != "" {
-		e.Statement(cast.Do(cast.Call("matrices_begin")))
-		defer e.Statement(cast.Do(cast.Call("matrices_end")))
+		tiles = (&matrixTask{gemmTask: t}).emit
 	}
 	e.Fragment("cpu/gemm.c", "task", cast.Holes{
-		"row_blocks": e.Index(s.rowBlocks(s.rowPanels())).Expr, "column_blocks": emit.Number(s.columnBlocks), "depth_blocks": e.Index(t.depthBlocks).Expr,
+		"row_blocks": e.Index(s.rowBlocks(s.rowPanels())).Expr, "column_blocks": emit.Number(s.columnBlocks),
 		"groups": e.Index(s.groups()).Expr, "by_rows": cast.Bool(s.byRows),
 		"row_panels": e.Index(s.rowPanels()).Expr, "column_panels": e.Index(s.columnPanels()).Expr,
-		"pack_right": e.Sealed(t.packRight),
-		"row_panel":  e.Sealed(t.eachHeight),
+		"tiles": e.Sealed(tiles),
+	})
+}
+
+func (t *gemmTask) tiles() {
+	t.reserveScratch()
+	t.Fragment("cpu/gemm.c", "tiles", cast.Holes{
+		"depth_blocks": t.Index(t.depthBlocks).Expr, "pack_right": t.Sealed(t.packRight), "row_panel": t.Sealed(t.eachHeight),
 	})
 }
 
@@ -156,10 +169,7 @@ func (t *gemmTask) reserveScratch() {
 		// An odd length puts the panels in different cache sets.
 		t.packedRight = pack("packed_rhs", t.Right, []int{panels, terms | 1, t.width()}, t.panelInBlock.Index(), t.term, t.columnInPanel.Index())
 	}
-	if t.matrix != "" {
-		t.packedLeft = pack("packed_lhs", t.Left, []int{terms / square, t.rows, square}, t.term.Div(square), t.rowInTile.Index(), t.term.Mod(square))
-		t.sums = t.Reserve("sums", t.dtype(), t.rows, t.width())
-	} else if t.packLeft {
+	if t.packLeft {
 		t.packedLeft = pack("packed_lhs", t.Left, []int{terms, kernel.CeilDiv(t.rows, t.gemm.lanes) * t.gemm.lanes}, t.term, t.rowInTile.Index())
 	}
 	if t.depthBlocks.Extent() > 1 {
@@ -278,10 +288,6 @@ func (t *gemmTask) atRow(first, row ir.Index) emit.Point {
 func (t *gemmTask) rowPanel(firstRow ir.Index, rows int) {
 	t.Fragment("cpu/gemm.c", "row_panel", cast.Holes{
 		"pack_left": t.Sealed(func() {
-			if t.matrix != "" {
-				t.packSquares(firstRow, rows)
-				return
-			}
 			for _, s := range t.packedLeft {
 				t.terms(1, func(*ir.Var) {}, func() {
 					for _, row := range t.leftPieces(s, firstRow, rows) {

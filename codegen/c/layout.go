@@ -99,7 +99,7 @@ func (v channelBlock) String() string {
 // The model never does: unblocked, a tap of the next layer is one long run.
 func (g *generation) offerChannelBlocks(k *kernel.Kernel, column *ir.Var) {
 	s, block := k.Stores[len(k.Stores)-1], 2*g.lanes(k)
-	isImage := s.Tensor.Rank() == 4 && s.Tensor.DType() != ir.U8 && axisOf(s.Access(), column) == 1
+	isImage := s.Tensor.Rank() == 4 && s.Tensor.DType().Size() >= ir.WordBytes && axisOf(s.Access(), column) == 1
 	if !isImage || !g.unit.IsFree(s.Tensor) || column.Extent()%block != 0 || column.Extent() == block {
 		return
 	}

@@ -3,11 +3,14 @@ package c_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/latte/latte/internal/compiler/kernel"
 	"github.com/latte/latte/internal/judge"
+	"github.com/latte/latte/internal/judge/testenv"
 	"github.com/latte/latte/internal/plan"
 )
 
@@ -34,6 +37,7 @@ static inline void tileloadd(const void *p, long stride, int n) {
 static inline void tilestored(int n, void *p, long stride) {
     for (int r = 0; r < rows_of(n); r++) __builtin_memcpy((char *)p + r * stride, tmm[n].at[r], tmm[n].bytes);
 }
+#define tileloaddt1 tileloadd // the same, with a hint for the cache
 #define EACH_PRODUCT(bits) \
     if (rows_of(a) != rows_of(sum) || tmm[a].bytes != 4 * rows_of(b) || tmm[b].bytes != tmm[sum].bytes) __builtin_trap(); \
     for (int m = 0; m < tmm[sum].rows; m++) for (int k = 0; k < tmm[b].rows; k++) for (int n = 0; n < tmm[sum].bytes / 4; n++) \
@@ -77,7 +81,8 @@ func (d withMatrices) Load(ctx context.Context, p *plan.Plan) (plan.Executable, 
 
 func TestMatrixUnitAgainstModels(t *testing.T) {
 	m, _ := modelledMachine(t, "amx")
-	for tolerance, cases := range map[float64][]judge.Case{0: judge.DeepProducts(), judge.RoundingTolerance: judge.RoundedProducts(16)[2:3]} {
+	rounded := append(judge.RoundedProducts(16)[2:], judge.RoundedResidual()...)
+	for tolerance, cases := range map[float64][]judge.Case{0: judge.DeepProducts(), judge.RoundingTolerance: rounded} {
 		for n, c := range cases {
 			device, counted := withMatrices{m.Device, new(0)}, m
 			counted.Device = device
@@ -86,4 +91,20 @@ func TestMatrixUnitAgainstModels(t *testing.T) {
 			}
 		}
 	}
+}
+
+// A block of the left operand may have rows beyond the last, for which there must be memory.
+func TestAnyScheduleOfTheMatrixUnitStaysInItsMemory(t *testing.T) {
+	testenv.Long(t)
+	m, _ := modelledMachine(t, "amx", "-fsanitize=address")
+	m.Device = withMatrices{m.Device, new(0)}
+	judge.RunWithin(t, m, 0, judge.DeepProducts()[:2])
+	random := rand.New(rand.NewPCG(1, 1))
+	m.Options.Choose = func(d kernel.Decision) string {
+		if d.Kind == "tiling" {
+			return ""
+		}
+		return d.Options[random.IntN(len(d.Options))]
+	}
+	judge.RunWithin(t, m, 0, append(judge.RandomProducts(4, 3), judge.Limited(1, judge.RandomProducts(7, 3))...))
 }

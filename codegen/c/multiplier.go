@@ -68,7 +68,7 @@ func (b *backend) Multiplier(choose kernel.Chooser) passes.Multiplier {
 	speedup := func(bits int) float64 {
 		const dotsInBlock = 8
 		if bits > 8 && b.cpu.Has("amx") {
-			return 2 * square * square / vectorPipes / squareCycles
+			return matrixSpeedup(ir.WordBits / bits)
 		}
 		if bits > 8 {
 			return map[bool]float64{false: 1, true: 2}[halves]

@@ -45,8 +45,8 @@ func TestEachMicroKernelOfTheHost(t *testing.T) {
 		}
 		t.Run(target, func(t *testing.T) {
 			t.Setenv("LATTE_TARGET", target)
-			judge.RunWithin(t, ownMachine(t), 0, slices.Concat(judge.IntegerProducts()[3:], judge.DeepProducts()))
-			judge.RunWithin(t, ownMachine(t), judge.RoundingTolerance, judge.RoundedProducts(16)[1:3])
+			judge.RunWithin(t, ownMachine(t), 0, slices.Concat(judge.IntegerProducts()[3:], judge.DeepProducts(), judge.RandomProducts(0, 4)))
+			judge.RunWithin(t, ownMachine(t), judge.RoundingTolerance, append(judge.RoundedProducts(16)[1:], judge.RoundedResidual()...))
 		})
 	}
 }
@@ -103,9 +103,9 @@ func (d modelled) Load(ctx context.Context, p *plan.Plan) (plan.Executable, erro
 }
 
 // modelledMachine has a target's registers and extension, and runs anywhere.
-func modelledMachine(t *testing.T, target string) (judge.Machine, modelled) {
+func modelledMachine(t *testing.T, target string, flags ...string) (judge.Machine, modelled) {
 	t.Helper()
-	m := separate(t, "portable", nil, "gcc", "-Wno-psabi", "-O0") // The models take long to optimise.
+	m := separate(t, "portable", nil, append([]string{"gcc", "-Wno-psabi", "-O0"}, flags...)...) // The models take long to optimise.
 	processor, err := host.NamedCPU(target)
 	if err != nil {
 		t.Fatal(err)

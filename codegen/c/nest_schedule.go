@@ -57,6 +57,8 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 	if cycles > minTaskCycles && g.decider.Choose != nil {
 		*n = *kernel.Decide(g.decider, k, "loops", n.variants())
 	}
+	// The more threads there are, the more of its operands one alone would take from the others' caches. With two, a barrier costs as much.
+	cycles += g.unit.UsualTraffic(k) * max(0, 1-2/float64(g.threads)) / g.ForeignBytesPerCycle
 	n.distribute(g.tasksFor(k, cycles))
 	k.Schedule = n
 	return append(copies, k)

@@ -24,7 +24,7 @@ func coverage(read *ir.Expr) float64 {
 }
 
 // padLeft gives a left operand a copy of its own where a tile could not read it in long runs; see kernel.Unit.Pad.
-// That is so if its guard would be tested in the inner loops, or if it has a window innermost though it has many channels.
+// That is so if its guard would be tested in the inner loops or on a matrix unit, or if it has a window innermost though it has many channels.
 func (g *generation) padLeft(s *gemm) (kernels []*kernel.Kernel) {
 	const minCoverage = 1.0 / 16 // below it the copy would be nearly all padding
 	k := s.kernel
@@ -44,7 +44,7 @@ func (g *generation) padLeft(s *gemm) (kernels []*kernel.Kernel) {
 		if channel := g.channelToTurnIn(s, operand); channel != nil && !k.HasWords() {
 			kernels = append(kernels, g.reorder(k, channel, operand))
 			k.Over = append(kernel.Without(k.Over, channel), channel)
-		} else if last >= 0 && ir.Volume(k.Over[last+1:])*len(reads) < minUnguardedRun {
+		} else if last >= 0 && (ir.Volume(k.Over[last+1:])*len(reads) < minUnguardedRun || s.matrix != "") {
 			copier := g.unit.Pad(k, reads...)
 			g.arrangeNest(copier)
 			kernels = append(kernels, copier)

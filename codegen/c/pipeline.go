@@ -84,7 +84,7 @@ func (g *generation) surveyKernels() survey {
 	s := survey{map[*kernel.Kernel]float64{}, map[*kernel.Kernel][]kernel.Access{}}
 	for _, k := range g.unit.Kernels {
 		s.accesses[k] = k.Accesses()
-		s.cycles[k] = float64(k.FLOPs())/float64(2*vectorPipes*g.lanes(k)) + float64(k.Traffic())/g.L2BytesPerCycle
+		s.cycles[k] = float64(k.FLOPs())/float64(2*vectorPipes*g.lanes(k))/g.speedup(k) + float64(k.Traffic())/g.L2BytesPerCycle
 	}
 	return s
 }
@@ -102,7 +102,7 @@ type chainModel struct {
 	rowsPerValue         int     // of the narrowest contraction; 0 if there is none
 	wide                 bool    // weights vary along the axes, or rows in memory run along them
 	serial               bool    // apart, the kernels are too small to share among threads
-	squares              bool    // a contraction may run on a matrix unit
+	matrices             bool    // a contraction may run on a matrix unit
 	multiple             int     // that a block's size must be
 }
 
@@ -121,7 +121,8 @@ func (g *generation) pipelines(c kernel.Chain, private map[*ir.Tensor]bool, fact
 			return []pipeline{{c, private, block, m.separateCycles() * float64(m.kernels)}}
 		}
 	}
-	overhangs, separate := c.MayOverhang(), m.separateCycles()
+	// The last block of an overhanging chain guards its reads, and a matrix unit cannot.
+	overhangs, separate := c.MayOverhang() && !m.wide && !m.matrices, m.separateCycles()
 	calls, vars := map[ir.Sample]*chainModel{ir.TypicalCall: m}, slices.Concat(c.Kernels[0].Vars(), c.Kernels[m.kernels-1].Vars())
 	for _, block := range m.blockSizes() {
 		ratio := ir.Overall(vars, func(call ir.Sample) float64 {
@@ -131,7 +132,7 @@ func (g *generation) pipelines(c kernel.Chain, private map[*ir.Tensor]bool, fact
 			}
 			return calls[call].pipelinedCycles(block) / calls[call].separateCycles()
 		})
-		if saved := separate * (1 - ratio); saved > minSaving*separate && (c.IsLimited() || overhangs && !m.wide || m.length%block == 0) {
+		if saved := separate * (1 - ratio); saved > minSaving*separate && (c.IsLimited() || overhangs || m.length%block == 0) {
 			all = keepBest(all, pipeline{c, private, block, saved}, maxPipelines, func(p pipeline) float64 { return -p.saved })
 		}
 	}
@@ -187,24 +188,26 @@ func (g *generation) modelChain(c kernel.Chain, private map[*ir.Tensor]bool, fac
 				return nil, false
 			}
 		}
-		if last := c.Axes[n][len(c.Axes[n])-1]; len(c.Axes[n]) > 1 && !c.IsLimited() && sharesWindows(k, last) {
+		_, onMatrices := g.matrixKernel(k)
+		if last := c.Axes[n][len(c.Axes[n])-1]; len(c.Axes[n]) > 1 && !c.IsLimited() && needsWholeLines(k, last, onMatrices) {
 			m.multiple = last.Extent()
 		}
 		if rows := rowsBeside(k, c.Axes[n]); rows > 0 && (m.rowsPerValue == 0 || rows < m.rowsPerValue) {
 			m.rowsPerValue = rows
 		}
-		m.squares = m.squares || k.IsProduct() && k.HasWords() && g.cpu.Has("amx")
+		m.matrices = m.matrices || onMatrices
 		m.work, m.live = m.work+facts.cycles[k]*k.Share(call), max(m.live, live)
 	}
 	m.serial = m.threads == 1 || m.aloneCycles() < 2*minTaskCycles*float64(m.kernels)
 	return m, true
 }
 
-// sharesWindows reports whether k is a nest whose windows slide along v. It shares their loads only in blocks of whole rows.
-func sharesWindows(k *kernel.Kernel, v *ir.Var) bool {
+// needsWholeLines reports whether k has windows that slide along v, and is a nest or on a matrix unit.
+// Only in blocks of whole lines does the one share their loads, and the other read them in place.
+func needsWholeLines(k *kernel.Kernel, v *ir.Var, onMatrices bool) bool {
 	slides := func(i ir.Index) bool { return i.Uses(v) && slices.ContainsFunc(k.Over, i.Uses) }
 	return slices.ContainsFunc(k.Reads(), func(read *ir.Expr) bool {
-		return slices.ContainsFunc(read.Indices(), slides) && len(kernel.UsedBy(read, k.Axes)) == len(k.Axes)
+		return slices.ContainsFunc(read.Indices(), slides) && (onMatrices || len(kernel.UsedBy(read, k.Axes)) == len(k.Axes))
 	})
 }
 
@@ -262,9 +265,9 @@ func (m *chainModel) pipelinedCycles(block int) float64 {
 	if m.wide { // short runs of each pixel's channels defeat the prefetchers
 		step += m.outside * share / m.MemoryBytesPerCycle * max(0, 1-float64(block*floatBytes)/minPrefetchedRun)
 	}
-	if rows := block * m.rowsPerValue; rows > 0 && m.squares {
-		step *= float64(kernel.CeilDiv(rows, matrixRows)*matrixRows) / float64(rows)
-	} else if rows > 0 {
+	if rows := block * max(m.rowsPerValue, 1); m.matrices {
+		step += m.work * share * (float64(kernel.CeilDiv(rows, matrixSide)*matrixSide)/float64(rows) - 1)
+	} else if m.rowsPerValue > 0 {
 		step *= float64(max(rows, minBusyRows*kernel.CeilDiv(rows, usualRows))) / float64(rows)
 	}
 	again := min(1, max(0, 2*m.shared/float64(m.cpu.L2)-0.5)) * m.shared / m.FarBytesPerCycle / 2

@@ -31,12 +31,14 @@ func prelude(cpu host.CPU, lanes int) (*cast.File, error) {
 	}
 	add("cpu/scalar.c", nil)
 	add("cpu/types.c", cast.Holes{"lanes": emit.Number(lanes)})
-	for _, dtype := range []ir.DType{ir.F32, ir.F64, ir.I32, ir.I64, ir.U8} {
+	for _, dtype := range []ir.DType{ir.F32, ir.F64, ir.I32, ir.I64, ir.U16, ir.U8} {
 		add("cpu/vector.c", vectorHoles(isa, dtype, lanes, lanes*dtype.Size() == vectorBytes))
 	}
 	x86 := lanes*floatBytes == vectorBytes && (isa == "avx2" || isa == "avx512")
 	add("cpu/math.c", cast.Holes{"avx512": cast.Bool(x86 && isa == "avx512")})
-	add("cpu/bytes.c", cast.Holes{"lanes": emit.Number(lanes), "x86": cast.Bool(x86), "avx2": cast.Bool(x86 && isa == "avx2")})
+	add("cpu/bytes.c", cast.Holes{
+		"lanes": emit.Number(lanes), "x86": cast.Bool(x86), "avx2": cast.Bool(x86 && isa == "avx2"), "avx512_bf16": cast.Bool(x86 && cpu.Has("avx512bf16")),
+	})
 	add("cpu/words.c", cast.Holes{"dp4a": cast.Bool(false)})
 	if cpu.Has("amx") {
 		add("cpu/matrix.c", nil)

@@ -31,10 +31,6 @@ type cell struct {
 }
 
 func (t *tile) emit() {
-	if t.matrix != "" {
-		t.emitMatrix()
-		return
-	}
 	for _, row := range emit.FixedIndices(t.height) {
 		for vector, column := range t.VectorsUpTo(ir.Index{}, t.width(), t.columns) {
 			t.cells = append(t.cells, cell{t.NewAccumulator(t.kernel.Reductions[0], t.LaneOf(column), row.Offset(), vector), row, column})
@@ -82,7 +78,7 @@ func (t *tile) accumulateBlock() {
 	panel := t.relative("column", t.panelInBlock.Extent())
 	t.terms(int(t.unroll), t.skipPadding, func() {
 		if t.prefetch && t.kernel.HasWords() {
-			t.prefetchNextWords()
+			t.prefetchNextWords(t.term, 1)
 		} else if t.prefetch {
 			t.prefetchNextBlock()
 		}
@@ -207,15 +203,13 @@ func (t *tile) epilogue() {
 	for _, c := range t.cells {
 		t.Store(kernel.Store{Tensor: results, At: []ir.Index{c.row, c.column}, Value: t.Result(c.Accumulator)})
 	}
-	t.finishRows(results)
+	row := ir.NewVar("row", t.height)
+	t.Loops([]*ir.Var{row}, func() { t.finishRow(results, row.Index()) })
 }
 
-// finishRows runs the epilogue in a loop over the rows, on results that are in memory.
-func (t *tile) finishRows(results *ir.Tensor) {
-	row := ir.NewVar("row", t.height)
-	t.Loops([]*ir.Var{row}, func() {
-		for _, column := range t.VectorsUpTo(ir.Index{}, t.width(), t.columns) {
-			t.Store(emit.Finish(t.kernel, t.at(row.Index(), column), results.At(row.Index(), column))...)
-		}
-	})
+// finishRow runs the epilogue on a row of results that are in memory.
+func (t *tile) finishRow(results *ir.Tensor, row ir.Index) {
+	for _, column := range t.VectorsUpTo(ir.Index{}, t.width(), t.columns) {
+		t.Store(emit.Finish(t.kernel, t.at(row, column), results.At(row, column))...)
+	}
 }

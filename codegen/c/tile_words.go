@@ -28,8 +28,9 @@ func (t *tile) prefetchWords() {
 	}
 }
 
-// prefetchNextWords fetches a little of the panels of the next task. Between them, the tiles of this one fetch them all.
-func (t *tile) prefetchNextWords() {
+// prefetchNextWords fetches a little of the panels of the next task, as the share of so many terms from one on.
+// Between them, the tiles of this task fetch them all.
+func (t *gemmTask) prefetchNextWords(term ir.Index, terms int) {
 	rowPanels, columnPanels := t.blockShape()
 	tiles := t.relative("row", rowPanels).Times(columnPanels).Add(t.relative("column", columnPanels))
 	for _, x := range t.Right {
@@ -42,8 +43,8 @@ func (t *tile) prefetchNextWords() {
 			origin[v] = ir.Index{}
 		}
 		step := kernel.CeilDiv(len(words)*t.width(), kernel.CeilDiv(t.rowPanels().Usual(), max(t.rowBlocks(t.rowPanels()).Usual(), 1)))
-		first := t.Unit.Address(kernel.AccessOf(x.Substitute(origin))).Add(tiles.Times(t.termsInBlock()).Add(t.term).Times(step))
-		for line := 0; line < step; line += lineBytes / ir.WordBytes {
+		first := t.Unit.Address(kernel.AccessOf(x.Substitute(origin))).Add(tiles.Times(t.termsInBlock()).Add(term).Times(step))
+		for line := 0; line < terms*step; line += lineBytes / ir.WordBytes {
 			t.Prefetch(x.Tensor(), first.Plus(line))
 		}
 	}

@@ -12,7 +12,6 @@ void gemm(void *const *args, long first, long last, long step, char *scratch) {
     const float *restrict rhs = args[2];
     const float *restrict broadcast = args[3];
     for (long task = first; task < last; task++) {
-        float *restrict partial = (float *)scratch;
         // A thread takes neighbouring tasks, which then share their rows or else their columns.
         const long row_block = task / 4;
         const long others = task % 4;
@@ -21,6 +20,7 @@ void gemm(void *const *args, long first, long last, long step, char *scratch) {
         const long column_end = (column_block + 1) * 16 / 4;
         const long row_first = row_block * 32 / 2;
         const long row_end = (row_block + 1) * 32 / 2;
+        float *restrict partial = (float *)scratch;
         for (long depth = 0; depth < 4; depth++) {
             for (long row = row_first; row < row_end; row++) {
                 for (long column = column_first; column < column_end; column++) {

@@ -147,6 +147,9 @@ func (a *assembler) declare(t *ir.Tensor, name string, space plan.Space) error {
 		Bytes:  int64(a.unit.Layout(t).Size) * int64(a.unit.ElementBytes(t)),
 		Layout: fmt.Sprint(a.unit.Layout(t), a.unit.Encoding(t)), BF16: a.unit.Encoding(t) == kernel.BF16,
 	}
+	if t.DType() == ir.U16 {
+		buffer.DType, buffer.BF16 = ir.F32, true
+	}
 	if space == plan.Input || space == plan.Output || space == plan.Param || space == plan.State {
 		if n, taken := a.named[bufferName{space, name}]; taken {
 			// Builders that share a program each make their own tensor for a scalar such as the seed. State has one for before a run, and one for after.

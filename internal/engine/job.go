@@ -21,6 +21,7 @@ import (
 type Settings struct {
 	Backend, Precision string
 	FloatLayers        []string // keep their float weights under a precision that quantises; * stands for any text
+	Elsewhere          bool     // the code is for other machines, so what this one lacks is no matter
 	Threads, Device    int
 	Seed               uint64
 

@@ -83,7 +83,7 @@ func (j *Job) warnOfNoGain() {
 		}
 		return
 	}
-	if m := j.Target.Backend.Multiplier(nil); m.MaxRows > 0 || m.Speedup(bits) < noticeable {
+	if m := j.Target.Backend.Multiplier(nil); !j.Elsewhere && (m.MaxRows > 0 || m.Speedup(bits) < noticeable) {
 		j.Warnf("on %s the precision %s is faster only where each weight is used once or twice, as in generating text", j.Target.Hardware, j.Target.Precision)
 	}
 }

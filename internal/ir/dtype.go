@@ -13,13 +13,14 @@ const (
 	I64
 	U8
 	Bool // one byte, 0 or 1
+	U16  // for the bits of a bfloat16. Only the compiler makes such tensors, and no file names the type.
 )
 
 var dtypes = [...]struct {
 	name string
 	size int
 }{
-	F32: {"float32", 4}, F64: {"float64", 8}, I32: {"int32", 4}, I64: {"int64", 8}, U8: {"uint8", 1}, Bool: {"bool", 1},
+	F32: {"float32", 4}, F64: {"float64", 8}, I32: {"int32", 4}, I64: {"int64", 8}, U8: {"uint8", 1}, Bool: {"bool", 1}, U16: {"uint16", 2},
 }
 
 // String returns the type's name in NumPy, such as "float32".
@@ -41,7 +42,7 @@ func (t DType) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
 
 // UnmarshalText sets t from a name that String returns.
 func (t *DType) UnmarshalText(name []byte) error {
-	for i, known := range dtypes {
+	for i, known := range dtypes[:U16] {
 		if known.name == string(name) {
 			*t = DType(i)
 			return nil

@@ -185,7 +185,7 @@ func (e *Expr) weakFloat() *Expr {
 	return (&Expr{op: OpCast, dtype: F64, weak: true, args: []*Expr{e}}).seal()
 }
 
-var promotionRank = [...]int{Bool: 1, U8: 2, I32: 3, I64: 4, F32: 5, F64: 6}
+var promotionRank = [...]int{Bool: 1, U8: 2, U16: 3, I32: 4, I64: 5, F32: 6, F64: 7}
 
 // promote converts the operands, in place, to their common type.
 func promote(operands []*Expr) (dtype DType, weak bool) {

@@ -19,6 +19,7 @@ const (
 	OpStopGradient // its argument, as a constant for the gradient
 	OpBits         // of a float32, as an int32
 	OpFromBits     // the float32 that has an int32's bits
+	OpHalf         // the bits of the bfloat16 nearest to a float32, as an int32
 
 	OpNeg
 	OpAbs
@@ -123,7 +124,7 @@ var ops = [...]struct {
 	OpEqual:  {name: "==", binary: func(a, b float64) float64 { return truth(a == b) }},
 
 	OpShiftLeft: {name: "<<", binary: shiftLeft}, OpShiftRight: {name: ">>", binary: shiftRight},
-	OpBits: {name: "bits", unary: bitsOf}, OpFromBits: {name: "from_bits", unary: fromBits},
+	OpBits: {name: "bits", unary: bitsOf}, OpFromBits: {name: "from_bits", unary: fromBits}, OpHalf: {name: "half", unary: halfOf},
 	OpDot: {name: "dot", binary: dot[uint8]}, OpDotSigned: {name: "dot_signed", binary: dot[int8]}, OpDotHalves: {name: "dot_halves", binary: dotHalves},
 }
 
@@ -177,6 +178,8 @@ func convert(x float64, dtype DType) float64 {
 		return float64(int32(int64(x)))
 	case U8:
 		return float64(uint8(int64(x)))
+	case U16:
+		return float64(uint16(int64(x)))
 	}
 	return float64(int64(x))
 }
@@ -189,6 +192,8 @@ func (t DType) limits() (low, high float64) {
 		return math.MinInt64, math.MaxInt64
 	case U8:
 		return 0, math.MaxUint8
+	case U16:
+		return 0, math.MaxUint16
 	case Bool:
 		return 0, 1
 	}

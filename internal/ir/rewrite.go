@@ -124,7 +124,7 @@ func (e *Expr) rebuild(at []Index, args []*Expr) *Expr {
 		return Select(args[0], args[1], args[2])
 	case OpRandom:
 		return operation(OpRandom, e.dtype, false, args...)
-	case OpBits, OpFromBits:
+	case OpBits, OpFromBits, OpHalf:
 		return operation(e.op, e.dtype, false, args...)
 	case OpDot, OpDotSigned, OpDotHalves:
 		return Dot(e.op, args[0], args[1], int(e.number))

@@ -20,6 +20,14 @@ func Word(parts ...*Expr) *Expr {
 	return word
 }
 
+// PerWord returns how many elements of a type make a word, or 0 if none is made of them.
+func PerWord(t DType) int {
+	if t != U8 && t != U16 {
+		return 0
+	}
+	return WordBytes / t.Size()
+}
+
 // Field returns the bits of a word that a mask leaves, counted from a position.
 func (e *Expr) Field(position *Expr, mask int32) *Expr {
 	shifted := Binary(OpShiftRight, e.Cast(I32), position.Cast(I32))
@@ -34,6 +42,9 @@ func (e *Expr) Bits() *Expr { return operation(OpBits, I32, false, e.Cast(F32)) 
 
 // FromBits is the inverse of Bits.
 func (e *Expr) FromBits() *Expr { return operation(OpFromBits, F32, false, e.Cast(I32)) }
+
+// Half returns the bits of the bfloat16 nearest to e, and of the even one in a tie. A processor may take a subnormal for 0.
+func (e *Expr) Half() *Expr { return operation(OpHalf, I32, false, e.Cast(F32)) }
 
 // Unpacks reports whether e takes a word apart.
 func (e *Expr) Unpacks() bool {
@@ -75,6 +86,15 @@ func dotHalves(a, b float64) float64 {
 	const half = WordBits / 2
 	upper := func(word float64) float64 { return fromBits(shiftLeft(shiftRight(word, half), half)) }
 	return upper(a)*upper(b) + fromBits(shiftLeft(a, half))*fromBits(shiftLeft(b, half))
+}
+
+func halfOf(x float64) float64 {
+	const half, quietNaN = WordBits / 2, 0x7fc0
+	if math.IsNaN(x) {
+		return quietNaN
+	}
+	bits := math.Float32bits(float32(x))
+	return float64((bits + bits>>half&1 + math.MaxInt16) >> half)
 }
 
 func bitsOf(x float64) float64   { return float64(int32(math.Float32bits(float32(x)))) }

@@ -91,7 +91,41 @@ func DeepProducts() []Case {
 			x := m.centred(m.codes(ir.Input, 0, 255, 1, 64, 7, 6), fixedOrigin(131))
 			m.output(m.must(ops.Conv(m.Builder, x, weights(m, 52, 64, 3, 3), nil, ops.Window{PadBefore: []int{1, 1}, PadAfter: []int{1, 1}}, 1)))
 		}},
+		{"strided windows of groups", func(m *maker) {
+			x := m.centred(m.codes(ir.Input, 0, 255, 2, 40, 5, 27), fixedOrigin(131))
+			window := ops.Window{Stride: []int{2, 2}, PadBefore: []int{1, 1}, PadAfter: []int{1, 1}}
+			m.output(m.must(ops.Conv(m.Builder, x, weights(m, 64, 20, 3, 3), nil, window, 2)))
+		}},
 	}
+}
+
+// RandomProducts returns pairs of convolutions of bytes, of any window and in one or two groups, with a quantiser between them.
+func RandomProducts(firstSeed, count int) (cases []Case) {
+	for seed := firstSeed; seed < firstSeed+count; seed++ {
+		cases = append(cases, Case{fmt.Sprint("products ", seed), func(m *maker) {
+			n := netMaker{m, rand.New(rand.NewPCG(uint64(seed), 7))}
+			codes := m.codes(ir.Input, 0, 255, n.pick(1, 1, 3), n.pick(4, 24, 64, 100), n.pick(1, 7, 9), n.pick(7, 14, 17, 32))
+			for range 2 {
+				taps, groups, stride := n.pick(1, 1, 2, 3), n.pick(1, 1, 2), n.pick(1, 1, 2)
+				window := ops.Window{Stride: []int{1, stride}, Dilation: []int{1, n.pick(1, 1, 2)}, PadBefore: []int{taps / 2, taps - 1}, PadAfter: []int{taps / 2, taps / 2}}
+				weights := m.centred(m.codes(ir.Constant, 0, 255, n.pick(18, 32, 64, 80), codes.Dim(1)/groups, taps, taps), fixedOrigin(128))
+				sums := m.must(ops.Conv(m.Builder, m.centred(codes, fixedOrigin(131)), weights, nil, window, groups))
+				codes = ops.Apply(m.Builder, "bytes", sums, func(sum *ir.Expr) *ir.Expr { return sum.And(ir.Num(255)).Cast(ir.U8) })
+			}
+			m.output(codes)
+		}})
+	}
+	return cases
+}
+
+// RoundedResidual returns a sum with the data of a product in bfloat16, which are large enough to be kept only so.
+func RoundedResidual() []Case {
+	return []Case{{"residual", func(m *maker) {
+		x := ops.Apply(m.Builder, "x", m.input(2048, 32), (*ir.Expr).Abs)
+		y := m.must(ops.Linear(m.Builder, x, m.param(32, 32), nil))
+		m.output(m.Map("sum", y.Lengths(), func(i []ir.Index) *ir.Expr { return y.At(i...).Add(x.At(i...)) }))
+		passes.Quantise(m.Program(), 16, func(string) bool { return true })
+	}}}
 }
 
 // BetweenProducts returns the other work on bytes that a quantised net has, which must be exact too.
@@ -174,6 +208,8 @@ func RoundedProducts(bits int) []Case {
 		quantised("windows", func(m *maker) {
 			padded := ops.Window{PadBefore: []int{1, 1}, PadAfter: []int{1, 1}}
 			m.output(m.must(ops.Conv(m.Builder, m.input(2, 20, 5, 4), m.param(8, 20, 3, 3), nil, padded, 1)))
+			picture := m.must(ops.Conv(m.Builder, m.input(1, 3, 6, 13), m.param(32, 3, 5, 5), nil, padded, 1))
+			m.output(m.must(ops.Conv(m.Builder, picture, m.param(18, 32, 1, 1), nil, ops.Window{}, 1)))
 		}),
 	}
 }

@@ -26,6 +26,32 @@ static inline vu8_t narrow_to_bytes(vi32_t wide) {
     }
 }
 
+static inline vi32_t widen_halves(vu16_t halves) {
+    if ($x86) {
+        vi32_t wide;
+        __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "v"(halves));
+        return wide;
+    } else {
+        return __builtin_convertvector(halves, vi32_t);
+    }
+}
+
+// These two round to bfloat16.
+static inline vi32_t half_f32(vf32_t x) {
+    const vu32_t bits = (vu32_t)x;
+    return select_i32(x == x, (vi32_t)((bits + (bits >> 16 & 1) + 0x7fff) >> 16), splat_i32(0x7fc0));
+}
+
+static inline vu16_t narrow_to_halves(vf32_t x) {
+    if ($avx512_bf16) {
+        vu16_t halves;
+        __asm__("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(x));
+        return halves;
+    } else {
+        return __builtin_convertvector(half_f32(x), vu16_t);
+    }
+}
+
 // These two go to the nearest integer, and to the even one in a tie.
 static inline vf32_t round_f32(vf32_t x) {
     if ($avx2) {

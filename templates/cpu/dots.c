@@ -1,8 +1,8 @@
 /* The micro-kernels of codegen/c/multiplier.go. Each adds to every lane of a sum the four products of the bytes in that
  * lane of a and b. Those of b are signed, and those of a only where the name says so. */
 
-typedef int16_t vi16_t __attribute__((vector_size($lanes * 4)));
-typedef uint16_t vu16_t __attribute__((vector_size($lanes * 4)));
+typedef int16_t shorts_t __attribute__((vector_size($lanes * 4)));
+typedef uint16_t unsigned_shorts_t __attribute__((vector_size($lanes * 4)));
 
 // x86's vpmaddubsw adds neighbouring products in 16 bits, and saturates: it is for products that are known to be small.
 static inline vi32_t pairs_avx2(vi32_t a, vi32_t b) {
@@ -28,8 +28,8 @@ static inline vi32_t widen_avx2(vi32_t sum, vi32_t pairs) { return add_halves_av
 
 // Any bytes: the even ones and the odd ones are widened apart. A tile widens each operand once.
 static inline vi32_t dot_avx2(vi32_t sum, vi32_t a, vi32_t b) {
-    sum = add_halves_avx2(sum, (vi32_t)((vu16_t)a & 0xff), (vi32_t)((vi16_t)((vu16_t)b << 8) >> 8));
-    return add_halves_avx2(sum, (vi32_t)((vu16_t)a >> 8), (vi32_t)((vi16_t)b >> 8));
+    sum = add_halves_avx2(sum, (vi32_t)((unsigned_shorts_t)a & 0xff), (vi32_t)((shorts_t)((unsigned_shorts_t)b << 8) >> 8));
+    return add_halves_avx2(sum, (vi32_t)((unsigned_shorts_t)a >> 8), (vi32_t)((shorts_t)b >> 8));
 }
 
 static inline vi32_t dot_avx512_vnni(vi32_t sum, vi32_t a, vi32_t b) {
@@ -60,12 +60,12 @@ static inline vi32_t dot_signed_neon(vi32_t sum, vi32_t a, vi32_t b) {
     return sum;
 }
 
-static inline vi32_t add_halves(vi32_t sum, vi16_t products) {
+static inline vi32_t add_halves(vi32_t sum, shorts_t products) {
     return sum + ((vi32_t)((vu32_t)products << 16) >> 16) + ((vi32_t)products >> 16);
 }
 
 // One product fits 16 bits.
 static inline vi32_t dot_portable(vi32_t sum, vi32_t a, vi32_t b) {
-    sum = add_halves(sum, (vi16_t)((vu16_t)a & 0xff) * ((vi16_t)((vu16_t)b << 8) >> 8));
-    return add_halves(sum, (vi16_t)((vu16_t)a >> 8) * ((vi16_t)b >> 8));
+    sum = add_halves(sum, (shorts_t)((unsigned_shorts_t)a & 0xff) * ((shorts_t)((unsigned_shorts_t)b << 8) >> 8));
+    return add_halves(sum, (shorts_t)((unsigned_shorts_t)a >> 8) * ((shorts_t)b >> 8));
 }

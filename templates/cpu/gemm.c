@@ -9,6 +9,10 @@ void task(void) {
     const long column_end = (column_block + 1) * $column_panels / $column_blocks;
     const long row_first = row_block * $row_panels / $row_blocks;
     const long row_end = (row_block + 1) * $row_panels / $row_blocks;
+    $tiles;
+}
+
+void tiles(void) {
     for (long depth = 0; depth < $depth_blocks; depth++) {
         // This block of the right operand stays in L2 while the rows stream past it.
         $pack_right;
@@ -16,6 +20,20 @@ void task(void) {
             $row_panel;
         }
     }
+}
+
+// The same on a matrix unit, whose sums reach the epilogue through memory.
+void matrix_tiles(void) {
+    matrices_begin($height, $terms);
+    for (long row = row_first; row < row_end; row++) {
+        $pack_left;
+        for (long column = column_first; column < column_end; column++) {
+            matrices_clear();
+            $multiply;
+            $epilogue;
+        }
+    }
+    matrices_end();
 }
 
 // One panel of rows, which stays in L1, against each panel of the block.

@@ -1,9 +1,9 @@
-/* AMX, for codegen/c/matrix.go. Each of its registers is set up as 16 rows of 16 words. tmm0 to tmm3 hold a tile's
- * 32 by 32 sums, tmm4 and tmm5 its upper and lower rows of the left operand, and tmm6 and tmm7 its two panels of the right. */
+/* AMX, for codegen/c/matrix.go. tmm0 to tmm3 hold a tile's sums, tmm4 and tmm5 its upper and lower blocks of the
+ * left operand, and tmm6 and tmm7 its two of the right. */
 
-static inline void matrices_begin(void) {
+static inline void matrices_begin(uint64_t height, uint64_t terms) {
     // Palette 1; from byte 16 on, the bytes in each register's rows; from byte 48 on, their numbers of rows.
-    static const uint64_t shapes[8] = {1, 0, 0x0040004000400040, 0x0040004000400040, 0, 0, 0x1010101010101010, 0};
+    const uint64_t shapes[8] = {1, 0, 0x0040004000400040, 0x0040004000000000 + 0x00010001 * 4 * terms, 0, 0, 0x010101010101 * height + (0x0101 * terms << 48), 0};
     __asm__ volatile("ldtilecfg (%0)" : : "r"(shapes) : "memory");
 }
 
@@ -17,12 +17,25 @@ static inline void matrices_clear(void) {
     __asm__ volatile("tilezero %%tmm3" : : : "memory");
 }
 
-// A tile has its lower rows only if it is tall, and its second panel only if it is wide.
-static inline void matrices_load(int tall, int wide, const int32_t *left, const int32_t *first, const int32_t *second) {
-    __asm__ volatile("tileloadd (%0,%1,1), %%tmm4" : : "r"(left), "r"(64L) : "memory");
-    __asm__ volatile("tileloadd (%0,%1,1), %%tmm6" : : "r"(first), "r"(64L) : "memory");
-    if (wide) __asm__ volatile("tileloadd (%0,%1,1), %%tmm7" : : "r"(second), "r"(64L) : "memory");
-    if (tall) __asm__ volatile("tileloadd (%0,%1,1), %%tmm5" : : "r"(left + 256), "r"(64L) : "memory");
+// A tile has its lower blocks only if it is tall, and its right ones only if it is wide. A block that passes leaves the others in L1.
+static inline void matrices_load_left(int tall, int wide, int passes, const int32_t *upper, const int32_t *lower, long stride) {
+    if (passes) {
+        __asm__ volatile("tileloaddt1 (%0,%1,1), %%tmm4" : : "r"(upper), "r"(stride) : "memory");
+        if (tall) __asm__ volatile("tileloaddt1 (%0,%1,1), %%tmm5" : : "r"(lower), "r"(stride) : "memory");
+    } else {
+        __asm__ volatile("tileloadd (%0,%1,1), %%tmm4" : : "r"(upper), "r"(stride) : "memory");
+        if (tall) __asm__ volatile("tileloadd (%0,%1,1), %%tmm5" : : "r"(lower), "r"(stride) : "memory");
+    }
+}
+
+static inline void matrices_load_right(int tall, int wide, int passes, const int32_t *first, const int32_t *second, long stride) {
+    if (passes) {
+        __asm__ volatile("tileloaddt1 (%0,%1,1), %%tmm6" : : "r"(first), "r"(stride) : "memory");
+        if (wide) __asm__ volatile("tileloaddt1 (%0,%1,1), %%tmm7" : : "r"(second), "r"(stride) : "memory");
+    } else {
+        __asm__ volatile("tileloadd (%0,%1,1), %%tmm6" : : "r"(first), "r"(stride) : "memory");
+        if (wide) __asm__ volatile("tileloadd (%0,%1,1), %%tmm7" : : "r"(second), "r"(stride) : "memory");
+    }
 }
 
 // The left operand's bytes are unsigned, and the right's signed.
@@ -40,10 +53,19 @@ static inline void matrices_dot_halves(int tall, int wide) {
     if (tall && wide) __asm__ volatile("tdpbf16ps %%tmm7, %%tmm5, %%tmm3" : : : "memory");
 }
 
-static inline void matrices_store(int tall, int wide, void *tile) {
-    int32_t *sums = tile;
-    __asm__ volatile("tilestored %%tmm0, (%0,%1,1)" : : "r"(sums), "r"(128L) : "memory");
-    if (wide) __asm__ volatile("tilestored %%tmm1, (%0,%1,1)" : : "r"(sums + 16), "r"(128L) : "memory");
-    if (tall) __asm__ volatile("tilestored %%tmm2, (%0,%1,1)" : : "r"(sums + 512), "r"(128L) : "memory");
-    if (tall && wide) __asm__ volatile("tilestored %%tmm3, (%0,%1,1)" : : "r"(sums + 528), "r"(128L) : "memory");
+static inline void matrices_store(int tall, int wide, void *upper, void *lower) {
+    char *right_of_upper = (char *)upper + 64, *right_of_lower = (char *)lower + 64;
+    __asm__ volatile("tilestored %%tmm0, (%0,%1,1)" : : "r"(upper), "r"(128L) : "memory");
+    if (wide) __asm__ volatile("tilestored %%tmm1, (%0,%1,1)" : : "r"(right_of_upper), "r"(128L) : "memory");
+    if (tall) __asm__ volatile("tilestored %%tmm2, (%0,%1,1)" : : "r"(lower), "r"(128L) : "memory");
+    if (tall && wide) __asm__ volatile("tilestored %%tmm3, (%0,%1,1)" : : "r"(right_of_lower), "r"(128L) : "memory");
+}
+
+// Only with a flag would the builtin ask for a line to write to.
+static inline void claim_line(const void *line, int to_write) {
+    if (to_write) {
+        __asm__ volatile("prefetchw (%0)" : : "r"(line));
+    } else {
+        __builtin_prefetch(line, 0, 2);
+    }
 }

@@ -23,6 +23,11 @@ static inline float from_bits(int32_t bits) {
     return both.number;
 }
 
+static inline int32_t half_of(float x) {
+    const uint32_t bits = (uint32_t)bits_of(x);
+    return x == x ? (int32_t)((bits + (bits >> 16 & 1) + 0x7fff) >> 16) : 0x7fc0;
+}
+
 // Each word holds two bfloat16.
 static inline float dot_halves(float sum, int32_t a, int32_t b) {
     return sum + from_bits(a & ~0xffff) * from_bits(b & ~0xffff) + from_bits((int32_t)((uint32_t)a << 16)) * from_bits((int32_t)((uint32_t)b << 16));

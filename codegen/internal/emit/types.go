@@ -15,7 +15,7 @@ var cTypes = map[ir.DType]struct {
 }{
 	ir.F32: {"float", "f32", ir.I32}, ir.F64: {"double", "f64", ir.I64},
 	ir.I32: {"int32_t", "i32", ir.I32}, ir.I64: {"int64_t", "i64", ir.I64},
-	ir.U8: {"uint8_t", "u8", ir.U8}, ir.Bool: {"uint8_t", "u8", ir.U8},
+	ir.U16: {"uint16_t", "u16", ir.U16}, ir.U8: {"uint8_t", "u8", ir.U8}, ir.Bool: {"uint8_t", "u8", ir.U8},
 }
 
 // BitsType returns the integer type of the same size.

@@ -176,6 +176,8 @@ func scalarOperation(x *ir.Expr, args []cast.Expr) cast.Expr {
 		return cast.Cast(ScalarType(dtype), args[0])
 	case op == ir.OpBits:
 		return cast.Call("bits_of", args[0])
+	case op == ir.OpHalf:
+		return cast.Call("half_of", args[0])
 	case op == ir.OpFromBits:
 		return cast.Call("from_bits", args[0])
 	case op == ir.OpRandom:
@@ -212,13 +214,24 @@ func hasVectorHelper(op ir.Op, dtype ir.DType) bool {
 	return false
 }
 
+// roundingConversion names the function that does both a cast and the rounding of float32 before it, if there is one.
+func roundingConversion(x *ir.Expr) string {
+	switch a := x.Args()[0]; {
+	case x.Op() == ir.OpCast && x.DType() == ir.I32 && a.Op() == ir.OpRound && a.DType() == ir.F32:
+		return "nearest_i32"
+	case x.Op() == ir.OpCast && x.DType() == ir.U16 && a.Op() == ir.OpHalf:
+		return "narrow_to_halves"
+	}
+	return ""
+}
+
 func (e *Emitter) vectorOperation(x *ir.Expr, lane *ir.Var) Value {
 	if v, ok := e.indexOperation(x, lane); ok {
 		return v
 	}
-	if a := x.Args()[0]; x.Op() == ir.OpCast && x.DType() == ir.I32 && a.Op() == ir.OpRound && a.DType() == ir.F32 {
-		unrounded := e.vector(a.Args()[0])
-		return Value{cast.Call("nearest_i32", unrounded.Expr), unrounded.depth}
+	if function := roundingConversion(x); function != "" {
+		unrounded := e.vector(x.Args()[0].Args()[0])
+		return Value{cast.Call(function, unrounded.Expr), unrounded.depth}
 	}
 	args, depth := e.operands(x, e.vector)
 	op, dtype, operand := x.Op(), e.laneType(x.DType()), x.Args()[0].DType()
@@ -227,12 +240,16 @@ func (e *Emitter) vectorOperation(x *ir.Expr, lane *ir.Var) Value {
 		return Value{helper("select", dtype, convertLanes(args[0], e.mask, cTypes[dtype].bits), args[1], args[2]), depth}
 	case op == ir.OpCast && operand == ir.U8:
 		return Value{convertLanes(cast.Call("widen_bytes", args[0]), ir.I32, dtype), depth}
+	case op == ir.OpCast && operand == ir.U16:
+		return Value{convertLanes(cast.Call("widen_halves", args[0]), ir.I32, dtype), depth}
 	case op == ir.OpCast && dtype == ir.U8:
 		return Value{cast.Call("narrow_to_bytes", convertLanes(args[0], operand, ir.I32)), depth}
 	case op == ir.OpCast:
 		return Value{convertLanes(args[0], operand, dtype), depth}
 	case op == ir.OpBits || op == ir.OpFromBits:
 		return Value{cast.Cast(VectorType(dtype), args[0]), depth}
+	case op == ir.OpHalf:
+		return Value{helper(op.String(), operand, args[0]), depth}
 	case op == ir.OpNot:
 		return Value{cast.Unary("~", args[0]), depth}
 	case op.IsComparison():

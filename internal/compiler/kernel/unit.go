@@ -58,6 +58,14 @@ func (u *Unit) SetLayout(t *ir.Tensor, a Arrangement) {
 	}
 }
 
+// Overread gives the memory of t, which is free, room for a kernel to load so many of its elements beyond the last.
+func (u *Unit) Overread(t *ir.Tensor, elements int) {
+	memory := u.Memory(t)
+	l := u.Layout(memory)
+	l.Size += elements * t.DType().Size() / memory.DType().Size()
+	u.layouts[memory] = l
+}
+
 // Address returns the position in memory of an access.
 func (u *Unit) Address(a Access) ir.Index { return u.Layout(a.Tensor).Address(a.At) }
 

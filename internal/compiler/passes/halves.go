@@ -13,14 +13,6 @@ const (
 	lowerHalf = 1<<halfBits - 1
 )
 
-// halfOf returns the bits of the bfloat16 nearest to x, and of the even one in a tie.
-func halfOf(x *ir.Expr) *ir.Expr {
-	const quietNaN = 0x7fc0
-	bits, position := x.Bits(), ir.Num(halfBits)
-	nearest := bits.Add(bits.Field(position, 1).Add(ir.Num(lowerHalf/2))).Field(position, lowerHalf)
-	return ir.Select(x.Equal(x), nearest, ir.Num(quietNaN))
-}
-
 func fromHalf(bits *ir.Expr) *ir.Expr {
 	return ir.Binary(ir.OpShiftLeft, bits, ir.Num(halfBits)).FromBits()
 }
@@ -29,7 +21,7 @@ func fromHalf(bits *ir.Expr) *ir.Expr {
 func (q *quantiser) toHalves(t *ir.Tensor, summed []int) func([]ir.Index) *ir.Expr {
 	d := summed[0]
 	pairs := q.b.Map(t.Name()+".pairs", replacedAt(t.Lengths(), d, ir.Fixed(ceilDiv(t.Dim(d), 2))), func(i []ir.Index) *ir.Expr {
-		half := func(n int) *ir.Expr { return halfOf(t.At(replacedAt(i, d, i[d].Times(2).Plus(n))...)) }
+		half := func(n int) *ir.Expr { return t.At(replacedAt(i, d, i[d].Times(2).Plus(n))...).Half() }
 		return ir.Word(half(0), half(1))
 	})
 	q.stored = append(q.stored, pairs)
@@ -58,24 +50,39 @@ func halfIn(word *ir.Expr, n int) *ir.Expr {
 }
 
 // multiplyHalves rounds the data to bfloat16 too, for a multiplier that takes pairs of them.
-// The terms of a pair are a vector apart, so that words are made from whole vectors.
+// The rounding is element-wise, so it can be the epilogue of the kernel that makes the data.
 func (p *wordProduct) multiplyHalves() bool {
-	const apart = 16
-	if !p.Halves || !p.Coarse || !p.suits(2*apart) {
+	if !p.Halves || !p.Coarse || !p.suits(2) {
 		return false
 	}
-	wordsOf := func(depth int) int { return ceilDiv(depth, 2*apart) * apart }
-	pair := func(word ir.Index, half func(position ir.Index) *ir.Expr) *ir.Expr {
-		first := word.AddTimes(word.Div(apart), apart)
-		return ir.Word(half(first), half(first.Plus(apart)))
-	}
-	x, word := p.data.Tensor(), ir.NewVar("k", wordsOf(p.depth.Extent()))
-	data := p.b.Map(x.Name()+".pairs", replacedAt(x.Lengths(), p.axis, ir.Fixed(wordsOf(x.Dim(p.axis)))), func(i []ir.Index) *ir.Expr {
-		return pair(i[p.axis], func(position ir.Index) *ir.Expr { return halfOf(x.At(replacedAt(i, p.axis, position)...)) })
+	x, word := p.data.Tensor(), ir.NewVar("k", ceilDiv(p.depth.Extent(), 2))
+	halves := p.b.Map(x.Name()+".halves", replacedAt(x.Lengths(), p.axis, ir.Fixed(2*ceilDiv(x.Dim(p.axis), 2))), func(i []ir.Index) *ir.Expr {
+		return x.At(i...).Half().Cast(ir.U16)
 	})
-	at, over := p.data.Indices(), p.divided(word)
-	left := data.At(replacedAt(at, p.axis, at[p.axis].Sub(p.depth.Index()).Div(2).Add(word.Index()))...)
-	right := p.stage("words", slices.Concat(p.Axes, over), nil, pair(word.Index(), func(position ir.Index) *ir.Expr { return p.code(position, 0) }))
+	if x.Lengths().Usual() >= minHalvedResidual {
+		p.halves[x] = halves
+	}
+	data, first, over := halves.At(p.data.Indices()...), word.Index().Times(2), p.divided(word)
+	left := ir.Word(p.term(data, first), p.term(data, first.Plus(1)))
+	right := p.stage("words", slices.Concat(p.Axes, over), nil, ir.Word(p.code(first, 0), p.code(first.Plus(1), 0)))
 	p.b.Add("", nil, ir.Stage{Kind: ir.Reduce, Out: p.Out, Axes: p.Axes, Over: over, Body: ir.Dot(ir.OpDotHalves, left, right, 0)})
+	return true
+}
+
+// minHalvedResidual is the fewest elements whose traffic is worth their bits.
+const minHalvedResidual = 1 << 16
+
+// addHalves has a residual connection add the halves that a product has made of its data, so that the floats need not be stored.
+func addHalves(b *ir.Builder, s *ir.Stage, halves map[*ir.Tensor]*ir.Tensor) bool {
+	isRounded := func(e *ir.Expr) bool { return halves[e.Tensor()] != nil && e.Number() == 0 }
+	if s.Kind != ir.Map || s.Body.Op() != ir.OpAdd || !slices.ContainsFunc(s.Body.Args(), isRounded) {
+		return false
+	}
+	b.Add("", nil, *s.Rewrite(func(e *ir.Expr) *ir.Expr {
+		if !isRounded(e) {
+			return e
+		}
+		return fromHalf(halves[e.Tensor()].At(e.Indices()...).Cast(ir.I32))
+	}))
 	return true
 }

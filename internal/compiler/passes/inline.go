@@ -93,8 +93,8 @@ func (in *inliner) pays(s *ir.Stage) bool {
 	if reader.Kind == ir.Reduce && s.Body.Contains(joinsPieces) {
 		return false
 	}
-	// A reader may wait for another kernel, and bytes are less to store until then than the sums that they come from.
-	return !in.epilogues[s.Out] || s.Out.DType() != ir.U8 && reader.Kind == ir.Map && readsAt(uses[0].read, reader.Axes)
+	// A reader may wait for another kernel, and the parts of words are less to store until then than the sums that they come from.
+	return !in.epilogues[s.Out] || ir.PerWord(s.Out.DType()) == 0 && reader.Kind == ir.Map && readsAt(uses[0].read, reader.Axes)
 }
 
 // recomputes reports whether evaluating a body so many times costs less than storing it and loading it as often.

@@ -36,7 +36,7 @@ func Quantise(p *ir.Program, bits int, includes func(layer string) bool) (stored
 		switch q.b = b; {
 		case !includes(s.Layer):
 			return false
-		case isProduct && s.Body.DType() == ir.F32 && q.constant(product.weights.Tensor()) && product.depth.Extent() >= minQuantisedDepth:
+		case isProduct && s.Body.DType() == ir.F32 && q.constant(product.weights.Tensor()) && q.isDeep(product):
 			s = q.roundProduct(product, tables)
 		case slices.ContainsFunc(s.Reads(), q.isLookup):
 			s = s.Rewrite(q.roundLookup)
@@ -62,6 +62,11 @@ type roundingKey struct {
 	tensor *ir.Tensor
 	bits   int
 	axes   uint64 // that a scale covers, as a set
+}
+
+// isDeep reports whether a product has enough terms to round. Halves need no scale, so they serve a picture's few channels too.
+func (q *quantiser) isDeep(p layerProduct) bool {
+	return p.depth.Extent() >= minQuantisedDepth || q.bits == halfBits && ir.Volume(p.Over) >= minQuantisedDepth
 }
 
 // isLookup reports whether e takes, from a large table of parameters, the row that data name.

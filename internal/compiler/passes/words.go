@@ -42,12 +42,16 @@ type Multiplier struct {
 // The integers are exact in every form, so a result differs from the plain sum's only by float32's rounding.
 func Words(p *ir.Program, fixed Fixed, m Multiplier) {
 	f := newCodeFinder(p, Constants(p, fixed))
+	halves := map[*ir.Tensor]*ir.Tensor{}
 	rewriteStages(p, func(b *ir.Builder, s *ir.Stage) bool {
+		if addHalves(b, s, halves) {
+			return true
+		}
 		product, ok := f.asLayerProduct(s)
 		if !ok || m.MaxRows > 0 && ir.Volume(keep(s.Axes, func(v *ir.Var) bool { return !product.weights.Uses(v) })) > m.MaxRows {
 			return false
 		}
-		w := &wordProduct{layerProduct: product, codeFinder: f, Multiplier: m, b: b, w: f.find(product.weights.Tensor())}
+		w := &wordProduct{layerProduct: product, codeFinder: f, Multiplier: m, b: b, halves: halves, w: f.find(product.weights.Tensor())}
 		if w.w == nil {
 			return false
 		}
@@ -68,6 +72,7 @@ type wordProduct struct {
 	*codeFinder
 	Multiplier
 	b             *ir.Builder
+	halves        map[*ir.Tensor]*ir.Tensor // of the data that have been rounded
 	w             *coded
 	origin, scale *ir.Expr // of the weights, at a term
 }

@@ -32,6 +32,7 @@ func Aim(s *engine.Settings, names []string) Targets {
 	if len(names) == 0 {
 		targets.names = []string{"host"}
 	}
+	s.Elsewhere = !slices.Contains(targets.names, "host")
 	if slices.Contains(names, serve.CardName(host.H100())) {
 		s.Backend = "c"
 		if s.Precision == "tf32" || s.Precision == "bf16" {
