@@ -142,6 +142,7 @@ static int __reduce_min_sync(unsigned mask, int x) { return ~__reduce_max_sync(m
 
 // Each asm statement has become a call, named for its instruction, of its operands.
 #define ptx_(...)
+#define __ldcs(from) (*(from))
 #define ptx_griddepcontrol_wait()
 #define ptx_griddepcontrol_launch_dependents()
 #define ptx_prefetch_global_L2(from) (void)*(const volatile char *)(from)

@@ -107,13 +107,16 @@ func (e *Emitter) addToQuad(all *quads, a kernel.Access, guard *ir.Expr, fill fl
 	q.items[position] = len(all.of)
 }
 
-func (e *Emitter) whole(q *quad) (memory cast.Expr, pointer Value) {
+// whole returns a pointer to a whole quad.
+func (e *Emitter) whole(q *quad) Value {
 	r, of := e.refer(q.place, q.address), q.valueType()
 	if !q.writable {
 		of = constant(of)
 	}
-	return cast.Unary("*", cast.Cast(q.space+of+" *", r.address())), r.pointer
+	return Value{cast.Cast(q.space+of+" *", r.address()), r.pointer.depth}
 }
+
+func dereference(pointer cast.Expr) cast.Expr { return cast.Unary("*", pointer) }
 
 // readsInQuads returns the distinct reads of memory in the expressions, sorted into quads.
 func (e *Emitter) readsInQuads(expressions []*ir.Expr) (reads []*ir.Expr, _ quads) {
@@ -133,27 +136,28 @@ func (e *Emitter) readsInQuads(expressions []*ir.Expr) (reads []*ir.Expr, _ quad
 type encodedKey ir.Key
 
 // encoded returns such a quad: what Hold has loaded, or else the load.
-func (e *Emitter) encoded(q *quad, first *ir.Expr) Value {
+func (e *Emitter) encoded(q *quad, first *ir.Expr, load func(pointer cast.Expr) cast.Expr) Value {
 	if held, ok := e.known(encodedKey(first.Key())); ok {
 		return held
 	}
-	memory, pointer := e.whole(q)
+	pointer := e.whole(q)
 	guard, fill := e.Value(q.guard), literal(q.dtype, first.Number())
 	outside := cast.Literal(quadTypes[q.dtype], fill, fill, fill, fill)
 	if q.format.Decode != "" {
 		outside = convert(q.format.Encode, "_quad", outside)
 	}
-	return Value{cast.Cond(guard.Expr, memory, outside), deepest(guard, pointer)}
+	return Value{cast.Cond(guard.Expr, load(pointer.Expr), outside), deepest(guard, pointer)}
 }
 
-// Hold makes reads here for later use. It leaves quads for LoadQuads to decode, so that they take fewer registers meanwhile.
-func (e *Emitter) Hold(reads ...*ir.Expr) {
+// Hold makes reads here for later use, those of whole quads through a C function.
+// It leaves them for LoadQuads to decode, so that they take fewer registers meanwhile.
+func (e *Emitter) Hold(function string, reads ...*ir.Expr) {
 	reads, all := e.readsInQuads(reads)
 	for n, q := range all.of {
 		if !q.isWhole() {
 			e.Value(reads[n])
 		} else if q.items[0] == n+1 {
-			loaded := e.encoded(q, reads[n])
+			loaded := e.encoded(q, reads[n], func(pointer cast.Expr) cast.Expr { return cast.Call(function, pointer) })
 			e.once(encodedKey(reads[n].Key()), func() Value { return e.define("h", constant(q.valueType()), loaded.Expr, loaded) })
 		}
 	}
@@ -167,7 +171,7 @@ func (e *Emitter) LoadQuads(expressions ...*ir.Expr) {
 			continue
 		}
 		e.once(reads[n].Key(), func() Value {
-			loaded := e.encoded(q, reads[n])
+			loaded := e.encoded(q, reads[n], dereference)
 			v := e.define("q", constant(quadTypes[q.dtype]), convert(q.format.Decode, "_quad", loaded.Expr), loaded)
 			for position, item := range q.items {
 				e.scopes[v.depth].values[reads[item-1].Key()] = Value{cast.Member(v.Expr, quadMembers[position]), v.depth}
@@ -210,7 +214,7 @@ func (e *Emitter) StoreQuads(stores []GuardedStore) {
 		case !q.isWhole():
 			target, value = e.refer(q.place, q.layout.Address(stores[n].At)).element(), convert(q.format.Encode, "", values[n])
 		case q.items[0] == n+1:
-			target, _ = e.whole(q)
+			target = dereference(e.whole(q).Expr)
 			value = cast.Literal(quadTypes[q.dtype], values[n], values[q.items[1]-1], values[q.items[2]-1], values[q.items[3]-1])
 			value = convert(q.format.Encode, "_quad", value)
 		default:

@@ -93,7 +93,7 @@ func (n *nest) eachHeld(w *writer, member ir.Index, points []emit.Point, build f
 		held = append(held, member.Plus(round*n.size))
 		reads = append(reads, n.instances(n.weights, points, at(held[round], n.looped))...)
 	}
-	w.Hold(reads...)
+	w.Hold("__ldcs", reads...) // marks them to leave the cache before code, state and the row do
 	w.releaseAndAwait()
 	for _, term := range held {
 		w.Branch(w.Value(ir.InRange(term, terms)).Expr, func() { build(at(term, n.looped)) }, nil)

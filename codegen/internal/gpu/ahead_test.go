@@ -19,12 +19,14 @@ import (
 	"github.com/latte/latte/internal/plan"
 )
 
-// oneRow adds two layers, with the row's maximum taken off between them, and two small maps of the first.
+// oneRow adds a gated layer and a plain one, with the row's maximum taken off between them, and two small maps of the first.
 func oneRow(p *program, width, wide int) {
 	linear := func(x *ir.Tensor, units int) *ir.Tensor {
 		return p.must(ops.Linear(p.Builder, x, p.integers(ir.Param, 2, units, x.Dim(1)), p.integers(ir.Param, 2, units)))
 	}
-	h := linear(p.integers(ir.Input, 2, 1, width), wide)
+	x := p.integers(ir.Input, 2, 1, width)
+	up, gate := linear(x, wide), linear(x, wide)
+	h := p.Map("gated", up.Lengths(), func(i []ir.Index) *ir.Expr { return up.At(i...).Mul(ir.Unary(ir.OpSign, gate.At(i...))) })
 	for _, length := range []int{7, 9} {
 		p.output(p.Map("part", ir.Dims(length), func(i []ir.Index) *ir.Expr { return h.At(ir.Fixed(0), i[0].Plus(length-1)).Neg() }))
 	}
@@ -47,8 +49,8 @@ func TestReadingAheadAgrees(t *testing.T) {
 		oneRow(p, sizes[0], sizes[1])
 		m.Backend = cudagen.Backend(card, precision)
 		planned := p.plan(m.Backend)
-		if first := planned.Kernels[planned.Launches[planned.Setup].Kernel]; !strings.Contains(first.Schedule, "weights held") {
-			t.Errorf("%s: the first layer has %s", precision, first.Schedule)
+		if first := planned.Kernels[planned.Launches[planned.Setup].Kernel]; !strings.Contains(first.Schedule, "weights held") || first.FLOPs < int64(4*sizes[0]*sizes[1]) {
+			t.Errorf("%s: the first launch has %d FLOPs, in %s", precision, first.FLOPs, first.Schedule)
 		}
 		if !slices.ContainsFunc(planned.Kernels, func(k plan.Kernel) bool { return strings.HasPrefix(k.Symbol, "abreast") }) {
 			t.Errorf("%s: the maps do not share a launch", precision)

@@ -81,6 +81,7 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 		{Name: "pack streams", Run: kernel.Each(u, g.packStream)},
 		{Name: "split depth", Run: kernel.Each(u, g.splitDepth)},
 		{Name: "read ahead", Run: g.decideReadAhead},
+		{Name: "pair siblings", Run: g.pairSiblings},
 		{Name: "chain", Run: g.formChains},
 		{Name: "count steps", Run: u.CountSteps},
 		{Name: "schedule nests", Run: u.EachUnscheduled(func(k *kernel.Kernel) []*kernel.Kernel {

@@ -89,7 +89,7 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 		n.unrollTaps()
 	}
 	switch {
-	case n.adjacent && k.HasWords() && len(kernel.ReadsOf(k.Reductions[0].Body)) >= emit.Quad:
+	case n.adjacent && !slices.ContainsFunc(k.Reductions, func(r kernel.Reduction) bool { return !isBlockOfWords(r.Body) }):
 		g.streamWords(n)
 	case n.adjacent && !k.IsOrdered():
 		if !n.limited {
@@ -104,12 +104,16 @@ func (g *generation) shapeNest(k *kernel.Kernel, times int) *nest {
 	return n
 }
 
+func isBlockOfWords(term *ir.Expr) bool {
+	return (term.HasDots() || term.Unpacks()) && len(kernel.ReadsOf(term)) >= emit.Quad
+}
+
 // streamWords shapes one row times a quantised matrix, whose terms are blocks of words. Neighbouring threads take neighbouring
 // blocks, a quad or two each, so a warp reads one run. The row's block is as large as the weights', so a few results share its loads.
 func (g *generation) streamWords(n *nest) {
 	const sharers = 2
 	n.elementBytes = quadBytes
-	if last := len(n.spread) - 1; last >= 0 && len(n.unrolled) == 0 && !n.spread[last].IsLimited() &&
+	if last := len(n.spread) - 1; last >= 0 && len(n.unrolled) == 0 && len(n.kernel.Reductions) == 1 && !n.spread[last].IsLimited() &&
 		n.spread[last].Extent()%sharers == 0 && ir.Usual(n.spread...)/sharers*warp >= g.device.Multiprocessors*residentThreads/sharers {
 		high, low := n.kernel.Split(n.spread[last], sharers)
 		n.spread[last], n.unrolled, n.apart = high, []*ir.Var{low}, sharers
