@@ -21,7 +21,7 @@ func (g *generation) pairSiblings() {
 			last--
 		}
 		if last >= 0 && g.maySharePass(kernels[last]) && g.maySharePass(k) {
-			if both := paired(kernels[last], k); both != nil {
+			if both := g.paired(kernels[last], k); both != nil {
 				kernels, k = slices.Delete(kernels, last, last+1), both
 			}
 		}
@@ -31,12 +31,12 @@ func (g *generation) pairSiblings() {
 }
 
 func (g *generation) maySharePass(k *kernel.Kernel) bool {
-	return k.Schedule == nil && k.Kind == ir.Reduce && len(k.Reductions) == 1 && !k.IsOrdered() && !g.unit.IsSetup(k) && g.standsAlone(k) &&
-		len(g.weightsOf(k, k.Vars())) > 0 // so it has one row, and registers to spare
+	isPlain := k.Schedule == nil && k.Kind == ir.Reduce && len(k.Reductions) == 1 && !k.IsOrdered() && limitOf(k) == nil && !g.unit.IsSetup(k)
+	return isPlain && g.standsAlone(k) && len(g.weightsOf(k, k.Vars())) > 0 // so it has one row, and registers to spare
 }
 
-// paired returns the kernel that does the work of both, or nil.
-func paired(first, second *kernel.Kernel) *kernel.Kernel {
+// paired returns the kernel that does the work of both, or nil. Their weights must lie alike.
+func (g *generation) paired(first, second *kernel.Kernel) *kernel.Kernel {
 	if !sameStretch(first, second) || !ir.ShapeOf(first.Axes).Equal(ir.ShapeOf(second.Axes)) || !ir.ShapeOf(first.Over).Equal(ir.ShapeOf(second.Over)) {
 		return nil
 	}
@@ -50,7 +50,7 @@ func paired(first, second *kernel.Kernel) *kernel.Kernel {
 			}
 		}
 	}
-	if footprintOf(k).meets(footprintOf(first)) {
+	if footprintOf(k).meets(footprintOf(first)) || !g.leading(k).Equal(g.leading(first)) {
 		return nil
 	}
 	both := kernel.Union([]*kernel.Kernel{first, k})
