@@ -45,6 +45,7 @@ type generation struct {
 	lastReaders map[*ir.Tensor]*kernel.Kernel
 	writers     map[*ir.Tensor]*kernel.Kernel
 	vectors     map[*kernel.Kernel]*ir.Var // that the layouts of a nest were chosen for
+	ranked      map[string][]blocking      // by all that they depend on
 	weights     map[*ir.Tensor]bool        // made from parameters and constants alone
 }
 
@@ -52,7 +53,7 @@ type generation struct {
 // dictate layouts, even of what an earlier kernel stores. Loop nests then suit whatever layouts they meet.
 func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass, compiler.Emitter) {
 	g := &generation{
-		backend: b, unit: u, writers: map[*ir.Tensor]*kernel.Kernel{}, vectors: map[*kernel.Kernel]*ir.Var{},
+		backend: b, unit: u, writers: map[*ir.Tensor]*kernel.Kernel{}, vectors: map[*kernel.Kernel]*ir.Var{}, ranked: map[string][]blocking{},
 		decider: kernel.Decider{Unit: u, Choose: choose, Device: fmt.Sprint(b.cpu.Name, b.threads)},
 	}
 	return []compiler.Pass{

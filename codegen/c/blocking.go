@@ -48,8 +48,17 @@ func (b blocking) String() string {
 	return text
 }
 
-// blockings returns the ways to block a tiled contraction, best first.
+// blockings returns the ways to block a tiled contraction, best first. Ranking them is much of a start's time, and most layers have twins.
 func (g *generation) blockings(s *gemm) []blocking {
+	k := s.kernel
+	key := fmt.Sprint(g.decider.Describe(k), ir.Extents(k.Vars()), k.Loop == nil, g.unit.Parallel[k.Loop], s.tiling, s.tiling.cycles, s.shape, len(s.prefetched))
+	if g.ranked[key] == nil {
+		g.ranked[key] = g.rankBlockings(s)
+	}
+	return g.ranked[key]
+}
+
+func (g *generation) rankBlockings(s *gemm) []blocking {
 	var calls [ir.LargeCall + 1]*blockingModel
 	for call := range calls {
 		calls[call] = g.modelBlocking(s, ir.Sample(call))
