@@ -60,7 +60,7 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 		{Name: "cross streams", Run: func() { u.CrossStreams(g.crossedParts) }},
 		{Name: "remove divisions", Run: func() {
 			for _, k := range u.Kernels {
-				u.RemoveDivisions(k)
+				u.RemoveDivisionsFor(k, g.lanes(k))
 			}
 		}},
 		{Name: "pipeline", Run: g.formPipelines},

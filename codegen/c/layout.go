@@ -17,14 +17,24 @@ import (
 func (g *generation) tileAndLayOut() {
 	g.traceTensors()
 	g.readers = g.unit.Readers()
+	products := map[*ir.Tensor][]*kernel.Kernel{}
+	for _, k := range g.unit.Kernels {
+		if k.IsProduct() {
+			for _, factor := range k.Reductions[0].Body.Args() {
+				products[factor.Tensor()] = append(products[factor.Tensor()], k)
+			}
+		}
+	}
 	g.unit.Rebuild(func(k *kernel.Kernel) (copies []*kernel.Kernel) {
 		if k.Stream != nil {
 			g.tileStream(k)
 			return []*kernel.Kernel{k}
 		}
-		g.unit.RemoveDivisions(k)
+		g.unit.RemoveDivisionsFor(k, g.lanes(k))
 		if k.HasWords() {
 			copies = g.unit.ReadWords(k)
+		} else {
+			copies = g.shareChannels(k, products)
 		}
 		g.tile(k)
 		return append(copies, k)

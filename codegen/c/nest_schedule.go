@@ -19,7 +19,7 @@ const (
 // scheduleNest returns the kernels that do the work of k, each with its schedule recorded.
 func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kernel {
 	u := g.unit
-	u.RemoveDivisions(k)
+	u.RemoveDivisionsFor(k, g.lanes(k))
 	if t := g.asTransposition(k); t != nil {
 		t.distribute(g.tasksFor(k, transposedElement*float64(ir.Volume(k.Axes))))
 		k.Schedule = t
@@ -33,6 +33,9 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 		k.Over = kernel.ByStride(k.Over, dominant)
 		k.Over = u.Coalesce(k, k.Over)
 		candidates = slices.Concat(k.Over, n.loops)
+	}
+	if first, second := g.splitRuns(n, dominant); first != nil {
+		return append(g.scheduleNest(first, mayCut), g.scheduleNest(second, false)...)
 	}
 	var cycles float64
 	m := g.modelNest(u, k, false)
@@ -64,6 +67,29 @@ func (g *generation) scheduleNest(k *kernel.Kernel, mayCut bool) []*kernel.Kerne
 	return append(copies, k)
 }
 
+// splitRuns cuts in two a long reduction whose terms lie in short runs, side by side with those of the next
+// result, as a group's channels do. The first kernel then has whole vectors. It returns nil for any other.
+//
+//	y[g<8] = sum(p, c<4) x[p, 4*g+c]    =>    parts[c<32] = sum(p) x[p, c]
+//	                                          y[g<8] = sum(c<4) parts[4*g+c]
+func (g *generation) splitRuns(n *nest, dominant ir.Index) (first, second *kernel.Kernel) {
+	k := n.kernel
+	if k.Kind != ir.Reduce || k.IsOrdered() || len(k.Over) == 0 || len(n.loops) == 0 {
+		return nil, nil
+	}
+	run, next := k.Over[len(k.Over)-1], n.loops[len(n.loops)-1]
+	if !kernel.Contiguous(dominant, run) || dominant.Scale(next) != run.Extent() || run.Extent()%n.lanes == 0 || run.Extent() > maxNestVectors*n.lanes ||
+		run.IsLimited() || next.IsLimited() || ir.Usual(kernel.Without(k.Over, run)...) < minPartTerms {
+		return nil, nil
+	}
+	first, second = g.unit.SplitReduction(k, run, run.Extent(), slices.Concat(n.unrolled, n.loops))
+	for _, s := range first.Stores {
+		g.unit.SetLayout(s.Tensor, kernel.Arrangement{Order: kernel.Innermost(s.Tensor, 0)})
+	}
+	first.Merge(next, first.Axes[0])
+	return first, second
+}
+
 // tapsToUnroll returns the axes of a long reduction that are the taps of a window, as
 // in the gradient of a depthwise filter. Together they take one pass over the data.
 func tapsToUnroll(k *kernel.Kernel) (taps []*ir.Var) {
@@ -72,7 +98,8 @@ func tapsToUnroll(k *kernel.Kernel) (taps []*ir.Var) {
 		return nil
 	}
 	for _, v := range slices.Backward(k.Axes) {
-		slides := func(i ir.Index) bool { return i.Uses(v) && slices.ContainsFunc(k.Over, i.Uses) }
+		// Of the two variables in a window's subscript, the tap is the shorter.
+		slides := func(i ir.Index) bool { return i.Uses(v) && ir.Volume(kernel.UsedBy(i, k.Over)) >= v.Extent() }
 		if ir.Volume(taps)*v.Extent() <= maxSums && !v.IsLimited() && readsAt(k, slides) {
 			taps = append(taps, v)
 		}

@@ -10,6 +10,9 @@ import (
 // minUnguardedRun is the fewest terms between two tests of a guard for which a padded copy is not worth making.
 const minUnguardedRun = 12
 
+// minUses is how often an element is used, each half a cycle for all lanes, for its transposed copy to cost little.
+const minUses = 64
+
 // muchPadding is a coverage between those of a 3x3 window on images of 8x8 and 9x9.
 const muchPadding = 0.65
 
@@ -41,10 +44,11 @@ func (g *generation) padLeft(s *gemm) (kernels []*kernel.Kernel) {
 		for last >= 0 && !guard.Uses(k.Over[last]) {
 			last--
 		}
-		if channel := g.channelToTurnIn(s, operand); channel != nil && !k.HasWords() {
+		pads := last >= 0 && (ir.Volume(k.Over[last+1:])*len(reads) < minUnguardedRun || s.matrix != "")
+		if channel := g.channelToTurnIn(s, operand, pads); channel != nil && !k.HasWords() {
 			kernels = append(kernels, g.reorder(k, channel, operand))
 			k.Over = append(kernel.Without(k.Over, channel), channel)
-		} else if last >= 0 && (ir.Volume(k.Over[last+1:])*len(reads) < minUnguardedRun || s.matrix != "") {
+		} else if pads {
 			copier := g.unit.Pad(k, reads...)
 			g.arrangeNest(copier)
 			kernels = append(kernels, copier)
@@ -62,17 +66,63 @@ func readsOfOneTensor(operands []*ir.Expr, x *ir.Expr) []*ir.Expr {
 }
 
 // channelToTurnIn returns the summed variable that should be innermost in a left operand and is not, or nil.
-func (g *generation) channelToTurnIn(s *gemm, operand *ir.Expr) *ir.Var {
-	const minUses = 64 // of an element, each half a cycle for all lanes, beside which its copy costs little
+// pads says that the operand would otherwise get a padded copy.
+func (g *generation) channelToTurnIn(s *gemm, operand *ir.Expr, pads bool) *ir.Var {
 	k, access := s.kernel, kernel.AccessOf(operand)
 	channel, innermost := slices.MaxFunc(k.Over, func(a, b *ir.Var) int { return a.Extent() - b.Extent() }), k.Over[len(k.Over)-1]
 	_, region := k.Region(operand)
 	slides := func(i ir.Index) bool { return i.Uses(innermost) && slices.ContainsFunc(k.Axes, i.Uses) }
 	if innermost.Extent() >= minUnguardedRun || channel.Extent() < minUnguardedRun || axisOf(access, channel) < 0 ||
-		!slices.ContainsFunc(access.At, slides) || ir.Volume(k.Vars()) < minUses*product(region) {
+		!slices.ContainsFunc(access.At, slides) || ir.Volume(k.Vars()) < minUses*product(region) && (!pads || coverage(operand) >= muchPadding) {
 		return nil
 	}
 	return channel
+}
+
+// shareChannels gives several products that all sum along one axis of an image, as the residues of a transposed convolution
+// do, one copy with that axis innermost. By itself each would make its own, or find none worth making. k is the first of them.
+func (g *generation) shareChannels(k *kernel.Kernel, readers map[*ir.Tensor][]*kernel.Kernel) (copies []*kernel.Kernel) {
+	const minProducts = 4
+	for _, read := range k.Reads() {
+		t, axis, work := read.Tensor(), summedAxis(k, read), 0
+		if axis < 0 || t.Rank() < 3 || g.weights[t] || g.unit.Layout(t).Strides[axis] == 1 || g.unit.Layout(t).Block > 1 {
+			continue
+		}
+		var products []*kernel.Kernel
+		for _, other := range readers[t] {
+			if other.Schedule == nil && other.Loop == k.Loop && slices.ContainsFunc(other.Reads(), func(x *ir.Expr) bool { return x.Tensor() == t && summedAxis(other, x) == axis }) {
+				products, work = append(products, other), work+ir.Volume(other.Vars())
+			}
+		}
+		if len(products) < minProducts || work < minUses*t.Len() || k.Loop != nil && !g.unit.Local[t] {
+			continue
+		}
+		vars := ir.NewVars("i", t.Lengths())
+		copier, copied := g.unit.Copy(k, t.At(ir.Indices(vars)...), vars)
+		g.unit.SetLayout(copied.Tensor(), kernel.Arrangement{Order: kernel.Innermost(copied.Tensor(), axis)})
+		for _, product := range products {
+			product.Rewrite(func(x *ir.Expr) *ir.Expr {
+				if x.Tensor() == t {
+					return copied.Tensor().AtOr(x.Number(), x.Indices()...)
+				}
+				return x
+			})
+		}
+		copies = append(copies, copier)
+	}
+	return copies
+}
+
+// summedAxis returns the axis of a factor of a product along which its longest sum runs, or -1.
+func summedAxis(k *kernel.Kernel, read *ir.Expr) int {
+	if !k.IsProduct() || k.HasWords() || len(k.Over) == 0 {
+		return -1
+	}
+	channel := slices.MaxFunc(k.Over, func(a, b *ir.Var) int { return a.Extent() - b.Extent() })
+	if channel.Extent() < minUnguardedRun {
+		return -1
+	}
+	return axisOf(kernel.AccessOf(read), channel)
 }
 
 // isPackedAtSource reports whether the loop nest that computes an operand can store it packed, for k alone.

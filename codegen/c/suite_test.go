@@ -198,5 +198,5 @@ func TestSixteenLanes(t *testing.T) {
 	wide := m.Device.(cpu.Standalone).Target
 	wide.VectorBytes, wide.Registers = 64, 32
 	m.Backend, m.Options.Choose = cgen.Backend(wide, 3), func(kernel.Decision) string { return "streamed" }
-	judge.RunCases(t, m, ir.F32, slices.Concat(judge.Planes()[:1], judge.Planes()[5:], judge.Attentions(1, 1)[:1]))
+	judge.RunCases(t, m, ir.F32, slices.Concat(judge.Planes()[:1], judge.Planes()[7:], judge.Attentions(1, 1)[:1]))
 }

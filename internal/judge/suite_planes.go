@@ -31,6 +31,13 @@ func Planes() []Case {
 			m.differentiate(m.must(ops.MaxPool(m.Builder, scaled(m, 1, 17, 11, 19), window(1, 1, 2))))
 			m.output(m.must(ops.AvgPool(m.Builder, scaled(m, 2, 16, 21, 21), window(2, 1, 2), ops.CountInput)))
 		}},
+		{"groups of channels", func(m *maker) {
+			x := m.must(ops.Conv(m.Builder, m.input(2, 3, 9, 8), m.param(24, 3, 5, 5), nil, window(1, 1, 2), 1))
+			m.differentiate(m.must(ops.GroupNorm(m.Builder, x, ops.Norm{Weight: m.param(24), Eps: 1e-5}, 4)))
+		}},
+		{"residues", func(m *maker) {
+			m.output(m.must(ops.ConvTranspose(m.Builder, scaled(m, 1, 32, 9, 8), m.param(32, 17, 2, 2), nil, ops.Window{Stride: []int{2}}, 2)))
+		}},
 		{"costly epilogue", func(m *maker) {
 			m.output(m.apply(m.must(ops.Reduce(m.Builder, ir.Sum, m.input(401, 32), []int{1}, false)), (*ir.Expr).Tanh))
 		}},

@@ -331,7 +331,7 @@ func (f *fuser) joinSibling(s *ir.Stage, reads []*ir.Expr, last *group) *group {
 	axes, over := loopVars(s.Axes, s.Loop), loopVars(s.Over, s.Loop)
 	vars := slices.Concat(axes, over)
 	for _, read := range reads {
-		if slices.ContainsFunc(vars, func(v *ir.Var) bool { return !read.Uses(v) }) {
+		if slices.ContainsFunc(vars, func(v *ir.Var) bool { return !read.Uses(v) }) || reusesFactors(s) {
 			continue
 		}
 		readers := f.readers[read.Tensor()]
@@ -349,6 +349,15 @@ func (f *fuser) joinSibling(s *ir.Stage, reads []*ir.Expr, last *group) *group {
 		}
 	}
 	return nil
+}
+
+// reusesFactors reports whether s sums products of two reads that both take each element many times. A grouped
+// convolution does, though its image's subscripts have all its variables. It needs tiles more than a shared pass.
+func reusesFactors(s *ir.Stage) bool {
+	const minReuse = 16
+	return s.Body.Op() == ir.OpMul && !slices.ContainsFunc(s.Body.Args(), func(factor *ir.Expr) bool {
+		return factor.Op() != ir.OpRead || ir.Volume(s.Vars()) < minReuse*factor.Tensor().Len()
+	})
 }
 
 func (f *fuser) isReadAfter(t *ir.Tensor, g *group) bool {

@@ -87,9 +87,13 @@ const maxRaggedSplit = 6
 //	y[i<8] = x[i/2]    =>    y[2*high+low] = x[high], for high<4, low<2
 //
 // A division that only comes from a blocked layout is left alone unless it is exact.
-func (u *Unit) RemoveDivisions(k *Kernel) {
+func (u *Unit) RemoveDivisions(k *Kernel) { u.RemoveDivisionsFor(k, 1) }
+
+// RemoveDivisionsFor is RemoveDivisions for vectors of so many lanes. An axis stays whole if its digits
+// would leave lanes idle, and only a broadcast divides it, as the mean of a group of channels does.
+func (u *Unit) RemoveDivisionsFor(k *Kernel, lanes int) {
 	for !k.Kind.IsOrdered() {
-		v, divisor := u.splittable(k)
+		v, divisor := u.splittable(k, lanes)
 		if v == nil {
 			return
 		}
@@ -97,7 +101,7 @@ func (u *Unit) RemoveDivisions(k *Kernel) {
 	}
 }
 
-func (u *Unit) splittable(k *Kernel) (*ir.Var, int) {
+func (u *Unit) splittable(k *Kernel, lanes int) (*ir.Var, int) {
 	if v, period := k.periodicChoice(); v != nil {
 		return v, period
 	}
@@ -114,6 +118,7 @@ func (u *Unit) splittable(k *Kernel) (*ir.Var, int) {
 			}
 			switch v := dividend.Terms()[0].Atom.Var(); {
 			case v == nil || v.Extent() <= divisor || k.isOneSided(v):
+			case divisor%lanes != 0 && u.dividesOnlyBroadcasts(k, v, others):
 			case divides(divisor, v) && slices.Contains(k.Vars(), v):
 				return v, divisor
 			case divisor <= maxRaggedSplit && k.StoresDirectly(v):
@@ -122,6 +127,20 @@ func (u *Unit) splittable(k *Kernel) (*ir.Var, int) {
 		}
 	}
 	return nil, 0
+}
+
+// dividesOnlyBroadcasts reports whether an axis is affine in the other indices, and in the address of
+// each access but reads that many points share.
+func (u *Unit) dividesOnlyBroadcasts(k *Kernel, v *ir.Var, others []ir.Index) bool {
+	const minSharing = 32
+	isDivided := func(i ir.Index) bool { return i.Sub(v.Index().Times(i.Scale(v))).Uses(v) }
+	for n, a := range k.Accesses() {
+		isBroadcast := n >= len(k.Stores) && ir.Usual(UsedBy(a, k.Vars())...)*minSharing <= ir.Usual(k.Vars()...)
+		if isDivided(u.Address(a)) && !isBroadcast {
+			return false
+		}
+	}
+	return slices.Contains(k.Axes, v) && !slices.ContainsFunc(others, isDivided)
 }
 
 // periodicChoice returns an axis i that k chooses by as i/a%b, and the period a*b. However ragged that is, it makes the choice a loop that can be unrolled.
