@@ -45,6 +45,7 @@ type generation struct {
 	lastReaders map[*ir.Tensor]*kernel.Kernel
 	writers     map[*ir.Tensor]*kernel.Kernel
 	vectors     map[*kernel.Kernel]*ir.Var // that the layouts of a nest were chosen for
+	weightBytes int                        // of those that contractions read
 	ranked      map[string][]blocking      // by all that they depend on
 	weights     map[*ir.Tensor]bool        // made from parameters and constants alone
 }
@@ -80,12 +81,15 @@ func (b *backend) Lower(u *kernel.Unit, choose kernel.Chooser) ([]compiler.Pass,
 
 // traceTensors finds the weights, and the last reader of each tensor.
 func (g *generation) traceTensors() {
-	g.weights, g.lastReaders = map[*ir.Tensor]bool{}, map[*ir.Tensor]*kernel.Kernel{}
+	g.weights, g.lastReaders, g.weightBytes = map[*ir.Tensor]bool{}, map[*ir.Tensor]*kernel.Kernel{}, 0
 	for _, k := range g.unit.Kernels {
 		onlyWeights := true
 		for _, read := range k.Reads() {
 			if t := read.Tensor(); t.Role() == ir.Param || t.Role() == ir.Constant {
 				g.weights[t] = true
+			}
+			if t := read.Tensor(); g.weights[t] && g.lastReaders[t] == nil && k.Kind == ir.Reduce && !g.unit.IsSetup(k) {
+				g.weightBytes += t.Len() * t.DType().Size()
 			}
 			onlyWeights, g.lastReaders[read.Tensor()] = onlyWeights && g.weights[read.Tensor()], k
 		}

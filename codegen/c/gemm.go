@@ -26,6 +26,7 @@ type gemm struct {
 	distant    []kernel.Access // of the epilogue
 	farRows    *ir.Expr        // a left operand; see prefetchNextRows
 	unroll     unrolling
+	narrow     bool        // the right operand lies in panels one vector wide; see packWhole
 	shape      matrixShape // if the tiling is a matrix unit's
 	tiling
 	blocking

@@ -143,12 +143,15 @@ func (g *generation) isPackedAtSource(k *kernel.Kernel, operand *ir.Expr) bool {
 //	                                            y[i, j] = sum(k) x[i, k] * copy[j/16, k, j%16]
 //
 // The words of one term lie together, in panels one vector wide, so that tiles for any number of rows can share them.
+// A lone tile of floats gets such panels too if it waits for memory, which delivers several runs faster than one.
 // The copy of a constant is made once. None is needed where the kernel that computes the operand can store it so.
 func (g *generation) packWhole(t *gemm) (copies []*kernel.Kernel) {
 	k := t.kernel
 	if t.right != whole {
 		return []*kernel.Kernel{k}
 	}
+	isLone := t.rowPanels().Equal(ir.Fixed(1)) && k.Loop == nil && g.unit.ReadsConstants(t.Right[0])
+	t.narrow = k.HasWords() || isLone && g.weightBytes > g.threads*g.cpu.L2
 	for _, operand := range t.Right {
 		vars, packed := kernel.UsedBy(operand, slices.Concat(t.Groups, []*ir.Var{t.Column}, k.Over)), operand
 		together := []*ir.Expr{operand}
@@ -171,7 +174,7 @@ func (g *generation) packWhole(t *gemm) (copies []*kernel.Kernel) {
 			copies = append(copies, copier)
 		}
 		a := kernel.Arrangement{Block: t.width()}
-		if k.HasWords() {
+		if t.narrow {
 			a.Block = t.lanes
 		}
 		for axis, i := range packed.Indices() {
@@ -184,7 +187,7 @@ func (g *generation) packWhole(t *gemm) (copies []*kernel.Kernel) {
 			if a.Order = append(a.Order, axis); v == t.Column {
 				a.Blocked = axis
 			}
-			if slices.Contains(t.Groups, v) || v == t.Column && k.HasWords() {
+			if slices.Contains(t.Groups, v) || v == t.Column && t.narrow {
 				a.Skewed = append(a.Skewed, axis)
 			}
 		}

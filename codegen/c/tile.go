@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	termsUnrolled = 4
+	termsUnrolled     = 4
+	maxPrefetchedRuns = 8
 	// maxUnrolledEpilogue is the most cycles a vector that an epilogue may take and still be written out for each row.
 	maxUnrolledEpilogue = 8
 )
@@ -82,6 +83,7 @@ func (t *tile) accumulateBlock() {
 		} else if t.prefetch {
 			t.prefetchNextBlock()
 		}
+		t.prefetchNarrow()
 		t.prefetchOperands()
 		t.prefetchNextRows()
 		terms := make([]*ir.Expr, len(t.cells))
@@ -98,7 +100,6 @@ func (t *tile) accumulateBlock() {
 // accumulate takes in one term of each cell.
 func (t *tile) accumulate(terms []*ir.Expr) {
 	if t.kernel.HasWords() {
-		t.prefetchWords()
 		t.accumulateWords(terms)
 		return
 	}
@@ -108,7 +109,8 @@ func (t *tile) accumulate(terms []*ir.Expr) {
 }
 
 // prefetchNextBlock fetches a little of the packed block that comes after this
-// one. Between them, the row panels of a task fetch all of it.
+// one. Between them, the row panels of a task fetch all of it. If they are few they wait for memory,
+// which delivers half as much again to a core that asks for several runs at once.
 func (t *tile) prefetchNextBlock() {
 	right, width := t.Right[0], t.width()
 	panel, chunk := ir.Volume(t.kernel.Over)*width, t.termsInBlock()*width
@@ -118,11 +120,15 @@ func (t *tile) prefetchNextBlock() {
 	start := t.Unit.Address(kernel.AccessOf(right.Substitute(t.at(ir.Index{}, ir.Index{})))).Sub(t.term.Times(width))
 	progress := t.relative("row", rowPanels).Times(t.termsInBlock()).Add(t.term)
 	height := t.rowPanels().Plus(-1).DivBy(t.rowBlocks(t.rowPanels())).Plus(1).Max(ir.Fixed(1))
-	pace := height.Plus(width - 1).DivBy(height)
-	if !height.IsFixed() { // a lone panel waits for this block, and leaves no time for the next
-		pace = pace.Min(height.Plus(-1).Times(width))
+	panels := height.Usual()
+	if t.repeatsRows { // as in the calls that have no other panel
+		panels = 1
 	}
-	t.Prefetch(right.Tensor(), start.Add(next).Add(progress.Mul(pace)))
+	runs := min(max(2*width*right.DType().Size()/lineBytes/panels, 1), maxPrefetchedRuns)
+	pace := height.Times(runs).Plus(width - 1).DivBy(height.Times(runs))
+	for run := range runs {
+		t.Prefetch(right.Tensor(), start.Add(next).Add(progress.Mul(pace)).Plus(run*chunk/runs))
+	}
 }
 
 // prefetchOperands does the same for the next depth block of each large operand, with all of a task's tiles.

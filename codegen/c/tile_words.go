@@ -6,23 +6,23 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
-// prefetchWords asks for the weights of later terms where few rows share them, so that the product waits for memory.
+// prefetchNarrow asks for the weights of later terms where few rows share them, so that the product waits for memory.
 // A processor's own prefetcher stops at the end of each page.
-func (t *tile) prefetchWords() {
+func (t *tile) prefetchNarrow() {
 	const bytesInFlight = 2048 // in all of a tile's panels: what memory delivers to one core while a miss waits
-	if t.right != whole || t.rowPanels().Usual() > 1 {
+	if !t.narrow || t.rowPanels().Usual() > 1 {
 		return
 	}
 	vectors := kernel.CeilDiv(t.columns.Extent(), t.gemm.lanes)
 	for _, x := range t.Right {
 		words := readsOfOneTensor(t.Right, x)
-		if x != words[0] || x.DType() != ir.I32 || x.Op() != ir.OpRead {
+		if x != words[0] || t.kernel.HasWords() && x.DType() != ir.I32 || x.Op() != ir.OpRead {
 			continue
 		}
 		for v := range vectors {
 			first := t.Unit.Address(kernel.AccessOf(x.Substitute(t.at(ir.Index{}, ir.Fixed(v*t.gemm.lanes)))))
-			for line := 0; line < len(words)*t.gemm.lanes; line += lineBytes / ir.WordBytes {
-				t.Prefetch(x.Tensor(), first.Plus(line+bytesInFlight/vectors/ir.WordBytes))
+			for line := 0; line < len(words)*t.gemm.lanes; line += lineBytes / x.DType().Size() {
+				t.Prefetch(x.Tensor(), first.Plus(line+bytesInFlight/vectors/x.DType().Size()))
 			}
 		}
 	}
