@@ -244,7 +244,7 @@ def main() -> int:
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
     journal = Journal(args.rows, setting(args))
     rows = [
-        journal.rows.get((name, mode)) or journal.keep(measure(name, workload, mode, batch, args))
+        journal.rows.get((name, mode, batch)) or journal.keep(measure(name, workload, mode, batch, args))
         for name, workload, mode, batch in known
         if (not names or names & {name, workload.group}) and (not modes or mode in modes)
     ]

@@ -48,7 +48,7 @@ class Journal:
 
     def __init__(self, path: Path | None, setting: str) -> None:
         self.path, self.setting = path, setting
-        self.rows: dict[tuple[str, str], Row] = {}
+        self.rows: dict[tuple[str, str, int], Row] = {}
         for number, line in enumerate(path.read_text().splitlines() if path and path.exists() else [], 1):
             try:
                 fields = json.loads(line)
@@ -57,7 +57,7 @@ class Journal:
                 raise SystemExit(f"{path}:{number}: this is not a row of a comparison") from fault
             if theirs != setting:
                 raise SystemExit(f"{path}:{number}: this row is from {theirs}, and this run is on {setting}")
-            self.rows[row.name, row.mode] = row
+            self.rows[row.name, row.mode, row.batch] = row
 
     def keep(self, row: Row) -> Row:
         """Add a row, unless lattec has no time in it: a later run then tries again."""
