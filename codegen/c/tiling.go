@@ -285,9 +285,9 @@ func (m *contractionModel) tileCycles(rows, vectors int, right packing) float64 
 	if right == inPlace {
 		streaming *= 1 + 2*m.inPlacePenalty
 	}
-	issue := 0.0
-	if m.words { // No instruction takes its operand from memory, and panels one vector wide are separate streams, which L2 serves at twice the rate.
-		issue, streaming = (arithmetic+loads)*vectorPipes/issueWidth+1, streaming/2
+	issue := (arithmetic+loads)*vectorPipes/issueWidth + 1
+	if m.words { // Panels one vector wide are separate streams, which L2 serves at twice the rate.
+		streaming /= 2
 	}
 	sixth := func(x float64) float64 { return x * x * x * x * x * x }
 	// A resource that is nearly the bottleneck costs something too.
