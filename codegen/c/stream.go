@@ -100,7 +100,8 @@ func (g *generation) crossedParts(host, guest *kernel.Kernel) int {
 		options = append(options, crossing(parts))
 	}
 	slices.SortStableFunc(options, func(a, b crossing) int { return cmp.Compare(estimate(a), estimate(b)) })
-	return int(kernel.Decide(g.decider, host, "crossing", options))
+	describe := func() string { return g.decider.Describe(host) + guest.String() }
+	return int(kernel.Choose(kernel.Noting(g.decider.Choose, host, guest), "crossing", host.Layers, describe, options))
 }
 
 // packKeys gives a stream dense copies of its keys and values, where they lie apart, as among those of other heads, or are computed.
