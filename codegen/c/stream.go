@@ -77,7 +77,7 @@ func (c crossing) String() string {
 	if c == 0 {
 		return "apart"
 	}
-	return fmt.Sprint("crossed in ", int(c), " parts")
+	return fmt.Sprint("crossed, parts ", int(c))
 }
 
 // crossedParts weighs the scores that two streams would both compute against the fewer tasks of one, and the parts' sums.
@@ -96,7 +96,7 @@ func (g *generation) crossedParts(host, guest *kernel.Kernel) int {
 		return work/float64(tasks)*(float64(kernel.CeilDiv(tasks, g.threads))+min(threads-1, 1)*g.Straggling) + 2*bytes/g.MemoryBytesPerCycle/threads
 	}
 	options := []crossing{0}
-	for parts := 1; parts <= min(maxParts, kernel.CeilDiv(of.Row.Extent(), maxNestVectors*g.lanes(host))); parts *= 2 {
+	for parts := 1; parts <= min(maxParts, kernel.CeilDiv(of.Row.Extent(), dealtVectors*g.lanes(host))); parts *= 2 {
 		options = append(options, crossing(parts))
 	}
 	slices.SortStableFunc(options, func(a, b crossing) int { return cmp.Compare(estimate(a), estimate(b)) })

@@ -9,8 +9,11 @@ import (
 	"github.com/latte/latte/internal/ir"
 )
 
+// dealtVectors is how many vectors of rows go to a part at a time. Every width of panel divides it, so a part's sum is the same under any schedule.
+const dealtVectors = 12
+
 // eachPanelOfPart emits a task of a stream that also sums across its rows. The task owns one part of that sum,
-// and adds its panels to it in order. Panels are dealt out in turn, so that a mask leaves the parts about equal work.
+// and adds its panels to it in order. Rows are dealt out in turn, so that a mask leaves the parts about equal work.
 //
 //	sums[part, key, c ...] = 0
 //	for each panel of the part, for each block of keys:
@@ -23,11 +26,10 @@ func (t *streamTask) eachPanelOfPart() {
 			t.Store(kernel.Store{Tensor: sum.Tensor, At: sum.At, Value: ir.Sum.Identity(sum.Value.DType())}.Substitute(emit.Point{t.Column: columns[0]}))
 		})
 	})
-	turn := ir.NewVar("turn", t.panels().CeilDiv(parts).Extent())
-	t.Loop(turn, emit.Number(0), t.Index(t.panels().Sub(t.at[t.Part]).CeilDiv(parts)).Expr, 1, func() {
-		panel := ir.NewVarBelow("panel", t.panels())
-		t.BindTo(panel, t.Index(turn.Index().Times(parts).Add(t.at[t.Part])).Expr)
-		t.Statement(t.Sealed(func() { t.panel(panel.Index()) }))
+	panel := ir.NewVarBelow("panel", t.panels())
+	t.Loops([]*ir.Var{panel}, func() {
+		part := panel.Index().Div(dealtVectors / t.vectors).Mod(parts)
+		t.Branch(t.Value(ir.InRange(part.Sub(t.at[t.Part]), 1)).Expr, func() { t.panel(panel.Index()) }, nil)
 	})
 }
 

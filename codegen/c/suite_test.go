@@ -172,20 +172,27 @@ func TestCorners(t *testing.T) {
 }
 
 func TestAttentions(t *testing.T) {
-	m, crossed := ownMachine(t), atomic.Int32{}
+	m := ownMachine(t)
+	m.Options.Choose = func(kernel.Decision) string { return "streamed" }
+	judge.RunCases(t, m, ir.F32, judge.Attentions(0, 10))
+}
+
+// Narrow vectors give short attentions rows enough for two parts.
+func TestCrossedStreamsSumInParts(t *testing.T) {
+	m, crossed := separate(t, "portable", nil, "gcc", "-O0"), atomic.Int32{}
 	t.Cleanup(func() {
 		if crossed.Load() == 0 {
 			t.Error("no gradient of queries was summed in parts, with those of keys and values")
 		}
 	})
 	m.Options.Choose = func(d kernel.Decision) string {
-		if slices.Contains(d.Options, "crossed in 2 parts") {
+		if slices.Contains(d.Options, "crossed, parts 2") {
 			crossed.Add(1)
-			return "crossed in 2 parts"
+			return "crossed, parts 2"
 		}
 		return "streamed"
 	}
-	judge.RunCases(t, m, ir.F32, judge.Attentions(0, 10))
+	judge.RunCases(t, m, ir.F32, judge.Attentions(3, 1))
 }
 
 func TestLoops(t *testing.T) { judge.RunCases(t, ownMachine(t), ir.F32, judge.Loops()) }
