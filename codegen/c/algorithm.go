@@ -77,10 +77,13 @@ func (b *backend) convolutionCycles(c passes.Convolution, tile int, fixed bool, 
 func (b *backend) Streams(a passes.Attention, choose kernel.Chooser) bool {
 	const passesPerStream = 2 // over stored scores: the forward ones mostly stay in a pipeline's cache
 	lanes := float64(b.cpu.VectorBytes / a.DType.Size())
-	softmax := float64(a.Streams) * b.FunctionCycles / lanes
+	softmax, terms := float64(a.Streams)*b.FunctionCycles/lanes, float64(a.Streamed)
+	if a.Streams > 2 { // The gradients' two streams are crossed, which spares two of the three products that are repeated.
+		terms -= float64(a.Streamed-a.Stored) * 2 / 3
+	}
 	// A panel of two vectors takes all keys that any of its rows needs, and each row is transposed on its way in and out.
 	rows := float64(a.Rows)
-	streamed := (a.Live+lanes/rows)*(float64(a.Streamed)/vectorPipes/lanes+softmax) + float64(a.Streamed)*transposedElement/rows
+	streamed := (a.Live+lanes/rows)*(terms/vectorPipes/lanes+softmax) + terms*transposedElement/rows
 	stored := float64(a.Stored)/vectorPipes/lanes + float64(a.Streams*passesPerStream*a.DType.Size())/b.FarBytesPerCycle + b.FunctionCycles/lanes
 	options := []passes.Streaming{streamed < stored, streamed >= stored}
 	if a.Needed {
