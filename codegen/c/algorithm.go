@@ -2,6 +2,7 @@ package c
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -29,11 +30,17 @@ func (a algorithm) String() string {
 // Algorithms trades stores for arithmetic, and picks an algorithm for each convolution.
 func (b *backend) Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choose kernel.Chooser) {
 	passes.Recompute(p, constant)
+	isFixed := func(c passes.Convolution) bool { return !c.Gradient && constant(c.Filter()) }
+	totals := b.convolutionTotals(p, isFixed)
 	passes.Winograd(p, func(c passes.Convolution) int {
-		fixed := !c.Gradient && constant(c.Filter())
+		fixed := isFixed(c)
 		var all []algorithm
 		for tile := 1; tile <= c.MaxTile(); tile++ {
-			cycles := ir.Overall(c.Stage.Vars(), func(call ir.Sample) float64 { return b.convolutionCycles(c, tile, fixed, call) })
+			// A layer counts in each call by its share of that call. Deep ones, which wait for their filters, fill a small call.
+			cycles := 0.0
+			for call, total := range totals {
+				cycles += b.convolutionCycles(c, tile, fixed, ir.Sample(call)) * totals[ir.TypicalCall] / total / float64(len(totals))
+			}
 			candidate := algorithm{tile, len(c.Size), cycles}
 			all = keepBest(all, candidate, c.MaxTile(), func(a algorithm) float64 { return a.cycles })
 		}
@@ -44,6 +51,21 @@ func (b *backend) Algorithms(p *ir.Program, constant func(*ir.Tensor) bool, choo
 		}
 		return kernel.Choose(choose, "algorithm", []string{c.Stage.Layer}, describe, all).tile
 	})
+}
+
+// convolutionTotals estimates all of p's convolutions in each call, with the tiles that suit that call.
+func (b *backend) convolutionTotals(p *ir.Program, isFixed func(passes.Convolution) bool) (totals [ir.LargeCall + 1]float64) {
+	passes.Winograd(p, func(c passes.Convolution) int {
+		for call := range totals {
+			least := math.Inf(1)
+			for tile := 1; tile <= c.MaxTile(); tile++ {
+				least = min(least, b.convolutionCycles(c, tile, isFixed(c), ir.Sample(call)))
+			}
+			totals[call] += max(least, 1)
+		}
+		return 1
+	})
+	return totals
 }
 
 // convolutionCycles estimates a convolution with the given tile. fixed says that its filters are transformed only once.
