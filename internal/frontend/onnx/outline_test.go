@@ -25,7 +25,8 @@ func TestACutLeavesOutWhatIsNotNeeded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(m.Inputs()[0], len(m.Inputs()), m.Outline().Operators); got != "{x float32 [-1 2] [n ]} 2 map[If:1 Neg:2 Relu:1]" {
+	x := m.Inputs()[0]
+	if got := fmt.Sprintln(x.Name, x.DType, x.Shape, x.Axes, len(m.Inputs()), m.Outline().Operators); got != "x float32 [-1 2] [n ] 2 map[If:1 Neg:2 Relu:1]\n" {
 		t.Error(got)
 	}
 	if m, err = onnx.OpenIn(files, "m.onnx", "a"); err != nil {
