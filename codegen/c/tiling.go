@@ -145,6 +145,10 @@ func (g *generation) modelContraction(k *kernel.Kernel, c kernel.Contraction, ne
 	g.modelPackings(k, m)
 	m.extra = g.readersCycles(k, c.Column)
 	m.leftMiss = g.leftMissCycles(k, c)
+	// With a limit across the lanes, half of the last vector is idle on average. Weights could have had them all.
+	if c.Column.IsLimited() && g.areWeights(c.Left) && !g.areWeights(c.Right) {
+		m.enlarged /= ir.Overall([]*ir.Var{c.Column}, func(call ir.Sample) float64 { return 1 + float64(m.lanes)/2/float64(call.Volume(c.Column)) })
+	}
 	// With pixels across the lanes, the result's readers meet a layout that they must undo.
 	if g.areWeights(c.Left) && !g.areWeights(c.Right) && k.Stores[0].Tensor.Rank() > 3 {
 		m.extra += float64(ir.Usual(k.Axes...)) * 2 * g.StridedElement
