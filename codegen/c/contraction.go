@@ -50,7 +50,7 @@ func (g *generation) block(s *gemm) []*kernel.Kernel {
 // farRows returns the left operand, if it is packed from a large tensor whose terms lie too far apart to fetch a whole block of them.
 func (g *generation) farRows(s *gemm) *ir.Expr {
 	left := s.Left[0]
-	if !s.packLeft || s.matrix != "" || len(s.kernel.Over) != 1 || left.Op() != ir.OpRead || reachOf(left)*floatBytes < g.cpu.L2 ||
+	if !s.packLeft || len(s.kernel.Over) != 1 || left.Op() != ir.OpRead || reachOf(left)*floatBytes < g.cpu.L2 ||
 		!kernel.Contiguous(g.unit.Address(kernel.AccessOf(left)), s.Rows[0]) || slices.ContainsFunc(s.prefetched, func(p prefetched) bool { return p.read == left }) {
 		return nil
 	}

@@ -43,7 +43,7 @@ func (s matrixShape) String() string {
 	return fmt.Sprintf("matrices %dx%d, stride %d", s.height, s.terms, s.stride)
 }
 
-// productCycles is for one multiplication, which takes a cycle for each row, or else for its share of the loads.
+// productCycles is for one multiplication, which takes as long however few its rows, or else for its share of the loads.
 func (s matrixShape) productCycles() float64 {
 	return max(matrixSide, float64(s.height+s.terms)*loadedRowCycles/matrixBlocks)
 }
